@@ -1,0 +1,11 @@
+/** @type {import('jest').Config} */
+module.exports = {
+  roots: ['<rootDir>/test'],
+  testMatch: ['**/*.test.ts'],
+  transform: {
+    '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }],
+    '\\.(py|css|txt)$': '<rootDir>/test/support/text-transform.js',
+  },
+  setupFiles: ['<rootDir>/test/support/environment.ts'],
+  testTimeout: 240_000,
+};

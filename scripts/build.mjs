@@ -1,0 +1,53 @@
+// Makes dist/: jsii compiles the public API, and esbuild bundles each program so that users need neither.
+// `--bundles` leaves out the slow jsii step, for work on the CLI, the runner and the handlers.
+import { spawnSync } from 'node:child_process';
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { unlessFresh } from './stamp.mjs';
+
+/** @type {(folder: string) => string[]} */
+const filesUnder = (folder) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name))
+    .sort();
+
+async function bundlePrograms() {
+  const handlers = filesUnder('lambda').map((file) => ({ in: file, out: file.replace(/\.ts$/, '') }));
+  const programs = [
+    { in: 'bin/gpu-wheels.ts', out: 'bin/gpu-wheels' },
+    { in: 'bin/runner.ts', out: 'runner/index' },
+  ].filter((program) => existsSync(program.in));
+  await build({
+    entryPoints: [...programs, ...handlers],
+    outdir: 'dist',
+    bundle: true,
+    platform: 'node',
+    target: 'node20',
+    mainFields: ['module', 'main'],
+    minifyWhitespace: true,
+    minifySyntax: true,
+    loader: { '.py': 'text', '.css': 'text', '.txt': 'text' },
+    logLevel: 'warning',
+  });
+}
+
+function compileLibrary() {
+  const { status } = spawnSync('node_modules/.bin/jsii', ['--fail-on-warnings', '--silence-warnings=reserved-word'], {
+    stdio: 'inherit',
+    env: { ...process.env, JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION: '1' },
+  });
+  if (status !== 0) process.exit(1);
+}
+
+if (process.argv.includes('--bundles')) {
+  await bundlePrograms();
+} else {
+  const inputs = ['package.json', 'package-lock.json', 'tsconfig.jsii.json', 'scripts/build.mjs'];
+  await unlessFresh('dist/.built', [...inputs, ...['bin', 'lambda', 'lib'].flatMap(filesUnder)], async () => {
+    rmSync('dist', { recursive: true, force: true });
+    compileLibrary();
+    await bundlePrograms();
+  });
+}
