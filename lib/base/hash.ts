@@ -1,0 +1,25 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+
+export function sha256(content: string | Uint8Array): string {
+  return createHash('sha256').update(content).digest('hex');
+}
+
+export interface Digest {
+  readonly sha256: string;
+  readonly size: number;
+}
+
+export async function digestStream(stream: AsyncIterable<Uint8Array>): Promise<Digest> {
+  const hash = createHash('sha256');
+  let size = 0;
+  for await (const chunk of stream) {
+    hash.update(chunk);
+    size += chunk.length;
+  }
+  return { sha256: hash.digest('hex'), size };
+}
+
+export function digestFile(path: string): Promise<Digest> {
+  return digestStream(createReadStream(path, { highWaterMark: 1 << 20 }));
+}

@@ -1,0 +1,74 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import * as z from 'zod';
+import { CodedError, messageOf } from '../base/errors';
+import type { Headers, Store } from './store';
+
+/** Every record carries this number, so that a later release knows what it is reading. */
+export const FORMAT = 1;
+
+const HEADERS: Headers = { contentType: 'application/json', cacheControl: 'no-cache' };
+const MAX_SWAPS = 200;
+
+export async function readRecord<T>(store: Store, key: string, schema: z.ZodType<T>): Promise<T | undefined> {
+  const object = await store.get(key);
+  return object && parseRecord(`${store.location}/${key}`, object.body, schema);
+}
+
+/** Writes a record that never changes, and gives the one that stands: ours, or that of whoever came first. */
+export async function createRecord<T>(store: Store, key: string, schema: z.ZodType<T>, record: T): Promise<T> {
+  if (await store.create(key, recordText(record), HEADERS)) return record;
+  const winner = await readRecord(store, key, schema);
+  if (winner === undefined) throw new CodedError('store', `${store.location}/${key} was deleted while in use.`);
+  return winner;
+}
+
+/**
+ * Applies `change` to the newest state of a record, again and again until no other writer gets in between, and gives
+ * the record that then stands. `change` returns its argument to leave the record alone.
+ */
+export async function updateRecord<T, Next extends T | undefined>(
+  store: Store,
+  key: string,
+  schema: z.ZodType<T>,
+  change: (current: T | undefined) => Next,
+): Promise<Next> {
+  return untilSwapped(`${store.location}/${key}`, async () => {
+    const object = await store.get(key);
+    const current = object && parseRecord(`${store.location}/${key}`, object.body, schema);
+    const next = change(current);
+    const stands = next === current || (await store.swap(key, object?.version, recordText(next), HEADERS));
+    return stands ? { value: next } : undefined;
+  });
+}
+
+/** Repeats a read-and-swap that gives undefined when it lost, after a random pause that spreads the rivals out. */
+export async function untilSwapped<T>(what: string, attempt: () => Promise<{ value: T } | undefined>): Promise<T> {
+  for (let lost = 0; lost < MAX_SWAPS; lost++) {
+    const won = await attempt();
+    if (won) return won.value;
+    await sleep(Math.random() * Math.min(1000, 10 * 2 ** lost));
+  }
+  throw new CodedError('store', `Other writers changed ${what} ${MAX_SWAPS} times in a row. Try again.`);
+}
+
+function recordText(record: unknown): string {
+  return `${JSON.stringify({ format: FORMAT, ...Object(record) })}\n`;
+}
+
+function parseRecord<T>(place: string, body: Buffer, schema: z.ZodType<T>): T {
+  const damaged = (why: string): CodedError => new CodedError('bad-record', `${place} is damaged: ${why}`);
+  let json: unknown;
+  try {
+    json = JSON.parse(body.toString());
+  } catch (error) {
+    throw damaged(messageOf(error));
+  }
+  const format = z.object({ format: z.int() }).safeParse(json).data?.format;
+  if (format === undefined) throw damaged('it has no format number.');
+  if (format > FORMAT) {
+    throw new CodedError('newer-format', `${place} has format ${format}. Upgrade cdk-gpu-wheels to read it.`);
+  }
+  const parsed = schema.safeParse(json);
+  if (!parsed.success) throw damaged(z.prettifyError(parsed.error));
+  return parsed.data;
+}

@@ -1,0 +1,63 @@
+import type { Readable } from 'node:stream';
+import type { Digest } from '../base/hash';
+
+/**
+ * Objects under keys, in S3 or in a directory. Many processes may share one store: every write is atomic, and
+ * `create` and `swap` have one winner. An absent object is `undefined`; any other failure, a denial included, throws.
+ */
+export interface Store {
+  /** What `openStore` takes: an absolute path, or `s3://bucket[/prefix]`. */
+  readonly location: string;
+
+  get(key: string): Promise<StoredObject | undefined>;
+  head(key: string): Promise<ObjectInfo | undefined>;
+  /** The bytes of an object of any size. */
+  read(key: string): Promise<Readable | undefined>;
+  list(prefix: string): AsyncIterable<ObjectInfo>;
+
+  /** Writes an object that never changes. False if the key is taken, perhaps by this same request, sent twice. */
+  create(key: string, body: Body, headers?: Headers): Promise<boolean>;
+  /** Replaces the `version` that `get` gave, or creates the object if that is undefined. False if another won. */
+  swap(key: string, version: string | undefined, body: Body, headers?: Headers): Promise<boolean>;
+  /** Streams a file to a key that is named after its content, and refuses bytes with another hash. */
+  upload(key: string, file: LocalFile, options?: TransferOptions): Promise<void>;
+  /**
+   * As `upload`, from another store or this one; on the server, where both are S3. Copying an object onto itself
+   * renews its `modified` time.
+   */
+  copy(key: string, source: StoredFile, options?: TransferOptions): Promise<void>;
+  delete(key: string): Promise<void>;
+}
+
+export type Body = string | Uint8Array;
+
+export interface StoredObject {
+  readonly body: Buffer;
+  readonly version: string;
+}
+
+export interface ObjectInfo {
+  readonly key: string;
+  readonly size: number;
+  readonly modified: Date;
+}
+
+/** How the object is served over HTTP. A directory has nowhere to keep these. */
+export interface Headers {
+  readonly contentType?: string;
+  readonly cacheControl?: string;
+}
+
+export interface LocalFile extends Digest {
+  readonly path: string;
+}
+
+export interface StoredFile extends Digest {
+  readonly store: Store;
+  readonly key: string;
+}
+
+export interface TransferOptions extends Headers {
+  /** Called with the number of bytes sent so far. */
+  readonly onProgress?: (bytes: number) => void;
+}
