@@ -1,0 +1,56 @@
+import * as z from 'zod';
+import type { LocalFile, StoredFile } from '../store/store';
+import { Sha256, WheelInfo } from '../wheels/wheel-info';
+
+export const ReleasedWheel = WheelInfo.extend({
+  /** The variant index that lists it; absent for the channel's own. */
+  index: z.string().optional(),
+  /** The job that built it. */
+  job: z.string().optional(),
+  /** A hash of the sources and settings that it was built from, by which a later run finds it again. */
+  buildKey: Sha256.optional(),
+  /** The test jobs that installed these bytes and passed; none for a wheel published by hand. */
+  testedBy: z.array(z.string()),
+});
+export type ReleasedWheel = z.infer<typeof ReleasedWheel>;
+
+/** The run that a release came from. It travels with the release when that is promoted. */
+export const Provenance = z.object({
+  pipeline: z.string(),
+  runId: z.string(),
+  /** Git source to commit. */
+  commits: z.record(z.string(), z.string()),
+  /** GPU jobs ran without a GPU (`--cpu`). Such a release never reaches S3. */
+  cpuOnly: z.boolean(),
+  tests: z.array(
+    z.object({ job: z.string(), passed: z.int().optional(), image: z.string().optional(), gpu: z.string().optional() }),
+  ),
+});
+export type Provenance = z.infer<typeof Provenance>;
+
+/** `releases/<id>.json`: files that are listed together or not at all. */
+export const Release = z.object({
+  id: z.string(),
+  state: z.enum(['pending', 'done', 'refused']),
+  /** Why it was refused. */
+  reason: z.string().optional(),
+  createdAt: z.iso.datetime(),
+  /** `YYYY-MM-DD`: the day that the run belongs to. */
+  date: z.iso.date(),
+  datedFolder: z.boolean(),
+  wheels: z.array(ReleasedWheel),
+  /** A run's merged fixtures as a gzipped tar archive, and the list of what is in it. */
+  fixtures: z
+    .object({
+      archive: z.object({ sha256: Sha256, size: z.int() }),
+      manifest: z.object({ sha256: Sha256, size: z.int() }),
+    })
+    .optional(),
+  provenance: Provenance.optional(),
+});
+export type Release = z.infer<typeof Release>;
+
+export interface ReleaseRequest extends Omit<Release, 'state' | 'reason'> {
+  /** Where the bytes of a wheel, a METADATA file or a fixture file are now. */
+  locate(file: { readonly sha256: string; readonly size: number }): LocalFile | StoredFile;
+}

@@ -1,0 +1,131 @@
+import * as z from 'zod';
+import type { ValueMap } from '../base/values';
+
+/** A description that passed validation, with its defaults filled in and its matrices expanded. */
+export interface Pipeline {
+  readonly name: string;
+  /** The whole description as lossless JSON, which reads back as this same pipeline. */
+  readonly text: string;
+  readonly parameters: ReadonlyMap<string, Parameter>;
+  readonly sources: ReadonlyMap<string, Source>;
+  /** One for each matrix cell, and each after the jobs that it needs. */
+  readonly jobs: readonly Job[];
+  /** `nightly`, `stable` and every other channel that the description names. */
+  readonly channels: ReadonlyMap<string, ChannelPolicy>;
+  readonly publish: PublishPolicy;
+  /** Registry host to the secret that logs in to it. */
+  readonly registries: ReadonlyMap<string, string>;
+  readonly maxGpuMinutes?: number;
+}
+
+/** Values are kept as text, the form in which pipeline variables travel. */
+export interface Parameter {
+  readonly type: 'integer' | 'float' | 'boolean' | 'string';
+  readonly default?: string;
+  readonly allowed?: readonly string[];
+}
+
+const paths = z.array(z.string()).optional();
+export const Source = z.discriminatedUnion('kind', [
+  z.object({
+    kind: z.literal('git'),
+    url: z.string(),
+    ref: z.string().optional(),
+    secret: z.string().optional(),
+    connection: z.string().optional(),
+    paths,
+  }),
+  z.object({ kind: z.literal('sdist'), requirement: z.string(), paths }),
+  z.object({ kind: z.literal('path'), path: z.string(), paths }),
+]);
+export type Source = z.infer<typeof Source>;
+
+export interface ChannelPolicy {
+  readonly parameters: Readonly<Record<string, string>>;
+  readonly stamp: 'none' | 'dev' | 'local';
+  readonly prereleases: boolean;
+}
+
+export interface PublishPolicy {
+  /** Where a run publishes unless it is told otherwise. */
+  readonly channel: string;
+  /** When true, `jobs` includes `MERGED_FIXTURES`. */
+  readonly fixtures: boolean;
+  readonly datedFolders: boolean;
+}
+
+/** The id of the CPU job that `publish.fixtures` adds: it needs every required fixture, and outputs them as one. */
+export const MERGED_FIXTURES = 'merged-fixtures';
+
+export interface Job {
+  /** `pytorch[tag=24.10]`, or the name where there is no matrix. */
+  readonly id: string;
+  readonly name: string;
+  readonly kind: 'wheel' | 'fixture' | 'test';
+  /** Every matrix value of this cell, as written. */
+  readonly matrix: Readonly<Record<string, string>>;
+  /** Ids of cells. */
+  readonly needs: readonly string[];
+  /** The ids among `needs` whose `$RESULT_FILE` an expression of this job reads. */
+  readonly readsResults: readonly string[];
+  /** The sources whose commit an expression of this job reads. */
+  readonly readsCommits: readonly string[];
+  /** The source that is the working folder. */
+  readonly source?: string;
+  readonly extraSources: readonly string[];
+  /** A size such as `gpu-small`, or the name of a fleet. */
+  readonly compute: string;
+  readonly timeoutSeconds: number;
+  readonly optional: boolean;
+  readonly cache: boolean;
+  readonly retries: number;
+  /** Variable to secret name. */
+  readonly secrets: Readonly<Record<string, string>>;
+  readonly awsCredentials: boolean;
+  /** For a wheel job, the distribution that it is expected to make: `project`, else `module`, else its name. */
+  readonly project?: string;
+  /** For a wheel job, the variant index of the channel that its wheels go to. */
+  readonly index?: string;
+  /** The keys that may still hold expressions; `resolveSettings` turns them into `JobSettings`. */
+  readonly template: ValueMap;
+}
+
+/** What the runner needs to know of a job, with every expression resolved. All of it counts in the cache key. */
+export const JobSettings = z.object({
+  image: z.string().optional(),
+  keepEntrypoint: z.boolean(),
+  /** As `docker run --shm-size` takes it. */
+  shmSize: z.string().optional(),
+  python: z.string().optional(),
+  setup: z.string().optional(),
+  install: z.array(z.string()),
+  /** Absent only in a wheel job, which then does a PEP 517 build. */
+  command: z.string().optional(),
+  env: z.record(z.string(), z.string()),
+  gpus: z.int().optional(),
+  gpuDevices: z.array(z.string()).optional(),
+  /** As in SageMaker's `hyperparameters.json`: each value is JSON text. */
+  hyperparameters: z.record(z.string(), z.string()),
+  /** The text of `profilerconfig.json`. */
+  profiler: z.string().optional(),
+  artifacts: z.array(z.string()),
+  cacheDirs: z.array(z.string()),
+  module: z.string().optional(),
+  project: z.string().optional(),
+  isolation: z.boolean(),
+  framework: z.string().optional(),
+  extras: z.array(z.string()),
+  results: z.enum(['junit', 'exit-code']),
+});
+export type JobSettings = z.infer<typeof JobSettings>;
+
+/** What a run knows that expressions can name. */
+export interface RunValues {
+  readonly parameters: Readonly<Record<string, string>>;
+  readonly execution: Readonly<
+    Record<'PipelineExecutionId' | 'PipelineName' | 'StartDateTime' | 'Date' | 'Channel', string>
+  >;
+  readonly commits: Readonly<Record<string, string>>;
+  /** What a job wrote to `$RESULT_FILE`, if anything. */
+  readResult(jobId: string): Promise<Buffer | undefined>;
+}

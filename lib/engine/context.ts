@@ -1,0 +1,9 @@
+import type { Store } from '../store/store';
+
+/** The outside world, as Plan, Schedule and Conclude see it. */
+export interface EngineContext {
+  readonly work: Store;
+  /** Opens a channel, or the prefix that a `from` run tests. */
+  openStore(location: string): Store;
+  now(): Date;
+}

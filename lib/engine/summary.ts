@@ -1,0 +1,59 @@
+import * as z from 'zod';
+import { WheelInfo } from '../wheels/wheel-info';
+import { Failure, JobResult, Prepared } from './records';
+
+export const JobSummary = z.object({
+  id: z.string(),
+  name: z.string(),
+  kind: z.enum(['prepare', 'wheel', 'fixture', 'test']),
+  matrix: z.record(z.string(), z.string()),
+  compute: z.string(),
+  gpu: z.boolean(),
+  optional: z.boolean(),
+  /** `waiting` and `running` occur only while the run does. */
+  status: z.enum(['waiting', 'running', 'passed', 'failed', 'cached', 'skipped']),
+  /** One sentence on why it failed, was skipped, was not rebuilt, or is flaky. */
+  reason: z.string().optional(),
+  failure: Failure.optional(),
+  flaky: z.boolean(),
+  /** Pinned by digest. */
+  image: z.string().optional(),
+  /** Spent in this run, over all attempts. */
+  seconds: z.number(),
+  attempts: z.array(z.object({ wave: z.int(), ordinal: z.int(), result: JobResult.optional() })),
+  /** The result that counts: the last attempt's, or the cached one. */
+  result: JobResult.optional(),
+});
+export type JobSummary = z.infer<typeof JobSummary>;
+
+/** `runs/<id>/summary.json`: all that the CLI, the report and the notification say about a run. */
+export const RunSummary = z.object({
+  id: z.string(),
+  pipeline: z.string(),
+  host: z.enum(['local', 'aws']),
+  status: z.enum(['running', 'passed', 'failed', 'stopped', 'timed-out']),
+  /** One sentence on why it did not pass, or why it published nothing. */
+  reason: z.string().optional(),
+  startedAt: z.iso.datetime(),
+  endedAt: z.iso.datetime().optional(),
+  channel: z.string(),
+  cpuOnly: z.boolean(),
+  parameters: z.record(z.string(), z.string()),
+  sources: Prepared.shape.sources,
+  jobs: z.array(JobSummary),
+  published: z.array(WheelInfo.extend({ index: z.string().optional(), indexUrl: z.string().optional() })),
+  /** Wheels that a failed optional job, or the lack of any test, kept out of the channel. */
+  withheld: z.array(z.object({ filename: z.string(), reason: z.string() })),
+  releaseId: z.string().optional(),
+  indexUrl: z.string().optional(),
+  warnings: z.array(z.string()),
+  /** Minutes as CodeBuild bills them. `dollars` leaves out the compute named in `unpriced`. */
+  usage: z.object({
+    gpuMinutes: z.number(),
+    savedGpuMinutes: z.number(),
+    cacheHits: z.int(),
+    dollars: z.number(),
+    unpriced: z.array(z.string()),
+  }),
+});
+export type RunSummary = z.infer<typeof RunSummary>;
