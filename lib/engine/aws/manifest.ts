@@ -1,0 +1,18 @@
+import * as z from 'zod';
+
+/** The stack output whose key contains `Manifest`: all that the CLI needs to find a deployed pipeline. */
+export const StackManifest = z.object({
+  stateMachineArn: z.string(),
+  /** An `s3://` location. */
+  workStore: z.string(),
+  /** Holds a stream `<runId>/<wave>-<ordinal>/<build uuid>` for each build. */
+  logGroup: z.string(),
+  channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string() })),
+  /** The sizes and fleets that jobs run on. */
+  computes: z.array(z.string()),
+  /** The names of the CodeBuild projects, that of `prepare` among them. */
+  projects: z.array(z.string()),
+  /** The name or ARN of each secret that a run reads. */
+  secrets: z.array(z.string()),
+});
+export type StackManifest = z.infer<typeof StackManifest>;
