@@ -8,11 +8,14 @@ import type { Digest } from '../base/hash';
 export interface Store {
   /** What `openStore` takes: an absolute path, or `s3://bucket[/prefix]`. */
   readonly location: string;
+  /** Only S3 has keys that end in `/`. */
+  readonly kind: 's3' | 'directory';
 
   get(key: string): Promise<StoredObject | undefined>;
   head(key: string): Promise<ObjectInfo | undefined>;
   /** The bytes of an object of any size. */
   read(key: string): Promise<Readable | undefined>;
+  /** The objects whose keys start with `prefix`, in the order of their keys. */
   list(prefix: string): AsyncIterable<ObjectInfo>;
 
   /** Writes an object that never changes. False if the key is taken, perhaps by this same request, sent twice. */
@@ -26,6 +29,7 @@ export interface Store {
    * renews its `modified` time.
    */
   copy(key: string, source: StoredFile, options?: TransferOptions): Promise<void>;
+  /** Deleting an absent object is no error. */
   delete(key: string): Promise<void>;
 }
 

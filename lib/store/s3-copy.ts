@@ -1,0 +1,86 @@
+import {
+  type CompletedPart,
+  CopyObjectCommand,
+  GetObjectCommand,
+  HeadObjectCommand,
+  UploadPartCopyCommand,
+} from '@aws-sdk/client-s3';
+import { mapConcurrently } from '../base/concurrency';
+import { digestStream } from '../base/hash';
+import { isAbsent, type S3Address, type S3Connection } from './s3-connection';
+import { inParts, type MultipartUpload, type S3Target } from './s3-upload';
+import type { StoredFile } from './store';
+import { type Chunks, checkDigest, missingSource } from './transfer';
+
+/** The most that S3 copies in one request. */
+const MAX_COPY = 5 * 2 ** 30;
+
+export interface CopySource {
+  readonly file: StoredFile;
+  readonly address: S3Address;
+  readonly s3: S3Connection;
+}
+
+/**
+ * Copies inside S3, and shows the copy only if it has the promised SHA-256. Every request is pinned to one ETag of the
+ * source, so the bytes that were checked are the bytes that are copied; a 412 means that the source was rewritten.
+ */
+export async function copyOnServer(s3: S3Connection, destination: S3Target, source: CopySource): Promise<void> {
+  const { file, address } = source;
+  const head = await source.s3
+    .use((client) => client.send(new HeadObjectCommand({ ...address, ChecksumMode: 'ENABLED' })))
+    .catch((error) => Promise.reject(isAbsent(error) ? missingSource(file) : error));
+  const sha256 = head.ChecksumType === 'COMPOSITE' ? undefined : wholeHash(head.ChecksumSHA256);
+  checkDigest(file, { sha256, size: head.ContentLength });
+
+  const target = {
+    ...destination,
+    ContentType: destination.ContentType ?? head.ContentType,
+    CacheControl: destination.CacheControl ?? head.CacheControl,
+  };
+  const pinned = {
+    CopySource: `${address.Bucket}/${address.Key.split('/').map(encodeURIComponent).join('/')}`,
+    CopySourceIfMatch: head.ETag,
+  };
+  if (sha256 !== undefined) {
+    const request = { ...target, ...pinned, MetadataDirective: 'REPLACE', ChecksumAlgorithm: 'SHA256' } as const;
+    await s3.use((client) => client.send(new CopyObjectCommand(request)));
+    return;
+  }
+
+  // S3 has no hash of an object that came in parts. But it hashes each part that it copies, so a copy made as one
+  // part tells us the hash of the whole before we let it appear. Failing that, we read the source.
+  await inParts(s3, target, async (upload) => {
+    const parts = await copyParts(s3, { ...upload, ...pinned }, file.size);
+    const copied = parts.length === 1 ? wholeHash(parts[0]?.ChecksumSHA256) : undefined;
+    checkDigest(file, { sha256: copied ?? (await hashByReading(source, head.ETag)) });
+    return parts;
+  });
+}
+
+function copyParts(
+  s3: S3Connection,
+  request: MultipartUpload & { readonly CopySource: string },
+  size: number,
+): Promise<CompletedPart[]> {
+  const count = Math.max(1, Math.ceil(size / MAX_COPY));
+  return mapConcurrently(Array(count).keys(), 8, async (index) => {
+    const PartNumber = index + 1;
+    const CopySourceRange =
+      count === 1 ? undefined : `bytes=${index * MAX_COPY}-${Math.min(size, PartNumber * MAX_COPY) - 1}`;
+    const { CopyPartResult } = await s3.use((client) =>
+      client.send(new UploadPartCopyCommand({ ...request, PartNumber, CopySourceRange })),
+    );
+    return { PartNumber, ETag: CopyPartResult?.ETag, ChecksumSHA256: CopyPartResult?.ChecksumSHA256 };
+  });
+}
+
+async function hashByReading({ s3, address }: CopySource, IfMatch: string | undefined): Promise<string> {
+  const { Body } = await s3.use((client) => client.send(new GetObjectCommand({ ...address, IfMatch })));
+  return (await digestStream(Body as Chunks)).sha256;
+}
+
+/** A checksum that ends in `-<parts>` is a hash of hashes, and says nothing that we can compare. */
+function wholeHash(checksum: string | undefined): string | undefined {
+  return checksum && !checksum.includes('-') ? Buffer.from(checksum, 'base64').toString('hex') : undefined;
+}

@@ -1,0 +1,163 @@
+import type { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  DeleteObjectCommand,
+  GetObjectCommand,
+  HeadObjectCommand,
+  ListObjectsV2Command,
+  PutObjectCommand,
+} from '@aws-sdk/client-s3';
+import { codeOf } from '../base/errors';
+import { checkKey, parseS3Location, type S3Location } from './location';
+import { explainFailure, isAbsent, type S3Address, S3Connection, statusOf } from './s3-connection';
+import { copyOnServer } from './s3-copy';
+import { type S3Target, uploadChunks, withChecksum } from './s3-upload';
+import type { Body, Headers, LocalFile, ObjectInfo, Store, StoredFile, StoredObject, TransferOptions } from './store';
+import { verifiedChunks } from './transfer';
+
+const PRECONDITION_FAILED = 412;
+/** Another conditional write to the key was under way, and may yet fail. */
+const CONFLICT = 409;
+
+export class S3Store implements Store {
+  readonly kind = 's3';
+  readonly location: string;
+  private readonly s3 = new S3Connection();
+
+  constructor(private readonly root: S3Location) {
+    this.location = `s3://${root.bucket}/${root.prefix}`.slice(0, -1);
+  }
+
+  get(key: string): Promise<StoredObject | undefined> {
+    // The SDK retries a request, but not a body that breaks off.
+    const brokeOff = (error: unknown): boolean => codeOf(error) === 'ECONNRESET' && statusOf(error) === undefined;
+    return this.lookUp(key, (address) =>
+      retrying(brokeOff, async () => {
+        const { Body, ETag = '' } = await this.s3.use((client) => client.send(new GetObjectCommand(address)));
+        return { body: await buffer(Body as Readable), version: ETag };
+      }),
+    );
+  }
+
+  head(key: string): Promise<ObjectInfo | undefined> {
+    return this.lookUp(key, async (address) => {
+      const found = await this.s3.use((client) => client.send(new HeadObjectCommand(address)));
+      return { key, size: found.ContentLength ?? 0, modified: found.LastModified ?? new Date(Number.NaN) };
+    });
+  }
+
+  read(key: string): Promise<Readable | undefined> {
+    return this.lookUp(key, async (address) => {
+      const { Body } = await this.s3.use((client) => client.send(new GetObjectCommand(address)));
+      return Body as Readable;
+    });
+  }
+
+  async *list(prefix: string): AsyncIterable<ObjectInfo> {
+    if (prefix.includes('/')) checkKey(prefix.slice(0, prefix.lastIndexOf('/')));
+    const request = { Bucket: this.root.bucket, Prefix: this.root.prefix + prefix };
+    let ContinuationToken: string | undefined;
+    do {
+      const page = await this.s3
+        .use((client) => client.send(new ListObjectsV2Command({ ...request, ContinuationToken })))
+        .catch((error) => Promise.reject(explainFailure('list', { ...request, Key: request.Prefix }, error)));
+      for (const { Key = '', Size = 0, LastModified = new Date(Number.NaN) } of page.Contents ?? []) {
+        // The console's "Create folder" leaves an object at the prefix itself.
+        if (Key !== this.root.prefix)
+          yield { key: Key.slice(this.root.prefix.length), size: Size, modified: LastModified };
+      }
+      ContinuationToken = page.NextContinuationToken;
+    } while (ContinuationToken);
+  }
+
+  create(key: string, body: Body, headers?: Headers): Promise<boolean> {
+    return this.at('write', key, (address) => {
+      const request = { ...served(address, headers), ...withChecksum(body), IfNoneMatch: '*' };
+      const put = () => this.s3.use((client) => client.send(new PutObjectCommand(request)));
+      return wins(retrying(hasStatus(CONFLICT), put), hasStatus(PRECONDITION_FAILED));
+    });
+  }
+
+  swap(key: string, version: string | undefined, body: Body, headers?: Headers): Promise<boolean> {
+    if (version === undefined) return this.create(key, body, headers);
+    return this.at('write', key, (address) => {
+      const request = { ...served(address, headers), ...withChecksum(body), IfMatch: version };
+      const put = this.s3.use((client) => client.send(new PutObjectCommand(request)));
+      return wins(put, (error) => hasStatus(PRECONDITION_FAILED, CONFLICT)(error) || isAbsent(error));
+    });
+  }
+
+  upload(key: string, file: LocalFile, options?: TransferOptions): Promise<void> {
+    return this.receive(key, file, options);
+  }
+
+  async copy(key: string, file: StoredFile, options?: TransferOptions): Promise<void> {
+    const root = parseS3Location(file.store.location);
+    if (!root) return this.receive(key, file, options);
+    const s3 = file.store instanceof S3Store ? file.store.s3 : new S3Connection();
+    const source = { file, address: addressIn(root, file.key), s3 };
+    await this.at(`copy ${file.store.location}/${file.key} to`, key, (address) =>
+      retrying(hasStatus(PRECONDITION_FAILED, CONFLICT), () => copyOnServer(this.s3, served(address, options), source)),
+    );
+    options?.onProgress?.(file.size);
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.at('delete', key, (address) => this.s3.use((client) => client.send(new DeleteObjectCommand(address))));
+  }
+
+  private receive(key: string, file: LocalFile | StoredFile, options?: TransferOptions): Promise<void> {
+    return this.at('write', key, (address) =>
+      uploadChunks(this.s3, served(address, options), verifiedChunks(file), file.size, options?.onProgress),
+    );
+  }
+
+  private lookUp<T>(key: string, work: (address: S3Address) => Promise<T>): Promise<T | undefined> {
+    return this.at('read', key, (address) =>
+      work(address).catch((error) => (isAbsent(error) ? undefined : Promise.reject(error))),
+    );
+  }
+
+  private async at<T>(verb: string, key: string, work: (address: S3Address) => Promise<T>): Promise<T> {
+    const address = addressIn(this.root, key);
+    try {
+      return await work(address);
+    } catch (error) {
+      throw explainFailure(verb, address, error);
+    }
+  }
+}
+
+function addressIn({ bucket, prefix }: S3Location, key: string): S3Address {
+  checkKey(key.replace(/\/$/, ''));
+  return { Bucket: bucket, Key: prefix + key };
+}
+
+function served(address: S3Address, headers: Headers | undefined): S3Target {
+  return { ...address, ContentType: headers?.contentType, CacheControl: headers?.cacheControl };
+}
+
+type ErrorTest = (error: unknown) => boolean;
+
+function hasStatus(...statuses: number[]): ErrorTest {
+  return (error) => statuses.includes(statusOf(error) ?? 0);
+}
+
+function wins(write: Promise<unknown>, lost: ErrorTest): Promise<boolean> {
+  return write.then(
+    () => true,
+    (error) => (lost(error) ? false : Promise.reject(error)),
+  );
+}
+
+async function retrying<T>(passing: ErrorTest, work: () => Promise<T>): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!passing(error) || failures === 6) throw error;
+      await sleep(Math.random() * 50 * 2 ** failures);
+    }
+  }
+}

@@ -1,0 +1,37 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { CodedError } from '../base/errors';
+import type { Digest } from '../base/hash';
+import type { LocalFile, StoredFile } from './store';
+
+export type Chunks = AsyncIterable<Uint8Array>;
+
+export const placeOf = (file: LocalFile | StoredFile): string =>
+  'path' in file ? file.path : `${file.store.location}/${file.key}`;
+
+export const missingSource = (file: StoredFile): CodedError =>
+  new CodedError('missing-object', `${placeOf(file)} does not exist.`);
+
+/** Refuses a file whose size or hash, as far as they are known, is not the one that was promised. */
+export function checkDigest(file: LocalFile | StoredFile, found: Partial<Digest>): void {
+  const { sha256 = file.sha256, size = file.size } = found;
+  if (sha256 === file.sha256 && size === file.size) return;
+  const difference =
+    sha256 === file.sha256 ? `${size} bytes, not ${file.size}` : `the SHA-256 ${sha256}, not ${file.sha256}`;
+  throw new CodedError('hash-mismatch', `${placeOf(file)} has ${difference}. It was changed or damaged.`);
+}
+
+/** The bytes of a file. In place of ending, the stream throws if they were not the promised ones. */
+export async function* verifiedChunks(file: LocalFile | StoredFile): Chunks {
+  const chunks: Chunks | undefined =
+    'path' in file ? createReadStream(file.path, { highWaterMark: 1 << 18 }) : await file.store.read(file.key);
+  const hash = createHash('sha256');
+  let size = 0;
+  for await (const chunk of chunks ?? []) {
+    hash.update(chunk);
+    size += chunk.length;
+    yield chunk;
+  }
+  if (!chunks && 'store' in file) throw missingSource(file);
+  checkDigest(file, { sha256: hash.digest('hex'), size });
+}
