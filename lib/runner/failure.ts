@@ -1,0 +1,22 @@
+import { CodedError, codeOf, messageOf } from '../base/errors';
+import type { Failure } from '../engine/records';
+
+/** Ends a task with a reason that the summary shows. */
+export class JobFailure extends CodedError {
+  constructor(
+    override readonly code: Failure['code'],
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(code, message, options);
+  }
+}
+
+export const FULL_DISK = 'The disk is full. Free some space, or choose a compute with a larger disk.';
+
+/** Whatever we did not foresee is not the job's fault, so it counts as infrastructure. */
+export function failureOf(error: unknown): Failure {
+  if (error instanceof JobFailure) return { code: error.code, message: error.message };
+  const full = ['ENOSPC', 'EDQUOT'].includes(codeOf(error) ?? '');
+  return { code: 'infrastructure', message: full ? `${FULL_DISK} (${messageOf(error)})` : messageOf(error) };
+}
