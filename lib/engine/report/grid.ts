@@ -4,6 +4,8 @@ import { duration, groupBy, statusOf, tally } from './words';
 
 const STAGES = { prepare: 'Prepare', wheel: 'Wheels', fixture: 'Fixtures', test: 'Tests' };
 const MAX_COLUMNS = 10;
+/** A longer table is cut into pieces that stand side by side, and its tiles lose their times. */
+const MAX_ROWS = 20;
 
 /** Every job as a tile, stage by stage. A matrix of two or more keys is a table. */
 export function grid(jobs: readonly JobSummary[], anchors: Anchors): Markup {
@@ -48,18 +50,21 @@ const valuesOf = (cells: readonly JobSummary[], key: string): string[] => [
 
 function table(cells: readonly JobSummary[], keys: readonly string[], column: string, anchors: Anchors): Markup {
   const rowKeys = keys.filter((key) => key !== column);
-  const values = valuesOf(cells, column);
+  // Not in order of appearance: a value that the first row excludes would come last.
+  const values = valuesOf(cells, column).sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
   const rows = [...groupBy(cells, (cell) => rowKeys.map((key) => valueAt(cell, key)).join(' · '))].map(
     ([label, row]) => {
       const tiles = values.map((value) => row.filter((cell) => valueAt(cell, column) === value));
       return html`<tr><th scope="row">${label}</th>${tiles.map((here) => html`<td>${here.map((cell) => tile(cell, anchors))}</td>`)}</tr>`;
     },
   );
-  return html`<div class="scroll"><table>
-    <thead><tr><th scope="col"><small>${rowKeys.join(' · ')}</small></th>
-      ${values.map((value) => html`<th scope="col"><small>${column}</small> ${value}</th>`)}</tr></thead>
-    <tbody>${rows}</tbody>
-  </table></div>`;
+  const head = html`<tr><th scope="col"><small>${rowKeys.join(' · ')}</small></th>
+    ${values.map((value) => html`<th scope="col"><small>${column}</small> ${value}</th>`)}</tr>`;
+  const pieces = Array.from({ length: Math.ceil(rows.length / MAX_ROWS) }, (_, index) => {
+    const body = rows.slice(index * MAX_ROWS, (index + 1) * MAX_ROWS);
+    return html`<table><thead>${head}</thead><tbody>${body}</tbody></table>`;
+  });
+  return html`<div class="tables${pieces.length > 1 && ' dense'}">${pieces}</div>`;
 }
 
 function tile(job: JobSummary, anchors: Anchors, label?: string): Markup {

@@ -1,9 +1,12 @@
 import type { JobSummary, RunSummary } from '../summary';
 import { grid } from './grid';
+import gridCss from './grid.css';
 import { jobDetails } from './job-details';
+import jobDetailsCss from './job-details.css';
 import { type Anchors, type Content, code, facts, html, Markup, preformatted, section, sign } from './markup';
-import css from './report.css';
+import pageCss from './page.css';
 import { timeline } from './timeline';
+import timelineCss from './timeline.css';
 import {
   cost,
   costLabel,
@@ -37,7 +40,7 @@ export function renderHtml(summary: RunSummary): string {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${summary.pipeline} ${VERDICTS[summary.status]} · ${summary.id}</title>
-<style>${new Markup(css)}</style>
+<style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss)}</style>
 </head>
 <body>
 ${verdict(summary)}
