@@ -47,10 +47,32 @@ export const Release = z.object({
     })
     .optional(),
   provenance: Provenance.optional(),
+  /** When it came here from another channel; `createdAt` and `date` stay those of its run. */
+  promotedAt: z.iso.datetime().optional(),
+  /** One sentence for each version that sorted below the newest in its index. */
+  warnings: z.array(z.string()).optional(),
+  /** The name of its dated folder, once it is done. */
+  folder: z.string().optional(),
+  /** When its dated folder and fixtures were pruned. Its wheels have tombstones of their own. */
+  prunedAt: z.iso.datetime().optional(),
 });
 export type Release = z.infer<typeof Release>;
 
-export interface ReleaseRequest extends Omit<Release, 'state' | 'reason'> {
+export interface ReleaseRequest extends Omit<Release, 'state' | 'reason' | 'warnings' | 'folder' | 'prunedAt'> {
   /** Where the bytes of a wheel, a METADATA file or a fixture file are now. */
   locate(file: { readonly sha256: string; readonly size: number }): LocalFile | StoredFile;
+}
+
+/** What places a release among the others. */
+export const ReleaseRef = z.object({ id: z.string(), createdAt: z.iso.datetime() });
+export type ReleaseRef = z.infer<typeof ReleaseRef>;
+
+/** Oldest first. */
+export function compareReleases(a: ReleaseRef, b: ReleaseRef): number {
+  return Date.parse(a.createdAt) - Date.parse(b.createdAt) || Number(a.id > b.id) - Number(a.id < b.id);
+}
+
+/** When the release came to this channel: the upload time of its wheels, and the start of its age. */
+export function arrivalOf(release: Release): string {
+  return release.promotedAt ?? release.createdAt;
 }

@@ -1,0 +1,76 @@
+// `YYYY-MM-DD/`: a release's wheels beside `<SOURCE>_COMMIT` files, for scripts that predate the index.
+import { mapConcurrently } from '../base/concurrency';
+import { InputError } from '../base/errors';
+import type { Store, StoredFile } from '../store/store';
+import { channelKeys, HEADERS, locateWheel, namesUnder, REQUESTS } from './layout';
+import type { Release, ReleasedWheel } from './release';
+import { type PublishOptions, transfer } from './transfers';
+
+export interface DatedFolder {
+  readonly wheels: { key: string; filename: string }[];
+  /** By the source's name as a variable: `CORE` for `CORE_COMMIT`. */
+  readonly commits: Record<string, string>;
+}
+
+/** Reads a store that is opened on one dated folder, whoever wrote it. */
+export async function readDatedFolder(store: Store): Promise<DatedFolder> {
+  const names = (await namesUnder(store, '')).filter((name) => !name.includes('/'));
+  const wheels = names.filter((name) => name.endsWith('.whl')).map((name) => ({ key: name, filename: name }));
+  if (wheels.length === 0) {
+    throw new InputError(`${store.location} holds no wheels. Give the folder of one day, which ends in YYYY-MM-DD.`);
+  }
+  const commitFiles = names.filter((name) => /._COMMIT$/i.test(name));
+  const commits = await mapConcurrently(commitFiles, REQUESTS, async (name) => {
+    const commit = (await store.get(name))?.body.toString().trim() ?? '';
+    if (!/^[0-9a-f]{4,64}$/i.test(commit)) {
+      throw new InputError(`${store.location}/${name} must hold one commit hash, as UTF-8 text, and nothing else.`);
+    }
+    return [name.toUpperCase().replace(/_COMMIT$/, ''), commit.toLowerCase()];
+  });
+  return { wheels, commits: Object.fromEntries(commits) };
+}
+
+/** Gives the folder's name, or undefined if it paused. The commit files come last, so they show that it is whole. */
+export async function writeDatedFolder(
+  store: Store,
+  release: Release,
+  wheels: readonly ReleasedWheel[],
+  options: PublishOptions,
+): Promise<string | undefined> {
+  const folder = await claimFolder(store, release);
+  const copies = wheels.map((wheel) => ({
+    from: locateWheel(store, wheel).wheel,
+    to: locateCopy(store, folder, wheel),
+    headers: HEADERS.wheel,
+  }));
+  if (!(await transfer(copies, options))) return undefined;
+  await mapConcurrently(commitFilesOf(folder, release), REQUESTS, ({ key, text }) =>
+    store.create(key, text, HEADERS.text),
+  );
+  return folder;
+}
+
+export function locateCopy(store: Store, folder: string, { index, filename, sha256, size }: ReleasedWheel): StoredFile {
+  return { store, key: channelKeys.inFolder(folder, index, filename), sha256, size };
+}
+
+/** A variant index has a subfolder, with commit files of its own, since its wheels may share their names with others. */
+export function commitFilesOf(folder: string, { wheels, provenance }: Release): { key: string; text: string }[] {
+  return [...new Set(wheels.map(({ index }) => index))].flatMap((index) =>
+    Object.entries(provenance?.commits ?? {}).map(([source, commit]) => ({
+      key: channelKeys.inFolder(folder, index, `${source.toUpperCase().replace(/\W/g, '_')}_COMMIT`),
+      text: `${commit}\n`,
+    })),
+  );
+}
+
+/** A folder belongs to one release for ever, so builds never mix: the second of a day gets `YYYY-MM-DD.2`. */
+async function claimFolder(store: Store, { id, date }: Release): Promise<string> {
+  for (let nth = 1; ; nth++) {
+    const folder = nth === 1 ? date : `${date}.${nth}`;
+    const claim = channelKeys.folderClaim(folder);
+    // A folder with files and no claim was written by another tool.
+    if ((await namesUnder(store, `${folder}/`)).length === 0) await store.create(claim, `${id}\n`, HEADERS.text);
+    if ((await store.get(claim))?.body.toString() === `${id}\n`) return folder;
+  }
+}

@@ -1,0 +1,102 @@
+// How a finished release is found again: by id, by date, as `latest`, and by what its wheels were built from.
+import * as z from 'zod';
+import { mapConcurrently } from '../base/concurrency';
+import { InputError } from '../base/errors';
+import { readRecord, updateRecord } from '../store/records';
+import type { Store } from '../store/store';
+import { channelKeys, HEADERS, locateFixtures, namesUnder, REQUESTS, releaseIdOfMark } from './layout';
+import { prunedAmong } from './project';
+import { compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
+
+const PlacedFile = z.object({ key: z.string(), sha256: z.string(), size: z.int() });
+const FixturesPointer = ReleaseRef.extend({ archive: PlacedFile, manifest: PlacedFile });
+const Build = ReleaseRef.extend({ wheels: z.array(ReleasedWheel) });
+
+export function readRelease(store: Store, id: string): Promise<Release | undefined> {
+  return readRecord(store, channelKeys.release(id), Release);
+}
+
+export async function allReleaseIds(store: Store): Promise<string[]> {
+  const names = await namesUnder(store, channelKeys.releases);
+  return names.filter((name) => name.endsWith('.json')).map((name) => decodeURIComponent(name.replace(/\.json$/, '')));
+}
+
+/** Newest first. */
+export async function allReleases(store: Store): Promise<Release[]> {
+  const releases = await mapConcurrently(await allReleaseIds(store), REQUESTS, (id) => readRelease(store, id));
+  return releases.flatMap((release) => release ?? []).sort((a, b) => compareReleases(b, a));
+}
+
+/** The releases that have nothing left to write, oldest first. Every pointer is at or past each of them. */
+export async function settledReleaseIds(store: Store, date?: string): Promise<string[]> {
+  const folder = channelKeys.dateMarks(date);
+  return (await namesUnder(store, folder)).map((name) => releaseIdOfMark(folder + name));
+}
+
+/** Makes a release that is done findable. The mark of its date comes last, and so says that it is settled. */
+export async function announce(store: Store, release: Release): Promise<void> {
+  const ref = ReleaseRef.parse(release);
+  const fixtures = locateFixtures(store, release);
+  await mapConcurrently(buildsOf(release), REQUESTS, ([key, wheels]) => recordBuild(store, key, { ...ref, wheels }));
+  if (fixtures) {
+    const pointer = FixturesPointer.parse({ ...ref, ...fixtures });
+    await updateRecord(store, channelKeys.latestFixtures, FixturesPointer, (current) => newer(current, pointer));
+  }
+  await updateRecord(store, channelKeys.latest, ReleaseRef, (current) => newer(current, ref));
+  await store.create(channelKeys.dateMark(release), '', HEADERS.text);
+}
+
+function newer<Ref extends ReleaseRef>(current: Ref | undefined, ours: Ref): Ref {
+  return current && compareReleases(current, ours) >= 0 ? current : ours;
+}
+
+/** Where two jobs have one key, as cells that differ only in their index do, the first stands for both. */
+function buildsOf({ wheels }: Release): Map<string, ReleasedWheel[]> {
+  const builds = new Map<string, ReleasedWheel[]>();
+  for (const { buildKey, job } of wheels) {
+    if (buildKey === undefined || builds.has(buildKey)) continue;
+    builds.set(
+      buildKey,
+      wheels.filter((wheel) => wheel.buildKey === buildKey && wheel.job === job),
+    );
+  }
+  return builds;
+}
+
+/** A later release that holds only some of a build's wheels does not shrink the record of what the job makes. */
+async function recordBuild(store: Store, buildKey: string, build: z.infer<typeof Build>): Promise<void> {
+  await updateRecord(store, channelKeys.build(buildKey), Build, (current) => {
+    const known = new Set(current?.wheels.map(channelKeys.wheel));
+    return build.wheels.every((wheel) => known.has(channelKeys.wheel(wheel))) ? current : newer(current, build);
+  });
+}
+
+export async function findBuild(store: Store, buildKey: string): Promise<ReleasedWheel[] | undefined> {
+  const build = await readRecord(store, channelKeys.build(buildKey), Build);
+  return build && (await prunedAmong(store, build.wheels)).length === 0 ? build.wheels : undefined;
+}
+
+/** A release that is done and still whole, by `latest`, a date (the newest of that day) or its id. */
+export async function findRelease(store: Store, wanted: string): Promise<Release> {
+  const id = await releaseIdOf(store, wanted);
+  const release = id === undefined ? undefined : await readRelease(store, id);
+  const fail = (what: string) => new InputError(`${what} See "gpu-wheels list ${store.location} --releases".`);
+  if (!release) {
+    if (wanted === 'latest') throw new InputError(`${store.location} has no releases.`);
+    throw fail(`${store.location} has no release "${wanted}". Give "latest", a date as YYYY-MM-DD, or a release's id.`);
+  }
+  if (release.state === 'refused') throw fail(`Release ${id} was refused: ${release.reason}`);
+  if (release.state === 'pending') {
+    throw new InputError(`Release ${id} is unfinished. Finish it with "gpu-wheels verify ${store.location} --repair".`);
+  }
+  const [pruned] = await prunedAmong(store, release.wheels);
+  if (pruned) throw fail(`Release ${id} is no longer whole: ${pruned.filename} was pruned.`);
+  if (release.prunedAt) throw fail(`Release ${id} was pruned.`);
+  return release;
+}
+
+async function releaseIdOf(store: Store, wanted: string): Promise<string | undefined> {
+  if (wanted.toLowerCase() === 'latest') return (await readRecord(store, channelKeys.latest, ReleaseRef))?.id;
+  if (/^\d{4}-\d\d-\d\d$/.test(wanted)) return (await settledReleaseIds(store, wanted)).at(-1);
+  return wanted;
+}

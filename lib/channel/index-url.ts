@@ -1,0 +1,21 @@
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { channelKeys, isS3 } from './layout';
+
+/** What pip takes as an index: a `file://` URL for a directory, and the bucket's own endpoint for S3. */
+export function indexUrlOf(location: string, index?: string): string {
+  const page = channelKeys.rootPage(index);
+  if (!isS3(location)) return `${pathToFileURL(resolve(location, page)).href}/`;
+  const [bucket = '', ...prefix] = location.slice('s3://'.length).split('/').filter(Boolean);
+  return [bucketUrl(bucket), ...prefix.map(encodeURIComponent), page].join('/');
+}
+
+function bucketUrl(bucket: string): string {
+  const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_REGION, AWS_DEFAULT_REGION } = process.env;
+  const endpoint = AWS_ENDPOINT_URL_S3 || AWS_ENDPOINT_URL;
+  if (endpoint) return `${endpoint.replace(/\/+$/, '')}/${bucket}`;
+  const region = AWS_REGION || AWS_DEFAULT_REGION;
+  const host = region ? `s3.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}` : 's3.amazonaws.com';
+  // S3's certificate does not cover a host name with further dots.
+  return bucket.includes('.') ? `https://${host}/${bucket}` : `https://${bucket}.${host}`;
+}

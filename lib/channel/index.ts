@@ -1,0 +1,7 @@
+export { Channel } from './channel';
+export { type DatedFolder, readDatedFolder } from './dated-folder';
+export { indexNameProblem } from './index-name';
+export { indexUrlOf } from './index-url';
+export type { PruneOptions, PruneReport } from './prune';
+export { Provenance, Release, ReleasedWheel, type ReleaseRequest } from './release';
+export type { Progress, PublishOptions } from './transfers';

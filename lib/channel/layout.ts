@@ -1,0 +1,85 @@
+import type { Headers, Store, StoredFile } from '../store/store';
+import type { WheelInfo } from '../wheels/wheel-info';
+import type { Release, ReleaseRef } from './release';
+
+/** A variant index's name; undefined stands for the channel's own index. */
+export type IndexName = string | undefined;
+
+export interface ProjectRef {
+  readonly index?: IndexName;
+  readonly project: string;
+}
+
+export type IndexedWheel = WheelInfo & { readonly index?: IndexName };
+
+const within = (index: IndexName, key: string) => (index === undefined ? key : `${index}/${key}`);
+
+/** Where each thing lies in a channel. A new top-level name must be reserved in index-name.ts. */
+export const channelKeys = {
+  wheel: ({ index, sha256, filename }: IndexedWheel) => within(index, `files/${sha256}/${filename}`),
+  sidecar: (wheel: IndexedWheel): string => `${channelKeys.wheel(wheel)}.metadata`,
+  files: (index: IndexName) => within(index, 'files/'),
+  name: ({ index, filename }: IndexedWheel) => within(index, `names/${filename}`),
+  project: ({ index, project }: ProjectRef) => within(index, `projects/${project}.json`),
+  projects: (index: IndexName) => within(index, 'projects/'),
+  rootPage: (index: IndexName) => within(index, 'simple/'),
+  projectPage: ({ index, project }: ProjectRef) => within(index, `simple/${project}/`),
+  index: (index: string) => `indexes/${index}`,
+  indexes: 'indexes/',
+  release: (id: string) => `releases/${encodeURIComponent(id)}.json`,
+  releases: 'releases/',
+  /** Sorts by time within its day. */
+  dateMark: ({ date, createdAt, id }: ReleaseRef & { date: string }) =>
+    `dates/${date}/${new Date(createdAt).toISOString().replace(/\D/g, '')}-${encodeURIComponent(id)}`,
+  dateMarks: (date?: string) => (date === undefined ? 'dates/' : `dates/${date}/`),
+  latest: 'latest.json',
+  build: (buildKey: string) => `builds/${buildKey}.json`,
+  fixtures: (id: string) => `fixtures/${encodeURIComponent(id)}/`,
+  allFixtures: 'fixtures/',
+  latestFixtures: 'fixtures/latest.json',
+  folderClaim: (folder: string) => `folders/${folder}`,
+  inFolder: (folder: string, index: IndexName, name: string) => `${folder}/${within(index, name)}`,
+};
+
+export const releaseIdOfMark = (key: string) => decodeURIComponent(key.replace(/^dates\/[^/]+\/\d+-/, ''));
+
+const FOR_EVER = 'max-age=31536000, immutable';
+
+export const HEADERS = {
+  wheel: { contentType: 'application/octet-stream', cacheControl: FOR_EVER },
+  text: { contentType: 'text/plain; charset=utf-8', cacheControl: FOR_EVER },
+  archive: { contentType: 'application/gzip', cacheControl: FOR_EVER },
+  manifest: { contentType: 'application/json', cacheControl: FOR_EVER },
+  page: { contentType: 'text/html; charset=utf-8', cacheControl: 'no-cache' },
+} satisfies Record<string, Headers>;
+
+export const isS3 = (location: string) => location.startsWith('s3://');
+
+export function locateWheel(store: Store, wheel: IndexedWheel): { wheel: StoredFile; metadata: StoredFile } {
+  return {
+    wheel: { store, key: channelKeys.wheel(wheel), sha256: wheel.sha256, size: wheel.size },
+    metadata: { store, key: channelKeys.sidecar(wheel), ...wheel.metadata },
+  };
+}
+
+export function locateFixtures(
+  store: Store,
+  { id, fixtures }: Pick<Release, 'id' | 'fixtures'>,
+): { archive: StoredFile; manifest: StoredFile } | undefined {
+  return (
+    fixtures && {
+      archive: { store, key: `${channelKeys.fixtures(id)}fixtures.tar.gz`, ...fixtures.archive },
+      manifest: { store, key: `${channelKeys.fixtures(id)}manifest.json`, ...fixtures.manifest },
+    }
+  );
+}
+
+/** The keys under a folder, less the folder's own name. */
+export async function namesUnder(store: Store, folder: string): Promise<string[]> {
+  const names: string[] = [];
+  for await (const { key } of store.list(folder)) names.push(key.slice(folder.length));
+  return names.filter(Boolean).sort();
+}
+
+/** How many small requests to have under way at once. */
+export const REQUESTS = 16;

@@ -1,0 +1,88 @@
+import { mapConcurrently } from '../base/concurrency';
+import { CodedError } from '../base/errors';
+import { untilSwapped, updateRecord } from '../store/records';
+import type { Store } from '../store/store';
+import { projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
+import { channelKeys, HEADERS, type IndexName, isS3, type ProjectRef, REQUESTS } from './layout';
+import { Project, readProject } from './project';
+
+/** S3 serves exact keys only, so there a page is also stored under the URL that installers ask for. */
+export function pageKeys(store: Store, folder: string): string[] {
+  return isS3(store.location) ? [`${folder}index.html`, folder] : [`${folder}index.html`];
+}
+
+/** Swaps a project's record, then brings its page up to date even if nothing changed: a crash may have left it behind. */
+export async function changeProject<Next extends Project | undefined>(
+  store: Store,
+  ref: ProjectRef,
+  change: (current: Project | undefined) => Next,
+): Promise<Next> {
+  const project = await updateRecord(store, channelKeys.project(ref), Project, change);
+  if (project) await showProject(store, ref, project);
+  return project;
+}
+
+/** A page is only ever replaced by a later revision, so a slow writer cannot bring an old one back. */
+export async function showProject(store: Store, ref: ProjectRef, project: Project): Promise<void> {
+  let text: string | undefined;
+  await changePage(store, channelKeys.projectPage(ref), async (page, place) => {
+    const shown = revisionOfPage(page);
+    if (shown === undefined && /<a\s/i.test(page)) throw foreignPage(store, place);
+    if (shown !== undefined && shown > project.rev) await checkRecordReaches(store, ref, shown);
+    if (shown !== undefined && shown >= project.rev) return undefined;
+    text ??= renderProjectPage(ref.project, project);
+    return text;
+  });
+}
+
+/** As `showProject`, but also replaces a page that was edited, cut short or written by another tool. */
+export async function rewriteProjectPage(store: Store, ref: ProjectRef): Promise<void> {
+  await changePage(store, channelKeys.projectPage(ref), async (page) => {
+    // Read after the page, the record is at least as new as it.
+    const project = await readProject(store, ref);
+    const text = project && renderProjectPage(ref.project, project);
+    return text === page ? undefined : text;
+  });
+}
+
+export async function addToRootPage(store: Store, index: IndexName, projects: readonly string[]): Promise<void> {
+  await changePage(store, channelKeys.rootPage(index), async (page) => {
+    const shown = projectsOfRootPage(page);
+    return projects.every((name) => shown.includes(name)) ? undefined : renderRootPage([...shown, ...projects]);
+  });
+}
+
+/** Swaps each copy of a page on its own, so each has the same guarantees. `change` gives undefined to leave it alone. */
+async function changePage(
+  store: Store,
+  folder: string,
+  change: (page: string, place: string) => Promise<string | undefined>,
+): Promise<void> {
+  await mapConcurrently(pageKeys(store, folder), REQUESTS, (key) => {
+    const place = `${store.location}/${key}`;
+    return untilSwapped(place, async () => {
+      const object = await store.get(key);
+      const next = await change(object?.body.toString() ?? '', place);
+      const stands = next === undefined || (await store.swap(key, object?.version, next, HEADERS.page));
+      return stands ? { value: undefined } : undefined;
+    });
+  });
+}
+
+/** A page that is ahead of its record would otherwise hide every publish until the record caught up. */
+async function checkRecordReaches(store: Store, ref: ProjectRef, rev: number): Promise<void> {
+  if (((await readProject(store, ref))?.rev ?? 0) >= rev) return;
+  throw new CodedError(
+    'bad-record',
+    `${store.location}/${channelKeys.project(ref)} is older than the project's page, so it was deleted or rolled back. ` +
+      `Restore it, or rewrite the page from it with "gpu-wheels verify ${store.location} --repair".`,
+  );
+}
+
+function foreignPage(store: Store, place: string): CodedError {
+  return new CodedError(
+    'foreign-page',
+    `${place} was written by another tool, and replacing it would drop its links. Publish to another location, ` +
+      `or replace it with "gpu-wheels verify ${store.location} --repair" and publish its wheels again.`,
+  );
+}

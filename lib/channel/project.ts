@@ -1,0 +1,122 @@
+import * as z from 'zod';
+import { mapConcurrently } from '../base/concurrency';
+import { readRecord } from '../store/records';
+import type { Store } from '../store/store';
+import { compareVersions } from '../wheels';
+import { WheelInfo } from '../wheels/wheel-info';
+import { channelKeys, type IndexName, namesUnder, type ProjectRef, REQUESTS } from './layout';
+import { arrivalOf, type Release, type ReleasedWheel } from './release';
+
+/** Weakest first. */
+const TESTING = ['untested', 'cpu-only', 'tested'] as const;
+
+export const Entry = WheelInfo.extend({
+  uploadedAt: z.iso.datetime(),
+  /** The release that first listed it. */
+  release: z.string(),
+  /** The newest release that holds it too, as a nightly does when this project has not changed. Age counts from here. */
+  renewed: z.object({ release: z.string(), at: z.iso.datetime() }).optional(),
+  testing: z.enum(TESTING),
+  /** The reason, which may be empty. */
+  yanked: z.string().optional(),
+  /** Makes the entry a tombstone. */
+  prunedAt: z.iso.datetime().optional(),
+});
+export type Entry = z.infer<typeof Entry>;
+
+/** `projects/<project>.json`. The entries are kept in version order, so that no reader has to sort them. */
+export const Project = z.object({ rev: z.int(), entries: z.array(Entry) });
+export type Project = z.infer<typeof Project>;
+
+export const isListed = (entry: Entry) => entry.prunedAt === undefined;
+export const isInstallable = (entry: Entry) => isListed(entry) && entry.yanked === undefined;
+export const lastRelease = (entry: Entry) => entry.renewed ?? { release: entry.release, at: entry.uploadedAt };
+
+export function findEntry(project: Project | undefined, { filename }: { filename: string }): Entry | undefined {
+  return project?.entries.find((entry) => entry.filename === filename);
+}
+
+export function readProject(store: Store, ref: ProjectRef): Promise<Project | undefined> {
+  return readRecord(store, channelKeys.project(ref), Project);
+}
+
+/** The next revision; or `project` itself, if `entries` are the ones that it has. */
+export function revise(project: Project, entries: Entry[]): Project {
+  const same = entries.length === project.entries.length && entries.every((entry, i) => entry === project.entries[i]);
+  return same ? project : { rev: project.rev + 1, entries };
+}
+
+/** Adds the absent names. An entry that is there keeps its bytes, its yank and its tombstone. */
+export function withRelease(current: Project | undefined, release: Release, wheels: ReleasedWheel[]): Project {
+  const project = current ?? { rev: 0, entries: [] };
+  const entries = [...project.entries];
+  for (const wheel of wheels) {
+    const entry = newEntry(release, wheel);
+    const present = entries.find(({ filename }) => filename === wheel.filename);
+    if (present) entries[entries.indexOf(present)] = renew(present, entry);
+    else entries.splice(sortedPlace(entries, entry), 0, entry);
+  }
+  return revise(project, entries);
+}
+
+function newEntry(release: Release, wheel: ReleasedWheel): Entry {
+  const tested = release.provenance?.cpuOnly ? 'cpu-only' : 'tested';
+  return {
+    ...WheelInfo.parse(wheel),
+    uploadedAt: arrivalOf(release),
+    release: release.id,
+    testing: wheel.testedBy.length > 0 ? tested : 'untested',
+  };
+}
+
+function renew(entry: Entry, { release, uploadedAt, testing }: Entry): Entry {
+  const isLater = Date.parse(uploadedAt) > Date.parse(lastRelease(entry).at);
+  const isBetterTested = TESTING.indexOf(testing) > TESTING.indexOf(entry.testing);
+  if (!isListed(entry) || !(isLater || isBetterTested)) return entry;
+  return { ...entry, ...(isLater && { renewed: { release, at: uploadedAt } }), ...(isBetterTested && { testing }) };
+}
+
+function sortedPlace(entries: readonly Entry[], { version, filename }: Entry): number {
+  let [low, high] = [0, entries.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    const other = entries[middle] as Entry;
+    if ((compareVersions(other.version, version) || (other.filename < filename ? -1 : 1)) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** The wheels of each project in each index. */
+export function byProject<Wheel extends ProjectRef>(wheels: readonly Wheel[]): (ProjectRef & { wheels: Wheel[] })[] {
+  const groups = new Map<string, ProjectRef & { wheels: Wheel[] }>();
+  for (const wheel of wheels) {
+    const key = channelKeys.project(wheel);
+    const group = groups.get(key) ?? { index: wheel.index, project: wheel.project, wheels: [] };
+    group.wheels.push(wheel);
+    groups.set(key, group);
+  }
+  return [...groups.values()];
+}
+
+export async function allIndexes(store: Store): Promise<IndexName[]> {
+  return [undefined, ...(await namesUnder(store, channelKeys.indexes))];
+}
+
+export async function allProjects(store: Store): Promise<ProjectRef[]> {
+  const perIndex = await mapConcurrently(await allIndexes(store), REQUESTS, async (index) =>
+    (await namesUnder(store, channelKeys.projects(index)))
+      .filter((name) => /^[a-z0-9-]+\.json$/.test(name))
+      .map((name) => ({ index, project: name.replace(/\.json$/, '') })),
+  );
+  return perIndex.flat();
+}
+
+/** The wheels that have a tombstone. */
+export async function prunedAmong(store: Store, wheels: readonly ReleasedWheel[]): Promise<ReleasedWheel[]> {
+  const pruned = await mapConcurrently(byProject(wheels), REQUESTS, async (group) => {
+    const project = await readProject(store, group);
+    return group.wheels.filter((wheel) => findEntry(project, wheel)?.prunedAt !== undefined);
+  });
+  return pruned.flat();
+}

@@ -1,0 +1,70 @@
+// What a prune removes. These are pure functions, so that the choice can be made again inside each swap.
+import { compareVersions } from '../wheels';
+import { channelKeys } from './layout';
+import { type Entry, isInstallable, isListed, lastRelease, type Project } from './project';
+import { arrivalOf, type Release } from './release';
+import { publicVersion } from './versions';
+
+export interface Retention {
+  /** Only what was last released before this time, in milliseconds, may go. */
+  readonly cutoff: number;
+  /** How many of the newest builds stay, whatever their age. */
+  readonly keep: number;
+  /** The ids of the releases that have nothing left to write. */
+  readonly settled: ReadonlySet<string>;
+}
+
+/** The files of one version, with those of the same release that differ from it only in their local label. */
+export interface Build {
+  readonly version: string;
+  readonly entries: Entry[];
+  releasedAt: number;
+}
+
+/** The builds of a project that go, and those that stay although they are too old. */
+export function judgeBuilds(
+  project: Project,
+  { cutoff, keep, settled }: Retention,
+): { expired: Build[]; spared: Build[] } {
+  // A build that an unfinished release is still adding to neither goes nor takes the place of a complete one.
+  const builds = buildsOf(project).filter(({ entries }) =>
+    entries.every((entry) => settled.has(entry.release) && settled.has(lastRelease(entry).release)),
+  );
+  const kept = new Set([
+    ...builds.slice(0, keep),
+    builds.find(({ entries }) => entries.some(isInstallable)),
+    builds.toSorted((a, b) => b.releasedAt - a.releasedAt)[0],
+  ]);
+  const old = builds.filter(({ releasedAt }) => releasedAt < cutoff);
+  return { expired: old.filter((build) => !kept.has(build)), spared: old.filter((build) => kept.has(build)) };
+}
+
+/** Highest version first. */
+function buildsOf({ entries }: Project): Build[] {
+  const builds = new Map<string, Build>();
+  let previous: { version: string; build: Build } | undefined;
+  for (const entry of entries.filter(isListed).reverse()) {
+    const key = `${publicVersion(entry.version)} ${entry.release}`;
+    const twin = previous && compareVersions(previous.version, entry.version) === 0 ? previous.build : undefined;
+    const build = twin ?? builds.get(key) ?? { version: entry.version, entries: [], releasedAt: 0 };
+    build.entries.push(entry);
+    build.releasedAt = Math.max(build.releasedAt, Date.parse(lastRelease(entry).at));
+    if (!builds.has(key)) builds.set(key, build);
+    previous = { version: entry.version, build };
+  }
+  return [...new Set(builds.values())];
+}
+
+/** Of `releases`, newest first, those whose dated folder and fixtures go: the newest of each project stay. */
+export function expiredReleases(releases: readonly Release[], { cutoff, keep, settled }: Retention): Release[] {
+  const newerCounts = new Map<string, number>();
+  const expired: Release[] = [];
+  for (const release of releases) {
+    if (!settled.has(release.id) || release.prunedAt || !(release.folder || release.fixtures)) continue;
+    const subjects = new Set([...release.wheels.map(channelKeys.project), ...(release.fixtures ? ['fixtures'] : [])]);
+    const isAmongNewest = [...subjects].some((subject) => (newerCounts.get(subject) ?? 0) < keep);
+    for (const subject of subjects) newerCounts.set(subject, (newerCounts.get(subject) ?? 0) + 1);
+    if (!isAmongNewest && Date.parse(arrivalOf(release)) < cutoff) expired.push(release);
+  }
+  return expired;
+}
