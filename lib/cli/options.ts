@@ -1,0 +1,57 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { RunInput } from '../engine/input';
+
+export const DEFAULT_STORE = '.gpu-wheels';
+
+export function storeOption(): Option {
+  return new Option('--store <dir>', 'where local runs, the cache and channels are kept').default(DEFAULT_STORE);
+}
+
+export function positiveInteger(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number, 1 or more.');
+  return Number(text);
+}
+
+export function repeated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}
+
+export function pairs(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const split = text.indexOf('=');
+  if (split < 1) throw new InvalidArgumentError('Write it as NAME=VALUE.');
+  return { ...earlier, [text.slice(0, split)]: text.slice(split + 1) };
+}
+
+export interface RunInputFlags {
+  readonly param?: Record<string, string>;
+  readonly ref?: Record<string, string>;
+  readonly channel?: string;
+  readonly publish: boolean;
+  readonly only?: string[];
+  readonly cache: boolean;
+  readonly from?: string;
+}
+
+/** The flags that make up a run's input, wherever it runs. */
+export function addRunInputOptions(command: Command): Command {
+  return command
+    .option('--param <name=value>', 'set a parameter (repeatable)', pairs)
+    .option('--ref <source=ref>', 'use another branch, tag or commit of a git source (repeatable)', pairs)
+    .option('--channel <name>', "publish to this channel, with its parameters (default: the file's)")
+    .option('--no-publish', 'build and test only')
+    .option('--only <glob>', 'run the matching jobs and what they need, and publish nothing (repeatable)', repeated)
+    .option('--no-cache', 'run jobs even if they have passed with the same inputs')
+    .option('--from <release>', 'test published wheels: CHANNEL@latest, CHANNEL@DATE, CHANNEL@ID or s3://PREFIX');
+}
+
+export function runInputOf(flags: RunInputFlags): RunInput {
+  return {
+    parameters: flags.param,
+    refs: flags.ref,
+    channel: flags.channel,
+    publish: flags.publish ? undefined : false,
+    only: flags.only,
+    noCache: flags.cache ? undefined : true,
+    from: flags.from,
+  };
+}

@@ -1,0 +1,36 @@
+import { stripVTControlCharacters } from 'node:util';
+import { createColors } from 'picocolors';
+
+export const EXIT = { passed: 0, failed: 1, badInput: 2 } as const;
+
+export const colors = createColors(Boolean(process.stdout.isTTY && process.stderr.isTTY) && !process.env.NO_COLOR);
+
+/** The answer to a command. */
+export function print(text = ''): void {
+  process.stdout.write(`${text}\n`);
+}
+
+export function printJson(document: unknown): void {
+  print(JSON.stringify(document, null, 2));
+}
+
+/** Progress and errors, which stay out of the way of `--json`. */
+export function note(text = ''): void {
+  process.stderr.write(`${text}\n`);
+}
+
+/** Rows in aligned columns. The last column is not padded, so it may be long. */
+export function table(rows: readonly (readonly string[])[]): string {
+  const width = (cell = ''): number => stripVTControlCharacters(cell).length;
+  const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => width(row[column]))));
+  const pad = (cell: string, column: number): string =>
+    cell + ' '.repeat((widths[column] ?? width(cell)) - width(cell));
+  return rows.map((row) => row.map(pad).join('  ').trimEnd()).join('\n');
+}
+
+export function duration(seconds: number): string {
+  if (seconds < 59.95) return `${seconds.toFixed(1)}s`;
+  const whole = Math.round(seconds);
+  const minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}

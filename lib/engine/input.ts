@@ -1,0 +1,30 @@
+import * as z from 'zod';
+import { suggest } from '../base/diagnostics';
+import { InputError } from '../base/errors';
+
+/** What whoever starts a run may choose. On AWS it is the input of the execution. */
+export const RunInput = z.strictObject({
+  /** JSON numbers lose their spelling on the way to a Lambda, so `3.10` has to be given as a string. */
+  parameters: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
+  refs: z.record(z.string(), z.string()).optional(),
+  channel: z.string().optional(),
+  publish: z.boolean().optional(),
+  only: z.union([z.string(), z.array(z.string())]).optional(),
+  noCache: z.boolean().optional(),
+  from: z.string().optional(),
+  /** Names the event that started the run. Of several runs with one `triggerId`, only the first does anything. */
+  triggerId: z.string().optional(),
+  scheduledTime: z.iso.datetime({ offset: true }).optional(),
+});
+export type RunInput = z.infer<typeof RunInput>;
+
+export function parseRunInput(input: unknown): RunInput {
+  const parsed = RunInput.safeParse(input ?? {});
+  if (parsed.success) return parsed.data;
+  const mistakes = parsed.error.issues.flatMap((issue) =>
+    issue.code === 'unrecognized_keys'
+      ? issue.keys.map((key) => `There is no key "${key}". ${suggest(key, Object.keys(RunInput.shape))}`)
+      : [`${issue.path.join('.') || 'The input'}: ${issue.message}.`],
+  );
+  throw new InputError(`The input of the run is not valid. ${mistakes.join(' ')}`);
+}
