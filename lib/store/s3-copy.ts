@@ -30,7 +30,9 @@ export async function copyOnServer(s3: S3Connection, destination: S3Target, sour
   const head = await source.s3
     .use((client) => client.send(new HeadObjectCommand({ ...address, ChecksumMode: 'ENABLED' })))
     .catch((error) => Promise.reject(isAbsent(error) ? missingSource(file) : error));
-  const sha256 = head.ChecksumType === 'COMPOSITE' ? undefined : wholeHash(head.ChecksumSHA256);
+  // The checksum of an object that came in parts is a hash of hashes. Not every server says so, but the ETag shows it.
+  const cameInParts = head.ChecksumType === 'COMPOSITE' || head.ETag?.includes('-');
+  const sha256 = cameInParts ? undefined : toHex(head.ChecksumSHA256);
   checkDigest(file, { sha256, size: head.ContentLength });
 
   const target = {
@@ -48,11 +50,11 @@ export async function copyOnServer(s3: S3Connection, destination: S3Target, sour
     return;
   }
 
-  // S3 has no hash of an object that came in parts. But it hashes each part that it copies, so a copy made as one
-  // part tells us the hash of the whole before we let it appear. Failing that, we read the source.
+  // S3 hashes each part that it copies, so a copy made as one part tells us the hash of the whole before we let it
+  // appear. Failing that, we read the source.
   await inParts(s3, target, async (upload) => {
     const parts = await copyParts(s3, { ...upload, ...pinned }, file.size);
-    const copied = parts.length === 1 ? wholeHash(parts[0]?.ChecksumSHA256) : undefined;
+    const copied = parts.length === 1 ? toHex(parts[0]?.ChecksumSHA256) : undefined;
     checkDigest(file, { sha256: copied ?? (await hashByReading(source, head.ETag)) });
     return parts;
   });
@@ -80,7 +82,6 @@ async function hashByReading({ s3, address }: CopySource, IfMatch: string | unde
   return (await digestStream(Body as Chunks)).sha256;
 }
 
-/** A checksum that ends in `-<parts>` is a hash of hashes, and says nothing that we can compare. */
-function wholeHash(checksum: string | undefined): string | undefined {
-  return checksum && !checksum.includes('-') ? Buffer.from(checksum, 'base64').toString('hex') : undefined;
+function toHex(checksum: string | undefined): string | undefined {
+  return checksum ? Buffer.from(checksum, 'base64').toString('hex') : undefined;
 }
