@@ -1,0 +1,78 @@
+// Folders in the work store. S3 has no empty folders, modes or links, so a folder travels as one archive.
+import { randomUUID } from 'node:crypto';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { findClash } from '../engine/clashes';
+import { type Blob, Manifest, type Tree } from '../engine/records';
+import type { Store } from '../store/store';
+import { type PackOptions, pack } from './archives/pack';
+import { unpackTar } from './archives/unpack';
+import { type Entry, walk } from './archives/walk';
+import { putBlob, readBlob, streamBlob } from './blobs';
+import { JobFailure } from './failure';
+
+/** Older than any source, so that make never takes a restored file for fresh, yet new enough to go in a zip. */
+const FOLDER_TIME = new Date('1980-01-03T00:00:00Z');
+
+/** Archives a folder, or those of the relative `paths` in it that exist. Equal folders give equal blobs. */
+export async function saveFolder(
+  work: Store,
+  folder: string,
+  scratch: string,
+  paths?: readonly string[],
+): Promise<Blob> {
+  return (await saveEntries(work, folder, walk(folder, paths), scratch, { time: FOLDER_TIME })).archive;
+}
+
+export async function saveTree(work: Store, folder: string, scratch: string): Promise<Tree> {
+  const { archive, manifest } = await saveEntries(work, folder, walk(folder), scratch, { time: FOLDER_TIME });
+  return withScratchFile(scratch, async (file) => {
+    await writeFile(file, JSON.stringify(manifest));
+    return { archive, manifest: await putBlob(work, file) };
+  });
+}
+
+export function saveEntries(
+  work: Store,
+  folder: string,
+  entries: readonly Entry[],
+  scratch: string,
+  options: PackOptions,
+): Promise<{ archive: Blob; manifest: Manifest }> {
+  return withScratchFile(scratch, async (file) => {
+    const manifest = await pack(folder, entries, file, options);
+    return { archive: await putBlob(work, file), manifest };
+  });
+}
+
+/** Unpacks an archive over whatever `folder` holds, and checks its hash on the way. */
+export function restoreFolder(work: Store, blob: Blob, folder: string): Promise<void> {
+  return unpackTar(streamBlob(work, blob), folder);
+}
+
+/** Unpacks the trees of several jobs into one folder. Nothing is written if two of them disagree on a path. */
+export async function mergeTrees(
+  work: Store,
+  trees: readonly (Tree & { job: string })[],
+  folder: string,
+): Promise<void> {
+  const manifests = await Promise.all(
+    trees.map(async ({ job, manifest }) => ({
+      job,
+      manifest: Manifest.parse(JSON.parse((await readBlob(work, manifest)).toString())),
+    })),
+  );
+  const clash = findClash(manifests);
+  if (clash) throw new JobFailure('fixture-clash', clash);
+  await mkdir(folder, { recursive: true });
+  for (const tree of trees) await restoreFolder(work, tree.archive, folder);
+}
+
+async function withScratchFile<T>(scratch: string, use: (file: string) => Promise<T>): Promise<T> {
+  const file = join(scratch, randomUUID());
+  try {
+    return await use(file);
+  } finally {
+    await rm(file, { force: true });
+  }
+}

@@ -1,0 +1,95 @@
+import { createHash } from 'node:crypto';
+import { closeSync, createWriteStream, fstatSync, openSync, readlinkSync, readSync } from 'node:fs';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { createGzip } from 'node:zlib';
+import { Header, type HeaderData, Pax } from 'tar';
+import { CodedError } from '../../base/errors';
+import { sha256 } from '../../base/hash';
+import type { Manifest } from '../../engine/records';
+import { type Entry, inArchiveOrder } from './walk';
+
+const BLOCK = 512;
+const CHUNK = 1 << 20;
+
+export interface PackOptions {
+  /** The modification time of every entry. */
+  readonly time: Date;
+  readonly signal?: AbortSignal;
+}
+
+/**
+ * Writes entries of a folder as a gzipped tar archive that holds no owner and no time of their own, so that equal
+ * folders give equal bytes. Each file is read once, for the archive and for its hash.
+ */
+export async function pack(
+  folder: string,
+  entries: readonly Entry[],
+  file: string,
+  { time, signal }: PackOptions,
+): Promise<Manifest> {
+  const manifest: Manifest = { entries: [] };
+  function* blocks(): Generator<Buffer> {
+    for (const { path, type, mode } of inArchiveOrder(entries)) {
+      const fields = { path, mode, mtime: time, uid: 0, gid: 0, size: 0 };
+      if (type === 'folder') {
+        yield header({ ...fields, path: `${path}/`, type: 'Directory' });
+        manifest.entries.push({ path, type, mode });
+      } else if (type === 'link') {
+        const linkpath = readlinkSync(join(folder, path));
+        yield header({ ...fields, type: 'SymbolicLink', linkpath });
+        manifest.entries.push({ path, type, mode, sha256: sha256(linkpath) });
+      } else {
+        manifest.entries.push({ path, type, mode, sha256: yield* fileBlocks(join(folder, path), fields) });
+      }
+    }
+    yield Buffer.alloc(2 * BLOCK);
+  }
+  // Model weights hardly compress, and a GPU waits while we try.
+  await pipeline(inChunks(blocks()), createGzip({ level: 1, chunkSize: CHUNK }), createWriteStream(file), { signal });
+  return manifest;
+}
+
+/** Returns the SHA-256 of the file. */
+function* fileBlocks(path: string, fields: HeaderData): Generator<Buffer, string> {
+  const descriptor = openSync(path, 'r');
+  try {
+    const { size } = fstatSync(descriptor);
+    const hash = createHash('sha256');
+    yield header({ ...fields, type: 'File', size });
+    for (let left = size; left > 0; left -= CHUNK) {
+      const chunk = Buffer.allocUnsafe(Math.min(left, CHUNK));
+      if (readSync(descriptor, chunk) < chunk.length) {
+        throw new CodedError('file-changed', `${path} changed while it was being archived.`);
+      }
+      hash.update(chunk);
+      yield chunk;
+    }
+    yield Buffer.alloc((BLOCK - (size % BLOCK)) % BLOCK);
+    return hash.digest('hex');
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+function header(fields: HeaderData): Buffer {
+  const block = Buffer.alloc(BLOCK);
+  const needsExtension = new Header(fields).encode(block);
+  if (!needsExtension) return block;
+  return Buffer.concat([new Pax({ path: fields.path, linkpath: fields.linkpath, size: fields.size }).encode(), block]);
+}
+
+/** Each write to zlib is a trip to another thread, which costs more than a small file does. */
+function* inChunks(pieces: Iterable<Buffer>): Generator<Buffer> {
+  let held: Buffer[] = [];
+  let size = 0;
+  for (const piece of pieces) {
+    held.push(piece);
+    size += piece.length;
+    if (size < CHUNK) continue;
+    yield Buffer.concat(held);
+    held = [];
+    size = 0;
+  }
+  yield Buffer.concat(held);
+}

@@ -1,0 +1,37 @@
+import { lstatSync, readdirSync, type Stats } from 'node:fs';
+import { join, posix } from 'node:path';
+import type { Manifest } from '../../engine/records';
+
+/** Something in a folder. Its path is relative to the folder. */
+export type Entry = Omit<Manifest['entries'][number], 'sha256'>;
+
+/** All that `paths` hold, with links not followed. What is missing, and sockets and devices, are left out. */
+export function walk(folder: string, paths: readonly string[] = readdirSync(folder)): Entry[] {
+  const entries: Entry[] = [];
+  const visit = (path: string): void => {
+    const stats = lstatSync(join(folder, path), { throwIfNoEntry: false });
+    const type = stats && typeOf(stats);
+    if (!type) return;
+    if (path !== '.') entries.push({ path, type, mode: type === 'link' ? 0o777 : stats.mode & 0o777 });
+    if (type === 'folder') for (const name of readdirSync(join(folder, path))) visit(posix.join(path, name));
+  };
+  for (const path of paths) visit(posix.join(path, '.'));
+  return entries;
+}
+
+/** Each entry once, after the folders above it, in an order that no file system or locale changes. */
+export function inArchiveOrder(entries: readonly Entry[]): Entry[] {
+  const byPath = new Map(entries.map((entry) => [entry.path, entry]));
+  // A map's iterator also visits what is added on the way, so this climbs to the top.
+  for (const path of byPath.keys()) {
+    const parent = posix.dirname(path);
+    if (parent !== '.' && !byPath.has(parent)) byPath.set(parent, { path: parent, type: 'folder', mode: 0o755 });
+  }
+  return [...byPath.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
+}
+
+function typeOf(stats: Stats): Entry['type'] | undefined {
+  if (stats.isFile()) return 'file';
+  if (stats.isDirectory()) return 'folder';
+  return stats.isSymbolicLink() ? 'link' : undefined;
+}

@@ -1,0 +1,47 @@
+import { createHash } from 'node:crypto';
+import { createWriteStream } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { CodedError } from '../base/errors';
+import { digestFile } from '../base/hash';
+import { workKeys } from '../engine/keys';
+import type { Blob } from '../engine/records';
+import type { Store } from '../store/store';
+
+export async function putBlob(work: Store, path: string): Promise<Blob> {
+  const blob = await digestFile(path);
+  await work.upload(workKeys.blob(blob.sha256), { path, ...blob });
+  return blob;
+}
+
+/** Writes a blob to a file, and leaves none unless its bytes have the blob's hash. */
+export async function fetchBlob(work: Store, blob: Blob, path: string): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  try {
+    await pipeline(streamBlob(work, blob), createWriteStream(path));
+  } catch (error) {
+    await rm(path, { force: true });
+    throw error;
+  }
+}
+
+export function readBlob(work: Store, blob: Blob): Promise<Buffer> {
+  return buffer(streamBlob(work, blob));
+}
+
+/** The bytes of a blob. Throws `missing-blob` before the first, or `damaged-blob` after the last. */
+export async function* streamBlob(work: Store, blob: Blob): AsyncGenerator<Buffer> {
+  const key = workKeys.blob(blob.sha256);
+  const stream = await work.read(key);
+  if (!stream) throw new CodedError('missing-blob', `${work.location}/${key} is missing. It may have expired.`);
+  const hash = createHash('sha256');
+  for await (const chunk of stream) {
+    hash.update(chunk);
+    yield chunk;
+  }
+  if (hash.digest('hex') !== blob.sha256) {
+    throw new CodedError('damaged-blob', `${work.location}/${key} is damaged: its bytes have another SHA-256.`);
+  }
+}

@@ -1,0 +1,2 @@
+export { type ContainerEngine, findEngine } from './engine';
+export { pullImage } from './pull';

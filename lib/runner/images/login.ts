@@ -1,0 +1,92 @@
+import { existsSync } from 'node:fs';
+import { mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { messageOf } from '../../base/errors';
+import { awsClientConfig } from '../../store/aws';
+import type { TaskContext } from '../context';
+import { JobFailure } from '../failure';
+import { type Credentials, readCredentials } from '../secrets';
+import { type ContainerEngine, complaint, runEngine } from './engine';
+import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } from './reference';
+
+/** Registry host to the name of its secret. */
+export type Registries = Readonly<Record<string, string>>;
+export type Login = Required<Credentials>;
+
+/** Undefined leaves it to the engine: the user's own login, or none. */
+export async function findLogin(
+  { registry, ecr }: ImageReference,
+  registries: Registries,
+  context: TaskContext,
+): Promise<Login | undefined> {
+  const secret = Object.entries(registries).find(([host]) => normalizeRegistry(host) === registry)?.[1];
+  if (secret === undefined) return ecr && ecrLogin(registry, ecr, context);
+  const credentials = await readCredentials(context, secret);
+  if (!credentials) return undefined;
+  if (registry === DOCKER_HUB && !credentials.username) {
+    const fix = 'must hold JSON with "username" and "password"';
+    throw new JobFailure(
+      'infrastructure',
+      `${registry} takes no token without a user, so the secret ${secret} ${fix}.`,
+    );
+  }
+  // NGC wants this very name. Other registries that take a bare token ignore the name.
+  return { username: credentials.username ?? '$oauthtoken', password: credentials.password };
+}
+
+/** Our own account's token opens every registry of the region whose policy lets us in, in any account. */
+async function ecrLogin(registry: string, { region }: EcrRegistry, context: TaskContext): Promise<Login | undefined> {
+  const { ECRClient, GetAuthorizationTokenCommand } = await import('@aws-sdk/client-ecr');
+  const client = new ECRClient({ ...awsClientConfig(), region });
+  try {
+    const answer = await client.send(new GetAuthorizationTokenCommand({}), { abortSignal: context.signal });
+    const token = answer.authorizationData?.[0]?.authorizationToken ?? '';
+    const [username = '', password = ''] = Buffer.from(token, 'base64').toString().split(':');
+    context.log.mask(password);
+    return { username, password };
+  } catch (error) {
+    context.signal.throwIfAborted();
+    const problem = `Could not get a token for ${registry}: ${messageOf(error)}`;
+    if (context.plan.deployment.host === 'aws') throw new JobFailure('infrastructure', problem);
+    context.log.line(`${problem}. Trying the container engine's own login.`);
+    return undefined;
+  } finally {
+    client.destroy();
+  }
+}
+
+/** Gives `use` the variables under which the engine is logged in. The login lasts only that long, in a private folder. */
+export async function whileLoggedIn<T>(
+  engine: ContainerEngine,
+  registry: string,
+  { username, password }: Login,
+  context: TaskContext,
+  use: (env: NodeJS.ProcessEnv) => Promise<T>,
+): Promise<T> {
+  const folder = await mkdtemp(join(context.scratch, 'login-'));
+  try {
+    const file = join(folder, 'config.json');
+    const currentContext = await shareDockerContext(folder, context.env);
+    // With no entry under `auths`, docker would keep the login in the system's key chain.
+    await writeFile(file, JSON.stringify({ auths: { [registry]: {} }, currentContext }), { mode: 0o600 });
+    const env = { DOCKER_CONFIG: folder, REGISTRY_AUTH_FILE: file };
+    const args = ['login', '--username', username, '--password-stdin', registry];
+    const result = await runEngine(engine, args, context, { env, input: password });
+    if (result.code !== 0) {
+      const why = context.log.secrets.redact(complaint(result));
+      throw new JobFailure('infrastructure', `Could not log in to ${registry}: ${why}`);
+    }
+    return await use(env);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** Docker Desktop and Colima are reached through a context, which docker keeps beside its logins. */
+async function shareDockerContext(folder: string, env: NodeJS.ProcessEnv): Promise<string | undefined> {
+  const own = env.DOCKER_CONFIG || join(env.HOME || homedir(), '.docker');
+  if (!['config.json', 'contexts'].every((name) => existsSync(join(own, name)))) return undefined;
+  await symlink(join(own, 'contexts'), join(folder, 'contexts'));
+  return JSON.parse(await readFile(join(own, 'config.json'), 'utf8')).currentContext;
+}
