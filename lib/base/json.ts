@@ -17,8 +17,9 @@ export class JsonError extends InputError {
     readonly problem: string,
     readonly line: number,
     readonly column: number,
+    code: 'bad-json' | 'too-deep',
   ) {
-    super(`${problem} at line ${line}, column ${column}`, 'bad-json');
+    super(`${problem} at line ${line}, column ${column}`, code);
   }
 }
 
@@ -75,7 +76,7 @@ class JsonReader {
     if (next === '"') return this.string();
     if (next !== '[' && next !== '{') return this.scalar();
     const { maxDepth = MAX_DEPTH } = this.options;
-    if (depth >= maxDepth) throw this.error(`values are nested more than ${maxDepth} deep`);
+    if (depth >= maxDepth) throw this.error(`values are nested more than ${maxDepth} deep`, 'too-deep');
     this.at++;
     return next === '[' ? this.list(depth + 1) : this.object(depth + 1);
   }
@@ -153,8 +154,8 @@ class JsonReader {
     return this.error(`expected ${wanted} but found ${next === '\ufeff' ? 'a byte order mark' : JSON.stringify(next)}`);
   }
 
-  private error(problem: string): JsonError {
+  private error(problem: string, code: 'bad-json' | 'too-deep' = 'bad-json'): JsonError {
     const lineStart = this.at === 0 ? 0 : this.text.lastIndexOf('\n', this.at - 1) + 1;
-    return new JsonError(problem, lineAt(this.text, this.at), this.at - lineStart + 1);
+    return new JsonError(problem, lineAt(this.text, this.at), this.at - lineStart + 1, code);
   }
 }

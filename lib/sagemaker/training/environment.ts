@@ -1,0 +1,127 @@
+import type { Value, ValueMap } from '../../base/values';
+import { isTruthy, sortedEntries, str } from '../python/text';
+import { kindOf } from '../wording';
+import { clusterFields, memberOr } from './cluster';
+import { TrainingError } from './errors';
+import { HYPERPARAMETERS_PATH, readHyperparameters } from './hyperparameters';
+import { commandArguments, environmentVariables } from './mapping';
+
+/** What SageMaker's toolkit would find out from the machine. */
+export interface TrainingContext {
+  /** By default `SAGEMAKER_BASE_DIR` in `env`, or `/opt/ml`. */
+  readonly baseDir?: string;
+  readonly numCpus: number;
+  readonly numGpus: number;
+  readonly numNeurons: number;
+  readonly env: Readonly<Record<string, string | undefined>>;
+}
+
+export interface TrainingEnvironment {
+  readonly env: Record<string, string>;
+  readonly args: string[];
+}
+
+type Fields = Record<string, Value>;
+
+/** Fields that appear only inside `SM_TRAINING_ENV`, or in a variable of another name. */
+const WITHOUT_OWN_VARIABLE = new Set([
+  'hyperparameters',
+  'additional_framework_parameters',
+  'channel_input_dirs',
+  'job_name',
+  'distribution_hosts',
+  'master_hostname',
+  'is_master',
+  'is_modelparallel_enabled',
+  'is_smddprun_installed',
+  'is_smddpmprun_installed',
+]);
+
+/**
+ * The `SM_*` variables and the arguments that SageMaker gives a training script. `job` holds the three files of
+ * `input/config` as `hyperparameters`, `resourceConfig` and `inputDataConfig`.
+ */
+export function trainingEnvironment(job: Value, context: TrainingContext): TrainingEnvironment {
+  const { service, framework, user } = readHyperparameters(configFile(job, 'hyperparameters'));
+  const resourceConfig = configFile(job, 'resourceConfig');
+  const inputDataConfig = configFile(job, 'inputDataConfig');
+  const base = (context.baseDir ?? context.env.SAGEMAKER_BASE_DIR ?? '/opt/ml').replace(/\/$/, '');
+  const channels: ValueMap = new Map([...inputDataConfig.keys()].map((name) => [name, `${base}/input/data/${name}`]));
+  const args = commandArguments(user, HYPERPARAMETERS_PATH);
+
+  const fields: Fields = {
+    hyperparameters: user,
+    additional_framework_parameters: framework,
+    resource_config: resourceConfig,
+    input_data_config: inputDataConfig,
+    channel_input_dirs: channels,
+    ...folderFields(base),
+    ...programFields(service, base, context.env),
+    ...machineFields(context),
+    ...clusterFields(resourceConfig, framework),
+  };
+  const hasVariable = ([name, value]: [string, Value]): boolean =>
+    name === 'topology' ? isTruthy(value) : !WITHOUT_OWN_VARIABLE.has(name);
+  const fixed = new Map<string, Value>([
+    ...Object.entries(fields).filter(hasVariable),
+    ['hps', user],
+    ['framework_params', framework],
+    ['channels', sortedEntries(channels).map(([name]) => name)],
+    ['user_args', args],
+    ['training_env', new Map(Object.entries(fields))],
+  ]);
+  const env = {
+    ...environmentVariables(fixed, 'SM_', '$'),
+    ...environmentVariables(channels, 'SM_CHANNEL_', '$.inputDataConfig'),
+    ...environmentVariables(user, 'SM_HP_', HYPERPARAMETERS_PATH),
+  };
+  return { env, args };
+}
+
+function configFile(job: Value, name: string): ValueMap {
+  if (!(job instanceof Map)) {
+    throw new TrainingError(
+      'T14',
+      '$',
+      'A job must be an object of hyperparameters, resourceConfig and inputDataConfig.',
+    );
+  }
+  const file = job.get(name);
+  if (file instanceof Map) return file;
+  throw new TrainingError('T14', `$.${name}`, `${name} must be an object, but is ${kindOf(file)}.`);
+}
+
+function folderFields(base: string): Fields {
+  return {
+    input_dir: `${base}/input`,
+    input_config_dir: `${base}/input/config`,
+    model_dir: `${base}/model`,
+    output_dir: `${base}/output`,
+    output_data_dir: `${base}/output/data`,
+    output_intermediate_dir: `${base}/output/intermediate`,
+  };
+}
+
+function programFields(service: ValueMap, base: string, env: TrainingContext['env']): Fields {
+  const program = memberOr(service, 'sagemaker_program', null);
+  return {
+    user_entry_point: env.SAGEMAKER_PROGRAM || program,
+    module_name: (env.SAGEMAKER_PROGRAM ?? str(program)).replace(/\.py$/, ''),
+    module_dir: str(memberOr(service, 'sagemaker_submit_directory', `${base}/code`)),
+    log_level: memberOr(service, 'sagemaker_container_log_level', 20n),
+    framework_module: env.SAGEMAKER_TRAINING_MODULE ?? null,
+    job_name: env.TRAINING_JOB_NAME ?? null,
+  };
+}
+
+function machineFields({ numCpus, numGpus, numNeurons, env }: TrainingContext): Fields {
+  const modelParallel = env.SM_HP_MP_PARAMETERS;
+  return {
+    num_cpus: BigInt(numCpus),
+    num_gpus: BigInt(numGpus),
+    num_neurons: BigInt(numNeurons),
+    is_modelparallel_enabled: modelParallel ? modelParallel !== '{}' : (modelParallel ?? null),
+    is_smddprun_installed: false,
+    is_smddpmprun_installed: false,
+  };
+}

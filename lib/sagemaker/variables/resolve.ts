@@ -1,0 +1,40 @@
+import type { Value, ValueMap } from '../../base/values';
+import type { PythonObject } from '../python/objects';
+import { type ResultVariable, readEvent } from './event';
+import { OutputWriter } from './output';
+import { PathFinder } from './paths';
+import { type Location, locate, typedValue } from './references';
+import { type ReadObject, ResultLoader } from './results';
+
+export interface ResolvedArguments {
+  readonly args: Value[];
+  readonly kwargs: ValueMap;
+}
+
+/**
+ * Replaces every pipeline variable in the arguments of an event. Each phase ends before the next begins (check,
+ * locate, load, resolve, write), so the same event always fails with the same error.
+ */
+export async function resolveVariables(given: Value, readObject: ReadObject): Promise<ResolvedArguments> {
+  const event = readEvent(given);
+
+  const locations = new Map<ResultVariable, Location>();
+  for (const variable of event.variables.values()) {
+    if (variable.kind === 'result') locations.set(variable, locate(variable, event));
+  }
+
+  const results = await new ResultLoader(readObject, event.hmacKey).loadAll(locations.values());
+
+  const finder = new PathFinder();
+  const pick = (variable: ResultVariable): PythonObject => {
+    const uri = locations.get(variable)?.uri ?? '';
+    return finder.follow(results.get(uri) ?? null, variable.path, variable.place, uri);
+  };
+  const resolved = new Map<ValueMap, PythonObject>();
+  for (const [object, variable] of event.variables) {
+    resolved.set(object, variable.kind === 'result' ? pick(variable) : typedValue(variable, event));
+  }
+
+  const writer = new OutputWriter(resolved);
+  return { args: writer.list(event.args, 'args'), kwargs: writer.object([...event.kwargs], 'kwargs') };
+}
