@@ -1,0 +1,37 @@
+import { InputError } from '../base/errors';
+import { formatVersion, tryParseVersion } from './version';
+
+export interface WheelFilename {
+  /** As the file name spells it. */
+  readonly name: string;
+  /** Normalised as in PEP 503. */
+  readonly project: string;
+  /** In the normal form of PEP 440. */
+  readonly version: string;
+  readonly build?: string;
+  /** `<python>-<abi>-<platform>`, each perhaps a dotted set. */
+  readonly tag: string;
+}
+
+const FILENAME =
+  /^(?<name>[a-z\d](?:[\w.]*[a-z\d])?)-(?<version>[\w.!+]+)(?:-(?<build>\d[\w.]*))?-(?<tag>[\w.]+-[\w.]+-[\w.]+)$/i;
+
+export function normalizeProject(name: string): string {
+  return name.toLowerCase().replace(/[-_.]+/g, '-');
+}
+
+export function parseWheelFilename(filename: string): WheelFilename {
+  const groups = filename.endsWith('.whl') ? FILENAME.exec(filename.slice(0, -'.whl'.length))?.groups : undefined;
+  const refuse = (why: string): InputError =>
+    new InputError(`"${filename}" is not a wheel's name: ${why}`, 'bad-wheel');
+  if (!groups) throw refuse('installers expect name-version[-build]-python-abi-platform.whl, as the build wrote it.');
+  const { name = '', version = '', build, tag = '' } = groups;
+  // Older builders wrote the `-` of a version as `_`.
+  const parsed = tryParseVersion(version.replaceAll('_', '-'));
+  if (!parsed) throw refuse(`"${version}" is not a version (PEP 440).`);
+  return { name, project: normalizeProject(name), version: formatVersion(parsed), build, tag };
+}
+
+export function formatWheelFilename({ name, version, build, tag }: WheelFilename): string {
+  return `${[name, version, build, tag].filter((part) => part !== undefined).join('-')}.whl`;
+}

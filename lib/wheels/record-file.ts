@@ -1,0 +1,63 @@
+import { Flaw } from './flaw';
+
+/** A line of a wheel's RECORD. */
+export interface RecordRow {
+  readonly path: string;
+  readonly hash?: { readonly algorithm: string; readonly hex: string };
+  readonly size?: number;
+}
+
+/** hashlib's names for the hashes that are at least as strong as SHA-256, and Node's. */
+export const ALGORITHMS: ReadonlyMap<string, string> = new Map([
+  ['sha256', 'sha256'],
+  ['sha384', 'sha384'],
+  ['sha512', 'sha512'],
+  ['sha3_256', 'sha3-256'],
+  ['sha3_384', 'sha3-384'],
+  ['sha3_512', 'sha3-512'],
+  ['blake2b', 'blake2b512'],
+  ['blake2s', 'blake2s256'],
+]);
+
+export function parseRecordFile(text: string): RecordRow[] {
+  if (text.startsWith('\uFEFF')) throw new Flaw('RECORD starts with a byte order mark, which installers misread.');
+  const rows: RecordRow[] = [];
+  // A CSV line of three fields, of which only the path can need quotes around a comma or a line break.
+  const line = /[\r\n]*(?:"((?:[^"]|""){0,65535})"|([^,\r\n]+)),"?([^,"\r\n]*)"?,"?(\d*)"?(?:[\r\n]+|$)/y;
+  while (line.lastIndex < text.length) {
+    const start = line.lastIndex;
+    const match = line.exec(text);
+    if (!match) throw new Flaw(`Row ${rows.length + 1} of RECORD is not "path,hash,size": ${excerpt(text, start)}`);
+    const [, quoted, plain = '', hash, size] = match;
+    // Some builders on Windows write RECORD with backslashes.
+    const path = (quoted?.replaceAll('""', '"') ?? plain).replaceAll('\\', '/');
+    rows.push({ path, hash: hash ? parseHash(path, hash) : undefined, size: size ? Number(size) : undefined });
+  }
+  return rows;
+}
+
+export function formatRecordFile(rows: readonly RecordRow[]): string {
+  const lines = rows.map(({ path, hash, size }) => [
+    /[,"\r\n]/.test(path) ? `"${path.replaceAll('"', '""')}"` : path,
+    hash && `${hash.algorithm}=${Buffer.from(hash.hex, 'hex').toString('base64url')}`,
+    size,
+  ]);
+  return lines.map((fields) => `${fields.join(',')}\n`).join('');
+}
+
+function parseHash(path: string, field: string): RecordRow['hash'] {
+  const [algorithm = '', digest = ''] = field.split('=');
+  if (!ALGORITHMS.has(algorithm)) throw new Flaw(`RECORD hashes ${path} with "${algorithm}"; use sha256.`);
+  // The standard asks for base64, but some builders write hex, and installers let them.
+  const isHex = /^(?:[\da-f]{32}){2,4}$/.test(digest);
+  return { algorithm, hex: isHex ? digest : Buffer.from(digest, 'base64url').toString('hex') };
+}
+
+function excerpt(text: string, start: number): string {
+  return JSON.stringify(
+    text
+      .slice(start, start + 200)
+      .trim()
+      .split(/[\r\n]/)[0],
+  );
+}

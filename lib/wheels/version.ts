@@ -1,0 +1,100 @@
+import { InputError } from '../base/errors';
+
+/** A version as PEP 440 defines it. Numbers are `bigint`, since timestamps and all-digit commit hashes get long. */
+export interface Version {
+  readonly epoch: bigint;
+  readonly release: readonly bigint[];
+  readonly pre?: { readonly phase: Phase; readonly number: bigint };
+  readonly post?: bigint;
+  readonly dev?: bigint;
+  readonly local: readonly (bigint | string)[];
+}
+
+type Phase = 'a' | 'b' | 'rc';
+
+const PATTERN = new RegExp(
+  [
+    String.raw`^v?(?:(?<epoch>\d+)!)?(?<release>\d+(?:\.\d+)*)`,
+    String.raw`(?:[-_.]?(?<phase>alpha|a|beta|b|preview|pre|c|rc)[-_.]?(?<pre>\d*))?`,
+    String.raw`(?:-(?<barePost>\d+)|[-_.]?(?:post|rev|r)[-_.]?(?<post>\d*))?`,
+    String.raw`(?:[-_.]?dev[-_.]?(?<dev>\d*))?`,
+    String.raw`(?:\+(?<local>[a-z\d]+(?:[-_.][a-z\d]+)*))?$`,
+  ].join(''),
+);
+
+export function tryParseVersion(text: string): Version | undefined {
+  const groups = PATTERN.exec(text.trim().toLowerCase())?.groups;
+  if (!groups) return undefined;
+  const { epoch = '', release = '', phase, pre = '', barePost, post = barePost, dev, local } = groups;
+  return {
+    epoch: BigInt(epoch),
+    release: release.split('.').map(BigInt),
+    pre: phase === undefined ? undefined : { phase: phaseOf(phase), number: BigInt(pre) },
+    post: post === undefined ? undefined : BigInt(post),
+    dev: dev === undefined ? undefined : BigInt(dev),
+    local: local?.split(/[-_.]/).map((part) => (/^\d+$/.test(part) ? BigInt(part) : part)) ?? [],
+  };
+}
+
+export function parseVersion(text: string): Version {
+  const version = tryParseVersion(text);
+  if (!version) throw new InputError(`"${text}" is not a Python version such as 1.2, 1.2rc1 or 1.2.dev3 (PEP 440).`);
+  return version;
+}
+
+/** The normal form. */
+export function formatVersion({ epoch, release, pre, post, dev, local }: Version): string {
+  return [
+    epoch === 0n ? '' : `${epoch}!`,
+    release.join('.'),
+    pre === undefined ? '' : `${pre.phase}${pre.number}`,
+    post === undefined ? '' : `.post${post}`,
+    dev === undefined ? '' : `.dev${dev}`,
+    local.length === 0 ? '' : `+${local.join('.')}`,
+  ].join('');
+}
+
+/** Whether installers pass the version over unless given `--pre`. */
+export function isPrerelease(version: string): boolean {
+  const { pre, dev } = parseVersion(version);
+  return pre !== undefined || dev !== undefined;
+}
+
+/** Negative if `a` is older than `b`, zero if installers take them for the same, else positive. */
+export function compareVersions(a: string, b: string): number {
+  const [left, right] = [parseVersion(a), parseVersion(b)];
+  const width = Math.max(left.release.length, right.release.length);
+  return compareLists(publicRanks(left, width), publicRanks(right, width)) || compareLists(left.local, right.local);
+}
+
+type Rank = bigint | number | string;
+
+function publicRanks({ epoch, release, pre, post, dev }: Version, width: number): Rank[] {
+  // 1.0.dev1 comes before 1.0a1, which comes before 1.0.
+  const withoutPre = post === undefined && dev !== undefined ? -1 : Infinity;
+  return [
+    epoch,
+    ...Array.from({ length: width }, (_, index) => release[index] ?? 0n),
+    pre ? ['a', 'b', 'rc'].indexOf(pre.phase) : withoutPre,
+    pre?.number ?? 0n,
+    post ?? -1,
+    dev ?? Infinity,
+  ];
+}
+
+function compareLists(left: readonly Rank[], right: readonly Rank[]): number {
+  for (const [index, a] of left.entries()) {
+    const b = right[index];
+    if (b === undefined) return 1;
+    // In a local label any number comes after any word.
+    if ((typeof a === 'string') !== (typeof b === 'string')) return typeof a === 'string' ? -1 : 1;
+    if (a < b) return -1;
+    if (a > b) return 1;
+  }
+  return left.length < right.length ? -1 : 0;
+}
+
+function phaseOf(spelling: string): Phase {
+  if (spelling.startsWith('a')) return 'a';
+  return spelling.startsWith('b') ? 'b' : 'rc';
+}

@@ -1,0 +1,101 @@
+import { open, stat } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { codeOf, InputError, messageOf } from '../base/errors';
+import { Flaw } from './flaw';
+import { readHeader } from './headers';
+import { normalizeProject, parseWheelFilename, type WheelFilename } from './names';
+import { parseRecordFile, type RecordRow } from './record-file';
+import { compareVersions, tryParseVersion } from './version';
+import { ZipReader } from './zip-reader';
+
+const GB = 2 ** 30;
+/** What S3 can copy in one request. */
+const MAX_SIZE = 5 * GB;
+const MAX_UNPACKED_SIZE = 50 * GB;
+/** For the files that are read whole. */
+const MAX_DIST_INFO_FILE_MB = 16;
+
+/** An open wheel whose name, layout and metadata agree. Its files have not been compared with RECORD. */
+export interface WheelFile {
+  readonly filename: WheelFilename;
+  readonly zip: ZipReader;
+  /** The name of the `.dist-info` folder. */
+  readonly distInfo: string;
+  readonly metadata: Buffer;
+  readonly record: readonly RecordRow[];
+}
+
+/** Opens a wheel for `use`, and turns any flaw that either finds into an `InputError` that names the file. */
+export async function withWheel<T>(path: string, use: (wheel: WheelFile) => Promise<T>): Promise<T> {
+  const unreadable = (error: unknown): never => {
+    throw new InputError(codeOf(error) === 'ENOENT' ? `${path} does not exist.` : messageOf(error), 'bad-wheel');
+  };
+  const stats = await stat(path).catch(unreadable);
+  if (!stats.isFile()) throw new InputError(`${path} is not a file. Name the .whl files themselves.`, 'bad-wheel');
+  const filename = parseWheelFilename(basename(path));
+  const file = await open(path).catch(unreadable);
+  try {
+    if (stats.size > MAX_SIZE) throw new Flaw(`It has ${stats.size} bytes; the limit is ${MAX_SIZE / GB} GB.`);
+    return await use(await readWheel(filename, await ZipReader.open(file)));
+  } catch (error) {
+    throw error instanceof Flaw ? new InputError(`${path} is not a valid wheel. ${error.message}`, 'bad-wheel') : error;
+  } finally {
+    await file.close();
+  }
+}
+
+async function readWheel(filename: WheelFilename, zip: ZipReader): Promise<WheelFile> {
+  const unpacked = [...zip.entries.values()].reduce((sum, entry) => sum + entry.uncompressedSize, 0);
+  if (unpacked > MAX_UNPACKED_SIZE) {
+    throw new Flaw(`It unpacks to ${unpacked} bytes; the limit is ${MAX_UNPACKED_SIZE / GB} GB.`);
+  }
+  const distInfo = findDistInfo(zip);
+  const metadata = await readWhole(zip, `${distInfo}/METADATA`);
+  checkIdentity(filename, metadata, distInfo);
+  const format = readHeader(await readWhole(zip, `${distInfo}/WHEEL`), 'Wheel-Version');
+  if (!/^1(\.\d+)*$/.test(format ?? '')) {
+    throw new Flaw(
+      `Its WHEEL file gives ${format ? `Wheel-Version ${format}` : 'no Wheel-Version'}; installers read 1.x.`,
+    );
+  }
+  const record = parseRecordFile((await readWhole(zip, `${distInfo}/RECORD`)).toString());
+  return { filename, zip, distInfo, metadata, record };
+}
+
+function findDistInfo(zip: ZipReader): string {
+  const folders = new Set([...zip.entries.keys()].flatMap((name) => /^[^/]+\.dist-info(?=\/)/.exec(name) ?? []));
+  const [only, ...others] = folders;
+  if (only === undefined) throw new Flaw('It has no .dist-info folder at its top.');
+  if (others.length > 0) throw new Flaw(`It has more than one .dist-info folder: ${only} and ${others[0]}.`);
+  return only;
+}
+
+function checkIdentity({ project, version }: WheelFilename, metadata: Buffer, distInfo: string): void {
+  if (metadata.toString('utf8', 0, 3) === '\uFEFF') {
+    throw new Flaw('METADATA starts with a byte order mark, which installers misread.');
+  }
+  const [statedName, statedVersion] = [readHeader(metadata, 'Name'), readHeader(metadata, 'Version')];
+  if (!statedName || !statedVersion) throw new Flaw(`METADATA has no ${statedName ? 'Version' : 'Name'}.`);
+  const agrees =
+    normalizeProject(statedName) === project &&
+    tryParseVersion(statedVersion) &&
+    compareVersions(statedVersion, version) === 0;
+  if (!agrees) {
+    throw new Flaw(
+      `Its name says ${project} ${version}, but METADATA says ${statedName} ${statedVersion}. ` +
+        'Renaming a wheel breaks it: set the name and version before the build.',
+    );
+  }
+  if (!normalizeProject(distInfo).startsWith(`${project}-`))
+    throw new Flaw(`${distInfo} is not named after ${project}.`);
+}
+
+async function readWhole(zip: ZipReader, name: string): Promise<Buffer> {
+  const entry = zip.entries.get(name);
+  if (!entry) throw new Flaw(`It has no ${name}.`);
+  if (entry.uncompressedSize > MAX_DIST_INFO_FILE_MB * 2 ** 20) {
+    throw new Flaw(`${name} has ${entry.uncompressedSize} bytes; the limit is ${MAX_DIST_INFO_FILE_MB} MB.`);
+  }
+  return buffer(zip.content(entry));
+}

@@ -1,0 +1,121 @@
+import type { FileHandle } from 'node:fs/promises';
+import { pipeline } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { crc32, createInflateRaw, inflateRawSync } from 'node:zlib';
+import { type Entry, fromFdPromise, type ZipFile } from 'yauzl';
+import { messageOf } from '../base/errors';
+import { Flaw } from './flaw';
+
+export const STORED = 0;
+const DEFLATED = 8;
+const MAX_ENTRIES = 100_000;
+const CHUNK = 1 << 17;
+
+export type ZipEntry = Readonly<
+  Pick<
+    Entry,
+    | 'fileName'
+    | 'compressionMethod'
+    | 'compressedSize'
+    | 'uncompressedSize'
+    | 'crc32'
+    | 'lastModFileDate'
+    | 'lastModFileTime'
+    | 'versionMadeBy'
+    | 'externalFileAttributes'
+  >
+>;
+
+export interface StoredEntry extends ZipEntry {
+  /** Where the entry's packed bytes start in the archive. */
+  readonly start: number;
+}
+
+/** A zip archive of any size, read in bounded memory. */
+export class ZipReader {
+  private constructor(
+    private readonly file: FileHandle,
+    /** By name, in the archive's order. */
+    readonly entries: ReadonlyMap<string, StoredEntry>,
+  ) {}
+
+  static async open(file: FileHandle): Promise<ZipReader> {
+    const entries = new Map<string, StoredEntry>();
+    try {
+      // yauzl refuses absolute paths, `..` and backslashes.
+      const zip = await fromFdPromise(file.fd, { autoClose: false, strictFileNames: true });
+      if (zip.entryCount > MAX_ENTRIES) throw new Flaw(`It has ${zip.entryCount} files; the limit is ${MAX_ENTRIES}.`);
+      for await (const entry of zip.eachEntry()) {
+        if (entries.has(entry.fileName)) throw new Flaw(`It holds ${entry.fileName} twice.`);
+        entries.set(entry.fileName, await locate(zip, entry));
+      }
+    } catch (error) {
+      throw error instanceof Flaw ? error : new Flaw(`It is not a sound zip archive: ${messageOf(error)}`);
+    }
+    return new ZipReader(file, entries);
+  }
+
+  /** The entry as it lies in the archive, still compressed. */
+  async *packed({ start, compressedSize }: StoredEntry): AsyncIterable<Buffer> {
+    for (let done = 0; done < compressedSize; ) {
+      const chunk = Buffer.allocUnsafe(Math.min(CHUNK, compressedSize - done));
+      const { bytesRead } = await this.file.read(chunk, 0, chunk.length, start + done);
+      if (bytesRead === 0) throw new Flaw('It was cut short while it was being read.');
+      done += bytesRead;
+      yield chunk.subarray(0, bytesRead);
+    }
+  }
+
+  async *content(entry: StoredEntry): AsyncIterable<Buffer> {
+    let size = 0;
+    let checksum = 0;
+    try {
+      for await (const chunk of await this.unpack(entry)) {
+        size += chunk.length;
+        if (size > entry.uncompressedSize) break;
+        if (chunk.length > 0) checksum = crc32(chunk, checksum);
+        yield chunk;
+      }
+    } catch (error) {
+      throw new Flaw(`${entry.fileName} cannot be unpacked: ${messageOf(error)}.`);
+    }
+    if (size !== entry.uncompressedSize || checksum !== entry.crc32) {
+      throw new Flaw(`${entry.fileName} is damaged: its size or CRC is not the one that the archive states.`);
+    }
+  }
+
+  private async unpack(entry: StoredEntry): Promise<AsyncIterable<Buffer> | Buffer[]> {
+    const packed = this.packed(entry);
+    if (entry.compressionMethod === STORED) return packed;
+    // Most files of a wheel are small, and a stream for each would take most of the time.
+    if (Math.max(entry.compressedSize, entry.uncompressedSize) < CHUNK) {
+      return [inflateRawSync(await buffer(packed), { maxOutputLength: CHUNK })];
+    }
+    // An error reaches the reader through the stream that is returned.
+    return pipeline(packed, createInflateRaw({ chunkSize: CHUNK }), () => {});
+  }
+}
+
+async function locate(zip: ZipFile, entry: Entry): Promise<StoredEntry> {
+  const { fileName, compressionMethod, compressedSize, uncompressedSize, crc32 } = entry;
+  if (fileName.includes('\0')) throw new Flaw(`The name ${JSON.stringify(fileName)} has a NUL character.`);
+  if (entry.isEncrypted() || ![STORED, DEFLATED].includes(compressionMethod)) {
+    throw new Flaw(`${fileName} is encrypted, or compressed by another method than deflate.`);
+  }
+  // pip goes by the directory at the end and uv by the header before each file, so the two must agree.
+  const header = await zip.readLocalFileHeaderPromise(entry);
+  if (!header.fileName.equals(entry.fileNameRaw)) throw new Flaw(`${fileName} has another name in its own header.`);
+  const { lastModFileDate, lastModFileTime, versionMadeBy, externalFileAttributes } = entry;
+  return {
+    fileName,
+    compressionMethod,
+    compressedSize,
+    uncompressedSize,
+    crc32,
+    lastModFileDate,
+    lastModFileTime,
+    versionMadeBy,
+    externalFileAttributes,
+    start: header.fileDataStart,
+  };
+}
