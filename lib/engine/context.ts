@@ -7,3 +7,6 @@ export interface EngineContext {
   openStore(location: string): Store;
   now(): Date;
 }
+
+/** How many small requests one step sends to a store at a time. */
+export const REQUESTS_AT_ONCE = 16;

@@ -247,6 +247,7 @@ export const Decision = z.object({
   failure: Failure.optional(),
   /** For a cached job, the pass that stands in for it. */
   result: JobResult.optional(),
+  origin: z.enum(['cache', 'channel']).optional(),
   image: z.string().optional(),
   keys: JobTask.shape.keys.optional(),
 });

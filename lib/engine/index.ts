@@ -1,0 +1,7 @@
+export { conclude } from './conclude';
+export type { EngineContext } from './context';
+export { RunInput } from './input';
+export { draftPlan, newRunId, plan } from './plan';
+export { listRuns, readPlan, readTask, recordLostTask } from './runs';
+export { schedule } from './schedule';
+export { loadSummary } from './summarise';

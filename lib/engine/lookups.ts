@@ -1,0 +1,51 @@
+import { buffer } from 'node:stream/consumers';
+import { CodedError } from '../base/errors';
+import { sha256 } from '../base/hash';
+import { Channel } from '../channel';
+import type { WheelInfo } from '../wheels/wheel-info';
+import { Cache } from './cache';
+import type { EngineContext } from './context';
+import { workKeys } from './keys';
+import type { Blob, JobResult, RunPlan } from './records';
+
+/** All that `nextWave` may ask of the world. Nothing here writes. */
+export interface Lookups {
+  cachedPass(cacheKey: string): Promise<JobResult | undefined>;
+  savedCacheDirs(jobId: string): Promise<Blob | undefined>;
+  publishedBuild(buildKey: string): Promise<WheelInfo[] | undefined>;
+  /** Why the channel would not take this wheel. */
+  refusal(wheel: WheelInfo & { index?: string }): Promise<string | undefined>;
+  readBlob(blob: Blob): Promise<Buffer>;
+}
+
+/** The channel of a run. An untrusted pipeline may have none. */
+export function channelOf(context: EngineContext, plan: RunPlan): Channel | undefined {
+  const location = plan.deployment.channels[plan.channel]?.location;
+  return location === undefined ? undefined : new Channel(context.openStore(location));
+}
+
+export function lookupsOf(context: EngineContext, plan: RunPlan): Lookups {
+  const cache = new Cache(context, plan.pipeline);
+  const channel = plan.deployment.untrusted ? undefined : channelOf(context, plan);
+  // Every cell of a matrix reads the same manifests and results.
+  const blobs = new Map<string, Promise<Buffer>>();
+  return {
+    cachedPass: (key) => cache.pass(key),
+    savedCacheDirs: async (jobId) => (await cache.lastRun(jobId))?.cacheDirs,
+    publishedBuild: async (key) => channel?.findBuild(key),
+    refusal: async (wheel) => channel?.refusal(wheel),
+    readBlob(blob) {
+      const reading = blobs.get(blob.sha256) ?? readBlob(context, blob);
+      blobs.set(blob.sha256, reading);
+      return reading;
+    },
+  };
+}
+
+export async function readBlob({ work }: EngineContext, blob: Blob): Promise<Buffer> {
+  const key = workKeys.blob(blob.sha256);
+  const stream = await work.read(key);
+  const body = stream && (await buffer(stream));
+  if (body && sha256(body) === blob.sha256) return body;
+  throw new CodedError('bad-record', `${work.location}/${key} is missing or damaged. Run again without the cache.`);
+}

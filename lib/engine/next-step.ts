@@ -1,0 +1,91 @@
+import { CodedError } from '../base/errors';
+import { WheelInfo } from '../wheels/wheel-info';
+import { wheelsStandingIn } from './from';
+import type { Lookups } from './lookups';
+import type { Decision, Failure, JobResult, JobTask, Prepared } from './records';
+import { refuseFixtures } from './refusals';
+import type { JobState, RunState } from './state';
+import { jobTask } from './tasks';
+
+export type Step = { readonly task: JobTask } | { readonly decision: Decision };
+
+/** What becomes of one job whose needs have all ended: it is skipped, refused, reused or run. */
+export async function nextStep(state: RunState, current: JobState, prepared: Prepared, lookups: Lookups): Promise<Step> {
+  const { job, ordinal } = current;
+  const fail = (failure: Failure): Step => ({ decision: { ordinal, status: 'failed', failure } });
+  if (state.plan.from && job.kind === 'wheel') return { decision: standIn(state, current, prepared, state.plan.from.name) };
+
+  const needs = job.needs.map((id) => state.get(id));
+  const missing = missingNeed(current, needs);
+  if (missing) {
+    const reason = `It needs ${missing.job.id}, which ${missing.status === 'failed' ? 'failed' : 'was skipped'}.`;
+    return { decision: { ordinal, status: 'skipped', reason } };
+  }
+
+  let task: JobTask;
+  try {
+    const present = needs.filter(({ succeeded }) => succeeded);
+    task = await jobTask(state, current, present, prepared, lookups.readBlob);
+  } catch (error) {
+    if (!(error instanceof CodedError) || error.code === 'store') throw error;
+    return fail({ code: error.code === 'bad-record' ? 'infrastructure' : 'bad-expression', message: error.message });
+  }
+
+  const reused = await reuse(state, current, task, lookups);
+  if (reused) {
+    return { decision: { ordinal, status: 'cached', image: task.settings.image, keys: task.keys, ...reused } };
+  }
+  const clash = await refuseFixtures(task.fixtures, lookups);
+  if (clash) return fail(clash);
+  const cacheDirs = task.settings.cacheDirs.length > 0 ? await lookups.savedCacheDirs(job.id) : undefined;
+  return { task: { ...task, cacheDirs } };
+}
+
+/** A test that needs "all wheels" goes on without an optional one that failed, as long as it has a wheel to test. */
+function missingNeed({ job }: JobState, needs: readonly JobState[]): JobState | undefined {
+  const isWheel = (need: JobState): boolean => need.job.kind === 'wheel';
+  const lenient = job.needsAllWheels && needs.some((need) => isWheel(need) && need.succeeded);
+  return needs.find((need) => !need.succeeded && !(lenient && isWheel(need) && need.job.optional));
+}
+
+async function reuse(
+  state: RunState,
+  { job, attempts }: JobState,
+  task: JobTask,
+  lookups: Lookups,
+): Promise<Pick<Decision, 'result' | 'reason' | 'origin'> | undefined> {
+  if (attempts.length > 0) return undefined;
+  const { plan } = state;
+  const mayCache = job.cache && !plan.noCache;
+  const pass = mayCache ? await lookups.cachedPass(task.keys.cache) : undefined;
+  // Without the cache, a run that publishes must still take what the channel has: new bytes would be refused.
+  const asksChannel = job.kind === 'wheel' && (mayCache || plan.publish);
+  const published = asksChannel ? await lookups.publishedBuild(task.keys.build) : undefined;
+  if (pass && (!published || sameWheels(published, pass.outputs.wheels))) return { result: pass, origin: 'cache' };
+  // The channel keeps wheels but no result files, so a job whose result is read has to run.
+  if (!published || state.jobs.some((other) => other.job.readsResults.includes(job.id))) return undefined;
+  return {
+    result: resultWith(state, published),
+    origin: 'channel',
+    reason: `Already in ${plan.channel} from the same sources and settings, so tested as published.`,
+  };
+}
+
+function standIn(state: RunState, { job, ordinal }: JobState, prepared: Prepared, from: string): Decision {
+  const wheels = wheelsStandingIn(job, state.pipeline, prepared.wheels);
+  if (wheels.length > 0) {
+    return { ordinal, status: 'cached', reason: `Taken from ${from}.`, result: resultWith(state, wheels) };
+  }
+  const held = [...new Set(prepared.wheels.map(({ project }) => project))].join(', ');
+  const message = `${from} has no wheel for this job, only ${held}. If one of those is its wheel, name it in \`project\`.`;
+  return { ordinal, status: 'failed', failure: { code: 'no-wheel', message } };
+}
+
+function resultWith({ plan }: RunState, wheels: readonly WheelInfo[]): JobResult {
+  const outputs = { wheels: wheels.map((wheel) => WheelInfo.parse(wheel)), installed: [] };
+  return { startedAt: plan.startedAt, seconds: 0, phases: {}, outputs };
+}
+
+function sameWheels(some: readonly WheelInfo[], others: readonly WheelInfo[]): boolean {
+  return some.every((wheel) => others.some(({ sha256 }) => sha256 === wheel.sha256));
+}

@@ -1,0 +1,74 @@
+// From a passing verdict to a release in the run's channel.
+import type { Channel } from '../channel';
+import type { Provenance, Release, ReleaseRequest } from '../channel/release';
+import { compareVersions } from '../wheels';
+import type { EngineContext } from './context';
+import { workKeys } from './keys';
+import { compactTime } from './plan';
+import type { RunPlan } from './records';
+import type { RunState } from './state';
+import type { RunSummary } from './summary';
+import type { Verdict } from './verdict';
+
+/** An execution's name can recur after 90 days, and a channel outlives that, so the id always holds the time. */
+export function releaseIdOf({ id, startedAt }: RunPlan): string {
+  return /^\d{8}-\d{6}-/.test(id) ? id : `${compactTime(startedAt)}-${id}`;
+}
+
+export function releaseRequest({ work }: EngineContext, state: RunState, verdict: Verdict): ReleaseRequest {
+  const { plan, pipeline } = state;
+  // Two cells may build the very same file.
+  const wheels = new Map(verdict.wheels.map((wheel) => [`${wheel.index}/${wheel.filename}`, wheel]));
+  return {
+    id: releaseIdOf(plan),
+    createdAt: verdict.decidedAt,
+    date: plan.startedAt.slice(0, 10),
+    datedFolder: pipeline.publish.datedFolders,
+    wheels: [...wheels.values()],
+    fixtures: verdict.fixtures,
+    provenance: provenanceOf(state),
+    locate: ({ sha256, size }) => ({ store: work, key: workKeys.blob(sha256), sha256, size }),
+  };
+}
+
+function provenanceOf(state: RunState): Provenance {
+  const { plan, pipeline } = state;
+  const repositories = Object.entries(state.prepared?.sources ?? {}).filter(
+    ([name]) => pipeline.sources.get(name)?.kind === 'git',
+  );
+  return {
+    pipeline: plan.pipeline,
+    runId: plan.id,
+    commits: Object.fromEntries(repositories.map(([name, { commit }]) => [name, commit])),
+    cpuOnly: state.cpuOnly,
+    tests: state.jobs
+      .filter(({ job, succeeded }) => job.kind === 'test' && succeeded)
+      .map(({ job, result, image }) => ({ job: job.id, passed: result?.tests?.passed, image, gpu: result?.gpu?.model })),
+  };
+}
+
+/** pip takes the highest version, so a wheel that sorts below the newest would be published and never installed. */
+export async function orderWarnings(channel: Channel, { wheels }: Verdict): Promise<string[]> {
+  const warnings = new Set<string>();
+  for (const { project, version, index } of wheels) {
+    const newest = await channel.newestVersion(project, index);
+    if (newest !== undefined && compareVersions(version, newest) < 0) {
+      warnings.add(`${project} ${version} sorts below ${newest}, so only an exact pin will install it.`);
+    }
+  }
+  return [...warnings];
+}
+
+export function describeRelease(plan: RunPlan, release: Release): Partial<RunSummary> {
+  if (release.state === 'refused') {
+    return { status: 'failed', reason: `The channel refused the release. ${release.reason}` };
+  }
+  const indexUrl = plan.deployment.channels[plan.channel]?.indexUrl;
+  const published = release.wheels.map(({ job, buildKey, testedBy, ...wheel }) => ({
+    ...wheel,
+    indexUrl: wheel.index ? indexUrl?.replace(/simple\/?$/, `${wheel.index}/simple/`) : indexUrl,
+  }));
+  // Where every wheel went to one variant, that is the index to install from.
+  const used = new Set(published.map((wheel) => wheel.indexUrl));
+  return { published, releaseId: release.id, indexUrl: used.size === 1 ? [...used][0] : indexUrl };
+}

@@ -1,0 +1,36 @@
+import { suggest } from '../base/diagnostics';
+import { InputError } from '../base/errors';
+import type { Job } from '../config/pipeline';
+
+/** The jobs whose id or name matches one of the globs, with all that they need, in their order. */
+export function selectJobs(jobs: readonly Job[], globs: readonly string[] | undefined): readonly Job[] {
+  if (globs === undefined) return jobs;
+  if (globs.length === 0) throw new InputError('"only" is empty, so nothing would run. Name a job, or leave it out.');
+  const chosen = new Set<string>();
+  for (const glob of globs) {
+    const matching = jobs.filter(({ id, name }) => matches(glob, id) || matches(glob, name));
+    if (matching.length === 0) {
+      const known = new Set(jobs.flatMap(({ id, name }) => [name, id]));
+      throw new InputError(`No job matches "${glob}". ${suggest(glob, known)}`);
+    }
+    for (const { id } of matching) chosen.add(id);
+  }
+  for (const job of jobs.toReversed()) {
+    if (chosen.has(job.id)) for (const need of job.needs) chosen.add(need);
+  }
+  return jobs.filter(({ id }) => chosen.has(id));
+}
+
+/** Only `*` and `?` are special. Glob libraries would read the brackets and slashes of a cell's id as syntax. */
+function matches(glob: string, text: string): boolean {
+  let ends = [0];
+  for (const symbol of glob.split('')) {
+    const [first] = ends;
+    if (first === undefined) return false;
+    ends =
+      symbol === '*'
+        ? Array.from({ length: text.length - first + 1 }, (_, offset) => first + offset)
+        : ends.filter((at) => at < text.length && (symbol === '?' || symbol === text[at])).map((at) => at + 1);
+  }
+  return ends.includes(text.length);
+}

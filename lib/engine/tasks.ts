@@ -1,0 +1,123 @@
+// Turns a job into the task that a runner is given.
+import { CodedError } from '../base/errors';
+import { resolveImage, resolveSettings } from '../config';
+import type { Job, RunValues, Source } from '../config/pipeline';
+import { keysOf, type UnkeyedTask } from './cache-key';
+import type { Blob, JobTask, Prepared, PrepareTask } from './records';
+import type { JobState, RunState } from './state';
+
+const PREPARE_TIMEOUT_SECONDS = 60 * 60;
+
+export function prepareTask(state: RunState): PrepareTask {
+  const { plan, pipeline } = state;
+  const jobs = state.jobs.map(({ job }) => job).filter((job) => !(plan.from && job.kind === 'wheel'));
+  const used = new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
+  const sources = [...pipeline.sources].filter(([name]) => used.has(name));
+  const secrets = new Map(jobs.flatMap((job) => Object.entries(secretsOf(state, job))).map((pair) => [`${pair}`, pair]));
+  return {
+    ordinal: 0,
+    id: 'prepare',
+    kind: 'prepare',
+    compute: 'prepare',
+    timeoutSeconds: PREPARE_TIMEOUT_SECONDS,
+    attempt: 1,
+    sources: Object.fromEntries(sources.map(([name, source]) => [name, locateSource(state, name, source)])),
+    images: [...new Set(jobs.flatMap((job) => resolveImage(job, plan.parameters) ?? []))],
+    registries: Object.fromEntries(pipeline.registries),
+    secrets: [...secrets.values()].map(([variable, name]) => ({ name, variable })),
+    wheels: plan.from?.wheels ?? [],
+  };
+}
+
+/** `needs` are the needed jobs that succeeded. Throws a `CodedError` if an expression cannot be resolved. */
+export async function jobTask(
+  state: RunState,
+  { job, ordinal, attempts }: JobState,
+  needs: readonly JobState[],
+  prepared: Prepared,
+  readBlob: (blob: Blob) => Promise<Buffer>,
+): Promise<JobTask> {
+  const settings = await resolveSettings(job, runValues(state, prepared, readBlob));
+  const sources = Object.fromEntries(sourcesOf(job).map((name) => [name, pinned(prepared.sources, name)]));
+  const task: UnkeyedTask = {
+    ordinal,
+    id: job.id,
+    kind: job.kind,
+    compute: job.compute,
+    timeoutSeconds: job.timeoutSeconds,
+    attempt: attempts.length + 1,
+    settings: { ...settings, image: settings.image && pinned(prepared.images, settings.image) },
+    matrix: job.matrix,
+    gpu: state.usesGpu(job),
+    secrets: secretsOf(state, job),
+    registries: Object.fromEntries(state.pipeline.registries),
+    awsCredentials: job.awsCredentials,
+    source: job.source,
+    sources,
+    wheels: needs.flatMap(({ job, result }) =>
+      (result?.outputs.wheels ?? []).map((wheel) => ({ ...wheel, job: job.id, module: job.module })),
+    ),
+    fixtures: needs.flatMap(({ job, result }) =>
+      result?.outputs.fixture ? [{ ...result.outputs.fixture, job: job.id, name: job.name }] : [],
+    ),
+    stamp: job.kind === 'wheel' ? stampOf(state, sources) : undefined,
+  };
+  const keys = keysOf(task, {
+    prepared,
+    imageTag: settings.image,
+    index: job.index,
+    withoutGpu: state.wantsGpu(job) && !task.gpu,
+    needs: Object.fromEntries(
+      needs.map(({ job, buildKey, result }) => [job.id, { buildKey, result: result?.outputs.result?.sha256 }]),
+    ),
+  });
+  return { ...task, keys };
+}
+
+function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) => Promise<Buffer>): RunValues {
+  const { plan } = state;
+  return {
+    parameters: plan.parameters,
+    execution: {
+      PipelineExecutionId: plan.id,
+      PipelineName: plan.pipeline,
+      StartDateTime: plan.startedAt,
+      Date: plan.startedAt.slice(0, 10),
+      Channel: plan.channel,
+    },
+    commits: Object.fromEntries(Object.entries(prepared.sources).map(([name, { commit }]) => [name, commit])),
+    async readResult(jobId) {
+      const blob = state.get(jobId).result?.outputs.result;
+      return blob && readBlob(blob);
+    },
+  };
+}
+
+/** A folder has no commit time, so the time of the run stands in. No key holds it: unchanged files make no new version. */
+function stampOf({ plan, pipeline }: RunState, sources: JobTask['sources']): JobTask['stamp'] {
+  const mode = pipeline.channels.get(plan.channel)?.stamp ?? 'none';
+  if (mode === 'none') return undefined;
+  const started = Math.floor(Date.parse(plan.startedAt) / 1000);
+  const times = Object.values(sources).map(({ commitTime }) => commitTime ?? started);
+  return { mode, time: times.length > 0 ? Math.max(...times) : started };
+}
+
+function locateSource({ plan }: RunState, name: string, source: Source): Source {
+  if (source.kind === 'path') return { ...source, path: pinned(plan.deployment.pathSources, name) };
+  if (source.kind === 'git') return { ...source, ref: new Map(Object.entries(plan.refs)).get(name) ?? source.ref };
+  return source;
+}
+
+function sourcesOf({ source, extraSources }: Job): readonly string[] {
+  return source === undefined ? extraSources : [source, ...extraSources];
+}
+
+function secretsOf({ plan }: RunState, job: Job): Record<string, string> {
+  return plan.deployment.untrusted ? {} : job.secrets;
+}
+
+function pinned<T>(found: Record<string, T>, name: string): T {
+  const value = Object.hasOwn(found, name) ? found[name] : undefined;
+  if (value === undefined) throw new CodedError('bad-record', `The run has no record of ${name}.`);
+  return value;
+}
