@@ -21,7 +21,9 @@ export function pipLine(indexUrl: string, wheels: readonly InstallableWheel[]): 
   }
   if (wheels.length === projects.length) {
     const root = indexUrl.replace(/simple\/?$/, '');
-    return pipInstall(...wheels.map(({ sha256, filename }) => `${root}files/${sha256}/${encodeURIComponent(filename)}`));
+    return pipInstall(
+      ...wheels.map(({ sha256, filename }) => `${root}files/${sha256}/${encodeURIComponent(filename)}`),
+    );
   }
   // A project has several wheels, so pip has to choose among ours before it may look elsewhere.
   return `${pipInstall('--no-deps', '--index-url', indexUrl, ...pins)} && ${pipInstall(...pins)}`;

@@ -64,7 +64,11 @@ export function changedInputs(before: Record<string, string>, now: Record<string
   return Object.keys({ ...before, ...now }).filter((name) => before[name] !== now[name]);
 }
 
-function named<T>(kind: string, items: Record<string, T>, pick: (item: T, name: string) => unknown): Record<string, unknown> {
+function named<T>(
+  kind: string,
+  items: Record<string, T>,
+  pick: (item: T, name: string) => unknown,
+): Record<string, unknown> {
   return Object.fromEntries(Object.entries(items).map(([name, item]) => [`${kind} ${name}`, pick(item, name)]));
 }
 

@@ -39,23 +39,36 @@ export async function conclude(
   return summary;
 }
 
-async function finishRun(context: EngineContext, runId: string, options: ConcludeOptions): Promise<RunSummary | undefined> {
+async function finishRun(
+  context: EngineContext,
+  runId: string,
+  options: ConcludeOptions,
+): Promise<RunSummary | undefined> {
   const { work, now } = context;
   const { ended, cause } = options;
   const plan = await readPlan(work, runId);
   const state = ended ? await readLiveState(context, plan) : await readState(work, plan);
   const cutShort = ended && refusingVerdict(ended, [ENDINGS[ended], cause].join(' ').trim(), now());
-  const verdict = await createRecord(work, workKeys.verdict(runId), Verdict, cutShort ?? (await giveVerdict(context, state)));
+  const verdict = await createRecord(
+    work,
+    workKeys.verdict(runId),
+    Verdict,
+    cutShort ?? (await giveVerdict(context, state)),
+  );
 
   let outcome: Partial<RunSummary> = {};
   const channel = verdict.wheels.length > 0 || verdict.fixtures ? channelOf(context, plan) : undefined;
   if (channel && cutShort) {
     const release = await channel.finish(releaseIdOf(plan));
-    outcome = release ? describeRelease(plan, release) : { status: cutShort.status, reason: cutShort.reason };
+    outcome = release
+      ? await describeRelease(context, plan, release)
+      : { status: cutShort.status, reason: cutShort.reason };
   } else if (channel) {
-    const release = await channel.publish(releaseRequest(context, state, verdict), { shouldPause: options.shouldPause });
+    const release = await channel.publish(releaseRequest(context, state, verdict), {
+      shouldPause: options.shouldPause,
+    });
     if (!release) return undefined;
-    outcome = describeRelease(plan, release);
+    outcome = await describeRelease(context, plan, release);
   }
 
   const { status, reason, withheld, warnings } = verdict;
@@ -88,6 +101,8 @@ async function writeReport({ work }: EngineContext, summary: RunSummary): Promis
   const page = renderHtml(summary);
   await untilSwapped(key, async () => {
     const version = (await work.get(key))?.version;
-    return (await work.swap(key, version, page, { contentType: 'text/html; charset=utf-8' })) ? { value: key } : undefined;
+    return (await work.swap(key, version, page, { contentType: 'text/html; charset=utf-8' }))
+      ? { value: key }
+      : undefined;
   });
 }

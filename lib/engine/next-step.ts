@@ -10,10 +10,16 @@ import { jobTask } from './tasks';
 export type Step = { readonly task: JobTask } | { readonly decision: Decision };
 
 /** What becomes of one job whose needs have all ended: it is skipped, refused, reused or run. */
-export async function nextStep(state: RunState, current: JobState, prepared: Prepared, lookups: Lookups): Promise<Step> {
+export async function nextStep(
+  state: RunState,
+  current: JobState,
+  prepared: Prepared,
+  lookups: Lookups,
+): Promise<Step> {
   const { job, ordinal } = current;
   const fail = (failure: Failure): Step => ({ decision: { ordinal, status: 'failed', failure } });
-  if (state.plan.from && job.kind === 'wheel') return { decision: standIn(state, current, prepared, state.plan.from.name) };
+  if (state.plan.from && job.kind === 'wheel')
+    return { decision: standIn(state, current, prepared, state.plan.from.name) };
 
   const needs = job.needs.map((id) => state.get(id));
   const missing = missingNeed(current, needs);

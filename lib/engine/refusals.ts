@@ -11,7 +11,9 @@ export async function refuseWheels(state: RunState, built: JobState, lookups: Lo
   if (!state.plan.publish) return undefined;
   for (const wheel of built.result?.outputs.wheels ?? []) {
     const message =
-      refusePrerelease(state, wheel) ?? refuseTwin(state, built, wheel) ?? (await refuseName(state, built, wheel, lookups));
+      refusePrerelease(state, wheel) ??
+      refuseTwin(state, built, wheel) ??
+      (await refuseName(state, built, wheel, lookups));
     if (message) return { code: 'unpublishable', message };
   }
   return undefined;

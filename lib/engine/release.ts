@@ -1,9 +1,13 @@
 // From a passing verdict to a release in the run's channel.
+
+import { mapConcurrently } from '../base/concurrency';
 import type { Channel } from '../channel';
+import { pipLine } from '../channel/pip-line';
 import type { Provenance, Release, ReleaseRequest } from '../channel/release';
 import { compareVersions } from '../wheels';
-import type { EngineContext } from './context';
+import { type EngineContext, REQUESTS_AT_ONCE } from './context';
 import { workKeys } from './keys';
+import { readBlob } from './lookups';
 import { compactTime } from './plan';
 import type { RunPlan } from './records';
 import type { RunState } from './state';
@@ -43,7 +47,12 @@ function provenanceOf(state: RunState): Provenance {
     cpuOnly: state.cpuOnly,
     tests: state.jobs
       .filter(({ job, succeeded }) => job.kind === 'test' && succeeded)
-      .map(({ job, result, image }) => ({ job: job.id, passed: result?.tests?.passed, image, gpu: result?.gpu?.model })),
+      .map(({ job, result, image }) => ({
+        job: job.id,
+        passed: result?.tests?.passed,
+        image,
+        gpu: result?.gpu?.model,
+      })),
   };
 }
 
@@ -59,7 +68,11 @@ export async function orderWarnings(channel: Channel, { wheels }: Verdict): Prom
   return [...warnings];
 }
 
-export function describeRelease(plan: RunPlan, release: Release): Partial<RunSummary> {
+export async function describeRelease(
+  context: EngineContext,
+  plan: RunPlan,
+  release: Release,
+): Promise<Partial<RunSummary>> {
   if (release.state === 'refused') {
     return { status: 'failed', reason: `The channel refused the release. ${release.reason}` };
   }
@@ -68,7 +81,21 @@ export function describeRelease(plan: RunPlan, release: Release): Partial<RunSum
     ...wheel,
     indexUrl: wheel.index ? indexUrl?.replace(/simple\/?$/, `${wheel.index}/simple/`) : indexUrl,
   }));
-  // Where every wheel went to one variant, that is the index to install from.
-  const used = new Set(published.map((wheel) => wheel.indexUrl));
-  return { published, releaseId: release.id, indexUrl: used.size === 1 ? [...used][0] : indexUrl };
+  const used = [...new Set(published.flatMap((wheel) => wheel.indexUrl ?? []))];
+  const installable = await mapConcurrently(published, REQUESTS_AT_ONCE, async (wheel) => ({
+    ...wheel,
+    metadataText: (await readBlob(context, wheel.metadata)).toString(),
+  }));
+  return {
+    published,
+    releaseId: release.id,
+    // Where every wheel went to one variant, that is the index to install from.
+    indexUrl: used.length === 1 ? used[0] : indexUrl,
+    install: used.map((url) =>
+      pipLine(
+        url,
+        installable.filter((wheel) => wheel.indexUrl === url),
+      ),
+    ),
+  };
 }

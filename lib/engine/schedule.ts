@@ -17,6 +17,7 @@ export interface ScheduleOptions {
 }
 
 const LOST = 'The build ended without leaving a result.';
+const STOPPED = { code: 'stopped', message: 'The run was stopped.' } as const;
 
 /** Creates a wave, which freezes the results of the one before. Asked again, it gives the same wave. */
 export async function schedule(
@@ -41,8 +42,15 @@ export async function schedule(
   return wave;
 }
 
-async function draftWave(context: EngineContext, state: RunState, cache: Cache, options: ScheduleOptions): Promise<Wave> {
-  const results = (await readResults(context, state)).map((result) => result ?? lostResult(context.now(), LOST));
+async function draftWave(
+  context: EngineContext,
+  state: RunState,
+  cache: Cache,
+  options: ScheduleOptions,
+): Promise<Wave> {
+  const lost = lostResult(context.now(), LOST);
+  const missing = options.stopping ? { ...lost, failure: STOPPED } : lost;
+  const results = (await readResults(context, state)).map((result) => result ?? missing);
   if (options.stopping) return { results, decisions: [], tasks: [] };
   state.settle(results);
   const room = await options.room?.(state.attempts.length);

@@ -46,6 +46,8 @@ export const RunSummary = z.object({
   withheld: z.array(z.object({ filename: z.string(), reason: z.string() })),
   releaseId: z.string().optional(),
   indexUrl: z.string().optional(),
+  /** A shell line for each index, which installs what was published to it. */
+  install: z.array(z.string()).optional(),
   warnings: z.array(z.string()),
   /** Minutes as CodeBuild bills them. `dollars` leaves out the compute named in `unpriced`. */
   usage: z.object({

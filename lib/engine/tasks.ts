@@ -13,7 +13,9 @@ export function prepareTask(state: RunState): PrepareTask {
   const jobs = state.jobs.map(({ job }) => job).filter((job) => !(plan.from && job.kind === 'wheel'));
   const used = new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
   const sources = [...pipeline.sources].filter(([name]) => used.has(name));
-  const secrets = new Map(jobs.flatMap((job) => Object.entries(secretsOf(state, job))).map((pair) => [`${pair}`, pair]));
+  const secrets = new Map(
+    jobs.flatMap((job) => Object.entries(secretsOf(state, job))).map((pair) => [`${pair}`, pair]),
+  );
   return {
     ordinal: 0,
     id: 'prepare',

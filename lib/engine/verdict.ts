@@ -81,7 +81,8 @@ function released({ job, buildKey }: JobState, wheel: WheelInfo, tests: readonly
 function describeLacking(lacking: readonly JobState[]): string {
   const failed = lacking.filter(({ status }) => status === 'failed');
   const [first] = failed.length > 0 ? failed : lacking;
-  if (failed.length === 0) return `${first?.job.id} is not optional and did not run. ${first?.decision?.reason ?? ''}`.trim();
+  if (failed.length === 0)
+    return `${first?.job.id} is not optional and did not run. ${first?.decision?.reason ?? ''}`.trim();
   if (failed.length === 1) return `${first?.job.id} failed: ${first?.failure?.message}`;
   const shown = failed.slice(0, 5).map(({ job }) => job.id);
   return `${failed.length} jobs failed: ${shown.join(', ')}${failed.length > shown.length ? ' and more' : ''}.`;

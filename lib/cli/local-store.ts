@@ -1,0 +1,68 @@
+// A store on this machine, and the deployment that a pipeline file makes of it.
+import { mkdir, readdir, rm, stat, writeFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { InputError, messageOf } from '../base/errors';
+import { indexUrlOf } from '../channel';
+import { readPipelineFile } from '../config';
+import type { EngineContext } from '../engine';
+import { WORK_LIFETIME } from '../engine/cache';
+import type { Deployment } from '../engine/records';
+import { openStore } from '../store/open';
+
+export interface LocalOptions {
+  readonly store: string;
+  readonly cpu?: boolean;
+  /** How many jobs may run at once. */
+  readonly jobs?: number;
+}
+
+export function localDeployment(file: string, { store, cpu = false }: LocalOptions): Deployment {
+  const pipeline = readPipelineFile(file);
+  const folders = [...pipeline.sources].flatMap(([name, source]) =>
+    source.kind === 'path' ? [[name, resolve(dirname(file), source.path)]] : [],
+  );
+  const channels = [...pipeline.channels.keys()].map((name) => {
+    const location = resolve(store, 'channels', name);
+    return [name, { location, indexUrl: indexUrlOf(location) }];
+  });
+  return {
+    host: 'local',
+    description: pipeline.text,
+    pathSources: Object.fromEntries(folders),
+    channels: Object.fromEntries(channels),
+    secrets: {},
+    gpuFleets: [],
+    untrusted: false,
+    cpuOnly: cpu,
+  };
+}
+
+/** Opens the store, and makes it first if it is new. */
+export async function localContext(store: string): Promise<EngineContext> {
+  if (/^\w+:\/\//.test(store)) {
+    throw new InputError(`--store takes a folder, not ${store}. To run on AWS, deploy and use "gpu-wheels start".`);
+  }
+  try {
+    if (await mkdir(store, { recursive: true })) await writeFile(join(store, '.gitignore'), '*\n');
+  } catch (error) {
+    throw new InputError(`Cannot keep a store in ${store}: ${messageOf(error)}. Choose another folder with --store.`);
+  }
+  return { work: openStore(resolve(store)), openStore, now: () => new Date() };
+}
+
+/**
+ * Does for a folder what the lifecycle rule does for the work bucket. `--store` may name a folder that holds other
+ * things too, so only names that we give are removed.
+ */
+export async function expireOldWork({ work, now }: EngineContext): Promise<void> {
+  const ours = { runs: /^\d{8}-\d{6}-[0-9a-f]{6}$/, started: /^\d{17}-/, blobs: /^[0-9a-f]{64}$/ };
+  for (const [folder, pattern] of Object.entries(ours)) {
+    const names = await readdir(join(work.location, folder)).catch(() => []);
+    for (const name of names.filter((name) => pattern.test(name))) {
+      const path = join(work.location, folder, name);
+      // Another run may be expiring the same things.
+      const modified = (await stat(path).catch(() => undefined))?.mtimeMs ?? now().getTime();
+      if (now().getTime() - modified > WORK_LIFETIME) await rm(path, { recursive: true, force: true });
+    }
+  }
+}

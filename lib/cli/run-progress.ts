@@ -1,0 +1,55 @@
+import { clearScreenDown, moveCursor } from 'node:readline';
+import type { JobResult, Task } from '../engine/records';
+import { colors, duration, note } from './output';
+
+interface Running {
+  readonly since: number;
+  phase: string;
+}
+
+const REDRAW_MS = 250;
+
+/** Progress on stderr: a line as each job starts and ends, or on a terminal a live block of the running jobs. */
+export class RunProgress {
+  private readonly running = new Map<string, Running>();
+  private readonly live = process.stderr.isTTY && process.env.TERM !== 'dumb';
+  private drawnLines = 0;
+
+  async follow(task: Task, perform: (onPhase: (phase: string) => void) => Promise<JobResult>): Promise<JobResult> {
+    const name = task.attempt > 1 ? `${task.id} (attempt ${task.attempt})` : task.id;
+    const job: Running = { since: Date.now(), phase: 'starting' };
+    this.running.set(name, job);
+    if (!this.live) note(`started  ${name}`);
+    const timer = setInterval(() => this.redraw(), REDRAW_MS);
+    let ending = `${colors.red('failed')}   ${name}`;
+    try {
+      const result = await perform((phase) => {
+        job.phase = phase;
+      });
+      ending = `${result.failure ? ending : `${colors.green('passed')}   ${name}`}  ${duration(result.seconds)}`;
+      return result;
+    } finally {
+      clearInterval(timer);
+      this.running.delete(name);
+      this.redraw(ending);
+    }
+  }
+
+  /** `line` stays, above the block. */
+  private redraw(line?: string): void {
+    const { stderr } = process;
+    if (this.drawnLines > 0) {
+      moveCursor(stderr, 0, -this.drawnLines);
+      clearScreenDown(stderr);
+    }
+    if (line) note(line);
+    if (!this.live) return;
+    // A block that wraps or scrolls could not be erased.
+    const shown = [...this.running].slice(0, Math.max(1, (stderr.rows || 24) - 2));
+    for (const [name, { since, phase }] of shown) {
+      const text = `running  ${name}  ${phase}  ${duration((Date.now() - since) / 1000)}`;
+      note(colors.cyan(text.slice(0, (stderr.columns || 80) - 1)));
+    }
+    this.drawnLines = shown.length;
+  }
+}

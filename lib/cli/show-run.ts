@@ -1,0 +1,105 @@
+import { join } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
+import { workKeys } from '../engine/keys';
+import { renderMarkdown } from '../engine/report';
+import type { JobSummary, RunSummary } from '../engine/summary';
+import { colors, duration, note, print, printJson, table } from './output';
+
+export interface ShowOptions {
+  readonly json?: boolean;
+  readonly markdown?: boolean;
+  /** The local store, to point at the whole logs and the report. */
+  readonly store?: string;
+}
+
+const MAX_TAILS = 10;
+
+/** The tails of the failed logs on stderr, and the summary on stdout. */
+export function showRun(summary: RunSummary, { json, markdown, store }: ShowOptions = {}): void {
+  const failed = summary.jobs.filter(({ status, result }) => status === 'failed' && result?.logTail);
+  for (const job of failed.slice(0, MAX_TAILS)) note(logTail(job, store));
+  if (json) printJson(runDocument(summary));
+  else if (markdown) print(renderMarkdown(summary));
+  // With a document on stdout, a person who is watching still gets the table.
+  (json || markdown ? note : print)(describeRun(summary, store));
+}
+
+/** What `--json` prints. Other programs read it: members may be added, never changed. */
+export function runDocument(summary: RunSummary): object {
+  const { id, status, reason, indexUrl, withheld, warnings, usage, cpuOnly } = summary;
+  return {
+    id,
+    status: status === 'passed' || status === 'running' ? status : 'failed',
+    reason,
+    jobs: summary.jobs.map(({ id, kind, status, seconds, reason, failure, flaky }) => ({
+      id,
+      kind,
+      status,
+      seconds,
+      reason,
+      failure: failure?.code,
+      flaky: flaky || undefined,
+    })),
+    published: summary.published.map(({ filename, sha256 }) => ({ filename, sha256 })),
+    indexUrl,
+    withheld,
+    warnings,
+    cpuOnly,
+    usage,
+  };
+}
+
+function logTail({ id, result }: JobSummary, store: string | undefined): string {
+  const whole = store && result?.log ? ` (all of it: ${join(store, result.log)})` : '';
+  const lines = stripVTControlCharacters(result?.logTail ?? '').trimEnd();
+  return `\n${colors.bold(`The end of the log of ${id}`)}${whole}\n${lines.replace(/^/gm, '  | ')}`;
+}
+
+function describeRun(summary: RunSummary, store: string | undefined): string {
+  const rows = summary.jobs.map((job) => [
+    job.id,
+    job.kind,
+    paint(job.status) + (job.optional && job.status === 'failed' ? ' (optional)' : ''),
+    job.attempts.some(({ result }) => result) ? duration(job.seconds) : '',
+    detail(job),
+  ]);
+  const paragraphs = [
+    [table([['JOB', 'KIND', 'STATUS', 'TIME', ''], ...rows])],
+    [
+      `Run ${summary.id}: ${paint(summary.status)}. ${summary.reason ?? ''}`.trim(),
+      ...(summary.cpuOnly ? ['GPU jobs ran without a GPU (--cpu), so these results cannot reach S3.'] : []),
+      ...usageLines(summary),
+      ...summary.withheld.map(({ filename, reason }) => `${colors.yellow('Withheld')} ${filename}: ${reason}`),
+      ...summary.warnings.map((warning) => `${colors.yellow('Warning:')} ${warning}`),
+      ...(store && summary.status !== 'running' ? [`Report: ${join(store, workKeys.report(summary.id))}`] : []),
+    ],
+    publishedLines(summary),
+    summary.install ?? [],
+  ];
+  return paragraphs.flatMap((lines) => (lines.length > 0 ? `\n${lines.join('\n')}` : [])).join('\n');
+}
+
+function detail({ reason, result }: JobSummary): string {
+  if (reason) return reason.split('\n', 1)[0] ?? '';
+  const { passed, skipped } = result?.tests ?? {};
+  if (passed) return `${passed} passed${skipped ? `, ${skipped} skipped` : ''}`;
+  return result?.outputs.wheels.map(({ filename }) => filename).join(', ') ?? '';
+}
+
+function usageLines({ usage, host }: RunSummary): string[] {
+  if (usage.gpuMinutes === 0 && usage.savedGpuMinutes === 0) return [];
+  const cost = host === 'aws' ? ` About $${usage.dollars.toFixed(2)}.` : '';
+  return [`GPU minutes: ${usage.gpuMinutes} used, ${usage.savedGpuMinutes} saved by the cache.${cost}`];
+}
+
+function publishedLines({ published, channel, releaseId, indexUrl }: RunSummary): string[] {
+  if (!releaseId) return [];
+  const files = published.map(({ index, filename, sha256 }) => ['', index ? `${index}/${filename}` : filename, sha256]);
+  if (files.length === 0) return [`Published the merged fixtures to ${channel}.`];
+  return [`Published to ${channel}${indexUrl ? `, ${indexUrl}` : ''}`, table(files)];
+}
+
+function paint(status: JobSummary['status'] | RunSummary['status']): string {
+  if (status === 'passed' || status === 'cached') return colors.green(status);
+  return ['skipped', 'waiting', 'running'].includes(status) ? colors.yellow(status) : colors.red(status);
+}
