@@ -1,0 +1,35 @@
+import * as iam from 'aws-cdk-lib/aws-iam';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
+
+interface Access {
+  readonly objectActions: string[];
+  readonly keyActions: string[];
+  /** Patterns of the keys that may be deleted. */
+  readonly deletable: string[];
+}
+
+export const READ: Access = { objectActions: ['s3:GetObject'], keyActions: ['kms:Decrypt'], deletable: [] };
+
+export const PUBLISH: Access = {
+  objectActions: ['s3:GetObject', 's3:PutObject', 's3:AbortMultipartUpload'],
+  keyActions: ['kms:Decrypt', 'kms:GenerateDataKey'],
+  deletable: [],
+};
+
+/** Records, name claims and pages are never deleted. */
+export const PRUNE: Access = { ...PUBLISH, deletable: ['files/*', '*/files/*', 'fixtures/*', '????-??-??*'] };
+
+export function grantChannel(grantee: iam.IGrantable, access: Access, bucket: s3.IBucket, folder = ''): iam.Grant {
+  const grant = (actions: string[], resourceArns: string[]): iam.Grant =>
+    iam.Grant.addToPrincipalOrResource({ grantee, actions, resourceArns, resource: bucket });
+  const objects = (patterns: string[]): string[] => patterns.map((pattern) => bucket.arnForObjects(folder + pattern));
+
+  const grants = [
+    grant(access.objectActions, objects(['*'])),
+    // Without the right to list, S3 answers 403 for a missing key, and that cannot be told from a refusal.
+    grant(['s3:ListBucket'], [bucket.bucketArn]),
+  ];
+  if (access.deletable.length > 0) grants.push(grant(['s3:DeleteObject'], objects(access.deletable)));
+  if (bucket.encryptionKey) grants.push(bucket.encryptionKey.grant(grantee, ...access.keyActions));
+  return grants.reduce((all, next) => all.combine(next));
+}

@@ -1,0 +1,140 @@
+import { Duration, RemovalPolicy, Token, Validations } from 'aws-cdk-lib';
+import type * as iam from 'aws-cdk-lib/aws-iam';
+import * as s3 from 'aws-cdk-lib/aws-s3';
+import { Construct, type IConstruct } from 'constructs';
+import { grantChannel, PRUNE, PUBLISH, READ } from './bucket/grants';
+import type { WheelBucketAttributes, WheelBucketProps } from './wheel-bucket-props';
+
+/** A channel: an S3 bucket, or a folder of one, that is a pip index. */
+export interface IWheelBucket extends IConstruct {
+  /** The bucket that holds the channel. */
+  readonly bucket: s3.IBucket;
+
+  /** `s3://bucket[/prefix]`, as the `gpu-wheels` commands take it. */
+  readonly location: string;
+
+  /** What to give pip or uv as the index URL. It never holds a password. */
+  readonly indexUrl: string;
+
+  /** Allows reading the channel with AWS credentials, as `gpu-wheels serve`, `list` and `verify` do. */
+  grantRead(grantee: iam.IGrantable): iam.Grant;
+
+  /** Allows reading, publishing, promoting into the channel and yanking, but no deleting. */
+  grantPublish(grantee: iam.IGrantable): iam.Grant;
+
+  /** Allows all that `grantPublish` does, and deleting wheels, fixtures and dated folders. */
+  grantPrune(grantee: iam.IGrantable): iam.Grant;
+}
+
+/**
+ * A private, encrypted S3 bucket that is a pip index, and that outlives its stack.
+ *
+ * @example
+ * const wheels = new WheelBucket(this, 'Wheels');
+ * wheels.grantPublish(role);
+ */
+export class WheelBucket extends Construct implements IWheelBucket {
+  /** Refers to a channel that fills an existing bucket. */
+  static fromBucketName(scope: Construct, id: string, bucketName: string): IWheelBucket {
+    return new ImportedWheelBucket(scope, id, (self) => ({
+      bucket: s3.Bucket.fromBucketName(self, 'Bucket', bucketName),
+    }));
+  }
+
+  /** Refers to a channel in an existing bucket. The bucket's own settings stay as they are. */
+  static fromWheelBucketAttributes(scope: Construct, id: string, attrs: WheelBucketAttributes): IWheelBucket {
+    return new ImportedWheelBucket(scope, id, () => attrs);
+  }
+
+  readonly bucket: s3.IBucket;
+  readonly location: string;
+  readonly indexUrl: string;
+
+  constructor(scope: Construct, id: string, props: WheelBucketProps = {}) {
+    super(scope, id);
+    this.bucket = createBucket(this, props);
+    this.location = this.bucket.s3UrlForObject();
+    this.indexUrl = s3IndexUrl(this.bucket, '', props.bucketName);
+  }
+
+  grantRead(grantee: iam.IGrantable): iam.Grant {
+    return grantChannel(grantee, READ, this.bucket);
+  }
+
+  grantPublish(grantee: iam.IGrantable): iam.Grant {
+    return grantChannel(grantee, PUBLISH, this.bucket);
+  }
+
+  grantPrune(grantee: iam.IGrantable): iam.Grant {
+    return grantChannel(grantee, PRUNE, this.bucket);
+  }
+}
+
+class ImportedWheelBucket extends Construct implements IWheelBucket {
+  readonly bucket: s3.IBucket;
+  readonly location: string;
+  readonly indexUrl: string;
+  /** Empty, or ending in `/`. */
+  private readonly folder: string;
+
+  constructor(scope: Construct, id: string, attributes: (self: Construct) => WheelBucketAttributes) {
+    super(scope, id);
+    const { bucket, prefix: given = '', indexUrl } = attributes(this);
+    const prefix = given.replace(/^\/+|\/+$/g, '');
+    if (/[*?]/.test(prefix)) throw new Error(`${this.node.path}: prefix is a folder, not a pattern; got "${given}".`);
+    this.folder = prefix && `${prefix}/`;
+    this.bucket = bucket;
+    this.location = bucket.s3UrlForObject(prefix || undefined);
+    this.indexUrl = indexUrl ?? s3IndexUrl(bucket, this.folder, bucket.bucketName);
+  }
+
+  grantRead(grantee: iam.IGrantable): iam.Grant {
+    return grantChannel(grantee, READ, this.bucket, this.folder);
+  }
+
+  grantPublish(grantee: iam.IGrantable): iam.Grant {
+    return grantChannel(grantee, PUBLISH, this.bucket, this.folder);
+  }
+
+  grantPrune(grantee: iam.IGrantable): iam.Grant {
+    return grantChannel(grantee, PRUNE, this.bucket, this.folder);
+  }
+}
+
+function createBucket(scope: Construct, props: WheelBucketProps): s3.Bucket {
+  const { encryptionKey, versioned, serverAccessLogsBucket } = props;
+  // The id is public API: another would replace the bucket.
+  const bucket = new s3.Bucket(scope, 'Bucket', {
+    bucketName: props.bucketName,
+    blockPublicAccess: s3.BlockPublicAccess.BLOCK_ALL,
+    objectOwnership: s3.ObjectOwnership.BUCKET_OWNER_ENFORCED,
+    enforceSSL: true,
+    encryption: encryptionKey ? s3.BucketEncryption.KMS : s3.BucketEncryption.S3_MANAGED,
+    encryptionKey,
+    bucketKeyEnabled: encryptionKey && true,
+    versioned,
+    removalPolicy: props.removalPolicy ?? RemovalPolicy.RETAIN,
+    autoDeleteObjects: props.autoDeleteObjects,
+    serverAccessLogsBucket,
+    serverAccessLogsPrefix: serverAccessLogsBucket && `${scope.node.path}/`,
+    // No rule may expire a current object: that would leave dead links on the pages.
+    lifecycleRules: [
+      {
+        abortIncompleteMultipartUploadAfter: Duration.days(1),
+        ...(versioned && { noncurrentVersionExpiration: Duration.days(30), expiredObjectDeleteMarker: true }),
+      },
+    ],
+  });
+  if (!serverAccessLogsBucket) {
+    const reason = 'Access logs need a bucket of their own; set serverAccessLogsBucket to have them.';
+    Validations.of(bucket).acknowledge({ id: 'AwsSolutions-S1', reason });
+  }
+  return bucket;
+}
+
+function s3IndexUrl(bucket: s3.IBucket, folder: string, bucketName = ''): string {
+  const page = `${Token.isUnresolved(folder) ? folder : folder.split('/').map(encodeURIComponent).join('/')}simple/`;
+  // S3's certificate does not cover a host name with further dots.
+  const hasDots = !Token.isUnresolved(bucketName) && bucketName.includes('.');
+  return hasDots ? bucket.urlForObject(page) : `https://${bucket.bucketRegionalDomainName}/${page}`;
+}
