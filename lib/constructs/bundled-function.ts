@@ -1,0 +1,32 @@
+import { Validations } from 'aws-cdk-lib';
+import * as iam from 'aws-cdk-lib/aws-iam';
+import * as lambda from 'aws-cdk-lib/aws-lambda';
+import type * as logs from 'aws-cdk-lib/aws-logs';
+import type { Construct } from 'constructs';
+import { bundleFolder } from './bundles';
+
+export interface BundledFunctionProps extends lambda.FunctionOptions {
+  /** The name of a folder of `lambda/`. */
+  readonly bundle: string;
+  readonly logGroup: logs.ILogGroup;
+}
+
+/** One of our handlers. Its role may write to its log group alone, where the CDK's default may write to any. */
+export function createBundledFunction(scope: Construct, id: string, props: BundledFunctionProps): lambda.Function {
+  const { bundle, ...options } = props;
+  const role = new iam.Role(scope, `${id}Role`, { assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com') });
+  props.logGroup.grantWrite(role);
+  const handler = new lambda.Function(scope, id, {
+    runtime: lambda.Runtime.NODEJS_24_X,
+    architecture: lambda.Architecture.ARM_64,
+    code: lambda.Code.fromAsset(bundleFolder(`lambda/${bundle}`)),
+    handler: 'index.handler',
+    role,
+    ...options,
+  });
+  Validations.of(handler).acknowledge({
+    id: 'AwsSolutions-L1',
+    reason: 'The runtime is pinned to a supported release of Node, and moves with new versions of this library.',
+  });
+  return handler;
+}
