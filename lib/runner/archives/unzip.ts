@@ -34,7 +34,7 @@ async function unpackEntry(
   const mode = entry.externalFileAttributes >>> 16;
   if (entry.fileName.endsWith('/')) return destination.addFolder(entry.fileName, mode || 0o755);
   if ((mode & UNIX_TYPE) === UNIX_LINK) return destination.addLink(entry.fileName, await text(await open(entry)));
-  const file = destination.addFile(entry.fileName, mode || 0o644, entry.getLastModDate());
+  const file = destination.addFile(entry.fileName, mode || 0o644, entry.getLastModDate({ timezone: 'UTC' }));
   try {
     for await (const chunk of await open(entry)) file.write(chunk);
   } finally {

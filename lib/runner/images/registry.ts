@@ -1,0 +1,104 @@
+// The one question that we put to a registry ourselves, since neither engine can answer it without pulling layers.
+import { json } from 'node:stream/consumers';
+import * as z from 'zod';
+import { CodedError, codeOf } from '../../base/errors';
+import { digestStream } from '../../base/hash';
+import type { TaskContext } from '../context';
+import { basicAuthorization, type HttpOptions, type HttpResponse, httpRequest, isPrivate } from '../http';
+import type { Login } from './login';
+import { DOCKER_HUB, type ImageReference, isDigest } from './reference';
+
+/** With the lists accepted, the digest covers every architecture, and each machine pulls its own. */
+const MANIFEST_TYPES = [
+  'application/vnd.oci.image.index.v1+json',
+  'application/vnd.docker.distribution.manifest.list.v2+json',
+  'application/vnd.oci.image.manifest.v1+json',
+  'application/vnd.docker.distribution.manifest.v2+json',
+].join(', ');
+
+const Token = z.object({ token: z.string().optional(), access_token: z.string().optional() });
+
+/** The digest of an image's manifest. Docker Hub does not count a HEAD request as a pull. */
+export async function fetchDigest(
+  image: ImageReference,
+  login: Login | undefined,
+  context: TaskContext,
+): Promise<string> {
+  const anonymous = await firstContact(image, context);
+  const { url } = anonymous;
+  const challenge = anonymous.status === 401 ? anonymous.message.headers['www-authenticate'] : undefined;
+  const header = challenge && (await answer(challenge, image, login, context));
+  const options = { ...manifestOptions(context), authorization: onlyTo(url, header) };
+
+  const head = header ? await httpRequest(url, options) : anonymous;
+  head.message.resume();
+  if (head.status !== 200) throw refusal(head, image, login);
+  const named = String(head.message.headers['docker-content-digest']);
+  if (isDigest(named)) return named;
+
+  const manifest = await httpRequest(url, { ...options, method: 'GET' });
+  const { sha256 } = await digestStream(manifest.message);
+  if (manifest.status !== 200) throw refusal(manifest, image, login);
+  return `sha256:${sha256}`;
+}
+
+function manifestOptions({ env, signal }: TaskContext): HttpOptions {
+  return { env, signal, method: 'HEAD', accept: MANIFEST_TYPES, timeoutSeconds: 20, retries: 2 };
+}
+
+async function firstContact(image: ImageReference, context: TaskContext): Promise<HttpResponse> {
+  const host = image.registry === DOCKER_HUB ? 'registry-1.docker.io' : image.registry;
+  const place = `//${host}/v2/${image.repository}/manifests/${image.digest ?? image.tag}`;
+  const plain = new URL(`http:${place}`);
+  const response = await httpRequest(new URL(`https:${place}`), manifestOptions(context)).catch((error) => {
+    // Like docker, we speak plain HTTP to a registry on this machine.
+    if (codeOf(error) !== 'EPROTO' || !isPrivate(plain)) throw error;
+    return httpRequest(plain, manifestOptions(context));
+  });
+  response.message.resume();
+  return response;
+}
+
+/** The `Authorization` header that meets a `WWW-Authenticate` challenge. */
+async function answer(
+  challenge: string,
+  image: ImageReference,
+  login: Login | undefined,
+  { env, signal, log }: TaskContext,
+): Promise<string | undefined> {
+  const basic = login && basicAuthorization(login.username, login.password);
+  const fields = new Map([...challenge.matchAll(/(\w+)="([^"]*)"/g)].map(([, name, value]) => [name, value]));
+  const realm = fields.get('realm');
+  if (!/^Bearer /i.test(challenge) || !realm) return basic;
+
+  const url = new URL(realm);
+  const service = fields.get('service');
+  if (service) url.searchParams.set('service', service);
+  url.searchParams.set('scope', `repository:${image.repository}:pull`);
+  const response = await httpRequest(url, { env, signal, authorization: onlyTo(url, basic) });
+  if (response.status !== 200) {
+    response.message.resume();
+    throw refusal(response, image, login);
+  }
+  const { token = '', access_token = token } = Token.parse(await json(response.message));
+  log.mask(access_token);
+  return `Bearer ${access_token}`;
+}
+
+function onlyTo(allowed: URL, header: string | undefined): HttpOptions['authorization'] {
+  return (url) => (url.origin === allowed.origin && isPrivate(url) ? header : undefined);
+}
+
+function refusal({ status }: HttpResponse, { registry, ecr }: ImageReference, login?: Login): CodedError {
+  const logIn = `name a secret for ${registry} under "registries"`;
+  const denied = ecr
+    ? "Check the repository's name, and that its policy lets this account pull."
+    : `Check the image's name, and ${login ? 'that the secret may read it' : `if it is private, ${logIn}`}.`;
+  const advice = new Map([
+    [401, denied],
+    [403, denied],
+    [404, 'It has no such image or tag.'],
+    [429, `It limits pulls. Try later${login ? '' : `, or ${logIn}`}.`],
+  ]);
+  return new CodedError('registry', `it answered ${status}. ${advice.get(status) ?? 'Try again later.'}`);
+}

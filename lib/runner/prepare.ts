@@ -1,0 +1,102 @@
+// The first job of a run. It pins all that could move while the run lasts, so that every other job sees the same.
+import { mkdtemp, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { codeOf, InputError, messageOf } from '../base/errors';
+import type { Source } from '../config/pipeline';
+import type { Failure, Prepared, PrepareTask, Snapshot } from '../engine/records';
+import type { TaskContext } from './context';
+import { failureOf, JobFailure } from './failure';
+import { hostFacts } from './host-facts';
+import { type ContainerEngine, findEngine } from './images';
+import { pinImage } from './images/pin';
+import { secretVersion } from './secrets';
+import { snapshotGit } from './sources/git';
+import { snapshotPath } from './sources/path';
+import { fetchPublished } from './sources/published';
+import { snapshotSdist } from './sources/sdist';
+
+const AT_ONCE = 8;
+
+type Step<T> = (context: TaskContext) => Promise<T>;
+
+export async function prepare(task: PrepareTask, context: TaskContext): Promise<Prepared> {
+  const throttle = pLimit(AT_ONCE);
+  const failures: Failure[] = [];
+  /** A failed step does not stop the others, so that one run reports every mistake. */
+  const attempt = async <T>(subject: string, step: Step<T>): Promise<T[]> => {
+    try {
+      return [await throttle(inOwnFolder<T>, step, context)];
+    } catch (error) {
+      const { code, message } = judge(error);
+      failures.push({ code, message: `${subject}${message}` });
+      return [];
+    }
+  };
+  const each = async <Item, T>(items: readonly Item[], step: (item: Item) => Promise<T[]>): Promise<T[]> =>
+    (await Promise.all(items.map(step))).flat();
+
+  let engine: Promise<ContainerEngine> | undefined;
+  const sharedEngine = (): Promise<ContainerEngine> => (engine ??= findEngine(context));
+  const secretNames = [...new Set(task.secrets.map(({ name }) => name))];
+  const variablesOf = (name: string): string[] =>
+    task.secrets.flatMap((use) => (use.name === name ? use.variable : []));
+
+  const [[host], sources, images, versions, wheels] = await Promise.all([
+    attempt('', hostFacts),
+    each(Object.entries(task.sources), ([name, source]) =>
+      attempt(`Source ${name}: `, async (own) => [name, await snapshot(name, source, own)] as const),
+    ),
+    each(task.images, (image) =>
+      attempt('', async (own) => {
+        const pinned = await pinImage(image, task.registries, sharedEngine, own);
+        own.log.line(`Image ${image} is ${pinned}`);
+        return [image, pinned] as const;
+      }),
+    ),
+    each(secretNames, (name) =>
+      attempt('', async (own) => [name, await secretVersion(own, name, variablesOf(name))] as const),
+    ),
+    each(task.wheels, (wheel) => attempt('', (own) => fetchPublished(wheel, own))),
+  ]);
+  context.signal.throwIfAborted();
+  if (failures.length > 0 || !host) throw summed(failures, context);
+  return {
+    sources: Object.fromEntries(sources),
+    images: Object.fromEntries(images),
+    secretVersions: Object.fromEntries(versions),
+    host,
+    wheels,
+  };
+}
+
+async function snapshot(name: string, source: Source, context: TaskContext): Promise<Snapshot> {
+  const taken =
+    source.kind === 'git'
+      ? await snapshotGit(name, source, context)
+      : await (source.kind === 'sdist' ? snapshotSdist(source, context) : snapshotPath(source, context));
+  context.log.line(`Source ${name} is ${taken.commit}`);
+  return taken;
+}
+
+async function inOwnFolder<T>(step: Step<T>, context: TaskContext): Promise<T> {
+  context.signal.throwIfAborted();
+  const scratch = await mkdtemp(join(context.scratch, 'step-'));
+  try {
+    return await step({ ...context, scratch });
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+function judge(error: unknown): Failure {
+  const theUsers = error instanceof InputError || codeOf(error) === 'bad-archive';
+  return theUsers ? { code: 'source', message: messageOf(error) } : failureOf(error);
+}
+
+/** It is an infrastructure failure, and so worth another try, only if nothing else is wrong. */
+function summed(failures: readonly Failure[], { log }: TaskContext): JobFailure {
+  const code = failures.find((failure) => failure.code !== 'infrastructure')?.code ?? 'infrastructure';
+  const messages = [...new Set(failures.map(({ message }) => message))].sort();
+  return new JobFailure(code, log.secrets.redact(messages.join('\n')));
+}

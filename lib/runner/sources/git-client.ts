@@ -1,0 +1,89 @@
+import { InputError } from '../../base/errors';
+import type { TaskContext } from '../context';
+import { JobFailure } from '../failure';
+import { NOT_FOUND, type ProgramResult, runProgram } from '../processes';
+import type { GitAccess } from './git-access';
+import { type GitSetting, gitEnvironment } from './git-environment';
+
+/** A snapshot must not depend on whose machine made it. */
+const SETTINGS: readonly GitSetting[] = [
+  ['core.autocrlf', 'false'],
+  ['core.eol', 'lf'],
+  ['core.symlinks', 'true'],
+  ['core.fsmonitor', 'false'],
+  ['core.splitIndex', 'false'],
+  ['core.logAllRefUpdates', 'false'],
+  ['gc.auto', '0'],
+  ['maintenance.auto', 'false'],
+  ['submodule.recurse', 'false'],
+  ['log.showSignature', 'false'],
+  ['init.defaultRefFormat', 'files'],
+  // A connection that has gone quiet would otherwise last until the task's timeout.
+  ['http.lowSpeedLimit', '1'],
+  ['http.lowSpeedTime', '300'],
+];
+
+const UNREACHABLE =
+  /Could not resolve|Failed to connect|Connection (refused|reset|timed out)|too slow|early EOF|returned error: (5\d\d|429)|No space left/i;
+const DENIED =
+  /Authentication failed|could not read (Username|Password)|Permission denied|returned error: 40[13]|Repository not found/i;
+
+/** Runs git in one folder. */
+export class Git {
+  constructor(
+    readonly folder: string,
+    private readonly access: GitAccess,
+    private readonly context: TaskContext,
+  ) {}
+
+  in(folder: string): Git {
+    return new Git(folder, this.access, this.context);
+  }
+
+  with(...settings: GitSetting[]): Git {
+    return new Git(this.folder, { ...this.access, settings: [...this.access.settings, ...settings] }, this.context);
+  }
+
+  /** The output of a command that has to succeed, without its last line break. */
+  async run(args: readonly string[], input?: string): Promise<string> {
+    const result = await this.attempt(args, input);
+    if (result.code !== 0) throw this.failure(result);
+    return result.stdout.replace(/\n$/, '');
+  }
+
+  /** The records of an output, which end in NUL if `-z` is among the arguments. */
+  async list(args: readonly string[]): Promise<string[]> {
+    return (await this.run(args)).split(args.includes('-z') ? '\0' : '\n').filter(Boolean);
+  }
+
+  /** The commit that a name stands for, if there is one. */
+  async commitOf(name: string): Promise<string | undefined> {
+    const { code, stdout } = await this.attempt(['rev-parse', '--quiet', '--verify', `${name}^{commit}`]);
+    return code === 0 ? stdout.trim() : undefined;
+  }
+
+  attempt(args: readonly string[], input?: string): Promise<ProgramResult> {
+    const { env, scratch, signal } = this.context;
+    const own = { ...env, ...this.access.env, GIT_TEMPLATE_DIR: '', GIT_LFS_SKIP_SMUDGE: '1' };
+    const settings: GitSetting[] = [...SETTINGS, ['core.hooksPath', `${scratch}/hooks`], ...this.access.settings];
+    return runProgram('git', args, { cwd: this.folder, env: gitEnvironment(own, settings), input, signal });
+  }
+
+  failure({ code, stderr }: ProgramResult): Error {
+    if (code === NOT_FOUND) return new JobFailure('infrastructure', 'git is not installed.');
+    const lines = this.context.log.secrets
+      .redact(stderr)
+      .trim()
+      .split(/\s*\n\s*/);
+    const said = [...new Set(lines.filter((line) => !/^(warning|hint):/.test(line)))].slice(-6).join('\n');
+    if (UNREACHABLE.test(said)) return new JobFailure('infrastructure', `git failed: ${said}`);
+    return new InputError(`git failed: ${said}${DENIED.test(said) ? `\n${this.accessAdvice()}` : ''}`);
+  }
+
+  private accessAdvice(): string {
+    if (this.access.env) return 'Check the URL, and that the secret may read it. A secret goes only to its own host.';
+    return this.context.plan.deployment.host === 'aws'
+      ? 'Check the URL. A private repository needs a "secret" or a "connection".'
+      : 'Check the URL, and that git can clone it here without asking for a password.';
+  }
+}

@@ -1,0 +1,89 @@
+// Reads what an index or a `find-links` place offers: PEP 503 (HTML), PEP 691 (JSON) and PEP 592 (yanks).
+import { readdirSync, statSync } from 'node:fs';
+import { join, posix } from 'node:path';
+import { unescape as unquote } from 'node:querystring';
+import { text } from 'node:stream/consumers';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { Parser } from 'htmlparser2';
+import * as z from 'zod';
+import { CodedError } from '../../base/errors';
+import type { PipSession } from './pip-session';
+
+const ACCEPT = 'application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.1, text/html;q=0.01';
+const ARCHIVE = /\.(tar\.gz|tgz|zip|whl)$/i;
+
+export interface Link {
+  readonly url: URL;
+  readonly filename: string;
+  /** By the name of the algorithm. */
+  readonly hashes: Readonly<Record<string, string>>;
+  /** The reason, which may be empty, if the file is yanked. */
+  readonly yanked?: string;
+}
+
+const JsonPage = z.object({
+  files: z.array(
+    z.object({
+      filename: z.string(),
+      url: z.string(),
+      hashes: z.record(z.string(), z.string()).nullish(),
+      yanked: z.union([z.boolean(), z.string()]).nullish(),
+    }),
+  ),
+});
+
+export function readIndex(index: string, project: string, session: PipSession): Promise<Link[]> {
+  const page = urlOf(index);
+  page.pathname = posix.join(page.pathname, project, page.protocol === 'file:' ? 'index.html' : '/');
+  return readPage(page, session);
+}
+
+/** `place` is a folder, a page of links or one file. */
+export async function readFindLinks(place: string, session: PipSession): Promise<Link[]> {
+  const url = urlOf(place);
+  if (ARCHIVE.test(url.pathname)) return [linkTo(url)];
+  if (url.protocol !== 'file:' || !statSync(url).isDirectory()) return readPage(url, session);
+  return readdirSync(url).map((name) => linkTo(pathToFileURL(join(fileURLToPath(url), name))));
+}
+
+async function readPage(page: URL, session: PipSession): Promise<Link[]> {
+  const { status, url, contentType, body } = await session(page, ACCEPT);
+  const content = await text(body);
+  if (status === 404) return [];
+  if (status !== 200) throw new CodedError('index', `it answered ${status}`);
+  const links = contentType?.includes('json') ? jsonLinks(content, url) : htmlLinks(content, url);
+  // A server has no business naming files of this machine.
+  return links.filter((link) => link.url.protocol !== 'file:' || page.protocol === 'file:');
+}
+
+function jsonLinks(content: string, base: URL): Link[] {
+  const page = JsonPage.safeParse(JSON.parse(content)).data;
+  if (!page) throw new CodedError('index', 'its answer is not a page of the simple API');
+  return page.files.map(({ filename, url, hashes, yanked }) => ({
+    url: new URL(url, base),
+    filename,
+    hashes: hashes ?? {},
+    yanked: yanked === true ? '' : yanked || undefined,
+  }));
+}
+
+function htmlLinks(content: string, page: URL): Link[] {
+  const links: Link[] = [];
+  let base = page;
+  const onopentag = (name: string, { href, 'data-yanked': yanked }: Record<string, string>): void => {
+    if (!href || !URL.canParse(href, base.href)) return;
+    if (name === 'base') base = new URL(href, base);
+    if (name === 'a') links.push({ ...linkTo(new URL(href, base)), yanked });
+  };
+  new Parser({ onopentag }).end(content);
+  return links;
+}
+
+function linkTo(url: URL): Link {
+  const hashes = Object.fromEntries(new URLSearchParams(url.hash.slice(1)));
+  return { url, filename: unquote(posix.basename(url.pathname)), hashes };
+}
+
+function urlOf(place: string): URL {
+  return URL.canParse(place) ? new URL(place) : pathToFileURL(place);
+}
