@@ -1,3 +1,7 @@
+export { ProfilerConfigParser } from './profiler/parser';
+export { renderProfilerConfig } from './profiler/render';
+export { validateProfiler } from './profiler/validate';
+export type { DataloaderProfiling, ProfilerSpec, ProfilerWindow, PythonProfiling } from './profiler-spec';
 export { type TrainingContext, type TrainingEnvironment, trainingEnvironment } from './training/environment';
 export {
   envText,
@@ -8,6 +12,7 @@ export {
   toCmdArgs,
   toEnvVars,
 } from './training/mapping';
+export { validateTraining } from './training/validate';
 export { convertParameter, type ParameterType } from './variables/parameters';
 export { type ResolvedArguments, resolveVariables } from './variables/resolve';
 export type { ReadObject } from './variables/results';

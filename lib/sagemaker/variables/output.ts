@@ -44,7 +44,7 @@ export class OutputWriter {
     const object = replacement === undefined ? given : replacement;
     if (object === null || typeof object !== 'object') return this.scalar(object, place);
     if (object instanceof Opaque) {
-      throw unsupported(place, `${object.description} has no JSON form. Return plain data, or pick some with a path`);
+      throw unsupported(place, `JSON cannot hold ${object.description}. Return plain data, or pick some with a path`);
     }
     if (depth >= MAX_DEPTH)
       throw unsupported(place, `the value holds itself, or is nested more than ${MAX_DEPTH} deep`);
@@ -63,7 +63,7 @@ export class OutputWriter {
   }
 
   private scalar(scalar: Scalar, place: string): Scalar {
-    if (typeof scalar === 'number' && !Number.isFinite(scalar)) throw unsupported(place, `${scalar} has no JSON form`);
+    if (typeof scalar === 'number' && !Number.isFinite(scalar)) throw unsupported(place, `JSON cannot hold ${scalar}`);
     if (typeof scalar === 'bigint' && (scalar >= UNWRITABLE_INT || -scalar >= UNWRITABLE_INT)) {
       throw unsupported(place, 'an integer has more than 4,300 digits');
     }

@@ -7,7 +7,7 @@ export const PARAMETER_TYPES = ['integer', 'float', 'boolean', 'string'] as cons
 export type ParameterType = (typeof PARAMETER_TYPES)[number];
 
 const READERS: Record<ParameterType, { expected: string; read(text: string): Value | undefined }> = {
-  integer: { expected: 'an integer of at most 4,300 digits', read: (text) => parsePythonInt(asciiDigits(text)) },
+  integer: { expected: 'an integer (4,300 digits at most)', read: (text) => parsePythonInt(asciiDigits(text)) },
   float: { expected: 'a float, such as 0.5 or 1e-5', read: (text) => parsePythonFloat(asciiDigits(text)) },
   boolean: {
     expected: 'a boolean: true or false',
