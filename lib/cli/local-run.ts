@@ -1,6 +1,4 @@
-import { rm, writeFile } from 'node:fs/promises';
-import { availableParallelism, hostname } from 'node:os';
-import { join, resolve } from 'node:path';
+import { availableParallelism } from 'node:os';
 import { CodedError, messageOf } from '../base/errors';
 import { conclude, type EngineContext, newRunId, plan, type RunInput } from '../engine';
 import { driveRun } from '../engine/drive';
@@ -10,31 +8,41 @@ import { runTask } from '../runner';
 import { untilInterrupted } from './interrupt';
 import { expireOldWork, type LocalOptions, localContext, localDeployment } from './local-store';
 import { note } from './output';
+import { adoptRun, leaveRun } from './run-process';
 import { RunProgress } from './run-progress';
 
 /** Runs a pipeline file on this machine, with progress on stderr. */
 export async function runLocally(file: string, input: RunInput, options: LocalOptions): Promise<RunSummary> {
-  const deployment = localDeployment(file, options);
-  const context = await localContext(options.store);
-  await expireOldWork(context);
-  return untilInterrupted(async (signal) => {
-    const runId = await startRun(context, deployment, input);
-    const marker = join(context.work.location, 'runs', runId, 'process.json');
-    await writeFile(marker, JSON.stringify({ pid: process.pid, host: hostname(), file: resolve(file) }));
-    try {
-      return await finishRun(context, runId, options.jobs ?? Math.max(2, availableParallelism()), signal);
-    } finally {
-      await rm(marker, { force: true });
-    }
-  });
+  return carryOut(await planLocally(localDeployment(file, options), input, options.store), options);
 }
 
-async function startRun(context: EngineContext, deployment: Deployment, input: RunInput): Promise<string> {
+/** Checks the input and creates a run, which belongs to this process until another carries it out. */
+export async function planLocally(deployment: Deployment, input: RunInput, store: string): Promise<string> {
+  const context = await localContext(store);
+  await expireOldWork(context);
   const runId = newRunId(context.now());
-  // A local run answers no trigger, even when it repeats the input of one that did.
-  await plan(context, { runId, deployment, input: { ...input, triggerId: undefined } });
+  // Before the plan, since a plan with no process is a run that died.
+  await adoptRun(store, runId);
+  try {
+    // A local run answers no trigger, even when it repeats the input of one that did.
+    await plan(context, { runId, deployment, input: { ...input, triggerId: undefined } });
+  } catch (error) {
+    await leaveRun(store, runId);
+    throw error;
+  }
   note(`Run ${runId}${deployment.cpuOnly ? ' (--cpu: GPU jobs run without a GPU)' : ''}`);
   return runId;
+}
+
+export function carryOut(runId: string, { store, jobs }: LocalOptions): Promise<RunSummary> {
+  return untilInterrupted(async (signal) => {
+    await adoptRun(store, runId);
+    try {
+      return await finishRun(await localContext(store), runId, jobs ?? Math.max(2, availableParallelism()), signal);
+    } finally {
+      await leaveRun(store, runId);
+    }
+  });
 }
 
 async function finishRun(

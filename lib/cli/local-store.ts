@@ -21,20 +21,24 @@ export function localDeployment(file: string, { store, cpu = false }: LocalOptio
   const folders = [...pipeline.sources].flatMap(([name, source]) =>
     source.kind === 'path' ? [[name, resolve(dirname(file), source.path)]] : [],
   );
-  const channels = [...pipeline.channels.keys()].map((name) => {
-    const location = resolve(store, 'channels', name);
-    return [name, { location, indexUrl: indexUrlOf(location) }];
-  });
   return {
     host: 'local',
     description: pipeline.text,
     pathSources: Object.fromEntries(folders),
-    channels: Object.fromEntries(channels),
+    channels: localChannels([...pipeline.channels.keys()], store),
     secrets: {},
     gpuFleets: [],
     untrusted: false,
     cpuOnly: cpu,
   };
+}
+
+export function localChannels(names: readonly string[], store: string): Deployment['channels'] {
+  const channels = names.map((name) => {
+    const location = resolve(store, 'channels', name);
+    return [name, { location, indexUrl: indexUrlOf(location) }];
+  });
+  return Object.fromEntries(channels);
 }
 
 /** Opens the store, and makes it first if it is new. */

@@ -2,9 +2,16 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { RunInput } from '../engine/input';
 
 export const DEFAULT_STORE = '.gpu-wheels';
+export const DEFAULT_FILE = 'pipeline.yaml';
 
 export function storeOption(): Option {
   return new Option('--store <dir>', 'where local runs, the cache and channels are kept').default(DEFAULT_STORE);
+}
+
+export function jobsOption(): Option {
+  return new Option('--jobs <n>', 'how many local jobs run at once (default: the number of cores)').argParser(
+    positiveInteger,
+  );
 }
 
 export function positiveInteger(text: string): number {

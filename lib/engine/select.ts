@@ -6,19 +6,19 @@ import type { Job } from '../config/pipeline';
 export function selectJobs(jobs: readonly Job[], globs: readonly string[] | undefined): readonly Job[] {
   if (globs === undefined) return jobs;
   if (globs.length === 0) throw new InputError('"only" is empty, so nothing would run. Name a job, or leave it out.');
-  const chosen = new Set<string>();
-  for (const glob of globs) {
-    const matching = jobs.filter(({ id, name }) => matches(glob, id) || matches(glob, name));
-    if (matching.length === 0) {
-      const known = new Set(jobs.flatMap(({ id, name }) => [name, id]));
-      throw new InputError(`No job matches "${glob}". ${suggest(glob, known)}`);
-    }
-    for (const { id } of matching) chosen.add(id);
-  }
+  const chosen = new Set(globs.flatMap((glob) => matchingJobs(jobs, glob)).map(({ id }) => id));
   for (const job of jobs.toReversed()) {
     if (chosen.has(job.id)) for (const need of job.needs) chosen.add(need);
   }
   return jobs.filter(({ id }) => chosen.has(id));
+}
+
+/** At least one job. */
+export function matchingJobs<Named extends Pick<Job, 'id' | 'name'>>(jobs: readonly Named[], glob: string): Named[] {
+  const matching = jobs.filter(({ id, name }) => matches(glob, id) || matches(glob, name));
+  if (matching.length > 0) return matching;
+  const known = new Set(jobs.flatMap(({ id, name }) => [name, id]));
+  throw new InputError(`No job matches "${glob}". ${suggest(glob, known)}`);
 }
 
 /** Only `*` and `?` are special. Glob libraries would read the brackets and slashes of a cell's id as syntax. */

@@ -62,7 +62,7 @@ function isLocal({ plan }: TaskContext): boolean {
 }
 
 /** `ci/github-token` is `CI_GITHUB_TOKEN`. */
-function localVariables(name: string, variable?: string): string[] {
+export function localVariables(name: string, variable?: string): string[] {
   const derived = name.toUpperCase().replace(/[^A-Z0-9]/g, '_');
   return [...new Set([variable ?? derived, derived])];
 }

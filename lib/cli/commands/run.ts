@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { runLocally } from '../local-run';
 import type { LocalOptions } from '../local-store';
-import { addRunInputOptions, positiveInteger, type RunInputFlags, runInputOf, storeOption } from '../options';
+import { addRunInputOptions, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
 import { EXIT } from '../output';
 import { type ShowOptions, showRun } from '../show-run';
 
@@ -12,7 +12,7 @@ export function registerRun(program: Command): void {
     .argument('<file>', 'the pipeline file')
     .addOption(storeOption())
     .option('--cpu', 'run GPU jobs without a GPU; such results never reach S3')
-    .option('--jobs <n>', 'how many jobs run at once (default: the number of cores)', positiveInteger);
+    .addOption(jobsOption());
   addRunInputOptions(command)
     .option('--json', 'print the summary as JSON')
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'))
