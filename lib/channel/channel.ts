@@ -1,13 +1,18 @@
 import type { Store, StoredFile } from '../store/store';
 import { normalizeProject } from '../wheels';
+import { type PublishFilesOptions, publishFiles } from './by-hand';
 import { findBuild, findRelease, readRelease } from './history';
-import { type IndexedWheel, locateFixtures, locateWheel } from './layout';
+import { channelKeys, type IndexedWheel, locateFixtures, locateWheel } from './layout';
+import { type ListedWheel, type ListFilter, listReleases, listWheels } from './list';
 import { preview } from './names';
 import { isInstallable, readProject } from './project';
+import { type PromoteOptions, promote } from './promote';
 import { type PruneOptions, type PruneReport, prune } from './prune';
 import { complete, publish } from './publish';
 import type { Release, ReleasedWheel, ReleaseRequest } from './release';
 import type { PublishOptions } from './transfers';
+import { type VerifyOptions, type VerifyReport, verify } from './verify';
+import { setYanked } from './yank';
 
 /**
  * A static pip index in a store, which any number of processes may write at once. Whatever is interrupted leaves no
@@ -19,6 +24,16 @@ export class Channel {
   /** Lists all the wheels of a release, or none: a clash gives the state `refused`. Undefined: paused, call again. */
   publish(request: ReleaseRequest, options: PublishOptions = {}): Promise<Release | undefined> {
     return publish(this.store, request, options);
+  }
+
+  /** Checks wheel files and publishes them as one untested release. A refusal is thrown. */
+  publishFiles(paths: readonly string[], options: PublishFilesOptions = {}): Promise<Release> {
+    return publishFiles(this.store, paths, options);
+  }
+
+  /** Publishes here a release of `source`: the same bytes, with their test record. A refusal is thrown. */
+  promote(source: Channel, wanted: string, options: PromoteOptions = {}): Promise<Release> {
+    return promote(source.store, this.store, wanted, options);
   }
 
   /** Completes a release that was recorded, and never starts one: an id with no record gives undefined. */
@@ -54,6 +69,40 @@ export class Channel {
 
   locateFixtures(release: Release): { archive: StoredFile; manifest: StoredFile } | undefined {
     return locateFixtures(this.store, release);
+  }
+
+  /** A bucket is a channel from the start, whereas a directory becomes one with its first publish. */
+  async exists(): Promise<boolean> {
+    if (this.store.kind === 's3') return true;
+    for await (const _ of this.store.list(channelKeys.releases)) return true;
+    for await (const _ of this.store.list(channelKeys.files(undefined))) return true;
+    return false;
+  }
+
+  /** The wheels that the pages list, in version order. */
+  list(filter: ListFilter = {}): Promise<ListedWheel[]> {
+    return listWheels(this.store, filter);
+  }
+
+  /** Newest first. */
+  releases(filter: ListFilter = {}): Promise<Release[]> {
+    return listReleases(this.store, filter);
+  }
+
+  /** Each target is a wheel's file name or `project==version`. Gives the wheels that they match. */
+  yank(
+    targets: readonly string[],
+    { reason = '', index }: { reason?: string; index?: string } = {},
+  ): Promise<ListedWheel[]> {
+    return setYanked(this.store, targets, index, reason);
+  }
+
+  unyank(targets: readonly string[], { index }: { index?: string } = {}): Promise<ListedWheel[]> {
+    return setYanked(this.store, targets, index, undefined);
+  }
+
+  verify(options: VerifyOptions = {}): Promise<VerifyReport> {
+    return verify(this.store, options);
   }
 
   prune(options: PruneOptions): Promise<PruneReport> {

@@ -1,13 +1,14 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { channelKeys, isS3 } from './layout';
+import { parseS3Location } from '../store/location';
+import { channelKeys } from './layout';
 
 /** What pip takes as an index: a `file://` URL for a directory, and the bucket's own endpoint for S3. */
 export function indexUrlOf(location: string, index?: string): string {
   const page = channelKeys.rootPage(index);
-  if (!isS3(location)) return `${pathToFileURL(resolve(location, page)).href}/`;
-  const [bucket = '', ...prefix] = location.slice('s3://'.length).split('/').filter(Boolean);
-  return [bucketUrl(bucket), ...prefix.map(encodeURIComponent), page].join('/');
+  const s3 = parseS3Location(location);
+  if (!s3) return `${pathToFileURL(resolve(location, page)).href}/`;
+  return `${bucketUrl(s3.bucket)}/${s3.prefix.split('/').map(encodeURIComponent).join('/')}${page}`;
 }
 
 function bucketUrl(bucket: string): string {

@@ -53,8 +53,6 @@ export const HEADERS = {
   page: { contentType: 'text/html; charset=utf-8', cacheControl: 'no-cache' },
 } satisfies Record<string, Headers>;
 
-export const isS3 = (location: string) => location.startsWith('s3://');
-
 export function locateWheel(store: Store, wheel: IndexedWheel): { wheel: StoredFile; metadata: StoredFile } {
   return {
     wheel: { store, key: channelKeys.wheel(wheel), sha256: wheel.sha256, size: wheel.size },

@@ -3,12 +3,12 @@ import { CodedError } from '../base/errors';
 import { untilSwapped, updateRecord } from '../store/records';
 import type { Store } from '../store/store';
 import { projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
-import { channelKeys, HEADERS, type IndexName, isS3, type ProjectRef, REQUESTS } from './layout';
+import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from './layout';
 import { Project, readProject } from './project';
 
 /** S3 serves exact keys only, so there a page is also stored under the URL that installers ask for. */
 export function pageKeys(store: Store, folder: string): string[] {
-  return isS3(store.location) ? [`${folder}index.html`, folder] : [`${folder}index.html`];
+  return store.kind === 's3' ? [`${folder}index.html`, folder] : [`${folder}index.html`];
 }
 
 /** Swaps a project's record, then brings its page up to date even if nothing changed: a crash may have left it behind. */

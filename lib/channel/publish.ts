@@ -1,15 +1,15 @@
 // Every step here may be repeated, by this process or another, and may be the last before a crash.
 import { mapConcurrently } from '../base/concurrency';
-import { InputError } from '../base/errors';
+import { CodedError, InputError } from '../base/errors';
 import { createRecord, updateRecord } from '../store/records';
 import type { Store } from '../store/store';
 import { writeDatedFolder } from './dated-folder';
 import { announce, readRelease } from './history';
 import { indexNameProblem } from './index-name';
-import { channelKeys, HEADERS, isS3, locateFixtures, locateWheel, REQUESTS } from './layout';
-import { claimNames, preview } from './names';
+import { channelKeys, HEADERS, locateFixtures, locateWheel, REQUESTS } from './layout';
+import { claimNames, preview, prunedName } from './names';
 import { addToRootPage, changeProject } from './pages';
-import { byProject, findEntry, withRelease } from './project';
+import { byProject, findEntry, prunedAmong, withRelease } from './project';
 import { Release, type ReleasedWheel, type ReleaseRequest } from './release';
 import { type PublishOptions, type Transfer, transfer } from './transfers';
 
@@ -31,6 +31,19 @@ export async function publish(
   return complete(store, await createRecord(store, channelKeys.release(draft.id), Release, pending), options);
 }
 
+/** As `publish`, for someone who waits: it never pauses, and throws unless every wheel ends up listed. */
+export async function publishAll(
+  store: Store,
+  onProgress: PublishOptions['onProgress'],
+  request: ReleaseRequest,
+): Promise<Release> {
+  const release = (await publish(store, request, { onProgress })) as Release;
+  const [pruned] = release.state === 'done' ? await prunedAmong(store, release.wheels) : [];
+  const refusal = pruned ? prunedName(pruned) : release.reason;
+  if (refusal) throw new CodedError('refused', refusal);
+  return release;
+}
+
 /** Takes a recorded release as far as it can go. Undefined if it paused. */
 export async function complete(store: Store, release: Release, options: PublishOptions): Promise<Release | undefined> {
   if (release.state === 'refused') return release;
@@ -38,7 +51,7 @@ export async function complete(store: Store, release: Release, options: PublishO
   const reason = isPending ? await claimNames(store, release.wheels) : undefined;
   if (reason) return settle(store, release, { state: 'refused', reason });
 
-  const listed = await listWheels(store, release);
+  const listed = await addToProjects(store, release);
   let folder: string | undefined;
   if (isPending && release.datedFolder && listed.length > 0) {
     folder = await writeDatedFolder(store, release, listed, options);
@@ -50,7 +63,7 @@ export async function complete(store: Store, release: Release, options: PublishO
 }
 
 function draftOf(store: Store, request: ReleaseRequest): Release {
-  if (request.provenance?.cpuOnly && isS3(store.location)) {
+  if (request.provenance?.cpuOnly && store.kind === 's3') {
     throw new InputError(
       `Release ${request.id} ran its GPU jobs without a GPU (--cpu), so it cannot go to ${store.location}. Run the pipeline on a GPU.`,
     );
@@ -93,7 +106,7 @@ function transfersOf(store: Store, request: ReleaseRequest): Transfer[] {
 }
 
 /** Puts the wheels in their projects' records and pages, and gives those that have no tombstone. */
-async function listWheels(store: Store, release: Release): Promise<ReleasedWheel[]> {
+async function addToProjects(store: Store, release: Release): Promise<ReleasedWheel[]> {
   const groups = byProject(release.wheels);
   const indexes = [...new Set(groups.map(({ index }) => index))];
   const variants = indexes.flatMap((index) => index ?? []);

@@ -1,0 +1,47 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { mapConcurrently } from '../base/concurrency';
+import { sha256 } from '../base/hash';
+import type { Store } from '../store/store';
+import { inspectWheel } from '../wheels';
+import { channelKeys } from './layout';
+import { publishAll } from './publish';
+import type { Release } from './release';
+import type { PublishOptions } from './transfers';
+
+export interface PublishFilesOptions extends Pick<PublishOptions, 'onProgress'> {
+  readonly index?: string;
+  readonly now?: Date;
+}
+
+/** Checks wheel files and publishes them as one untested release. Throws if it is refused. */
+export async function publishFiles(
+  store: Store,
+  paths: readonly string[],
+  { index, now = new Date(), onProgress }: PublishFilesOptions,
+): Promise<Release> {
+  const sidecars = await mkdtemp(join(tmpdir(), 'gpu-wheels-'));
+  try {
+    const pathOf = new Map<string, string>();
+    const wheels = await mapConcurrently(paths.entries(), 4, async ([nth, path]) => {
+      const { info, metadata } = await inspectWheel(path);
+      const sidecar = join(sidecars, String(nth));
+      await writeFile(sidecar, metadata);
+      pathOf.set(info.sha256, path).set(info.metadata.sha256, sidecar);
+      return { ...info, index, testedBy: [] };
+    });
+    // Named after its content, so that running the command again after a crash finishes the same release.
+    const content = [...new Set(wheels.map(channelKeys.wheel))].sort().join('\n');
+    return await publishAll(store, onProgress, {
+      id: `manual-${sha256(content).slice(0, 16)}`,
+      createdAt: now.toISOString(),
+      date: now.toISOString().slice(0, 10),
+      datedFolder: false,
+      wheels,
+      locate: (file) => ({ ...file, path: pathOf.get(file.sha256) as string }),
+    });
+  } finally {
+    await rm(sidecars, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,157 @@
+// The part of `verify` that reads records and pages, and knows how to put each fault right.
+import { mapConcurrently } from '../base/concurrency';
+import { codeOf, messageOf } from '../base/errors';
+import { sha256 } from '../base/hash';
+import type { Store, StoredFile } from '../store/store';
+import { commitFilesOf, locateCopy } from './dated-folder';
+import { allReleaseIds, readRelease, settledReleaseIds } from './history';
+import { projectsOfRootPage, renderProjectPage } from './html';
+import {
+  channelKeys,
+  type IndexedWheel,
+  type IndexName,
+  locateFixtures,
+  locateWheel,
+  type ProjectRef,
+  REQUESTS,
+} from './layout';
+import { claimNames, ownerOfName } from './names';
+import { addToRootPage, pageKeys, rewriteProjectPage } from './pages';
+import { allIndexes, allProjects, isListed, type Project, readProject } from './project';
+import { remainsOf } from './prune';
+import { complete } from './publish';
+import type { Release } from './release';
+
+export interface Problem {
+  readonly key: string;
+  readonly message: string;
+  readonly repair?: () => Promise<unknown>;
+}
+
+export interface Survey {
+  readonly releases: number;
+  readonly projects: number;
+  readonly problems: Problem[];
+  /** Every file that should be there. */
+  readonly files: StoredFile[];
+}
+
+interface KnownProject {
+  readonly ref: ProjectRef;
+  readonly record: Project;
+}
+
+export async function survey(store: Store): Promise<Survey> {
+  const damaged: Problem[] = [];
+  const settled = new Set(await settledReleaseIds(store));
+  const releases = await readEach(await allReleaseIds(store), channelKeys.release, damaged, (id) =>
+    readRelease(store, id),
+  );
+  const refs = await allProjects(store);
+  const projects = await readEach(refs, channelKeys.project, damaged, async (ref) => {
+    const record = await readProject(store, ref);
+    return record && { ref, record };
+  });
+  const wheels = projects.flatMap(({ ref, record }) => record.entries.map((entry) => ({ ...entry, ...ref })));
+  const recorded = new Set(wheels.map(channelKeys.wheel));
+  const isDamaged = (ref: ProjectRef) => damaged.some(({ key }) => key === channelKeys.project(ref));
+  const prunedReleases = releases.filter(({ prunedAt }) => prunedAt);
+
+  const problems = [
+    damaged,
+    await check(projects, (project) => checkProjectPage(store, project)),
+    await check(await allIndexes(store), (index) => checkRootPage(store, index, refs)),
+    await check(wheels, (wheel) => checkName(store, wheel)),
+    // A release cannot be finished over a record that cannot be read.
+    releases.flatMap((release) =>
+      release.wheels.some(isDamaged) ? [] : checkRelease(store, release, settled, recorded),
+    ),
+    (await remainsOf(store, projects, prunedReleases)).map((key) => ({
+      key,
+      message: 'It was pruned, and is still stored.',
+      repair: () => store.delete(key),
+    })),
+  ].flat();
+  const files = [
+    ...wheels.filter(isListed).flatMap((wheel) => Object.values(locateWheel(store, wheel))),
+    ...releases.flatMap((release) => ownFilesOf(store, release)),
+  ];
+  return { releases: releases.length, projects: projects.length, problems, files };
+}
+
+async function check<Item>(items: Item[], inspect: (item: Item) => Promise<Problem[]>): Promise<Problem[]> {
+  return (await mapConcurrently(items, REQUESTS, inspect)).flat();
+}
+
+/** One damaged record does not stop the others from being checked. */
+async function readEach<Item, Found>(
+  items: Item[],
+  keyOf: (item: Item) => string,
+  damaged: Problem[],
+  read: (item: Item) => Promise<Found | undefined>,
+): Promise<Found[]> {
+  const found = await mapConcurrently(items, REQUESTS, (item) =>
+    read(item).catch((error) => {
+      if (codeOf(error) !== 'bad-record') throw error;
+      damaged.push({ key: keyOf(item), message: messageOf(error) });
+      return undefined;
+    }),
+  );
+  return found.filter((item) => item !== undefined);
+}
+
+function checkProjectPage(store: Store, { ref, record }: KnownProject): Promise<Problem[]> {
+  const expected = renderProjectPage(ref.project, record);
+  return check(pageKeys(store, channelKeys.projectPage(ref)), async (key) => {
+    const page = (await store.get(key))?.body.toString();
+    if (page === expected) return [];
+    const message = page === undefined ? 'The page is missing.' : "The page differs from the project's record.";
+    return [{ key, message, repair: () => rewriteProjectPage(store, ref) }];
+  });
+}
+
+function checkRootPage(store: Store, index: IndexName, refs: readonly ProjectRef[]): Promise<Problem[]> {
+  const projects = refs.filter((ref) => ref.index === index).map(({ project }) => project);
+  return check(pageKeys(store, channelKeys.rootPage(index)), async (key) => {
+    const shown = projectsOfRootPage((await store.get(key))?.body.toString() ?? '');
+    const absent = projects.filter((project) => !shown.includes(project));
+    const unknown = shown.filter((project) => !projects.includes(project));
+    const repair = () => addToRootPage(store, index, absent);
+    return [
+      absent.length > 0 ? { key, message: `The page does not list ${absent.join(', ')}.`, repair } : [],
+      unknown.length > 0 ? { key, message: `The page lists ${unknown.join(', ')}, of which there is no record.` } : [],
+    ].flat();
+  });
+}
+
+async function checkName(store: Store, wheel: IndexedWheel): Promise<Problem[]> {
+  const key = channelKeys.name(wheel);
+  const owner = await ownerOfName(store, wheel);
+  if (owner === undefined)
+    return [{ key, message: 'The name has no owner.', repair: () => claimNames(store, [wheel]) }];
+  return owner === wheel.sha256 ? [] : [{ key, message: `The name belongs to ${owner}, not ${wheel.sha256}.` }];
+}
+
+function checkRelease(store: Store, release: Release, settled: Set<string>, recorded: Set<string>): Problem[] {
+  const key = channelKeys.release(release.id);
+  if (release.state === 'refused') return [];
+  if (release.state === 'pending' || !settled.has(release.id)) {
+    return [{ key, message: 'The release is unfinished.', repair: () => complete(store, release, {}) }];
+  }
+  // Not repaired: a record rebuilt from its releases would have lost its yanks and tombstones.
+  const lost = release.wheels.find((wheel) => !recorded.has(channelKeys.wheel(wheel)));
+  return lost ? [{ key, message: `${channelKeys.project(lost)} lacks ${lost.filename}. Restore that record.` }] : [];
+}
+
+/** A release's fixtures and dated folder. */
+function ownFilesOf(store: Store, release: Release): StoredFile[] {
+  const { state, prunedAt, folder, wheels } = release;
+  if (state !== 'done' || prunedAt) return [];
+  const fixtures = Object.values(locateFixtures(store, release) ?? {});
+  if (folder === undefined) return fixtures;
+  return [
+    ...fixtures,
+    ...wheels.map((wheel) => locateCopy(store, folder, wheel)),
+    ...commitFilesOf(folder, release).map(({ key, text }) => ({ store, key, sha256: sha256(text), size: text.length })),
+  ];
+}

@@ -1,0 +1,62 @@
+import type { Command } from 'commander';
+import type { ListedWheel, Release } from '../../channel';
+import { count, fileSize, JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
+import { print, printJson, table } from '../output';
+
+interface Flags {
+  readonly index?: string;
+  readonly releases?: boolean;
+  readonly json?: boolean;
+}
+
+export function registerList(program: Command): void {
+  program
+    .command('list')
+    .description("show a channel's wheels or releases")
+    .addArgument(locationArgument())
+    .argument('[project]', 'only this project')
+    .option('--index <name>', 'only this variant index')
+    .option('--releases', 'show releases, newest first, in place of wheels')
+    .option('--json', JSON_HELP)
+    .action(async (location: string, project: string | undefined, { index, releases, json }: Flags) => {
+      const channel = await openExistingChannel(location);
+      const filter = { project, index };
+      const found = releases ? { releases: await channel.releases(filter) } : { wheels: await channel.list(filter) };
+      if (json) printJson(found);
+      else print(found.releases ? releaseTable(found.releases) : wheelTable(found.wheels));
+    });
+}
+
+const minuteOf = (time: string) => time.slice(0, 16).replace('T', ' ');
+
+function wheelTable(wheels: readonly ListedWheel[]): string {
+  if (wheels.length === 0) return 'There are no wheels.';
+  const rows = wheels.map((wheel) => [
+    wheelLabel(wheel),
+    fileSize(wheel.size),
+    minuteOf(wheel.uploadedAt),
+    wheel.release,
+    wheel.yanked === undefined ? wheel.testing : `${wheel.testing}, yanked${wheel.yanked && `: ${wheel.yanked}`}`,
+  ]);
+  return table([['WHEEL', 'SIZE', 'UPLOADED (UTC)', 'RELEASE', 'STATUS'], ...rows]);
+}
+
+function releaseTable(releases: readonly Release[]): string {
+  if (releases.length === 0) return 'There are no releases.';
+  const rows = releases.map((release) => [
+    release.id,
+    minuteOf(release.createdAt),
+    release.prunedAt ? 'pruned' : release.state,
+    testsOf(release),
+    [
+      ...new Set(release.wheels.map(({ project, version }) => `${project} ${version}`)),
+      ...(release.fixtures ? ['fixtures'] : []),
+    ].join(', '),
+  ]);
+  return table([['RELEASE', 'CREATED (UTC)', 'STATE', 'TESTS', 'HOLDS'], ...rows]);
+}
+
+function testsOf({ provenance }: Release): string {
+  if (!provenance?.tests.length) return 'untested';
+  return `${count(provenance.tests.length, 'job')}${provenance.cpuOnly ? ', no GPU' : ''}`;
+}

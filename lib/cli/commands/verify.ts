@@ -1,0 +1,29 @@
+import type { Command } from 'commander';
+import type { VerifyReport } from '../../channel';
+import { count, JSON_HELP, locationArgument, openExistingChannel, progressNotes } from '../channels';
+import { EXIT, print, printJson } from '../output';
+
+export function registerVerify(program: Command): void {
+  program
+    .command('verify')
+    .description('check every link, hash and sidecar of a channel')
+    .addArgument(locationArgument())
+    .option('--repair', 'finish what a crash left, and rewrite pages from their records')
+    .option('--json', JSON_HELP)
+    .action(async (location: string, { repair, json }: { repair?: boolean; json?: boolean }) => {
+      const channel = await openExistingChannel(location);
+      const report = await channel.verify({ repair, onProgress: progressNotes('Reading') });
+      if (json) printJson(report);
+      else show(report);
+      if (report.problems.length > 0) process.exitCode = EXIT.failed;
+    });
+}
+
+function show({ checked, problems, repaired }: VerifyReport): void {
+  for (const { key, message } of repaired) print(`Repaired ${key}: ${message}`);
+  for (const { key, message } of problems) print(`${key}: ${message}`);
+  const scope = `${count(checked.releases, 'release')}, ${count(checked.projects, 'project')} and ${count(checked.files, 'file')}`;
+  print(`Checked ${scope}: ${problems.length > 0 ? count(problems.length, 'problem') : 'no problems'}.`);
+  const repairable = problems.filter((problem) => problem.repairable).length;
+  if (repairable > 0) print(`Add --repair to fix ${repairable} of them.`);
+}
