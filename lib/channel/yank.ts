@@ -1,10 +1,10 @@
 import { basename } from 'node:path';
-import { valid } from '@renovatebot/pep440';
 import { mapConcurrently } from '../base/concurrency';
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
 import type { Store } from '../store/store';
 import { parseWheelFilename } from '../wheels';
+import { tryParseVersion } from '../wheels/version';
 import { REQUESTS } from './layout';
 import { type ListedWheel, listWheels } from './list';
 import { changeProject } from './pages';
@@ -50,7 +50,7 @@ function parseTarget(target: string): { project: string; field: 'filename' | 've
     return { project: parseWheelFilename(filename).project, field: 'filename', value: filename };
   }
   const [, project, version] = /^([\w.-]+)\s*==\s*(\S+)$/.exec(target) ?? [];
-  if (!project || !version || !valid(version)) {
+  if (!project || !version || !tryParseVersion(version)) {
     throw new InputError(
       `"${target}" names no wheel. Give PROJECT==VERSION, such as demo==1.0, or a wheel's file name.`,
     );

@@ -1,0 +1,116 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { DomUtils, parseDocument } from 'htmlparser2';
+import { sha256 } from '../../lib/base/hash';
+import { Channel, type Provenance, type ReleasedWheel, type ReleaseRequest } from '../../lib/channel';
+import { openStore } from '../../lib/store/open';
+import type { Store } from '../../lib/store/store';
+import { inspectWheel } from '../../lib/wheels';
+import { tempFolder } from '../support/paths';
+import { makeWheel, type WheelOptions } from '../support/wheels';
+
+export const COMMIT = 'c0ffee'.padEnd(40, '0');
+export const TESTED: Provenance = {
+  pipeline: 'demo',
+  runId: 'run',
+  commits: { core: COMMIT, 'my-rules': 'abc'.padEnd(40, '1') },
+  cpuOnly: false,
+  tests: [{ job: 'unit', passed: 3, gpu: 'T4' }],
+};
+
+export const newChannel = () => new Channel(openStore(tempFolder()));
+
+/** Noon of a day, counted from 1 January 2026. */
+export const day = (nth: number) => new Date(Date.UTC(2026, 0, nth, 12));
+
+type WheelSpec = string | (WheelOptions & Partial<Pick<ReleasedWheel, 'index' | 'job' | 'buildKey'>>);
+type Settings = Partial<Omit<ReleaseRequest, 'fixtures' | 'wheels'>> & { at?: Date; fixtures?: string };
+
+/** A tested release of real wheels, each given as "name version" or in full. */
+export async function request(id: string, specs: WheelSpec[], settings: Settings = {}): Promise<ReleaseRequest> {
+  const { at = day(1), fixtures, ...rest } = settings;
+  const folder = tempFolder();
+  const paths = new Map<string, string>();
+  const keep = (content: string | Buffer) => {
+    const path = join(folder, sha256(content));
+    writeFileSync(path, content);
+    paths.set(sha256(content), path);
+    return { sha256: sha256(content), size: Buffer.byteLength(content) };
+  };
+  const wheels: ReleasedWheel[] = [];
+  for (const spec of specs) {
+    const options = typeof spec === 'string' ? { name: spec.split(' ')[0]!, version: spec.split(' ')[1]! } : spec;
+    const path = await makeWheel(options);
+    const { info, metadata } = await inspectWheel(path);
+    paths.set(info.sha256, path);
+    keep(metadata);
+    wheels.push({ ...info, index: options.index, job: options.job, buildKey: options.buildKey, testedBy: ['unit'] });
+  }
+  return {
+    id,
+    createdAt: at.toISOString(),
+    date: at.toISOString().slice(0, 10),
+    datedFolder: false,
+    wheels,
+    provenance: TESTED,
+    fixtures: fixtures === undefined ? undefined : { archive: keep(fixtures), manifest: keep('{"entries":[]}') },
+    locate: (file) => ({ ...file, path: paths.get(file.sha256)! }),
+    ...rest,
+  };
+}
+
+export async function release(channel: Channel, ...args: Parameters<typeof request>) {
+  return (await channel.publish(await request(...args)))!;
+}
+
+export const textAt = async (store: Store, key: string) => (await store.get(key))?.body.toString();
+
+export async function keysOf(store: Store, prefix = '') {
+  const keys: string[] = [];
+  for await (const { key } of store.list(prefix)) keys.push(key);
+  return keys.sort();
+}
+
+/** Every key with the hash of its content. */
+export async function contentsOf(store: Store) {
+  const keys = await keysOf(store);
+  return Object.fromEntries(await Promise.all(keys.map(async (key) => [key, sha256((await store.get(key))!.body)])));
+}
+
+/** The anchors of a page, as an HTML parser sees them. */
+export async function linksAt(store: Store, key: string): Promise<Record<string, string>[]> {
+  const anchors = DomUtils.getElementsByTagName('a', parseDocument((await textAt(store, key)) ?? ''));
+  return anchors.map((anchor) => ({ ...anchor.attribs, text: DomUtils.textContent(anchor) }));
+}
+
+/** The versions that a project's page offers, with "!" after a yanked one. */
+export async function shown({ store }: Channel, project: string, index = '') {
+  const links = await linksAt(store, `${index && `${index}/`}simple/${project}/index.html`);
+  return links.map((link) => `${link.text!.split('-')[1]}${'data-yanked' in link ? '!' : ''}`);
+}
+
+/** Follows every link of every page and the fixtures pointer, as a reader would, and gives those that fail. */
+export async function deadLinks(store: Store) {
+  const dead: string[] = [];
+  const expectHash = async (key: string, hash: string) => {
+    const object = await store.get(key);
+    if (!object || `sha256=${sha256(object.body)}` !== hash) dead.push(key);
+  };
+  const keys = await keysOf(store);
+  for (const page of keys.filter((key) => /(^|\/)simple\//.test(key))) {
+    for (const link of await linksAt(store, page)) {
+      const url = new URL(link.href!, `file:///${page}`);
+      const key = decodeURIComponent(url.pathname.slice(1));
+      if (key.endsWith('/')) {
+        if (!keys.includes(store.kind === 's3' ? key : `${key}index.html`)) dead.push(key);
+      } else {
+        await expectHash(key, url.hash.slice(1));
+        await expectHash(`${key}.metadata`, link['data-core-metadata']!);
+      }
+    }
+  }
+  const pointer = JSON.parse((await textAt(store, 'fixtures/latest.json')) ?? 'null');
+  for (const file of pointer ? [pointer.archive, pointer.manifest] : [])
+    await expectHash(file.key, `sha256=${file.sha256}`);
+  return dead;
+}
