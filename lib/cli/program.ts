@@ -1,10 +1,22 @@
 import { Command, CommanderError } from 'commander';
 import { version } from '../../package.json';
 import { codeOf, InputError, messageOf } from '../base/errors';
+import { registerList } from './commands/list';
+import { registerPromote } from './commands/promote';
+import { registerPrune } from './commands/prune';
+import { registerPublish } from './commands/publish';
+import { registerVerify } from './commands/verify';
+import { registerYank } from './commands/yank';
 import { EXIT, note, printJson } from './output';
 
 const COMMANDS: ((program: Command) => void)[] = [
   // One on each line, in the order of `--help`.
+  registerPublish,
+  registerList,
+  registerYank,
+  registerPromote,
+  registerPrune,
+  registerVerify,
 ];
 
 export function createProgram(): Command {
