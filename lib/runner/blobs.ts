@@ -8,7 +8,7 @@ import { CodedError } from '../base/errors';
 import { digestFile } from '../base/hash';
 import { workKeys } from '../engine/keys';
 import type { Blob } from '../engine/records';
-import type { Store } from '../store/store';
+import type { Store, StoredFile } from '../store/store';
 
 export async function putBlob(work: Store, path: string): Promise<Blob> {
   const blob = await digestFile(path);
@@ -17,10 +17,14 @@ export async function putBlob(work: Store, path: string): Promise<Blob> {
 }
 
 /** Writes a blob to a file, and leaves none unless its bytes have the blob's hash. */
-export async function fetchBlob(work: Store, blob: Blob, path: string): Promise<void> {
+export function fetchBlob(work: Store, blob: Blob, path: string): Promise<void> {
+  return fetchFile(locate(work, blob), path);
+}
+
+export async function fetchFile(file: StoredFile, path: string): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
   try {
-    await pipeline(streamBlob(work, blob), createWriteStream(path));
+    await pipeline(streamFile(file), createWriteStream(path));
   } catch (error) {
     await rm(path, { force: true });
     throw error;
@@ -32,16 +36,23 @@ export function readBlob(work: Store, blob: Blob): Promise<Buffer> {
 }
 
 /** The bytes of a blob. Throws `missing-blob` before the first, or `damaged-blob` after the last. */
-export async function* streamBlob(work: Store, blob: Blob): AsyncGenerator<Buffer> {
-  const key = workKeys.blob(blob.sha256);
-  const stream = await work.read(key);
-  if (!stream) throw new CodedError('missing-blob', `${work.location}/${key} is missing. It may have expired.`);
+export function streamBlob(work: Store, blob: Blob): AsyncGenerator<Buffer> {
+  return streamFile(locate(work, blob));
+}
+
+export async function* streamFile({ store, key, sha256 }: StoredFile): AsyncGenerator<Buffer> {
+  const stream = await store.read(key);
+  if (!stream) throw new CodedError('missing-blob', `${store.location}/${key} is missing. It may have expired.`);
   const hash = createHash('sha256');
   for await (const chunk of stream) {
     hash.update(chunk);
     yield chunk;
   }
-  if (hash.digest('hex') !== blob.sha256) {
-    throw new CodedError('damaged-blob', `${work.location}/${key} is damaged: its bytes have another SHA-256.`);
+  if (hash.digest('hex') !== sha256) {
+    throw new CodedError('damaged-blob', `${store.location}/${key} is damaged: its bytes have another SHA-256.`);
   }
+}
+
+function locate(work: Store, blob: Blob): StoredFile {
+  return { ...blob, store: work, key: workKeys.blob(blob.sha256) };
 }
