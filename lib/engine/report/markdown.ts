@@ -4,8 +4,8 @@ import {
   duration,
   elapsedSeconds,
   failedJobs,
-  installCommands,
   oneLine,
+  plainText,
   reasonOf,
   statusOf,
   tally,
@@ -19,10 +19,12 @@ import {
 const MAX_FAILED_JOBS = 10;
 const MAX_FAILED_TESTS = 3;
 const MAX_ROWS = 40;
+const MAX_INSTALL = 5000;
 
 /** The run in GitHub's Markdown, for a step summary or a comment. */
 export function renderMarkdown(summary: RunSummary): string {
   const elapsed = elapsedSeconds(summary);
+  const install = plainText(summary.install?.join('\n') ?? '');
   const blocks = [
     `## ${text(summary.pipeline)} ${VERDICTS[summary.status]}`,
     text(summary.reason ?? ''),
@@ -34,7 +36,7 @@ export function renderMarkdown(summary: RunSummary): string {
       'Published',
       some(summary.published, MAX_ROWS, ({ filename, sha256 }) => `- ${text(filename)} \`${sha256}\``),
     ),
-    some(installCommands(summary), MAX_FAILED_JOBS, (command) => `\`\`\`sh\n${oneLine(command, 1000)}\n\`\`\``),
+    titled('Install', install && install.length <= MAX_INSTALL ? install.replace(/^/gm, '    ') : ''),
     titled(
       'Withheld',
       some(summary.withheld, MAX_FAILED_JOBS, ({ filename, reason }) => `- ${text(filename)}: ${text(reason)}`),

@@ -1,16 +1,5 @@
 import type { JobSummary, RunSummary } from '../summary';
-import {
-  buildUrl,
-  failedJobs,
-  installCommands,
-  oneLine,
-  reasonOf,
-  tally,
-  usageLine,
-  utcTime,
-  VERDICTS,
-  warningsOf,
-} from './words';
+import { buildUrl, failedJobs, oneLine, reasonOf, tally, usageLine, utcTime, VERDICTS, warningsOf } from './words';
 
 // SNS takes a subject of under 100 characters, and a message of 262,144 bytes.
 const MAX_SUBJECT = 99;
@@ -38,7 +27,10 @@ export function renderNotice(summary: RunSummary, links: NoticeLinks): { subject
     ],
     warningsOf(summary).map((warning) => `Warning: ${warning}`),
     ...failed.map(failure),
-    [...summary.published.map((wheel) => `Published ${wheel.filename}`), ...installCommands(summary)],
+    [
+      ...summary.published.map((wheel) => `Published ${wheel.filename}`),
+      ...(summary.install ?? []).filter((line) => line.length <= MAX_LINE),
+    ],
     summary.withheld.map(({ filename, reason }) => `Withheld ${filename}: ${reason}`),
   ].map((lines) => lines.flatMap((line) => (line ? [oneLine(line, MAX_LINE)] : [])).join('\n'));
   return {

@@ -7,18 +7,7 @@ import { type Anchors, type Content, code, facts, html, Markup, preformatted, se
 import pageCss from './page.css';
 import { timeline } from './timeline';
 import timelineCss from './timeline.css';
-import {
-  cost,
-  costLabel,
-  duration,
-  elapsedSeconds,
-  failedJobs,
-  installCommands,
-  tally,
-  utcTime,
-  VERDICTS,
-  warningsOf,
-} from './words';
+import { cost, costLabel, duration, elapsedSeconds, failedJobs, tally, utcTime, VERDICTS, warningsOf } from './words';
 
 /** With more failures than this, only the first starts unfolded. */
 const MAX_OPEN_FAILURES = 3;
@@ -88,7 +77,7 @@ function wheels(summary: RunSummary): Content {
     return html`<li class="${tone}"><div><b>${filename}</b> <span class="tag">${fate}</span> <small>${fileSize(size)}</small></div>
       ${withheld && html`<div>${withheld.reason}</div>`}<small>${code(`sha256:${sha256}`)}</small></li>`;
   });
-  const body = html`<div class="card"><ul class="wheels">${rows}</ul>${installCommands(summary).map(preformatted)}</div>`;
+  const body = html`<div class="card"><ul class="wheels">${rows}</ul>${summary.install?.map(preformatted)}</div>`;
   return rows.length > 0 && section('Wheels', body, summary.releaseId && `release ${summary.releaseId}`);
 }
 

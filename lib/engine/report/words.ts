@@ -75,15 +75,6 @@ export function warningsOf(summary: RunSummary): string[] {
   return summary.cpuOnly ? [cpuOnly, ...summary.warnings] : summary.warnings;
 }
 
-/** One command for each index that the run published to. */
-export function installCommands(summary: RunSummary): string[] {
-  const indexes = groupBy(summary.published, (wheel) => wheel.indexUrl ?? summary.indexUrl);
-  return [...indexes].flatMap(([url, wheels]) => {
-    const pins = new Set(wheels.map(({ project, version }) => `${project}==${version}`));
-    return url === undefined ? [] : [`pip install --extra-index-url ${url} ${[...pins].join(' ')}`];
-  });
-}
-
 /** A program's output without its colours and other control characters. */
 export function plainText(text: string): string {
   return stripVTControlCharacters(text)

@@ -63,7 +63,7 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
     await show(sampleRun([sampleJob('gpu', {}, [200, 60], { image: 'cuda@sha256:abc' })]));
     const text = await page.locator('main').innerText();
     for (const fact of [WHEEL.sha256, 'c0ffee1111', 'cuda@sha256:abc', 'Epochs']) expect(text).toContain(fact);
-    expect(text).toContain('pip install --extra-index-url https://wheels.example/simple/ kernels==1.4.0');
+    expect(text).toContain('pip install --index-url https://wheels.example/simple/ kernels==1.4.0');
   });
 
   test('the keyboard goes from a tile to its job, and folds it again', async () => {

@@ -75,6 +75,7 @@ export function sampleRun(tests: JobSummary[], overrides: Partial<RunSummary> = 
     published: [WHEEL],
     withheld: [],
     indexUrl: 'https://wheels.example/simple/',
+    install: ['pip install --index-url https://wheels.example/simple/ kernels==1.4.0'],
     warnings: [],
     usage: { gpuMinutes: 37, savedGpuMinutes: 12, cacheHits: 2, dollars: 1.885, unpriced: [] },
     ...overrides,
@@ -92,7 +93,7 @@ export function matrixRun(rows: number, columns: number, nth: number): RunSummar
       index % nth === nth - 1 ? FAILED : {},
     ),
   );
-  return sampleRun(cells, { status: 'failed', reason: 'A required job failed.', published: [] });
+  return sampleRun(cells, { status: 'failed', reason: 'A required job failed.', published: [], install: [] });
 }
 
 /** A run with `text` wherever a user or a job can put text. */
@@ -114,6 +115,7 @@ export function runSaying(text: string): RunSummary {
     sources: { [text]: { ...run.sources.core!, commit: text } },
     published: [{ ...WHEEL, filename: text, indexUrl: text }],
     withheld: [{ filename: text, reason: text }],
+    install: [text],
     warnings: [text],
     usage: { ...run.usage, unpriced: [text] },
   };
