@@ -4,9 +4,11 @@ import { dirname, join, resolve } from 'node:path';
 import { InputError, messageOf } from '../base/errors';
 import { indexUrlOf } from '../channel';
 import { readPipelineFile } from '../config';
+import type { Source } from '../config/pipeline';
 import type { EngineContext } from '../engine';
 import { WORK_LIFETIME } from '../engine/cache';
 import type { Deployment } from '../engine/records';
+import { isFolder } from '../runner/sources/git-access';
 import { openStore } from '../store/open';
 
 export interface LocalOptions {
@@ -18,9 +20,10 @@ export interface LocalOptions {
 
 export function localDeployment(file: string, { store, cpu = false }: LocalOptions): Deployment {
   const pipeline = readPipelineFile(file);
-  const folders = [...pipeline.sources].flatMap(([name, source]) =>
-    source.kind === 'path' ? [[name, resolve(dirname(file), source.path)]] : [],
-  );
+  const folders = [...pipeline.sources].flatMap(([name, source]) => {
+    const folder = folderOf(source);
+    return folder === undefined ? [] : [[name, resolve(dirname(file), folder)]];
+  });
   return {
     host: 'local',
     description: pipeline.text,
@@ -39,6 +42,11 @@ export function localChannels(names: readonly string[], store: string): Deployme
     return [name, { location, indexUrl: indexUrlOf(location) }];
   });
   return Object.fromEntries(channels);
+}
+
+function folderOf(source: Source): string | undefined {
+  if (source.kind === 'path') return source.path;
+  return source.kind === 'git' && isFolder(source.url) ? source.url : undefined;
 }
 
 /** Opens the store, and makes it first if it is new. */

@@ -14,7 +14,7 @@ export const Deployment = z.object({
   host: z.enum(['local', 'aws']),
   /** `Pipeline.text`, with its CDK tokens substituted. */
   description: z.string(),
-  /** Source name to its folder, or to the `s3://` address of its zip asset. */
+  /** Source name to its folder, or to the `s3://` address of its zip asset. A git `url` may be a folder too. */
   pathSources: texts,
   channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string().optional() })),
   /** Secret name to ARN, for those that the stack binds; any other is looked up by name. */

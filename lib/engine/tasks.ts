@@ -106,8 +106,9 @@ function stampOf({ plan, pipeline }: RunState, sources: JobTask['sources']): Job
 
 function locateSource({ plan }: RunState, name: string, source: Source): Source {
   if (source.kind === 'path') return { ...source, path: pinned(plan.deployment.pathSources, name) };
-  if (source.kind === 'git') return { ...source, ref: new Map(Object.entries(plan.refs)).get(name) ?? source.ref };
-  return source;
+  if (source.kind === 'sdist') return source;
+  const url = new Map(Object.entries(plan.deployment.pathSources)).get(name) ?? source.url;
+  return { ...source, url, ref: new Map(Object.entries(plan.refs)).get(name) ?? source.ref };
 }
 
 function sourcesOf({ source, extraSources }: Job): readonly string[] {

@@ -18,7 +18,7 @@ const HELPER = `!f() { [ "$1" != get ] || printf 'username=%s\\npassword=%s\\n' 
 
 export async function gitAccess({ url, secret }: GitSource, context: TaskContext): Promise<GitAccess> {
   // Git lets a submodule name a folder only when told to. A repository that is itself a folder may.
-  if (isOnThisMachine(url)) return { settings: [['protocol.file.allow', 'always']] };
+  if (isFolder(url) || url.startsWith('file://')) return { settings: [['protocol.file.allow', 'always']] };
   if (!/^https?:\/\//i.test(url)) return { settings: [] };
 
   const address = new URL(url);
@@ -41,7 +41,7 @@ export async function gitAccess({ url, secret }: GitSource, context: TaskContext
   };
 }
 
-/** By git's rule, a colon before the first slash names a host. */
-export function isOnThisMachine(url: string): boolean {
-  return url.startsWith('file://') || !/^[^/]*:/.test(url);
+/** By git's rule, a colon before the first slash ends a scheme or a host. */
+export function isFolder(url: string): boolean {
+  return !/^[^/]*:/.test(url);
 }

@@ -1,12 +1,12 @@
 import { mkdir, rm } from 'node:fs/promises';
-import { join, relative, resolve } from 'node:path';
+import { join, relative } from 'node:path';
 import { InputError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import type { Snapshot } from '../../engine/records';
 import { walk } from '../archives/walk';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
-import { type GitSource, gitAccess, isOnThisMachine } from './git-access';
+import { type GitSource, gitAccess } from './git-access';
 import { Git } from './git-client';
 import { connectionClone, copyCommit, fetchCommit, submodulesFrom, WITHOUT_OLD_FILES } from './git-fetch';
 import { selectPaths } from './globs';
@@ -49,8 +49,7 @@ export async function snapshotGit(name: string, source: GitSource, context: Task
 }
 
 async function checkOut(git: Git, name: string, source: GitSource, context: TaskContext): Promise<string> {
-  const { ref, connection } = source;
-  const url = isOnThisMachine(source.url) && !source.url.startsWith('file://') ? resolve(source.url) : source.url;
+  const { url, ref, connection } = source;
   const release = await gitRelease(git);
   if (ref?.startsWith('-')) throw new InputError(`"${ref}" is not a branch, tag or commit.`);
   await git.run(['init', '--quiet']);

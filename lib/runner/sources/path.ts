@@ -6,7 +6,6 @@ import { unpackZip } from '../archives/unzip';
 import { walk } from '../archives/walk';
 import type { TaskContext } from '../context';
 import { download } from '../download';
-import { selectPaths } from './globs';
 import { listPathFiles } from './path-files';
 import { snapshotEntries } from './snapshot';
 
@@ -23,16 +22,12 @@ async function snapshotFolder({ path: folder, paths }: PathSource, context: Task
   return snapshotEntries(folder, entries, context);
 }
 
-/** The construct has left out what git ignores. */
-async function snapshotAsset({ path: address, paths }: PathSource, context: TaskContext): Promise<Snapshot> {
+/** The construct has applied `paths`, and left out what git ignores. */
+async function snapshotAsset({ path: address }: PathSource, context: TaskContext): Promise<Snapshot> {
   const zip = join(context.scratch, 'asset.zip');
   const folder = join(context.scratch, 'files');
   await download({ location: posix.dirname(address), key: posix.basename(address) }, zip, context);
   await unpackZip(zip, folder);
   const files = walk(folder).filter(({ type }) => type !== 'folder');
-  return snapshotEntries(
-    folder,
-    selectPaths(files, paths, ({ path }) => path),
-    context,
-  );
+  return snapshotEntries(folder, files, context);
 }
