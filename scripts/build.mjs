@@ -26,6 +26,9 @@ async function bundlePrograms() {
     platform: 'node',
     target: 'node20',
     mainFields: ['module', 'main'],
+    // The resolver's S3 reader is a file of its own, which it requires only when an event needs it.
+    external: ['./s3.js'],
+    supported: { 'dynamic-import': false },
     minifyWhitespace: true,
     minifySyntax: true,
     loader: { '.py': 'text', '.css': 'text', '.txt': 'text' },

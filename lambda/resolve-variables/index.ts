@@ -1,0 +1,5 @@
+import { handleResolveEvent } from '../../lib/sagemaker/variables/handler';
+
+export function handler(event: unknown): Promise<unknown> {
+  return handleResolveEvent(event, async (...request) => (await import('./s3.js')).readS3Object(...request));
+}

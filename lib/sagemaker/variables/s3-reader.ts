@@ -1,0 +1,47 @@
+import type { Readable } from 'node:stream';
+import { GetObjectCommand } from '@aws-sdk/client-s3';
+import { messageOf } from '../../base/errors';
+import { S3Connection, statusOf } from '../../store/s3-connection';
+import type { ReadObject } from './results';
+
+// Connections outlive an event, so that a warm handler reuses them. Objects never do.
+const connections = new Map<string, S3Connection>();
+
+export const readS3Object: ReadObject = async (bucket, key, admit) => {
+  const object = await getObject(bucket, key);
+  if (!object) return undefined;
+  const body = object.Body as Readable;
+  // The body may wait for its turn. If the connection breaks meanwhile, reading it throws.
+  body.on('error', () => {});
+  try {
+    await admit(object.ContentLength ?? 0);
+    return await collect(body, object.ContentLength ?? 0, admit);
+  } finally {
+    body.destroy();
+  }
+};
+
+async function getObject(Bucket: string, Key: string) {
+  const connection = connections.get(Bucket) ?? new S3Connection();
+  connections.set(Bucket, connection);
+  try {
+    return await connection.use((client) => client.send(new GetObjectCommand({ Bucket, Key })));
+  } catch (error) {
+    if (statusOf(error) === 404) return undefined;
+    // The error keeps its name, which is what a state machine retries on.
+    const hint = statusOf(error) === 403 ? ' (without s3:ListBucket, S3 answers so for a missing key too)' : '';
+    throw Object.assign(Object(error), { message: `Cannot read s3://${Bucket}/${Key}: ${messageOf(error)}${hint}` });
+  }
+}
+
+/** Asks again as the body grows, for a server that gave no length. */
+async function collect(body: Readable, admitted: number, admit: (size: number) => Promise<void>): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    size += chunk.length;
+    if (size > admitted) await admit(size);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks, size);
+}
