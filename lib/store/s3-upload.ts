@@ -27,6 +27,7 @@ type Progress = ((bytes: number) => void) | undefined;
 /** A request body with the checksum that S3 verifies, keeps and can tell us later. */
 export const withChecksum = (body: Body) => ({
   Body: typeof body === 'string' ? Buffer.from(body) : body,
+  ChecksumAlgorithm: 'SHA256' as const,
   ChecksumSHA256: createHash('sha256').update(body).digest('base64'),
 });
 
