@@ -5,6 +5,7 @@ import { registerList } from './commands/list';
 import { registerPromote } from './commands/promote';
 import { registerPrune } from './commands/prune';
 import { registerPublish } from './commands/publish';
+import { registerServe } from './commands/serve';
 import { registerVerify } from './commands/verify';
 import { registerYank } from './commands/yank';
 import { EXIT, note, printJson } from './output';
@@ -17,6 +18,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   registerPromote,
   registerPrune,
   registerVerify,
+  registerServe,
 ];
 
 export function createProgram(): Command {

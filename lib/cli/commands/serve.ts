@@ -1,0 +1,42 @@
+import { existsSync } from 'node:fs';
+import type { AddressInfo } from 'node:net';
+import { type Command, InvalidArgumentError } from 'commander';
+import { codeOf, InputError } from '../../base/errors';
+import { openStore } from '../../store/open';
+import { serveIndex } from '../index-server';
+import { note, print, printJson } from '../output';
+
+export function registerServe(program: Command): void {
+  program
+    .command('serve')
+    .description('let pip and uv on this machine read a private channel, with your AWS credentials')
+    .argument('<location>', 'the channel: s3://bucket[/prefix] or a directory')
+    .option('--port <number>', 'the port on 127.0.0.1; 0 takes any free one', portNumber, 8080)
+    .option('--json', 'print the index URL as JSON')
+    .action(serve);
+}
+
+async function serve(location: string, { port, json }: { port: number; json?: boolean }): Promise<void> {
+  const store = openStore(location);
+  if (store.kind === 'directory' && !existsSync(store.location)) {
+    throw new InputError(`${store.location} does not exist. Give a channel's directory, or s3://bucket[/prefix].`);
+  }
+  // Missing credentials or a wrong bucket show now, rather than as "no matching distribution" in pip.
+  if (!(await store.get('simple/index.html'))) note(`${store.location} has no index at simple/ so far.`);
+
+  const server = await serveIndex(store, port, note).catch((error) => {
+    if (!['EADDRINUSE', 'EACCES'].includes(codeOf(error) ?? '')) throw error;
+    throw new InputError(`Port ${port} is not free to use. Choose another with --port, or any free one with --port 0.`);
+  });
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => server.close().closeAllConnections());
+
+  const indexUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}/simple/`;
+  note(`Serving ${store.location} until Ctrl-C. Install with: pip install --extra-index-url ${indexUrl} PROJECT`);
+  if (json) printJson({ indexUrl });
+  else print(indexUrl);
+}
+
+function portNumber(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65535) throw new InvalidArgumentError('Give a number from 0 to 65535.');
+  return Number(text);
+}
