@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { ValueMap } from '../base/values';
+import type { JobTemplate } from './template';
 
 /** A description that passed validation, with its defaults filled in and its matrices expanded. */
 export interface Pipeline {
@@ -87,8 +87,14 @@ export interface Job {
   /** For a wheel job, the variant index of the channel that its wheels go to. */
   readonly index?: string;
   /** The keys that may still hold expressions; `resolveSettings` turns them into `JobSettings`. */
-  readonly template: ValueMap;
+  readonly template: JobTemplate;
 }
+
+/** Unlike `z.record`, this keeps a key named `__proto__`. */
+const texts = z.custom<Record<string, string>>(
+  (value) =>
+    typeof value === 'object' && value !== null && Object.values(value).every((text) => typeof text === 'string'),
+);
 
 /** What the runner needs to know of a job, with every expression resolved. All of it counts in the cache key. */
 export const JobSettings = z.object({
@@ -101,11 +107,11 @@ export const JobSettings = z.object({
   install: z.array(z.string()),
   /** Absent only in a wheel job, which then does a PEP 517 build. */
   command: z.string().optional(),
-  env: z.record(z.string(), z.string()),
+  env: texts,
   gpus: z.int().optional(),
   gpuDevices: z.array(z.string()).optional(),
   /** As in SageMaker's `hyperparameters.json`: each value is JSON text. */
-  hyperparameters: z.record(z.string(), z.string()),
+  hyperparameters: texts,
   /** The text of `profilerconfig.json`. */
   profiler: z.string().optional(),
   artifacts: z.array(z.string()),

@@ -1,0 +1,148 @@
+import type { Value } from '../base/values';
+import { EXECUTION_NAMES, type Expression, hasExpression } from './expressions';
+import { type Findings, hint } from './findings';
+import { JOB_FORMATS } from './formats';
+import type { Cell } from './matrix';
+import type { Group } from './needs';
+import type { Parameter, Source } from './pipeline';
+import type { JobDescription } from './schema';
+import { fixedValue, readTemplate } from './template';
+import { hasToken, TOKEN_REFUSED } from './tokens';
+import { type Path, quote, textsIn } from './tree';
+
+/** What the jobs of a description can refer to. */
+export interface Scope {
+  readonly parameters: ReadonlyMap<string, Parameter>;
+  readonly sources: ReadonlyMap<string, Source>;
+  readonly findings: Findings;
+}
+
+/** Keys that shape the stack and the plan, and so take only `matrix`. */
+const FIXED_KEYS = ['source', 'extraSources', 'compute', 'timeout', 'secrets', 'module', 'project', 'index'] as const;
+/** Keys that take every expression. */
+const LATE_KEYS = [
+  'shmSize',
+  'python',
+  'install',
+  'env',
+  'gpuDevices',
+  'hyperparameters',
+  'artifacts',
+  'cacheDirs',
+  'framework',
+  'extras',
+] as const;
+export const TEMPLATED_KEYS = [...FIXED_KEYS, 'image', ...LATE_KEYS] as const;
+export type TemplatedKey = (typeof TEMPLATED_KEYS)[number];
+
+const KEYS_WITHOUT_TOKENS: readonly TemplatedKey[] = ['source', 'extraSources', 'compute', 'timeout'];
+
+/** Each string under a key of a job, with its path from that key. */
+export function textsOf(job: JobDescription, key: TemplatedKey): Iterable<[string, Path]> {
+  const given = job[key] ?? null;
+  const isRecord = typeof given === 'object' && given !== null && !Array.isArray(given);
+  return textsIn(isRecord ? new Map<string, Value>(Object.entries(given)) : given, [key]);
+}
+
+/** Checks the expressions and the formats of a job as they are in one cell, and notes what the expressions read. */
+export class CellCheck {
+  readonly commits = new Set<string>();
+  /** Job name to cell id. */
+  readonly results = new Map<string, string>();
+  private readonly texts = new Map<TemplatedKey, (string | undefined)[]>();
+
+  constructor(
+    private readonly group: Group,
+    /** Undefined where the matrix could not be expanded; the rest of the job is checked all the same. */
+    private readonly cell: Cell | undefined,
+    /** The needed cells, by the name of their job. */
+    private readonly needed: ReadonlyMap<string, readonly Cell[]>,
+    private readonly scope: Scope,
+  ) {
+    for (const key of TEMPLATED_KEYS) {
+      const texts = [...textsOf(group.description, key)];
+      this.texts.set(
+        key,
+        texts.map(([text, path]) => this.check(key, text, [...group.path, ...path])),
+      );
+    }
+  }
+
+  /** The strings under a key, with the matrix filled in; undefined for one that is wrong or waits for a run. */
+  fixed(key: TemplatedKey): readonly (string | undefined)[] {
+    return this.texts.get(key) ?? [];
+  }
+
+  private check(key: TemplatedKey, text: string, path: Path): string | undefined {
+    const { findings } = this.scope;
+    if (hasToken(text) && KEYS_WITHOUT_TOKENS.includes(key)) {
+      findings.error(path, 'token', TOKEN_REFUSED);
+      return undefined;
+    }
+    const parts = readTemplate(text, path, findings)?.map((part) =>
+      typeof part === 'string' ? part : this.expression(key, part, path),
+    );
+    if (!parts || parts.includes(undefined)) return undefined;
+    const filled = parts.join('');
+    const problem = hasToken(filled) ? undefined : JOB_FORMATS[key]?.(filled);
+    findings.check(path, problem && hasExpression(text) ? `In ${this.cell?.id ?? 'each cell'}: ${problem}` : problem);
+    return problem ? undefined : filled;
+  }
+
+  private expression(key: TemplatedKey, expression: Expression, path: Path): string | undefined {
+    const { findings, parameters, sources } = this.scope;
+    if (expression.kind === 'literal') return expression.scalar.written;
+    const { kind, name } = expression;
+    if (kind === 'matrix') return this.matrixValue(expression, name, path);
+
+    if (FIXED_KEYS.some((fixed) => fixed === key)) {
+      findings.error(
+        path,
+        'bad-expression',
+        `"${key}" is fixed before a run starts, so it takes only \${{ matrix.<key> }}.`,
+      );
+    } else if (key === 'image' && kind !== 'Parameters') {
+      findings.error(
+        path,
+        'bad-expression',
+        'Images are pinned before any job runs, so use only matrix and Parameters.',
+      );
+    } else if (kind === 'Parameters' && !parameters.has(name)) {
+      findings.unknown(path, 'parameter', name, ['parameters'], parameters.keys());
+    } else if (kind === 'Execution' && !EXECUTION_NAMES.some((known) => known === name)) {
+      findings.unknown(path, 'execution variable', name, [], EXECUTION_NAMES);
+    } else if (kind === 'Sources') {
+      if (sources.has(name)) this.commits.add(name);
+      else findings.unknown(path, 'source', name, ['sources'], sources.keys());
+    } else if (kind === 'Steps') this.result(name, path);
+    return undefined;
+  }
+
+  private matrixValue(expression: Expression, name: string, path: Path): string | undefined {
+    if (!this.cell) return undefined;
+    const { id, matrix } = this.cell;
+    const value = fixedValue(expression, matrix);
+    if (value) return value.written;
+    const fix = this.group.description.matrixInclude?.some((rule) => Object.hasOwn(rule, name))
+      ? 'Give every cell a value, with a first "matrixInclude" entry that has only this key.'
+      : hint(name, matrix.keys());
+    this.scope.findings.error(path, 'unknown-matrix-key', `${id} has no matrix key ${quote(name)}. ${fix}`);
+    return undefined;
+  }
+
+  private result(name: string, path: Path): void {
+    const { findings } = this.scope;
+    const [cell, another] = this.needed.get(name) ?? [];
+    if (cell && !another) this.results.set(name, cell.id);
+    else if (cell && another) {
+      const message = `${this.cell?.id} needs both ${cell.id} and ${another.id}, so the result is ambiguous.`;
+      findings.error(path, 'bad-expression', `${message} Give this job the matrix keys that tell them apart.`);
+    } else if (!this.needed.has(name) && !findings.isUnusable([...this.group.path, 'needs'])) {
+      findings.error(
+        path,
+        'not-needed',
+        `A job reads only the results of jobs that it needs. Add ${quote(name)} to "needs".`,
+      );
+    }
+  }
+}

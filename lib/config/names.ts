@@ -1,0 +1,24 @@
+import type { Findings } from './findings';
+import { type Path, quote } from './tree';
+
+/** A source's or a matrix key's name as it appears in a variable. */
+export function variablePart(name: string): string {
+  return name.toUpperCase().replaceAll('-', '_');
+}
+
+/** Reports each name that ends up as an earlier one does. `becomes` says as what: `$CORE_DIR`. */
+export function checkDistinct(paths: Iterable<Path>, becomes: (name: string) => string, findings: Findings): void {
+  const owners = new Map<string, string>();
+  for (const path of paths) {
+    const name = String(path.at(-1));
+    const owner = owners.get(becomes(name)) ?? name;
+    owners.set(becomes(name), owner);
+    if (owner !== name) {
+      findings.error(path, 'name-clash', `${quote(owner)} and ${quote(name)} both give ${becomes(name)}. Rename one.`);
+    }
+  }
+}
+
+export function keyPaths(section: Path, record: object = {}): Path[] {
+  return Object.keys(record).map((key) => [...section, key]);
+}

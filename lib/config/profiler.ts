@@ -1,0 +1,39 @@
+import { type ProfilerSpec, renderProfilerConfig, validateProfiler } from '../sagemaker';
+import { hasExpression } from './expressions';
+import type { Findings } from './findings';
+import { hasToken, TOKEN_REFUSED } from './tokens';
+import type { Path } from './tree';
+
+/** The keys of the rendered file, to those of the description. */
+const KEYS = new Map([
+  ['DetailedProfilingConfig', 'detailed'],
+  ['DataloaderProfilingConfig', 'dataloader'],
+  ['PythonProfilingConfig', 'python'],
+  ['SMDataParallelProfilingConfig', 'smdataparallel'],
+  ['LocalPath', 'localPath'],
+  ['MetricsRegex', 'metricsRegex'],
+  ['ProfilerName', 'profilerName'],
+  ['cProfileTimer', 'cprofileTimer'],
+]);
+
+/** Renders the file that the job would get, and reads it back as smdebug would. */
+export function checkProfiler(spec: ProfilerSpec, path: Path, findings: Findings): void {
+  const texts: [string | undefined, Path][] = [
+    [spec.localPath, ['localPath']],
+    [spec.dataloader?.metricsRegex, ['dataloader', 'metricsRegex']],
+    [spec.python?.profilerName, ['python', 'profilerName']],
+    [spec.python?.cprofileTimer, ['python', 'cprofileTimer']],
+  ];
+  for (const [text = '', keys] of texts) {
+    const place = [...path, ...keys];
+    if (hasToken(text) && keys[0] !== 'localPath') findings.error(place, 'token', TOKEN_REFUSED);
+    if (hasExpression(text)) {
+      findings.error(place, 'bad-expression', '"profiler" is checked before a run, so it takes no expression.');
+    }
+  }
+  for (const { severity, code, path: rendered, message } of validateProfiler(renderProfilerConfig(spec)).diagnostics) {
+    const place = [...path, ...rendered.split('.').flatMap((key) => KEYS.get(key) ?? [])];
+    if (severity === 'error') findings.error(place, code, message);
+    else findings.warn(place, code, message);
+  }
+}

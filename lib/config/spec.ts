@@ -1,0 +1,397 @@
+// The exact shape of a pipeline file. These comments are also the descriptions in schema/pipeline.schema.json.
+import type { ProfilerSpec } from '../sagemaker/profiler-spec';
+
+/** What to build, how to test it and where to publish it. */
+export interface PipelineSpec {
+  /**
+   * The name in reports and notices.
+   *
+   * @default "pipeline"
+   */
+  readonly name?: string;
+  /**
+   * Values that each run may choose, read as `${{ Parameters.Name }}`.
+   *
+   * @default - none
+   */
+  readonly parameters?: Record<string, ParameterSpec>;
+  /**
+   * The code that jobs work in. Each source is pinned once per run.
+   *
+   * @default - none
+   */
+  readonly sources?: Record<string, SourceSpec>;
+  /**
+   * Jobs that build wheels into `$OUTPUT_DIR`.
+   *
+   * @default - none
+   */
+  readonly wheels?: Record<string, WheelJobSpec>;
+  /**
+   * Jobs whose `$OUTPUT_DIR` appears in `$FIXTURES_DIR` of the jobs that need them.
+   *
+   * @default - none
+   */
+  readonly fixtures?: Record<string, JobSpec>;
+  /**
+   * Jobs that install the wheels and test them.
+   *
+   * @default - none, so nothing can be published
+   */
+  readonly tests?: Record<string, TestJobSpec>;
+  /**
+   * The rules of each channel.
+   *
+   * @default - `nightly` and `stable`, with their default rules
+   */
+  readonly channels?: Record<string, ChannelSpec>;
+  /**
+   * What a run that passes publishes, and where.
+   *
+   * @default - its wheels, to `nightly`
+   */
+  readonly publish?: PublishSpec;
+  /**
+   * Logins for private image registries, by host. Amazon ECR needs none.
+   *
+   * @default - none
+   */
+  readonly registries?: Record<string, RegistrySpec>;
+  /**
+   * The GPU minutes that one run may spend.
+   *
+   * @default - no limit
+   */
+  readonly maxGpuMinutes?: number;
+}
+
+/** A value that each run may choose. */
+export interface ParameterSpec {
+  /** One of `integer`, `float`, `boolean` and `string`. */
+  readonly type: 'integer' | 'float' | 'boolean' | 'string';
+  /**
+   * The value when neither the run nor its channel gives one.
+   *
+   * @default - a value must be given
+   */
+  readonly default?: unknown;
+  /**
+   * The only values that are accepted.
+   *
+   * @default - any value of the type
+   */
+  readonly allowed?: unknown[];
+}
+
+/** Code to work in: exactly one of `url`, `sdist` and `path`. */
+export interface SourceSpec {
+  /**
+   * A git repository, with its submodules. The address holds no credentials.
+   *
+   * @default - the source is an `sdist` or a `path`
+   */
+  readonly url?: string;
+  /**
+   * The branch, tag or commit of `url`.
+   *
+   * @default - the default branch
+   */
+  readonly ref?: string;
+  /**
+   * The secret that opens `url`: a token, or JSON with `username` and `password`.
+   *
+   * @default - none
+   */
+  readonly secret?: string;
+  /**
+   * The AWS CodeConnections connection that opens `url`.
+   *
+   * @default - none
+   */
+  readonly connection?: string;
+  /**
+   * A source distribution on pip's index, such as `flash-attn==2.7.4`.
+   *
+   * @default - the source is a `url` or a `path`
+   */
+  readonly sdist?: string;
+  /**
+   * A folder, relative to the pipeline file, less what git ignores there.
+   *
+   * @default - the source is a `url` or an `sdist`
+   */
+  readonly path?: string;
+  /**
+   * Globs of the only files to take, so that a change to any other file reruns nothing.
+   *
+   * @default - every file
+   */
+  readonly paths?: string[];
+}
+
+/** A job. A fixture has just these keys; wheels and tests add some. */
+export interface JobSpec {
+  /**
+   * The source that is the working folder.
+   *
+   * @default - an empty folder
+   */
+  readonly source?: string;
+  /**
+   * More sources, each found through `$<SOURCE>_DIR`.
+   *
+   * @default - none
+   */
+  readonly extraSources?: string[];
+  /**
+   * The wheel jobs whose wheels are installed, and the fixtures that are merged into `$FIXTURES_DIR`.
+   *
+   * @default - nothing; a test that lists no wheel job needs them all
+   */
+  readonly needs?: string[];
+  /**
+   * Names to lists of values. The job runs once for each combination.
+   *
+   * @default - the job runs once
+   */
+  readonly matrix?: Record<string, unknown[]>;
+  /**
+   * Values to add to the combinations that they agree with, or else new combinations, as in GitHub Actions.
+   *
+   * @default - none
+   */
+  readonly matrixInclude?: Record<string, unknown>[];
+  /**
+   * Leaves out each combination that has all the values of one entry. It applies before `matrixInclude`.
+   *
+   * @default - none
+   */
+  readonly matrixExclude?: Record<string, unknown>[];
+  /**
+   * The machine: `gpu-small`, `gpu-large`, `cpu-` or `arm-` with `small`, `medium`, `large`, `xlarge` or `2xlarge`,
+   * or the name of a fleet.
+   *
+   * @default - `cpu-medium` for a wheel job, `gpu-small` for the others
+   */
+  readonly compute?: string;
+  /**
+   * The container image to run in. Its tag is pinned to a digest once per run.
+   *
+   * @default - a new virtual environment on the machine itself
+   */
+  readonly image?: string;
+  /**
+   * Whether the job starts through the image's own entrypoint.
+   *
+   * @default false
+   */
+  readonly keepEntrypoint?: boolean;
+  /**
+   * The container's shared memory, such as `8g`.
+   *
+   * @default - enough for PyTorch's data loaders
+   */
+  readonly shmSize?: string;
+  /**
+   * A Python version, such as `3.12`, for uv to provide.
+   *
+   * @default - the Python of the image or the machine
+   */
+  readonly python?: string;
+  /**
+   * Shell commands that run before anything is installed.
+   *
+   * @default - none
+   */
+  readonly setup?: string;
+  /**
+   * pip requirements, installed after `setup` and before the wheels.
+   *
+   * @default - none
+   */
+  readonly install?: string[];
+  /**
+   * The shell commands that do the work. Values reach them through `env`, never through expressions.
+   *
+   * @default - a PEP 517 build in a wheel job; required in the others
+   */
+  readonly command?: string;
+  /**
+   * Environment variables.
+   *
+   * @default - none
+   */
+  readonly env?: Record<string, string>;
+  /**
+   * Environment variables to the names of the secrets that they hold. The values are masked in logs.
+   *
+   * @default - none
+   */
+  readonly secrets?: Record<string, string>;
+  /**
+   * Whether the job is given AWS credentials.
+   *
+   * @default false
+   */
+  readonly awsCredentials?: boolean;
+  /**
+   * How many GPUs the job sees.
+   *
+   * @default - all of them
+   */
+  readonly gpus?: number;
+  /**
+   * Which GPUs the job sees, by index or UUID.
+   *
+   * @default - all of them
+   */
+  readonly gpuDevices?: string[];
+  /**
+   * How long the job may take, such as `90m` or `3h`.
+   *
+   * @default "60m"
+   */
+  readonly timeout?: string;
+  /**
+   * Values that reach `command` as they do in SageMaker: as `"$@"` and as `SM_HP_*` variables.
+   *
+   * @default - none
+   */
+  readonly hyperparameters?: Record<string, unknown>;
+  /**
+   * SageMaker Debugger's profiler configuration, written to `$SMPROFILER_CONFIG_PATH`.
+   *
+   * @default - no profiling
+   */
+  readonly profiler?: ProfilerSpec;
+  /**
+   * Paths or globs in the working folder to keep, pass or fail.
+   *
+   * @default - none
+   */
+  readonly artifacts?: string[];
+  /**
+   * Whether an earlier pass with the same inputs may stand in for the job.
+   *
+   * @default true
+   */
+  readonly cache?: boolean;
+  /**
+   * Folders, such as a compiler's cache, that are carried from one run of the job to the next.
+   *
+   * @default - none
+   */
+  readonly cacheDirs?: string[];
+  /**
+   * Whether the run can pass without this job. If it fails, only the wheels that it builds or tests are withheld.
+   *
+   * @default false
+   */
+  readonly optional?: boolean;
+}
+
+/** A job that builds wheels. */
+export interface WheelJobSpec extends JobSpec {
+  /**
+   * The name to import. Each test checks that it comes from the installed wheel.
+   *
+   * @default - not checked
+   */
+  readonly module?: string;
+  /**
+   * The name of the distribution.
+   *
+   * @default - `module`, else the name of the job
+   */
+  readonly project?: string;
+  /**
+   * Whether the default build has an environment of its own. Turn it off for a build that imports torch.
+   *
+   * @default true
+   */
+  readonly isolation?: boolean;
+  /**
+   * The variant index of the channel that lists these wheels, such as `cu${{ matrix.cuda }}`.
+   *
+   * @default - the channel's own index
+   */
+  readonly index?: string;
+}
+
+/** A job that tests wheels. */
+export interface TestJobSpec extends JobSpec {
+  /**
+   * The import name of a framework, such as `torch`, whose version must not change during the job.
+   *
+   * @default - none
+   */
+  readonly framework?: string;
+  /**
+   * The extras to install the wheels with.
+   *
+   * @default - none
+   */
+  readonly extras?: string[];
+  /**
+   * With `junit`, the JUnit files must show a passed test and no failure. With `exit-code`, the status alone decides.
+   *
+   * @default "junit"
+   */
+  readonly results?: 'junit' | 'exit-code';
+  /**
+   * How many more times to try the job after it fails. One that then passes is reported as flaky.
+   *
+   * @default 0
+   */
+  readonly retries?: number;
+}
+
+/** The rules of a channel. */
+export interface ChannelSpec {
+  /**
+   * Values that replace the parameters' defaults in a run for this channel.
+   *
+   * @default - none
+   */
+  readonly parameters?: Record<string, unknown>;
+  /**
+   * With `dev` or `local`, each wheel gets a rising version from its commit's time, before any test.
+   *
+   * @default "none"
+   */
+  readonly stamp?: 'none' | 'dev' | 'local';
+  /**
+   * Whether the channel takes pre-release versions.
+   *
+   * @default - true, except for `stable`
+   */
+  readonly prereleases?: boolean;
+}
+
+/** What a run that passes publishes, and where. */
+export interface PublishSpec {
+  /**
+   * The channel, unless the run names another.
+   *
+   * @default "nightly"
+   */
+  readonly channel?: string;
+  /**
+   * Whether the run's fixtures, merged, are kept in the channel too.
+   *
+   * @default false
+   */
+  readonly fixtures?: boolean;
+  /**
+   * Whether the wheels are also copied to `YYYY-MM-DD/`, beside a `<SOURCE>_COMMIT` file for each source.
+   *
+   * @default false
+   */
+  readonly datedFolders?: boolean;
+}
+
+/** The login for an image registry. */
+export interface RegistrySpec {
+  /** The secret that holds a token, or JSON with `username` and `password`. */
+  readonly secret: string;
+}

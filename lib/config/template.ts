@@ -1,0 +1,65 @@
+import { InputError } from '../base/errors';
+import type { Value } from '../base/values';
+import { type Expression, parseTemplate } from './expressions';
+import type { Findings } from './findings';
+import type { Parameter } from './pipeline';
+import type { JobDescription } from './schema';
+import type { Path, Scalar } from './tree';
+
+export type MatrixValues = ReadonlyMap<string, Scalar>;
+
+/** A job as it was written, with what its expressions mean in one cell. */
+export interface JobTemplate {
+  readonly description: JobDescription;
+  readonly matrix: MatrixValues;
+  readonly parameters: ReadonlyMap<string, Parameter>;
+  /** The name of each job whose result is read, to the id of the one cell of it that is needed. */
+  readonly results: ReadonlyMap<string, string>;
+}
+
+/** What an expression stands for, where that is known before a run. */
+export function fixedValue(expression: Expression, matrix: MatrixValues): Scalar | undefined {
+  if (expression.kind === 'literal') return expression.scalar;
+  return expression.kind === 'matrix' ? matrix.get(expression.name) : undefined;
+}
+
+/** Text with its expressions replaced; undefined if `lookUp` has no value for one. */
+export function fillText(text: string, lookUp: (expression: Expression) => string | undefined): string | undefined {
+  const parts = parseTemplate(text).map((part) => (typeof part === 'string' ? part : lookUp(part)));
+  return parts.includes(undefined) ? undefined : parts.join('');
+}
+
+/** As `fillText`, for every string in a value. An expression that is a whole string keeps its type. */
+export function fillValue(value: Value, lookUp: (expression: Expression) => { value: Value; written: string }): Value {
+  if (Array.isArray(value)) return value.map((item) => fillValue(item, lookUp));
+  if (value instanceof Map) return new Map([...value].map(([key, member]) => [key, fillValue(member, lookUp)]));
+  if (typeof value !== 'string') return value;
+  const parts = parseTemplate(value).map((part) => (typeof part === 'string' ? scalarText(part) : lookUp(part)));
+  const [only] = parts;
+  return only && parts.length === 1 ? only.value : parts.map(({ written }) => written).join('');
+}
+
+function scalarText(text: string): Scalar {
+  return { kind: 'scalar', value: text, written: text };
+}
+
+/** `parseTemplate`, which reports a mistake and then gives undefined. */
+export function readTemplate(text: string, path: Path, findings: Findings): (string | Expression)[] | undefined {
+  try {
+    return parseTemplate(text);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    findings.error(path, error.code, error.message);
+    return undefined;
+  }
+}
+
+/** A value that no run can change. It may be one literal expression, as `Expr.float` gives. */
+export function constantOf(scalar: Scalar, path: Path, findings: Findings): Scalar {
+  const parts = readTemplate(scalar.written, path, findings) ?? [];
+  const expression = parts.find((part) => typeof part !== 'string');
+  if (!expression) return scalar;
+  if (expression.kind === 'literal' && parts.length === 1) return expression.scalar;
+  findings.error(path, 'bad-expression', 'This value is fixed before a run, so it takes no expression. Write it out.');
+  return scalar;
+}
