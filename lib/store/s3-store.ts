@@ -29,6 +29,10 @@ export class S3Store implements Store {
     this.location = `s3://${root.bucket}/${root.prefix}`.slice(0, -1);
   }
 
+  region(): Promise<string> {
+    return this.s3.use((client) => client.config.region());
+  }
+
   get(key: string): Promise<StoredObject | undefined> {
     // The SDK retries a request, but not a body that breaks off.
     const brokeOff = (error: unknown): boolean => codeOf(error) === 'ECONNRESET' && statusOf(error) === undefined;

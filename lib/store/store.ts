@@ -11,6 +11,9 @@ export interface Store {
   /** Only S3 has keys that end in `/`. */
   readonly kind: 's3' | 'directory';
 
+  /** In S3: the bucket's region, which is known for sure once a request has been answered. */
+  region?(): Promise<string>;
+
   get(key: string): Promise<StoredObject | undefined>;
   head(key: string): Promise<ObjectInfo | undefined>;
   /** The bytes of an object of any size. */
