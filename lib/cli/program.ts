@@ -6,12 +6,14 @@ import { registerPromote } from './commands/promote';
 import { registerPrune } from './commands/prune';
 import { registerPublish } from './commands/publish';
 import { registerServe } from './commands/serve';
+import { registerValidate } from './commands/validate';
 import { registerVerify } from './commands/verify';
 import { registerYank } from './commands/yank';
 import { EXIT, note, printJson } from './output';
 
 const COMMANDS: ((program: Command) => void)[] = [
   // One on each line, in the order of `--help`.
+  registerValidate,
   registerPublish,
   registerList,
   registerYank,

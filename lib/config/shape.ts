@@ -10,15 +10,15 @@ import { spelled } from './write';
 
 type Schema = z.core.$ZodType;
 
-/** Keys that people bring from other tools, or put on the wrong kind of job. */
-const ADVICE = new Map([
-  ...['run', 'script', 'commands', 'steps'].map((key) => [key, 'Put shell commands in a job\'s "command".'] as const),
-  ...['branch', 'tag', 'commit'].map((key) => [key, 'A source takes its branch, tag or commit as "ref".'] as const),
-  ...['module', 'project', 'isolation', 'index'].map((key) => [key, 'It belongs to a job under "wheels".'] as const),
-  ...['framework', 'extras', 'results', 'retries'].map((key) => [key, 'It belongs to a job under "tests".'] as const),
-  ['jobs', 'Jobs go under "wheels", "fixtures" or "tests".'],
-  ['environment', 'Variables go in a job\'s "env".'],
-]);
+/** Keys that people bring from other tools or put on the wrong kind of job, in a mapping that has the key `beside`. */
+const ADVICE = [
+  { beside: 'command', keys: /^(run|script|steps)$/, advice: 'Put shell commands in "command".' },
+  { beside: 'command', keys: /^(environment|variables)$/, advice: 'Put variables in "env".' },
+  { beside: 'command', keys: /^(module|project|isolation|index)$/, advice: 'Only a wheel job has it.' },
+  { beside: 'command', keys: /^(framework|extras|results|retries)$/, advice: 'Only a test job has it.' },
+  { beside: 'ref', keys: /^(branch|tag|commit)$/, advice: 'Give a branch, a tag or a commit as "ref".' },
+  { beside: 'wheels', keys: /^jobs$/, advice: 'Jobs go under "wheels", "fixtures" or "tests".' },
+];
 
 export function readDescription(root: Tree, findings: Findings): Description {
   if (root.kind !== 'mapping') {
@@ -67,8 +67,8 @@ class ShapeReader {
   }
 
   private unknownKey(key: string, fields: Map<string, Schema>, given: Mapping['members'], path: Path): undefined {
-    const guess = hint(key, fields.keys());
-    const advice = ADVICE.get(key) ?? guess;
+    const known = ADVICE.find(({ beside, keys }) => fields.has(beside) && keys.test(key));
+    const advice = known?.advice ?? hint(key, fields.keys());
     this.findings.error([...path, key], 'unknown-key', `Unknown key ${quote(key)}. ${advice}`);
     const meant = [...fields.keys()].find((field) => advice.includes(`"${field}"`) && !given.has(field));
     return meant === undefined ? undefined : this.drop([...path, meant]);
