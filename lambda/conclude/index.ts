@@ -1,0 +1,1 @@
+export { concludeStep as handler } from '../../lib/engine/aws/conclude-step';

@@ -1,0 +1,1 @@
+export { planStep as handler } from '../../lib/engine/aws/plan-step';

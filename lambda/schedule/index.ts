@@ -1,0 +1,1 @@
+export { scheduleStep as handler } from '../../lib/engine/aws/schedule-step';

@@ -1,0 +1,121 @@
+import { resolve } from 'node:path';
+import { Stack, Token } from 'aws-cdk-lib';
+import type * as iam from 'aws-cdk-lib/aws-iam';
+import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
+import { Construct } from 'constructs';
+import { possibleImages } from '../../config';
+import type { Deployment } from '../../engine/records';
+import { grantImagePull } from '../build-image';
+import type { PipelineDefinition } from '../pipeline-definition';
+import { refuse } from '../refuse';
+import type { IWheelBucket } from '../wheel-bucket';
+import type { WheelPipelineProps } from '../wheel-pipeline-props';
+import { pathAsset } from './assets';
+import { Builds } from './builds';
+import { channelsOf } from './channels';
+import { checkProps, DEFAULT_TIMEOUT } from './checks';
+import { createOutputs } from './outputs';
+import { RunMachine } from './run-machine';
+import { PipelineSecrets } from './secrets';
+import { Steps } from './steps';
+import { WorkBucket } from './work-bucket';
+
+/** With the smallest quota, 1, CodeBuild still queues this many. */
+const DEFAULT_CONCURRENCY = 5;
+
+export interface PipelineParts {
+  readonly channels: Record<string, IWheelBucket>;
+  readonly workBucket: WorkBucket;
+  readonly secrets: PipelineSecrets;
+  readonly builds: Builds;
+  readonly steps: Steps;
+  readonly stateMachine: sfn.StateMachine;
+}
+
+/** Makes the resources of a pipeline under `scope`, and grants each what it needs of the others. */
+export function assemble(scope: Construct, props: WheelPipelineProps): PipelineParts {
+  const pipeline = props.definition._pipeline;
+  checkProps(scope, pipeline, props);
+  const channels = channelsOf(scope, pipeline, props);
+  const workBucket = new WorkBucket(scope, 'Work', props);
+  const secrets = new PipelineSecrets(scope, 'Secrets', pipeline, props);
+  const builds = new Builds(scope, 'Builds', { ...props, pipeline, workBucket });
+  const addresses = Object.fromEntries(
+    Object.entries(channels).map(([name, { location, indexUrl }]) => [name, { location, indexUrl }]),
+  );
+  const deployment: Deployment = {
+    host: 'aws',
+    description: pipeline.text,
+    pathSources: stagePathSources(scope, props.definition, builds.prepareRole),
+    channels: addresses,
+    secrets: secrets.bound,
+    gpuFleets: Object.entries(props.fleets ?? {}).flatMap(([name, { gpu }]) => (gpu ? [name] : [])),
+    accountId: Stack.of(scope).account,
+    untrusted: props.untrusted ?? false,
+    cpuOnly: false,
+    maxGpuMinutes: props.maxGpuMinutes,
+  };
+  const steps = new Steps(scope, 'Steps', { ...props, deployment, workBucket, projects: builds.projects });
+  const projects = [...builds.projects.values()];
+  const { stateMachine } = new RunMachine(scope, 'Run', {
+    steps,
+    projects,
+    buildLogs: builds.logGroup,
+    maxConcurrency: props.maxConcurrency ?? DEFAULT_CONCURRENCY,
+    timeout: props.timeout ?? DEFAULT_TIMEOUT,
+  });
+
+  const parts = { channels, workBucket, secrets, builds, steps, stateMachine };
+  grantAccess(parts, props);
+  createOutputs(scope, {
+    stateMachineArn: stateMachine.stateMachineArn,
+    workStore: workBucket.location,
+    logGroup: builds.logGroup.logGroupName,
+    channels: addresses,
+    computes: [...builds.computes],
+    projects: projects.map(({ projectName }) => projectName),
+    secrets: [...secrets.ids],
+  });
+  return parts;
+}
+
+/** Gives the address of each `path` source's zip, which `reader` alone may read. */
+function stagePathSources(
+  scope: Construct,
+  { _pipeline, _folder }: PipelineDefinition,
+  reader: iam.IGrantable,
+): Record<string, string> {
+  const parent = new Construct(scope, 'Sources');
+  const addresses = [..._pipeline.sources].flatMap(([name, source]) => {
+    if (source.kind !== 'path') return [];
+    if (Token.isUnresolved(source.path)) refuse(scope, `The path of "${name}" is a token. Give the folder itself.`);
+    const asset = pathAsset(parent, name, resolve(_folder, source.path), source.paths);
+    asset.bucket.grantRead(reader, asset.s3ObjectKey);
+    return [[name, `s3://${asset.s3BucketName}/${asset.s3ObjectKey}`]];
+  });
+  return Object.fromEntries(addresses);
+}
+
+/** All access to what lies outside the work bucket. docs/security.md shows it as a table. */
+function grantAccess(
+  { channels, secrets, builds, steps, stateMachine }: PipelineParts,
+  props: WheelPipelineProps,
+): void {
+  const { prepareRole, jobRole } = builds;
+  secrets.grantToPrepare(prepareRole);
+  secrets.grantToJobs(jobRole);
+  for (const role of [prepareRole, jobRole]) {
+    grantImagePull(role, possibleImages(props.definition._pipeline));
+    for (const repository of props.repositories ?? []) repository.grantPull(role);
+  }
+  // A `from` run is looked up by Plan and fetched by `prepare`.
+  for (const reader of [steps.plan, prepareRole]) {
+    for (const channel of Object.values(channels)) channel.grantRead(reader);
+    for (const bucket of props.fromBuckets ?? []) bucket.grantRead(reader);
+  }
+  for (const channel of props.untrusted ? [] : Object.values(channels)) {
+    channel.grantRead(steps.schedule);
+    channel.grantPublish(steps.conclude);
+  }
+  steps.grantReadHistory(stateMachine);
+}

@@ -1,0 +1,79 @@
+import { copyFileSync, mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { FileSystem, Stage } from 'aws-cdk-lib';
+import { Asset } from 'aws-cdk-lib/aws-s3-assets';
+import { DISABLE_ASSET_STAGING_CONTEXT } from 'aws-cdk-lib/cx-api';
+import type { Construct } from 'constructs';
+import { bindingVariable, type DeploymentFile, type JsonTemplate } from '../../engine/aws/settings';
+import type { Deployment } from '../../engine/records';
+import { listPathFiles } from '../../runner/sources/path-files';
+import { FORMAT } from '../../store/records';
+import { refuse } from '../refuse';
+import { TOKEN_PATTERN } from '../tokens';
+
+/** A Lambda function's variables hold 4 KB in all, and an ARN takes about a hundred bytes. */
+const MAX_BINDINGS = 32;
+
+const TOKEN = new RegExp(`(${TOKEN_PATTERN})`);
+
+/** A `path` source as a zip, with the same files that a local run would snapshot. */
+export function pathAsset(scope: Construct, id: string, folder: string, paths?: readonly string[]): Asset {
+  const exclude = [Stage.of(scope)?.assetOutdir ?? []].flat();
+  const files = listPathFiles(folder, { paths, exclude });
+  if (files.length === 0) refuse(scope, `The source in ${folder} has no files. Check its path, paths and .gitignore.`);
+  return withScratch(scope, (path) => {
+    for (const file of files) {
+      mkdirSync(dirname(join(path, file)), { recursive: true });
+      copyFileSync(join(folder, file), join(path, file));
+    }
+    // The CDK hashes no modes, so it would miss a `chmod +x`.
+    const executables = files.filter((file) => statSync(join(path, file)).mode & 0o100);
+    const assetHash = FileSystem.fingerprint(path, { extraHash: JSON.stringify(executables) });
+    return new Asset(scope, id, { path, assetHash });
+  });
+}
+
+/** The deployment as a JSON file, and the variables that hold the values of the tokens lifted out of it. */
+export function deploymentAsset(
+  scope: Construct,
+  id: string,
+  { description, ...surroundings }: Deployment,
+): { asset: Asset; bindings: Record<string, string> } {
+  const tokens: string[] = [];
+  const file: DeploymentFile = {
+    description: liftTokens(description, tokens),
+    surroundings: liftTokens(JSON.stringify(surroundings), tokens),
+  };
+  if (tokens.length > MAX_BINDINGS) {
+    refuse(
+      scope,
+      `The definition, its channels and its secrets hold ${tokens.length} tokens, and ${MAX_BINDINGS} fit. ` +
+        'Write some of the values out, or leave secrets to be looked up by name.',
+    );
+  }
+  const asset = withScratch(scope, (folder) => {
+    const path = join(folder, 'deployment.json');
+    writeFileSync(path, JSON.stringify({ format: FORMAT, ...file }));
+    return new Asset(scope, id, { path });
+  });
+  return { asset, bindings: Object.fromEntries(tokens.map((token, hole) => [bindingVariable(hole), token])) };
+}
+
+/** Replaces each token by its place in `tokens`, to which it adds the new ones. */
+function liftTokens(json: string, tokens: string[]): JsonTemplate {
+  return json.split(TOKEN).map((piece, index) => {
+    if (index % 2 === 0) return piece;
+    if (!tokens.includes(piece)) tokens.push(piece);
+    return tokens.indexOf(piece);
+  });
+}
+
+function withScratch(scope: Construct, stage: (folder: string) => Asset): Asset {
+  const folder = FileSystem.mkdtemp('gpu-wheels-');
+  try {
+    return stage(folder);
+  } finally {
+    // With `--no-staging` the assembly points at the folder itself.
+    if (!scope.node.tryGetContext(DISABLE_ASSET_STAGING_CONTEXT)) rmSync(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,48 @@
+import { Duration, Token } from 'aws-cdk-lib';
+import type { IConstruct } from 'constructs';
+import { suggest } from '../../base/diagnostics';
+import type { Pipeline } from '../../config/pipeline';
+import { checkNetwork } from '../placement';
+import { refuse } from '../refuse';
+import type { WheelPipelineProps } from '../wheel-pipeline-props';
+
+/** An inline Map runs no more iterations at once. */
+const MAX_CONCURRENCY = 40;
+/** A blob that a run leans on has at least 15 days left. */
+const MAX_RUN_DAYS = 14;
+export const DEFAULT_TIMEOUT = Duration.days(3);
+
+/** Refuses props that are out of range, or that would be ignored. */
+export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPipelineProps): void {
+  const { maxConcurrency = 1, maxGpuMinutes = 0, timeout = DEFAULT_TIMEOUT } = props;
+  if ([maxConcurrency, maxGpuMinutes].some(Token.isUnresolved) || timeout.isUnresolved()) {
+    refuse(scope, 'maxConcurrency, maxGpuMinutes and timeout cannot be tokens. Give the values themselves.');
+  }
+  if (!Number.isInteger(maxConcurrency) || maxConcurrency < 1 || maxConcurrency > MAX_CONCURRENCY) {
+    refuse(scope, `maxConcurrency is ${maxConcurrency}. Give a whole number from 1 to ${MAX_CONCURRENCY}.`);
+  }
+  if (!Number.isFinite(maxGpuMinutes) || maxGpuMinutes < 0) {
+    refuse(scope, `maxGpuMinutes is ${maxGpuMinutes}. Give 0 or more, or leave it out for no limit.`);
+  }
+  checkTimeout(scope, pipeline, timeout);
+  if (props.notifyOnSuccess && !props.notificationTopic) {
+    refuse(scope, 'notifyOnSuccess has no topic to notify. Give notificationTopic as well.');
+  }
+  checkNetwork(scope, props);
+
+  const computes = new Set(pipeline.jobs.map(({ compute }) => compute));
+  for (const name of Object.keys(props.fleets ?? {}).filter((name) => !computes.has(name))) {
+    refuse(scope, `fleets binds "${name}", but no job has that compute. ${suggest(name, computes)}`);
+  }
+}
+
+function checkTimeout(scope: IConstruct, pipeline: Pipeline, timeout: Duration): void {
+  if (timeout.toDays({ integral: false }) > MAX_RUN_DAYS) {
+    refuse(scope, `timeout is ${timeout.toHumanString()}. Give at most ${MAX_RUN_DAYS} days.`);
+  }
+  const longer = pipeline.jobs.find(({ timeoutSeconds }) => timeoutSeconds > timeout.toSeconds());
+  if (longer) {
+    const allowed = Duration.seconds(longer.timeoutSeconds).toHumanString();
+    refuse(scope, `timeout is ${timeout.toHumanString()}, but ${longer.id} alone may take ${allowed}. Raise it.`);
+  }
+}

@@ -1,0 +1,49 @@
+import { Token } from 'aws-cdk-lib';
+import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
+import * as iam from 'aws-cdk-lib/aws-iam';
+import type { Construct } from 'constructs';
+import { refuse } from '../refuse';
+
+/** The ARN that a source's `connection` stands for. */
+export function connectionArnOf(scope: Construct, name: string, bound: Readonly<Record<string, string>> = {}): string {
+  const arn = new Map(Object.entries(bound)).get(name) ?? name;
+  if (arn.startsWith('arn:') || Token.isUnresolved(arn)) return arn;
+  return refuse(scope, `The connection "${name}" has no ARN. Bind the name to one in connections.`);
+}
+
+/** Has CodeBuild check `source` out through CodeConnections, for which the CDK has no prop. */
+export function throughConnection(source: codebuild.ISource, connectionArn: string): codebuild.ISource {
+  return {
+    type: source.type,
+    identifier: source.identifier,
+    badgeSupported: false,
+    bind(scope, project) {
+      const config = source.bind(scope, project);
+      const auth = { type: 'CODECONNECTIONS', resource: connectionArn };
+      return { ...config, sourceProperty: { ...config.sourceProperty, auth } };
+    },
+  };
+}
+
+/**
+ * A role for CodeBuild that may use these connections. CodeBuild tries them when the project is made, so the right is
+ * part of the role itself: the role's default policy names the project, and so comes too late.
+ */
+export function createBuildRole(scope: Construct, id: string, connectionArns: readonly string[] = []): iam.Role {
+  // A connection made before the service was renamed keeps the old prefix.
+  const actions = ['codeconnections', 'codestar-connections'].flatMap((service) =>
+    ['GetConnection', 'GetConnectionToken', 'UseConnection'].map((action) => `${service}:${action}`),
+  );
+  const statements = [new iam.PolicyStatement({ actions, resources: [...new Set(connectionArns)] })];
+  return new iam.Role(scope, id, {
+    assumedBy: new iam.ServicePrincipal('codebuild.amazonaws.com'),
+    inlinePolicies: connectionArns.length > 0 ? { Connections: new iam.PolicyDocument({ statements }) } : undefined,
+  });
+}
+
+/** The owner and name of a repository on github.com. */
+export function gitHubRepository(url: string): { owner: string; repo: string } | undefined {
+  const [, owner, repo] =
+    /^(?:https:\/\/(?:www\.)?|(?:ssh:\/\/)?git@)github\.com[/:]([^/]+)\/([^/]+?)(?:\.git)?\/?$/i.exec(url) ?? [];
+  return owner && repo ? { owner, repo } : undefined;
+}

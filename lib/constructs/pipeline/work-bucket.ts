@@ -1,0 +1,52 @@
+import { Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
+import * as iam from 'aws-cdk-lib/aws-iam';
+import type * as kms from 'aws-cdk-lib/aws-kms';
+import * as s3 from 'aws-cdk-lib/aws-s3';
+import type { Construct } from 'constructs';
+
+/** Longer than a cache entry's 7 days and the longest run together, so that no blob expires while it is needed. */
+const KEEP = Duration.days(30);
+
+/** What a role may do in the work bucket, as patterns of keys. */
+export interface WorkAccess {
+  readonly read: readonly string[];
+  readonly write: readonly string[];
+  readonly remove?: readonly string[];
+}
+
+/** Holds runs, blobs and the cache. */
+export class WorkBucket extends s3.Bucket {
+  constructor(scope: Construct, id: string, props: { encryptionKey?: kms.IKey; removalPolicy?: RemovalPolicy }) {
+    super(scope, id, {
+      blockPublicAccess: s3.BlockPublicAccess.BLOCK_ALL,
+      enforceSSL: true,
+      encryption: props.encryptionKey ? s3.BucketEncryption.KMS : s3.BucketEncryption.S3_MANAGED,
+      encryptionKey: props.encryptionKey,
+      bucketKeyEnabled: props.encryptionKey && true,
+      lifecycleRules: [{ expiration: KEEP, abortIncompleteMultipartUploadAfter: Duration.days(1) }],
+      removalPolicy: props.removalPolicy,
+      autoDeleteObjects: props.removalPolicy === RemovalPolicy.DESTROY,
+    });
+    Validations.of(this).acknowledge({
+      id: 'AwsSolutions-S1',
+      reason: "Scratch space that expires and serves no one but the pipeline's own roles; CloudTrail can audit it.",
+    });
+  }
+
+  get location(): string {
+    return this.s3UrlForObject();
+  }
+
+  allow(grantee: iam.IGrantable, { read, write, remove = [] }: WorkAccess): void {
+    const grant = (actions: string[], resourceArns: string[]): void => {
+      if (resourceArns.length > 0) iam.Grant.addToPrincipal({ grantee, actions, resourceArns });
+    };
+    const objects = (patterns: readonly string[]): string[] => patterns.map((keys) => this.arnForObjects(keys));
+    // Without the right to list, S3 answers 403 for a key that is merely absent.
+    grant(['s3:ListBucket'], [this.bucketArn]);
+    grant(['s3:GetObject'], objects(read));
+    grant(['s3:PutObject', 's3:AbortMultipartUpload'], objects(write));
+    grant(['s3:DeleteObject'], objects(remove));
+    this.encryptionKey?.grant(grantee, 'kms:Decrypt', 'kms:GenerateDataKey');
+  }
+}

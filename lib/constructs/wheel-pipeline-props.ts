@@ -1,0 +1,192 @@
+import type { Duration, RemovalPolicy } from 'aws-cdk-lib';
+import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
+import type * as ec2 from 'aws-cdk-lib/aws-ec2';
+import type * as ecr from 'aws-cdk-lib/aws-ecr';
+import type * as kms from 'aws-cdk-lib/aws-kms';
+import type * as logs from 'aws-cdk-lib/aws-logs';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
+import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
+import type * as sns from 'aws-cdk-lib/aws-sns';
+import type { PipelineDefinition } from './pipeline-definition';
+import type { IWheelBucket } from './wheel-bucket';
+
+/** Properties of a `WheelPipeline`. */
+export interface WheelPipelineProps {
+  /** The sources, wheels, fixtures and tests. */
+  readonly definition: PipelineDefinition;
+
+  /**
+   * The bucket of each channel. When given, these are the only channels.
+   *
+   * @default - a new private bucket for `nightly`, `stable` and every other channel that the definition names; none
+   * for an untrusted pipeline
+   */
+  readonly channels?: Record<string, IWheelBucket>;
+
+  /**
+   * The secrets that the definition names. Bind those that live in another account or have a key of their own.
+   *
+   * @default - each is looked up by its name in the stack's account and region
+   */
+  readonly secrets?: Record<string, secretsmanager.ISecret>;
+
+  /**
+   * The ARN of each CodeConnections connection that a source names.
+   *
+   * @default - each source's `connection` is an ARN itself
+   */
+  readonly connections?: Record<string, string>;
+
+  /**
+   * The reserved fleets that jobs name as their `compute`.
+   *
+   * @default - all jobs run on demand
+   */
+  readonly fleets?: Record<string, ReservedFleet>;
+
+  /**
+   * Repositories that jobs may pull from. Needed for an `image` whose repository is a token or a free parameter.
+   *
+   * @default - only those whose URI the definition spells out
+   */
+  readonly repositories?: ecr.IRepository[];
+
+  /**
+   * Buckets whose dated folders of wheels a run may test, with `from`.
+   *
+   * @default - only the channels
+   */
+  readonly fromBuckets?: s3.IBucket[];
+
+  /**
+   * Whether this pipeline runs other people's code, such as pull requests. Its jobs get no secrets, and none of its
+   * roles may write to a channel.
+   *
+   * @default false
+   */
+  readonly untrusted?: boolean;
+
+  /**
+   * How many builds a run may have under way or queued, from 1 to 40. CodeBuild queues five builds for each that
+   * the account's quota lets run, and refuses more.
+   *
+   * @default 5
+   */
+  readonly maxConcurrency?: number;
+
+  /**
+   * The GPU minutes that one run may use. No job starts whose timeout could take the run past it.
+   *
+   * @default - the definition's `maxGpuMinutes`, or no limit
+   */
+  readonly maxGpuMinutes?: number;
+
+  /**
+   * How long a whole run may take, queueing included. At most 14 days.
+   *
+   * @default Duration.days(3)
+   */
+  readonly timeout?: Duration;
+
+  /**
+   * The image of the x86 machines, GPU or not, on which the runner starts each job's own image.
+   * It needs Docker, git, Python and Node 22.
+   *
+   * @default 'aws/codebuild/standard:8.0'
+   */
+  readonly buildImage?: string;
+
+  /**
+   * The VPC that on-demand builds run in. A fleet's builds run in the fleet's own.
+   *
+   * @default - none: builds reach the internet directly
+   */
+  readonly vpc?: ec2.IVpc;
+
+  /**
+   * Where in `vpc` builds run. They need a way out through NAT, so public subnets are refused.
+   *
+   * @default - the private subnets with egress
+   */
+  readonly vpcSubnets?: ec2.SubnetSelection;
+
+  /**
+   * The security groups of builds in `vpc`.
+   *
+   * @default - a new one that allows all outbound traffic
+   */
+  readonly securityGroups?: ec2.ISecurityGroup[];
+
+  /**
+   * Encrypts the work bucket, the logs, and the channels that the pipeline makes.
+   *
+   * @default - keys that AWS manages
+   */
+  readonly encryptionKey?: kms.IKey;
+
+  /**
+   * How long CloudWatch keeps the logs of builds and functions.
+   *
+   * @default logs.RetentionDays.ONE_MONTH
+   */
+  readonly logRetention?: logs.RetentionDays;
+
+  /**
+   * What becomes of the work bucket, the logs and the channels that the pipeline makes when they leave the stack.
+   * `DESTROY` empties the buckets first.
+   *
+   * @default RemovalPolicy.RETAIN
+   */
+  readonly removalPolicy?: RemovalPolicy;
+
+  /**
+   * Gets one message for each run that failed, timed out or was stopped, naming the failed cells with links.
+   *
+   * @default - no messages
+   */
+  readonly notificationTopic?: sns.ITopic;
+
+  /**
+   * Whether `notificationTopic` also hears of runs that passed.
+   *
+   * @default false
+   */
+  readonly notifyOnSuccess?: boolean;
+
+  /**
+   * Whether to make a CloudWatch dashboard of runs, GPU minutes, cache hits and cost.
+   *
+   * @default false
+   */
+  readonly dashboard?: boolean;
+}
+
+/** A CodeBuild fleet of your own. The pipeline never makes one, since a fleet bills for as long as it exists. */
+export interface ReservedFleet {
+  /** A Linux fleet. */
+  readonly fleet: codebuild.IFleet;
+
+  /** Whether its machines have GPUs. If so its jobs must find one, and their time counts as GPU minutes. */
+  readonly gpu: boolean;
+
+  /**
+   * The fleet's environment type. An imported fleet needs it.
+   *
+   * @default - as the fleet has it
+   */
+  readonly environmentType?: codebuild.EnvironmentType;
+
+  /**
+   * The fleet's compute type. An imported fleet needs it.
+   *
+   * @default - as the fleet has it
+   */
+  readonly computeType?: codebuild.FleetComputeType;
+
+  /**
+   * The image on which the runner starts. A fleet of type `LINUX_EC2` or `ARM_EC2` needs it.
+   *
+   * @default - as for on-demand machines of the same architecture
+   */
+  readonly buildImage?: string;
+}

@@ -1,0 +1,13 @@
+// The numbers that the state machine is built with, and that its handlers reckon with.
+
+/** How often a start that CodeBuild refused is tried again. */
+export const START_RETRIES = 10;
+/** How often a call of one of our functions is tried again. */
+export const STEP_RETRIES = 4;
+
+/** CodeBuild's longest timeout, and its longest wait in the queue. */
+export const MAX_BUILD_MINUTES = 2160;
+export const MAX_QUEUE_MINUTES = 480;
+
+/** The error of a run whose input was refused. Trying again would not help. */
+export const BAD_INPUT = 'BadInput';

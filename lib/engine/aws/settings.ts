@@ -1,0 +1,34 @@
+// What the stack tells its Lambda functions. The constructs write it and the handlers read it.
+import * as z from 'zod';
+
+/** JSON text with holes inside its strings. A number stands for a value that is known only once the stack is deployed. */
+export const JsonTemplate = z.array(z.union([z.string(), z.int()]));
+export type JsonTemplate = z.infer<typeof JsonTemplate>;
+
+/** The file asset that Plan reads: `Deployment.description`, and the rest of the `Deployment`. */
+export const DeploymentFile = z.object({ description: JsonTemplate, surroundings: JsonTemplate });
+export type DeploymentFile = z.infer<typeof DeploymentFile>;
+
+export interface StepEnvironment {
+  /** An `s3://` location. */
+  readonly WORK_STORE: string;
+  /** The bucket and key of the `DeploymentFile`. */
+  readonly DEPLOYMENT_BUCKET: string;
+  readonly DEPLOYMENT_KEY: string;
+  /** JSON: each compute, and `prepare`, to the name of its CodeBuild project. */
+  readonly PROJECTS: string;
+  readonly TOPIC_ARN?: string;
+  readonly NOTIFY_ON_SUCCESS?: 'true';
+}
+
+/** Each hole has a variable of its own, since CloudFormation cannot escape a value for a place inside JSON. */
+export const bindingVariable = (hole: number): string => `BINDING_${hole}`;
+
+export function fillTemplate(template: JsonTemplate, bindingOf: (hole: number) => string): string {
+  return template
+    .map((piece) => (typeof piece === 'string' ? piece : JSON.stringify(bindingOf(piece)).slice(1, -1)))
+    .join('');
+}
+
+/** The identifier of the secondary source through which `prepare` reads a source that has a `connection`. */
+export const secondarySourceId = (source: string): string => `source_${source.replaceAll('-', '_')}`;
