@@ -142,7 +142,7 @@ function readConfigFile(file: string): Setting[] {
 }
 
 /** A long user name with no password is a token. */
-function passwordsIn(value: string): string[] {
+export function passwordsIn(value: string): string[] {
   const logins = [...value.matchAll(/\/\/([^\s/:]*)(?::([^\s/]*))?@/g)];
   return logins
     .flatMap(([, user = '', password]) => password || (user.length > 15 ? user : []))

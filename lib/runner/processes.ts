@@ -77,3 +77,8 @@ export function collect(stream: Readable, limit: number, log?: JobLog): () => st
   stream.on('end', () => logged?.end()).on('close', () => logged?.end());
   return () => Buffer.concat(chunks).toString();
 }
+
+/** The end of what a program said, which is where its reason for failing usually is. */
+export function lastLines(text: string, count = 5): string {
+  return text.trim().split('\n').slice(-count).join('\n');
+}

@@ -1,0 +1,77 @@
+// The flags of `docker run`. No value of a variable is among them.
+import { existsSync } from 'node:fs';
+import { homedir, totalmem } from 'node:os';
+import { dirname, isAbsolute, join, posix, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { ContainerEngine } from '../images';
+import { cacheDirsOf } from '../job/cache-dirs';
+import type { Job } from '../job/job';
+import type { Variables } from './environment';
+
+export const JOB_ROOT = '/job';
+const ML_ROOT = '/opt/ml';
+/** Where files of this machine that a variable names appear: certificates, a local index. */
+const HOST_ROOT = '/run/host-files';
+
+const NAMES_FILES = /_(?:CERT|FILE|BUNDLE|CAINFO|FIND_LINKS|INDEX|INDEX_URL|MIRROR|JSON_URL)$/;
+const GIB = 2 ** 30;
+
+export function containerPath({ folders }: Job, path: string): string {
+  const inMl = relative(folders.ml, path);
+  return inMl.startsWith('..') ? posix.join(JOB_ROOT, relative(folders.root, path)) : posix.join(ML_ROOT, inMl);
+}
+
+/** The variables with the machine's paths changed to where the container sees them, and the files to mount for that. */
+export function relocate(variables: Variables): { variables: Variables; files: string[] } {
+  const files = new Set<string>();
+  const move = (place: string): string => {
+    const isUrl = place.startsWith('file:///');
+    const path = (isUrl ? fileURLToPath(place) : place).replace(/(?<=.)\/$/, '');
+    if (!isAbsolute(path) || !existsSync(path)) return place;
+    // The pages of an index link to files beside it.
+    files.add(path.endsWith('/simple') ? dirname(path) : path);
+    return isUrl ? `file://${HOST_ROOT}${place.slice('file://'.length)}` : HOST_ROOT + place;
+  };
+  const moved = [...variables].map(([name, value]): [string, string] => {
+    if (!NAMES_FILES.test(name)) return [name, value];
+    return [name, existsSync(value) ? move(value) : value.replace(/\S+/g, move)];
+  });
+  const outermost = [...files].filter((file) => ![...files].some((other) => file.startsWith(`${other}/`)));
+  return { variables: new Map(moved), files: outermost };
+}
+
+export function mountFlags(job: Job, hostFiles: readonly string[]): string[] {
+  const { folders, task, env } = job;
+  const credentials = join(env.HOME || homedir(), '.aws');
+  return [
+    `${folders.root}:${JOB_ROOT}`,
+    // One by one, so that an image's own /opt/ml/code stays in sight.
+    ...['input', 'model', 'output'].map((name) => `${join(folders.ml, name)}:${ML_ROOT}/${name}`),
+    ...cacheDirsOf(job).flatMap(({ staged, used, mounted }) => (mounted ? `${staged}:${used}` : [])),
+    ...hostFiles.map((file) => `${file}:${HOST_ROOT}${file}:ro`),
+    ...(task.awsCredentials && existsSync(credentials) ? [`${credentials}:/root/.aws:ro`] : []),
+  ].flatMap((volume) => ['--volume', volume]);
+}
+
+export function deviceFlags({ task }: Job, engine: ContainerEngine): string[] {
+  const { gpus, gpuDevices, shmSize } = task.settings;
+  // Docker's 64 MB starves PyTorch's data loaders. This is a limit, and takes no memory until it is used.
+  const memory = ['--shm-size', shmSize ?? `${Math.max(2, Math.floor(totalmem() / 2 / GIB))}g`];
+  if (!task.gpu) return [...memory, '--env', 'NVIDIA_VISIBLE_DEVICES=void'];
+  if (engine.kind === 'docker') {
+    // Docker reads this flag as a line of CSV, so a list needs quotes of its own.
+    const devices = gpuDevices && (gpuDevices.length > 1 ? `"device=${gpuDevices.join()}"` : `device=${gpuDevices[0]}`);
+    return [...memory, '--gpus', devices ?? String(gpus ?? 'all')];
+  }
+  const devices = gpuDevices ?? (gpus === undefined ? ['all'] : [...Array(gpus).keys()]);
+  return [...memory, ...devices.flatMap((device) => ['--device', `nvidia.com/gpu=${device}`])];
+}
+
+/** The job's `env`, for a kept entrypoint and for NVIDIA's hook, which both run before the job's shell. */
+export function envFileText({ task }: Job): string {
+  // The format has no way to write a line break, and Docker refuses a long line. The shell gets those later.
+  return Object.entries(task.settings.env)
+    .filter(([, value]) => /^.{0,8192}$/.test(value))
+    .map(([name, value]) => `${name}=${value}\n`)
+    .join('');
+}

@@ -1,0 +1,152 @@
+import { randomUUID } from 'node:crypto';
+import { lstatSync, readdirSync } from 'node:fs';
+import { copyFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { JobFailure } from '../failure';
+import { type ContainerEngine, findEngine, pullImage } from '../images';
+import { hostVariables } from '../job/host-variables';
+import type { Job } from '../job/job';
+import { ProcessTree } from '../process-tree';
+import { lastLines, runProgram } from '../processes';
+import { containerPath, deviceFlags, envFileText, JOB_ROOT, mountFlags, relocate } from './container-options';
+import { Environment, type Variables } from './environment';
+import { type ExplainEnd, Shell } from './shell';
+import { fetchUv } from './uv';
+import { makeVenv } from './venv';
+
+const EXIT_MS = 20_000;
+const CLEAN_UP_MS = 120_000;
+/** With no log driver, the engine does not keep a second copy of all the output. */
+const COMMON_FLAGS = ['--rm', '--user', '0:0', '--security-opt', 'label=disable', '--log-driver', 'none'];
+
+interface Container {
+  readonly engine: ContainerEngine;
+  readonly image: string;
+  readonly name: string;
+  /** The engine's `run` command, whose input is the input of the job's shell. */
+  readonly client: ProcessTree;
+  readonly variables: Variables;
+}
+
+/** One container for the whole job. It runs as root, as on CodeBuild, so that `setup` can install packages. */
+export class ContainerEnvironment extends Environment {
+  private constructor(
+    private readonly job: Job,
+    private readonly container: Container,
+  ) {
+    super(new Shell(container.client, job, explainEnd(job, container)), job.folders);
+  }
+
+  static async open(job: Job, image: string): Promise<ContainerEnvironment> {
+    const engine = await findEngine(job);
+    await pullImage(engine, image, job.task.registries, job);
+    const name = `gpu-wheels-${randomUUID()}`;
+    const { variables, files } = relocate(hostVariables(job));
+    const envFile = join(job.scratch, 'env');
+    await writeFile(envFile, envFileText(job));
+    const args = [
+      ...['run', '--interactive', '--name', name, '--stop-timeout', '0', ...COMMON_FLAGS],
+      ...deviceFlags(job, engine),
+      ...mountFlags(job, files),
+      ...[...variables].flatMap(([key, value]) =>
+        job.env[key] === value && !Object.hasOwn(job.task.settings.env, key) ? ['--env', key] : [],
+      ),
+      ...['--env-file', envFile],
+      ...(job.task.settings.keepEntrypoint ? [image, '/bin/sh'] : ['--entrypoint', '/bin/sh', image]),
+    ];
+    job.log.line(`Starting ${image} with ${engine.program}`);
+    const client = new ProcessTree(engine.program, args, { env: job.env });
+    return new ContainerEnvironment(job, { engine, image, name, client, variables });
+  }
+
+  override async start(): Promise<void> {
+    await super.start();
+    // The container is thrown away, so a Python that its distribution manages is ours to change.
+    const unmanaged = { PIP_BREAK_SYSTEM_PACKAGES: '1', UV_BREAK_SYSTEM_PACKAGES: '1' };
+    await this.set(new Map([...this.container.variables, ...Object.entries(unmanaged)]));
+    // Python 3.6 reads file names as ASCII without a locale, and git distrusts a checkout that another user owns.
+    await this.shell.run('export LANG="${LANG:-C.UTF-8}" HOME="${HOME:-/root}"');
+    await this.shell.run(`{ printf '\\n[safe]\\n\\tdirectory = *\\n' >>"$HOME/.gitconfig"; } 2>/dev/null`);
+  }
+
+  inside(path: string): string {
+    return containerPath(this.job, path);
+  }
+
+  async providePython(version: string | undefined): Promise<void> {
+    if (version === undefined) return;
+    await makeVenv(this.job, this, version, {
+      run: (argv) => this.capture(argv),
+      findUv: async () => {
+        const uv = join(this.folders.runner, 'uv');
+        await copyFile(await fetchUv(this.job, (await this.capture(['uname', '-m'])).stdout.trim()), uv);
+        return this.inside(uv);
+      },
+      downloads: '/opt/uv-python',
+      pyenvRoot: '/root/.pyenv',
+    });
+    await this.prepend('PATH', this.inside(join(this.folders.venv, 'bin')));
+  }
+
+  async close(): Promise<void> {
+    const { client, name, image } = this.container;
+    client.child.stdin.end();
+    if (!this.shell.isBusy) await Promise.race([this.shell.ended, sleep(EXIT_MS, undefined, { ref: false })]);
+    if (this.shell.isBusy || client.child.exitCode === null) {
+      await this.tell(['rm', '--force', '--volumes', name]);
+      // The engine may not have made the container yet. If it still does, the shell finds its input ended.
+      await Promise.race([this.shell.ended, sleep(EXIT_MS, undefined, { ref: false })]);
+      client.child.kill('SIGKILL');
+    }
+    this.shell.release();
+    if (!holdsOthersFiles(this.folders.root)) return;
+    // The top folder is the caller's, under whatever number a rootless engine shows the caller as.
+    const handBack = `chown -hR "$(stat -c %u:%g ${JOB_ROOT})" ${JOB_ROOT}`;
+    const mount = ['--volume', `${this.folders.root}:${JOB_ROOT}`, '--env', 'NVIDIA_VISIBLE_DEVICES=void'];
+    await this.tell(['run', ...COMMON_FLAGS, ...mount, '--entrypoint', '/bin/sh', image, '-c', handBack]);
+  }
+
+  /** Clean-up goes ahead after a timeout, so it has a limit of its own. */
+  private async tell(args: string[]): Promise<void> {
+    const { engine } = this.container;
+    const options = { env: this.job.env, signal: AbortSignal.timeout(CLEAN_UP_MS) };
+    const { code, stderr } = await runProgram(engine.program, args, options);
+    if (code !== 0 && !/no such container|already in progress/i.test(stderr)) {
+      this.job.log.line(`${engine.program} ${args[0]} failed while cleaning up: ${lastLines(stderr, 1)}`);
+    }
+  }
+}
+
+function explainEnd({ task }: Job, { engine, image }: Container): ExplainEnd {
+  return ({ code, stderr, started }) => {
+    const said = lastLines(stderr) || `exit status ${code}`;
+    if (started) {
+      const why = code === 137 ? 'It was killed, perhaps for want of memory.' : said;
+      return new JobFailure('infrastructure', `The container of ${image} ended in the middle of the job. ${why}`);
+    }
+    if (/\/bin\/sh\W.*(?:no such file|not found)/i.test(stderr)) {
+      return new JobFailure('setup', `${image} has no /bin/sh, which a job needs. Choose an image with a shell.`);
+    }
+    if (task.settings.keepEntrypoint && code !== null && code < 125) {
+      const advice = 'It must end with exec "$@"; if it does not, remove "keepEntrypoint".';
+      return new JobFailure('setup', `The entrypoint of ${image} did not start the job. ${advice}\n${said}`);
+    }
+    const advice =
+      task.gpu && /gpu|nvidia/i.test(stderr)
+        ? "\nThe job needs a GPU, NVIDIA's driver and its container toolkit. Where there is no GPU, run with --cpu."
+        : '';
+    return new JobFailure('infrastructure', `${engine.program} could not start ${image}: ${said}${advice}`);
+  };
+}
+
+function holdsOthersFiles(folder: string): boolean {
+  try {
+    return readdirSync(folder).some((name) => {
+      const stats = lstatSync(join(folder, name));
+      return stats.uid !== process.getuid?.() || (stats.isDirectory() && holdsOthersFiles(join(folder, name)));
+    });
+  } catch {
+    return true;
+  }
+}

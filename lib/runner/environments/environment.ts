@@ -1,0 +1,102 @@
+import { readFile, rm, writeFile } from 'node:fs/promises';
+import { delimiter, join } from 'node:path';
+import type { JobFolders } from '../job/folders';
+import type { ProgramResult } from '../processes';
+import { quote, type Shell } from './shell';
+
+export type Variables = ReadonlyMap<string, string>;
+
+const SHELL_NAME = /^(?!(?:E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z_]\w*$/;
+
+/** Where a job's steps run: on this machine, or in the job's container. */
+export abstract class Environment {
+  /** Variables such as `SM_HP_LEARNING-RATE`, which a shell passes on but cannot set. */
+  private readonly unspeakable = new Map<string, string>();
+
+  constructor(
+    protected readonly shell: Shell,
+    protected readonly folders: JobFolders,
+  ) {}
+
+  /** The path that the job knows one of its files by. */
+  abstract inside(path: string): string;
+
+  /** Gives the job its Python, where that does not depend on `setup`. */
+  abstract providePython(version: string | undefined): Promise<void>;
+
+  /** Ends all that the job started, and leaves its files to the caller. */
+  abstract close(): Promise<void>;
+
+  start(): Promise<void> {
+    return this.shell.start();
+  }
+
+  async set(variables: Variables): Promise<void> {
+    const lines = [':'];
+    for (const [name, value] of variables) {
+      if (SHELL_NAME.test(name)) lines.push(`export ${name}=${quote(value)}`);
+      else this.unspeakable.set(name, value);
+    }
+    await this.shell.run(lines.join('\n'));
+  }
+
+  /** Puts `value` at the front of a list such as PATH. */
+  async prepend(name: string, value: string, separator: string = delimiter): Promise<void> {
+    await this.shell.run(`export ${name}=${quote(value)}"\${${name}:+${separator}$${name}}"`);
+  }
+
+  /** Runs a program in the working folder, with its output in the log. */
+  run(argv: readonly string[]): Promise<number> {
+    return this.shell.run(this.inWorkingFolder(argv.map(quote).join(' ')));
+  }
+
+  /** As `run`, for a program that says little, and says it to the runner. */
+  async capture(argv: readonly string[]): Promise<ProgramResult> {
+    const [out, err] = [join(this.folders.runner, 'stdout'), join(this.folders.runner, 'stderr')];
+    const redirects = `>${quote(this.inside(out))} 2>${quote(this.inside(err))}`;
+    const code = await this.shell.run(this.inWorkingFolder(`${argv.map(quote).join(' ')} ${redirects}`));
+    return { code, stdout: await readFile(out, 'utf8'), stderr: await readFile(err, 'utf8') };
+  }
+
+  /** Runs `setup`. What it exports stays set, so that it can activate an environment or extend PATH. */
+  async runSetup(script: string, secrets: readonly string[]): Promise<number> {
+    const file = join(this.folders.runner, 'exports');
+    const exports = quote(this.inside(file));
+    const save = `(unset PWD OLDPWD SHLVL ${secrets.filter((name) => SHELL_NAME.test(name)).join(' ')}; export -p) >${exports}`;
+    const status = await this.runScript('setup', script, [], (run) => `trap ${quote(save)} EXIT; ${run}; ${save}`);
+    await this.shell.run(`[ ! -f ${exports} ] || command . ${exports} 2>/dev/null`);
+    await rm(file, { force: true });
+    return status;
+  }
+
+  runCommand(script: string, args: readonly string[]): Promise<number> {
+    return this.runScript('command', script, args, (run) => run);
+  }
+
+  /** Writes one of the runner's own files, and gives the path that the job knows it by. */
+  async place(name: string, content: string): Promise<string> {
+    const path = join(this.folders.runner, name);
+    await writeFile(path, content);
+    return this.inside(path);
+  }
+
+  private async runScript(
+    name: string,
+    script: string,
+    args: readonly string[],
+    wrap: (run: string) => string,
+  ): Promise<number> {
+    const file = await this.place(`${name}.sh`, script);
+    const isBash = this.shell.kind === 'bash';
+    // Not as flags: they would apply to the image's BASH_ENV, which is seldom written to survive them.
+    const code = `set ${isBash ? '-euo pipefail' : '-eu'}; ${wrap(`. ${quote(file)}`)}`;
+    const assignments = [...this.unspeakable].map(([key, value]) => quote(`${key}=${value}`));
+    const launcher = [...(assignments.length > 0 ? ['env', ...assignments] : []), isBash ? '"$BASH"' : '/bin/sh'];
+    return this.shell.run(this.inWorkingFolder([...launcher, ...['-c', code, name, ...args].map(quote)].join(' ')));
+  }
+
+  private inWorkingFolder(command: string): string {
+    // A command may remove its own working folder, and the guards still have to run.
+    return `(cd ${quote(this.inside(this.folders.working))} || cd /; exec ${command})`;
+  }
+}

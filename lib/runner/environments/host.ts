@@ -1,0 +1,96 @@
+import { existsSync } from 'node:fs';
+import { symlink } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { JobFailure } from '../failure';
+import { hostVariables, pick } from '../job/host-variables';
+import type { Job } from '../job/job';
+import { ProcessTree } from '../process-tree';
+import { runProgram } from '../processes';
+import { Environment } from './environment';
+import { Shell } from './shell';
+import { fetchUv, userCache } from './uv';
+import { makeVenv } from './venv';
+
+/** What programs need in order to find the machine's compilers, libraries and locale. */
+const MACHINE = [
+  /^(?:PATH|LD_LIBRARY_PATH|LANG|LC_\w+|TZ|USER|LOGNAME|SSL_CERT_DIR|PYENV_ROOT|SDKROOT|DEVELOPER_DIR)$/,
+  /^(?:CUDA_HOME|CUDA_PATH|CUDA_VISIBLE_DEVICES|RUSTUP_HOME|JAVA_HOME|PIP_CACHE_DIR|PIP_NO_CACHE_DIR)$/,
+];
+/** A socket's path holds 104 bytes, and Python's multiprocessing adds 32 to TMPDIR. */
+const MAX_TEMP_PATH = 70;
+
+/** A fresh virtual environment on the runner's own machine, with a home folder of its own. */
+export class HostEnvironment extends Environment {
+  private constructor(
+    private readonly job: Job,
+    private readonly tree: ProcessTree,
+  ) {
+    super(new Shell(tree, job, shellKilled), job.folders);
+  }
+
+  static async open(job: Job): Promise<HostEnvironment> {
+    const { folders, env, task } = job;
+    const credentials = join(env.HOME || homedir(), '.aws');
+    if (task.awsCredentials && existsSync(credentials)) await symlink(credentials, join(folders.home, '.aws'));
+    const variables = {
+      ...toolFolders(job),
+      ...Object.fromEntries([...pick(env, MACHINE), ...hostVariables(job)]),
+      ...visibleGpus(job),
+      HOME: folders.home,
+      TMPDIR: folders.temp.length <= MAX_TEMP_PATH ? folders.temp : env.TMPDIR,
+      // Debug information names the folder of the build, which would give each build of the same source new bytes.
+      CPPFLAGS:
+        task.kind === 'wheel' && /^[\w/.-]+$/.test(folders.root)
+          ? `-fdebug-prefix-map=${folders.root}=/job`
+          : undefined,
+    };
+    return new HostEnvironment(job, new ProcessTree('/bin/sh', [], { cwd: folders.root, env: variables }));
+  }
+
+  inside(path: string): string {
+    return path;
+  }
+
+  async providePython(version: string | undefined): Promise<void> {
+    const { env, signal, folders } = this.job;
+    // With the runner's own variables, by which pyenv and its like choose a Python.
+    await makeVenv(this.job, this, version, {
+      run: ([program = '', ...args]) => runProgram(program, args, { env, signal }),
+      findUv: () => fetchUv(this.job),
+      downloads: join(userCache(env), 'gpu-wheels', 'python'),
+      pyenvRoot: env.PYENV_ROOT || join(env.HOME || homedir(), '.pyenv'),
+    });
+    await this.prepend('PATH', join(folders.venv, 'bin'));
+  }
+
+  async close(): Promise<void> {
+    this.tree.child.kill('SIGKILL');
+    await this.tree.end();
+    this.shell.release();
+  }
+}
+
+function shellKilled(): JobFailure {
+  return new JobFailure('command', "The job's shell was killed, by the job itself or for want of memory.");
+}
+
+/** Caches and toolchains that would otherwise be lost with the user's home folder. */
+function toolFolders({ env }: Job): NodeJS.ProcessEnv {
+  const rustup = join(env.HOME || homedir(), '.rustup');
+  return {
+    PIP_CACHE_DIR: join(userCache(env), 'pip'),
+    UV_CACHE_DIR: env.UV_CACHE_DIR || join(userCache(env), 'uv'),
+    RUSTUP_HOME: existsSync(rustup) ? rustup : undefined,
+  };
+}
+
+function visibleGpus({ task, env }: Job): NodeJS.ProcessEnv {
+  const { gpus, gpuDevices } = task.settings;
+  if (!task.gpu) return { CUDA_VISIBLE_DEVICES: '' };
+  // CUDA counts its devices fastest first unless told to count as nvidia-smi does.
+  if (gpuDevices) return { CUDA_VISIBLE_DEVICES: gpuDevices.join(), CUDA_DEVICE_ORDER: 'PCI_BUS_ID' };
+  if (gpus === undefined) return {};
+  const available = env.CUDA_VISIBLE_DEVICES?.split(',') ?? [...Array(gpus).keys()];
+  return { CUDA_VISIBLE_DEVICES: available.slice(0, gpus).join() };
+}

@@ -1,0 +1,114 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { TaskContext } from '../context';
+import type { LogStream } from '../log';
+import type { ProcessTree } from '../process-tree';
+import { collect } from '../processes';
+
+/** `text` as one word of a shell command, whatever it holds. */
+export const quote = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+
+/** Turns the early end of the shell's program, with its status and its own last words, into the job's failure. */
+export type ExplainEnd = (end: { code: number | null; stderr: string; started: boolean }) => Error;
+
+/** Starts a status line. Text seldom holds this control character, so output is seldom held back. */
+const SEPARATOR = 0x1e;
+const STATUS_BYTES = 32;
+
+/**
+ * One shell that lasts for a whole job and reads its commands from the runner, on this machine or in a container.
+ * So no value appears in an argument list, a kept entrypoint's variables reach every step, and a step's status is never
+ * taken for Docker's. If the runner dies the input ends, which ends the shell and removes its container.
+ */
+export class Shell {
+  /** The program that runs users' scripts. */
+  kind: 'bash' | 'sh' = 'sh';
+  readonly ended: Promise<void>;
+
+  private readonly token = randomBytes(8).toString('hex');
+  private readonly output: LogStream;
+  private readonly stderr: () => string;
+  private held: Buffer = Buffer.alloc(0);
+  private started = false;
+  private onStatus?: (status: number) => void;
+
+  constructor(
+    private readonly tree: ProcessTree,
+    private readonly context: Pick<TaskContext, 'log' | 'signal'>,
+    private readonly explainEnd: ExplainEnd,
+  ) {
+    const { child } = tree;
+    this.output = context.log.stream();
+    this.stderr = collect(child.stderr, 8192, context.log);
+    child.stdout.on('data', (chunk: Buffer) => this.read(chunk));
+    const closed = new Promise((resolve) => child.on('close', resolve));
+    this.ended = new Promise((resolve) => child.on('exit', resolve).on('error', resolve)).then(async () => {
+      await Promise.race([closed, sleep(1000, undefined, { ref: false })]);
+    });
+  }
+
+  get isBusy(): boolean {
+    return this.onStatus !== undefined;
+  }
+
+  async start(): Promise<void> {
+    // `sh` reads ahead, so bash says that it has taken over before anything more is sent.
+    const becomeBash = `exec bash -c ${quote(`${this.report('0')}; exec bash -s`)}`;
+    const status = await this.send(`exec 2>&1; command -v bash >/dev/null && ${becomeBash}; ${this.report('1')}\n`);
+    this.kind = status === 0 ? 'bash' : 'sh';
+    this.started = true;
+    // The trap lets the shell outlive a script's `kill 0`; unlike ignoring the signals, it is not inherited.
+    await this.run('umask 022; trap : INT HUP TERM');
+  }
+
+  /** Runs shell code in the shell itself, with its output in the log, and gives its status. */
+  run(code: string): Promise<number> {
+    return this.send(`{ ${code}\n} </dev/null\n${this.report('$?')}\n`);
+  }
+
+  /** Lets go of the pipes, which a process that we could not end may still hold. */
+  release(): void {
+    for (const stream of this.tree.child.stdio) stream?.destroy();
+    this.output.write(this.held);
+    this.output.end();
+  }
+
+  private report(status: string): string {
+    return `printf '\\036%s %d\\n' ${this.token} ${status}`;
+  }
+
+  private send(text: string): Promise<number> {
+    const { signal } = this.context;
+    signal.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(signal.reason);
+      signal.addEventListener('abort', abort, { once: true });
+      this.onStatus = (status) => {
+        signal.removeEventListener('abort', abort);
+        this.onStatus = undefined;
+        resolve(status);
+      };
+      void this.ended.then(() => {
+        reject(this.explainEnd({ code: this.tree.child.exitCode, stderr: this.stderr(), started: this.started }));
+      });
+      this.tree.child.stdin.write(text);
+    });
+  }
+
+  private read(chunk: Buffer): void {
+    const bytes = this.held.length > 0 ? Buffer.concat([this.held, chunk]) : chunk;
+    const start = bytes.indexOf(`\x1e${this.token} `);
+    const end = start < 0 ? -1 : bytes.indexOf('\n', start);
+    if (end >= 0) {
+      this.output.write(bytes.subarray(0, start));
+      this.output.end();
+      this.held = Buffer.alloc(0);
+      this.read(bytes.subarray(end + 1));
+      this.onStatus?.(Number(bytes.toString('latin1', start + this.token.length + 2, end)));
+      return;
+    }
+    const undecided = bytes.indexOf(SEPARATOR, Math.max(0, bytes.length - STATUS_BYTES));
+    this.output.write(undecided < 0 ? bytes : bytes.subarray(0, undecided));
+    this.held = bytes.subarray(undecided < 0 ? bytes.length : undecided);
+  }
+}

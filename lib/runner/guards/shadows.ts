@@ -1,0 +1,103 @@
+// A test's copy of a source loses whatever Python could import in place of the wheel.
+import { existsSync, lstatSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join, relative } from 'node:path';
+import { normalizeProject } from '../../wheels';
+import { walk } from '../archives/walk';
+import type { NeededWheel } from '../job/needed-wheels';
+import type { JobLog } from '../log';
+
+/** The same rule as in gpu_wheels_forward.py. */
+const TEST_NAME = /^(?:tests?|conftest|test_\w*|\w*_tests?)(?:\.py)?$/;
+const USUAL_PLACES = ['', 'src', 'lib', 'python'];
+const MAX_DEPTH = 3;
+
+const STAND_IN = `# gpu-wheels replaced this package with the installed wheel, and kept only its tests.
+__import__("gpu_wheels_forward").forward(__name__, __file__)
+`;
+
+/** A package of which only the tests are left: its name and its folder. */
+export type Forwarded = [name: string, folder: string];
+
+export function removeShadows(source: string, wheels: readonly NeededWheel[], log: JobLog): Forwarded[] {
+  const forwarded: Forwarded[] = [];
+  const note = (path: string, what = ''): void =>
+    log.line(`Removed ${relative(dirname(source), path)}${what} from this job's copy, since it would shadow the wheel`);
+  for (const place of importPlaces(source)) {
+    const usual = USUAL_PLACES.includes(relative(source, place));
+    for (const wheel of wheels) {
+      for (const name of wheel.roots) {
+        for (const path of copiesOf(name, place).filter((path) => usual || isSamePackage(place, path, wheel))) {
+          const keptTests = keepOnlyTests(path);
+          if (keptTests) forwarded.push([name, path]);
+          note(path, keptTests ? ', all but its tests,' : '');
+        }
+      }
+      for (const path of metadataOf(wheel, place)) {
+        rmSync(path, { recursive: true });
+        note(path);
+      }
+    }
+  }
+  return forwarded;
+}
+
+/** The folders that a command could put on Python's path to import the source. Those of tests and packages are not. */
+function importPlaces(folder: string, depth = 0): string[] {
+  if (depth === MAX_DEPTH) return [folder];
+  const inner = readdirSync(folder, { withFileTypes: true })
+    .filter((entry) => entry.isDirectory() && !/^\.|^node_modules$|\.(egg|dist)-info$/.test(entry.name))
+    .filter(({ name }) => !TEST_NAME.test(name))
+    .filter(({ name }) => (depth === 0 && name === 'src') || !existsSync(join(folder, name, '__init__.py')));
+  return [folder, ...inner.flatMap(({ name }) => importPlaces(join(folder, name), depth + 1))];
+}
+
+/** A folder with no `__init__.py` is none: an installed package wins over it. */
+function copiesOf(name: string, place: string): string[] {
+  const stem = join(place, ...name.split('.'));
+  const isCopy = (path: string): boolean =>
+    path === stem
+      ? existsSync(join(path, '__init__.py'))
+      : /^\.(?:pyc?|(?:[\w-]+\.)?so)$/.test(path.slice(stem.length));
+  return entriesOf(dirname(stem)).filter((path) => path.startsWith(stem) && isCopy(path));
+}
+
+/** Away from the usual places, a name alone does not make a copy: an example or a template may share it. */
+function isSamePackage(place: string, path: string, { files }: NeededWheel): boolean {
+  const prefix = relative(place, path);
+  const modules = [...files.keys()].filter((file) => file.startsWith(`${prefix}/`) && file.endsWith('.py'));
+  return modules.filter((file) => existsSync(join(place, file))).length > modules.length / 2;
+}
+
+/** An sdist's own metadata, which would answer for the wheel's version and entry points. */
+function metadataOf({ project }: NeededWheel, place: string): string[] {
+  return entriesOf(place).filter((path) => {
+    const name = /^(.+?)(?:-\d.*)?\.(?:egg|dist)-info$/.exec(basename(path))?.[1];
+    return name !== undefined && normalizeProject(name) === project;
+  });
+}
+
+function entriesOf(folder: string): string[] {
+  const isFolder = existsSync(folder) && statSync(folder).isDirectory();
+  return isFolder ? readdirSync(folder).map((name) => join(folder, name)) : [];
+}
+
+/**
+ * Removes a module or a package, and tells whether tests inside it were kept. Data files stay with kept tests, which
+ * may reach them by relative paths.
+ */
+function keepOnlyTests(path: string): boolean {
+  const entries = lstatSync(path).isDirectory() ? walk(path).filter(({ type }) => type !== 'folder') : [];
+  const isTest = (file: string): boolean => file.split('/').some((name) => TEST_NAME.test(name));
+  const tests = entries.map((entry) => entry.path).filter((file) => isTest(file) && file.endsWith('.py'));
+  if (tests.length === 0) {
+    rmSync(path, { recursive: true });
+    return false;
+  }
+  for (const { path: file } of entries) {
+    if (isTest(file) || !/\.(?:pyc?|so)$/.test(file)) continue;
+    rmSync(join(path, file));
+    const above = file.replace(/(?<=^|\/)__init__\.py$/, '');
+    if (above !== file && tests.some((test) => test.startsWith(above))) writeFileSync(join(path, file), STAND_IN);
+  }
+  return true;
+}

@@ -1,0 +1,73 @@
+import { JobFailure } from '../failure';
+import type { NeededWheel } from '../job/needed-wheels';
+import { forProbe, ProbeError, type Python } from '../job/python';
+
+export type Moment = 'before' | 'after';
+
+const SHOWN = 5;
+
+/** Fails the job unless the installed files are those of the wheels. */
+export async function requireIntact(python: Python, wheels: readonly NeededWheel[], moment: Moment): Promise<void> {
+  const advice =
+    moment === 'before'
+      ? 'Another package writes the same files, or "setup" changed $WHEELS_DIR.'
+      : 'The command must not reinstall or edit the package; put what it installs under "install".';
+  const differences = await python.ask('compare', { wheels: forProbe(wheels) });
+  for (const [index, { filename }] of wheels.entries()) {
+    const found = differences[index] ?? [];
+    if (found.length === 0) continue;
+    const list = found.slice(0, SHOWN).join('; ') + (found.length > SHOWN ? `; and ${found.length - SHOWN} more` : '');
+    const message = `The installed files differ from the wheel ${filename} ${moment} the command: ${list}. ${advice}`;
+    throw new JobFailure('wheel-changed', message);
+  }
+}
+
+/** Fails the job unless a command in the working folder would import each `module` and package from the wheels. */
+export async function requireFromWheel(python: Python, wheels: readonly NeededWheel[], moment: Moment): Promise<void> {
+  const declared = declaredModules(wheels);
+  const names = [...new Set([...declared, ...wheels.flatMap(({ roots }) => roots)])];
+  const places = await python.ask('locate', { wheels: forProbe(wheels), names });
+  for (const [index, name] of names.entries()) {
+    const { kind, path } = places[index] ?? { kind: 'absent' };
+    if (kind === 'wheel' || (kind !== 'elsewhere' && !declared.includes(name))) continue;
+    const owners = wheels.filter(({ module, roots }) => module === name || roots.includes(name));
+    const filenames = owners.map(({ filename }) => filename).join(', ');
+    if (owners.some(({ files }) => holdsModule(files, name))) {
+      throw notFromWheel(`${name} from ${path} ${moment} the command`);
+    }
+    const has = owners.flatMap(({ roots }) => roots).join(', ') || 'no module';
+    throw new JobFailure(
+      'module-not-from-wheel',
+      `The module ${name} is not in the wheel ${filenames}, which has ${has}` +
+        `${path ? `; it would be imported from ${path}` : ''}. Add it to the build's packages, or correct "module".`,
+    );
+  }
+}
+
+/** Imports each `module` away from the source, so that a test cannot skip itself over a wheel that does not load. */
+export async function requireImportable(python: Python, wheels: readonly NeededWheel[]): Promise<void> {
+  for (const name of declaredModules(wheels)) {
+    await python.ask('load', { name }).catch((error) => {
+      if (!(error instanceof ProbeError)) throw error;
+      const advice = 'The wheel may lack a file, or fail to declare a dependency.';
+      const message = `The module ${name} cannot be imported from the installed wheel. ${advice}\n${error.said}`;
+      throw new JobFailure('module-not-from-wheel', message);
+    });
+  }
+}
+
+export function notFromWheel(what: string): JobFailure {
+  return new JobFailure(
+    'module-not-from-wheel',
+    `A module resolves outside the installed wheel: ${what}. Remove that copy, or keep it off Python's path.`,
+  );
+}
+
+function declaredModules(wheels: readonly NeededWheel[]): string[] {
+  return [...new Set(wheels.flatMap(({ module }) => module ?? []))];
+}
+
+function holdsModule(files: NeededWheel['files'], name: string): boolean {
+  const stem = name.replaceAll('.', '/');
+  return [...files.keys()].some((path) => path.startsWith(`${stem}/`) || path.startsWith(`${stem}.`));
+}

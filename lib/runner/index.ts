@@ -1,0 +1,1 @@
+export { performTask, runTask, type TaskOptions } from './task';

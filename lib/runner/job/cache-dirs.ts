@@ -1,0 +1,78 @@
+// `cacheDirs` travel as one archive, with a folder for each entry, named after the entry's hash.
+import { existsSync } from 'node:fs';
+import { cp, mkdir, rename } from 'node:fs/promises';
+import { dirname, isAbsolute, join, posix } from 'node:path';
+import { messageOf } from '../../base/errors';
+import { sha256 } from '../../base/hash';
+import type { Blob } from '../../engine/records';
+import { restoreFolder, saveFolder } from '../archive';
+import { removeFolder } from '../scratch';
+import type { Job } from './job';
+
+interface CacheDir {
+  /** Where it lies in the unpacked archive. */
+  readonly staged: string;
+  /** Where the job uses it: a path in the container if `mounted`, and otherwise on this machine. */
+  readonly used: string;
+  readonly mounted: boolean;
+  /** It is on this machine, outside the job's folders, so it is copied and never moved. */
+  readonly shared: boolean;
+}
+
+export function cacheDirsOf({ task, folders }: Job): CacheDir[] {
+  const inContainer = task.settings.image !== undefined;
+  return [...new Set(task.settings.cacheDirs)].map((written) => {
+    const path = written.replace(/^(?:~|\$HOME|\$\{HOME\})(?=\/|$)/, () => (inContainer ? '/root' : folders.home));
+    const absolute = isAbsolute(path);
+    return {
+      staged: join(folders.cache, sha256(written).slice(0, 16)),
+      used: absolute ? posix.join(path, '.') : join(folders.working, path, '.'),
+      mounted: absolute && inContainer,
+      shared: isAbsolute(written) && !inContainer,
+    };
+  });
+}
+
+/** A cache only saves time, so one that has expired or is damaged costs a line in the log and no more. */
+export async function restoreCacheDirs(job: Job): Promise<void> {
+  const { work, task, folders, log } = job;
+  if (task.cacheDirs && task.settings.cacheDirs.length > 0) {
+    try {
+      await restoreFolder(work, task.cacheDirs, folders.cache);
+      log.line(`Restored ${task.settings.cacheDirs.join(', ')}`);
+    } catch (error) {
+      log.line(`Starting with empty cacheDirs: ${messageOf(error)}`);
+      await removeFolder(folders.cache);
+    }
+  }
+  await mkdir(folders.cache, { recursive: true });
+  for (const { staged, used, mounted, shared } of cacheDirsOf(job)) {
+    await mkdir(staged, { recursive: true });
+    if (!mounted) await transfer(staged, used, !shared);
+  }
+}
+
+export async function saveCacheDirs(job: Job): Promise<Blob | undefined> {
+  const dirs = cacheDirsOf(job);
+  if (dirs.length === 0) return undefined;
+  try {
+    // The deepest first, so that one inside another is taken before its parent moves.
+    for (const { staged, used, mounted, shared } of dirs.sort((a, b) => b.used.length - a.used.length)) {
+      if (mounted) continue;
+      await removeFolder(staged);
+      if (existsSync(used)) await transfer(used, staged, !shared);
+    }
+    const names = dirs.map(({ staged }) => posix.basename(staged));
+    return await saveFolder(job.work, job.folders.cache, job.scratch, names);
+  } catch (error) {
+    job.log.line(`Could not save cacheDirs: ${messageOf(error)}`);
+    return undefined;
+  }
+}
+
+/** What is already at `to` stays, so that a cache never overwrites a file of the source. */
+async function transfer(from: string, to: string, mayMove: boolean): Promise<void> {
+  await mkdir(dirname(to), { recursive: true });
+  if (mayMove && !existsSync(to)) await rename(from, to);
+  else await cp(from, to, { recursive: true, force: false, verbatimSymlinks: true });
+}

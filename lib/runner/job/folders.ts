@@ -1,0 +1,38 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { JobTask } from '../../engine/records';
+
+export type JobFolders = ReturnType<typeof foldersOf>;
+
+/** Where a job's files lie on the runner's machine. A container sees `root`, and nothing else of the scratch folder. */
+export function foldersOf(scratch: string, task: JobTask) {
+  const root = join(scratch, 'job');
+  const source = (name: string): string => join(root, 'src', name);
+  return {
+    root,
+    source,
+    working: task.source === undefined ? join(root, 'work') : source(task.source),
+    output: join(root, 'output'),
+    wheels: join(root, 'wheels'),
+    fixtures: join(root, 'fixtures'),
+    junit: join(root, 'junit'),
+    resultFile: join(root, 'result.json'),
+    /** What SageMaker has at `/opt/ml`. */
+    ml: join(root, 'ml'),
+    home: join(root, 'home'),
+    temp: join(root, 'tmp'),
+    venv: join(root, 'venv'),
+    cache: join(root, 'cache'),
+    /** The runner's own scripts. */
+    runner: join(root, 'runner'),
+    /** The runner's modules that the job's Python imports. */
+    helpers: join(root, 'runner', 'helpers'),
+  };
+}
+
+export async function makeFolders(folders: JobFolders): Promise<void> {
+  const { working, output, wheels, fixtures, junit, home, temp, cache, helpers } = folders;
+  const ml = ['input/config', 'input/data', 'model', 'output/data', 'output/intermediate'];
+  const all = [working, output, wheels, fixtures, junit, home, temp, cache, helpers];
+  for (const folder of [...all, ...ml.map((path) => join(folders.ml, path))]) await mkdir(folder, { recursive: true });
+}

@@ -1,0 +1,66 @@
+import { link, mkdir, readlink, symlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { mapConcurrently } from '../../base/concurrency';
+import { Manifest } from '../../engine/records';
+import { mergeTrees, restoreFolder } from '../archive';
+import { inArchiveOrder } from '../archives/walk';
+import { fetchBlob, readBlob } from '../blobs';
+import { JobFailure } from '../failure';
+import { restoreCacheDirs } from './cache-dirs';
+import { makeFolders } from './folders';
+import { groupBy } from './group-by';
+import type { Job } from './job';
+import { type NeededWheel, readNeededWheel } from './needed-wheels';
+
+const TRANSFERS = 4;
+
+/** Fetches the job's sources, fixtures, wheels and caches, each checked against its hash. */
+export async function fetchInputs(job: Job): Promise<NeededWheel[]> {
+  const { work, task, folders } = job;
+  await makeFolders(folders);
+  const wheelFiles = distinctWheels(job);
+  const transfers = [
+    ...Object.entries(task.sources).map(
+      ([name, { archive }]) =>
+        () =>
+          restoreFolder(work, archive, folders.source(name)),
+    ),
+    ...wheelFiles.map((wheel) => () => fetchBlob(work, wheel, join(folders.wheels, wheel.filename))),
+    () => fetchFixtures(job),
+  ];
+  await mapConcurrently(transfers, TRANSFERS, (transfer) => {
+    job.signal.throwIfAborted();
+    return transfer();
+  });
+  await restoreCacheDirs(job);
+  return mapConcurrently(wheelFiles, TRANSFERS, (wheel) => readNeededWheel(wheel, folders.wheels));
+}
+
+function distinctWheels({ task }: Job): Job['task']['wheels'] {
+  const byName = new Map(task.wheels.map((wheel) => [wheel.filename, wheel]));
+  for (const wheel of task.wheels) {
+    const kept = byName.get(wheel.filename);
+    if (kept && kept.sha256 !== wheel.sha256) {
+      const clash = `${wheel.job} and ${kept.job} made different wheels named ${wheel.filename}.`;
+      throw new JobFailure('install', `${clash} Need only one of them, or give this job the matrix key that differs.`);
+    }
+  }
+  return [...byName.values()];
+}
+
+/** Each fixture is unpacked once, into `$FIXTURES_DIR`. Its SageMaker channel is made of hard links to those files. */
+async function fetchFixtures({ work, task, folders }: Job): Promise<void> {
+  await mergeTrees(work, task.fixtures, folders.fixtures);
+  for (const [name, trees] of groupBy(task.fixtures, (tree) => tree.name)) {
+    const channel = join(folders.ml, 'input', 'data', name);
+    const manifests = await Promise.all(trees.map(({ manifest }) => readBlob(work, manifest)));
+    const entries = manifests.flatMap((json) => Manifest.parse(JSON.parse(json.toString())).entries);
+    await mkdir(channel);
+    for (const { path, type } of inArchiveOrder(entries)) {
+      const [from, to] = [join(folders.fixtures, path), join(channel, path)];
+      if (type === 'folder') await mkdir(to);
+      else if (type === 'link') await symlink(await readlink(from), to);
+      else await link(from, to);
+    }
+  }
+}

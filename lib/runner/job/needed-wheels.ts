@@ -1,0 +1,92 @@
+import { join } from 'node:path';
+import { satisfies, validRange } from '@renovatebot/pep440';
+import type { JobTask } from '../../engine/records';
+import { parseWheelFilename, readWheelRecord } from '../../wheels';
+import { JobFailure } from '../failure';
+import { groupBy } from './group-by';
+
+/** A wheel that a job needs, as it was before the job could touch it. */
+export type NeededWheel = JobTask['wheels'][number] & {
+  readonly path: string;
+  readonly distInfo: string;
+  /** What it puts in `site-packages`: each path to its SHA-256, or null for the files that installers rewrite. */
+  readonly files: ReadonlyMap<string, string | null>;
+  /** The names by which it is imported: `demo`, or `company.demo` where `company` is a namespace. */
+  readonly roots: readonly string[];
+};
+
+export interface Interpreter {
+  readonly version: string;
+  /** Best first. */
+  readonly tags: readonly string[];
+}
+
+const MODULE_FILE = /^(?<name>[^.]+)(?:\.py|(?:\.[\w-]+)?\.so)$/;
+/** Wheels ship these by accident, and a test must go on finding its own. */
+const NOT_THE_PRODUCT = /^(?:tests?|testing|conftest|test_\w*|setup|docs?|examples?|benchmarks?|scripts|tools)$/;
+
+export async function readNeededWheel(wheel: JobTask['wheels'][number], folder: string): Promise<NeededWheel> {
+  const path = join(folder, wheel.filename);
+  const record = await readWheelRecord(path);
+  const distInfo = record.map((file) => /^([^/]+\.dist-info)\/WHEEL$/.exec(file.path)?.[1]).find(Boolean) ?? '';
+  const data = `${distInfo.replace(/dist-info$/, 'data')}/`;
+  const files = new Map<string, string | null>();
+  for (const { path, sha256 } of record) {
+    const installed = path.startsWith(data) ? /^(?:pure|plat)lib\/(.+)/s.exec(path.slice(data.length))?.[1] : path;
+    const rewritten = /\.dist-info\/(?:RECORD|INSTALLER|REQUESTED|direct_url\.json)$/.test(path);
+    if (installed && !installed.includes('__pycache__/')) files.set(installed, rewritten ? null : (sha256 ?? null));
+  }
+  const roots = importRoots(files).filter(
+    (root) => root === wheel.module || !NOT_THE_PRODUCT.test(root.split('.')[0] ?? ''),
+  );
+  return { ...wheel, path, distInfo, files, roots };
+}
+
+function importRoots(files: ReadonlyMap<string, unknown>): string[] {
+  const roots = new Set<string>();
+  for (const path of files.keys()) {
+    const folders = path.split('/');
+    const name = MODULE_FILE.exec(folders.pop() ?? '')?.groups?.name;
+    if (name === undefined) continue;
+    const top = folders.findIndex((_, depth) => files.has(`${folders.slice(0, depth + 1).join('/')}/__init__.py`));
+    const parts = top < 0 ? [...folders, name] : folders.slice(0, top + 1);
+    if (parts.every((part) => /^[\p{ID_Start}_]\p{ID_Continue}*$/u.test(part))) roots.add(parts.join('.'));
+  }
+  return [...roots];
+}
+
+/** For each project, the wheel that pip would choose for this interpreter. */
+export function chooseWheels(wheels: readonly NeededWheel[], python: Interpreter): NeededWheel[] {
+  return [...groupBy(wheels, (wheel) => wheel.project)].map(([project, candidates]) => {
+    const ranked = candidates.map((wheel) => ({ wheel, rank: rankOf(wheel, python) }));
+    const best = Math.min(...ranked.map(({ rank }) => rank));
+    const [chosen, rival] = ranked.filter(({ rank }) => rank === best).map(({ wheel }) => wheel);
+    if (!chosen || best === Number.POSITIVE_INFINITY) {
+      const offered = candidates.map(({ filename, requiresPython }) =>
+        requiresPython ? `${filename} (Python ${requiresPython})` : filename,
+      );
+      throw new JobFailure(
+        'install',
+        `No wheel of ${project} fits this job's Python ${python.version} (${python.tags[0]}): it was given ` +
+          `${offered.join(', ')}. Build one that fits, or change the job's "python", "image" or "needs".`,
+      );
+    }
+    if (rival) {
+      throw new JobFailure(
+        'install',
+        `${chosen.filename} from ${chosen.job} and ${rival.filename} from ${rival.job} fit this job equally well. ` +
+          'Need only one of them, or give this job the matrix key that differs.',
+      );
+    }
+    return chosen;
+  });
+}
+
+function rankOf({ filename, requiresPython }: NeededWheel, python: Interpreter): number {
+  // pip, too, ignores a Requires-Python that it cannot read.
+  const refused = requiresPython && validRange(requiresPython) && !satisfies(python.version, requiresPython);
+  const sets = parseWheelFilename(filename).tag.toLowerCase().split('-');
+  const fits = (tag: string): boolean => tag.split('-').every((part, at) => sets[at]?.split('.').includes(part));
+  const rank = refused ? -1 : python.tags.findIndex(fits);
+  return rank < 0 ? Number.POSITIVE_INFINITY : rank;
+}

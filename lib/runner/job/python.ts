@@ -1,0 +1,109 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import * as z from 'zod';
+import type { Environment } from '../environments/environment';
+import { JobFailure } from '../failure';
+import { lastLines } from '../processes';
+import PROBE from '../python/probe.py';
+import type { Job } from './job';
+import type { NeededWheel } from './needed-wheels';
+
+const texts = z.array(z.string());
+const ANSWERS = {
+  describe: z.object({ executable: z.string(), version: z.string(), pip: z.string().nullable() }),
+  survey: z.object({ tags: texts, projects: texts }),
+  framework: z.object({ version: z.string(), build: z.string() }).nullable(),
+  tidy: texts,
+  compare: z.array(texts),
+  locate: z.array(
+    z.object({ kind: z.enum(['wheel', 'standard', 'elsewhere', 'absent']), path: z.string().optional() }),
+  ),
+  load: z.null(),
+};
+type Question = keyof typeof ANSWERS;
+export type Answer<Q extends Question> = z.infer<(typeof ANSWERS)[Q]>;
+
+/** The job's Python could not answer. The caller knows which guard that fails. */
+export class ProbeError extends JobFailure {
+  constructor(readonly said: string) {
+    super('setup', `The job's Python could not be inspected:\n${said}`);
+  }
+}
+
+/** The interpreter that a job's wheels go into, and the questions that `probe.py` answers from inside it. */
+export class Python {
+  private constructor(
+    private readonly job: Job,
+    private readonly environment: Environment,
+    readonly executable: string,
+    readonly version: string,
+    /** Its major version, or 0 if there is no pip. */
+    readonly pip: number,
+  ) {}
+
+  /** Whichever of `python` and `python3` is first to be 3.6 or later. An image may have none. */
+  static async find(job: Job, environment: Environment): Promise<Python | undefined> {
+    await environment.place('probe.py', PROBE);
+    for (const program of ['python', 'python3']) {
+      try {
+        const helpers = environment.inside(job.folders.helpers);
+        const { executable, version, pip } = await new Python(job, environment, program, '', 0).ask('describe', {
+          helpers,
+        });
+        return new Python(job, environment, executable, version, Number.parseInt(pip ?? '0', 10));
+      } catch (error) {
+        if (!(error instanceof ProbeError)) throw error;
+      }
+    }
+    return undefined;
+  }
+
+  async ask<Q extends Question>(question: Q, args: object = {}): Promise<Answer<Q>> {
+    const { environment } = this;
+    const { runner } = this.job.folders;
+    const answerFile = join(runner, 'answer.json');
+    const { code, stdout, stderr } = await environment.capture([
+      this.executable,
+      environment.inside(join(runner, 'probe.py')),
+      question,
+      await environment.place('arguments.json', JSON.stringify(args)),
+      await environment.place('answer.json', ''),
+    ]);
+    const answer = await readFile(answerFile, 'utf8');
+    if (code !== 0 || answer === '') throw new ProbeError(lastLines(stderr || stdout, 8) || `exit status ${code}`);
+    return ANSWERS[question].parse(JSON.parse(answer)) as Answer<Q>;
+  }
+
+  /** Runs pip, with its output in the log. The working folder stays off its path, which `-m pip` would put there. */
+  runPip(args: readonly string[]): Promise<number> {
+    const pip =
+      'import runpy, sys; sys.path[:] = filter(None, sys.path); runpy.run_module("pip", None, "__main__", True)';
+    this.job.log.line(`$ pip ${args.join(' ')}`);
+    return this.environment.run([this.executable, '-c', pip, ...args]);
+  }
+}
+
+export function forProbe(wheels: readonly NeededWheel[]): object[] {
+  return wheels.map(({ distInfo, files }) => ({ distInfo, files: Object.fromEntries(files) }));
+}
+
+/** `purpose` completes "The job needs Python to ...". */
+export async function requirePip(
+  job: Job,
+  environment: Environment,
+  python: Python | undefined,
+  purpose: string,
+): Promise<Python> {
+  const advice = 'Set "python", such as python: "3.12", or install it in "setup".';
+  if (!python) {
+    throw new JobFailure(
+      'install',
+      `The job needs Python 3.6 or later to ${purpose}, and its image has none. ${advice}`,
+    );
+  }
+  if (python.pip > 0) return python;
+  await environment.capture([python.executable, '-m', 'ensurepip', '--default-pip']);
+  const withPip = await Python.find(job, environment);
+  if (withPip?.pip) return withPip;
+  throw new JobFailure('install', `The job needs pip to ${purpose}, and ${python.executable} has none. ${advice}`);
+}

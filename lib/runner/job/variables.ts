@@ -1,0 +1,65 @@
+import { currentBuild } from '../codebuild';
+import type { Environment, Variables } from '../environments/environment';
+import { readSecret } from '../secrets';
+import type { Job } from './job';
+
+/** 1980-01-01, the earliest time that a zip archive can hold. */
+const ZIP_EPOCH = 315_532_800;
+
+const variableName = (name: string): string => name.toUpperCase().replace(/[^A-Z0-9]/g, '_');
+
+/** The variables that tell a job where things are and what it is part of. */
+export function jobVariables(job: Job, environment: Environment): Variables {
+  const { task, folders } = job;
+  const inside = (path: string): string => environment.inside(path);
+  const ofSources = Object.entries(task.sources).flatMap(([source, { commit }]): [string, string][] => {
+    const [name, folder] = [variableName(source), inside(folders.source(source))];
+    return [
+      [`${name}_DIR`, folder],
+      [`${name}_COMMIT`, commit],
+      [`CODEBUILD_SRC_DIR_${name}`, folder],
+      [`${name}_CODEBUILD_SRC_DIR`, folder],
+    ];
+  });
+  return new Map([
+    ...ofSources,
+    ...Object.entries(task.matrix).map(([key, value]) => [`MATRIX_${variableName(key)}`, value] as const),
+    ...Object.entries({
+      OUTPUT_DIR: inside(folders.output),
+      WHEELS_DIR: inside(folders.wheels),
+      FIXTURES_DIR: inside(folders.fixtures),
+      JUNIT_DIR: inside(folders.junit),
+      RESULT_FILE: inside(folders.resultFile),
+      CODEBUILD_SRC_DIR: inside(folders.working),
+      ...runVariables(job),
+      CI: 'true',
+      PYTHONUNBUFFERED: '1',
+      PIP_DISABLE_PIP_VERSION_CHECK: '1',
+      PIP_NO_INPUT: '1',
+      PIP_ROOT_USER_ACTION: 'ignore',
+    }),
+  ]);
+}
+
+/** Those that have no meaning on a laptop are empty there, so that a script under `set -u` still runs. */
+function runVariables({ task, plan, env }: Job): Record<string, string> {
+  const source = task.source === undefined ? undefined : task.sources[task.source];
+  const build = plan.deployment.host === 'aws' ? currentBuild(env) : undefined;
+  const dateTime = plan.startedAt.slice(0, 19).replace(/[-:]/g, '').replace('T', '_');
+  return {
+    SOURCE_DATE_EPOCH: String(Math.max(source?.commitTime ?? 0, ZIP_EPOCH)),
+    CURRENT_DATETIME: dateTime,
+    CURRENT_COMMIT_PATH: source ? `${dateTime}/${source.commit}` : dateTime,
+    CODEBUILD_ACCOUNT_ID: plan.deployment.accountId ?? '',
+    CODEBUILD_PROJECT: build?.id.split(':')[0] ?? '',
+    CODEBUILD_BUILD_URL: build?.url ?? '',
+  };
+}
+
+export async function secretVariables(job: Job): Promise<Variables> {
+  const values = new Map<string, string>();
+  for (const [variable, name] of Object.entries(job.task.secrets)) {
+    values.set(variable, await readSecret(job, name, variable));
+  }
+  return values;
+}

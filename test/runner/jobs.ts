@@ -1,0 +1,154 @@
+// Runs single jobs as Schedule would hand them over, against a directory store.
+import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import type { JobSettings } from '../../lib/config/pipeline';
+import type { Blob, JobTask, RunPlan } from '../../lib/engine/records';
+import { performTask, type TaskOptions } from '../../lib/runner';
+import { restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
+import { putBlob } from '../../lib/runner/blobs';
+import { openStore } from '../../lib/store/open';
+import { inspectWheel } from '../../lib/wheels';
+import { ROOT, tempFolder } from '../support/paths';
+import { makeWheel, type WheelOptions } from '../support/wheels';
+
+type Files = Record<string, string | Buffer>;
+
+export const work = openStore(tempFolder());
+export const COMMIT = 'c0ffee'.padEnd(40, '0');
+const HASH = '0'.repeat(64);
+
+export const PLAN: RunPlan = {
+  id: 'run-1',
+  pipeline: 'demo',
+  startedAt: '2026-03-04T05:06:07.000Z',
+  deployment: {
+    host: 'local',
+    description: '{}',
+    pathSources: {},
+    channels: {},
+    secrets: {},
+    gpuFleets: [],
+    untrusted: false,
+    cpuOnly: false,
+  },
+  input: {},
+  parameters: {},
+  refs: {},
+  channel: 'nightly',
+  publish: false,
+  noCache: false,
+  jobs: ['job'],
+};
+
+export interface JobOptions extends Partial<JobSettings> {
+  /** The files of the source `core`, which is the working folder. */
+  files?: Files;
+  task?: Partial<JobTask>;
+  plan?: Partial<RunPlan>;
+  /** Added to the runner's variables. */
+  hostEnv?: NodeJS.ProcessEnv;
+  options?: TaskOptions;
+}
+
+export async function snapshot(files: Files, commit = COMMIT) {
+  return { archive: await saveFolder(work, tempFolder(files), tempFolder()), identity: HASH, commit };
+}
+
+export async function taskOf({ files, task, plan, hostEnv, options, ...settings }: JobOptions): Promise<JobTask> {
+  return {
+    ordinal: 1,
+    id: 'job',
+    kind: 'fixture',
+    compute: 'cpu-small',
+    timeoutSeconds: 200,
+    attempt: 1,
+    settings: {
+      keepEntrypoint: false,
+      install: [],
+      env: {},
+      hyperparameters: {},
+      artifacts: [],
+      cacheDirs: [],
+      isolation: true,
+      extras: [],
+      results: 'junit',
+      ...settings,
+    },
+    matrix: {},
+    gpu: false,
+    secrets: {},
+    registries: {},
+    awsCredentials: false,
+    source: files && 'core',
+    sources: files ? { core: await snapshot(files) } : {},
+    wheels: [],
+    fixtures: [],
+    keys: { inputs: {}, cache: HASH, build: HASH },
+    ...task,
+  };
+}
+
+/** The runner's variables. No index is reached, and the Python is the tests' own, which no shim slows down. */
+export function hostEnv(more: NodeJS.ProcessEnv = {}): NodeJS.ProcessEnv {
+  const path = [more.PATH, join(ROOT, '.venv', 'bin'), process.env.PATH].filter(Boolean).join(':');
+  return { ...process.env, PIP_NO_INDEX: '1', PIP_FIND_LINKS: undefined, ...more, PATH: path };
+}
+
+/** A fixture job unless `task.kind` says otherwise. */
+export async function runJob(job: JobOptions) {
+  const chunks: Buffer[] = [];
+  const options = { env: hostEnv(job.hostEnv), onOutput: (chunk: Buffer) => chunks.push(chunk), ...job.options };
+  const result = await performTask(work, { ...PLAN, ...job.plan }, await taskOf(job), options);
+  return { ...result, text: Buffer.concat(chunks).toString() };
+}
+
+export async function mustPass(job: JobOptions) {
+  const result = await runJob(job);
+  if (result.failure) throw new Error(`${result.failure.code}: ${result.failure.message}\n${result.text}`);
+  return result;
+}
+
+export async function neededWheel(options: WheelOptions & { module?: string; job?: string }) {
+  const path = await makeWheel(options);
+  await putBlob(work, path);
+  return { ...(await inspectWheel(path)).info, job: options.job ?? basename(path), module: options.module };
+}
+
+export async function fixture(name: string, files: Files, job = name) {
+  return { ...(await saveTree(work, tempFolder(files), tempFolder())), name, job };
+}
+
+/** Unpacks an archive, and gives its folder and a reader of its files. */
+export async function unpack(blob: Blob | undefined) {
+  const folder = tempFolder();
+  await restoreFolder(work, blob!, folder);
+  return { folder, read: (path: string) => readFileSync(join(folder, path), 'utf8') };
+}
+
+/** A folder of shell scripts, to go on PATH. */
+export function programs(scripts: Record<string, string>) {
+  const folder = tempFolder();
+  for (const [name, script] of Object.entries(scripts)) {
+    writeFileSync(join(folder, name), `#!/bin/sh\n${script}\n`);
+    chmodSync(join(folder, name), 0o755);
+  }
+  return folder;
+}
+
+/** Ends a command by writing its variables to `$OUTPUT_DIR/env`, which `variablesOf` reads. */
+export const SAVE_VARIABLES = 'cat /proc/self/environ > "$OUTPUT_DIR/env"';
+
+export async function variablesOf(result: Awaited<ReturnType<typeof runJob>>): Promise<Record<string, string>> {
+  const pairs = (await unpack(result.outputs.fixture?.archive)).read('env').split('\0').filter(Boolean);
+  return Object.fromEntries(pairs.map((pair) => [pair.slice(0, pair.indexOf('=')), pair.slice(pair.indexOf('=') + 1)]));
+}
+
+export function isAlive(pid: number | string) {
+  const stat = `/proc/${String(pid).trim()}/stat`;
+  return existsSync(stat) && !/\) Z /.test(readFileSync(stat, 'utf8'));
+}
+
+export const NVIDIA_SMI = `case "$*" in
+  --query-gpu*) printf 'Tesla V100-SXM2-16GB, 535.183.01\\n%.0s' 1 2 3 4 ;;
+  *) echo '| NVIDIA-SMI 535.183.01             Driver Version: 535.183.01   CUDA Version: 12.2     |' ;;
+esac`;
