@@ -1,6 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { version } from '../../package.json';
 import { codeOf, InputError, messageOf } from '../base/errors';
+import { registerInit } from './commands/init';
 import { registerList } from './commands/list';
 import { registerPromote } from './commands/promote';
 import { registerPrune } from './commands/prune';
@@ -14,6 +15,7 @@ import { EXIT, note, printJson } from './output';
 const COMMANDS: ((program: Command) => void)[] = [
   // One on each line, in the order of `--help`.
   registerValidate,
+  registerInit,
   registerPublish,
   registerList,
   registerYank,

@@ -1,0 +1,68 @@
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import type { Command } from 'commander';
+import { version } from '../../../package.json';
+import { InputError } from '../../base/errors';
+import { parsePipeline, readPipelineFile } from '../../config';
+import { APP_FOLDER, cdkApp, stackName } from '../init/cdk-app';
+import { pipelineFile } from '../init/pipeline-file';
+import { readPythonProject } from '../init/python-project';
+import { DEFAULT_FILE } from '../options';
+import { print, printJson } from '../output';
+
+interface InitFlags {
+  readonly cdk?: boolean;
+  readonly module?: string;
+  readonly json?: boolean;
+}
+
+export function registerInit(program: Command): void {
+  program
+    .command('init')
+    .description(`write a ${DEFAULT_FILE} for a Python project; never overwrites`)
+    .argument('[folder]', 'the folder of its pyproject.toml', '.')
+    .option('--cdk', `also write a CDK app that deploys it, in ${APP_FOLDER}/`)
+    .option('--module <name>', 'what the project is imported as (default: found from its layout)')
+    .option('--json', 'print one JSON document')
+    .action(init);
+}
+
+function init(folder: string, { cdk, module, json }: InitFlags): void {
+  const file = join(folder, DEFAULT_FILE);
+  // `--cdk` may come later than the pipeline file, and then adds to it.
+  const text = cdk && existsSync(file) ? undefined : pipelineFile(readPythonProject(resolve(folder), module));
+  const pipeline =
+    text === undefined ? readPipelineFile(file) : parsePipeline(text, `the ${DEFAULT_FILE} to be written`);
+  const stack = cdk ? stackName(pipeline.name) : undefined;
+  const app = Object.entries(stack ? cdkApp(stack) : {});
+  const files = new Map([
+    ...(text === undefined ? [] : [[file, text] as const]),
+    ...app.map(([name, content]) => [join(folder, APP_FOLDER, name), content] as const),
+  ]);
+
+  const taken = [...files.keys()].find(existsSync);
+  if (taken) throw new InputError(`${taken} exists already, so nothing was written. Move it away to start afresh.`);
+  for (const [path, content] of files) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, content, { flag: 'wx' });
+  }
+
+  if (json) printJson({ files: [...files.keys()], stack });
+  else print([...[...files.keys()].map((path) => `Wrote ${path}`), nextSteps(folder, stack)].join('\n'));
+}
+
+function nextSteps(folder: string, stack: string | undefined): string {
+  const local = `
+Try it${folder === '.' ? '' : `, in ${folder}`} (leave --cpu out if this machine has a GPU):
+  gpu-wheels run ${DEFAULT_FILE} --cpu`;
+  if (!stack) return `${local}\n\nFor AWS, "gpu-wheels init --cdk" adds a CDK app.`;
+  return `${local}
+
+cdk-gpu-wheels is not on a registry: "npm pack" in its checkout makes the package. Then deploy:
+  cd ${APP_FOLDER}
+  npm install /path/to/cdk-gpu-wheels-${version}.tgz
+  npx cdk bootstrap
+  npx gpu-wheels doctor ../${DEFAULT_FILE} --aws
+  npx cdk deploy
+  npx gpu-wheels start --stack ${stack} --wait`;
+}

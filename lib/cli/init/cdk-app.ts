@@ -1,0 +1,31 @@
+import { devDependencies, peerDependencies } from '../../../package.json';
+import { DEFAULT_FILE } from '../options';
+
+/** Not a Python name, or setuptools would take it for a second package of a flat layout and refuse to build. */
+export const APP_FOLDER = 'cdk-app';
+
+export function stackName(pipeline: string): string {
+  const words = pipeline.split(/[^A-Za-z0-9]+/).map((word) => word.replace(/^./, (initial) => initial.toUpperCase()));
+  return `${words.join('')}Wheels`;
+}
+
+/** cdk-gpu-wheels is not among its dependencies: on a registry that name would be someone else's. */
+export function cdkApp(stack: string): Record<string, string> {
+  const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
+  const dependencies = { 'aws-cdk': devDependencies['aws-cdk'], ...peerDependencies };
+  return {
+    'package.json': json({ private: true, dependencies }),
+    'cdk.json': json({ app: 'node app.js' }),
+    '.gitignore': 'node_modules\ncdk.out\n',
+    'app.js': `const { join } = require('node:path');
+const { App, Stack } = require('aws-cdk-lib');
+const { PipelineDefinition, WheelPipeline } = require('cdk-gpu-wheels');
+
+const stack = new Stack(new App(), '${stack}');
+
+new WheelPipeline(stack, 'Pipeline', {
+  definition: PipelineDefinition.fromFile(join(__dirname, '..', '${DEFAULT_FILE}')),
+});
+`,
+  };
+}

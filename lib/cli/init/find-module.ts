@@ -1,0 +1,52 @@
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { InputError } from '../../base/errors';
+import { normalizeProject } from '../../wheels';
+
+/** Where build backends let a project say what it is imported as. */
+const DECLARATIONS = [
+  'project.import-names',
+  'tool.flit.module.name',
+  'tool.maturin.module-name',
+  'tool.uv.build-backend.module-name',
+];
+const NOT_SHIPPED = /^(tests?|test_.*|testing|docs?|examples?|scripts|tools|benchmarks?|setup|conftest|noxfile|tasks)$/;
+
+/** The import name of a project, from what it declares or else from its flat or `src` layout. */
+export function findModule(folder: string, project: string, at: (dotted: string) => unknown): string {
+  const [declared] = textsIn(DECLARATIONS.map(at));
+  if (declared) return declared.replace(/\s*;.*/, '');
+
+  const configuredRoots = textsIn([at('tool.setuptools.package-dir.'), at('tool.setuptools.packages.find.where')]);
+  const layouts = [...configuredRoots, 'src', 'python', '.'].map((root) => modulesIn(join(folder, root)));
+  const namesake = layouts.flat().find((module) => normalizeProject(module) === normalizeProject(project));
+  if (namesake) return namesake;
+
+  const candidates = layouts.find((modules) => modules.length > 0) ?? [];
+  if (candidates[0] && candidates.length === 1) return candidates[0];
+  const found = candidates.length > 0 ? `it could be ${candidates.join(' or ')}` : `no package is in ${folder} or src/`;
+  throw new InputError(`Cannot tell what ${project} is imported as: ${found}. Name it with --module.`);
+}
+
+function textsIn(values: unknown[]): string[] {
+  return values.flat().filter((value) => typeof value === 'string');
+}
+
+/** The packages in a folder or, if it has none, its modules. */
+function modulesIn(root: string): string[] {
+  const names = entriesOf(root).filter((name) => !NOT_SHIPPED.test(name.replace(/\.py$/, '')));
+  const isPackage = (...path: string[]): boolean => existsSync(join(root, ...path, '__init__.py'));
+  const packages = names.filter((name) => isPackage(name));
+  if (packages.length > 0) return packages;
+  const modules = names.filter((name) => name.endsWith('.py')).map((name) => name.slice(0, -'.py'.length));
+  if (modules.length > 0) return modules;
+  // A namespace package has no __init__.py of its own.
+  return names.flatMap((outer) =>
+    entriesOf(join(root, outer)).flatMap((inner) => (isPackage(outer, inner) ? `${outer}.${inner}` : [])),
+  );
+}
+
+function entriesOf(folder: string): string[] {
+  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return [];
+  return readdirSync(folder).filter((name) => /^\p{ID_Start}\p{ID_Continue}*(\.py)?$/u.test(name));
+}
