@@ -69,6 +69,7 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
   grantAccess(parts, props);
   createOutputs(scope, {
     stateMachineArn: stateMachine.stateMachineArn,
+    planFunction: steps.plan.functionName,
     workStore: workBucket.location,
     logGroup: builds.logGroup.logGroupName,
     channels: addresses,

@@ -3,6 +3,8 @@ import * as z from 'zod';
 /** The stack output whose key contains `Manifest`: all that the CLI needs to find a deployed pipeline. */
 export const StackManifest = z.object({
   stateMachineArn: z.string(),
+  /** The name of the Plan function, which can check an input before a run starts. */
+  planFunction: z.string(),
   /** An `s3://` location. */
   workStore: z.string(),
   /** Holds a stream `<runId>/<wave>-<ordinal>/<build uuid>` for each build. */

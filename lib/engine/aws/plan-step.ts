@@ -1,7 +1,7 @@
 import { CodedError, InputError } from '../../base/errors';
 import { openStore } from '../../store/open';
 import { readRecord } from '../../store/records';
-import { plan } from '..';
+import { draftPlan, plan } from '..';
 import { Deployment } from '../records';
 import { engineContext, setting, variable } from './environment';
 import { BAD_INPUT } from './limits';
@@ -11,17 +11,23 @@ export interface PlanEvent {
   readonly runId: string;
   /** The input of the execution, unchecked. */
   readonly input: unknown;
+  /** Creates no run. `gpu-wheels start` asks this before it starts an execution. */
+  readonly checkOnly?: boolean;
 }
 
 export interface PlanAnswer {
-  readonly status: 'planned' | 'duplicate';
+  readonly status: 'planned' | 'duplicate' | 'valid';
   readonly runId: string;
   readonly wave: 0;
 }
 
-export async function planStep({ runId, input }: PlanEvent): Promise<PlanAnswer> {
+export async function planStep({ runId, input, checkOnly }: PlanEvent): Promise<PlanAnswer> {
   try {
     const request = { runId, input, deployment: await readDeployment() };
+    if (checkOnly) {
+      await draftPlan(engineContext(), request);
+      return { status: 'valid', runId, wave: 0 };
+    }
     return { status: (await plan(engineContext(), request)) ? 'planned' : 'duplicate', runId, wave: 0 };
   } catch (error) {
     throw error instanceof InputError ? new CodedError(BAD_INPUT, error.message) : error;

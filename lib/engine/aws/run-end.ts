@@ -5,6 +5,7 @@ import type { EngineContext } from '../context';
 import { workKeys } from '../keys';
 import { renderNotice } from '../report';
 import type { RunSummary } from '../summary';
+import { errorMessage } from './cause';
 import { projects, setting, variable } from './environment';
 import { stopLeftoverBuilds } from './leftover-builds';
 import { metricsLine } from './metrics';
@@ -70,15 +71,6 @@ function unplannedNotice(execution: Execution, link: string): { subject: string;
     subject: `${machineName(execution)} did not start`,
     message: `The run ${execution.name} ended before it had a plan.\n\n${why}\n\nExecution: ${link}`,
   };
-}
-
-/** The cause of a function's error is JSON, and any other is plain text. */
-function errorMessage(cause: string): string {
-  try {
-    return String(JSON.parse(cause).errorMessage ?? cause);
-  } catch {
-    return cause;
-  }
 }
 
 const machineName = ({ stateMachineArn }: Execution): string => stateMachineArn.replace(/.*:/, '');
