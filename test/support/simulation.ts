@@ -1,0 +1,180 @@
+// The real engine over real stores, with a made-up runner, so that thousands of jobs take seconds.
+import { join } from 'node:path';
+import { sha256 } from '../../lib/base/hash';
+import { parsePipeline } from '../../lib/config';
+import { type EngineContext, plan, type RunInput } from '../../lib/engine';
+import { driveRun } from '../../lib/engine/drive';
+import { type TaskAddress, workKeys } from '../../lib/engine/keys';
+import { type Deployment, type Failure, JobResult, type JobTask, type Task } from '../../lib/engine/records';
+import type { RunSummary } from '../../lib/engine/summary';
+import { openStore } from '../../lib/store/open';
+import { createRecord } from '../../lib/store/records';
+import type { Store } from '../../lib/store/store';
+
+/** What a job does, where it should not simply pass. */
+export interface Behaviour {
+  fail?: Failure['code'];
+  /** It leaves no result. */
+  die?: boolean;
+  seconds?: number;
+  version?: string;
+  files?: Record<string, string>;
+  result?: string;
+  /** Which of the wheels that it is given it installs. */
+  installs?: (filename: string) => boolean;
+}
+
+export class Simulation {
+  /** The content of each source and image; changing one is a new commit or a moved tag. */
+  readonly contents: Record<string, string> = {};
+  readonly behaviours: Record<string, Behaviour | ((task: JobTask) => Behaviour)> = {};
+  /** The tasks of the latest run, with their waves. */
+  tasks: (Task & { wave: number })[] = [];
+  time = Date.now();
+  wrap: (store: Store) => Store = (store) => store;
+  private runs = 0;
+  private builds = 0;
+
+  constructor(
+    readonly folder: string,
+    public description: string,
+  ) {}
+
+  get context(): EngineContext {
+    return {
+      work: this.wrap(openStore(this.folder)),
+      openStore: (location) => this.wrap(openStore(location)),
+      now: () => new Date(this.time++),
+    };
+  }
+
+  get started(): string[] {
+    return this.tasks.map(({ id }) => id);
+  }
+
+  task(id: string): JobTask & { wave: number } {
+    return this.tasks.findLast((task) => task.id === id) as JobTask & { wave: number };
+  }
+
+  channel(name = 'nightly'): Store {
+    return openStore(join(this.folder, 'channels', name));
+  }
+
+  /** The file names that the pages of a channel link to. */
+  async listed(name = 'nightly'): Promise<string[]> {
+    const names: string[] = [];
+    for await (const { key } of this.channel(name).list('')) {
+      if (!/simple\/.+\/index\.html$/.test(key)) continue;
+      const page = String((await this.channel(name).get(key))?.body);
+      names.push(...[...page.matchAll(/>([^<>]+\.whl)</g)].map(([, filename]) => String(filename)));
+    }
+    return names.sort();
+  }
+
+  deployment(changes: Partial<Deployment> = {}): Deployment {
+    const pipeline = parsePipeline(this.description, 'pipeline.yaml');
+    const channels = [...pipeline.channels.keys()].map((name) => {
+      return [name, { location: this.channel(name).location, indexUrl: `https://${name}.example/simple/` }];
+    });
+    return {
+      host: 'local',
+      description: pipeline.text,
+      pathSources: Object.fromEntries([...pipeline.sources.keys()].map((name) => [name, name])),
+      channels: Object.fromEntries(channels),
+      secrets: {},
+      gpuFleets: [],
+      untrusted: false,
+      cpuOnly: false,
+      ...changes,
+    };
+  }
+
+  async start(input: RunInput = {}, deployment: Partial<Deployment> = {}): Promise<string> {
+    const runId = `run-${++this.runs}`;
+    this.tasks = [];
+    await plan(this.context, { runId, deployment: this.deployment(deployment), input });
+    return runId;
+  }
+
+  async run(input: RunInput = {}, deployment: Partial<Deployment> = {}): Promise<RunSummary> {
+    return this.drive(await this.start(input, deployment));
+  }
+
+  drive(runId: string, signal?: AbortSignal): Promise<RunSummary> {
+    return driveRun(this.context, runId, { jobs: 1, signal, perform: (address, task) => this.perform(address, task) });
+  }
+
+  async perform(address: TaskAddress, task: Task): Promise<void> {
+    this.tasks.push({ ...task, wave: address.wave });
+    const chosen = this.behaviours[task.id] ?? {};
+    const behaviour = typeof chosen === 'function' ? chosen(task as JobTask) : chosen;
+    if (behaviour.die) return;
+    await createRecord(openStore(this.folder), workKeys.result(address), JobResult, {
+      failure: behaviour.fail && { code: behaviour.fail, message: `${task.id} went wrong.` },
+      startedAt: new Date(this.time).toISOString(),
+      seconds: behaviour.seconds ?? 30,
+      phases: {},
+      outputs: { wheels: [], installed: [], ...(await this.outputs(task, behaviour)) },
+    });
+  }
+
+  private async outputs(task: Task, behaviour: Behaviour): Promise<Partial<JobResult['outputs']>> {
+    if (task.kind === 'prepare') return { prepared: await this.prepare(task) };
+    const installed = task.wheels.filter(({ filename }) => behaviour.installs?.(filename) ?? true);
+    const outputs = {
+      installed: installed.map((wheel) => wheel.sha256),
+      result: behaviour.result === undefined ? undefined : await this.blob(behaviour.result),
+    };
+    if (behaviour.fail || task.kind === 'test') return outputs;
+    if (task.kind === 'wheel') return { ...outputs, wheels: [await this.wheel(task, behaviour)] };
+    const files = behaviour.files ?? { [task.id]: JSON.stringify([task.sources, task.settings.image]) };
+    const entries = Object.entries(files).map(([path, text]) => ({ path, type: 'file', mode: 0o644, sha256: sha256(text) }));
+    const manifest = await this.blob(JSON.stringify({ entries }));
+    return { ...outputs, fixture: { archive: await this.blob(JSON.stringify(files)), manifest } };
+  }
+
+  private async prepare(task: Extract<Task, { kind: 'prepare' }>): Promise<JobResult['outputs']['prepared']> {
+    const sources = await Promise.all(
+      Object.entries(task.sources).map(async ([name, source]) => {
+        const content = `${name} ${this.contents[name] ?? ''}`;
+        const archive = await this.blob(content);
+        const commitTime = source.kind === 'path' ? undefined : 1_700_000_000 + content.length;
+        return [name, { archive, identity: archive.sha256, commit: archive.sha256.slice(0, 40), commitTime }];
+      }),
+    );
+    const wheels = await Promise.all(
+      task.wheels.map(async ({ location, key, filename, job }) => ({
+        ...(await this.describeWheel(filename, String((await openStore(location).get(key))?.body))),
+        job,
+      })),
+    );
+    return {
+      sources: Object.fromEntries(sources),
+      images: Object.fromEntries(task.images.map((tag) => [tag, `image@sha256:${sha256(tag + this.contents[tag])}`])),
+      secretVersions: Object.fromEntries(task.secrets.map(({ name }) => [name, this.contents[name] ?? 'first'])),
+      host: { platform: 'linux-x64', python: '3.12.1', indexUrls: [] },
+      wheels,
+    };
+  }
+
+  /** Like most real builds, this one never gives the same bytes twice. */
+  private wheel(task: JobTask, { version = '1.0' }: Behaviour): ReturnType<Simulation['describeWheel']> {
+    const stamp = task.stamp ? `.dev${task.stamp.time}` : '';
+    return this.describeWheel(`${task.id.split('[')[0]}-${version}${stamp}-py3-none-any.whl`, `build ${++this.builds}`);
+  }
+
+  private async describeWheel(filename: string, bytes: string): Promise<JobResult['outputs']['wheels'][number]> {
+    const [project = '', version = ''] = filename.split('-');
+    const metadata = await this.blob(`Name: ${project}\nVersion: ${version}\n`);
+    return { filename, project, version, metadata, ...(await this.blob(bytes)) };
+  }
+
+  private async blob(text: string): Promise<{ sha256: string; size: number }> {
+    await openStore(this.folder).create(workKeys.blob(sha256(text)), text);
+    return { sha256: sha256(text), size: Buffer.byteLength(text) };
+  }
+}
+
+export function statuses({ jobs }: RunSummary): Record<string, string> {
+  return Object.fromEntries(jobs.slice(1).map(({ id, status }) => [id, status]));
+}
