@@ -22,7 +22,12 @@ export function readJobs(description: Description, scope: Scope): Job[] {
   const jobs = inOrder(needs, findings).flatMap((group) => {
     checkJob(group, findings);
     const cells = group.cells.length > 0 ? group.cells : [undefined];
-    return cells.map((cell) => jobOf(group, cell, neededCells(cell, needs.get(group) ?? [], index, findings), scope));
+    const needed = needs.get(group) ?? [];
+    const needsAllWheels = needed.some(({ path }) => path === undefined);
+    return cells.map((cell) => ({
+      ...jobOf(group, cell, neededCells(cell, needed, index, findings), scope),
+      needsAllWheels,
+    }));
   });
   return description.publish?.fixtures ? [...jobs, mergeOf(jobs, scope)] : jobs;
 }
@@ -128,6 +133,7 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
     retries: job.retries ?? 0,
     secrets: Object.fromEntries(sortedEntries(secrets)),
     awsCredentials: job.awsCredentials ?? false,
+    module: check.fixed('module')[0],
     project: kind === 'wheel' ? (check.fixed('project')[0] ?? check.fixed('module')[0] ?? name) : undefined,
     index: check.fixed('index')[0],
     template: { description: job, matrix, parameters, results: check.results },

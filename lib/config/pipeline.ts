@@ -66,6 +66,8 @@ export interface Job {
   readonly matrix: Readonly<Record<string, string>>;
   /** Ids of cells. */
   readonly needs: readonly string[];
+  /** A test that names no wheel, and so has them all among its `needs`. */
+  readonly needsAllWheels?: boolean;
   /** The ids among `needs` whose `$RESULT_FILE` an expression of this job reads. */
   readonly readsResults: readonly string[];
   /** The sources whose commit an expression of this job reads. */
@@ -82,6 +84,8 @@ export interface Job {
   /** Variable to secret name. */
   readonly secrets: Readonly<Record<string, string>>;
   readonly awsCredentials: boolean;
+  /** For a wheel job, the import name that the guards of its tests check. */
+  readonly module?: string;
   /** For a wheel job, the distribution that it is expected to make: `project`, else `module`, else its name. */
   readonly project?: string;
   /** For a wheel job, the variant index of the channel that its wheels go to. */

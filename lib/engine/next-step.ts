@@ -1,4 +1,4 @@
-import { CodedError } from '../base/errors';
+import { codeOf, messageOf } from '../base/errors';
 import { WheelInfo } from '../wheels/wheel-info';
 import { wheelsStandingIn } from './from';
 import type { Lookups } from './lookups';
@@ -33,8 +33,8 @@ export async function nextStep(
     const present = needs.filter(({ succeeded }) => succeeded);
     task = await jobTask(state, current, present, prepared, lookups.readBlob);
   } catch (error) {
-    if (!(error instanceof CodedError) || error.code === 'store') throw error;
-    return fail({ code: error.code === 'bad-record' ? 'infrastructure' : 'bad-expression', message: error.message });
+    if (codeOf(error) !== 'bad-expression') throw error;
+    return fail({ code: 'bad-expression', message: messageOf(error) });
   }
 
   const reused = await reuse(state, current, task, lookups);
@@ -63,7 +63,9 @@ async function reuse(
   if (attempts.length > 0) return undefined;
   const { plan } = state;
   const mayCache = job.cache && !plan.noCache;
-  const pass = mayCache ? await lookups.cachedPass(task.keys.cache) : undefined;
+  const cached = mayCache ? await lookups.cachedPass(task.keys.cache) : undefined;
+  // The timeout is in no key, so that raising it for one slow cell does not rerun the others.
+  const pass = cached && cached.seconds <= task.timeoutSeconds ? cached : undefined;
   // Without the cache, a run that publishes must still take what the channel has: new bytes would be refused.
   const asksChannel = job.kind === 'wheel' && (mayCache || plan.publish);
   const published = asksChannel ? await lookups.publishedBuild(task.keys.build) : undefined;

@@ -34,7 +34,11 @@ test('the order of keys in the file changes nothing', async () => {
   );
   const reversed = (value) =>
     typeof value === 'object' && !Array.isArray(value)
-      ? Object.fromEntries(Object.entries(value).map(([key, member]) => [key, reversed(member)]).reverse())
+      ? Object.fromEntries(
+          Object.entries(value)
+            .map(([key, member]) => [key, reversed(member)])
+            .reverse(),
+        )
       : value;
   simulation.description = stringify(reversed(parse(simulation.description)));
   expect(await again()).toEqual([]);
@@ -46,6 +50,16 @@ test('a moved image tag reruns only its cell, and a changed source only what dep
   expect(await again()).toEqual(['torch[tag=new]']);
   simulation.contents.rules = 'edited';
   expect(await again()).toEqual(['lint', 'rules']);
+});
+
+test('a new timeout reruns only a job whose pass took longer', async () => {
+  const simulation = simulate(SIMPLE.replace('pytest', 'pytest, timeout: 10m'));
+  simulation.behaviours.unit = { seconds: 200 };
+  await simulation.run();
+  simulation.description = simulation.description.replace('10m', '4m');
+  expect(statuses(await simulation.run()).unit).toBe('cached');
+  simulation.description = simulation.description.replace('4m', '3m');
+  expect(statuses(await simulation.run()).unit).toBe('passed');
 });
 
 test('a rotated secret reruns the job that has it', async () => {
@@ -129,7 +143,9 @@ test('a forecast tells what would run and which input changed', async () => {
     await simulation.perform(address, task);
     return (await readRecord(context.work, workKeys.result(address), JobResult))!;
   });
-  expect(Object.fromEntries(jobs.filter(({ action }) => action === 'run').map(({ id, reason }) => [id, reason]))).toEqual({
+  expect(
+    Object.fromEntries(jobs.filter(({ action }) => action === 'run').map(({ id, reason }) => [id, reason])),
+  ).toEqual({
     rules: 'Changed: source rules.',
     'torch[tag=new]': 'Changed: image.',
     lint: 'It needs what rules will make.',

@@ -84,7 +84,9 @@ test('retries rerun a failed test and mark it flaky, but not one that a guard re
   simulation.behaviours['unit[n=1]'] = { fail: 'tests-failed' };
   simulation.behaviours['unit[n=2]'] = { fail: 'no-tests' };
   const { jobs } = await simulation.run();
-  expect(jobs.slice(1).map(({ status, flaky, attempts, seconds }) => [status, flaky, attempts.length, seconds])).toEqual([
+  expect(
+    jobs.slice(1).map(({ status, flaky, attempts, seconds }) => [status, flaky, attempts.length, seconds]),
+  ).toEqual([
     ['passed', true, 3, 90],
     ['failed', false, 3, 90],
     ['failed', false, 1, 30],
@@ -150,12 +152,15 @@ tests:
     expect(simulation.task('unit').settings.env).toEqual({ MODEL: '4.0', AT: `${sources.rules.commit} nightly` });
   });
 
-  test.each([['{"models": []}'], [undefined]])('fail the job before it starts when the result is %s', async (result) => {
-    const simulation = simulate(READER);
-    simulation.behaviours.onnx = { result };
-    expect((await simulation.run()).jobs[2].failure?.code).toBe('bad-expression');
-    expect(simulation.started).not.toContain('unit');
-  });
+  test.each([['{"models": []}'], [undefined]])(
+    'fail the job before it starts when the result is %s',
+    async (result) => {
+      const simulation = simulate(READER);
+      simulation.behaviours.onnx = { result };
+      expect((await simulation.run()).jobs[2].failure?.code).toBe('bad-expression');
+      expect(simulation.started).not.toContain('unit');
+    },
+  );
 });
 
 describe('fixtures that wrote one path', () => {

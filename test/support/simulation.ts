@@ -128,7 +128,12 @@ export class Simulation {
     if (behaviour.fail || task.kind === 'test') return outputs;
     if (task.kind === 'wheel') return { ...outputs, wheels: [await this.wheel(task, behaviour)] };
     const files = behaviour.files ?? { [task.id]: JSON.stringify([task.sources, task.settings.image]) };
-    const entries = Object.entries(files).map(([path, text]) => ({ path, type: 'file', mode: 0o644, sha256: sha256(text) }));
+    const entries = Object.entries(files).map(([path, text]) => ({
+      path,
+      type: 'file',
+      mode: 0o644,
+      sha256: sha256(text),
+    }));
     const manifest = await this.blob(JSON.stringify({ entries }));
     return { ...outputs, fixture: { archive: await this.blob(JSON.stringify(files)), manifest } };
   }
