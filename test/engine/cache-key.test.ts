@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { JobSettings } from '../../lib/config/pipeline';
 import { keysOf } from '../../lib/engine/cache-key';
 
-const blob = { sha256: 'a', size: 1 };
+const blob = () => ({ sha256: 'a', size: 1 });
 const inputs = () => ({
   task: {
     ordinal: 1,
@@ -39,9 +39,9 @@ const inputs = () => ({
     registries: {},
     awsCredentials: false,
     source: 'core',
-    sources: { core: { archive: blob, identity: 'i', commit: 'c' } },
+    sources: { core: { archive: blob(), identity: 'i', commit: 'c' } },
     wheels: [{ job: 'core', filename: 'core.whl', sha256: 'w', module: 'core' }],
-    fixtures: [{ job: 'models', name: 'models', archive: blob, manifest: { ...blob } }],
+    fixtures: [{ job: 'models', name: 'models', archive: blob(), manifest: blob() }],
     stamp: { mode: 'dev', time: 1 },
   },
   surroundings: {

@@ -1,27 +1,27 @@
 // Whatever the stores do at any one call, nothing untested is published, nothing published is lost, and a rerun passes.
-import { cpSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel } from '../../lib/channel';
 import { conclude, plan, schedule } from '../../lib/engine';
 import { faultyStore, type StoreCall } from '../support/faults';
+import type { Memory } from '../support/memory-store';
 import type { Simulation } from '../support/simulation';
-import { CORE, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';
+import { CORE, DEBUGGER, RULES, SIMPLE, simulate, simulateInMemory } from './pipelines';
 
 const EARLIER = 'core-0.9-py3-none-any.whl';
-let seed: Simulation;
+const published: Memory = new Map();
 
 beforeAll(async () => {
-  seed = simulate(SIMPLE);
+  const seed = simulateInMemory(SIMPLE, published);
   seed.contents.core = 'earlier';
   seed.behaviours.core = { version: '0.9' };
   await seed.run();
+  for (const key of published.keys()) if (!key.includes('/channels/')) published.delete(key);
 });
 
 /** Yields a store with one release in it for each call of a run, until a run ends without reaching the fault. */
 async function* eachCall(matters: (call: StoreCall) => boolean, fault: () => unknown) {
   for (let chosen = 0, reached = true; reached; chosen++) {
-    const simulation = simulate(SIMPLE);
-    cpSync(seed.channel().location, simulation.channel().location, { recursive: true });
+    const simulation = simulateInMemory(SIMPLE, new Map(published));
     let calls = 0;
     simulation.wrap = (store) => faultyStore(store, (call) => matters(call) && calls++ === chosen && fault());
     yield simulation;
@@ -53,6 +53,7 @@ test('a call that fails or loses its reply ends the run at worst, and a new run 
     const tested = recordTested(simulation);
     await simulation.run().catch((error) => expect(error.message).toContain('SlowDown'));
     expect(await simulation.listed()).toContain(EARLIER);
+    simulation.wrap = (store) => store;
     expect((await simulation.run()).status).toBe('passed');
     await expectOnlyTestedBytes(simulation, tested);
   }

@@ -1,3 +1,4 @@
+import { type Memory, memoryStore } from '../support/memory-store';
 import { tempFolder } from '../support/paths';
 import { Simulation } from '../support/simulation';
 
@@ -37,3 +38,6 @@ export const RULES = 'rules-1.0-py3-none-any.whl';
 export const DAY = 24 * 3600 * 1000;
 
 export const simulate = (jobs: string) => new Simulation(tempFolder(), SOURCES + jobs);
+
+export const simulateInMemory = (jobs: string, memory: Memory = new Map()) =>
+  new Simulation('/store', SOURCES + jobs, (location) => memoryStore(memory, location));

@@ -38,12 +38,13 @@ export class Simulation {
   constructor(
     readonly folder: string,
     public description: string,
+    private readonly open: (location: string) => Store = openStore,
   ) {}
 
   get context(): EngineContext {
     return {
-      work: this.wrap(openStore(this.folder)),
-      openStore: (location) => this.wrap(openStore(location)),
+      work: this.wrap(this.open(this.folder)),
+      openStore: (location) => this.wrap(this.open(location)),
       now: () => new Date(this.time++),
     };
   }
@@ -57,7 +58,7 @@ export class Simulation {
   }
 
   channel(name = 'nightly'): Store {
-    return openStore(join(this.folder, 'channels', name));
+    return this.open(join(this.folder, 'channels', name));
   }
 
   /** The file names that the pages of a channel link to. */
@@ -109,7 +110,7 @@ export class Simulation {
     const chosen = this.behaviours[task.id] ?? {};
     const behaviour = typeof chosen === 'function' ? chosen(task as JobTask) : chosen;
     if (behaviour.die) return;
-    await createRecord(openStore(this.folder), workKeys.result(address), JobResult, {
+    await createRecord(this.open(this.folder), workKeys.result(address), JobResult, {
       failure: behaviour.fail && { code: behaviour.fail, message: `${task.id} went wrong.` },
       startedAt: new Date(this.time).toISOString(),
       seconds: behaviour.seconds ?? 30,
@@ -149,7 +150,7 @@ export class Simulation {
     );
     const wheels = await Promise.all(
       task.wheels.map(async ({ location, key, filename, job }) => ({
-        ...(await this.describeWheel(filename, String((await openStore(location).get(key))?.body))),
+        ...(await this.describeWheel(filename, String((await this.open(location).get(key))?.body))),
         job,
       })),
     );
@@ -175,7 +176,7 @@ export class Simulation {
   }
 
   private async blob(text: string): Promise<{ sha256: string; size: number }> {
-    await openStore(this.folder).create(workKeys.blob(sha256(text)), text);
+    await this.open(this.folder).create(workKeys.blob(sha256(text)), text);
     return { sha256: sha256(text), size: Buffer.byteLength(text) };
   }
 }
