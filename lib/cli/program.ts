@@ -3,9 +3,11 @@ import { version } from '../../package.json';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import { registerInit } from './commands/init';
 import { registerList } from './commands/list';
+import { registerPlan } from './commands/plan';
 import { registerPromote } from './commands/promote';
 import { registerPrune } from './commands/prune';
 import { registerPublish } from './commands/publish';
+import { registerRun } from './commands/run';
 import { registerServe } from './commands/serve';
 import { registerValidate } from './commands/validate';
 import { registerVerify } from './commands/verify';
@@ -14,6 +16,8 @@ import { EXIT, note, printJson } from './output';
 
 const COMMANDS: ((program: Command) => void)[] = [
   // One on each line, in the order of `--help`.
+  registerRun,
+  registerPlan,
   registerValidate,
   registerInit,
   registerPublish,
