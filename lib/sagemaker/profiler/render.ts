@@ -55,5 +55,7 @@ function foldPattern(pattern: string): string {
 
 /** A string that JSON and Python both read, with an escape for whatever lower-casing would change. */
 function caseProof(text: string): string {
-  return JSON.stringify(text).replace(/[A-Z]|[^\0-~\ud800-\udfff]/g, unicodeEscape);
+  return JSON.stringify(text).replace(/\p{Changes_When_Lowercased}/gu, (letter) =>
+    letter.split('').map(unicodeEscape).join(''),
+  );
 }

@@ -20,9 +20,8 @@ const ESCAPED = new Map(
 );
 /** Where a value belongs: a call, an attribute, a prefixed string or a unary operator. */
 const CODE_AS_VALUE = /^(?:[a-z_]\w*(?:\s*[(.]|['"])|[-+~*]|lambda\b|not\b)/i;
-/** After a value: an operator, a call, another string, a comment, or the rest of a hexadecimal or complex number. */
-const CODE_AFTER_VALUE =
-  /^(?:[-+*/%&|^<>@([.#]|[=!]=|''|""|['"][^'"]*['"]|(?:if|for|or|and|in|is)\b|[xob][\da-f]|j\b)/i;
+/** After a value: an operator, a call, a comment, or the rest of a hexadecimal or complex number. */
+const CODE_AFTER_VALUE = /^(?:[-+*/%&|^<>@([.#]|[=!]=|(?:if|for|or|and|in|is)\b|[xob][\da-f]|j\b)/i;
 
 class LiteralReader {
   private at = 0;
@@ -100,6 +99,7 @@ class LiteralReader {
       return String.fromCharCode(Number.parseInt(octal ?? byte ?? unit ?? '', octal ? 8 : 16));
     });
     this.at = end + 1;
+    if (/['"]/.test(this.peek() ?? '')) throw this.error('two strings stand side by side', 'not-a-literal');
     return string;
   }
 
