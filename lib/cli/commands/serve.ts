@@ -1,8 +1,7 @@
-import { existsSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { type Command, InvalidArgumentError } from 'commander';
 import { codeOf, InputError } from '../../base/errors';
-import { openStore } from '../../store/open';
+import { JSON_HELP, locationArgument, openExistingChannel } from '../channels';
 import { serveIndex } from '../index-server';
 import { note, print, printJson } from '../output';
 
@@ -10,17 +9,14 @@ export function registerServe(program: Command): void {
   program
     .command('serve')
     .description('let pip and uv on this machine read a private channel, with your AWS credentials')
-    .argument('<location>', 'the channel: s3://bucket[/prefix] or a directory')
+    .addArgument(locationArgument())
     .option('--port <number>', 'the port on 127.0.0.1; 0 takes any free one', portNumber, 8080)
-    .option('--json', 'print the index URL as JSON')
+    .option('--json', JSON_HELP)
     .action(serve);
 }
 
 async function serve(location: string, { port, json }: { port: number; json?: boolean }): Promise<void> {
-  const store = openStore(location);
-  if (store.kind === 'directory' && !existsSync(store.location)) {
-    throw new InputError(`${store.location} does not exist. Give a channel's directory, or s3://bucket[/prefix].`);
-  }
+  const { store } = await openExistingChannel(location);
   // Missing credentials or a wrong bucket show now, rather than as "no matching distribution" in pip.
   if (!(await store.get('simple/index.html'))) note(`${store.location} has no index at simple/ so far.`);
 

@@ -1,0 +1,120 @@
+import { once } from 'node:events';
+import { get, type IncomingMessage } from 'node:http';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { CodedError } from '../../lib/base/errors';
+import { Channel } from '../../lib/channel';
+import { serveIndex } from '../../lib/cli/index-server';
+import { openStore } from '../../lib/store/open';
+import { faultyStore } from '../support/faults';
+import { closedAtEnd, listen } from '../support/http';
+import { INDEX_ROUTES } from '../support/index-routes';
+import { install } from '../support/installers';
+import { useMoto } from '../support/moto';
+import { tempFolder } from '../support/paths';
+import { CLI, gpuWheels, start } from '../support/programs';
+import { makeWheel } from '../support/wheels';
+
+const moto = useMoto();
+
+describe('the server', () => {
+  const keys = INDEX_ROUTES.flatMap(([, outcome]) => (outcome !== 404 && 'key' in outcome ? outcome.key : []));
+  const hidden = INDEX_ROUTES.flatMap(([path, outcome]) =>
+    outcome === 404 && /^\/[^%]*\.\w+$/.test(path) ? path : [],
+  );
+  const store = openStore(tempFolder(Object.fromEntries([...keys, ...hidden].map((key) => [key, key]))));
+  const [wheelPath] = INDEX_ROUTES.find(([path]) => path.endsWith('.whl'))!;
+  const errors: string[] = [];
+  let failure: Error | undefined;
+  let url: string;
+
+  beforeAll(async () => {
+    const failing = faultyStore(store, () => failure && Promise.reject(failure));
+    const server = await serveIndex(failing, 0, (message) => errors.push(message));
+    expect(server.address()).toMatchObject({ address: '127.0.0.1' });
+    url = closedAtEnd(server);
+  });
+
+  /** Unlike `fetch`, this sends the path and the host as they are. */
+  async function ask(path: string, options = {}) {
+    const [response] = (await once(get(url, { path, ...options }), 'response')) as [IncomingMessage];
+    return { status: response.statusCode, headers: response.headers, body: await text(response) };
+  }
+
+  test.each(INDEX_ROUTES)('%s gives %j', async (path, outcome) => {
+    const { status, headers, body } = await ask(path);
+    expect(status === 200 ? { key: body } : status === 301 ? { redirect: headers.location } : status).toEqual(outcome);
+  });
+
+  test('a missing project or wheel is 404', async () => {
+    expect((await ask('/simple/six/')).status).toBe(404);
+    expect((await ask(wheelPath.replace('demo', 'six'))).status).toBe(404);
+  });
+
+  test('pages are never cached, and wheels for ever', async () => {
+    expect((await ask('/simple/?x=1')).headers).toMatchObject({
+      'content-type': 'text/html; charset=utf-8',
+      'cache-control': 'no-cache',
+    });
+    expect(await ask(wheelPath, { method: 'HEAD' })).toMatchObject({
+      headers: {
+        'cache-control': expect.stringContaining('immutable'),
+        'content-length': `${(await ask(wheelPath)).body.length}`,
+      },
+      body: '',
+    });
+  });
+
+  test('refuses writes, and host names that are not loopback', async () => {
+    expect((await ask('/simple/', { method: 'DELETE' })).status).toBe(405);
+    expect((await ask('/simple/', { headers: { host: 'localhost.example.com' } })).status).toBe(403);
+    expect((await ask('/simple/', { headers: { host: 'localhost:8080' } })).status).toBe(200);
+  });
+
+  test('a failure of the store is reported, and never as 404', async () => {
+    failure = new CodedError('access-denied', 'The credentials have expired.');
+    expect(await ask('/simple/demo/')).toMatchObject({ status: 403, body: 'The credentials have expired.\n' });
+    failure = new Error('No route.');
+    expect((await ask(wheelPath)).status).toBe(502);
+    failure = undefined;
+    expect(errors).toEqual(['The credentials have expired.', 'No route.']);
+  });
+});
+
+describe('gpu-wheels serve', () => {
+  test('lets pip and uv install from a private bucket, and ends cleanly on Ctrl-C', async () => {
+    const location = `s3://${await moto.newBucket()}/two words`;
+    await new Channel(openStore(location)).publishFiles([
+      await makeWheel({ name: 'demo', version: '1.0+cu121', requires: ['My.Helper'] }),
+      await makeWheel({ name: 'demo', version: '2.0', requiresPython: '>=4' }),
+      await makeWheel({ name: 'my_helper', version: '0.10' }),
+    ]);
+    const server = start(process.execPath, [CLI, 'serve', location, '--port', '0']);
+    try {
+      await Promise.race([once(server.child.stdout, 'data'), server.ended]);
+      for (const tool of ['pip', 'uv'] as const) {
+        const result = await install(tool, ['--index-url', server.output.stdout.trim(), 'demo']);
+        expect(result).toMatchObject({ code: 0, installed: ['demo-1.0+cu121', 'my_helper-0.10'] });
+      }
+    } finally {
+      server.child.kill('SIGINT');
+    }
+    expect(await server.ended).toMatchObject({ code: 0, stderr: expect.stringMatching(/^Serving s3:.*\n$/) });
+  });
+
+  test.each<[string, () => Promise<string[]>]>([
+    ['there is no bucket "absent"', async () => ['s3://absent']],
+    ['Nothing has been published', async () => [join(tempFolder(), 'typo')]],
+    ['from 0 to 65535', async () => ['s3://absent', '--port', '65536']],
+    [
+      'Choose another with --port',
+      async () => [`s3://${await moto.newBucket()}`, '--port', new URL(await listen(() => {})).port],
+    ],
+  ])('refuses to start with "%s"', async (message, args) => {
+    expect(await gpuWheels(['serve', ...(await args())])).toEqual({
+      code: 2,
+      stdout: '',
+      stderr: expect.stringContaining(message),
+    });
+  });
+});

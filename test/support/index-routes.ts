@@ -1,0 +1,32 @@
+const FILES = `/files/${'ab'.repeat(32)}`;
+
+/** What every server of a channel does with a path: the key that it serves, where it redirects to, or 404. */
+export const INDEX_ROUTES: [path: string, outcome: { key: string } | { redirect: string } | 404][] = [
+  ['/simple/', { key: 'simple/index.html' }],
+  ['/simple/index.html', { key: 'simple/index.html' }],
+  ['/simple/my-demo/', { key: 'simple/my-demo/index.html' }],
+  ['/simple/my-demo/index.html', { key: 'simple/my-demo/index.html' }],
+  ['/simple/simple/', { key: 'simple/simple/index.html' }],
+  ['/cu12.4/simple/', { key: 'cu12.4/simple/index.html' }],
+  ['/Cu124/simple/demo/', { key: 'Cu124/simple/demo/index.html' }],
+  [`${FILES}/demo-1!2%2Bcu121-py3-none-any.whl`, { key: `${FILES.slice(1)}/demo-1!2+cu121-py3-none-any.whl` }],
+  [`${FILES}/demo-1%212+cu121-py3-none-any.whl`, { key: `${FILES.slice(1)}/demo-1!2+cu121-py3-none-any.whl` }],
+  [`/cu124${FILES}/a-1-py3-none-any.whl.metadata`, { key: `cu124${FILES}/a-1-py3-none-any.whl.metadata` }],
+  ['/', { redirect: '/simple/' }],
+  ['/simple', { redirect: '/simple/' }],
+  ['/simple/my-demo', { redirect: '/simple/my-demo/' }],
+  ['/cu124/simple/My__Demo/', { redirect: '/cu124/simple/my-demo/' }],
+  ['/latest.json', 404],
+  ['/releases/1.json', 404],
+  ['/projects/demo.json', 404],
+  ['/names/demo-1-py3-none-any.whl', 404],
+  ['/fixtures/1/fixtures.tar.gz', 404],
+  ['/2026-01-02/demo-1-py3-none-any.whl', 404],
+  ['/files/', 404],
+  ['/.cas/simple/index.html', 404],
+  ['/simple/../latest.json', 404],
+  ['/simple/%2e%2e/', 404],
+  [`${FILES}/..%2F..%2Fnames%2Fdemo-1-py3-none-any.whl`, 404],
+  [`${FILES}/%ff.whl`, 404],
+  ['//example.com/simple', 404],
+];
