@@ -1,7 +1,7 @@
 // Makes dist/: jsii compiles the public API, and esbuild bundles each program so that users need neither.
 // `--bundles` leaves out the slow jsii step, for work on the CLI, the runner and the handlers.
 import { spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { unlessFresh } from './stamp.mjs';
@@ -42,6 +42,8 @@ function compileLibrary() {
     env: { ...process.env, JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION: '1' },
   });
   if (status !== 0) process.exit(1);
+  // CloudFront runs this file as it is written.
+  cpSync('lib/constructs/bucket/viewer-request.js', 'dist/lib/constructs/bucket/viewer-request.js');
 }
 
 if (process.argv.includes('--bundles')) {

@@ -1,8 +1,14 @@
 import { Duration, RemovalPolicy, Token, Validations } from 'aws-cdk-lib';
+import type * as cloudfront from 'aws-cdk-lib/aws-cloudfront';
 import type * as iam from 'aws-cdk-lib/aws-iam';
+import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import * as s3 from 'aws-cdk-lib/aws-s3';
+import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct, type IConstruct } from 'constructs';
-import { grantChannel, PRUNE, PUBLISH, READ } from './bucket/grants';
+import { Expiry } from './bucket/expiry';
+import { allowEndpoints, grantChannel, PRUNE, PUBLISH, READ } from './bucket/grants';
+import { IndexDistribution } from './bucket/index-distribution';
+import { refuse } from './refuse';
 import type { WheelBucketAttributes, WheelBucketProps } from './wheel-bucket-props';
 
 /** A channel: an S3 bucket, or a folder of one, that is a pip index. */
@@ -30,7 +36,10 @@ export interface IWheelBucket extends IConstruct {
  * A private, encrypted S3 bucket that is a pip index, and that outlives its stack.
  *
  * @example
- * const wheels = new WheelBucket(this, 'Wheels');
+ * const wheels = new WheelBucket(this, 'Wheels', {
+ *   cloudFront: { access: IndexAccess.BASIC_AUTH },
+ *   expireAfter: Duration.days(30),
+ * });
  * wheels.grantPublish(role);
  */
 export class WheelBucket extends Construct implements IWheelBucket {
@@ -49,12 +58,32 @@ export class WheelBucket extends Construct implements IWheelBucket {
   readonly bucket: s3.IBucket;
   readonly location: string;
   readonly indexUrl: string;
+  /** The distribution, if `cloudFront` is set. */
+  readonly distribution?: cloudfront.IDistribution;
+  /** The login of an index behind basic authentication: JSON with `username` and `password`. */
+  readonly credentials?: secretsmanager.ISecret;
+  /** The function that prunes, if `expireAfter` is set. Its errors metric shows a prune that failed. */
+  readonly pruneFunction?: lambda.IFunction;
 
   constructor(scope: Construct, id: string, props: WheelBucketProps = {}) {
     super(scope, id);
+    const { cloudFront, vpcEndpoints = [], expireAfter, keepBuilds } = props;
+    if (keepBuilds !== undefined && !expireAfter) refuse(this, 'keepBuilds needs expireAfter: nothing else prunes.');
+    if (vpcEndpoints.length > 0 && props.encryptionKey) {
+      refuse(
+        this,
+        'pip cannot read through vpcEndpoints what encryptionKey encrypts. Drop the key, or use cloudFront.',
+      );
+    }
+
     this.bucket = createBucket(this, props);
     this.location = this.bucket.s3UrlForObject();
-    this.indexUrl = s3IndexUrl(this.bucket, '', props.bucketName);
+    if (vpcEndpoints.length > 0) allowEndpoints(this.bucket, vpcEndpoints);
+    const cdn = cloudFront && new IndexDistribution(this, 'CloudFront', this.bucket, cloudFront);
+    this.distribution = cdn?.distribution;
+    this.credentials = cdn?.credentials;
+    this.indexUrl = cdn?.indexUrl ?? s3IndexUrl(this.bucket, '', props.bucketName);
+    this.pruneFunction = expireAfter && new Expiry(this, 'Expiry', this.bucket, expireAfter, keepBuilds).handler;
   }
 
   grantRead(grantee: iam.IGrantable): iam.Grant {
@@ -81,7 +110,7 @@ class ImportedWheelBucket extends Construct implements IWheelBucket {
     super(scope, id);
     const { bucket, prefix: given = '', indexUrl } = attributes(this);
     const prefix = given.replace(/^\/+|\/+$/g, '');
-    if (/[*?]/.test(prefix)) throw new Error(`${this.node.path}: prefix is a folder, not a pattern; got "${given}".`);
+    if (/[*?]/.test(prefix)) refuse(this, `prefix is a folder, not a pattern; got "${given}".`);
     this.folder = prefix && `${prefix}/`;
     this.bucket = bucket;
     this.location = bucket.s3UrlForObject(prefix || undefined);

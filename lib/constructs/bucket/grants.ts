@@ -1,3 +1,4 @@
+import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 
@@ -32,4 +33,23 @@ export function grantChannel(grantee: iam.IGrantable, access: Access, bucket: s3
   if (access.deletable.length > 0) grants.push(grant(['s3:DeleteObject'], objects(access.deletable)));
   if (bucket.encryptionKey) grants.push(bucket.encryptionKey.grant(grantee, ...access.keyActions));
   return grants.reduce((all, next) => all.combine(next));
+}
+
+/** Lets unsigned requests that come through the endpoints read the pages and wheels. */
+export function allowEndpoints(bucket: s3.IBucket, endpoints: readonly ec2.IVpcEndpoint[]): void {
+  const allow = (action: string, resources: string[]): unknown =>
+    bucket.addToResourcePolicy(
+      new iam.PolicyStatement({
+        principals: [new iam.AnyPrincipal()],
+        actions: [action],
+        resources,
+        conditions: { StringEquals: { 'aws:SourceVpce': endpoints.map(({ vpcEndpointId }) => vpcEndpointId) } },
+      }),
+    );
+  allow(
+    's3:GetObject',
+    ['simple/*', 'files/*', '*/simple/*', '*/files/*'].map((keys) => bucket.arnForObjects(keys)),
+  );
+  // This makes a missing project 404, which uv passes over; 403 would end its whole install.
+  allow('s3:ListBucket', [bucket.bucketArn]);
 }

@@ -1,0 +1,1 @@
+export { hashCredentials as handler } from '../../lib/channel/hash-credentials';

@@ -1,0 +1,98 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Duration, Validations } from 'aws-cdk-lib';
+import * as cloudfront from 'aws-cdk-lib/aws-cloudfront';
+import { S3BucketOrigin } from 'aws-cdk-lib/aws-cloudfront-origins';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
+import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
+import { Construct } from 'constructs';
+import { refuse } from '../refuse';
+import { type CloudFrontOptions, IndexAccess } from '../wheel-bucket-props';
+import { BasicAuth } from './basic-auth';
+
+/** CloudFront in front of a private bucket. It serves the pages and wheels, and nothing else that the bucket holds. */
+export class IndexDistribution extends Construct {
+  readonly distribution: cloudfront.Distribution;
+  readonly credentials?: secretsmanager.ISecret;
+  readonly indexUrl: string;
+
+  constructor(scope: Construct, id: string, bucket: s3.IBucket, options: CloudFrontOptions) {
+    super(scope, id);
+    const { access, domainName, certificate, webAclId, logBucket } = options;
+    checkOptions(this, options);
+    const auth = access === IndexAccess.PUBLIC ? undefined : new BasicAuth(this, 'BasicAuth', options);
+    this.credentials = auth?.credentials;
+
+    // The id is public API: another would change the index's URL.
+    this.distribution = new cloudfront.Distribution(this, 'Distribution', {
+      defaultBehavior: {
+        // With the right to list, a missing project is 404, which uv passes over; 403 would end its whole install.
+        origin: S3BucketOrigin.withOriginAccessControl(bucket, {
+          originAccessLevels: [cloudfront.AccessLevel.READ, cloudfront.AccessLevel.LIST],
+        }),
+        // A redirect would let a password that was sent in the clear go unnoticed.
+        viewerProtocolPolicy: cloudfront.ViewerProtocolPolicy.HTTPS_ONLY,
+        cachePolicy: this.createCachePolicy(),
+        functionAssociations: [
+          {
+            eventType: cloudfront.FunctionEventType.VIEWER_REQUEST,
+            function: this.createGate(auth?.sha256 ?? 'public'),
+          },
+        ],
+      },
+      defaultRootObject: 'simple/index.html',
+      // A cached 404 would hide a project's first release.
+      errorResponses: [403, 404].map((httpStatus) => ({ httpStatus, ttl: Duration.seconds(0) })),
+      domainNames: domainName === undefined ? undefined : [domainName],
+      certificate,
+      webAclId,
+      logBucket,
+      logFilePrefix: logBucket && `${this.node.path}/`,
+    });
+    this.indexUrl = `https://${domainName ?? this.distribution.distributionDomainName}/simple/`;
+    acknowledge(this.distribution, options);
+  }
+
+  /** Each object's own Cache-Control decides. The managed policies keep even a `no-cache` page for a while. */
+  private createCachePolicy(): cloudfront.CachePolicy {
+    return new cloudfront.CachePolicy(this, 'CachePolicy', {
+      minTtl: Duration.seconds(0),
+      defaultTtl: Duration.seconds(0),
+      maxTtl: Duration.days(365),
+      enableAcceptEncodingGzip: true,
+    });
+  }
+
+  private createGate(access: string): cloudfront.Function {
+    const code = readFileSync(join(__dirname, 'viewer-request.js'), 'utf8').replace('<access>', () => access);
+    return new cloudfront.Function(this, 'ViewerRequest', {
+      runtime: cloudfront.FunctionRuntime.JS_2_0,
+      code: cloudfront.FunctionCode.fromInline(code),
+    });
+  }
+}
+
+function checkOptions(scope: Construct, options: CloudFrontOptions): void {
+  const { access, credentials, credentialsRevision, domainName, certificate } = options;
+  if (access === IndexAccess.PUBLIC && (credentials || credentialsRevision !== undefined)) {
+    refuse(scope, 'a public index asks for no credentials. Leave them out, or use IndexAccess.BASIC_AUTH.');
+  }
+  if ((domainName === undefined) !== (certificate === undefined)) {
+    refuse(scope, 'domainName and certificate go together. Give both or neither.');
+  }
+}
+
+function acknowledge(distribution: Construct, { certificate, webAclId, logBucket }: CloudFrontOptions): void {
+  const reasons = {
+    '@aws-cdk/aws-cloudfront-origins:listBucketSecurityRisk':
+      'A root object is set, and the viewer-request function lets only pages and wheels through.',
+    'AwsSolutions-CFR1': 'A package index has no audience to restrict by country.',
+    'AwsSolutions-CFR2': !webAclId && 'Only static files are served; set webAclId to add a firewall.',
+    'AwsSolutions-CFR3': !logBucket && 'Access logs need a bucket of their own; set logBucket to have them.',
+    'AwsSolutions-CFR4':
+      !certificate && "CloudFront's own certificate has a fixed TLS policy; set certificate for TLS 1.2.",
+  };
+  for (const [id, reason] of Object.entries(reasons)) {
+    if (reason) Validations.of(distribution).acknowledge({ id, reason });
+  }
+}
