@@ -3,6 +3,8 @@ import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as secureRequest } from 'node:https';
 import { unescape as unquote } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { checkServerIdentity } from 'node:tls';
+import { urlToHttpOptions } from 'node:url';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { CodedError, codeOf } from '../base/errors';
 
@@ -97,6 +99,9 @@ function send(url: URL, options: HttpOptions): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
     const request = (target.protocol === 'https:' ? secureRequest : plainRequest)(target, {
       ...tls,
+      // In a tunnel to an IP address, Node would check the certificate against `localhost`.
+      checkServerIdentity: (_, certificate) =>
+        checkServerIdentity(urlToHttpOptions(target).hostname ?? '', certificate),
       method,
       signal,
       path: `${relay ? url.origin : ''}${url.pathname}${url.search}`,

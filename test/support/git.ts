@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { tempFolder, writeFiles } from './paths';
 
@@ -35,6 +36,7 @@ export function makeRepository(files: Record<string, string | Buffer> = {}, fold
       return git(folder, 'rev-parse', 'HEAD');
     },
   };
+  mkdirSync(folder, { recursive: true });
   writeFiles(folder, files);
   git(folder, 'init', '--quiet', '--initial-branch', 'main');
   repository.commit();

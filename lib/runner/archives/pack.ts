@@ -3,7 +3,7 @@ import { closeSync, createWriteStream, fstatSync, openSync, readlinkSync, readSy
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
-import { Header, type HeaderData, Pax } from 'tar';
+import { Header, type HeaderData } from 'tar';
 import { CodedError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import type { Manifest } from '../../engine/records';
@@ -43,6 +43,8 @@ export async function pack(
         manifest.entries.push({ path, type, mode, sha256: yield* fileBlocks(join(folder, path), fields) });
       }
     }
+    // Readers take an archive with no entry for a damaged one.
+    if (entries.length === 0) yield header({ path: './', type: 'Directory', mode: 0o755, mtime: time, size: 0 });
     yield Buffer.alloc(2 * BLOCK);
   }
   // Model weights hardly compress, and a GPU waits while we try.
@@ -65,7 +67,7 @@ function* fileBlocks(path: string, fields: HeaderData): Generator<Buffer, string
       hash.update(chunk);
       yield chunk;
     }
-    yield Buffer.alloc((BLOCK - (size % BLOCK)) % BLOCK);
+    yield padding(size);
     return hash.digest('hex');
   } finally {
     closeSync(descriptor);
@@ -74,9 +76,24 @@ function* fileBlocks(path: string, fields: HeaderData): Generator<Buffer, string
 
 function header(fields: HeaderData): Buffer {
   const block = Buffer.alloc(BLOCK);
-  const needsExtension = new Header(fields).encode(block);
-  if (!needsExtension) return block;
-  return Buffer.concat([new Pax({ path: fields.path, linkpath: fields.linkpath, size: fields.size }).encode(), block]);
+  const tooSmall = new Header(fields).encode(block);
+  if (!tooSmall) return block;
+  const names = [
+    ...longName('NextFileHasLongPath', fields.path),
+    ...longName('NextFileHasLongLinkpath', fields.linkpath),
+  ];
+  return Buffer.concat([...names, block]);
+}
+
+/** GNU's way to a long name. The tar package misreads a pax name that has a line break in it. */
+function longName(type: HeaderData['type'], name: string | undefined): Buffer[] {
+  if (name === undefined) return [];
+  const text = Buffer.from(`${name}\0`);
+  return [header({ type, path: '././@LongLink', size: text.length }), text, padding(text.length)];
+}
+
+function padding(size: number): Buffer {
+  return Buffer.alloc((BLOCK - (size % BLOCK)) % BLOCK);
 }
 
 /** Each write to zlib is a trip to another thread, which costs more than a small file does. */

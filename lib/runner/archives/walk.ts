@@ -15,7 +15,12 @@ export function walk(folder: string, paths: readonly string[] = readdirSync(fold
     if (path !== '.') entries.push({ path, type, mode: type === 'link' ? 0o777 : stats.mode & 0o777 });
     if (type === 'folder') for (const name of readdirSync(join(folder, path))) visit(posix.join(path, name));
   };
-  for (const path of paths) visit(posix.join(path, '.'));
+  const isRealFolder = (path: string): boolean =>
+    path === '.' ||
+    (isRealFolder(posix.dirname(path)) &&
+      lstatSync(join(folder, path), { throwIfNoEntry: false })?.isDirectory() === true);
+  for (const path of paths.map((given) => posix.join('.', given, '.')))
+    if (isRealFolder(posix.dirname(path))) visit(path);
   return entries;
 }
 

@@ -17,17 +17,19 @@ export async function pinImage(
   const image = parseImage(written);
   if (context.plan.deployment.host === 'aws') return askRegistry(written, image, registries, context);
 
-  // Better to learn now that no engine works than after the wheels are built.
-  const local = await engine();
-  if (image.registry === THIS_MACHINE) return (await requireStoredImage(local, written, context)).id;
+  if (image.registry === THIS_MACHINE) return (await requireStoredImage(await engine(), written, context)).id;
   if (image.digest) return formatImage(image);
+  // `plan`, and a run whose jobs are all cached, can do without an engine.
+  const workingEngine = (): Promise<ContainerEngine | undefined> => engine().catch(() => undefined);
   if (image.registry === DOCKER_HUB && !written.includes(DOCKER_HUB)) {
-    const stored = await findStoredImage(local, written, context);
+    const local = await workingEngine();
+    const stored = local && (await findStoredImage(local, written, context));
     const neverPulled = stored?.digests.every(({ registry }) => registry === THIS_MACHINE);
     if (stored && neverPulled) return stored.id;
   }
   return askRegistry(written, image, registries, context).catch(async (error) => {
-    context.signal.throwIfAborted();
+    const local = await workingEngine();
+    if (!local) throw error;
     // The engine knows the user's logins, mirrors and certificates, and we do not.
     context.log.line(`${messageOf(error)}\nLeaving it to ${local.program}.`);
     await pullImage(local, written, registries, context);

@@ -44,10 +44,8 @@ export async function findSdist(
     if (chosen.yanked !== undefined) log.line(`Warning: ${chosen.filename} is yanked. ${chosen.yanked}`.trim());
     return chosen;
   }
-  const absence = explainAbsence(requirement, sdists, pip);
-  throw problems.length > 0
-    ? new JobFailure('infrastructure', [absence, ...problems].join('\n'))
-    : new InputError(absence);
+  if (problems.length === 0) throw new InputError(explainAbsence(requirement, sdists, pip));
+  throw new JobFailure('infrastructure', [`Found no sdist of ${requirement}.`, ...problems].join('\n'));
 }
 
 /** As in pip, only an exact pin takes a yanked file, and a pre-release is taken if it is asked for or all there is. */

@@ -52,6 +52,7 @@ async function checkOut(git: Git, name: string, source: GitSource, context: Task
   const { url, ref, connection } = source;
   const release = await gitRelease(git);
   if (ref?.startsWith('-')) throw new InputError(`"${ref}" is not a branch, tag or commit.`);
+  context.log.line(`Fetching ${ref ?? 'the default branch'} of ${url}`);
   await git.run(['init', '--quiet']);
   await git.run(['remote', 'add', '--', 'origin', url]);
 

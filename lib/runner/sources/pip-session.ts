@@ -7,6 +7,9 @@ import type { TaskContext } from '../context';
 import { authorizationIn, basicAuthorization, type HttpOptions, httpRequest } from '../http';
 import type { PipSettings } from '../pip-config';
 
+/** A keyword and its value, quoted or bare. `default` has none. */
+const NETRC_FIELD = /(?<!\S)(?:default(?!\S)|(machine|login|password)\s+(?:"([^"]*)"|(\S+)))/g;
+
 export interface Fetched {
   readonly status: number;
   readonly url: URL;
@@ -17,10 +20,9 @@ export interface Fetched {
 export type PipSession = (url: URL, accept?: string) => Promise<Fetched>;
 
 /** Fetches URLs as pip would: with its certificates, proxy and credentials. */
-export function pipSession(pip: PipSettings, context: TaskContext): PipSession {
-  const { env, signal } = context;
+export function pipSession(pip: PipSettings, { env, signal }: TaskContext): PipSession {
   const configured = [...pip.indexUrls, ...pip.findLinks].filter((url) => URL.canParse(url)).map((url) => new URL(url));
-  const netrc = readNetrc(context);
+  const netrc = readNetrc(env);
   const options: HttpOptions = {
     env,
     signal,
@@ -61,20 +63,16 @@ function tlsOf({ cert, clientCert, trustedHosts }: PipSettings, env: NodeJS.Proc
 }
 
 /** Host to `Authorization` header. */
-function readNetrc({ env, log }: TaskContext): Map<string, string> {
+function readNetrc(env: NodeJS.ProcessEnv): Map<string, string> {
   const file = env.NETRC || join(env.HOME || homedir(), '.netrc');
   const text = existsSync(file) ? readFileSync(file, 'utf8').replace(/^\s*#.*$/gm, '') : '';
   const headers = new Map<string, string>();
   let entry = new Map<string, string>();
-  for (const [, key = '', quoted, bare = ''] of text.matchAll(
-    /(?<!\S)(default(?!\S)|machine|login|password)(?:(?<!default)\s+(?:"([^"]*)"|(\S+)))?/g,
-  )) {
+  for (const [, key = 'default', quoted, bare = ''] of text.matchAll(NETRC_FIELD)) {
     if (key === 'machine' || key === 'default') entry = new Map();
     entry.set(key, quoted ?? bare);
     const [machine, login = '', password] = ['machine', 'login', 'password'].map((name) => entry.get(name));
-    if (!machine || !password) continue;
-    log.mask(password);
-    headers.set(machine.toLowerCase(), basicAuthorization(login, password));
+    if (machine && password) headers.set(machine.toLowerCase(), basicAuthorization(login, password));
   }
   return headers;
 }

@@ -1,0 +1,100 @@
+import { readdirSync } from 'node:fs';
+import { findEngine, pullImage } from '../../../lib/runner/images';
+import { tempFolder } from '../../support/paths';
+import { type ContextOptions, taskContext } from '../../support/task-context';
+import { fakeEngines } from './fake-engines';
+
+const DOWN = 'info*) echo "Cannot connect to the Docker daemon" >&2; exit 1 ;;';
+const PODMAN = `info*) echo '{"host":{"buildahVersion":"1.28","security":{"rootless":true}}}' ;;`;
+const DOCKER = `info*) echo '{"SecurityOptions":["name=seccomp"]}' ;;`;
+
+describe('findEngine', () => {
+  const find = (engines: Record<string, string>, env = {}) =>
+    findEngine(taskContext({ env: { ...fakeEngines(engines).env, ...env } }));
+
+  test.each([
+    ['docker, where both work', { docker: DOCKER, podman: PODMAN }, ['docker', 'docker', false]],
+    ['podman, where the daemon is down', { docker: DOWN, podman: PODMAN }, ['podman', 'podman', true]],
+    [
+      'podman, where docker says so with status 0',
+      { docker: `info*) echo '{"ServerErrors":["down"]}' ;;`, podman: PODMAN },
+      ['podman', 'podman', true],
+    ],
+    ['podman under the name of docker', { docker: PODMAN }, ['docker', 'podman', true]],
+  ])('takes %s', async (_, engines, [program, kind, rootless]) => {
+    expect(await find(engines)).toEqual({ program, kind, rootless });
+  });
+
+  test('takes what GPU_WHEELS_ENGINE names, and nothing in its place', async () => {
+    expect((await find({ docker: DOCKER, podman: PODMAN }, { GPU_WHEELS_ENGINE: 'podman' })).program).toBe('podman');
+    await expect(find({ docker: DOCKER }, { GPU_WHEELS_ENGINE: 'podman' })).rejects.toThrow('podman is not installed');
+  });
+
+  test('says what is wrong with each', async () => {
+    await expect(find({ docker: DOWN })).rejects.toMatchObject({
+      code: 'infrastructure',
+      message: expect.stringContaining('docker says: Cannot connect to the Docker daemon\npodman is not installed.'),
+    });
+  });
+});
+
+describe('pullImage', () => {
+  const NGC = 'nvcr.io/nvidia/pytorch:25.01-py3';
+  function pulling(image: string, registries: Record<string, string>, options: ContextOptions, cases = '') {
+    const docker = fakeEngines({ docker: cases });
+    const context = taskContext({ ...options, env: { ...docker.env, ...options.env } });
+    const done = pullImage({ program: 'docker', kind: 'docker', rootless: false }, image, registries, context);
+    return { ...docker, context, done };
+  }
+
+  test('logs in to NGC with its fixed user name, and the key on standard input', async () => {
+    const { done, calls, passwords } = pulling(NGC, { 'nvcr.io': 'ngc' }, { env: { NGC: 'nvapi-key' } });
+    await done;
+    expect(calls()).toEqual(['login --username $oauthtoken --password-stdin nvcr.io', `pull --quiet ${NGC}`]);
+    expect(passwords()).toEqual(['nvapi-key']);
+  });
+
+  test('needs a user name for Docker Hub, under any of its hosts', async () => {
+    const registries = { 'index.docker.io': 'hub' };
+    await expect(pulling('ubuntu', registries, { env: { HUB: 'dckr_pat' } }).done).rejects.toThrow(
+      '"username" and "password"',
+    );
+    const { done, calls } = pulling('ubuntu', registries, { env: { HUB: '{"username":"me","password":"dckr_pat"}' } });
+    await done;
+    expect(calls()).toEqual([
+      'login --username me --password-stdin docker.io',
+      'pull --quiet docker.io/library/ubuntu:latest',
+    ]);
+  });
+
+  test("leaves it to the user's own login where the secret is not set", async () => {
+    const { done, calls } = pulling(NGC, { 'nvcr.io': 'ngc' }, {}, 'pull*) [ -z "$DOCKER_CONFIG" ] ;;');
+    await done;
+    expect(calls()).toEqual([`pull --quiet ${NGC}`]);
+  });
+
+  test("keeps docker's context while it is logged in elsewhere", async () => {
+    const HOME = tempFolder({ '.docker/config.json': '{"currentContext":"colima"}', '.docker/contexts/meta': '' });
+    const check =
+      'pull*) read -r config < "$DOCKER_CONFIG/config.json"; [ -e "$DOCKER_CONFIG/contexts/meta" ] && echo "$config" >> "$here/calls" ;;';
+    const { done, calls } = pulling(NGC, { 'nvcr.io': 'ngc' }, { env: { HOME, NGC: 'nvapi-key' } }, check);
+    await done;
+    expect(JSON.parse(calls().at(-1)!)).toEqual({ auths: { 'nvcr.io': {} }, currentContext: 'colima' });
+    expect(readdirSync(`${HOME}/.docker/contexts`)).toEqual(['meta']);
+  });
+
+  test('fails at once when the login does, names the registry, and leaves no login behind', async () => {
+    const refuse = 'login*) read -r key; echo "denied: $key" >&2; exit 1 ;;';
+    const { done, calls, context } = pulling(NGC, { 'nvcr.io': 'ngc' }, { env: { NGC: 'nvapi-key' } }, refuse);
+    await expect(done).rejects.toMatchObject({
+      code: 'infrastructure',
+      message: 'Could not log in to nvcr.io: denied: ***',
+    });
+    expect([calls().length, readdirSync(context.scratch)]).toEqual([1, []]);
+  });
+
+  test('tells of a full disk', async () => {
+    const full = 'pull*) echo "write /var/lib/docker: no space left on device" >&2; exit 1 ;;';
+    await expect(pulling(NGC, {}, {}, full).done).rejects.toThrow(/from nvcr.io: .*\nThe disk is full/);
+  });
+});
