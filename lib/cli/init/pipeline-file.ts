@@ -24,7 +24,7 @@ export function pipelineFile(project: PythonProject): string {
     '  wheel:',
     '    source: code',
     `    module: ${yaml(module)}`,
-    normalizeProject(name) !== normalizeProject(module) && /^[\w.-]+$/.test(name) && `    project: ${yaml(name)}`,
+    normalizeProject(name) !== normalizeProject(module) && `    project: ${yaml(name)}`,
     ...(buildsWithFramework
       ? [
           `    # The build imports ${framework}. To compile CUDA, do so against the one in the image that you test in:`,

@@ -1,10 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { parse as parseIni } from 'ini';
-import { parse as parseToml } from 'smol-toml';
 import { InputError, messageOf } from '../../base/errors';
 import { normalizeProject } from '../../wheels';
 import { findModule } from './find-module';
+
+// It has a CommonJS build, but types only for its ES module.
+const toml: typeof import('smol-toml', { with: { 'resolution-mode': 'import' }}) = require('smol-toml');
 
 /** What a first pipeline needs to know of the project at hand. */
 export interface PythonProject {
@@ -29,16 +31,20 @@ export function readPythonProject(folder: string, module?: string): PythonProjec
   }
   const at = readPyproject(join(folder, 'pyproject.toml'));
   const texts = (path: string): string[] => [at(path)].flat().filter((item) => typeof item === 'string');
-  const name = texts('project.name')[0] ?? texts('tool.poetry.name')[0] ?? setuptoolsName(folder) ?? basename(folder);
+  const name = texts('project.name')[0] ?? texts('tool.poetry.name')[0] ?? setuptoolsName(folder);
+  if (name !== undefined && !/^[A-Za-z0-9][\w.-]*$/.test(name)) {
+    throw new InputError(`"${name}" cannot name a wheel. Give the project a name of ASCII letters, digits and "-_.".`);
+  }
   const dependencies = [...texts('project.dependencies'), ...Object.keys(Object(at('tool.poetry.dependencies')))];
   const framework = FRAMEWORKS.find((candidate) => requires(dependencies, candidate));
   const configured = [...texts('tool.pytest.ini_options.testpaths'), ...texts('tool.pytest.testpaths')];
   const testFolder = TEST_NAMES.find((candidate) => existsSync(join(folder, candidate)));
   const group = TEST_NAMES.find((candidate) => at(`dependency-groups.${candidate}`));
   const requirements = group ? groupRequirements(Object(at('dependency-groups')), group) : [];
+  const found = module ?? findModule(folder, name ?? basename(folder), at);
   return {
-    name,
-    module: module ?? findModule(folder, name, at),
+    name: name ?? found,
+    module: found,
     framework,
     buildsWithFramework: framework !== undefined && requires(texts('build-system.requires'), framework),
     // pytest finds its own `testpaths`.
@@ -56,7 +62,7 @@ function readText(path: string): string {
 /** Gives a function that looks up a dotted path. */
 function readPyproject(path: string): (dotted: string) => unknown {
   try {
-    const document: unknown = parseToml(readText(path));
+    const document: unknown = toml.parse(readText(path));
     return (dotted) => dotted.split('.').reduce((table, key) => Object(table)[key], document);
   } catch (error) {
     throw new InputError(`${path} cannot be read. ${messageOf(error).trimEnd()}`);
