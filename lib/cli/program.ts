@@ -1,14 +1,22 @@
 import { Command, CommanderError } from 'commander';
 import { version } from '../../package.json';
 import { codeOf, InputError, messageOf } from '../base/errors';
+import { registerDoctor } from './commands/doctor';
+import { registerDownload } from './commands/download';
 import { registerInit } from './commands/init';
 import { registerList } from './commands/list';
+import { registerLogs } from './commands/logs';
 import { registerPlan } from './commands/plan';
 import { registerPromote } from './commands/promote';
 import { registerPrune } from './commands/prune';
 import { registerPublish } from './commands/publish';
+import { registerRerun } from './commands/rerun';
 import { registerRun } from './commands/run';
+import { registerRuns } from './commands/runs';
 import { registerServe } from './commands/serve';
+import { registerStart } from './commands/start';
+import { registerStatus } from './commands/status';
+import { registerStop } from './commands/stop';
 import { registerValidate } from './commands/validate';
 import { registerVerify } from './commands/verify';
 import { registerYank } from './commands/yank';
@@ -16,10 +24,18 @@ import { EXIT, note, printJson } from './output';
 
 const COMMANDS: ((program: Command) => void)[] = [
   // One on each line, in the order of `--help`.
+  registerInit,
+  registerValidate,
+  registerDoctor,
   registerRun,
   registerPlan,
-  registerValidate,
-  registerInit,
+  registerStart,
+  registerStop,
+  registerRerun,
+  registerRuns,
+  registerStatus,
+  registerLogs,
+  registerDownload,
   registerPublish,
   registerList,
   registerYank,

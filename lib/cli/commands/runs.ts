@@ -1,0 +1,37 @@
+import type { Command } from 'commander';
+import { elapsedSeconds, tally, utcTime } from '../../engine/report/words';
+import type { RunSummary } from '../../engine/summary';
+import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
+import { positiveInteger } from '../options';
+import { duration, note, print, printJson, table } from '../output';
+
+interface RunsFlags extends HostFlags {
+  readonly limit: number;
+  readonly json?: boolean;
+}
+
+export function registerRuns(program: Command): void {
+  const command = program
+    .command('runs')
+    .description('list the newest runs')
+    .option('--limit <n>', 'how many', positiveInteger, 10)
+    .option('--json', 'print one JSON document');
+  addHostOptions(command).action(async (flags: RunsFlags) => {
+    const host = await openHost(flags);
+    const runs = await host.runs(flags.limit);
+    if (flags.json) printJson({ runs: runs.map(entry) });
+    else if (runs.length === 0) note(`There are no runs in ${host.name}.`);
+    else print(table([['RUN', 'STATUS', 'STARTED', 'TOOK', 'CHANNEL', 'PUBLISHED', 'JOBS'], ...runs.map(row)]));
+  });
+}
+
+function entry({ id, pipeline, status, reason, startedAt, endedAt, channel, published, usage }: RunSummary): object {
+  const wheels = published.map(({ filename, sha256 }) => ({ filename, sha256 }));
+  return { id, pipeline, status, reason, startedAt, endedAt, channel, published: wheels, usage };
+}
+
+function row(run: RunSummary): string[] {
+  const seconds = elapsedSeconds(run);
+  const took = seconds === undefined ? '' : duration(seconds);
+  return [run.id, run.status, utcTime(run.startedAt), took, run.channel, String(run.published.length), tally(run.jobs)];
+}

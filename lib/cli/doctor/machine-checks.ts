@@ -1,0 +1,59 @@
+import { computeSize } from '../../config/compute';
+import type { Pipeline } from '../../config/pipeline';
+import { findEngine } from '../../runner/images';
+import { hostGpu } from '../../runner/nvidia-smi';
+import { NOT_FOUND, runProgram } from '../../runner/processes';
+import { localVariables } from '../../runner/secrets';
+import { type Check, check, type Finding, failed, ok, warning } from './checks';
+
+const PATIENCE_MS = 60_000;
+const PYTHON_PROBE = 'import ensurepip, platform, venv; print("Python", platform.python_version())';
+
+/** What is missing fails the check only if `pipeline` needs it. */
+export function checkMachine(pipeline: Pipeline | undefined): Promise<Check[]> {
+  const jobs = pipeline?.jobs ?? [];
+  const options = { env: process.env, signal: AbortSignal.timeout(PATIENCE_MS) };
+  const lacking = (needed: boolean): typeof failed => (needed ? failed : warning);
+  const needsPython = !pipeline || jobs.some(({ template }) => template.description.image === undefined);
+  const needsGit = [...(pipeline?.sources.values() ?? [])].some(({ kind }) => kind === 'git');
+
+  async function ask(program: string, args: string[], advice: string, needed: boolean): Promise<Finding> {
+    const { code, stdout, stderr } = await runProgram(program, args, options);
+    if (code === 0) return ok(stdout.trim());
+    const problem = code === NOT_FOUND ? `${program} is not on the PATH` : stderr.trim().split('\n').at(-1);
+    return lacking(needed)(`${problem}. ${advice}`);
+  }
+
+  async function engine(): Promise<Finding> {
+    const { kind, rootless } = await findEngine(options);
+    return ok(rootless ? `${kind}, rootless` : kind);
+  }
+
+  async function gpu(): Promise<Finding> {
+    const found = await hostGpu(options);
+    if (found)
+      return ok(`${found.count} × ${found.model}, driver ${found.driver}${found.cuda ? `, CUDA ${found.cuda}` : ''}`);
+    const needed = !pipeline || jobs.some(({ compute }) => computeSize(compute)?.family === 'gpu');
+    return needed
+      ? warning('nvidia-smi finds none. Run GPU jobs with --cpu, or on AWS.')
+      : ok('none, and no job needs one');
+  }
+
+  const secrets = new Map(jobs.flatMap(({ secrets }) => Object.entries(secrets)).map((pair) => [String(pair), pair]));
+  return Promise.all([
+    check('Python', () =>
+      ask('python3', ['-c', PYTHON_PROBE], 'Jobs with no image need Python with venv (python3-venv).', needsPython),
+    ),
+    check('git', () => ask('git', ['--version'], 'Sources with a url need it.', needsGit)),
+    check('containers', engine, lacking(jobs.some(({ template }) => template.description.image !== undefined))),
+    check('GPU', gpu, warning),
+    ...[...secrets.values()].map(([variable, name]) => localSecret(name, variable)),
+  ]);
+}
+
+function localSecret(name: string, variable: string): Check {
+  const variables = localVariables(name, variable);
+  const found = variables.find((candidate) => process.env[candidate]);
+  const finding = found ? ok(`from ${found}`) : failed(`Set the environment variable ${variables.join(' or ')}.`);
+  return { name: `secret ${name}`, ...finding };
+}

@@ -1,0 +1,155 @@
+import { CloudWatchLogsClient } from '@aws-sdk/client-cloudwatch-logs';
+import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import {
+  DescribeExecutionCommand,
+  type DescribeExecutionOutput,
+  paginateListExecutions,
+  SFNClient,
+  StartExecutionCommand,
+  StopExecutionCommand,
+} from '@aws-sdk/client-sfn';
+import { mapConcurrently } from '../../base/concurrency';
+import { suggest } from '../../base/diagnostics';
+import { InputError, messageOf } from '../../base/errors';
+import { type EngineContext, loadSummary, newRunId, type RunInput } from '../../engine';
+import { errorMessage } from '../../engine/aws/cause';
+import { BAD_INPUT } from '../../engine/aws/limits';
+import type { StackManifest } from '../../engine/aws/manifest';
+import type { TaskAddress } from '../../engine/keys';
+import type { RunSummary } from '../../engine/summary';
+import { awsClientConfig } from '../../store/aws';
+import { openStore } from '../../store/open';
+import { buildLog } from '../aws/build-log';
+import { findManifest } from '../aws/find-stack';
+import { absentOn, failedTo, requireSession } from '../aws/session';
+import { note } from '../output';
+import { type Host, type LogReader, unconcluded } from './host';
+
+const STATUSES = {
+  RUNNING: 'running',
+  PENDING_REDRIVE: 'running',
+  SUCCEEDED: 'passed',
+  FAILED: 'failed',
+  ABORTED: 'stopped',
+  TIMED_OUT: 'timed-out',
+} as const;
+
+/** A deployed pipeline. A run is an execution of its state machine, and has the execution's name. */
+export class AwsHost implements Host {
+  readonly context: EngineContext;
+  readonly name: string;
+  readonly store = undefined;
+  readonly pollMilliseconds = 3000;
+  private readonly sfn = new SFNClient(awsClientConfig());
+  private readonly logs = new CloudWatchLogsClient(awsClientConfig());
+
+  static async open(stack: string, pipeline?: string): Promise<AwsHost> {
+    return new AwsHost(stack, await findManifest(stack, pipeline, await requireSession()));
+  }
+
+  private constructor(
+    private readonly stack: string,
+    private readonly manifest: StackManifest,
+  ) {
+    this.name = `the stack ${stack}`;
+    this.context = { work: openStore(manifest.workStore), openStore, now: () => new Date() };
+  }
+
+  async start(input: RunInput): Promise<string> {
+    const name = newRunId(this.context.now());
+    await this.check(name, input);
+    const { stateMachineArn } = this.manifest;
+    await this.sfn
+      .send(new StartExecutionCommand({ stateMachineArn, name, input: JSON.stringify(input) }))
+      .catch(failedTo(`start a run of ${this.name}`));
+    return name;
+  }
+
+  /** Lists executions rather than records, since a run whose input was refused has none. */
+  async runs(limit: number): Promise<RunSummary[]> {
+    const found: RunSummary[] = [];
+    // Pages come newest first.
+    const paging = { client: this.sfn, pageSize: Math.min(limit, 100) };
+    for await (const { executions = [] } of paginateListExecutions(paging, {
+      stateMachineArn: this.manifest.stateMachineArn,
+    })) {
+      const summaries = await mapConcurrently(executions, 8, ({ name = '' }) => this.summary(name));
+      found.push(...summaries.filter((summary) => summary !== undefined));
+      if (found.length >= limit) break;
+    }
+    return found.slice(0, limit);
+  }
+
+  async summary(runId: string): Promise<RunSummary | undefined> {
+    // In this order: the records can then only be newer than the execution's status.
+    const execution = await this.sfn
+      .send(new DescribeExecutionCommand({ executionArn: this.executionArn(runId) }))
+      .catch(absentOn('ExecutionDoesNotExist'))
+      .catch(failedTo(`read the run ${runId}`));
+    const summary = await loadSummary(this.context, runId);
+    if (!summary) return execution && this.unplanned(runId, execution);
+    const status = STATUSES[execution?.status ?? 'FAILED'];
+    if (summary.status !== 'running' || status === 'running') return summary;
+    const reason = `The execution ended as ${execution?.status}. ${errorMessage(execution?.cause ?? '')}`.trim();
+    return { ...(await unconcluded(this.context, runId, status, reason)), endedAt: execution?.stopDate?.toISOString() };
+  }
+
+  async stop(runId: string): Promise<void> {
+    await this.sfn
+      .send(new StopExecutionCommand({ executionArn: this.executionArn(runId), cause: 'gpu-wheels stop' }))
+      .catch(failedTo(`stop the run ${runId}`));
+  }
+
+  liveLog(address: TaskAddress): LogReader {
+    return buildLog(this.logs, this.manifest.logGroup, address);
+  }
+
+  channelLocation(name: string): string {
+    const channels = new Map(Object.entries(this.manifest.channels));
+    const location = channels.get(name)?.location;
+    if (location !== undefined) return location;
+    throw new InputError(`The stack ${this.stack} has no channel "${name}". ${suggest(name, channels.keys())}`);
+  }
+
+  /** Only the deployed Plan function knows the pipeline as deployed. Asking it first spares everyone a failure notice. */
+  private async check(runId: string, input: RunInput): Promise<void> {
+    const Payload = JSON.stringify({ runId, input, checkOnly: true });
+    const answer = await new LambdaClient(awsClientConfig())
+      .send(new InvokeCommand({ FunctionName: this.manifest.planFunction, Payload }))
+      .catch((error: unknown) =>
+        note(`The input cannot be checked first, so the run will check it: ${messageOf(error)}`),
+      );
+    if (!answer?.FunctionError) return;
+    const { errorType, errorMessage } = JSON.parse(answer.Payload?.transformToString() ?? '{}');
+    if (errorType === BAD_INPUT) throw new InputError(errorMessage);
+    failedTo('plan the run')(errorMessage);
+  }
+
+  private executionArn(runId: string): string {
+    return `${this.manifest.stateMachineArn.replace(':stateMachine:', ':execution:')}:${runId}`;
+  }
+
+  /** An execution with no records. One that succeeded is no run: its trigger came twice, or its records have expired. */
+  private unplanned(id: string, execution: DescribeExecutionOutput): RunSummary | undefined {
+    const status = STATUSES[execution.status ?? 'FAILED'];
+    if (status === 'passed') return undefined;
+    return {
+      id,
+      pipeline: this.stack,
+      host: 'aws',
+      status,
+      reason: errorMessage(execution.cause ?? '') || undefined,
+      startedAt: (execution.startDate ?? this.context.now()).toISOString(),
+      endedAt: execution.stopDate?.toISOString(),
+      channel: '',
+      cpuOnly: false,
+      parameters: {},
+      sources: {},
+      jobs: [],
+      published: [],
+      withheld: [],
+      warnings: [],
+      usage: { gpuMinutes: 0, savedGpuMinutes: 0, cacheHits: 0, dollars: 0, unpriced: [] },
+    };
+  }
+}

@@ -1,0 +1,72 @@
+import { open } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join, resolve } from 'node:path';
+import { mapConcurrently } from '../../base/concurrency';
+import { codeOf, InputError } from '../../base/errors';
+import { type EngineContext, listRuns, loadSummary } from '../../engine';
+import { type TaskAddress, workKeys } from '../../engine/keys';
+import type { RunSummary } from '../../engine/summary';
+import { openStore } from '../../store/open';
+import { livingProcess } from '../run-process';
+import { type Host, type LogReader, unconcluded } from './host';
+
+/** The runs in a folder on this machine. Opening it makes nothing. */
+export class LocalHost implements Host {
+  readonly context: EngineContext;
+  readonly pollMilliseconds = 300;
+
+  constructor(readonly name: string) {
+    if (/^\w+:\/\//.test(name)) {
+      throw new InputError(`--store takes a folder, not ${name}. For a deployed pipeline, use --stack.`);
+    }
+    this.context = { work: openStore(resolve(name)), openStore, now: () => new Date() };
+  }
+
+  get store(): string {
+    return this.name;
+  }
+
+  async runs(limit: number): Promise<RunSummary[]> {
+    const summaries = await mapConcurrently(await listRuns(this.context, limit), 8, (id) => this.summary(id));
+    return summaries.filter((summary) => summary !== undefined);
+  }
+
+  async summary(runId: string): Promise<RunSummary | undefined> {
+    const summary = await loadSummary(this.context, runId);
+    if (summary?.status !== 'running' || (await livingProcess(this.store, runId))) return summary;
+    // It may have ended well just now.
+    const again = await loadSummary(this.context, runId);
+    if (again?.status !== 'running') return again;
+    return unconcluded(this.context, runId, 'failed', 'Its process died before the run ended.');
+  }
+
+  async stop(runId: string): Promise<void> {
+    const living = await livingProcess(this.store, runId);
+    if (!living) return;
+    if (living.host !== hostname()) throw new InputError(`Run ${runId} is on ${living.host}. Stop it there.`);
+    try {
+      process.kill(living.pid, 'SIGTERM');
+    } catch (error) {
+      if (codeOf(error) !== 'ESRCH') throw error;
+    }
+  }
+
+  /** When the job ends, the growing file gives way to a stored one with the same bytes. */
+  liveLog(address: TaskAddress): LogReader {
+    const stored = join(this.context.work.location, workKeys.log(address));
+    let start = 0;
+    return async function* () {
+      const file = await open(`${stored}.live`)
+        .catch(() => open(stored))
+        .catch(() => undefined);
+      for await (const chunk of file?.createReadStream({ start }) ?? []) {
+        start += chunk.length;
+        yield chunk;
+      }
+    };
+  }
+
+  channelLocation(name: string): string {
+    return join(this.store, 'channels', name);
+  }
+}

@@ -1,0 +1,57 @@
+import { type Command, Option } from 'commander';
+import { InputError } from '../../base/errors';
+import { storeOption } from '../options';
+import type { AwsHost } from './aws-host';
+import { LocalHost } from './local-host';
+
+export interface AwsFlags {
+  readonly stack?: string;
+  readonly pipeline?: string;
+  readonly profile?: string;
+  readonly region?: string;
+}
+
+export interface HostFlags extends AwsFlags {
+  readonly store: string;
+}
+
+export function addAwsOptions(command: Command): Command {
+  return command
+    .addOption(
+      new Option('--stack <name>', 'use the pipeline in this deployed CloudFormation stack').conflicts('store'),
+    )
+    .option('--pipeline <id>', 'its construct id, if the stack has several pipelines')
+    .option('--profile <name>', 'the AWS profile (default: as the AWS CLI finds it)')
+    .option('--region <name>', 'the AWS region (default: as the AWS CLI finds it)');
+}
+
+export function addHostOptions(command: Command): Command {
+  return addAwsOptions(command.addOption(storeOption()));
+}
+
+export async function openHost(flags: HostFlags): Promise<LocalHost | AwsHost> {
+  if (flags.stack !== undefined) {
+    chooseAws(flags);
+    // The SDK takes longer to load than most local commands take to run.
+    const { AwsHost }: typeof import('./aws-host') = require('./aws-host');
+    return AwsHost.open(flags.stack, flags.pipeline);
+  }
+  const stray = (['pipeline', 'profile', 'region'] as const).find((flag) => flags[flag] !== undefined);
+  if (stray) throw new InputError(`--${stray} is for a deployed pipeline. Name its stack with --stack.`);
+  return new LocalHost(flags.store);
+}
+
+/** Goes through the environment, so that every client made from now on agrees. */
+export function chooseAws({ profile, region }: AwsFlags): void {
+  const { env } = process;
+  if (profile !== undefined) {
+    // As in the AWS CLI, the flag beats keys in the environment.
+    for (const name of ['AWS_ACCESS_KEY_ID', 'AWS_SECRET_ACCESS_KEY', 'AWS_SESSION_TOKEN']) delete env[name];
+    env.AWS_PROFILE = profile;
+  }
+  // The SDK for JavaScript does not read AWS_DEFAULT_REGION.
+  const chosen = region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION);
+  if (!chosen) return;
+  if (!/^[a-z]+(-[a-z]+)+-\d+$/.test(chosen)) throw new InputError(`"${chosen}" is not a region, such as us-east-1.`);
+  env.AWS_REGION = chosen;
+}

@@ -1,0 +1,53 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Command, Option } from 'commander';
+import type { RunSummary } from '../engine/summary';
+import { findRun } from './find-run';
+import type { Host } from './hosts/host';
+import { duration, EXIT, note } from './output';
+import { showRun } from './show-run';
+
+export interface WaitFlags {
+  readonly wait?: boolean;
+  readonly json?: boolean;
+  readonly markdown?: boolean;
+}
+
+export function addWaitOptions(command: Command): Command {
+  return command
+    .option('--wait', 'wait for the run to end, and exit with its verdict')
+    .option('--json', 'print one JSON document')
+    .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'));
+}
+
+/** Shows `onPoll` the run again and again, the last time when it has ended. */
+export async function watchRun(
+  host: Host,
+  runId: string,
+  onPoll: (summary: RunSummary) => void | Promise<void>,
+): Promise<RunSummary> {
+  for (;;) {
+    const summary = await findRun(host, runId);
+    await onPoll(summary);
+    if (summary.status !== 'running') return summary;
+    await sleep(host.pollMilliseconds);
+  }
+}
+
+/** Waits for a run that goes on elsewhere, with a line for each job that starts or ends. */
+export function waitForRun(host: Host, runId: string): Promise<RunSummary> {
+  const seen = new Map<string, string>();
+  return watchRun(host, runId, ({ status, jobs }) => {
+    if (status !== 'running') return;
+    for (const job of jobs.filter(({ id, status }) => status !== (seen.get(id) ?? 'waiting'))) {
+      seen.set(job.id, job.status);
+      note(`${job.status.padEnd(8)} ${job.id}${job.seconds > 0 ? ` (${duration(job.seconds)})` : ''}`);
+    }
+  });
+}
+
+/** Shows a run and sets the exit status. One that is still running has not failed. */
+export function showVerdict(host: Host, summary: RunSummary, { json, markdown }: WaitFlags): void {
+  // A run whose process died has no report to point at.
+  showRun(summary, { json, markdown, store: summary.endedAt === undefined ? undefined : host.store });
+  process.exitCode = summary.status === 'passed' || summary.status === 'running' ? EXIT.passed : EXIT.failed;
+}

@@ -1,0 +1,122 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse } from 'yaml';
+import { pipelineFile } from '../../lib/cli/init/pipeline-file';
+import { readPythonProject } from '../../lib/cli/init/python-project';
+import { validatePipeline } from '../../lib/config';
+import { tempFolder, writeFiles } from '../support/paths';
+import { gpuWheels } from '../support/programs';
+
+const named = (name: string, rest = '') => ({
+  'pyproject.toml': `[project]\nname = "${name}"\nversion = "1.0"\n${rest}`,
+});
+
+/** The pipeline written for these files, which must be valid and draw no warning. */
+function pipelineFor(files: Record<string, string>, module?: string) {
+  const text = pipelineFile(readPythonProject(tempFolder(files), module));
+  expect(validatePipeline(text).diagnostics).toEqual([]);
+  return parse(text);
+}
+
+test.each<[string, Record<string, string>, object]>([
+  ['a flat layout', { ...named('My.Lib'), 'my_lib/__init__.py': '', 'extra/__init__.py': '' }, { module: 'my_lib' }],
+  [
+    'a src layout, imported under another name',
+    { ...named('scikit-thing'), 'src/skthing/__init__.py': '', 'tests/__init__.py': '' },
+    { module: 'skthing', project: 'scikit-thing' },
+  ],
+  ['one module', { ...named('on'), 'on.py': '', 'conftest.py': '' }, { module: 'on' }],
+  ['a namespace package', { ...named('acme-gpu'), 'src/acme/gpu/__init__.py': '' }, { module: 'acme.gpu' }],
+  [
+    'a folder of its own choice',
+    { ...named('a', '[tool.setuptools]\npackage-dir = {"" = "lib"}'), 'lib/b/__init__.py': '' },
+    { module: 'b', project: 'a' },
+  ],
+  ['maturin', named('fast', '[tool.maturin]\nmodule-name = "fast._core"'), { module: 'fast._core', project: 'fast' }],
+  ['Poetry', { 'pyproject.toml': '[tool.poetry]\nname = "p"', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
+  ['setup.py', { 'setup.py': 'setup(\n  name="p",\n)', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
+  ['setup.cfg', { 'setup.cfg': '[metadata]\r\nname = p\r\n', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
+  [
+    'a byte order mark and CRLF',
+    { 'pyproject.toml': '\ufeff[project]\r\nname = "3d"\r\n', 'q/__init__.py': '' },
+    { module: 'q', project: '3d' },
+  ],
+])('finds the module of %s', (_, files, wheel) => {
+  expect(pipelineFor(files).wheels.wheel).toEqual({ source: 'code', ...wheel });
+});
+
+test("takes the framework and the tests' requirements from the project", () => {
+  const rest = `dependencies = ["torchvision", "CuPy_cuda12x>=13"]
+[project.optional-dependencies]
+tests = ["scipy"]
+[dependency-groups]
+base = ["numpy>=1,<3", { include-group = "test" }]
+test = ["pytest>=8", { include-group = "base" }]`;
+  expect(pipelineFor({ ...named('a', rest), 'a.py': '', 'test/test_a.py': '' }).tests.gpu).toEqual({
+    source: 'code',
+    framework: 'cupy',
+    extras: ['tests'],
+    install: ['pytest>=8', 'numpy>=1,<3'],
+    command: 'python -m pytest test',
+  });
+});
+
+test('a project with no tests gets a check that its wheel imports', () => {
+  const { gpu } = pipelineFor({ ...named('a'), 'a.py': '' }).tests;
+  expect(gpu).toEqual({ source: 'code', results: 'exit-code', command: 'python -c "import a"' });
+});
+
+test('asks rather than guess between two packages', () => {
+  const files = { ...named('a'), 'x/__init__.py': '', 'y/__init__.py': '' };
+  expect(() => pipelineFor(files)).toThrow('it could be x or y. Name it with --module.');
+  expect(pipelineFor(files, 'y').wheels.wheel.module).toBe('y');
+});
+
+test.each([
+  [{}, [], /has no pyproject.toml or setup.py/],
+  [{ 'pyproject.toml': '[project\n' }, [], /pyproject.toml cannot be read/],
+  [named('my lib'), [], /"my lib" cannot name a wheel/],
+  [named('a'), ['--module', 'a"; import os'], /module/],
+])('refuses %j %j, and writes nothing', async (files, args, message) => {
+  const cwd = tempFolder(files);
+  expect(await gpuWheels(['init', ...args], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(message),
+  });
+  expect(readdirSync(cwd)).toEqual(Object.keys(files));
+});
+
+test('never overwrites, and --cdk adds an app to a pipeline file that is there', async () => {
+  const mine = 'name: my-models\nfixtures: { a: { command: "true" } }\n';
+  const cwd = tempFolder({ ...named('a'), 'a.py': '', 'pipeline.yaml': mine });
+  expect(await gpuWheels(['init'], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('exists already'),
+  });
+
+  const { stdout } = await gpuWheels(['init', '--cdk'], { cwd });
+  expect(stdout).toContain('is not on a registry');
+  expect(stdout).toContain('start --stack MyModelsWheels');
+  writeFiles(cwd, { 'cdk-app/app.js': 'edited' });
+  expect((await gpuWheels(['init', '--cdk'], { cwd })).code).toBe(2);
+  expect(['pipeline.yaml', 'cdk-app/app.js'].map((file) => readFileSync(join(cwd, file), 'utf8'))).toEqual([
+    mine,
+    'edited',
+  ]);
+});
+
+test('what it writes builds, tests and publishes a flat project that leaves its packages to setuptools', async () => {
+  const cwd = join(tempFolder(), 'mon projét');
+  writeFiles(cwd, {
+    ...named('doubler'),
+    'doubler/__init__.py': 'def double(x): return 2 * x\n',
+    'tests/test_double.py': 'from doubler import double\ndef test_double(): assert double(2) == 4\n',
+  });
+  expect((await gpuWheels(['init', cwd, '--cdk'])).code).toBe(0);
+  expect(existsSync(join(cwd, 'cdk-app', 'cdk.json'))).toBe(true);
+  const { stdout, stderr } = await gpuWheels(['run', 'pipeline.yaml', '--cpu', '--json'], { cwd });
+  expect({ stderr, ...JSON.parse(stdout) }).toMatchObject({
+    status: 'passed',
+    published: [{ filename: expect.stringMatching(/^doubler-1\.0\.dev\d+-py3-none-any\.whl$/) }],
+  });
+});
