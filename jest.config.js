@@ -8,4 +8,6 @@ module.exports = {
   },
   setupFiles: ['<rootDir>/test/support/environment.ts'],
   testTimeout: 240_000,
+  // Most tests wait for pip, git or a container, so no core need be kept free for jest itself.
+  maxWorkers: '100%',
 };
