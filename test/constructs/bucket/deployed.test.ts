@@ -22,6 +22,7 @@ import { tempFolder } from '../../support/paths';
 import { run } from '../../support/programs';
 import { makeWheel } from '../../support/wheels';
 
+process.env.CDK_VALIDATION = 'false';
 const moto = useMoto();
 
 /** The resources of a bucket, in which every reference to another resource becomes `reference`. */
