@@ -84,6 +84,16 @@ describe('a saved folder', () => {
       expect(sha256(fs.readFileSync(join(copy, name)))).toBe(sha256(bytes));
   });
 
+  test('compresses what compresses, before and after what does not', async () => {
+    const text = Buffer.alloc(4 << 20, 'text ');
+    const weights = randomBytes(4 << 20);
+    const blob = await saveFolder(work, tempFolder({ a: text, b: weights, c: text }), scratch);
+    expect(blob.size).toBeLessThan(6 << 20);
+    const joined = execFileSync('tar', ['-xzOf', blobFile(blob)], { maxBuffer: 1 << 24 });
+    expect(sha256(joined)).toBe(sha256(Buffer.concat([text, weights, text])));
+    expect(await saveFolder(work, await unpacked(context, blob), scratch)).toEqual(blob);
+  });
+
   test('keeps any name', async () => {
     const piece = fc.constantFrom('a', '0', '1'.repeat(30), ' ', '\n', '\\', '=', '-', '..', '*', 'é', '模', '😀');
     const name = fc.array(piece, { minLength: 1, maxLength: 8 }).map((pieces) => pieces.join(''));

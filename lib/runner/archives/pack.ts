@@ -2,15 +2,14 @@ import { createHash } from 'node:crypto';
 import { closeSync, createWriteStream, fstatSync, openSync, readlinkSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { createGzip } from 'node:zlib';
 import { Header, type HeaderData } from 'tar';
 import { CodedError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import type { Manifest } from '../../engine/records';
+import { CHUNK, gzip } from './gzip';
 import { type Entry, inArchiveOrder } from './walk';
 
 const BLOCK = 512;
-const CHUNK = 1 << 20;
 
 export interface PackOptions {
   /** The modification time of every entry. */
@@ -47,8 +46,7 @@ export async function pack(
     if (entries.length === 0) yield header({ path: './', type: 'Directory', mode: 0o755, mtime: time, size: 0 });
     yield Buffer.alloc(2 * BLOCK);
   }
-  // Model weights hardly compress, and a GPU waits while we try.
-  await pipeline(inChunks(blocks()), createGzip({ level: 1, chunkSize: CHUNK }), createWriteStream(file), { signal });
+  await pipeline(gzip(blocks()), createWriteStream(file), { signal });
   return manifest;
 }
 
@@ -94,19 +92,4 @@ function longName(type: HeaderData['type'], name: string | undefined): Buffer[] 
 
 function padding(size: number): Buffer {
   return Buffer.alloc((BLOCK - (size % BLOCK)) % BLOCK);
-}
-
-/** Each write to zlib is a trip to another thread, which costs more than a small file does. */
-function* inChunks(pieces: Iterable<Buffer>): Generator<Buffer> {
-  let held: Buffer[] = [];
-  let size = 0;
-  for (const piece of pieces) {
-    held.push(piece);
-    size += piece.length;
-    if (size < CHUNK) continue;
-    yield Buffer.concat(held);
-    held = [];
-    size = 0;
-  }
-  yield Buffer.concat(held);
 }
