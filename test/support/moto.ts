@@ -7,7 +7,7 @@ import { start } from './programs';
  * Runs a moto server for the tests of one file, and points `AWS_ENDPOINT_URL` at it.
  * The host is `localhost` because the CDK CLI fails against `127.0.0.1`.
  */
-export function useMoto() {
+export function useMoto(script = pythonTool('moto_server')) {
   let server: ReturnType<typeof start>;
   const moto = {
     endpoint: '',
@@ -20,7 +20,7 @@ export function useMoto() {
   };
 
   beforeAll(async () => {
-    server = start(pythonTool('moto_server'), ['--host', '127.0.0.1', '--port', '0']);
+    server = start(pythonTool('python'), [script, '--host', '127.0.0.1', '--port', '0']);
     const port = await new Promise((resolve, reject) => {
       server.ended.then(({ stderr }) => reject(new Error(`moto did not start:\n${stderr}`)), reject);
       server.child.stderr.on('data', function findPort() {

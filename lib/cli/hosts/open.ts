@@ -51,6 +51,8 @@ export function chooseAws({ profile, region }: AwsFlags): void {
   }
   // The SDK for JavaScript does not read AWS_DEFAULT_REGION.
   const chosen = region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION);
+  // An empty variable, as CI systems leave them, would hide the profile's region.
+  delete env.AWS_REGION;
   if (!chosen) return;
   if (!/^[a-z]+(-[a-z]+)+-\d+$/.test(chosen)) throw new InputError(`"${chosen}" is not a region, such as us-east-1.`);
   env.AWS_REGION = chosen;
