@@ -1,9 +1,10 @@
 // Makes dist/: jsii compiles the public API, and esbuild bundles each program so that users need neither.
 // `--bundles` leaves out the slow jsii step, for work on the CLI, the runner and the handlers.
 import { spawnSync } from 'node:child_process';
-import { cpSync, existsSync, readdirSync, rmSync } from 'node:fs';
+import { cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
+import { thirdPartyLicenses } from './licenses.mjs';
 import { unlessFresh } from './stamp.mjs';
 
 /** @type {(folder: string) => string[]} */
@@ -18,8 +19,8 @@ async function bundlePrograms() {
   const programs = [
     { in: 'bin/gpu-wheels.ts', out: 'bin/gpu-wheels' },
     { in: 'bin/runner.ts', out: 'runner/index' },
-  ].filter((program) => existsSync(program.in));
-  await build({
+  ];
+  const { metafile } = await build({
     entryPoints: [...programs, ...handlers],
     outdir: 'dist',
     bundle: true,
@@ -33,13 +34,15 @@ async function bundlePrograms() {
     minifySyntax: true,
     loader: { '.py': 'text', '.css': 'text', '.txt': 'text' },
     logLevel: 'warning',
+    metafile: true,
   });
+  writeFileSync('dist/THIRD_PARTY_LICENSES.txt', thirdPartyLicenses(Object.keys(metafile.inputs)));
 }
 
 function compileLibrary() {
   const { status } = spawnSync('node_modules/.bin/jsii', ['--fail-on-warnings', '--silence-warnings=reserved-word'], {
     stdio: 'inherit',
-    env: { ...process.env, JSII_SILENCE_WARNING_DEPRECATED_NODE_VERSION: '1' },
+    env: { ...process.env, JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION: '1' },
   });
   if (status !== 0) process.exit(1);
   // CloudFront runs this file as it is written.
