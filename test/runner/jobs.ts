@@ -1,6 +1,8 @@
 // Runs single jobs as Schedule would hand them over, against a directory store.
-import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+
+import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobSettings } from '../../lib/config/pipeline';
 import type { Blob, JobTask, RunPlan } from '../../lib/engine/records';
 import { performTask, type TaskOptions } from '../../lib/runner';
@@ -152,3 +154,19 @@ export const NVIDIA_SMI = `case "$*" in
   --query-gpu*) printf 'Tesla V100-SXM2-16GB, 535.183.01\\n%.0s' 1 2 3 4 ;;
   *) echo '| NVIDIA-SMI 535.183.01             Driver Version: 535.183.01   CUDA Version: 12.2     |' ;;
 esac`;
+
+const PYTEST =
+  /^(?:_?pytest|py\.py|pluggy|iniconfig|packaging|pygments|xdist|execnet|exceptiongroup|tomli|typing_ext)/i;
+
+/** A folder for PYTHONPATH that lends a job the tests' pytest, which is much quicker than installing it. */
+export function lentPytest() {
+  const lib = join(ROOT, '.venv', 'lib');
+  const site = join(lib, readdirSync(lib)[0]!, 'site-packages');
+  const folder = tempFolder();
+  for (const name of readdirSync(site)) if (PYTEST.test(name)) symlinkSync(join(site, name), join(folder, name));
+  return folder;
+}
+
+export async function waitFor(condition: () => boolean) {
+  while (!condition()) await sleep(50);
+}

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { lstatSync, readdirSync } from 'node:fs';
 import { copyFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { JobFailure } from '../failure';
 import { type ContainerEngine, findEngine, pullImage } from '../images';
 import { hostVariables } from '../job/host-variables';
@@ -15,7 +14,7 @@ import { type ExplainEnd, Shell } from './shell';
 import { fetchUv } from './uv';
 import { makeVenv } from './venv';
 
-const EXIT_MS = 20_000;
+const EXIT_MS = 10_000;
 const CLEAN_UP_MS = 120_000;
 /** With no log driver, the engine does not keep a second copy of all the output. */
 const COMMON_FLAGS = ['--rm', '--user', '0:0', '--security-opt', 'label=disable', '--log-driver', 'none'];
@@ -91,14 +90,10 @@ export class ContainerEnvironment extends Environment {
 
   async close(): Promise<void> {
     const { client, name, image } = this.container;
-    client.child.stdin.end();
-    if (!this.shell.isBusy) await Promise.race([this.shell.ended, sleep(EXIT_MS, undefined, { ref: false })]);
-    if (this.shell.isBusy || client.child.exitCode === null) {
-      await this.tell(['rm', '--force', '--volumes', name]);
-      // The engine may not have made the container yet. If it still does, the shell finds its input ended.
-      await Promise.race([this.shell.ended, sleep(EXIT_MS, undefined, { ref: false })]);
-      client.child.kill('SIGKILL');
-    }
+    const ended = await this.shell.hangUp(EXIT_MS);
+    // A client that failed may have left its container behind.
+    if (!ended || client.child.exitCode !== 0) await this.tell(['rm', '--force', '--volumes', name]);
+    if (!(await this.shell.hangUp(EXIT_MS))) client.child.kill('SIGKILL');
     this.shell.release();
     if (!holdsOthersFiles(this.folders.root)) return;
     // The top folder is the caller's, under whatever number a rootless engine shows the caller as.

@@ -65,8 +65,7 @@ export class HostEnvironment extends Environment {
   }
 
   async close(): Promise<void> {
-    this.tree.child.kill('SIGKILL');
-    await this.tree.end();
+    await Promise.all([this.tree.end(), this.shell.hangUp(0)]);
     this.shell.release();
   }
 }

@@ -14,17 +14,19 @@ export type ExplainEnd = (end: { code: number | null; stderr: string; started: b
 /** Starts a status line. Text seldom holds this control character, so output is seldom held back. */
 const SEPARATOR = 0x1e;
 const STATUS_BYTES = 32;
+/** Nothing is sent during a step, so this `read` returns only when the input ends. */
+const WATCHDOG = `{ read -r _ <&3; trap '' TERM; kill 0; sleep 3; kill -9 0; }`;
 
 /**
  * One shell that lasts for a whole job and reads its commands from the runner, on this machine or in a container.
  * So no value appears in an argument list, a kept entrypoint's variables reach every step, and a step's status is never
- * taken for Docker's. If the runner dies the input ends, which ends the shell and removes its container.
+ * taken for Docker's. If the runner dies the input ends, which ends the step, the shell and its container.
  */
 export class Shell {
   /** The program that runs users' scripts. */
   kind: 'bash' | 'sh' = 'sh';
-  readonly ended: Promise<void>;
 
+  private readonly ended: Promise<void>;
   private readonly token = randomBytes(8).toString('hex');
   private readonly output: LogStream;
   private readonly stderr: () => string;
@@ -47,10 +49,6 @@ export class Shell {
     });
   }
 
-  get isBusy(): boolean {
-    return this.onStatus !== undefined;
-  }
-
   async start(): Promise<void> {
     // `sh` reads ahead, so bash says that it has taken over before anything more is sent.
     const becomeBash = `exec bash -c ${quote(`${this.report('0')}; exec bash -s`)}`;
@@ -58,12 +56,20 @@ export class Shell {
     this.kind = status === 0 ? 'bash' : 'sh';
     this.started = true;
     // The trap lets the shell outlive a script's `kill 0`; unlike ignoring the signals, it is not inherited.
-    await this.run('umask 022; trap : INT HUP TERM');
+    await this.send(`exec 3<&0; umask 022; trap : INT HUP TERM; ${this.report('0')}\n`);
   }
 
   /** Runs shell code in the shell itself, with its output in the log, and gives its status. */
   run(code: string): Promise<number> {
-    return this.send(`{ ${code}\n} </dev/null\n${this.report('$?')}\n`);
+    const finish = `__status=$?; { kill -9 $__watch; wait $__watch; } 2>/dev/null; ${this.report('$__status')}`;
+    // All in one group, which the shell reads to its end before the watchdog starts reading.
+    return this.send(`{ ${WATCHDOG} & __watch=$!\n{ ${code}\n} </dev/null 3<&-\n${finish}; }\n`);
+  }
+
+  /** Ends the shell's input, and tells whether the shell's program then ended in time. */
+  hangUp(waitMs: number): Promise<boolean> {
+    this.tree.child.stdin.end();
+    return Promise.race([this.ended.then(() => true), sleep(waitMs, false, { ref: false })]);
   }
 
   /** Lets go of the pipes, which a process that we could not end may still hold. */

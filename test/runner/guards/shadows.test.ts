@@ -1,0 +1,46 @@
+import { dirname, join } from 'node:path';
+import { walk } from '../../../lib/runner/archives/walk';
+import { removeShadows } from '../../../lib/runner/guards/shadows';
+import { readNeededWheel } from '../../../lib/runner/job/needed-wheels';
+import { JobLog } from '../../../lib/runner/log';
+import { inspectWheel } from '../../../lib/wheels';
+import { tempFolder } from '../../support/paths';
+import { makeWheel } from '../../support/wheels';
+
+const empty = (paths: string) => Object.fromEntries(paths.split(' ').map((path) => [path, '']));
+
+test.each([
+  ['a flat layout', 'demo/__init__.py', 'demo/__init__.py demo/fast.py demo.egg-info/PKG-INFO', 'demos/a.py setup.py'],
+  ['a src layout', 'demo/__init__.py', 'src/demo/__init__.py src/Demo.egg-info/PKG-INFO', 'src/other.egg-info/a'],
+  ['single modules', 'demo.py _demo.cpython-311-x86_64-linux-gnu.so', 'demo.py _demo.so', 'demo.txt demo/data.csv'],
+  ['a namespace', 'acme/demo/__init__.py', 'acme/demo/__init__.py', 'acme/other/__init__.py'],
+  [
+    'a project in a subfolder',
+    'demo/__init__.py demo/a.py',
+    'py/src/demo/__init__.py py/src/demo/a.py',
+    'examples/demo/__init__.py',
+  ],
+  [
+    'tests that mirror the package',
+    'demo/__init__.py',
+    'demo/__init__.py',
+    'tests/demo/__init__.py tests/demo/test_a.py',
+  ],
+  ['a wheel that ships the tests', 'demo.py tests/__init__.py', 'demo.py', 'tests/__init__.py tests/helper.py'],
+  ['a wheel with a platlib folder', 'demo-1.data/platlib/demo/__init__.py', 'demo/__init__.py', 'README.md'],
+  [
+    'tests inside the package',
+    'demo/__init__.py',
+    'demo/core.py demo/other/__init__.py',
+    'demo/__init__.py demo/data.csv demo/io/__init__.py demo/io/tests/helper.py',
+  ],
+])('%s', async (_, inWheel, removed, kept) => {
+  const path = await makeWheel({ name: 'demo', version: '1', files: empty(inWheel) });
+  const wheel = await readNeededWheel({ ...(await inspectWheel(path)).info, job: 'demo' }, dirname(path));
+  const source = tempFolder(empty(`${removed} ${kept}`));
+  const log = new JobLog(join(tempFolder(), 'log'));
+  removeShadows(source, [wheel], log);
+  const left = walk(source).filter(({ type }) => type === 'file');
+  expect(left.map(({ path }) => path).sort()).toEqual(kept.split(' ').sort());
+  expect(log.tail()).toMatch(/^Removed \S*demo.* since it would shadow the wheel/);
+});

@@ -1,0 +1,193 @@
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { workKeys } from '../../lib/engine/keys';
+import { JobResult, RunPlan, Wave } from '../../lib/engine/records';
+import { runTask } from '../../lib/runner';
+import { createRecord, readRecord } from '../../lib/store/records';
+import type { Store } from '../../lib/store/store';
+import { ROOT, tempFolder } from '../support/paths';
+import { run, start } from '../support/programs';
+import { hostEnv, isAlive, type JobOptions, PLAN, runJob, taskOf, unpack, waitFor, work } from './jobs';
+
+const RUNNER = join(ROOT, 'dist', 'runner', 'index.js');
+let runs = 0;
+
+async function schedule(job: JobOptions) {
+  const address = { runId: `run-${++runs}`, wave: 1, ordinal: 1 };
+  await createRecord(work, workKeys.plan(address.runId), RunPlan, { ...PLAN, id: address.runId });
+  await createRecord(work, workKeys.wave(address.runId, 1), Wave, {
+    results: [],
+    decisions: [],
+    tasks: [await taskOf(job)],
+  });
+  return address;
+}
+
+describe('a task', () => {
+  test('shows its log while it runs, stores log and result, leaves nothing behind, and is not done twice', async () => {
+    const address = await schedule({ command: 'echo "to" stderr >&2; echo "to" stdout' });
+    const [live, workFolder] = [join(work.location, `${workKeys.log(address)}.live`), tempFolder()];
+    const seen = new Map<string, string>();
+    const onPhase = (phase: string) => seen.set(phase, readFileSync(live, 'utf8'));
+    const result = await runTask(work, address, { env: hostEnv(), onPhase, workFolder });
+
+    expect(seen.get('upload')).toContain('to stderr\nto stdout\n');
+    expect(Object.keys(result.phases)).toEqual([
+      'fetch',
+      'environment',
+      'install',
+      'guards',
+      'command',
+      'cleanup',
+      'upload',
+    ]);
+    expect(String((await work.get(result.log!))?.body)).toBe(seen.get('upload'));
+    expect([existsSync(live), readdirSync(workFolder)]).toEqual([false, []]);
+    expect(await runTask(work, address, { env: hostEnv() })).toEqual(result);
+  });
+
+  test('has a result even if its log cannot be stored', async () => {
+    const address = await schedule({ command: 'true', task: { kind: 'test' }, results: 'exit-code' });
+    const full = Object.assign(new Error('no space left on device'), { code: 'ENOSPC' });
+    const store: Store = Object.assign(Object.create(work), { upload: () => Promise.reject(full) });
+    await runTask(store, address, { env: hostEnv() });
+    const failure = { code: 'infrastructure', message: expect.stringContaining('The disk is full') };
+    expect(await readRecord(work, workKeys.result(address), JobResult)).toMatchObject({ failure });
+  });
+
+  test.each([
+    [
+      { setup: 'echo "it" broke; no-such-program' },
+      'setup',
+      '"setup" exited with status 127 (a program was not found).',
+    ],
+    [{ command: 'echo "it" broke; echo "$UNSET"' }, 'command', 'The command exited with status 1.'],
+    [{ command: 'echo "it" broke; kill 0' }, 'command', 'The command exited with status 143.'],
+    [{ command: 'echo "it" broke; kill -9 $PPID' }, 'command', "The job's shell was killed"],
+    [{ command: 'echo "it" broke; echo x > /dev/full' }, 'infrastructure', 'The disk is full'],
+  ])('fails with its reason after %j', async (job, code, message) => {
+    const result = await runJob({ command: 'true', ...job });
+    expect(result.failure).toEqual({ code, message: expect.stringContaining(message) });
+    expect(result.logTail).toContain('it broke');
+  });
+
+  test('refuses an input that the store no longer has', async () => {
+    const archive = { sha256: 'e'.repeat(64), size: 1 };
+    const result = await runJob({
+      command: 'true',
+      task: { sources: { core: { archive, identity: archive.sha256, commit: '' } } },
+    });
+    expect(result.failure).toEqual({ code: 'infrastructure', message: expect.stringContaining('is missing') });
+  });
+});
+
+describe('ending a job', () => {
+  /** Starts children that hide from a process group, from their parent and from the variables, and notes their ids. */
+  function family(stubborn = '') {
+    const folder = tempFolder();
+    const script = `cd ${folder}
+      (${stubborn} setsid sleep 600 & echo $! >> pids)
+      env -i setsid sleep 600 & echo $! >> pids
+      (env -i sleep 600 & echo $! >> pids)
+      echo $$ >> pids; mv pids ready; wait`;
+    const pids = () => readFileSync(join(folder, 'ready'), 'utf8').trim().split('\n');
+    return { script, pids, ready: () => waitFor(() => existsSync(join(folder, 'ready'))) };
+  }
+
+  test('a timeout ends every process, even one that ignores SIGTERM, and still saves cacheDirs', async () => {
+    const { script, pids, ready } = family("trap '' TERM;");
+    const timers = jest.spyOn(globalThis, 'setTimeout');
+    const running = runJob({
+      command: `echo half > cache/work; ${script}`,
+      cacheDirs: ['cache'],
+      task: { timeoutSeconds: 5400 },
+    });
+    await ready();
+    timers.mock.calls.find(([, delay]) => delay === 5_400_000)![0]();
+    timers.mockRestore();
+    const result = await running;
+    expect(result.failure).toEqual({
+      code: 'timeout',
+      message: expect.stringContaining('after 90m, in its command phase'),
+    });
+    expect(pids().map(isAlive)).toEqual([false, false, false, false]);
+    const { folder, read } = await unpack(result.cacheDirs);
+    expect(read(`${readdirSync(folder)[0]}/work`)).toBe('half\n');
+  });
+
+  test('a stop ends every process', async () => {
+    const [{ script, pids, ready }, stop] = [family(), new AbortController()];
+    const running = runJob({ command: script, options: { signal: stop.signal } });
+    await ready();
+    stop.abort();
+    expect((await running).failure?.code).toBe('stopped');
+    expect(pids().filter(isAlive)).toEqual([]);
+  });
+
+  test('a server that "setup" starts lasts as long as the job', async () => {
+    const result = await runJob({
+      setup: 'sleep 600 & export SERVER=$!',
+      command: 'kill -0 $SERVER; echo pid $SERVER',
+    });
+    expect(result.failure).toBeUndefined();
+    expect(isAlive(/pid (\d+)/.exec(result.text)![1]!)).toBe(false);
+  });
+});
+
+describe('the bundled runner', () => {
+  async function codeBuild(job: JobOptions) {
+    const address = await schedule(job);
+    const variables = {
+      GPU_WHEELS_STORE: work.location,
+      GPU_WHEELS_RUN: address.runId,
+      GPU_WHEELS_WAVE: '1',
+      GPU_WHEELS_ORDINAL: '1',
+    };
+    return { address, env: hostEnv({ ...variables, CODEBUILD_SRC_DIR: tempFolder() }) };
+  }
+
+  test("works under CodeBuild's folder, leaves JUnit files there, and exits 1 if the job failed", async () => {
+    const command = `pwd; echo '<testsuite tests="2" failures="1"/>' > "$JUNIT_DIR/a.xml"`;
+    const { env } = await codeBuild({ command, task: { kind: 'test' } });
+    const { code, stdout } = await run(process.execPath, [RUNNER], { env });
+    expect(code).toBe(1);
+    expect(stdout).toContain(`\n${env.CODEBUILD_SRC_DIR}/`);
+    expect(stdout).toContain('Failed (tests-failed): 1 of 2 tests failed.');
+    expect(readdirSync(env.CODEBUILD_SRC_DIR!, { recursive: true })).toEqual(['junit', 'junit/a.xml']);
+  });
+
+  test('names the variables that it lacks', async () => {
+    const { code, stderr } = await run(process.execPath, [RUNNER], {
+      env: { GPU_WHEELS_RUN: 'a', GPU_WHEELS_WAVE: 'x' },
+    });
+    expect([code, stderr]).toEqual([
+      2,
+      expect.stringContaining('GPU_WHEELS_STORE, GPU_WHEELS_WAVE, GPU_WHEELS_ORDINAL'),
+    ]);
+  });
+
+  test('takes its command with it if it is killed', async () => {
+    const { env } = await codeBuild({ command: 'echo pid $$; sleep 600' });
+    const { child, output, ended } = start(process.execPath, [RUNNER], { env });
+    await waitFor(() => /pid \d+\n/.test(output.stdout));
+    const pid = /pid (\d+)/.exec(output.stdout)![1]!;
+    expect(isAlive(pid)).toBe(true);
+    child.kill('SIGKILL');
+    await ended;
+    await waitFor(() => !isAlive(pid));
+  });
+
+  test('does not hold a large log in memory, even when its own output is read slowly', async () => {
+    const peak = join(tempFolder(), 'peak');
+    const runnerStatus = '/proc/$(cut -d" " -f4 /proc/$PPID/stat)/status';
+    const { env, address } = await codeBuild({
+      command: `head -c 400M < <(yes "a line of output"); grep -E 'VmHWM|VmRSS' ${runnerStatus} > ${peak}`,
+      task: { secrets: { TOKEN: 'token' } },
+    });
+    await run('sh', ['-c', '"$0" "$1" | (sleep 2; cat > /dev/null)', process.execPath, RUNNER], {
+      env: { ...env, TOKEN: 'a-long-token' },
+    });
+    expect(statSync(join(work.location, workKeys.log(address))).size).toBeGreaterThan(400 << 20);
+    expect(Number(/\d+/.exec(readFileSync(peak, 'utf8')))).toBeLessThan(250 << 10);
+  });
+});
