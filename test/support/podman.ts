@@ -1,7 +1,7 @@
 // Real containers for tests. Podman keeps them in a store of its own under the temp folder, and their images are made
 // from this machine's files, so no test needs a registry. `.ci/install-containers` installs what this needs.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { tempFolder } from './paths';
@@ -50,9 +50,11 @@ const settings = (driver: string, network: string) => ({
   CONTAINERS_REGISTRIES_CONF: settingsFile('registries.conf', REGISTRIES_CONF),
 });
 
+const hasTools =
+  spawnSync('sh', ['-c', 'command -v runc && command -v docker-registry && [ -x /bin/busybox ]']).status === 0;
 const driver = ['overlay', 'vfs'].find((driver) => {
   const env = { ...process.env, ...settings(driver, 'none') };
-  return existsSync('/bin/busybox') && spawnSync('podman', ['images', '--quiet'], { env }).status === 0;
+  return hasTools && spawnSync('podman', ['images', '--quiet'], { env }).status === 0;
 });
 
 /** The variables that make podman, and gpu-wheels, use the tests' store. `host` reaches a test's loopback servers. */
@@ -61,7 +63,7 @@ export const podmanEnv = (network: 'none' | 'host' = 'none') => settings(driver 
 /** As `describe`, with `podmanEnv()` in `process.env`. Where podman is absent, it skips and says so. */
 export function describeWithPodman(name: string, tests: () => void) {
   if (!driver) {
-    process.stderr.write(`Skipping "${name}": it needs podman, which .ci/install-containers installs.\n`);
+    process.stderr.write(`Skipping "${name}": it needs podman and the rest of what .ci/install-containers installs.\n`);
     describe.skip(name, tests);
     return;
   }
