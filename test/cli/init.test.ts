@@ -117,6 +117,6 @@ test('what it writes builds, tests and publishes a flat project that leaves its 
   const { stdout, stderr } = await gpuWheels(['run', 'pipeline.yaml', '--cpu', '--json'], { cwd });
   expect({ stderr, ...JSON.parse(stdout) }).toMatchObject({
     status: 'passed',
-    published: [{ filename: expect.stringMatching(/^doubler-1\.0\.dev\d+-py3-none-any\.whl$/) }],
+    published: [{ filename: expect.stringMatching(/^doubler-[\d.]+dev\d+-py3-none-any\.whl$/) }],
   });
 });

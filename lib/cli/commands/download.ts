@@ -2,11 +2,12 @@ import { type Command, Option } from 'commander';
 import { CodedError, InputError } from '../../base/errors';
 import { Channel } from '../../channel';
 import { openStore } from '../../store/open';
+import { chooseAws } from '../aws/choose';
 import { PARTS, type Part, type Parts, saveParts } from '../download/parts';
 import { releaseParts } from '../download/release-parts';
 import { runParts } from '../download/run-parts';
 import { findJobs, findRun, runArgument } from '../find-run';
-import { addHostOptions, chooseAws, type HostFlags, openHost } from '../hosts/open';
+import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { repeated } from '../options';
 import { note, print, printJson } from '../output';
 

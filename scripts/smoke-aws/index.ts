@@ -1,0 +1,69 @@
+// `npm run smoke:aws [-- --profile NAME --region NAME --yes]`: the one test that needs an AWS account.
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { parseArgs } from 'node:util';
+import { messageOf } from '../../lib/base/errors';
+import { chooseAws } from '../../lib/cli/aws/choose';
+import { findManifest } from '../../lib/cli/aws/find-stack';
+import { requireSession } from '../../lib/cli/aws/session';
+import { installFrom } from './install';
+import { CLI, ROOT, run } from './programs';
+import { smoke } from './smoke';
+
+async function ask(question: string): Promise<boolean> {
+  process.stdout.write(`${question} [y/N] `);
+  const lines = createInterface(process.stdin);
+  const { value = '' } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  return /^y(es)?$/i.test(value.trim());
+}
+
+async function main(): Promise<number> {
+  const options = { profile: { type: 'string' }, region: { type: 'string' }, yes: { type: 'boolean' } } as const;
+  const { values: flags } = parseArgs({ options });
+  chooseAws(flags);
+  const stack = `GpuWheelsSmoke-${randomBytes(3).toString('hex')}`;
+  const scratch = mkdtempSync(join(tmpdir(), 'gpu-wheels-smoke-'));
+  const app = [
+    '--app',
+    'node scripts/smoke-aws/app.js',
+    '--context',
+    `stack=${stack}`,
+    '--output',
+    join(scratch, 'cdk.out'),
+  ];
+  let interrupted = false;
+  try {
+    return await smoke(stack, join(ROOT, '.cache', stack), {
+      say: console.log,
+      async confirm(question) {
+        if (!flags.yes && !(await ask(question))) return false;
+        // From here on, Ctrl-C ends the program under way, and this one stays to clean up.
+        for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => (interrupted = true));
+        return true;
+      },
+      cdk: (...args) => run(join(ROOT, 'node_modules', '.bin', 'cdk'), [...args, ...app, '--no-notices']),
+      gpuWheels: (...args) => run(process.execPath, [CLI, ...args]),
+      async install(project, module) {
+        const { channels } = await findManifest(stack, undefined, await requireSession());
+        await installFrom(channels.nightly?.location ?? '', project, module, join(scratch, 'venv'));
+      },
+      interrupted: () => interrupted,
+    });
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+main().then(
+  (status) => {
+    process.exitCode = status;
+  },
+  (error: unknown) => {
+    console.error(messageOf(error));
+    process.exitCode = 2;
+  },
+);

@@ -1,0 +1,75 @@
+import { join } from 'node:path';
+import { installFrom } from '../../scripts/smoke-aws/install';
+import { smoke } from '../../scripts/smoke-aws/smoke';
+import { ROOT, tempFolder } from '../support/paths';
+import { gpuWheels, mustRun, run } from '../support/programs';
+import { makeWheel } from '../support/wheels';
+
+/** The steps that the smoke test takes when some of them fail. */
+async function rehearse({ failing = [] as string[], answer = true, interruptAfter = '' }) {
+  const steps: string[] = [];
+  const said: string[] = [];
+  const step = async (name = '') => {
+    steps.push(name);
+    if (failing.includes(name)) throw new Error(`${name} broke`);
+  };
+  const status = await smoke('Smoke', 'out', {
+    say: (text) => said.push(text),
+    async confirm() {
+      steps.push(said.some((text) => /costs about \$\d/.test(text)) ? 'ask' : 'ask without a price');
+      return answer;
+    },
+    cdk: step,
+    gpuWheels: step,
+    install: () => step('install'),
+    interrupted: () => steps.includes(interruptAfter),
+  });
+  return { outcome: `${steps.join(' ')}: ${status}`, said: said.join('\n') };
+}
+
+test.each([
+  [{}, 'doctor ask deploy start install download destroy: 0'],
+  [{ answer: false }, 'doctor ask: 2'],
+  [{ failing: ['doctor'] }, 'doctor: 1'],
+  [{ failing: ['deploy'] }, 'doctor ask deploy destroy: 1'],
+  [{ failing: ['start', 'stop', 'download'] }, 'doctor ask deploy start stop download destroy: 1'],
+  [{ failing: ['install'] }, 'doctor ask deploy start install download destroy: 1'],
+  [{ interruptAfter: 'deploy' }, 'doctor ask deploy stop download destroy: 1'],
+])('%j: %s', async (script, outcome) => {
+  expect((await rehearse(script)).outcome).toBe(outcome);
+});
+
+test('fails, and says what is left, if the stack cannot be destroyed', async () => {
+  expect(await rehearse({ failing: ['destroy'] })).toEqual({
+    outcome: expect.stringMatching(/: 1$/),
+    said: expect.stringContaining('delete-stack --stack-name Smoke'),
+  });
+});
+
+test('without credentials the real script stops before it asks', async () => {
+  const env = { AWS_ACCESS_KEY_ID: '', AWS_SECRET_ACCESS_KEY: '' };
+  const { code, stdout } = await run(process.execPath, ['--import', 'tsx', 'scripts/smoke-aws/index.ts', '--yes'], {
+    cwd: ROOT,
+    env,
+  });
+  expect(code).toBe(1);
+  expect(stdout).toMatch(/There are no AWS credentials.*Nothing was deployed/s);
+});
+
+test('its stack has one GPU project, and leaves nothing behind', async () => {
+  const CDK_OUTDIR = tempFolder();
+  const env = { CDK_OUTDIR, CDK_CONTEXT_JSON: '{"stack": "Smoke"}' };
+  await mustRun(process.execPath, ['scripts/smoke-aws/app.js'], { cwd: ROOT, env });
+  const resources: any[] = Object.values(require(join(CDK_OUTDIR, 'Smoke.template.json')).Resources);
+  const gpus = resources.filter(({ Properties }) => Properties?.Environment?.Type === 'LINUX_GPU_CONTAINER');
+  expect(gpus.map(({ Properties }) => Properties.Environment.ComputeType)).toEqual(['BUILD_GENERAL1_SMALL']);
+  expect(resources.filter(({ DeletionPolicy = 'Delete' }) => DeletionPolicy !== 'Delete')).toEqual([]);
+});
+
+test('installs from a channel with pip, and notices a wheel that does not import', async () => {
+  const channel = tempFolder();
+  await gpuWheels(['publish', await makeWheel({ name: 'demo', version: '1.0.dev1' }), '--to', channel]);
+  const venv = join(tempFolder(), 'venv');
+  await expect(installFrom(channel, 'demo', 'absent', venv)).rejects.toThrow('"python -I -c" ended with 1.');
+  expect(await mustRun(join(venv, 'bin', 'python'), ['-c', 'import demo; print(demo.__version__)'])).toBe('1.0.dev1\n');
+});
