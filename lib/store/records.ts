@@ -10,8 +10,20 @@ const HEADERS: Headers = { contentType: 'application/json', cacheControl: 'no-ca
 const MAX_SWAPS = 200;
 
 export async function readRecord<T>(store: Store, key: string, schema: z.ZodType<T>): Promise<T | undefined> {
+  return (await readVersioned(store, key, schema)).record;
+}
+
+/** A record as it once stood; neither member is there if the record was absent. */
+export interface Versioned<T> {
+  readonly record?: T;
+  readonly version?: string;
+}
+
+export async function readVersioned<T>(store: Store, key: string, schema: z.ZodType<T>): Promise<Versioned<T>> {
   const object = await store.get(key);
-  return object && parseRecord(`${store.location}/${key}`, object.body, schema);
+  return object
+    ? { record: parseRecord(`${store.location}/${key}`, object.body, schema), version: object.version }
+    : {};
 }
 
 /** Writes a record that never changes, and gives the one that stands: ours, or that of whoever came first. */
@@ -24,19 +36,20 @@ export async function createRecord<T>(store: Store, key: string, schema: z.ZodTy
 
 /**
  * Applies `change` to the newest state of a record, again and again until no other writer gets in between, and gives
- * the record that then stands. `change` returns its argument to leave the record alone.
+ * the record that then stands. `change` returns its argument to leave the record alone. `seen` saves the first read.
  */
 export async function updateRecord<T, Next extends T | undefined>(
   store: Store,
   key: string,
   schema: z.ZodType<T>,
   change: (current: T | undefined) => Next,
+  seen?: Versioned<T>,
 ): Promise<Next> {
+  const earlier = seen ? [seen] : [];
   return untilSwapped(`${store.location}/${key}`, async () => {
-    const object = await store.get(key);
-    const current = object && parseRecord(`${store.location}/${key}`, object.body, schema);
+    const { record: current, version } = earlier.pop() ?? (await readVersioned(store, key, schema));
     const next = change(current);
-    const stands = next === current || (await store.swap(key, object?.version, recordText(next), HEADERS));
+    const stands = next === current || (await store.swap(key, version, recordText(next), HEADERS));
     return stands ? { value: next } : undefined;
   });
 }

@@ -1,5 +1,4 @@
 import type { Readable } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DeleteObjectCommand,
@@ -39,7 +38,7 @@ export class S3Store implements Store {
     return this.lookUp(key, (address) =>
       retrying(brokeOff, async () => {
         const { Body, ETag = '' } = await this.s3.use((client) => client.send(new GetObjectCommand(address)));
-        return { body: await buffer(Body as Readable), version: ETag };
+        return { body: Buffer.concat(await (Body as Readable).toArray()), version: ETag };
       }),
     );
   }
