@@ -4,7 +4,7 @@ import { type PublishFilesOptions, publishFiles } from './by-hand';
 import { findBuild, findRelease, readRelease } from './history';
 import { channelKeys, type IndexedWheel, locateFixtures, locateWheel } from './layout';
 import { type ListedWheel, type ListFilter, listReleases, listWheels } from './list';
-import { preview } from './names';
+import { foreseeRefusal } from './names';
 import { isInstallable, readProject } from './project';
 import { type PromoteOptions, promote } from './promote';
 import { type PruneOptions, type PruneReport, prune } from './prune';
@@ -43,8 +43,8 @@ export class Channel {
   }
 
   /** Why a wheel could not be published: other bytes own its name, or the name was pruned. */
-  async refusal(wheel: IndexedWheel): Promise<string | undefined> {
-    return (await preview(this.store, [wheel])).refusal;
+  refusal(wheel: IndexedWheel): Promise<string | undefined> {
+    return foreseeRefusal(this.store, [wheel]);
   }
 
   /** The highest version that is neither yanked nor pruned. */

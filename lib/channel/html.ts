@@ -12,8 +12,8 @@ export function renderRootPage(projects: Iterable<string>): string {
 }
 
 /** Undefined for a page that we did not write. */
-export function revisionOfPage(page: string): number | undefined {
-  const match = /<meta name="gpu-wheels:rev" content="(\d+)">/.exec(page);
+export function revisionOfPage(page: Buffer): number | undefined {
+  const match = /<meta name="gpu-wheels:rev" content="(\d+)">/.exec(page.toString('utf8', 0, 1024));
   return match ? Number(match[1]) : undefined;
 }
 
@@ -39,16 +39,18 @@ function renderPage(head: string[], links: string[]): string {
 }
 
 function renderLink({ filename, sha256, requiresPython, metadata, uploadedAt, yanked }: Entry): string {
-  const attributes = Object.entries({
-    // Encoded, because S3 reads a bare "+" as a space.
-    href: `../../files/${sha256}/${encodeURIComponent(filename)}#sha256=${sha256}`,
-    'data-requires-python': requiresPython,
-    'data-core-metadata': `sha256=${metadata.sha256}`,
-    'data-dist-info-metadata': `sha256=${metadata.sha256}`,
-    'data-upload-time': uploadedAt,
-    'data-yanked': yanked,
-  }).flatMap(([name, value]) => (value === undefined ? [] : `${name}="${escapeHtml(value)}"`));
-  return `<a ${attributes.join(' ')}>${escapeHtml(filename)}</a>`;
+  // Encoded, because S3 reads a bare "+" as a space.
+  const href = `../../files/${sha256}/${encodeURIComponent(filename)}#sha256=${sha256}`;
+  const sidecar = `"sha256=${metadata.sha256}"`;
+  return (
+    `<a href="${href}"${textAttribute('data-requires-python', requiresPython)}` +
+    ` data-core-metadata=${sidecar} data-dist-info-metadata=${sidecar} data-upload-time="${uploadedAt}"` +
+    `${textAttribute('data-yanked', yanked)}>${escapeHtml(filename)}</a>`
+  );
+}
+
+function textAttribute(name: string, text: string | undefined): string {
+  return text === undefined ? '' : ` ${name}="${escapeHtml(text)}"`;
 }
 
 const ENTITIES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&quot;' };

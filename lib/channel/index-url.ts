@@ -4,18 +4,16 @@ import { parseS3Location } from '../store/location';
 import { channelKeys } from './layout';
 
 /** What pip takes as an index: a `file://` URL for a directory, and the bucket's own endpoint for S3. */
-export function indexUrlOf(location: string, index?: string): string {
+export function indexUrlOf(location: string, index?: string, region = process.env.AWS_REGION): string {
   const page = channelKeys.rootPage(index);
   const s3 = parseS3Location(location);
   if (!s3) return `${pathToFileURL(resolve(location, page)).href}/`;
-  return `${bucketUrl(s3.bucket)}/${s3.prefix.split('/').map(encodeURIComponent).join('/')}${page}`;
+  return `${bucketUrl(s3.bucket, region)}/${s3.prefix.split('/').map(encodeURIComponent).join('/')}${page}`;
 }
 
-function bucketUrl(bucket: string): string {
-  const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_REGION, AWS_DEFAULT_REGION } = process.env;
-  const endpoint = AWS_ENDPOINT_URL_S3 || AWS_ENDPOINT_URL;
+function bucketUrl(bucket: string, region: string | undefined): string {
+  const endpoint = process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL;
   if (endpoint) return `${endpoint.replace(/\/+$/, '')}/${bucket}`;
-  const region = AWS_REGION || AWS_DEFAULT_REGION;
   const host = region ? `s3.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}` : 's3.amazonaws.com';
   // S3's certificate does not cover a host name with further dots.
   return bucket.includes('.') ? `https://${host}/${bucket}` : `https://${bucket}.${host}`;

@@ -3,7 +3,7 @@ import { mapConcurrently } from '../base/concurrency';
 import type { Store } from '../store/store';
 import { compareVersions } from '../wheels';
 import { channelKeys, HEADERS, type IndexedWheel, REQUESTS } from './layout';
-import { byProject, findEntry, isInstallable, type Project, readProject } from './project';
+import { findEntry, isInstallable, type Project, prunedAmong } from './project';
 
 export async function ownerOfName(store: Store, wheel: IndexedWheel): Promise<string | undefined> {
   return (await store.get(channelKeys.name(wheel)))?.body.toString().trim();
@@ -19,36 +19,30 @@ export async function claimNames(store: Store, wheels: readonly IndexedWheel[]):
   return undefined;
 }
 
-/** What can be said of some wheels before anything is written. Only `claimNames` settles a race. */
-export async function preview(
-  store: Store,
-  wheels: readonly IndexedWheel[],
-): Promise<{ refusal?: string; warnings: string[] }> {
-  const findings = await mapConcurrently(byProject(wheels), REQUESTS, async (group) => {
-    const project = await readProject(store, group);
-    return mapConcurrently(group.wheels, REQUESTS, async (wheel) => ({
-      refusal: await refusalOf(store, project, wheel),
-      warning: warningOf(project, wheel),
-    }));
-  });
-  return {
-    refusal: findings.flat().find(({ refusal }) => refusal)?.refusal,
-    warnings: [...new Set(findings.flat().flatMap(({ warning }) => warning ?? []))],
-  };
+/** Why some wheels could not be published, as far as can be told before writing. Only `claimNames` settles a race. */
+export async function foreseeRefusal(store: Store, wheels: readonly IndexedWheel[]): Promise<string | undefined> {
+  const owners = await mapConcurrently(wheels, REQUESTS, (wheel) => ownerOfName(store, wheel));
+  for (const [nth, wheel] of wheels.entries()) {
+    const owner = owners[nth];
+    if (owner !== undefined && owner !== wheel.sha256) return clash(wheel, owner);
+  }
+  const [pruned] = await prunedAmong(
+    store,
+    wheels.filter((_, nth) => owners[nth] !== undefined),
+  );
+  return pruned && prunedName(pruned);
 }
 
-async function refusalOf(store: Store, project: Project | undefined, wheel: IndexedWheel): Promise<string | undefined> {
-  const entry = findEntry(project, wheel);
-  const owner = entry?.sha256 ?? (await ownerOfName(store, wheel));
-  if (owner !== undefined && owner !== wheel.sha256) return clash(wheel, owner);
-  return entry?.prunedAt === undefined ? undefined : prunedName(wheel);
-}
-
-function warningOf(project: Project | undefined, wheel: IndexedWheel): string | undefined {
-  const newest = project?.entries.findLast(isInstallable)?.version;
-  if (newest === undefined || findEntry(project, wheel) || compareVersions(wheel.version, newest) >= 0)
-    return undefined;
-  return `${wheel.project} ${wheel.version} sorts below ${newest}, the newest in ${placeOf(wheel)}, so installers will prefer that one.`;
+/** A warning for each version that a release added below the newest of the other releases. */
+export function orderWarnings(project: Project, releaseId: string, wheels: readonly IndexedWheel[]): string[] {
+  const newest = project.entries.findLast((entry) => isInstallable(entry) && entry.release !== releaseId)?.version;
+  if (newest === undefined) return [];
+  return wheels
+    .filter((wheel) => compareVersions(wheel.version, newest) < 0 && findEntry(project, wheel)?.release === releaseId)
+    .map(
+      (wheel) =>
+        `${wheel.project} ${wheel.version} sorts below ${newest}, the newest in ${placeOf(wheel)}, so installers will prefer that one.`,
+    );
 }
 
 export function prunedName(wheel: IndexedWheel): string {

@@ -1,7 +1,7 @@
 import { mapConcurrently } from '../base/concurrency';
 import { CodedError } from '../base/errors';
-import { untilSwapped, updateRecord } from '../store/records';
-import type { Store } from '../store/store';
+import { untilSwapped, updateRecord, type Versioned } from '../store/records';
+import type { Body, Store } from '../store/store';
 import { projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
 import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from './layout';
 import { Project, readProject } from './project';
@@ -16,21 +16,22 @@ export async function changeProject<Next extends Project | undefined>(
   store: Store,
   ref: ProjectRef,
   change: (current: Project | undefined) => Next,
+  seen?: Versioned<Project>,
 ): Promise<Next> {
-  const project = await updateRecord(store, channelKeys.project(ref), Project, change);
+  const project = await updateRecord(store, channelKeys.project(ref), Project, change, seen);
   if (project) await showProject(store, ref, project);
   return project;
 }
 
 /** A page is only ever replaced by a later revision, so a slow writer cannot bring an old one back. */
 export async function showProject(store: Store, ref: ProjectRef, project: Project): Promise<void> {
-  let text: string | undefined;
+  let text: Buffer | undefined;
   await changePage(store, channelKeys.projectPage(ref), async (page, place) => {
     const shown = revisionOfPage(page);
-    if (shown === undefined && /<a\s/i.test(page)) throw foreignPage(store, place);
+    if (shown === undefined && /<a\s/i.test(page.toString())) throw foreignPage(store, place);
     if (shown !== undefined && shown > project.rev) await checkRecordReaches(store, ref, shown);
     if (shown !== undefined && shown >= project.rev) return undefined;
-    text ??= renderProjectPage(ref.project, project);
+    text ??= Buffer.from(renderProjectPage(ref.project, project));
     return text;
   });
 }
@@ -41,13 +42,13 @@ export async function rewriteProjectPage(store: Store, ref: ProjectRef): Promise
     // Read after the page, the record is at least as new as it.
     const project = await readProject(store, ref);
     const text = project && renderProjectPage(ref.project, project);
-    return text === page ? undefined : text;
+    return text === page.toString() ? undefined : text;
   });
 }
 
 export async function addToRootPage(store: Store, index: IndexName, projects: readonly string[]): Promise<void> {
   await changePage(store, channelKeys.rootPage(index), async (page) => {
-    const shown = projectsOfRootPage(page);
+    const shown = projectsOfRootPage(page.toString());
     return projects.every((name) => shown.includes(name)) ? undefined : renderRootPage([...shown, ...projects]);
   });
 }
@@ -56,13 +57,13 @@ export async function addToRootPage(store: Store, index: IndexName, projects: re
 async function changePage(
   store: Store,
   folder: string,
-  change: (page: string, place: string) => Promise<string | undefined>,
+  change: (page: Buffer, place: string) => Promise<Body | undefined>,
 ): Promise<void> {
   await mapConcurrently(pageKeys(store, folder), REQUESTS, (key) => {
     const place = `${store.location}/${key}`;
     return untilSwapped(place, async () => {
       const object = await store.get(key);
-      const next = await change(object?.body.toString() ?? '', place);
+      const next = await change(object?.body ?? Buffer.alloc(0), place);
       const stands = next === undefined || (await store.swap(key, object?.version, next, HEADERS.page));
       return stands ? { value: undefined } : undefined;
     });

@@ -4,7 +4,7 @@ import { readRecord } from '../store/records';
 import type { Store } from '../store/store';
 import { compareVersions } from '../wheels';
 import { WheelInfo } from '../wheels/wheel-info';
-import { channelKeys, type IndexName, namesUnder, type ProjectRef, REQUESTS } from './layout';
+import { channelKeys, type IndexedWheel, type IndexName, namesUnder, type ProjectRef, REQUESTS } from './layout';
 import { arrivalOf, type Release, type ReleasedWheel } from './release';
 
 /** Weakest first. */
@@ -113,7 +113,7 @@ export async function allProjects(store: Store): Promise<ProjectRef[]> {
 }
 
 /** The wheels that have a tombstone. */
-export async function prunedAmong(store: Store, wheels: readonly ReleasedWheel[]): Promise<ReleasedWheel[]> {
+export async function prunedAmong(store: Store, wheels: readonly IndexedWheel[]): Promise<IndexedWheel[]> {
   const pruned = await mapConcurrently(byProject(wheels), REQUESTS, async (group) => {
     const project = await readProject(store, group);
     return group.wheels.filter((wheel) => findEntry(project, wheel)?.prunedAt !== undefined);

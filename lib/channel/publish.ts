@@ -1,34 +1,28 @@
 // Every step here may be repeated, by this process or another, and may be the last before a crash.
 import { mapConcurrently } from '../base/concurrency';
 import { CodedError, InputError } from '../base/errors';
-import { createRecord, updateRecord } from '../store/records';
+import { createRecord, readVersioned, updateRecord, type Versioned } from '../store/records';
 import type { Store } from '../store/store';
 import { writeDatedFolder } from './dated-folder';
 import { announce, readRelease } from './history';
 import { indexNameProblem } from './index-name';
 import { channelKeys, HEADERS, locateFixtures, locateWheel, REQUESTS } from './layout';
-import { claimNames, preview, prunedName } from './names';
+import { claimNames, foreseeRefusal, orderWarnings, prunedName } from './names';
 import { addToRootPage, changeProject } from './pages';
-import { byProject, findEntry, prunedAmong, withRelease } from './project';
+import { byProject, findEntry, Project, prunedAmong, withRelease } from './project';
 import { Release, type ReleasedWheel, type ReleaseRequest } from './release';
 import { type PublishOptions, type Transfer, transfer } from './transfers';
+
+/** Records that have just been read, by key. A large project's is too costly to read twice. */
+type SeenProjects = ReadonlyMap<string, Versioned<Project>>;
 
 export async function publish(
   store: Store,
   request: ReleaseRequest,
   options: PublishOptions,
 ): Promise<Release | undefined> {
-  const draft = draftOf(store, request);
-  const recorded = await readRelease(store, draft.id);
-  if (recorded) return complete(store, recorded, options);
-
-  // A name is owned for ever, so a refusal that can be foreseen needs no record, and leaves nothing behind.
-  const { refusal, warnings } = await preview(store, draft.wheels);
-  if (refusal) return { ...draft, state: 'refused', reason: refusal };
-
-  if (!(await transfer(transfersOf(store, request), options))) return undefined;
-  const pending = warnings.length > 0 ? { ...draft, warnings } : draft;
-  return complete(store, await createRecord(store, channelKeys.release(draft.id), Release, pending), options);
+  const recorded = await readRelease(store, request.id);
+  return recorded ? complete(store, recorded, options) : begin(store, request, options);
 }
 
 /** As `publish`, for someone who waits: it never pauses, and throws unless every wheel ends up listed. */
@@ -37,27 +31,52 @@ export async function publishAll(
   onProgress: PublishOptions['onProgress'],
   request: ReleaseRequest,
 ): Promise<Release> {
-  const release = (await publish(store, request, { onProgress })) as Release;
-  const [pruned] = release.state === 'done' ? await prunedAmong(store, release.wheels) : [];
-  const refusal = pruned ? prunedName(pruned) : release.reason;
-  if (refusal) throw new CodedError('refused', refusal);
+  const recorded = await readRelease(store, request.id);
+  const [pruned] = recorded?.state === 'done' ? await prunedAmong(store, recorded.wheels) : [];
+  if (pruned) throw new CodedError('refused', prunedName(pruned));
+  const ending = recorded ? complete(store, recorded, { onProgress }) : begin(store, request, { onProgress });
+  const release = (await ending) as Release;
+  if (release.reason) throw new CodedError('refused', release.reason);
   return release;
 }
 
+async function begin(store: Store, request: ReleaseRequest, options: PublishOptions): Promise<Release | undefined> {
+  const draft = draftOf(store, request);
+  // Read before anything is written, so that a project which cannot be read fails the publish with nothing changed.
+  const projects = new Set(draft.wheels.map(channelKeys.project));
+  const seen = await mapConcurrently(
+    projects,
+    REQUESTS,
+    async (key) => [key, await readVersioned(store, key, Project)] as const,
+  );
+  // A name is owned for ever, so a refusal that can be foreseen needs no record, and leaves nothing behind.
+  const reason = await foreseeRefusal(store, draft.wheels);
+  if (reason) return { ...draft, state: 'refused', reason };
+
+  if (!(await transfer(transfersOf(store, request), options))) return undefined;
+  const recorded = await createRecord(store, channelKeys.release(draft.id), Release, draft);
+  return complete(store, recorded, options, new Map(seen));
+}
+
 /** Takes a recorded release as far as it can go. Undefined if it paused. */
-export async function complete(store: Store, release: Release, options: PublishOptions): Promise<Release | undefined> {
+export async function complete(
+  store: Store,
+  release: Release,
+  options: PublishOptions,
+  seen?: SeenProjects,
+): Promise<Release | undefined> {
   if (release.state === 'refused') return release;
   const isPending = release.state === 'pending';
   const reason = isPending ? await claimNames(store, release.wheels) : undefined;
   if (reason) return settle(store, release, { state: 'refused', reason });
 
-  const listed = await addToProjects(store, release);
+  const { listed, warnings } = await addToProjects(store, release, seen);
   let folder: string | undefined;
   if (isPending && release.datedFolder && listed.length > 0) {
     folder = await writeDatedFolder(store, release, listed, options);
     if (folder === undefined) return undefined;
   }
-  const done = await settle(store, release, { state: 'done', folder });
+  const done = await settle(store, release, { state: 'done', folder, ...(warnings.length > 0 && { warnings }) });
   await announce(store, done);
   return done;
 }
@@ -106,23 +125,38 @@ function transfersOf(store: Store, request: ReleaseRequest): Transfer[] {
 }
 
 /** Puts the wheels in their projects' records and pages, and gives those that have no tombstone. */
-async function addToProjects(store: Store, release: Release): Promise<ReleasedWheel[]> {
+async function addToProjects(
+  store: Store,
+  release: Release,
+  seen: SeenProjects | undefined,
+): Promise<{ listed: ReleasedWheel[]; warnings: string[] }> {
   const groups = byProject(release.wheels);
   const indexes = [...new Set(groups.map(({ index }) => index))];
   const variants = indexes.flatMap((index) => index ?? []);
   await mapConcurrently(variants, REQUESTS, (index) => store.create(channelKeys.index(index), '', HEADERS.text));
-  const listed = await mapConcurrently(groups, REQUESTS, async (group) => {
-    const project = await changeProject(store, group, (current) => withRelease(current, release, group.wheels));
-    return group.wheels.filter((wheel) => findEntry(project, wheel)?.prunedAt === undefined);
+  const outcomes = await mapConcurrently(groups, REQUESTS, async (group) => {
+    const add = (current?: Project) => withRelease(current, release, group.wheels);
+    const project = await changeProject(store, group, add, seen?.get(channelKeys.project(group)));
+    return {
+      listed: group.wheels.filter((wheel) => findEntry(project, wheel)?.prunedAt === undefined),
+      warnings: orderWarnings(project, release.id, group.wheels),
+    };
   });
   await mapConcurrently(indexes, REQUESTS, (index) => {
     const projects = groups.filter((group) => group.index === index).map(({ project }) => project);
     return addToRootPage(store, index, projects);
   });
-  return listed.flat();
+  return {
+    listed: outcomes.flatMap(({ listed }) => listed),
+    warnings: [...new Set(outcomes.flatMap(({ warnings }) => warnings))],
+  };
 }
 
-function settle(store: Store, release: Release, end: Pick<Release, 'state' | 'reason' | 'folder'>): Promise<Release> {
+function settle(
+  store: Store,
+  release: Release,
+  end: Pick<Release, 'state' | 'reason' | 'folder' | 'warnings'>,
+): Promise<Release> {
   return updateRecord(store, channelKeys.release(release.id), Release, (current = release) =>
     current.state === 'pending' ? { ...current, ...end } : current,
   );

@@ -1,9 +1,10 @@
 // What the commands that work on a channel have in common.
 import { Argument } from 'commander';
+import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
-import { Channel, indexUrlOf, type ListedWheel, type Progress, type Release, type ReleasedWheel } from '../channel';
+import { Channel, indexUrlOf, type ListedWheel, type Progress, type Release } from '../channel';
+import { pipLine } from '../channel/pip-line';
 import { openStore } from '../store/open';
-import { compareVersions } from '../wheels';
 import { note, print, printJson } from './output';
 
 export const LOCATION_HELP = 'a directory, or s3://bucket[/prefix]';
@@ -47,20 +48,29 @@ export function wheelLabel({ index, filename }: Pick<ListedWheel, 'index' | 'fil
 }
 
 /** Says what a publish or a promotion listed, and how to install it. */
-export function showRelease({ store }: Channel, release: Release, json: boolean | undefined): void {
+export async function showRelease(channel: Channel, release: Release, json: boolean | undefined): Promise<void> {
   const { id, wheels, warnings = [] } = release;
+  const { store } = channel;
+  const region = await store.region?.();
+  const urlOf = (index?: string) => indexUrlOf(store.location, index, region);
   const indexes = [...new Set(wheels.map(({ index }) => index))];
-  const install = indexes.map((index) =>
-    pipCommand(
-      indexUrlOf(store.location, index),
-      wheels.filter((wheel) => wheel.index === index),
-    ),
-  );
+  const installable = await mapConcurrently(wheels, 16, async (wheel) => ({
+    ...wheel,
+    metadataText: (await store.get(channel.locate(wheel).metadata.key))?.body.toString() ?? '',
+  }));
+  const inIndex = (index?: string) => installable.filter((wheel) => wheel.index === index);
+  const install = indexes.map((index) => pipLine(urlOf(index), inIndex(index)));
+
   for (const warning of warnings) note(`Warning: ${warning}`);
   if (json) {
     const published = wheels.map(({ filename, sha256, index }) => ({ filename, sha256, index }));
-    const indexUrl = indexUrlOf(store.location, indexes.length === 1 ? indexes[0] : undefined);
-    printJson({ release: id, published, indexUrl, install, warnings });
+    printJson({
+      release: id,
+      published,
+      indexUrl: urlOf(indexes.length === 1 ? indexes[0] : undefined),
+      install,
+      warnings,
+    });
     return;
   }
   print(`Release ${id} is in ${store.location}:`);
@@ -69,21 +79,6 @@ export function showRelease({ store }: Channel, release: Release, json: boolean 
   if (install.length === 0) return;
   print(`\n${install.join('\n')}`);
   if (store.kind === 's3') {
-    note(`\npip cannot sign S3 requests. For a private bucket, use its CloudFront URL, or run:`);
-    note(`gpu-wheels serve ${shellWord(store.location)}`);
+    note('\npip cannot sign S3 requests. Reach a private bucket through its CloudFront URL or "gpu-wheels serve".');
   }
-}
-
-/** An extra index, so that dependencies still come from the usual one; exact pins, so that pre-releases need no flag. */
-function pipCommand(indexUrl: string, wheels: readonly ReleasedWheel[]): string {
-  const ascending = wheels.toSorted((a, b) => compareVersions(a.version, b.version));
-  const pins = new Map(ascending.map(({ project, version }) => [project, `${project}==${version}`]));
-  const { protocol, hostname, host } = new URL(indexUrl);
-  const isDistrusted = protocol === 'http:' && !['localhost', '127.0.0.1', '[::1]'].includes(hostname);
-  const trust = isDistrusted ? ['--trusted-host', host] : [];
-  return ['pip', 'install', '--extra-index-url', indexUrl, ...trust, ...pins.values()].map(shellWord).join(' ');
-}
-
-function shellWord(text: string): string {
-  return /^[\w%+,./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

@@ -27,7 +27,7 @@ async function scenario(operation: string, rich: boolean): Promise<Scenario> {
   return {
     publish: { before: [], act: (channel: Channel) => channel.publish(first) },
     promotion: {
-      before: rich ? [first] : [],
+      before: [first],
       act: (channel: Channel) => channel.promote(source, 'r2', { now: day(3) }),
     },
     prune: { before: [first, second], act: (channel: Channel) => channel.prune({ keep: 1, now: day(3) }) },
@@ -74,25 +74,20 @@ async function atEveryWrite(
 
 const newDirectory = () => openStore(tempFolder());
 
-describe.each([
-  ['publish', 28, 12],
-  ['promotion', 26, 12],
-  ['prune', 17, 5],
-  ['yank', 2, 3],
-])('a %s', (operation, writesInDirectory, writesInS3) => {
-  const rerun = (what: Scenario) => async (store: Store, whole: object) => {
-    await what.act(new Channel(store));
-    expect(await contentsOf(store)).toEqual(whole);
-  };
+const rerun = (what: Scenario) => async (store: Store, whole: object) => {
+  await what.act(new Channel(store));
+  expect(await contentsOf(store)).toEqual(whole);
+};
 
+describe.each([
+  ['publish', 28],
+  ['promotion', 26],
+  ['prune', 17],
+  ['yank', 2],
+])('a %s', (operation, writes) => {
   test('killed at any write to a directory leaves no dead link, and a rerun completes it', async () => {
     const what = await scenario(operation, true);
-    expect(await atEveryWrite(newDirectory, what, rerun(what))).toBe(writesInDirectory);
-  });
-
-  test('killed at any write to S3 leaves no dead link, and a rerun completes it', async () => {
-    const [what, bucket] = [await scenario(operation, false), await moto.newBucket()];
-    expect(await atEveryWrite(() => openStore(`s3://${bucket}/${randomUUID()}`), what, rerun(what))).toBe(writesInS3);
+    expect(await atEveryWrite(newDirectory, what, rerun(what))).toBe(writes);
   });
 
   test('whose every winning write is answered as lost, as after a resent request, ends the same', async () => {
@@ -107,6 +102,15 @@ describe.each([
     await what.act(new Channel(resending));
     expect(await contentsOf(store)).toEqual(await contentsOf(honest));
   });
+});
+
+// S3 differs in having two copies of each page, and these two operations write pages in both ways that there are.
+test.each([
+  ['publish', 12],
+  ['prune', 5],
+])('a %s killed at any write to S3 leaves no dead link, and a rerun completes it', async (operation, writes) => {
+  const [what, bucket] = [await scenario(operation, false), await moto.newBucket()];
+  expect(await atEveryWrite(() => openStore(`s3://${bucket}/${randomUUID()}`), what, rerun(what))).toBe(writes);
 });
 
 test('a repair completes a publish that was killed at any write after its record', async () => {

@@ -13,6 +13,6 @@ export function registerPromote(program: Command): void {
     .action(async (wanted: string, flags: { from: string; to: string; pre?: boolean; json?: boolean }) => {
       const target = openChannel(flags.to);
       const options = { prereleases: flags.pre, onProgress: progressNotes('Copying') };
-      showRelease(target, await target.promote(openChannel(flags.from), wanted, options), flags.json);
+      await showRelease(target, await target.promote(openChannel(flags.from), wanted, options), flags.json);
     });
 }

@@ -12,6 +12,6 @@ export function registerPublish(program: Command): void {
     .action(async (paths: string[], flags: { to: string; index?: string; json?: boolean }) => {
       const channel = openChannel(flags.to);
       const release = await channel.publishFiles(paths, { index: flags.index, onProgress: progressNotes('Storing') });
-      showRelease(channel, release, flags.json);
+      await showRelease(channel, release, flags.json);
     });
 }

@@ -1,0 +1,170 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
+import { createServer, request as forward } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { dirname, join } from 'node:path';
+import { PutBucketPolicyCommand } from '@aws-sdk/client-s3';
+import { Channel, indexUrlOf } from '../../lib/channel';
+import { openStore } from '../../lib/store/open';
+import { useMoto } from '../support/moto';
+import { pythonTool, tempFolder } from '../support/paths';
+import { gpuWheels, mustRun, run } from '../support/programs';
+import { makeWheel } from '../support/wheels';
+import { day, newChannel, release } from './support';
+
+const moto = useMoto();
+const PYTHON = pythonTool('python');
+const PIPS = { 'current pip': '26.3.1', 'pip 20.3': '20.3.4' };
+const runsOldPip = execFileSync(PYTHON, ['-c', 'import sys; print(sys.version_info < (3, 12))']).includes('True');
+if (!runsOldPip) console.warn('pip 20.3 does not start on Python 3.12 or later, so it is not tested here.');
+const INSTALLERS = ['current pip', ...(runsOldPip ? ['pip 20.3'] : []), 'uv'];
+
+/** Whatever this machine's installers are set up with, they see only the indexes that a test gives them. */
+const ISOLATED = {
+  ...Object.fromEntries(
+    Object.keys(process.env).flatMap((name) => (/^(PIP|UV)_/.test(name) ? [[name, undefined]] : [])),
+  ),
+  PIP_CONFIG_FILE: '/dev/null',
+  PIP_DISABLE_PIP_VERSION_CHECK: '1',
+  PIP_NO_CACHE_DIR: '1',
+  UV_NO_CONFIG: '1',
+  UV_NO_CACHE: '1',
+};
+
+const pipFolders = new Map<string, string>();
+const indexUrls = new Map<string, string>();
+let requests: string[] = [];
+
+/** Stands in front of moto to note each request, and to read a bare "+" as a space, as S3 does. */
+const front = createServer((incoming, outgoing) => {
+  requests.push(incoming.url!);
+  const url = `${moto.endpoint}${incoming.url!.replaceAll('+', '%20')}`;
+  const upstream = forward(url, { method: incoming.method }, (answer) => {
+    answer.pipe(outgoing.writeHead(answer.statusCode!, answer.headers));
+  });
+  upstream.on('error', () => outgoing.destroy()).end();
+});
+
+async function publicBucket() {
+  const Bucket = await moto.newBucket();
+  const Resource = [`arn:aws:s3:::${Bucket}`, `arn:aws:s3:::${Bucket}/*`];
+  const Statement = [{ Effect: 'Allow', Principal: '*', Action: 's3:*', Resource }];
+  await moto.s3().send(new PutBucketPolicyCommand({ Bucket, Policy: JSON.stringify({ Statement }) }));
+  return Bucket;
+}
+
+beforeAll(async () => {
+  await Promise.all(
+    Object.entries(PIPS).map(async ([name, version]) => {
+      pipFolders.set(name, tempFolder());
+      await mustRun(pythonTool('pip'), [
+        'install',
+        
+        '--target',
+        pipFolders.get(name)!,
+        `pip==${version}`,
+      ]);
+    }),
+  );
+  await once(front.listen(0, '127.0.0.1'), 'listening');
+  const [folder, bucket] = [join(tempFolder(), 'my wheels é'), await publicBucket()];
+  for (const location of [folder, `s3://${bucket}/nightly`]) {
+    const channel = new Channel(openStore(location));
+    const app = { name: 'My.App', version: '1.0', requires: ['plus', 'recalled', 'modern'] };
+    await release(channel, 'a', [app, 'plus 1.0+cu121', 'recalled 1.0', 'modern 1.0', 'dated 1.0']);
+    const future = { name: 'modern', version: '2.0', requiresPython: '>=3.99' };
+    const needy = { name: 'needy', version: '1.0', requires: ['six'] };
+    await release(channel, 'b', ['recalled 2.0', future, needy, 'dated 2.0'], { at: day(3) });
+    await channel.yank(['recalled==2.0'], { reason: 'leaks "GPU" memory' });
+  }
+  indexUrls.set('a directory', indexUrlOf(folder));
+  indexUrls.set('S3', `http://127.0.0.1:${(front.address() as AddressInfo).port}/${bucket}/nightly/simple/`);
+});
+
+afterAll(() => void front.close());
+
+const installedIn = (target: string) =>
+  readdirSync(target)
+    .flatMap((name) => /^(.*)\.dist-info$/.exec(name)?.[1]?.toLowerCase() ?? [])
+    .sort();
+
+async function install(installer: string, ...args: string[]) {
+  const target = tempFolder();
+  const env = { ...ISOLATED, PYTHONPATH: pipFolders.get(installer) };
+  requests = [];
+  const { code, stdout, stderr } =
+    installer === 'uv'
+      ? await run(pythonTool('uv'), ['pip', 'install', '--python', PYTHON, '--target', target, ...args], { env })
+      : await run(PYTHON, ['-m', 'pip', 'install', '--target', target, ...args], { env });
+  if (code !== 0) throw new Error(`${installer} failed:\n${stdout}${stderr}`);
+  return { installed: installedIn(target), stderr };
+}
+
+test.each(Object.entries(PIPS).filter(([name]) => INSTALLERS.includes(name)))('%s is %s', async (name, version) => {
+  const env = { PYTHONPATH: pipFolders.get(name) };
+  expect(await mustRun(PYTHON, ['-c', 'import pip; print(pip.__version__)'], { env })).toBe(`${version}\n`);
+});
+
+describe.each(INSTALLERS)('%s', (installer) => {
+  test.each(['a directory', 'S3'])('installs from %s, passing over yanks and other Pythons', async (place) => {
+    const { installed } = await install(installer, '--index-url', indexUrls.get(place)!, 'my_app');
+    expect(installed).toEqual(['modern-1.0', 'my_app-1.0', 'plus-1.0+cu121', 'recalled-1.0']);
+    if (place !== 'S3') return;
+    expect(requests.filter((url) => url.includes('-2.0-'))).toEqual([]);
+    expect(requests.some((url) => url.endsWith('.whl.metadata'))).toBe(installer !== 'pip 20.3');
+  });
+
+  test.each(['a directory', 'S3'])(
+    'takes a yanked wheel from %s by its pin, and says why it is yanked',
+    async (place) => {
+      expect(await install(installer, '--index-url', indexUrls.get(place)!, 'recalled==2.0')).toEqual({
+        installed: ['recalled-2.0'],
+        stderr: expect.stringMatching(/leaks \\?"GPU\\?" memory/),
+      });
+    },
+  );
+});
+
+test('a page is HTML at its own URL, and a project that is not there is 404, so uv goes on to the next index', async () => {
+  const url = indexUrls.get('S3')!;
+  const [found, absent] = [await fetch(`${url}needy/`), await fetch(`${url}six/`)];
+  expect([found.status, found.headers.get('content-type'), absent.status]).toEqual([
+    200,
+    'text/html; charset=utf-8',
+    404,
+  ]);
+
+  const usual = newChannel();
+  await release(usual, 'r', ['six 1.16']);
+  const { installed } = await install(
+    'uv',
+    '--index-url',
+    indexUrlOf(usual.store.location),
+    '--extra-index-url',
+    url,
+    'needy',
+  );
+  expect(installed).toEqual(['needy-1.0', 'six-1.16']);
+});
+
+test('uv reads upload times', async () => {
+  const args = ['--index-url', indexUrls.get('S3')!, '--exclude-newer', day(2).toISOString(), 'dated'];
+  expect((await install('uv', ...args)).installed).toEqual(['dated-1.0']);
+});
+
+test.each([
+  ['a directory', async () => join(tempFolder(), "it's here"), [], ['demo-1.1.dev1+cu121']],
+  ['S3', async () => `s3://${await publicBucket()}`, ['six'], ['demo-1.1.dev1+cu121', 'six-1.16']],
+])('the pip line of a publish to %s works as printed', async (_, newLocation, requires, expected) => {
+  const usual = newChannel();
+  await release(usual, 'r', ['six 1.16', 'demo 9.0']);
+  const wheel = await makeWheel({ name: 'demo', version: '1.1.dev1+cu121', requires });
+  const { stdout } = await gpuWheels(['publish', wheel, '--to', await newLocation(), '--index', 'cu121']);
+
+  const target = tempFolder();
+  const settings = { PIP_TARGET: target, PIP_INDEX_URL: indexUrlOf(usual.store.location) };
+  const env = { ...ISOLATED, ...settings, PATH: `${dirname(PYTHON)}:${process.env.PATH}` };
+  await mustRun('sh', ['-c', /^pip install .*/m.exec(stdout)![0]], { env });
+  expect(installedIn(target)).toEqual(expected);
+});
