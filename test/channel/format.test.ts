@@ -1,0 +1,45 @@
+// format-1/ was written by the first release. Never write it again: every later release must go on reading it.
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { sha256 } from '../../lib/base/hash';
+import { Channel } from '../../lib/channel';
+import { openStore } from '../../lib/store/open';
+import { tempFolder } from '../support/paths';
+import { COMMIT, day, deadLinks, keysOf, newChannel, release, shown } from './support';
+
+function sample() {
+  const folder = tempFolder();
+  cpSync(join(__dirname, 'format-1'), folder, { recursive: true });
+  return new Channel(openStore(folder));
+}
+
+test('a channel of format 1 is read', async () => {
+  const channel = sample();
+  expect(await channel.list()).toMatchObject([
+    { version: '1.1', requiresPython: '>=3.9', testing: 'tested' },
+    { version: '1.1+cu124', index: 'cu124', yanked: 'wrong sums' },
+  ]);
+  const latest = await channel.findRelease('latest');
+  expect(latest).toMatchObject({ id: '20260102-120000-b', folder: '2026-01-02', provenance: { commits: { core: COMMIT } } });
+  expect(await channel.findRelease('2026-01-02')).toEqual(latest);
+  await expect(channel.findRelease('2026-01-01')).rejects.toThrow(/pruned/);
+  expect(await channel.findBuild(sha256('core'))).toMatchObject([{ filename: 'demo-1.1-py3-none-any.whl', job: 'core' }]);
+  expect(await channel.verify()).toMatchObject({
+    checked: { releases: 3, projects: 2, files: 12 },
+    problems: [{ key: 'releases/20260103-120000-c.json', message: 'The release is unfinished.' }],
+  });
+});
+
+test('a channel of format 1 is repaired, added to, promoted from and pruned', async () => {
+  const channel = sample();
+  await channel.verify({ repair: true });
+  expect((await release(channel, 'revival', ['demo 1.0'])).state).toBe('refused');
+  await release(channel, 'next', ['demo 2.0'], { at: day(4), datedFolder: true, fixtures: 'models' });
+  expect(await shown(channel, 'demo')).toEqual(['1.1', '1.2', '2.0']);
+  expect((await newChannel().promote(channel, '2026-01-03')).wheels).toMatchObject([{ version: '1.2' }]);
+
+  await channel.prune({ keep: 1 });
+  expect(await keysOf(channel.store, 'files/')).toHaveLength(2);
+  expect(await deadLinks(channel.store)).toEqual([]);
+  expect((await channel.verify()).problems).toEqual([]);
+});
