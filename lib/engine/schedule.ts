@@ -69,7 +69,7 @@ async function fetchPublished(context: EngineContext, state: RunState, decisions
       (result?.outputs.wheels ?? []).map((wheel) => ({ ...wheel, index: state.jobs[ordinal - 1]?.job.index })),
     );
   const channel = wheels.length > 0 ? channelOf(context, state.plan) : undefined;
-  const files = wheels.flatMap((wheel) => Object.values(channel?.locate({ ...wheel, testedBy: [] }) ?? {}));
+  const files = wheels.flatMap((wheel) => Object.values(channel?.locate(wheel) ?? {}));
   await mapConcurrently(files, REQUESTS_AT_ONCE, async (file) => {
     const key = workKeys.blob(file.sha256);
     if (!(await context.work.head(key))) await context.work.copy(key, file);
