@@ -7,18 +7,13 @@ import {
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import type { Pipeline } from '../../config/pipeline';
-import { GPU_REGIONS } from '../../engine/aws/gpu-regions';
+import { GPU_QUOTAS, GPU_REGIONS } from '../../engine/aws/gpu-regions';
 import { awsClientConfig } from '../../store/aws';
 import { findManifest } from '../aws/find-stack';
 import { absentOn, failedTo, requireSession } from '../aws/session';
 import type { AwsFlags } from '../hosts/open';
 import { type Check, check, type Finding, failed, ok, warning } from './checks';
 
-/** The Service Quotas codes of concurrently running builds. */
-const GPU_QUOTAS = new Map([
-  ['gpu-small', 'L-F1FE1B52'],
-  ['gpu-large', 'L-D906BEE7'],
-]);
 const BOOTSTRAP_PARAMETER = '/cdk-bootstrap/hnb659fds/version';
 const OLDEST_BOOTSTRAP = 6;
 

@@ -6,7 +6,7 @@ import type * as logs from 'aws-cdk-lib/aws-logs';
 import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { Construct } from 'constructs';
 import type { Pipeline } from '../../config/pipeline';
-import { MAX_QUEUE_MINUTES } from '../../engine/aws/limits';
+import { MAX_QUEUE_MINUTES, PREPARE_COMPUTE } from '../../engine/aws/limits';
 import { secondarySourceId } from '../../engine/aws/settings';
 import { acknowledgeWildcards } from '../acknowledge';
 import { buildImage, grantImagePull } from '../build-image';
@@ -19,7 +19,6 @@ import { createLogGroup } from './log-group';
 import { type Machine, machineOf } from './machines';
 import type { WorkBucket } from './work-bucket';
 
-const PREPARE_COMPUTE = 'cpu-medium';
 const MAX_SECONDARY_SOURCES = 12;
 
 export interface BuildsProps extends WheelPipelineProps {

@@ -9,5 +9,8 @@ export const STEP_RETRIES = 4;
 export const MAX_BUILD_MINUTES = 2160;
 export const MAX_QUEUE_MINUTES = 480;
 
+/** The machine of the `prepare` project. */
+export const PREPARE_COMPUTE = 'cpu-small';
+
 /** The error of a run whose input was refused. Trying again would not help. */
 export const BAD_INPUT = 'BadInput';

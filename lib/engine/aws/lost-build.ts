@@ -1,5 +1,7 @@
 import * as z from 'zod';
 import { computeSize } from '../../config/compute';
+import { GPU_QUOTAS } from './gpu-regions';
+import { PREPARE_COMPUTE } from './limits';
 
 /** What Step Functions hands to a catcher. */
 export interface CaughtError {
@@ -25,11 +27,6 @@ type Build = z.infer<typeof Build>;
 /** The cause of a build that ended badly is that build, and it has been met both bare and wrapped. */
 const BuildCause = z.union([Build, z.object({ Build }).transform((cause) => cause.Build)]);
 
-const QUOTA_CODES = new Map([
-  ['gpu-small', 'L-F1FE1B52'],
-  ['gpu-large', 'L-D906BEE7'],
-]);
-
 const isRefusal = (error: CaughtError): boolean => error.Error === 'CodeBuild.AccountLimitExceededException';
 
 /** Whether the account may run no build at all on this compute, which no amount of waiting changes. */
@@ -50,10 +47,10 @@ export function explainLostBuild(error: CaughtError, compute: string, region: st
 }
 
 function quotaOf(compute: string): string {
-  const code = QUOTA_CODES.get(compute);
+  const code = GPU_QUOTAS.get(compute);
   if (code) return `the CodeBuild quota ${code} (concurrently running ${compute} builds) with Service Quotas`;
   if (compute !== 'prepare' && !computeSize(compute)) return `the capacity of the fleet "${compute}"`;
-  return `the CodeBuild quota of concurrently running ${compute === 'prepare' ? 'cpu-medium' : compute} builds`;
+  return `the CodeBuild quota of concurrently running ${compute === 'prepare' ? PREPARE_COMPUTE : compute} builds`;
 }
 
 function buildIn(cause: string): Build | undefined {

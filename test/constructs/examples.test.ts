@@ -1,0 +1,74 @@
+// What a security review runs, on every example and on a pipeline with every prop.
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import validateAsl from 'asl-validator';
+import type { Stack } from 'aws-cdk-lib';
+import * as ec2 from 'aws-cdk-lib/aws-ec2';
+import * as iam from 'aws-cdk-lib/aws-iam';
+import * as kms from 'aws-cdk-lib/aws-kms';
+import { ScheduleExpression } from 'aws-cdk-lib/aws-scheduler';
+import * as sns from 'aws-cdk-lib/aws-sns';
+import { AwsSolutionsChecks } from 'cdk-nag';
+import { PipelineDefinition } from '../../lib';
+import { newPipeline, newStack, resolved, templateOf } from '../support/aws/synth';
+import { pythonTool, ROOT, tempFolder } from '../support/paths';
+import { run } from '../support/programs';
+
+const fileOf = (example: string) => join(ROOT, 'examples', example, 'pipeline.yaml');
+const examples = readdirSync(join(ROOT, 'examples'))
+  .filter((example) => existsSync(fileOf(example)))
+  .map((example): [string, Stack] => {
+    const stack = newStack();
+    newPipeline(stack, {}, { definition: PipelineDefinition.fromFile(fileOf(example)) });
+    return [example, stack];
+  });
+
+function everyProp() {
+  const stack = newStack();
+  const connection = 'arn:aws:codeconnections:us-east-1:123456789012:connection/1';
+  const pipeline = newPipeline(
+    stack,
+    { sources: { core: { url: 'https://github.com/example/core.git', connection } } },
+    {
+      vpc: new ec2.Vpc(stack, 'Vpc', { maxAzs: 1, flowLogs: { All: {} } }),
+      encryptionKey: new kms.Key(stack, 'Key', { enableKeyRotation: true }),
+      notificationTopic: new sns.Topic(stack, 'Topic', { enforceSSL: true }),
+      dashboard: true,
+    },
+  );
+  pipeline.addSchedule('Nightly', { schedule: ScheduleExpression.cron({ hour: '2', minute: '0' }) });
+  pipeline.addGitHubTrigger('Pushes', { source: 'core', branches: ['main'] });
+  return stack;
+}
+const stacks: [string, Stack][] = [...examples, ['every-prop', everyProp()]];
+
+const findingsOf = (stack: Stack) =>
+  new AwsSolutionsChecks()
+    .validateScope(stack)
+    .violations.map(({ ruleName, violatingResources }) => [ruleName, violatingResources.map((r) => r.constructPath)]);
+
+test.each(stacks)('%s passes cdk-nag', (_, stack) => {
+  templateOf(stack);
+  expect(findingsOf(stack)).toEqual([]);
+});
+
+test.each(examples)('%s has a valid state machine', (_, stack) => {
+  expect(validateAsl(resolved(stack).definition).errorsText()).toBe('');
+});
+
+test('every template passes cfn-lint', async () => {
+  const files = Object.fromEntries(stacks.map(([name, stack]) => [`${name}.json`, JSON.stringify(templateOf(stack))]));
+  // W3005 is a DependsOn that a reference already implies, which the CDK adds to every function.
+  const args = ['--ignore-checks', 'W3005', '--template', ...Object.keys(files)];
+  expect(await run(pythonTool('cfn-lint'), args, { cwd: tempFolder(files) })).toEqual({
+    code: 0,
+    stdout: '',
+    stderr: '',
+  });
+});
+
+test("our acknowledgements do not excuse the user's own grants", () => {
+  const stack = newStack();
+  iam.Grant.addToPrincipal({ grantee: newPipeline(stack), actions: ['s3:*'], resourceArns: ['arn:aws:s3:::data'] });
+  expect(findingsOf(stack)).toEqual([['AwsSolutions-IAM5[Action::s3:*]', [expect.stringContaining('Grants')]]]);
+});

@@ -1,0 +1,67 @@
+import { chmodSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { CfnParameter, Lazy } from 'aws-cdk-lib';
+import { PipelineDefinition } from '../../lib';
+import { assetPath, deploymentOf, newPipeline, newStack, SPEC, templateOf } from '../support/aws/synth';
+import { tempFolder } from '../support/paths';
+
+const FILE = `
+name: local
+sources: { core: { path: "my sourcé" } }
+wheels: { core: { source: core, module: core } }
+tests: { unit: { command: "true", hyperparameters: { rate: 4.0, seed: 12345678901234567890 } } }
+`;
+
+function synthesise(folder: string) {
+  const stack = newStack();
+  newPipeline(stack, {}, { definition: PipelineDefinition.fromFile(join(folder, 'pipeline.yaml')) });
+  return { stack, ...deploymentOf(stack) };
+}
+
+test('a file travels without loss, and a path source as an asset without what git ignores', () => {
+  const folder = tempFolder({
+    'pipeline.yaml': FILE,
+    'my sourcé/.gitignore': 'build/\n',
+    'my sourcé/build/junk': '',
+    'my sourcé/cdk.out/junk': '',
+    'my sourcé/run.sh': 'true',
+  });
+  const before = synthesise(folder);
+  expect(before.description).toMatch(/"rate": ?4\.0, ?"seed": ?12345678901234567890/);
+  expect(readdirSync(assetPath(before.stack, before.pathSources.core)).sort()).toEqual(['.gitignore', 'run.sh']);
+
+  chmodSync(join(folder, 'my sourcé/run.sh'), 0o755);
+  const after = synthesise(folder);
+  expect(after.pathSources.core).not.toBe(before.pathSources.core);
+  expect(statSync(join(assetPath(after.stack, after.pathSources.core), 'run.sh')).mode & 0o100).toBe(0o100);
+});
+
+test('a token is lifted out of the asset, and its value stays text whatever it holds', () => {
+  const [first, second] = [0, 1].map(() => {
+    const stack = newStack();
+    const value = new CfnParameter(stack, 'Greeting').valueAsString;
+    newPipeline(stack, { tests: { unit: { command: 'true', env: { TWICE: `${value} and ${value}` } } } });
+    return stack;
+  });
+  const Greeting = 'a "quoted" \\ line\n$&';
+  const { description } = deploymentOf(first!, { Greeting });
+  expect(JSON.parse(description).tests.unit.env.TWICE).toBe(`${Greeting} and ${Greeting}`);
+  // Tokens are numbered as they are made, and that must not change the asset.
+  expect(templateOf(second!).toJSON()).toEqual(templateOf(first!).toJSON());
+  const key = /[0-9a-f]{64}\.json/.exec(JSON.stringify(templateOf(first!).findResources('AWS::Lambda::Function')))![0];
+  expect(readFileSync(assetPath(first!, key), 'utf8')).not.toContain('Token');
+});
+
+test('refuses more tokens than a function has room for', () => {
+  const env = Object.fromEntries(Array.from({ length: 40 }, (_, n) => [`V${n}`, Lazy.string({ produce: () => 'x' })]));
+  expect(() => newPipeline(newStack(), { tests: { unit: { command: 'true', env } } })).toThrow('and 32 fit');
+});
+
+test('refuses a token where the shape of the stack depends on it', () => {
+  const token = Lazy.string({ produce: () => 'x' });
+  const tests = { unit: { command: 'true', compute: token } };
+  expect(() => PipelineDefinition.fromSpec({ ...SPEC, tests })).toThrow('token');
+  const sources = { core: { url: 'https://example.com/a.git', secret: token } };
+  expect(() => newPipeline(newStack(), { sources })).toThrow('bind that in secrets');
+  expect(() => newPipeline(newStack(), { sources: { core: { path: token } } })).toThrow('token');
+});
