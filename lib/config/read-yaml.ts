@@ -4,6 +4,8 @@ import type { Findings } from './findings';
 import { MAX_DESCRIPTION_BYTES } from './limits';
 import { type Mapping, type Path, quote, type Scalar, type Tree } from './tree';
 
+type ErrorSource = number | readonly [number, ...number[]] | { readonly offset: number };
+
 const TOO_DEEP = `Values are nested more than ${MAX_DEPTH} deep. Flatten them.`;
 
 /** Reads YAML 1.2, and so JSON too. */
@@ -18,21 +20,32 @@ export function readYaml(text: string, findings: Findings): Tree {
 }
 
 function parse(text: string, lines: yaml.LineCounter, findings: Findings): yaml.Document.Parsed {
+  const lineAt = (offset: number): number => lines.linePos(offset).line;
+  const refuse = (offset: number, code: yaml.ErrorCode, message: string): never => {
+    const line = lineAt(offset);
+    const source = text.slice(lines.lineStarts[line - 1], lines.lineStarts[line]).slice(0, 1000);
+    return findings.stop([], 'syntax', `${message.slice(0, 200)}. ${syntaxFix(code, source)}`, line);
+  };
   // Repeated keys are found later: the library's own search for them takes quadratic time.
   const composer = new yaml.Composer({ schema: 'core', intAsBigInt: true, uniqueKeys: false, resolveKnownTags: false });
-  const [document, ...others] = composer.compose(tokensOf(text, lines, findings), true, text.length);
-  if (!document) return findings.stop([], 'syntax', 'The description is empty.');
-  const lineAt = (offset: number): number => lines.linePos(offset).line;
-  const second = others.find(({ contents }) => !yaml.isScalar(contents) || contents.value !== null);
-  if (second) findings.stop([], 'syntax', 'A second YAML document starts here. Keep one.', lineAt(second.range[0]));
+  // What follows a syntax error is mostly its echo, and collecting a million echoes takes minutes.
+  Object.assign(composer, {
+    onError(source: ErrorSource, code: yaml.ErrorCode, message: string, isWarning?: boolean): void {
+      const offset = typeof source === 'number' ? source : 'offset' in source ? source.offset : source[0];
+      if (!isWarning || code === 'TAG_RESOLVE_FAILED') refuse(offset, code, message);
+    },
+  });
 
-  const problems = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
-  const [first] = problems;
-  if (!first) return document;
-  // What follows a syntax error is mostly its echo.
-  const line = lineAt(first.pos[0]);
-  const source = text.slice(lines.lineStarts[line - 1], lines.lineStarts[line]);
-  return findings.stop([], 'syntax', `${first.message.slice(0, 200)}. ${syntaxFix(first.code, source)}`, line);
+  let first: yaml.Document.Parsed | undefined;
+  for (const document of composer.compose(tokensOf(text, lines, findings), true, text.length)) {
+    const { contents, errors, range } = document;
+    for (const { pos, code, message } of errors) refuse(pos[0], code, message);
+    if (first && !(yaml.isScalar(contents) && contents.value === null)) {
+      findings.stop([], 'syntax', 'A second YAML document starts here. Keep one.', lineAt(range[0]));
+    }
+    first ??= document;
+  }
+  return first ?? findings.stop([], 'syntax', 'The description is empty.');
 }
 
 function syntaxFix(code: yaml.ErrorCode, line: string): string {
@@ -47,7 +60,10 @@ function* tokensOf(text: string, lines: yaml.LineCounter, findings: Findings): G
   const parser = new yaml.Parser(lines.addNewLine);
   lines.addNewLine(0);
   for (const lexeme of new yaml.Lexer().lex(text)) {
-    yield* parser.next(lexeme);
+    for (const token of parser.next(lexeme)) {
+      yield token;
+      if (token.type === 'error') return;
+    }
     if (parser.stack.length > 2 * MAX_DEPTH) findings.stop([], 'limit', TOO_DEEP, lines.lineStarts.length);
   }
   yield* parser.end();
@@ -56,6 +72,7 @@ function* tokensOf(text: string, lines: yaml.LineCounter, findings: Findings): G
 /** Copies a document with its aliases and merge keys expanded, for as long as the copy stays within the limits. */
 class TreeBuilder {
   private readonly targets = new Map<yaml.Alias, yaml.Node | undefined>();
+  private readonly copies = new Map<string, { tree: Tree; size: number }>();
   private size = 0;
 
   constructor(
@@ -73,7 +90,7 @@ class TreeBuilder {
   }
 
   build(node: unknown, path: Path, depth: number, line = this.lineOf(node)): Tree {
-    if (yaml.isAlias(node)) return this.build(this.target(node, path), path, depth, line);
+    if (yaml.isAlias(node)) return { ...this.expand(node, path, depth), line };
     if (!yaml.isCollection(node)) return this.scalar(node, line);
     if (depth >= MAX_DEPTH) this.findings.stop(path.slice(0, 4), 'limit', TOO_DEEP, line);
     this.spend(2, line);
@@ -116,9 +133,23 @@ class TreeBuilder {
     }
   }
 
-  private target(alias: yaml.Alias, path: Path): yaml.Node {
-    const message = `There is no anchor ${quote(`&${alias.source}`)} above. Put a value that starts with "*" in quotes.`;
-    return this.targets.get(alias) ?? this.findings.stop(path, 'syntax', message, this.lineOf(alias));
+  /** The uses of an anchor at one depth share a copy, so a bomb is counted without being built. */
+  private expand(alias: yaml.Alias, path: Path, depth: number): Tree {
+    const target = this.targets.get(alias);
+    if (!target) {
+      const message = `There is no anchor ${quote(`&${alias.source}`)} above. Put a value that starts with "*" in quotes.`;
+      this.findings.stop(path, 'syntax', message, this.lineOf(alias));
+    }
+    const key = `${target.range}@${depth}`;
+    const copy = this.copies.get(key);
+    if (copy) {
+      this.spend(copy.size, this.lineOf(alias));
+      return copy.tree;
+    }
+    const before = this.size;
+    const tree = this.build(target, path, depth);
+    this.copies.set(key, { tree, size: this.size - before });
+    return tree;
   }
 
   private spend(size: number, line: number | undefined): void {

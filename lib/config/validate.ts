@@ -47,7 +47,8 @@ export function readPipelineFile(path: string): Pipeline {
 
 /** The text of a file. Of one past the size limit, just enough is read for it to be refused. */
 export function readConfigFile(path: string): string {
-  const buffer = Buffer.allocUnsafe(MAX_DESCRIPTION_BYTES + 1);
+  // Four bytes more, so that the text is past the limit even when its last character is cut off.
+  const buffer = Buffer.allocUnsafe(MAX_DESCRIPTION_BYTES + 4);
   let size = 0;
   let file: number | undefined;
   try {

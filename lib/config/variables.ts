@@ -37,7 +37,7 @@ export async function resolveExpression(
     if (!(error instanceof CodedError)) throw error;
     const problem = error.message
       .replace(/^kwargs\S*: /, '')
-      .replace(/s3:\/\/results\/[\w./]*\w/g, `the result of ${job}`);
+      .replace(/s3:\/\/results\/job\/?(payload\.json)?/g, `the result of ${job}`);
     throw new InputError(`${expression.written}: ${problem}`, 'bad-expression');
   }
 }
