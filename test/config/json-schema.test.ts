@@ -1,0 +1,60 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Ajv from 'ajv';
+import * as yaml from 'yaml';
+import { EXECUTION_NAMES } from '../../lib/config/expressions';
+import { ROOT } from '../support/paths';
+import { mustRun } from '../support/programs';
+import { withTest } from './support';
+
+const file = (path: string) => readFileSync(join(ROOT, path), 'utf8');
+const published = file('schema/pipeline.schema.json');
+const validate = new Ajv({ allowUnionTypes: true, strictTypes: false }).compile(JSON.parse(published));
+const accepts = (text: string) => validate(yaml.parse(text, { merge: true }));
+
+function* keysOf(schema: any): Generator<[string, any]> {
+  for (const [key, property] of Object.entries(schema.properties ?? {}))
+    yield* [[key, property], ...keysOf(property)] as any;
+  if (schema.additionalProperties) yield* keysOf(schema.additionalProperties);
+}
+const keys = [...keysOf(JSON.parse(published))];
+
+test('the published schema is fresh (npm run schema writes it)', async () => {
+  expect(published).toBe(
+    await mustRun(process.execPath, ['--import', 'tsx', 'scripts/schema.ts', '--print'], { cwd: ROOT }),
+  );
+});
+
+test('every key has a description', () => {
+  expect(keys.length).toBeGreaterThan(100);
+  expect(keys.filter(([, { description }]) => !/^[A-Z].{10,}\.$/.test(description.replace(/^[`p]/, 'A')))).toEqual([]);
+});
+
+test.each(
+  readdirSync(join(ROOT, 'examples')).filter((name) =>
+    readdirSync(join(ROOT, 'examples', name)).includes('pipeline.yaml'),
+  ),
+)('the example %s fits it', (name) => {
+  expect([accepts(file(`examples/${name}/pipeline.yaml`)), validate.errors]).toEqual([true, null]);
+});
+
+test('it takes what the reader takes', () => {
+  expect(accepts(withTest('python: 3.10, env: { A: 1, B: true }, needs: , profiler: { detailed: }'))).toBe(true);
+});
+
+test.each([
+  withTest('comand: x'),
+  withTest('results: xml'),
+  withTest('matrix: { a: [[1]] }'),
+  withTest('', 'sources: { a: { url: u, path: . } }'),
+  'tests: { t: { image: a } }',
+])('it refuses %s', (text) => {
+  expect(accepts(text)).toBe(false);
+});
+
+test('docs/pipeline-file.md has a row for every key, and names every execution variable', () => {
+  const page = file('docs/pipeline-file.md');
+  const firstCells = page.match(/^\|[^|]*/gm)?.join('') ?? '';
+  expect(keys.map(([key]) => key).filter((key) => !firstCells.includes(`\`${key}\``))).toEqual([]);
+  expect(EXECUTION_NAMES.filter((name) => !firstCells.includes(`Execution.${name}`))).toEqual([]);
+});
