@@ -28,17 +28,19 @@ function parse(text: string, lines: yaml.LineCounter, findings: Findings): yaml.
   };
   // Repeated keys are found later: the library's own search for them takes quadratic time.
   const composer = new yaml.Composer({ schema: 'core', intAsBigInt: true, uniqueKeys: false, resolveKnownTags: false });
-  // What follows a syntax error is mostly its echo, and collecting a million echoes takes minutes.
+  // What follows a syntax error is mostly its echo, and an Error object for each of a million takes minutes.
+  let problem: Parameters<typeof refuse> | undefined;
   Object.assign(composer, {
     onError(source: ErrorSource, code: yaml.ErrorCode, message: string, isWarning?: boolean): void {
       const offset = typeof source === 'number' ? source : 'offset' in source ? source.offset : source[0];
-      if (!isWarning || code === 'TAG_RESOLVE_FAILED') refuse(offset, code, message);
+      if (!isWarning || code === 'TAG_RESOLVE_FAILED') problem ??= [offset, code, message];
     },
   });
 
   let first: yaml.Document.Parsed | undefined;
   for (const document of composer.compose(tokensOf(text, lines, findings), true, text.length)) {
     const { contents, errors, range } = document;
+    if (problem) refuse(...problem);
     for (const { pos, code, message } of errors) refuse(pos[0], code, message);
     if (first && !(yaml.isScalar(contents) && contents.value === null)) {
       findings.stop([], 'syntax', 'A second YAML document starts here. Keep one.', lineAt(range[0]));

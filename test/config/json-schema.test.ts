@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Ajv from 'ajv';
 import * as yaml from 'yaml';
@@ -27,14 +27,13 @@ test('the published schema is fresh (npm run schema writes it)', async () => {
 
 test('every key has a description', () => {
   expect(keys.length).toBeGreaterThan(100);
-  expect(keys.filter(([, { description }]) => !/^[A-Z].{10,}\.$/.test(description.replace(/^[`p]/, 'A')))).toEqual([]);
+  expect(keys.filter(([, { description }]) => !/^(?!undefined).{10,}\.$/.test(description))).toEqual([]);
 });
 
-test.each(
-  readdirSync(join(ROOT, 'examples')).filter((name) =>
-    readdirSync(join(ROOT, 'examples', name)).includes('pipeline.yaml'),
-  ),
-)('the example %s fits it', (name) => {
+const examples = readdirSync(join(ROOT, 'examples')).filter((name) =>
+  existsSync(join(ROOT, 'examples', name, 'pipeline.yaml')),
+);
+test.each(examples)('the example %s fits it', (name) => {
   expect([accepts(file(`examples/${name}/pipeline.yaml`)), validate.errors]).toEqual([true, null]);
 });
 

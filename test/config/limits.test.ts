@@ -21,6 +21,7 @@ test.each([
   ['nesting of 101', nested(97), 'nested more than 100 deep'],
   ['brackets without end', '['.repeat(1_000_000), 'nested more than 100 deep'],
   ['dashes without end', '- '.repeat(500_000), 'nested more than 100 deep'],
+  ['syntax errors without end', `[${','.repeat(200_000)}`, 'Unexpected ,'],
   ['1,001 cells', withTest(`matrix: { a: ${list(1001)} }`), 'This makes 1,001 jobs, and a run has at most 1,000'],
   ['1,001 jobs', `tests: { ${numbers(1001).map((at) => `t${at}: { command: x }`)} }`, 'This makes 1,001 jobs'],
   ['an include too many', withTest(`matrix: { a: ${list(1000)} }, matrixInclude: [{ a: x }]`), 'This makes 1,001 jobs'],
