@@ -1,4 +1,4 @@
-import { S3Client } from '@aws-sdk/client-s3';
+import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { CodedError, InputError, messageOf } from '../base/errors';
 import { s3ClientConfig } from './aws';
 
@@ -23,7 +23,11 @@ export const isAbsent = (error: unknown): boolean => statusOf(error) === 404 && 
 
 /** A client for one bucket. It learns the bucket's region from the first answer, whatever region the user has set. */
 export class S3Connection {
-  private client = connect();
+  private client: Promise<S3Client>;
+
+  constructor(private readonly extras: S3ClientConfig = {}) {
+    this.client = connect(extras);
+  }
 
   async use<T>(request: (client: S3Client) => Promise<T>): Promise<T> {
     const client = await this.client;
@@ -32,16 +36,16 @@ export class S3Connection {
     } catch (error) {
       const region = sdkError(error).$response?.headers?.['x-amz-bucket-region'];
       if (region === undefined || region === (await client.config.region())) throw error;
-      this.client = connect(region);
+      this.client = connect({ ...this.extras, region });
       return request(await this.client);
     }
   }
 }
 
-async function connect(region?: string): Promise<S3Client> {
-  const client = new S3Client({ ...s3ClientConfig(), ...(region && { region }) });
+async function connect(extras: S3ClientConfig): Promise<S3Client> {
+  const client = new S3Client({ ...s3ClientConfig(), ...extras });
   const hasRegion = await client.config.region().then(Boolean, () => false);
-  return hasRegion ? client : new S3Client({ ...s3ClientConfig(), region: 'us-east-1' });
+  return hasRegion ? client : new S3Client({ ...s3ClientConfig(), ...extras, region: 'us-east-1' });
 }
 
 /** An SDK error as a message that says what failed and what to look at. */

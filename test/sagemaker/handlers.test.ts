@@ -1,6 +1,6 @@
 // The bundles as Lambda gets them, against an S3 server.
 import { readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { CreateBucketCommand, DeleteObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
@@ -41,6 +41,12 @@ async function coldCall(event: object, env?: NodeJS.ProcessEnv) {
       ...answer, mebibytes: process.resourceUsage().maxRSS / 1024, files: Object.keys(require.cache).length })))`;
   const command = [process.execPath, '--max-old-space-size=200', '-e', script, bundle('resolve-variables')];
   return JSON.parse(await mustRun('sh', ['-c', '"$@"; exit', 'sh', ...command], { input: JSON.stringify(event), env }));
+}
+
+/** Starts a stand-in for S3, and gives the variables that point a process at it. */
+async function listen(server: Server) {
+  await new Promise<void>((listening) => server.listen(0, '127.0.0.1', listening));
+  return { AWS_ENDPOINT_URL: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
 }
 
 describe('resolve-variables', () => {
@@ -91,14 +97,29 @@ describe('resolve-variables', () => {
     const server = createServer((_, response) =>
       response.writeHead(403).end('<Error><Code>AccessDenied</Code><Message>No</Message></Error>'),
     );
-    await new Promise<void>((listening) => server.listen(0, '127.0.0.1', listening));
-    const env = { AWS_ENDPOINT_URL: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
+    const env = await listen(server);
     const answer = await coldCall({ args: [result('s3://results/r')] }, env).finally(() => server.close());
     expect(answer).toMatchObject({
       name: 'AccessDenied',
       message: expect.stringMatching(/s3:\/\/results\/r\/metadata.json.*ListBucket/),
     });
     expect(answer.code).toBeUndefined();
+  });
+
+  test('reads from a server that gives no length, and still stops at a limit', async () => {
+    const objects = {
+      ...stored('/results/small', '[1]'),
+      ...stored('/results/huge', '1', undefined, { pad: 'x'.repeat(65_536) }),
+    };
+    const server = createServer(({ url = '' }, response) =>
+      response.write(objects[url.split('?')[0]], () => response.end()),
+    );
+    const env = await listen(server);
+    const calls = ['small', 'huge'].map((name) => coldCall({ args: [result(`s3://results/${name}`)] }, env));
+    expect(await Promise.all(calls).finally(() => server.close())).toMatchObject([
+      { output: '{"args":[[1]],"kwargs":{}}' },
+      { code: 'integrity' },
+    ]);
   });
 
   const LIMIT = 32 * 2 ** 20;
@@ -121,6 +142,16 @@ describe('resolve-variables', () => {
     ['a million nested JSON lists', () => '['.repeat(1_000_000), '1000 deep'],
     ['an integer of 32 MiB', () => '9'.repeat(LIMIT), '4,300 digits'],
     ['32 MiB of surrogates and letters', () => longString('edb280616161616161616161'), '262,144 bytes'],
+    [
+      '18,000 integers of 4,301 digits',
+      () => opcodes(`28 ${`8bfa060000${'7e'.repeat(1786)}`.repeat(18_000)} 74`),
+      '4,300 digits',
+    ],
+    [
+      'keys that V8 hashes alike',
+      () => `{${Array.from({ length: 51 }, (_, n) => `"${'k'.repeat(16_384)}${n}":0`)}}`,
+      '50 keys',
+    ],
     ['one byte too many', () => ' '.repeat(LIMIT + 1), '32 MiB'],
   ])('refuses %s within 256 MiB', async (_, payload, message) => {
     const answer = await withObjects(stored('s3://results/bomb', payload()), () =>

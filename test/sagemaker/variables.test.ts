@@ -53,6 +53,7 @@ describe('events', () => {
     JSON.stringify({ args: [result(result('s3://b'))] }),
     JSON.stringify({ args: [result('s3://b', ...Array(101).fill(0))] }),
     JSON.stringify({ args: [result(['s3:/', 'b'])] }),
+    JSON.stringify({ args: [result(['s3://b', '/'.repeat(4096)])] }),
     JSON.stringify({ args: [result(['s3://', '/'])] }),
     `{"args":${'['.repeat(1000)}${']'.repeat(1000)}}`,
   ])('%# is bad-value', async (event) => {

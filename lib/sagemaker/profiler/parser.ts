@@ -1,5 +1,6 @@
 import type { Diagnostic } from '../../base/diagnostics';
 import type { Value } from '../../base/values';
+import { remembered } from '../remembered';
 import { type ProfilerConfig, readConfig, usesModelParallel } from './config';
 import { readDocument } from './document';
 import { Rejection, Report } from './report';
@@ -49,8 +50,7 @@ export class ProfilerConfigParser {
   canStart(name: SectionName, step: Step | number, now: number): boolean {
     if (this.config.status !== 'PROFILER_ENABLED') return false;
     const { enabled, range } = this.config.sections[name];
-    const window = this.windows.get(name) ?? new Window(range);
-    this.windows.set(name, window);
+    const window = remembered(this.windows, name, () => new Window(range));
     return enabled && window.canStart(step === '*' ? step : BigInt(step), now);
   }
 }

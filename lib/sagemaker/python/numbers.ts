@@ -1,3 +1,5 @@
+import { remembered } from '../remembered';
+
 /** CPython converts no longer integer to or from text. */
 export const MAX_INT_DIGITS = 4300;
 
@@ -8,6 +10,7 @@ const DECIMAL = new RegExp(String.raw`^[+-]?(?:${DIGITS}(?:\.(?:${DIGITS})?)?|\.
 const NON_FINITE = /^([+-]?)(?:(inf|infinity)|nan)$/i;
 const SPACE = /[\t-\r \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]/;
 const DECIMAL_DIGIT = /\p{Nd}/u;
+const digitValues = new Map<string, string>();
 
 /** Python's `int(text)` for ASCII digits, or undefined where that raises. */
 export function parsePythonInt(text: string): bigint | undefined {
@@ -27,12 +30,14 @@ export function parsePythonFloat(text: string): number | undefined {
 
 /** Rewrites the digits of other scripts, which Python also reads. Unicode lays each set out as a run from zero. */
 export function asciiDigits(text: string): string {
-  return text.replace(/(?![0-9])\p{Nd}/gu, (digit) => {
-    const point = digit.codePointAt(0) ?? 0;
-    let below = 0;
-    while (DECIMAL_DIGIT.test(String.fromCodePoint(point - below - 1))) below++;
-    return String(below % 10);
-  });
+  return text.replace(/(?![0-9])\p{Nd}/gu, (digit) => remembered(digitValues, digit, () => digitValue(digit)));
+}
+
+function digitValue(digit: string): string {
+  const point = digit.codePointAt(0) ?? 0;
+  let below = 0;
+  while (DECIMAL_DIGIT.test(String.fromCodePoint(point - below - 1))) below++;
+  return String(below % 10);
 }
 
 function misplacesUnderscore(number: string): boolean {

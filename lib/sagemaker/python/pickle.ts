@@ -6,6 +6,7 @@ const PROTO = 0x80;
 const STOP = 0x2e;
 /** Enough for every integer of 4,300 digits, the most that can be written. */
 const MAX_INT_BYTES = 1786;
+const INT_SCRATCH = Buffer.alloc(MAX_INT_BYTES);
 const SET = new Opaque('a set');
 const HUGE_INT = new Opaque('an integer of more than 4,300 digits');
 
@@ -83,7 +84,8 @@ function checkProtocol(m: PickleMachine): void {
 
 function longInt(littleEndian: Buffer): PythonObject {
   if (littleEndian.length > MAX_INT_BYTES) return HUGE_INT;
-  return BigInt.asIntN(8 * littleEndian.length, BigInt(`0x0${Buffer.from(littleEndian).reverse().toString('hex')}`));
+  const bigEndian = INT_SCRATCH.subarray(0, littleEndian.copy(INT_SCRATCH)).reverse();
+  return BigInt.asIntN(8 * bigEndian.length, BigInt(`0x0${bigEndian.toString('hex')}`));
 }
 
 function append(m: PickleMachine, items: PythonObject[]): void {

@@ -2,7 +2,7 @@ import { messageOf } from '../../base/errors';
 
 const LEADING_FLAGS = /^(?:\(\?[aimsux]+\))+/;
 /** An escape, a character class, the opening of a special group, or a possessive quantifier. */
-const SPECIAL = /\\.|\[\^?\]?(?:\\.|[^\]\\])*\]?|\(\?(?:#[^)]*\)|P<\w+>|P=\w+\)|<(?![=!])|>|[-aimsux]+:)|[*+?}]\+/gs;
+const SPECIAL = /\\.|\[\^?\]?(?:\\.|[^\]\\])*\]?|\(\?(?:#[^)]*\)?|P<\w+>|P=\w+\)|<(?![=!])|>|[-aimsux]+:)|[*+?}]\+/gs;
 /** Python refuses a backslash before any other ASCII letter, where JavaScript drops the backslash. */
 const UNKNOWN_ESCAPE = /^\\(?![abfnrtvxuUNABdDsSwWZ])[A-Za-z]$/;
 
@@ -24,7 +24,7 @@ export function regexProblem(pattern: string): string | undefined {
 function inJavaScript(special: string): string {
   if (special.startsWith('\\')) return special;
   if (special.startsWith('[')) return special.replace(/^(\[\^?)\]/, '$1\\]');
-  if (special.startsWith('(?#')) return '';
+  if (special.startsWith('(?#')) return special.endsWith(')') ? '' : '(';
   if (special.startsWith('(?P=')) return '()';
   return special.startsWith('(') ? '(' : special.charAt(0);
 }

@@ -1,5 +1,6 @@
 import type { Value } from '../../base/values';
 import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/objects';
+import { remembered } from '../remembered';
 import { kindOf, quote } from '../wording';
 import { variableError } from './errors';
 
@@ -69,12 +70,6 @@ function indexKey(key: PythonObject): Key | undefined {
 
 function equalsLongStep(key: PythonObject, step: Step): boolean {
   return step === (typeof key === 'number' && Number.isInteger(key) ? BigInt(key) : key);
-}
-
-function remembered<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
-  const value = cache.get(key) ?? make();
-  cache.set(key, value);
-  return value;
 }
 
 /** A string as Python indexes it, without an array of its characters, which could be millions long. */

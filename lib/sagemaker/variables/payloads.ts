@@ -11,6 +11,9 @@ export const MAX_JSON_DEPTH = 1000;
 /** The smallest integer that is too long to write. */
 export const UNWRITABLE_INT = 10n ** BigInt(MAX_INT_DIGITS);
 
+/** V8 hashes a string this long by its length alone, so a map of many takes quadratic time to fill. */
+const UNHASHED_LENGTH = 16_384;
+const MAX_LONG_KEYS = 50;
 const METADATA_VERSION = '2023-04-24';
 
 /** Calls `spend` for each opcode or value. */
@@ -46,10 +49,16 @@ export function matchesDigest(payload: Buffer, digest: string, hmacKey: string |
   return computed.length === stored.length && timingSafeEqual(computed, stored);
 }
 
-/** JSON as the resolver reads it. An integer too long to write is not worth the seconds that converting it can take. */
+/** JSON as the resolver reads it, in a time that no text can stretch to many seconds. */
 export function readJsonText(text: string, onValue?: () => void): Value {
-  const readInt = (int: string): bigint => (int.length > 2 * MAX_INT_DIGITS ? UNWRITABLE_INT : BigInt(int));
-  return parseJson(text, { maxDepth: MAX_JSON_DEPTH, onValue, readInt });
+  // An integer that is too long to write is not worth converting.
+  const readInt = (int: string): bigint => (int.length > '-'.length + MAX_INT_DIGITS ? UNWRITABLE_INT : BigInt(int));
+  let longKeys = 0;
+  const onMember = (_: unknown, key: string): void => {
+    if (key.length < UNHASHED_LENGTH || ++longKeys <= MAX_LONG_KEYS) return;
+    throw new InputError(`more than ${MAX_LONG_KEYS} keys have ${UNHASHED_LENGTH} characters or more`);
+  };
+  return parseJson(text, { maxDepth: MAX_JSON_DEPTH, onValue, onMember, readInt });
 }
 
 function readJsonBytes(bytes: Buffer, onValue?: () => void): Value {

@@ -16,6 +16,8 @@ export interface Location {
 }
 
 const SCHEME = 's3://';
+/** Well above the 1,024 bytes of an S3 key. Without it, one long reference in many URIs could fill the memory. */
+const MAX_URI_LENGTH = 4096;
 
 export function typedValue(variable: TextVariable, event: ResolveEvent): Value {
   const text = rawText(variable, event);
@@ -30,6 +32,9 @@ export function typedValue(variable: TextVariable, event: ResolveEvent): Value {
 /** No URL parser is used, because `#`, `?`, `%20` and `..` are ordinary text in an S3 key. */
 export function locate({ uri, place }: ResultVariable, event: ResolveEvent): Location {
   const parts = uri.map((part) => (typeof part === 'string' ? part : rawText(part, event)));
+  if (parts.reduce((length, part) => length + part.length, 0) > MAX_URI_LENGTH) {
+    throw variableError('bad-value', place, 'the URI is longer than the limit of 4,096 characters');
+  }
   const joined = parts.filter(Boolean).join('/');
   const [bucket, ...folders] = joined.slice(SCHEME.length).split('/').filter(Boolean);
   if (!parts.find(Boolean)?.startsWith(SCHEME) || bucket === undefined) {

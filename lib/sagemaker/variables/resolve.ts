@@ -1,6 +1,7 @@
 import type { Value, ValueMap } from '../../base/values';
 import type { PythonObject } from '../python/objects';
-import { type ResultVariable, readEvent } from './event';
+import { remembered } from '../remembered';
+import { type ResultVariable, readEvent, type TextVariable } from './event';
 import { OutputWriter } from './output';
 import { PathFinder } from './paths';
 import { type Location, locate, typedValue } from './references';
@@ -30,9 +31,14 @@ export async function resolveVariables(given: Value, readObject: ReadObject): Pr
     const uri = locations.get(variable)?.uri ?? '';
     return finder.follow(results.get(uri) ?? null, variable.path, variable.place, uri);
   };
+  const converted = new Map<string, Value>();
+  const convert = (variable: TextVariable): Value => {
+    const name = variable.kind === 'reference' ? `${variable.type} ${variable.key}` : variable.kind;
+    return remembered(converted, name, () => typedValue(variable, event));
+  };
   const resolved = new Map<ValueMap, PythonObject>();
   for (const [object, variable] of event.variables) {
-    resolved.set(object, variable.kind === 'result' ? pick(variable) : typedValue(variable, event));
+    resolved.set(object, variable.kind === 'result' ? pick(variable) : convert(variable));
   }
 
   const writer = new OutputWriter(resolved);

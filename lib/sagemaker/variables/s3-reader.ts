@@ -2,6 +2,7 @@ import type { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { messageOf } from '../../base/errors';
 import { S3Connection, statusOf } from '../../store/s3-connection';
+import { remembered } from '../remembered';
 import type { ReadObject } from './results';
 
 // Connections outlive an event, so that a warm handler reuses them. Objects never do.
@@ -14,16 +15,17 @@ export const readS3Object: ReadObject = async (bucket, key, admit) => {
   // The body may wait for its turn. If the connection breaks meanwhile, reading it throws.
   body.on('error', () => {});
   try {
-    await admit(object.ContentLength ?? 0);
-    return await collect(body, object.ContentLength ?? 0, admit);
+    if (object.ContentLength === undefined) return await collectUnsized(body, admit);
+    await admit(object.ContentLength);
+    return await collect(body, object.ContentLength);
   } finally {
     body.destroy();
   }
 };
 
 async function getObject(Bucket: string, Key: string) {
-  const connection = connections.get(Bucket) ?? new S3Connection();
-  connections.set(Bucket, connection);
+  // Rebuilding the SDK's middleware for each request costs a tenth of the time of fifty results.
+  const connection = remembered(connections, Bucket, () => new S3Connection({ cacheMiddleware: true }));
   try {
     return await connection.use((client) => client.send(new GetObjectCommand({ Bucket, Key })));
   } catch (error) {
@@ -34,14 +36,22 @@ async function getObject(Bucket: string, Key: string) {
   }
 }
 
-/** Asks again as the body grows, for a server that gave no length. */
-async function collect(body: Readable, admitted: number, admit: (size: number) => Promise<void>): Promise<Buffer> {
+/** Fills one buffer, since keeping the chunks to join them would double the memory. */
+async function collect(body: Readable, size: number): Promise<Buffer> {
+  const bytes = Buffer.alloc(size);
+  let filled = 0;
+  for await (const chunk of body) filled += chunk.copy(bytes, filled);
+  return bytes.subarray(0, filled);
+}
+
+/** For a server that gives no length. */
+async function collectUnsized(body: Readable, admit: (size: number) => Promise<void>): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of body) {
     size += chunk.length;
-    if (size > admitted) await admit(size);
+    await admit(size);
     chunks.push(chunk);
   }
-  return Buffer.concat(chunks, size);
+  return Buffer.concat(chunks);
 }
