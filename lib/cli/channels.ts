@@ -1,7 +1,9 @@
 // What the commands that work on a channel have in common.
+
 import { Argument } from 'commander';
 import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
+import { fileSize } from '../base/units';
 import { Channel, indexUrlOf, type ListedWheel, type Progress, type Release } from '../channel';
 import { pipLine } from '../channel/pip-line';
 import { openStore } from '../store/open';
@@ -33,12 +35,6 @@ export function progressNotes(verb: string): (progress: Progress) => void {
     lastNoteAt = Date.now();
     note(`${verb} ${name}: ${Math.floor((100 * bytes) / size)}% of ${fileSize(size)}`);
   };
-}
-
-export function fileSize(bytes: number): string {
-  if (bytes < 1000) return `${bytes} B`;
-  if (bytes < 1e6) return `${(bytes / 1e3).toFixed(1)} kB`;
-  return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
 }
 
 export const count = (number: number, noun: string) => `${number} ${noun}${number === 1 ? '' : 's'}`;

@@ -1,6 +1,8 @@
 import { stripVTControlCharacters } from 'node:util';
 import { createColors } from 'picocolors';
 
+export { duration } from '../base/units';
+
 export const EXIT = { passed: 0, failed: 1, badInput: 2 } as const;
 
 export const colors = createColors(Boolean(process.stdout.isTTY && process.stderr.isTTY) && !process.env.NO_COLOR);
@@ -26,11 +28,4 @@ export function table(rows: readonly (readonly string[])[]): string {
   const pad = (cell: string, column: number): string =>
     cell + ' '.repeat((widths[column] ?? width(cell)) - width(cell));
   return rows.map((row) => row.map(pad).join('  ').trimEnd()).join('\n');
-}
-
-export function duration(seconds: number): string {
-  if (seconds < 59.95) return `${seconds.toFixed(1)}s`;
-  const whole = Math.round(seconds);
-  const minutes = Math.floor(whole / 60);
-  return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }

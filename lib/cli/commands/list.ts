@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import { fileSize } from '../../base/units';
 import type { ListedWheel, Release } from '../../channel';
-import { count, fileSize, JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
+import { count, JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { print, printJson, table } from '../output';
 
 interface Flags {

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
+import { fileSize } from '../../base/units';
 import type { PruneReport } from '../../channel';
-import { count, fileSize, JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
+import { count, JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { positiveInteger } from '../options';
 import { print, printJson } from '../output';
 

@@ -7,7 +7,9 @@ import { localVariables } from '../../runner/secrets';
 import { type Check, check, type Finding, failed, ok, warning } from './checks';
 
 const PATIENCE_MS = 60_000;
-const PYTHON_PROBE = 'import ensurepip, platform, venv; print("Python", platform.python_version())';
+const PYTHON_PROBE = `import importlib.util, platform, venv
+if not importlib.util.find_spec("pip"): import ensurepip
+print("Python", platform.python_version())`;
 
 /** What is missing fails the check only if `pipeline` needs it. */
 export function checkMachine(pipeline: Pipeline | undefined): Promise<Check[]> {

@@ -1,6 +1,7 @@
+import { duration } from '../../base/units';
 import type { JobSummary } from '../summary';
 import { type Anchors, html, type Markup, sign, toneOf } from './markup';
-import { duration, groupBy, statusOf, tally } from './words';
+import { groupBy, statusOf, tally } from './words';
 
 const STAGES = { prepare: 'Prepare', wheel: 'Wheels', fixture: 'Fixtures', test: 'Tests' };
 const MAX_COLUMNS = 10;
@@ -37,9 +38,11 @@ function matrix(name: string, cells: readonly JobSummary[], anchors: Anchors): M
   return html`<figure class="matrix"><figcaption>${name} <small>${tally(cells)}</small></figcaption>${body}</figure>`;
 }
 
-/** The keys that name a cell, without those that `matrixInclude` only adds. */
+/** The keys that name a cell, in the order of its id; not those that `matrixInclude` only adds. */
 function axes(cells: readonly JobSummary[]): string[] {
-  const naming = cells.flatMap(({ id, matrix }) => Object.keys(matrix).filter((key) => id.includes(`${key}=`)));
+  const naming = cells.flatMap(({ id, matrix }) =>
+    [...id.matchAll(/[[,]([^[,=]+)=/g)].flatMap(([, key = '']) => (Object.hasOwn(matrix, key) ? key : [])),
+  );
   return [...new Set(naming)];
 }
 

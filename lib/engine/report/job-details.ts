@@ -1,6 +1,7 @@
+import { duration } from '../../base/units';
 import type { JobSummary } from '../summary';
 import { type Content, code, facts, html, type Markup, preformatted, sign, toneOf } from './markup';
-import { buildUrl, duration, reasonOf, statusOf, testCounts } from './words';
+import { buildUrl, reasonOf, statusOf, testCounts } from './words';
 
 /** All that is known of one job. The anchor is inside, since a link to hidden content makes the browser unfold it. */
 export function jobDetails(job: JobSummary, anchor: string, open: boolean): Markup {

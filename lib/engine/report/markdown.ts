@@ -1,7 +1,7 @@
+import { duration } from '../../base/units';
 import type { JobSummary, RunSummary } from '../summary';
 import {
   buildUrl,
-  duration,
   elapsedSeconds,
   failedJobs,
   oneLine,

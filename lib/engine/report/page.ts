@@ -1,3 +1,4 @@
+import { duration, fileSize } from '../../base/units';
 import type { JobSummary, RunSummary } from '../summary';
 import { grid } from './grid';
 import gridCss from './grid.css';
@@ -7,7 +8,7 @@ import { type Anchors, type Content, code, facts, html, Markup, preformatted, se
 import pageCss from './page.css';
 import { timeline } from './timeline';
 import timelineCss from './timeline.css';
-import { cost, costLabel, duration, elapsedSeconds, failedJobs, tally, utcTime, VERDICTS, warningsOf } from './words';
+import { cost, costLabel, elapsedSeconds, failedJobs, tally, utcTime, VERDICTS, warningsOf } from './words';
 
 /** With more failures than this, only the first starts unfolded. */
 const MAX_OPEN_FAILURES = 3;
@@ -89,9 +90,4 @@ function inputs(summary: RunSummary): Content {
     ...[...images].map((image) => ['Image', code(image)] as const),
   ];
   return pairs.length > 0 && section('Inputs', html`<div class="card">${facts(pairs)}</div>`);
-}
-
-function fileSize(bytes: number): string {
-  if (bytes < 1e6) return `${(bytes / 1e3).toFixed(1)} kB`;
-  return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(2)} GB`;
 }

@@ -1,6 +1,7 @@
+import { duration } from '../../base/units';
 import type { JobSummary } from '../summary';
 import { html, type Markup } from './markup';
-import { duration, groupBy } from './words';
+import { groupBy } from './words';
 
 /** With more attempts than this, the cells of a matrix share a row. */
 const MAX_ROWS = 30;
@@ -62,5 +63,5 @@ function intoLanes(spans: readonly Span[]): Span[][] {
 }
 
 function tickLabel(seconds: number): string {
-  return seconds < 10 ? `${seconds}s` : duration(seconds).replace(/ 00.$/, '');
+  return seconds < 60 ? `${seconds}s` : duration(seconds).replace(/ 0.$/, '');
 }

@@ -44,15 +44,6 @@ export function elapsedSeconds({ startedAt, endedAt }: RunSummary): number | und
   return endedAt === undefined ? undefined : Math.max(0, Date.parse(endedAt) - Date.parse(startedAt)) / 1000;
 }
 
-export function duration(seconds: number): string {
-  if (seconds < 9.95) return `${seconds.toFixed(1)}s`;
-  const whole = Math.round(seconds);
-  const twoDigits = (value: number): string => String(Math.floor(value)).padStart(2, '0');
-  if (whole < 60) return `${whole}s`;
-  if (whole < 3600) return `${Math.floor(whole / 60)}m ${twoDigits(whole % 60)}s`;
-  return `${Math.floor(whole / 3600)}h ${twoDigits((whole % 3600) / 60)}m`;
-}
-
 export function utcTime(iso: string): string {
   return `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
 }

@@ -106,7 +106,7 @@ export function runSaying(text: string): RunSummary {
     gpu: { model: text, count: 1, driver: text, cuda: text },
     build: { id: text, url: text },
   };
-  const job = sampleJob(text, { [text]: text, other: text }, [0, 1], { image: text, compute: text }, result);
+  const job = sampleJob(text, { one: text, other: text }, [0, 1], { image: text, compute: text }, result);
   const run = sampleRun([job], { id: text, pipeline: text, reason: text, channel: text, releaseId: text });
   return {
     ...run,

@@ -56,7 +56,7 @@ Run 20260322-030000-ab12: 1 failed, 3 passed in 9m 40s. GPU minutes: 37 used, 12
 
 | Job | Status | Time | Tests |
 |---|---|--:|---|
-| prepare | passed | 20s |  |
+| prepare | passed | 20.0s |  |
 | kernels | passed | 2m 30s |  |
 | torch\[tag=25.0,python=3.10\] | passed | 3m 20s |  |
 | torch\[tag=25.0,python=3.11\] | failed | 3m 57s | 1 failed, 41 passed |
