@@ -1,16 +1,11 @@
-import {
-  type CompletedPart,
-  CopyObjectCommand,
-  GetObjectCommand,
-  HeadObjectCommand,
-  UploadPartCopyCommand,
-} from '@aws-sdk/client-s3';
+import { type CompletedPart, CopyObjectCommand, HeadObjectCommand, UploadPartCopyCommand } from '@aws-sdk/client-s3';
 import { mapConcurrently } from '../base/concurrency';
 import { digestStream } from '../base/hash';
 import { isAbsent, type S3Address, type S3Connection } from './s3-connection';
+import { download } from './s3-download';
 import { inParts, type MultipartUpload, type S3Target } from './s3-upload';
 import type { StoredFile } from './store';
-import { type Chunks, checkDigest, missingSource } from './transfer';
+import { checkDigest, missingSource } from './transfer';
 
 /** The most that S3 copies in one request. */
 const MAX_COPY = 5 * 2 ** 30;
@@ -55,7 +50,7 @@ export async function copyOnServer(s3: S3Connection, destination: S3Target, sour
   await inParts(s3, target, async (upload) => {
     const parts = await copyParts(s3, { ...upload, ...pinned }, file.size);
     const copied = parts.length === 1 ? toHex(parts[0]?.ChecksumSHA256) : undefined;
-    checkDigest(file, { sha256: copied ?? (await hashByReading(source, head.ETag)) });
+    checkDigest(file, copied ? { sha256: copied } : await digestStream(await download(source.s3, address, head.ETag)));
     return parts;
   });
 }
@@ -75,11 +70,6 @@ function copyParts(
     );
     return { PartNumber, ETag: CopyPartResult?.ETag, ChecksumSHA256: CopyPartResult?.ChecksumSHA256 };
   });
-}
-
-async function hashByReading({ s3, address }: CopySource, IfMatch: string | undefined): Promise<string> {
-  const { Body } = await s3.use((client) => client.send(new GetObjectCommand({ ...address, IfMatch })));
-  return (await digestStream(Body as Chunks)).sha256;
 }
 
 function toHex(checksum: string | undefined): string | undefined {

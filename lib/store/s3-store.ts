@@ -7,10 +7,10 @@ import {
   ListObjectsV2Command,
   PutObjectCommand,
 } from '@aws-sdk/client-s3';
-import { codeOf } from '../base/errors';
 import { checkKey, parseS3Location, type S3Location } from './location';
 import { explainFailure, isAbsent, type S3Address, S3Connection, statusOf } from './s3-connection';
 import { copyOnServer } from './s3-copy';
+import { brokeOff, download } from './s3-download';
 import { type S3Target, uploadChunks, withChecksum } from './s3-upload';
 import type { Body, Headers, LocalFile, ObjectInfo, Store, StoredFile, StoredObject, TransferOptions } from './store';
 import { verifiedChunks } from './transfer';
@@ -33,8 +33,6 @@ export class S3Store implements Store {
   }
 
   get(key: string): Promise<StoredObject | undefined> {
-    // The SDK retries a request, but not a body that breaks off.
-    const brokeOff = (error: unknown): boolean => codeOf(error) === 'ECONNRESET' && statusOf(error) === undefined;
     return this.lookUp(key, (address) =>
       retrying(brokeOff, async () => {
         const { Body, ETag = '' } = await this.s3.use((client) => client.send(new GetObjectCommand(address)));
@@ -51,10 +49,7 @@ export class S3Store implements Store {
   }
 
   read(key: string): Promise<Readable | undefined> {
-    return this.lookUp(key, async (address) => {
-      const { Body } = await this.s3.use((client) => client.send(new GetObjectCommand(address)));
-      return Body as Readable;
-    });
+    return this.lookUp(key, (address) => download(this.s3, address));
   }
 
   async *list(prefix: string): AsyncIterable<ObjectInfo> {

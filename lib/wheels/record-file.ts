@@ -54,10 +54,5 @@ function parseHash(path: string, field: string): RecordRow['hash'] {
 }
 
 function excerpt(text: string, start: number): string {
-  return JSON.stringify(
-    text
-      .slice(start, start + 200)
-      .trim()
-      .split(/[\r\n]/)[0],
-  );
+  return JSON.stringify(/[^\r\n]+/.exec(text.slice(start, start + 200))?.[0] ?? '');
 }

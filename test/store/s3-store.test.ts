@@ -120,6 +120,22 @@ test('a body that breaks off is fetched again', async () => {
   expect((await store.get('a'))!.body.toString()).toBe('whole');
 });
 
+test('a stream that breaks off goes on from there, unless the object has changed', async () => {
+  await store.upload('a', large);
+  const { version: etag } = (await store.get('a'))!;
+  const breakOff = (headers: object) =>
+    onFirst(Boolean, (_, response) =>
+      response
+        .writeHead(200, { ...headers, 'content-length': large.size })
+        .write(LARGE.subarray(0, 1e6), () => response.destroy()),
+    );
+  breakOff({ etag });
+  expect((await digestStream((await store.read('a'))!)).sha256).toBe(large.sha256);
+  expect(requests.at(-1)!.headers.range).toMatch(/^bytes=[1-9]\d*-$/);
+  breakOff({ etag: '"older"' });
+  await expect(digestStream((await store.read('a'))!)).rejects.toThrow(`Cannot read s3://${bucket}/a`);
+});
+
 test("finds the bucket's region once", async () => {
   const isLost = ({ headers }: IncomingMessage) => !headers.authorization!.includes('/eu-west-2/');
   intercept = (request, response) =>
