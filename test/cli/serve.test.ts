@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { get, type IncomingMessage } from 'node:http';
+import { get, type IncomingMessage, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { CodedError } from '../../lib/base/errors';
@@ -7,12 +8,12 @@ import { Channel } from '../../lib/channel';
 import { serveIndex } from '../../lib/cli/index-server';
 import { openStore } from '../../lib/store/open';
 import { faultyStore } from '../support/faults';
-import { closedAtEnd, listen } from '../support/http';
 import { INDEX_ROUTES } from '../support/index-routes';
 import { install } from '../support/installers';
 import { useMoto } from '../support/moto';
 import { tempFolder } from '../support/paths';
 import { CLI, gpuWheels, start } from '../support/programs';
+import { serve } from '../support/servers';
 import { makeWheel } from '../support/wheels';
 
 const moto = useMoto();
@@ -26,18 +27,21 @@ describe('the server', () => {
   const [wheelPath] = INDEX_ROUTES.find(([path]) => path.endsWith('.whl'))!;
   const errors: string[] = [];
   let failure: Error | undefined;
-  let url: string;
+  let server: Server;
 
   beforeAll(async () => {
     const failing = faultyStore(store, () => failure && Promise.reject(failure));
-    const server = await serveIndex(failing, 0, (message) => errors.push(message));
+    server = await serveIndex(failing, 0, (message) => errors.push(message));
     expect(server.address()).toMatchObject({ address: '127.0.0.1' });
-    url = closedAtEnd(server);
   });
+  afterAll(() => server.close().closeAllConnections());
 
   /** Unlike `fetch`, this sends the path and the host as they are. */
   async function ask(path: string, options = {}) {
-    const [response] = (await once(get(url, { path, ...options }), 'response')) as [IncomingMessage];
+    const { port } = server.address() as AddressInfo;
+    const [response] = (await once(get({ host: '127.0.0.1', port, path, ...options }), 'response')) as [
+      IncomingMessage,
+    ];
     return { status: response.statusCode, headers: response.headers, body: await text(response) };
   }
 
@@ -108,7 +112,7 @@ describe('gpu-wheels serve', () => {
     ['from 0 to 65535', async () => ['s3://absent', '--port', '65536']],
     [
       'Choose another with --port',
-      async () => [`s3://${await moto.newBucket()}`, '--port', new URL(await listen(() => {})).port],
+      async () => [`s3://${await moto.newBucket()}`, '--port', new URL((await serve(() => {})).url).port],
     ],
   ])('refuses to start with "%s"', async (message, args) => {
     expect(await gpuWheels(['serve', ...(await args())])).toEqual({

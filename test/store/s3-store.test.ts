@@ -6,9 +6,9 @@ import { digestStream, sha256 } from '../../lib/base/hash';
 import { openStore } from '../../lib/store/open';
 import type { Store } from '../../lib/store/store';
 import { faultyStore } from '../support/faults';
-import { listen } from '../support/http';
 import { useMoto } from '../support/moto';
 import { tempFolder } from '../support/paths';
+import { serve } from '../support/servers';
 
 const moto = useMoto();
 
@@ -47,10 +47,11 @@ const headOf = (Key: string) => moto.s3().send(new HeadObjectCommand({ Bucket: b
 const openUploads = async () => (await moto.s3().send(new ListMultipartUploadsCommand({ Bucket: bucket }))).Uploads;
 
 beforeAll(async () => {
-  process.env.AWS_ENDPOINT_URL = await listen((request, response) => {
+  const front = await serve((request, response) => {
     requests.push(request);
     if (!intercept(request, response)) forward(request, relay(response));
   });
+  process.env.AWS_ENDPOINT_URL = front.url;
 });
 
 beforeEach(async () => {

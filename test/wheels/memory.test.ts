@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { bundleScript } from '../support/bundle';
-import { listen } from '../support/http';
 import { pythonTool, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
+import { serve } from '../support/servers';
 
 const MAKE_WHEEL = `
 import base64, hashlib, sys, zipfile
@@ -32,7 +32,7 @@ test('a wheel larger than 256 MiB is stamped, checked and stored in less than th
   await mustRun(pythonTool('python'), ['-c', MAKE_WHEEL, wheel]);
   // moto would keep the upload in memory, so S3 is played by a server that only counts.
   let received = 0;
-  const AWS_ENDPOINT_URL = await listen((request, response) => {
+  const { url: AWS_ENDPOINT_URL } = await serve((request, response) => {
     request.on('data', (chunk) => {
       received += request.method === 'PUT' ? chunk.length : 0;
     });

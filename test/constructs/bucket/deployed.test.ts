@@ -14,12 +14,12 @@ import { Channel } from '../../../lib/channel';
 import { WheelBucket } from '../../../lib/constructs/wheel-bucket';
 import { IndexAccess, type WheelBucketProps } from '../../../lib/constructs/wheel-bucket-props';
 import { openStore } from '../../../lib/store/open';
-import { listen } from '../../support/http';
 import { INDEX_ROUTES } from '../../support/index-routes';
 import { install } from '../../support/installers';
 import { useMoto } from '../../support/moto';
 import { tempFolder } from '../../support/paths';
 import { run } from '../../support/programs';
+import { basic, serve } from '../../support/servers';
 import { makeWheel } from '../../support/wheels';
 
 process.env.CDK_VALIDATION = 'false';
@@ -61,12 +61,11 @@ function edge(code: string) {
 
 /** As S3 reads a path: a bare plus is a space. */
 const keyOf = (uri: string) => decodeURIComponent(uri.slice(1).replaceAll('+', ' '));
-const basic = (login: string) => `Basic ${Buffer.from(login).toString('base64')}`;
 
 /** What a distribution does: ask the function, then fetch that exact key with credentials of its own. */
 function distribution(code: string, Bucket: string) {
   const viewerRequest = edge(code);
-  return listen(async ({ url, headers }: IncomingMessage, response: ServerResponse) => {
+  return serve(async ({ url, headers }: IncomingMessage, response: ServerResponse) => {
     const result = viewerRequest(url!, headers.authorization);
     if (result.statusCode) {
       const fields = Object.entries<any>(result.headers).map(([name, { value }]) => [name, value]);
@@ -109,7 +108,7 @@ describe('basic authentication', () => {
     const Name = crypto.randomUUID();
     if (SecretString) await new SecretsManagerClient().send(new CreateSecretCommand({ Name, SecretString }));
     let answer: any;
-    const ResponseURL = await listen(async (request, response) => {
+    const { url: ResponseURL } = await serve(async (request, response) => {
       answer = { method: request.method, type: request.headers['content-type'], ...Object(await json(request)) };
       response.end();
     });
@@ -156,8 +155,8 @@ describe('basic authentication', () => {
     await new Channel(openStore(`s3://${ours}`)).publishFiles([demo]);
     await new Channel(openStore(`s3://${theirs}`)).publishFiles([await makeWheel({ name: 'six', version: '1' })]);
     const { Data } = await deploy('{"username": "wheels", "password": "s3cret"}');
-    const url = await distribution(deployed.edgeCode(Data.Sha256), ours);
-    const other = await distribution(deployed.edgeCode('public'), theirs);
+    const { url } = await distribution(deployed.edgeCode(Data.Sha256), ours);
+    const { url: other } = await distribution(deployed.edgeCode('public'), theirs);
     const from = (index: string) => [
       '--index-url',
       `${other}/simple/`,
