@@ -18,6 +18,8 @@ const EXIT_MS = 10_000;
 const CLEAN_UP_MS = 120_000;
 /** With no log driver, the engine does not keep a second copy of all the output. */
 const COMMON_FLAGS = ['--rm', '--user', '0:0', '--security-opt', 'label=disable', '--log-driver', 'none'];
+/** The top folder is the caller's, under whatever number a rootless engine shows the caller as. */
+const HAND_BACK = `chown -hR "$(stat -c %u:%g ${JOB_ROOT})" ${JOB_ROOT}`;
 
 interface Container {
   readonly engine: ContainerEngine;
@@ -88,6 +90,10 @@ export class ContainerEnvironment extends Environment {
     await this.prepend('PATH', this.inside(join(this.folders.venv, 'bin')));
   }
 
+  override async reclaimFiles(): Promise<void> {
+    if (holdsOthersFiles(this.folders.root)) await this.shell.run(HAND_BACK);
+  }
+
   async close(): Promise<void> {
     const { client, name, image } = this.container;
     const ended = await this.shell.hangUp(EXIT_MS);
@@ -96,10 +102,8 @@ export class ContainerEnvironment extends Environment {
     if (!(await this.shell.hangUp(EXIT_MS))) client.child.kill('SIGKILL');
     this.shell.release();
     if (!holdsOthersFiles(this.folders.root)) return;
-    // The top folder is the caller's, under whatever number a rootless engine shows the caller as.
-    const handBack = `chown -hR "$(stat -c %u:%g ${JOB_ROOT})" ${JOB_ROOT}`;
     const mount = ['--volume', `${this.folders.root}:${JOB_ROOT}`, '--env', 'NVIDIA_VISIBLE_DEVICES=void'];
-    await this.tell(['run', ...COMMON_FLAGS, ...mount, '--entrypoint', '/bin/sh', image, '-c', handBack]);
+    await this.tell(['run', ...COMMON_FLAGS, ...mount, '--entrypoint', '/bin/sh', image, '-c', HAND_BACK]);
   }
 
   /** Clean-up goes ahead after a timeout, so it has a limit of its own. */

@@ -24,6 +24,9 @@ export abstract class Environment {
   /** Gives the job its Python, where that does not depend on `setup`. */
   abstract providePython(version: string | undefined): Promise<void>;
 
+  /** Makes the files that the job has written the caller's, for the runner to read or remove while the job lasts. */
+  async reclaimFiles(): Promise<void> {}
+
   /** Ends all that the job started, and leaves its files to the caller. */
   abstract close(): Promise<void>;
 

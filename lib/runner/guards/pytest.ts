@@ -7,7 +7,7 @@ import type { NeededWheel } from '../job/needed-wheels';
 import FORWARD from '../python/gpu_wheels_forward.py';
 import PLUGIN from '../python/gpu_wheels_pytest.py';
 import type { Forwarded } from './shadows';
-import { notFromWheel } from './wheels';
+import { absentNamesake, notFromWheel } from './wheels';
 
 /** Makes each pytest call write a JUnit file, and watch where the modules of the `guarded` wheels come from. */
 export async function enlistPytest(
@@ -18,7 +18,9 @@ export async function enlistPytest(
 ): Promise<void> {
   const settings = {
     junit: environment.inside(folders.junit),
-    roots: guarded.flatMap(({ roots, distInfo }) => roots.map((root) => [root, distInfo])),
+    roots: guarded.flatMap((wheel) =>
+      wheel.roots.concat(absentNamesake(wheel) ?? []).map((root) => [root, wheel.distInfo]),
+    ),
     forwarded: forwarded.map(([name, folder]) => [name, environment.inside(folder)]),
   };
   await writeFile(join(folders.helpers, 'settings.json'), JSON.stringify(settings));

@@ -3,6 +3,7 @@ import { existsSync, lstatSync, readdirSync, rmSync, statSync, writeFileSync } f
 import { basename, dirname, join, relative } from 'node:path';
 import { normalizeProject } from '../../wheels';
 import { walk } from '../archives/walk';
+import { liesWithin } from '../job/folders';
 import type { NeededWheel } from '../job/needed-wheels';
 import type { JobLog } from '../log';
 
@@ -26,7 +27,9 @@ export function removeShadows(source: string, wheels: readonly NeededWheel[], lo
     const usual = USUAL_PLACES.includes(relative(source, place));
     for (const wheel of wheels) {
       for (const name of wheel.roots) {
-        for (const path of copiesOf(name, place).filter((path) => usual || isSamePackage(place, path, wheel))) {
+        const copies = [...copiesOf(name, place), ...looseModules(name, place, wheel)];
+        for (const path of new Set(copies)) {
+          if (!liesWithin(source, path) || !(usual || isSamePackage(place, path, wheel))) continue;
           const keptTests = keepOnlyTests(path);
           if (keptTests) forwarded.push([name, path]);
           note(path, keptTests ? ', all but its tests,' : '');
@@ -59,6 +62,13 @@ function copiesOf(name: string, place: string): string[] {
       ? existsSync(join(path, '__init__.py'))
       : /^\.(?:pyc?|(?:[\w-]+\.)?so)$/.test(path.slice(stem.length));
   return entriesOf(dirname(stem)).filter((path) => path.startsWith(stem) && isCopy(path));
+}
+
+/** In a package with no `__init__.py`, Python would merge the source's other modules with the wheel's. */
+function looseModules(name: string, place: string, { files }: NeededWheel): string[] {
+  const file = `${name.replaceAll('.', '/')}.py`;
+  const siblings = name.includes('.') && files.has(file) ? entriesOf(dirname(join(place, file))) : [];
+  return siblings.filter((path) => path.endsWith('.py') && !TEST_NAME.test(basename(path)));
 }
 
 /** Away from the usual places, a name alone does not make a copy: an example or a template may share it. */

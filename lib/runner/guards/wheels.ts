@@ -31,17 +31,25 @@ export async function requireFromWheel(python: Python, wheels: readonly NeededWh
     const { kind, path } = places[index] ?? { kind: 'absent' };
     if (kind === 'wheel' || (kind !== 'elsewhere' && !declared.includes(name))) continue;
     const owners = wheels.filter(({ module, roots }) => module === name || roots.includes(name));
-    const filenames = owners.map(({ filename }) => filename).join(', ');
-    if (owners.some(({ files }) => holdsModule(files, name))) {
-      throw notFromWheel(`${name} from ${path} ${moment} the command`);
-    }
-    const has = owners.flatMap(({ roots }) => roots).join(', ') || 'no module';
-    throw new JobFailure(
-      'module-not-from-wheel',
-      `The module ${name} is not in the wheel ${filenames}, which has ${has}` +
-        `${path ? `; it would be imported from ${path}` : ''}. Add it to the build's packages, or correct "module".`,
-    );
+    const inWheel = owners.some(({ files }) => holdsModule(files, name));
+    throw inWheel ? notFromWheel(`${name} from ${path} ${moment} the command`) : notInWheel(name, owners, path);
   }
+}
+
+/** With no `module` to go by, a package that is named after the project must not be the checkout's alone. */
+export async function requireNamesake(python: Python, wheels: readonly NeededWheel[]): Promise<void> {
+  for (const wheel of wheels) {
+    const name = absentNamesake(wheel);
+    if (name === undefined) continue;
+    const [{ kind, path = '' } = {}] = await python.ask('locate', { wheels: forProbe(wheels), names: [name] });
+    if (kind === 'elsewhere' && path.endsWith('.py') && !path.includes('-packages/'))
+      throw notInWheel(name, [wheel], path);
+  }
+}
+
+export function absentNamesake({ module, project, files }: NeededWheel): string | undefined {
+  const name = project.replaceAll('-', '_');
+  return module === undefined && !holdsModule(files, name) ? name : undefined;
 }
 
 /** Imports each `module` away from the source, so that a test cannot skip itself over a wheel that does not load. */
@@ -60,6 +68,16 @@ export function notFromWheel(what: string): JobFailure {
   return new JobFailure(
     'module-not-from-wheel',
     `A module resolves outside the installed wheel: ${what}. Remove that copy, or keep it off Python's path.`,
+  );
+}
+
+function notInWheel(name: string, wheels: readonly NeededWheel[], path: string | undefined): JobFailure {
+  const filenames = wheels.map(({ filename }) => filename).join(', ');
+  const has = wheels.flatMap(({ roots }) => roots).join(', ') || 'no module';
+  return new JobFailure(
+    'module-not-from-wheel',
+    `The module ${name} is not in the wheel ${filenames}, which has ${has}` +
+      `${path ? `; it would be imported from ${path}` : ''}. Add it to the build's packages, or correct "module".`,
   );
 }
 

@@ -7,6 +7,7 @@ import { sha256 } from '../../base/hash';
 import type { Blob } from '../../engine/records';
 import { restoreFolder, saveFolder } from '../archive';
 import { removeFolder } from '../scratch';
+import { liesWithin } from './folders';
 import type { Job } from './job';
 
 interface CacheDir {
@@ -15,8 +16,6 @@ interface CacheDir {
   /** Where the job uses it: a path in the container if `mounted`, and otherwise on this machine. */
   readonly used: string;
   readonly mounted: boolean;
-  /** It is on this machine, outside the job's folders, so it is copied and never moved. */
-  readonly shared: boolean;
 }
 
 export function cacheDirsOf({ task, folders }: Job): CacheDir[] {
@@ -28,7 +27,6 @@ export function cacheDirsOf({ task, folders }: Job): CacheDir[] {
       staged: join(folders.cache, sha256(written).slice(0, 16)),
       used: absolute ? posix.join(path, '.') : join(folders.working, path, '.'),
       mounted: absolute && inContainer,
-      shared: isAbsolute(written) && !inContainer,
     };
   });
 }
@@ -46,9 +44,9 @@ export async function restoreCacheDirs(job: Job): Promise<void> {
     }
   }
   await mkdir(folders.cache, { recursive: true });
-  for (const { staged, used, mounted, shared } of cacheDirsOf(job)) {
+  for (const { staged, used, mounted } of cacheDirsOf(job)) {
     await mkdir(staged, { recursive: true });
-    if (!mounted) await transfer(staged, used, !shared);
+    if (!mounted) await transfer(job, staged, used);
   }
 }
 
@@ -57,10 +55,10 @@ export async function saveCacheDirs(job: Job): Promise<Blob | undefined> {
   if (dirs.length === 0) return undefined;
   try {
     // The deepest first, so that one inside another is taken before its parent moves.
-    for (const { staged, used, mounted, shared } of dirs.sort((a, b) => b.used.length - a.used.length)) {
+    for (const { staged, used, mounted } of dirs.sort((a, b) => b.used.length - a.used.length)) {
       if (mounted) continue;
       await removeFolder(staged);
-      if (existsSync(used)) await transfer(used, staged, !shared);
+      if (existsSync(used)) await transfer(job, used, staged);
     }
     const names = dirs.map(({ staged }) => posix.basename(staged));
     return await saveFolder(job.work, job.folders.cache, job.scratch, names);
@@ -71,8 +69,10 @@ export async function saveCacheDirs(job: Job): Promise<Blob | undefined> {
 }
 
 /** What is already at `to` stays, so that a cache never overwrites a file of the source. */
-async function transfer(from: string, to: string, mayMove: boolean): Promise<void> {
+async function transfer({ folders }: Job, from: string, to: string): Promise<void> {
   await mkdir(dirname(to), { recursive: true });
+  // A folder of the machine's own is copied, never moved.
+  const mayMove = liesWithin(folders.root, from) && liesWithin(folders.root, to);
   if (mayMove && !existsSync(to)) await rename(from, to);
   else await cp(from, to, { recursive: true, force: false, verbatimSymlinks: true });
 }

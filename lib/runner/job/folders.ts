@@ -1,5 +1,6 @@
+import { realpathSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { JobTask } from '../../engine/records';
 
 export type JobFolders = ReturnType<typeof foldersOf>;
@@ -28,6 +29,11 @@ export function foldersOf(scratch: string, task: JobTask) {
     /** The runner's modules that the job's Python imports. */
     helpers: join(root, 'runner', 'helpers'),
   };
+}
+
+/** Whether removing `path` would touch only `folder`, whatever links and `..` lead to it. */
+export function liesWithin(folder: string, path: string): boolean {
+  return `${realpathSync(dirname(path))}/`.startsWith(`${realpathSync(folder)}/`);
 }
 
 export async function makeFolders(folders: JobFolders): Promise<void> {

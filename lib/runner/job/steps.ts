@@ -7,7 +7,7 @@ import { requireGpu, requireUsableGpu } from '../guards/gpu';
 import { requirePassedTests, sumJunit } from '../guards/junit';
 import { enlistPytest, requireNoForeignImport } from '../guards/pytest';
 import { removeShadows } from '../guards/shadows';
-import { requireFromWheel, requireImportable, requireIntact } from '../guards/wheels';
+import { requireFromWheel, requireImportable, requireIntact, requireNamesake } from '../guards/wheels';
 import { buildWheel } from './build';
 import { installRequirements, installWheels } from './install';
 import type { Findings, Job } from './job';
@@ -78,6 +78,7 @@ export class Steps {
   async guardBefore(): Promise<void> {
     const { job, environment, python, tested } = this;
     const sources = tested.length > 0 ? Object.keys(job.task.sources).map(job.folders.source).filter(existsSync) : [];
+    if (sources.length > 0) await environment.reclaimFiles();
     const forwarded = sources.flatMap((source) => removeShadows(source, tested, job.log));
     await enlistPytest(job, environment, tested, forwarded);
     if (!python) return;
@@ -85,6 +86,7 @@ export class Steps {
     if (this.installed.length > 0) await requireIntact(python, this.installed, 'before');
     if (tested.length === 0) return;
     await requireFromWheel(python, tested, 'before');
+    await requireNamesake(python, tested);
     await requireImportable(python, tested);
   }
 
@@ -102,6 +104,7 @@ export class Steps {
     const { job, python, findings } = this;
     const { kind, settings } = job.task;
     const judgesTests = kind === 'test' && settings.results === 'junit';
+    await this.environment.reclaimFiles();
     findings.tests = await sumJunit(job.folders.junit, (text) => job.log.secrets.redact(text)).catch((error) => {
       if (judgesTests && status === 0) throw error;
       return undefined;

@@ -1,10 +1,24 @@
-import { execFileSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { tempFolder } from '../../support/paths';
 import { deriveImage, describeWithPodman, podman, testImage } from '../../support/podman';
 import { makeWheel } from '../../support/wheels';
 import { fixture, mustPass, neededWheel, runJob, SAVE_VARIABLES, unpack, variablesOf, waitFor } from '../jobs';
+
+const FOREIGN_FILE = 'mkdir -m 700 private; touch private/foreign; chown -R 1234 private';
+
+/** Notes who owns `FOREIGN_FILE` once the container is gone. */
+function watchOwners() {
+  const [workFolder, owners] = [tempFolder(), [] as number[]];
+  const onPhase = (phase: string) => {
+    if (phase !== 'upload') return;
+    const paths = readdirSync(workFolder, { recursive: true, encoding: 'utf8' }).filter((path) =>
+      path.endsWith('/foreign'),
+    );
+    owners.push(...paths.map((path) => statSync(join(workFolder, path)).uid));
+  };
+  return { options: { workFolder, onPhase }, owners };
+}
 
 describeWithPodman('a job in a container', () => {
   test('needs neither bash nor Python, has /opt/ml, and gets its command and its files unchanged', async () => {
@@ -32,32 +46,24 @@ describeWithPodman('a job in a container', () => {
   });
 
   test("its status 125 is its own, and its files become the caller's", async () => {
-    const workFolder = tempFolder();
-    let owner = '';
-    const result = await runJob({
-      image: await testImage('sh'),
-      command: 'mkdir -m 700 private; touch private/file; chown -R 1234 private; exit 125',
-      options: {
-        workFolder,
-        onPhase(phase) {
-          if (phase === 'upload')
-            owner = execFileSync('find', [workFolder, '-name', 'file', '-printf', '%U'], { encoding: 'utf8' });
-        },
-      },
-    });
+    const { options, owners } = watchOwners();
+    const result = await runJob({ image: await testImage('sh'), command: `${FOREIGN_FILE}; exit 125`, options });
     expect(result.failure).toEqual({ code: 'command', message: 'The command exited with status 125.' });
-    expect(owner).toBe(String(process.getuid?.()));
-    expect(readdirSync(workFolder)).toEqual([]);
+    expect(owners).toEqual([process.getuid?.()]);
+    expect(readdirSync(options.workFolder)).toEqual([]);
   });
 
   test('is removed when it is stopped, and its cacheDirs are saved', async () => {
     const [image, stop, cacheDirs] = [await testImage('sh'), new AbortController(), ['~/.ccache', '/var/objects']];
+    const { options, owners } = watchOwners();
     let text = '';
     const running = runJob({
       image,
       cacheDirs,
+      setup: FOREIGN_FILE,
       command: 'echo a > ~/.ccache/a; echo b > /var/objects/b; setsid sleep 600 & echo "in" $(hostname); sleep 600',
       options: {
+        ...options,
         signal: stop.signal,
         onOutput(chunk) {
           text += chunk;
@@ -71,6 +77,7 @@ describeWithPodman('a job in a container', () => {
     const stopped = await running;
     expect(stopped.failure?.code).toBe('stopped');
     expect(await listed()).toBe('');
+    expect(owners).toEqual([process.getuid?.()]);
 
     const command = 'echo found $(cat ~/.ccache/a /var/objects/b)';
     expect((await mustPass({ image, cacheDirs, command, task: { cacheDirs: stopped.cacheDirs } })).text).toContain(

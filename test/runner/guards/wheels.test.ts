@@ -19,6 +19,13 @@ describe('the module comes from the wheel', () => {
     expect(result.text).not.toContain('ran the command');
   });
 
+  test('not if the wheel is empty and no "module" says what it should hold', async () => {
+    const result = await testWheel({ files: {} }, { files: { 'demo/__init__.py': '' } });
+    expect(result.failure).toEqual(
+      failure('module-not-from-wheel', /demo is not in the wheel .*, which has no module/),
+    );
+  });
+
   test('not if it imports only with the help of the checkout', async () => {
     const wheel = { module: 'demo', files: { 'demo/__init__.py': 'import demo_utils' } };
     const result = await testWheel(wheel, { files: { 'demo_utils.py': '' } });

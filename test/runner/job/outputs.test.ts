@@ -59,6 +59,13 @@ test('cacheDirs outlast a failure, and come back without overwriting the source'
   expect(second.text).toContain('found object old new');
 });
 
+test("cacheDirs of the machine's own stay where they are", async () => {
+  const folder = tempFolder({ object: '' });
+  const result = await mustPass({ cacheDirs: [`${'../'.repeat(20)}${folder}`], command: 'true' });
+  expect(readdirSync(folder)).toEqual(['object']);
+  expect(readdirSync((await unpack(result.cacheDirs)).folder, { recursive: true })).toHaveLength(2);
+});
+
 test('cacheDirs that have expired start empty', async () => {
   const task = { cacheDirs: { sha256: 'f'.repeat(64), size: 1 } };
   expect((await mustPass({ cacheDirs: ['build'], command: 'rmdir build', task })).text).toContain(
