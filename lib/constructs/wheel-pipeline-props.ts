@@ -75,7 +75,8 @@ export interface WheelPipelineProps {
   readonly maxConcurrency?: number;
 
   /**
-   * The GPU minutes that one run may use. No job starts whose timeout could take the run past it.
+   * The GPU minutes that one run may use. No job starts whose timeout could take the run past it. Where the
+   * definition sets a limit too, the lower one holds.
    *
    * @default - the definition's `maxGpuMinutes`, or no limit
    */

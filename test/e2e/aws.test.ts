@@ -205,8 +205,7 @@ describe('a pipeline whose GPU builds go wrong', () => {
     const stack = newStack();
     const matrix = { n: ['1', '2', '3', '4'] };
     const fixtures = { models: { image: `${image}:13`, command: 'true' }, many: { matrix, command: 'true' } };
-    // The budget has room for two of these one-hour jobs in a wave.
-    const props = { notificationTopic: new Topic(stack, 'Topic'), maxGpuMinutes: 120 };
+    const props = { notificationTopic: new Topic(stack, 'Topic') };
     newPipeline(stack, { sources: undefined, wheels: undefined, tests: undefined, fixtures }, props);
     account = await Account.deploy(moto, stack);
   });
@@ -225,7 +224,7 @@ describe('a pipeline whose GPU builds go wrong', () => {
     expect(await account.list('ChannelNightly')).toEqual([]);
   });
 
-  test('a quota of 0 ends the run after one wave of bounded retries, and names the quota and the region', async () => {
+  test('a quota of 0 ends the run after ten retries for each job, and names the quota and the region', async () => {
     let refused = 0;
     const onStart = (request: any) => {
       if (project(request) !== 'gpusmall') return;
@@ -235,7 +234,7 @@ describe('a pipeline whose GPU builds go wrong', () => {
     };
     const { execution, summary } = await run({}, { onStart });
     expect(execution.status).toBe('FAILED');
-    expect(refused).toBe(2 * 11);
+    expect(refused).toBe(5 * 11);
     for (const { failure } of summary.jobs.slice(1)) expect(failure.message).toMatch(/L-F1FE1B52.* in us-east-1/);
   });
 

@@ -74,6 +74,24 @@ test('fails a job whose project a deployment took away, and goes on to the end',
   expect(conclusion).toMatchObject({ status: 'failed', reason: expect.stringContaining('updated during the run') });
 });
 
+test('orders no more builds on a compute whose quota turned out to be 0', async () => {
+  const wave = { runId, wave: 0, executionArn: '' };
+  const refuse = (count: number) =>
+    scheduleStep({
+      ...wave,
+      ordinal: 0,
+      error: {
+        Error: 'CodeBuild.AccountLimitExceededException',
+        Cause: `Cannot have more than ${count} builds in queue`,
+      },
+    });
+  await scheduleStep(wave);
+  await refuse(5);
+  expect((await scheduleStep(wave))?.jobs).toHaveLength(1);
+  await refuse(0);
+  expect((await scheduleStep(wave))?.jobs).toEqual([]);
+});
+
 test('reports a run that timed out as such', async () => {
   await end('TIMED_OUT');
   expect((await loadSummary(engineContext(), runId))?.status).toBe('timed-out');
