@@ -5,11 +5,13 @@
 // A time is the median, over rounds in which the sides take turns, from starting the process to its exit; one round
 // before those warms the file cache and Python's bytecode. Memory is the largest peak resident size that a side saw.
 import assert from 'node:assert/strict';
-import { execFile, execFileSync, spawn } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { existsSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { judge, median } from './support/figures';
+import { startMoto } from './support/moto';
 
 const ROOT = join(__dirname, '..');
 const SDK = 'sagemaker==2.245.0';
@@ -26,39 +28,14 @@ interface Sample {
   readonly output: string;
 }
 
-const tool = (name: string): string => join(ROOT, '.venv', 'bin', name);
-
 function installPeer(): void {
   if (existsSync(join(PEER, 'installed'))) return;
   console.error(`Installing ${SDK} in ${PEER}`);
-  execFileSync(tool('python'), ['-m', 'venv', '--clear', PEER], { stdio: 'inherit' });
+  execFileSync(join(ROOT, '.venv', 'bin', 'python'), ['-m', 'venv', '--clear', PEER], { stdio: 'inherit' });
   execFileSync(join(PEER, 'bin', 'pip'), ['install', '--quiet', '--disable-pip-version-check', SDK], {
     stdio: 'inherit',
   });
   writeFileSync(join(PEER, 'installed'), '');
-}
-
-function motoEndpoint(moto: ReturnType<typeof spawn>): Promise<string> {
-  return new Promise((resolve, reject) => {
-    moto.on('error', reject).on('exit', () => reject(new Error('moto stopped.')));
-    moto.stderr?.on('data', (chunk) => {
-      const [, endpoint] = /Running on (http:\/\/127\.0\.0\.1:\d+)/.exec(String(chunk)) ?? [];
-      if (endpoint) resolve(endpoint);
-    });
-  });
-}
-
-function environment(endpoint: string): NodeJS.ProcessEnv {
-  return {
-    PATH: process.env.PATH,
-    HOME: PEER,
-    AWS_ACCESS_KEY_ID: 'benchmark',
-    AWS_SECRET_ACCESS_KEY: 'benchmark',
-    AWS_REGION: 'us-east-1',
-    AWS_DEFAULT_REGION: 'us-east-1',
-    AWS_ENDPOINT_URL: endpoint,
-    AWS_EC2_METADATA_DISABLED: 'true',
-  };
 }
 
 function ourCommand(count: number): string[] {
@@ -81,53 +58,44 @@ function ourCommand(count: number): string[] {
   return [process.execPath, '-e', INVOKE, join(ROOT, 'dist/lambda/resolve-variables/index.js'), JSON.stringify(event)];
 }
 
-async function sample(command: string[], env: NodeJS.ProcessEnv): Promise<Sample> {
+async function sample(command: string[]): Promise<Sample> {
   const start = performance.now();
   // A process inherits its parent's peak memory, so a small shell stands between us and it.
-  const { stdout } = await promisify(execFile)('sh', ['-c', '"$@"; exit', 'sh', ...command], { env });
+  const { stdout } = await promisify(execFile)('sh', ['-c', '"$@"; exit', 'sh', ...command]);
   const seconds = (performance.now() - start) / 1000;
   const { output, peakKiB } = JSON.parse(stdout.trim().split('\n').at(-1) ?? '');
   return { seconds, mebibytes: peakKiB / 1024, output };
 }
 
-async function measure<Name extends string>(commands: Record<Name, string[]>, env: NodeJS.ProcessEnv) {
+async function measure<Name extends string>(commands: Record<Name, string[]>) {
   const series = Object.entries<string[]>(commands).map(([name, command]) => ({
     name,
     command,
     samples: [] as Sample[],
   }));
   for (let round = 0; round <= ROUNDS; round++) {
-    for (const { command, samples } of series) samples.push(await sample(command, env));
+    for (const { command, samples } of series) samples.push(await sample(command));
   }
   const summaries = series.map(({ name, samples }) => {
-    const kept = samples.slice(1).sort((a, b) => a.seconds - b.seconds);
-    return [name, { ...kept[ROUNDS >> 1], mebibytes: Math.max(...kept.map(({ mebibytes }) => mebibytes)) }];
+    const kept = samples.slice(1);
+    const seconds = median(kept.map((one) => one.seconds));
+    return [name, { ...kept[0], seconds, mebibytes: Math.max(...kept.map(({ mebibytes }) => mebibytes)) }];
   });
   return Object.fromEntries(summaries) as Record<Name, Sample>;
 }
 
-function check(what: string, ratio: number, bound: 'at least' | 'at most', target: number): void {
-  const met = bound === 'at least' ? ratio >= target : ratio <= target;
-  console.log(`${what}: ${ratio.toFixed(2)} (target: ${bound} ${target})${met ? '' : ' MISSED'}`);
-  if (!met) process.exitCode = 1;
-}
-
-async function compare(endpoint: string): Promise<void> {
-  const env = environment(endpoint);
+async function compare(): Promise<void> {
   const peer = (action: string, count: number): string[] => [...PEER_COMMAND, action, BUCKET, String(count)];
-  assert((await fetch(`${endpoint}/${BUCKET}`, { method: 'PUT' })).ok);
-  await promisify(execFile)('env', peer('store', 500), { env });
+  assert((await fetch(`${process.env.AWS_ENDPOINT_URL}/${BUCKET}`, { method: 'PUT' })).ok);
+  await promisify(execFile)('env', peer('store', 500));
 
-  const results = await measure(
-    {
-      'ours, 0 results': ourCommand(0),
-      'SDK, 0 results': peer('resolve', 0),
-      'ours, 50 results': ourCommand(50),
-      'SDK, 50 results': peer('resolve', 50),
-      'ours, 500 results': ourCommand(500),
-    },
-    env,
-  );
+  const results = await measure({
+    'ours, 0 results': ourCommand(0),
+    'SDK, 0 results': peer('resolve', 0),
+    'ours, 50 results': ourCommand(50),
+    'SDK, 50 results': peer('resolve', 50),
+    'ours, 500 results': ourCommand(500),
+  });
   console.log('| Cold process | Seconds | Peak MiB |\n|---|---|---|');
   for (const [name, { seconds, mebibytes }] of Object.entries(results)) {
     console.log(`| ${name} | ${seconds.toFixed(3)} | ${mebibytes.toFixed(0)} |`);
@@ -139,22 +107,20 @@ async function compare(endpoint: string): Promise<void> {
   ] as const) {
     const [ours, theirs] = [results[`ours, ${count} results`], results[`SDK, ${count} results`]];
     assert.equal(ours.output, theirs.output);
-    check(`${count} results, SDK's time over ours`, theirs.seconds / ours.seconds, 'at least', speedUp);
-    check(`${count} results, our memory over the SDK's`, ours.mebibytes / theirs.mebibytes, 'at most', 0.5);
+    judge(`${count} results, SDK's time over ours`, theirs.seconds / ours.seconds, 'at least', speedUp);
+    judge(`${count} results, our memory over the SDK's`, ours.mebibytes / theirs.mebibytes, 'at most', 0.5);
   }
   const growth = results['ours, 500 results'].seconds / results['ours, 50 results'].seconds;
-  check('Our time for 500 results over that for 50', growth, 'at most', 12);
+  judge('Our time for 500 results over that for 50', growth, 'at most', 12);
 }
 
 async function main(): Promise<void> {
   installPeer();
-  const moto = spawn(tool('moto_server'), ['--host', '127.0.0.1', '--port', '0'], {
-    stdio: ['ignore', 'ignore', 'pipe'],
-  });
+  const moto = await startMoto();
   try {
-    await compare(await motoEndpoint(moto));
+    await compare();
   } finally {
-    moto.kill();
+    moto.stop();
   }
 }
 
