@@ -20,7 +20,7 @@ wheels:
     python: ${{ matrix.python }}
     setup: |
       apt-get update
-      apt-get install -y ccache git
+      apt-get install -y ccache
     install: ["torch==2.6.0+cu${{ matrix.cuda }}", ninja, packaging, psutil, setuptools, wheel]
     isolation: false # setup.py imports torch
     env:
