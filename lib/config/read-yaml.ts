@@ -53,6 +53,9 @@ function parse(text: string, lines: yaml.LineCounter, findings: Findings): yaml.
 function syntaxFix(code: yaml.ErrorCode, line: string): string {
   if (code === 'TAB_AS_INDENT') return 'Indent with spaces.';
   if (/[[{].*\$\{\{/.test(line)) return 'Inside [ ] or { }, put a value that holds ${{ }} in quotes.';
+  if (line.includes('\u00a0')) return 'This line holds a no-break space. Type an ordinary one in its place.';
+  if (line.startsWith('```')) return 'Remove the Markdown fence.';
+  if (/^\s*\/[/*]/.test(line)) return 'A comment starts with "#".';
   if (code === 'TAG_RESOLVE_FAILED') return 'Put a value that starts with "!" in quotes.';
   return 'Check the indentation, and put a value that holds ": " or starts with punctuation in quotes.';
 }

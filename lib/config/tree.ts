@@ -39,9 +39,10 @@ export function pathText(path: Path): string {
   return `$${path.map(step).join('')}`;
 }
 
-/** A user's text as a message shows it: on one line, and not too long. */
+/** A user's text as a message shows it: on one line, not too long, and with nothing invisible. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}...` : text);
+  const shown = JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}...` : text);
+  return shown.replace(/(?! )[\p{Z}\p{Cf}\p{Cc}]/gu, (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`);
 }
 
 /** The line of `path`, or of as much of it as is there. */

@@ -291,6 +291,10 @@ tests:
     ['tests:\n  t:\n    env: { A: ${{ matrix.a }} }', 3, 'put a value that holds ${{ }} in quotes'],
     ['tests:\n  t:\n    command: echo a: b', 3, 'in quotes'],
     ['tests:\n  t:\n    artifacts: [*.log]', 3, 'starts with "*" in quotes'],
+    ['name:\u00a0a\ntests: {}', 1, 'no-break space'],
+    ['```yaml\nname: a\n```', 1, 'Markdown fence'],
+    ['// about\n{ "name": "a" }', 1, 'A comment starts with "#"'],
+    ['tests: { t: { command: x } }\n\u200bname: a', 2, 'Unknown key "\\u{200b}name". Did you mean "name"?'],
     ['name: !Ref a', 1, 'starts with "!" in quotes'],
     ['name: a\n---\nname: b', 2, 'A second YAML document'],
   ])('in the YAML: %j', (text, line, message) => {
