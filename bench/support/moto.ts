@@ -11,8 +11,9 @@ export interface Moto {
 
 /** Starts a moto server, and points this process and its children at it and away from any real account. */
 export async function startMoto(): Promise<Moto> {
-  const program = join(__dirname, '..', '..', '.venv', 'bin', 'moto_server');
-  const server = spawn(program, ['--host', '127.0.0.1', '--port', '0'], { stdio: ['ignore', 'ignore', 'pipe'] });
+  const root = join(__dirname, '..', '..');
+  const args = [join(root, 'test', 'support', 'atomic_moto.py'), '--host', '127.0.0.1', '--port', '0'];
+  const server = spawn(join(root, '.venv', 'bin', 'python'), args, { stdio: ['ignore', 'ignore', 'pipe'] });
   let log = '';
   server.stderr.on('data', (chunk) => {
     log += chunk;

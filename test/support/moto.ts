@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { pythonTool } from './paths';
 import { start } from './programs';
@@ -7,7 +8,7 @@ import { start } from './programs';
  * Runs a moto server for the tests of one file, and points `AWS_ENDPOINT_URL` at it.
  * The host is `localhost` because the CDK CLI fails against `127.0.0.1`.
  */
-export function useMoto(script = pythonTool('moto_server')) {
+export function useMoto(script = join(__dirname, 'atomic_moto.py')) {
   let server: ReturnType<typeof start>;
   const moto = {
     endpoint: '',
