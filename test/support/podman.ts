@@ -1,5 +1,5 @@
 // Real containers for tests. Podman keeps them in a store of its own under the temp folder, and their images are made
-// from this machine's files, so no test needs a registry. `.ci/install-containers` installs what this needs.
+// from this machine's files, so no test needs a registry. `.ci/install-programs` installs what this needs.
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -63,7 +63,7 @@ export const podmanEnv = (network: 'none' | 'host' = 'none') => settings(driver 
 /** As `describe`, with `podmanEnv()` in `process.env`. Where podman is absent, it skips and says so. */
 export function describeWithPodman(name: string, tests: () => void) {
   if (!driver) {
-    process.stderr.write(`Skipping "${name}": it needs podman and the rest of what .ci/install-containers installs.\n`);
+    process.stderr.write(`Skipping "${name}": it needs podman and the rest of what .ci/install-programs installs.\n`);
     describe.skip(name, tests);
     return;
   }

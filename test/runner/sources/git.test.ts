@@ -14,7 +14,7 @@ const failure = (code: string, text: string | RegExp) => ({ code, message: expec
 
 const hasLfs = spawnSync('git', ['lfs', 'version']).status === 0;
 if (!hasLfs)
-  process.stderr.write('Leaving out the LFS test: it needs git-lfs, which .ci/install-containers installs.\n');
+  process.stderr.write('Leaving out the LFS test: it needs git-lfs, which .ci/install-programs installs.\n');
 
 describe('a ref', () => {
   const root = tempFolder();
