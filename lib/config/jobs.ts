@@ -116,6 +116,7 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
 
   return {
     id: cell?.id ?? name,
+    sortedId: cell?.sortedId ?? name,
     name,
     kind,
     matrix: Object.fromEntries(sortedEntries(matrix).map(([key, { written }]) => [key, written])),

@@ -9,6 +9,7 @@ import { exactNumeral } from './write';
 
 export interface Cell {
   readonly id: string;
+  readonly sortedId: string;
   readonly matrix: MatrixValues;
 }
 
@@ -148,12 +149,12 @@ export class MatrixExpander {
 
     const cells = new Map<string, Cell>();
     for (const [at, matrix] of [...originals, ...added].entries()) {
-      const short = idOf(matrix, axes.keys());
-      const isEnough = at < originals.length || uses.get(short) === 1;
-      const id = isEnough ? short : idOf(matrix, new Set([...axes.keys(), ...matrix.keys()]));
+      const isEnough = at < originals.length || uses.get(idOf(matrix, axes.keys())) === 1;
+      const keys = [...new Set([...axes.keys(), ...(isEnough ? [] : matrix.keys())])];
+      const id = idOf(matrix, keys);
       const place = [...path, at < originals.length ? 'matrix' : 'matrixInclude'];
       if (cells.has(id)) this.findings.check(place, `Two cells would be ${quote(id)}. Keep one.`);
-      cells.set(id, { id, matrix });
+      cells.set(id, { id, sortedId: idOf(matrix, keys.sort()), matrix });
     }
     return [...cells.values()];
   }

@@ -60,6 +60,8 @@ export const MERGED_FIXTURES = 'merged-fixtures';
 export interface Job {
   /** `pytorch[tag=24.10]`, or the name where there is no matrix. */
   readonly id: string;
+  /** The id with its matrix keys sorted: what the cache knows a cell by, whatever their order in the file. */
+  readonly sortedId: string;
   readonly name: string;
   readonly kind: 'wheel' | 'fixture' | 'test';
   /** Every matrix value of this cell, as written. */

@@ -9,13 +9,14 @@ export type UnkeyedTask = Omit<JobTask, 'keys'>;
 /** What can change a job's result and is not in its task. */
 export interface Surroundings {
   readonly prepared: Pick<Prepared, 'host' | 'secretVersions'>;
+  readonly sortedId: string;
   /** The image as written, before it was pinned. */
   readonly imageTag?: string;
   readonly index?: string;
   /** A GPU job that `--cpu` runs without one. */
   readonly withoutGpu: boolean;
-  /** By job id; `result` is the hash of its `$RESULT_FILE`. */
-  readonly needs: Record<string, { readonly buildKey?: string; readonly result?: string }>;
+  /** By sorted id; `result` is the hash of its `$RESULT_FILE`. */
+  readonly needs: Record<string, { readonly id: string; readonly buildKey?: string; readonly result?: string }>;
 }
 
 /**
@@ -30,7 +31,7 @@ export function keysOf(task: UnkeyedTask, surroundings: Surroundings): JobTask['
   const hostPython = image ? undefined : host.python;
 
   const chosen = {
-    job: [task.kind, task.id, task.source, task.matrix, task.awsCredentials, surroundings.index],
+    job: [task.kind, surroundings.sortedId, task.source, task.matrix, task.awsCredentials, surroundings.index],
     ...settings,
     stamp: task.stamp?.mode,
     '--cpu': surroundings.withoutGpu,
@@ -44,7 +45,7 @@ export function keysOf(task: UnkeyedTask, surroundings: Surroundings): JobTask['
     compute: [task.compute, host.platform, task.gpu, task.gpu ? host.gpu : undefined],
     'index URLs': host.indexUrls,
     ...named('secret', task.secrets, (name) => [name, secretVersions[name]]),
-    ...named('output of', needs, ({ result }, id) => [
+    ...named('output of', needs, ({ id, result }) => [
       result,
       task.wheels.filter(({ job }) => job === id).map((wheel) => [wheel.filename, wheel.sha256, wheel.module]),
       task.fixtures.find(({ job }) => job === id)?.manifest.sha256,

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { mapConcurrently } from '../base/concurrency';
 import { codeOf } from '../base/errors';
 import { sha256 } from '../base/hash';
+import type { Job } from '../config/pipeline';
 import { readRecord, updateRecord } from '../store/records';
 import { type EngineContext, REQUESTS_AT_ONCE } from './context';
 import { workKeys } from './keys';
@@ -40,21 +41,21 @@ export class Cache {
     return found.includes(undefined) ? undefined : entry.pass;
   }
 
-  lastRun(jobId: string): Promise<LastRun | undefined> {
-    return this.read(this.cellKey(jobId), LastRun);
+  lastRun(job: Job): Promise<LastRun | undefined> {
+    return this.read(this.cellKey(job), LastRun);
   }
 
   /** `startedAt` is the run's. It orders rival writers, so a step that is delivered twice undoes nothing newer. */
-  async remember(task: JobTask, result: JobResult, startedAt: string, cacheable: boolean): Promise<void> {
+  async remember(job: Job, task: JobTask, result: JobResult, startedAt: string): Promise<void> {
     const { failure } = result;
     if (failure?.code === 'infrastructure' || failure?.code === 'stopped') return;
-    await this.write(this.cellKey(task.id), LastRun, startedAt, (last) => ({
+    await this.write(this.cellKey(job), LastRun, startedAt, (last) => ({
       startedAt,
       passed: !failure,
       inputs: task.keys.inputs,
       cacheDirs: result.cacheDirs ?? last?.cacheDirs,
     }));
-    if (!cacheable) return;
+    if (!job.cache) return;
     await this.write(workKeys.cache(task.keys.cache), Entry, startedAt, (entry) =>
       failure ? entry && { startedAt } : { startedAt, pass: result },
     );
@@ -72,8 +73,8 @@ export class Cache {
     });
   }
 
-  private cellKey(jobId: string): string {
-    return workKeys.cell(sha256(JSON.stringify([this.pipeline, jobId])));
+  private cellKey(job: Job): string {
+    return workKeys.cell(sha256(JSON.stringify([this.pipeline, job.sortedId])));
   }
 
   private read<T>(key: string, schema: z.ZodType<T>): Promise<T | undefined> {

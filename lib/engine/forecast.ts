@@ -62,7 +62,7 @@ async function outlookOf(
   const step = await nextStep(state, current, prepared, lookups);
   if ('task' in step) {
     if (state.plan.noCache || !job.cache) return { action: 'run', reason: 'The cache is off.' };
-    return explainMiss(step.task, await cache.lastRun(job.id));
+    return explainMiss(step.task, await cache.lastRun(job));
   }
   state.decide(step.decision);
   const refusal = current.succeeded ? await refuseWheels(state, current, lookups) : undefined;

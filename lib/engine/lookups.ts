@@ -2,6 +2,7 @@ import { buffer } from 'node:stream/consumers';
 import { CodedError } from '../base/errors';
 import { sha256 } from '../base/hash';
 import { Channel } from '../channel';
+import type { Job } from '../config/pipeline';
 import type { WheelInfo } from '../wheels/wheel-info';
 import { Cache } from './cache';
 import type { EngineContext } from './context';
@@ -11,7 +12,7 @@ import type { Blob, JobResult, RunPlan } from './records';
 /** All that `nextWave` may ask of the world. Nothing here writes. */
 export interface Lookups {
   cachedPass(cacheKey: string): Promise<JobResult | undefined>;
-  savedCacheDirs(jobId: string): Promise<Blob | undefined>;
+  savedCacheDirs(job: Job): Promise<Blob | undefined>;
   publishedBuild(buildKey: string): Promise<WheelInfo[] | undefined>;
   /** Why the channel would not take this wheel. */
   refusal(wheel: WheelInfo & { index?: string }): Promise<string | undefined>;
@@ -31,7 +32,7 @@ export function lookupsOf(context: EngineContext, plan: RunPlan): Lookups {
   const blobs = new Map<string, Promise<Buffer>>();
   return {
     cachedPass: (key) => cache.pass(key),
-    savedCacheDirs: async (jobId) => (await cache.lastRun(jobId))?.cacheDirs,
+    savedCacheDirs: async (job) => (await cache.lastRun(job))?.cacheDirs,
     publishedBuild: async (key) => channel?.findBuild(key),
     refusal: async (wheel) => channel?.refusal(wheel),
     readBlob(blob) {

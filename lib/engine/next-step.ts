@@ -43,7 +43,7 @@ export async function nextStep(
   }
   const clash = await refuseFixtures(task.fixtures, lookups);
   if (clash) return fail(clash);
-  const cacheDirs = task.settings.cacheDirs.length > 0 ? await lookups.savedCacheDirs(job.id) : undefined;
+  const cacheDirs = task.settings.cacheDirs.length > 0 ? await lookups.savedCacheDirs(job) : undefined;
   return { task: { ...task, cacheDirs } };
 }
 

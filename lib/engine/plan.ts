@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
 import { sha256 } from '../base/hash';
-import { bindParameters, parsePipeline } from '../config';
+import { bindParameters, parsePipeline, refProblem } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import { createRecord, readRecord } from '../store/records';
 import type { EngineContext } from './context';
@@ -96,8 +96,7 @@ function checkRefs(pipeline: Pipeline, refs: Record<string, string>): void {
     if (!repositories.includes(name)) {
       throw new InputError(`A ref was given for "${name}", which is not a git source. ${suggest(name, repositories)}`);
     }
-    if (!/^[^-+\s:][^\s:]*$/.test(ref)) {
-      throw new InputError(`The ref ${JSON.stringify(ref)} of "${name}" is not a branch, a tag or a commit.`);
-    }
+    const problem = refProblem(ref);
+    if (problem) throw new InputError(`The ref of "${name}": ${problem}`);
   }
 }

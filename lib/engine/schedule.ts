@@ -37,7 +37,7 @@ export async function schedule(
   await mapConcurrently(state.lastWave.entries(), REQUESTS_AT_ONCE, async ([index, { task }]) => {
     const result = wave.results[index];
     if (!result || task.kind === 'prepare') return;
-    await cache.remember(task, result, state.plan.startedAt, state.get(task.id).job.cache);
+    await cache.remember(state.get(task.id).job, task, result, state.plan.startedAt);
   });
   return wave;
 }

@@ -66,11 +66,15 @@ export async function jobTask(
   };
   const keys = keysOf(task, {
     prepared,
+    sortedId: job.sortedId,
     imageTag: settings.image,
     index: job.index,
     withoutGpu: state.wantsGpu(job) && !task.gpu,
     needs: Object.fromEntries(
-      needs.map(({ job, buildKey, result }) => [job.id, { buildKey, result: result?.outputs.result?.sha256 }]),
+      needs.map(({ job, buildKey, result }) => [
+        job.sortedId,
+        { id: job.id, buildKey, result: result?.outputs.result?.sha256 },
+      ]),
     ),
   });
   return { ...task, keys };

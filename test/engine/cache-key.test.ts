@@ -49,10 +49,11 @@ const inputs = () => ({
       host: { platform: 'linux-x64', python: '3.12.1', gpu: 'A10G', indexUrls: ['https://index.example'] },
       secretVersions: { 'ci/token': 'v1' },
     },
+    sortedId: 'unit',
     imageTag: 'torch:new',
     index: 'cu124',
     withoutGpu: false,
-    needs: { core: { buildKey: 'b' }, models: { result: 'r' } },
+    needs: { core: { id: 'core', buildKey: 'b' }, models: { id: 'models', result: 'r' } },
   },
 });
 
@@ -83,10 +84,11 @@ const MOVING = [
 const INPUTS = [
   ...MOVING,
   ...Object.keys(JobSettings.shape).map((setting) => `task.settings.${setting}`),
-  ...['id', 'kind', 'compute', 'matrix', 'gpu', 'secrets', 'awsCredentials', 'source'].map((key) => `task.${key}`),
+  ...['kind', 'compute', 'matrix', 'gpu', 'secrets', 'awsCredentials', 'source'].map((key) => `task.${key}`),
   'task.sources.core.identity',
   'task.wheels.0.module',
   'task.stamp.mode',
+  'surroundings.sortedId',
   'surroundings.index',
   'surroundings.withoutGpu',
   'surroundings.needs.models.result',

@@ -30,7 +30,9 @@ test('unchanged inputs start no job but prepare, and the saving is counted', asy
 
 test('the order of keys in the file changes nothing', async () => {
   const { simulation, again } = await afterOneRun(
-    DEBUGGER.replace('needs: [models, core]', '$&\n    env: { A: a, B: b }\n    hyperparameters: { x: 1, y: 2 }'),
+    DEBUGGER.replace('needs: [models, core]', '$&\n    env: { A: a, B: b }\n    hyperparameters: { x: 1, y: 2 }')
+      .replace('tag: [old, new]', '$&, shard: [1, 2]')
+      .replace('command: generate', '$&, matrix: { size: [small], opset: [17] }'),
   );
   const reversed = (value) =>
     typeof value === 'object' && !Array.isArray(value)

@@ -16,7 +16,7 @@ test.each([
   [{ parameters: { Epoch: '3' } }, /Did you mean "Epochs"/],
   [{ parameters: { Epochs: 'many' } }, /Epochs/],
   [{ refs: { cor: 'main' } }, /not a git source. Did you mean "core"/],
-  [{ refs: { core: '--upload-pack=x' } }, /not a branch, a tag or a commit/],
+  [{ refs: { core: '--upload-pack=x' } }, /is not a git ref/],
   [{ only: 'unti' }, /No job matches "unti"/],
   [{ only: [] }, /nothing would run/],
   [{ only: 'unit', publish: true }, /cannot publish/],
