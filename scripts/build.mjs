@@ -42,7 +42,7 @@ async function bundlePrograms() {
 function compileLibrary() {
   const { status } = spawnSync('node_modules/.bin/jsii', ['--fail-on-warnings', '--silence-warnings=reserved-word'], {
     stdio: 'inherit',
-    env: { ...process.env, JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION: '1' },
+    env: { ...process.env, JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION: '20' },
   });
   if (status !== 0) process.exit(1);
   // CloudFront runs this file as it is written.
