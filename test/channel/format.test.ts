@@ -20,10 +20,16 @@ test('a channel of format 1 is read', async () => {
     { version: '1.1+cu124', index: 'cu124', yanked: 'wrong sums' },
   ]);
   const latest = await channel.findRelease('latest');
-  expect(latest).toMatchObject({ id: '20260102-120000-b', folder: '2026-01-02', provenance: { commits: { core: COMMIT } } });
+  expect(latest).toMatchObject({
+    id: '20260102-120000-b',
+    folder: '2026-01-02',
+    provenance: { commits: { core: COMMIT } },
+  });
   expect(await channel.findRelease('2026-01-02')).toEqual(latest);
   await expect(channel.findRelease('2026-01-01')).rejects.toThrow(/pruned/);
-  expect(await channel.findBuild(sha256('core'))).toMatchObject([{ filename: 'demo-1.1-py3-none-any.whl', job: 'core' }]);
+  expect(await channel.findBuild(sha256('core'))).toMatchObject([
+    { filename: 'demo-1.1-py3-none-any.whl', job: 'core' },
+  ]);
   expect(await channel.verify()).toMatchObject({
     checked: { releases: 3, projects: 2, files: 12 },
     problems: [{ key: 'releases/20260103-120000-c.json', message: 'The release is unfinished.' }],

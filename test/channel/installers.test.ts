@@ -60,7 +60,7 @@ beforeAll(async () => {
       pipFolders.set(name, tempFolder());
       await mustRun(pythonTool('pip'), [
         'install',
-        
+
         '--target',
         pipFolders.get(name)!,
         `pip==${version}`,

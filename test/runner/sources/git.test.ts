@@ -13,8 +13,7 @@ const snapshot = (source: Omit<GitSource, 'kind'>, context?: TaskContext) =>
 const failure = (code: string, text: string | RegExp) => ({ code, message: expect.stringMatching(text) });
 
 const hasLfs = spawnSync('git', ['lfs', 'version']).status === 0;
-if (!hasLfs)
-  process.stderr.write('Leaving out the LFS test: it needs git-lfs, which .ci/install-programs installs.\n');
+if (!hasLfs) process.stderr.write('Leaving out the LFS test: it needs git-lfs, which .ci/install-programs installs.\n');
 
 describe('a ref', () => {
   const root = tempFolder();
