@@ -57,15 +57,16 @@ export async function mergeTrees(
   folder: string,
 ): Promise<void> {
   const manifests = await Promise.all(
-    trees.map(async ({ job, manifest }) => ({
-      job,
-      manifest: Manifest.parse(JSON.parse((await readBlob(work, manifest)).toString())),
-    })),
+    trees.map(async (tree) => ({ job: tree.job, manifest: await readManifest(work, tree) })),
   );
   const clash = findClash(manifests);
   if (clash) throw new JobFailure('fixture-clash', clash);
   await mkdir(folder, { recursive: true });
   for (const tree of trees) await restoreFolder(work, tree.archive, folder);
+}
+
+export async function readManifest(work: Store, { manifest }: Tree): Promise<Manifest> {
+  return Manifest.parse(JSON.parse((await readBlob(work, manifest)).toString()));
 }
 
 async function withScratchFile<T>(scratch: string, use: (file: string) => Promise<T>): Promise<T> {

@@ -1,11 +1,11 @@
 import { createHmac, randomBytes, randomUUID } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { homeOf } from './home';
 
 /** A hash of a secret under a key that stays with the user, so that whoever reads the store cannot test guesses. */
 export function fingerprint(secret: string, env: NodeJS.ProcessEnv): string {
-  const state = env.XDG_STATE_HOME || join(env.HOME || homedir(), '.local', 'state');
+  const state = env.XDG_STATE_HOME || join(homeOf(env), '.local', 'state');
   const key = keyIn(join(state, 'gpu-wheels', 'fingerprint-key'));
   return createHmac('sha256', key).update(secret).digest('hex');
 }

@@ -1,10 +1,11 @@
 // Where pip would look for packages on this machine. pip itself is not asked: it may be absent, and is slow to start.
 import { existsSync, readFileSync } from 'node:fs';
-import { devNull, homedir } from 'node:os';
+import { devNull } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { unescape as unquote } from 'node:querystring';
 import type { TaskContext } from './context';
 import { JobFailure } from './failure';
+import { homeOf } from './home';
 
 const PYPI = 'https://pypi.org/simple';
 
@@ -46,7 +47,7 @@ export interface PipSettings {
 /** Reads pip's configuration files and variables, in pip's order, and masks the passwords in them. */
 export function pipSettings({ env, log }: Pick<TaskContext, 'env' | 'log'>): PipSettings {
   const values = configuredValues(env);
-  const absolute = (path: string): string => resolve(path.replace(/^~(?=\/|$)/, () => env.HOME || homedir()));
+  const absolute = (path: string): string => resolve(path.replace(/^~(?=\/|$)/, () => homeOf(env)));
   const change = (option: Option, to: (value: string) => string): void => {
     const value = values.get(option);
     if (value) values.set(option, to(value));
@@ -97,7 +98,7 @@ function configuredValues(env: NodeJS.ProcessEnv): Map<Option, string> {
 function configFiles(env: NodeJS.ProcessEnv): string[] {
   const named = env.PIP_CONFIG_FILE;
   if (named === devNull) return [];
-  const home = env.HOME || homedir();
+  const home = homeOf(env);
   const mac = (root: string): string[] =>
     process.platform === 'darwin' ? [join(root, 'Library', 'Application Support', 'pip')] : [];
   const shared = (env.XDG_CONFIG_DIRS || '/etc/xdg').split(delimiter).map((folder) => join(folder, 'pip'));

@@ -6,6 +6,7 @@ import { awsClientConfig } from '../store/aws';
 import type { TaskContext } from './context';
 import { JobFailure } from './failure';
 import { fingerprint } from './fingerprint';
+import { variableName } from './variable-name';
 
 export interface Credentials {
   /** Absent where the secret is a bare token. */
@@ -63,7 +64,7 @@ function isLocal({ plan }: TaskContext): boolean {
 
 /** `ci/github-token` is `CI_GITHUB_TOKEN`. */
 export function localVariables(name: string, variable?: string): string[] {
-  const derived = name.toUpperCase().replace(/[^A-Z0-9]/g, '_');
+  const derived = variableName(name);
   return [...new Set([variable ?? derived, derived])];
 }
 

@@ -2,7 +2,6 @@
 
 import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobSettings } from '../../lib/config/pipeline';
 import type { Blob, JobTask, RunPlan } from '../../lib/engine/records';
 import { performTask, type TaskOptions } from '../../lib/runner';
@@ -165,8 +164,4 @@ export function lentPytest() {
   const folder = tempFolder();
   for (const name of readdirSync(site)) if (PYTEST.test(name)) symlinkSync(join(site, name), join(folder, name));
   return folder;
-}
-
-export async function waitFor(condition: () => boolean) {
-  while (!condition()) await sleep(50);
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { readGpu } from '../../lib/runner/nvidia-smi';
 import { NOT_FOUND, runProgram } from '../../lib/runner/processes';
 import { tempFolder } from '../support/paths';
-import { waitFor } from './jobs';
+import { until } from '../support/until';
 
 const env = { PATH: process.env.PATH };
 
@@ -19,7 +19,7 @@ test('a program that is not installed has the status that a shell would give', a
 test("an abort throws the signal's reason", async () => {
   const [cwd, stop] = [tempFolder(), new AbortController()];
   const running = runProgram('sh', ['-c', ': > started; sleep 600'], { env, cwd, signal: stop.signal });
-  await waitFor(() => existsSync(join(cwd, 'started')));
+  await until(() => existsSync(join(cwd, 'started')));
   stop.abort(new Error('enough'));
   await expect(running).rejects.toThrow('enough');
 });

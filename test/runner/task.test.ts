@@ -7,7 +7,8 @@ import { createRecord, readRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
 import { ROOT, tempFolder } from '../support/paths';
 import { run, start } from '../support/programs';
-import { hostEnv, isAlive, type JobOptions, PLAN, runJob, taskOf, unpack, waitFor, work } from './jobs';
+import { until } from '../support/until';
+import { hostEnv, isAlive, type JobOptions, PLAN, runJob, taskOf, unpack, work } from './jobs';
 
 const RUNNER = join(ROOT, 'dist', 'runner', 'index.js');
 let runs = 0;
@@ -91,7 +92,7 @@ describe('ending a job', () => {
       (env -i sleep 600 & echo $! >> pids)
       echo $$ >> pids; mv pids ready; wait`;
     const pids = () => readFileSync(join(folder, 'ready'), 'utf8').trim().split('\n');
-    return { script, pids, ready: () => waitFor(() => existsSync(join(folder, 'ready'))) };
+    return { script, pids, ready: () => until(() => existsSync(join(folder, 'ready'))) };
   }
 
   test('a timeout ends every process, even one that ignores SIGTERM, and still saves cacheDirs', async () => {
@@ -169,12 +170,12 @@ describe('the bundled runner', () => {
   test('takes its command with it if it is killed', async () => {
     const { env } = await codeBuild({ command: 'echo pid $$; sleep 600' });
     const { child, output, ended } = start(process.execPath, [RUNNER], { env });
-    await waitFor(() => /pid \d+\n/.test(output.stdout));
+    await until(() => /pid \d+\n/.test(output.stdout));
     const pid = /pid (\d+)/.exec(output.stdout)![1]!;
     expect(isAlive(pid)).toBe(true);
     child.kill('SIGKILL');
     await ended;
-    await waitFor(() => !isAlive(pid));
+    await until(() => !isAlive(pid));
   });
 
   test('does not hold a large log in memory, even when its own output is read slowly', async () => {

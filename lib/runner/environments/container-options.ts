@@ -1,8 +1,9 @@
 // The flags of `docker run`. No value of a variable is among them.
 import { existsSync } from 'node:fs';
-import { homedir, totalmem } from 'node:os';
+import { totalmem } from 'node:os';
 import { dirname, isAbsolute, join, posix, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { homeOf } from '../home';
 import type { ContainerEngine } from '../images';
 import { cacheDirsOf } from '../job/cache-dirs';
 import type { Job } from '../job/job';
@@ -42,7 +43,7 @@ export function relocate(variables: Variables): { variables: Variables; files: s
 
 export function mountFlags(job: Job, hostFiles: readonly string[]): string[] {
   const { folders, task, env } = job;
-  const credentials = join(env.HOME || homedir(), '.aws');
+  const credentials = join(homeOf(env), '.aws');
   return [
     `${folders.root}:${JOB_ROOT}`,
     // One by one, so that an image's own /opt/ml/code stays in sight.

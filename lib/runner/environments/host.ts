@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { symlink } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { JobFailure } from '../failure';
+import { homeOf } from '../home';
 import { hostVariables, pick } from '../job/host-variables';
 import type { Job } from '../job/job';
 import { ProcessTree } from '../process-tree';
@@ -31,7 +31,7 @@ export class HostEnvironment extends Environment {
 
   static async open(job: Job): Promise<HostEnvironment> {
     const { folders, env, task } = job;
-    const credentials = join(env.HOME || homedir(), '.aws');
+    const credentials = join(homeOf(env), '.aws');
     if (task.awsCredentials && existsSync(credentials)) await symlink(credentials, join(folders.home, '.aws'));
     const variables = {
       ...toolFolders(job),
@@ -59,7 +59,7 @@ export class HostEnvironment extends Environment {
       run: ([program = '', ...args]) => runProgram(program, args, { env, signal }),
       findUv: () => fetchUv(this.job),
       downloads: join(userCache(env), 'gpu-wheels', 'python'),
-      pyenvRoot: env.PYENV_ROOT || join(env.HOME || homedir(), '.pyenv'),
+      pyenvRoot: env.PYENV_ROOT || join(homeOf(env), '.pyenv'),
     });
     await this.prepend('PATH', join(folders.venv, 'bin'));
   }
@@ -76,7 +76,7 @@ function shellKilled(): JobFailure {
 
 /** Caches and toolchains that would otherwise be lost with the user's home folder. */
 function toolFolders({ env }: Job): NodeJS.ProcessEnv {
-  const rustup = join(env.HOME || homedir(), '.rustup');
+  const rustup = join(homeOf(env), '.rustup');
   return {
     PIP_CACHE_DIR: join(userCache(env), 'pip'),
     UV_CACHE_DIR: env.UV_CACHE_DIR || join(userCache(env), 'uv'),

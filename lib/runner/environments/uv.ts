@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, rename } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { JobFailure } from '../failure';
+import { homeOf } from '../home';
 import type { Job } from '../job/job';
 import { lastLines, runProgram } from '../processes';
 import { removeFolder } from '../scratch';
@@ -13,7 +13,7 @@ const REQUIREMENT = 'uv>=0.8';
 
 export function userCache(env: NodeJS.ProcessEnv): string {
   const folder = process.platform === 'darwin' ? join('Library', 'Caches') : '.cache';
-  return env.XDG_CACHE_HOME || join(env.HOME || homedir(), folder);
+  return env.XDG_CACHE_HOME || join(homeOf(env), folder);
 }
 
 /**

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { messageOf } from '../../base/errors';
 import { awsClientConfig } from '../../store/aws';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
+import { homeOf } from '../home';
 import { type Credentials, readCredentials } from '../secrets';
 import { type ContainerEngine, complaint, runEngine } from './engine';
 import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } from './reference';
@@ -85,7 +85,7 @@ export async function whileLoggedIn<T>(
 
 /** Docker Desktop and Colima are reached through a context, which docker keeps beside its logins. */
 async function shareDockerContext(folder: string, env: NodeJS.ProcessEnv): Promise<string | undefined> {
-  const own = env.DOCKER_CONFIG || join(env.HOME || homedir(), '.docker');
+  const own = env.DOCKER_CONFIG || join(homeOf(env), '.docker');
   if (!['config.json', 'contexts'].every((name) => existsSync(join(own, name)))) return undefined;
   await symlink(join(own, 'contexts'), join(folder, 'contexts'));
   return JSON.parse(await readFile(join(own, 'config.json'), 'utf8')).currentContext;

@@ -56,7 +56,7 @@ export function normalizeRegistry(host: string): string {
   return host.toLowerCase().replace(/^(index|registry-1)\.docker\.io$/, DOCKER_HUB);
 }
 
-export function ecrRegistry(host: string): EcrRegistry | undefined {
+function ecrRegistry(host: string): EcrRegistry | undefined {
   const [, account, region] = ECR.exec(host) ?? [];
   return account && region ? { account, region } : undefined;
 }

@@ -1,10 +1,9 @@
 import { link, mkdir, readlink, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mapConcurrently } from '../../base/concurrency';
-import { Manifest } from '../../engine/records';
-import { mergeTrees, restoreFolder } from '../archive';
+import { mergeTrees, readManifest, restoreFolder } from '../archive';
 import { inArchiveOrder } from '../archives/walk';
-import { fetchBlob, readBlob } from '../blobs';
+import { fetchBlob } from '../blobs';
 import { JobFailure } from '../failure';
 import { restoreCacheDirs } from './cache-dirs';
 import { makeFolders } from './folders';
@@ -53,8 +52,8 @@ async function fetchFixtures({ work, task, folders }: Job): Promise<void> {
   await mergeTrees(work, task.fixtures, folders.fixtures);
   for (const [name, trees] of groupBy(task.fixtures, (tree) => tree.name)) {
     const channel = join(folders.ml, 'input', 'data', name);
-    const manifests = await Promise.all(trees.map(({ manifest }) => readBlob(work, manifest)));
-    const entries = manifests.flatMap((json) => Manifest.parse(JSON.parse(json.toString())).entries);
+    const manifests = await Promise.all(trees.map((tree) => readManifest(work, tree)));
+    const entries = manifests.flatMap((manifest) => manifest.entries);
     await mkdir(channel);
     for (const { path, type } of inArchiveOrder(entries)) {
       const [from, to] = [join(folders.fixtures, path), join(channel, path)];

@@ -1,12 +1,11 @@
 import { currentBuild } from '../codebuild';
 import type { Environment, Variables } from '../environments/environment';
 import { readSecret } from '../secrets';
+import { variableName } from '../variable-name';
 import type { Job } from './job';
 
 /** 1980-01-01, the earliest time that a zip archive can hold. */
 const ZIP_EPOCH = 315_532_800;
-
-const variableName = (name: string): string => name.toUpperCase().replace(/[^A-Z0-9]/g, '_');
 
 /** The variables that tell a job where things are and what it is part of. */
 export function jobVariables(job: Job, environment: Environment): Variables {

@@ -1,9 +1,9 @@
 import { createReadStream, existsSync, readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { rootCertificates } from 'node:tls';
 import type { TaskContext } from '../context';
+import { homeOf } from '../home';
 import { authorizationIn, basicAuthorization, type HttpOptions, httpRequest } from '../http';
 import type { PipSettings } from '../pip-config';
 
@@ -64,7 +64,7 @@ function tlsOf({ cert, clientCert, trustedHosts }: PipSettings, env: NodeJS.Proc
 
 /** Host to `Authorization` header. */
 function readNetrc(env: NodeJS.ProcessEnv): Map<string, string> {
-  const file = env.NETRC || join(env.HOME || homedir(), '.netrc');
+  const file = env.NETRC || join(homeOf(env), '.netrc');
   const text = existsSync(file) ? readFileSync(file, 'utf8').replace(/^\s*#.*$/gm, '') : '';
   const headers = new Map<string, string>();
   let entry = new Map<string, string>();

@@ -2,8 +2,9 @@ import { readdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { tempFolder } from '../../support/paths';
 import { deriveImage, describeWithPodman, podman, testImage } from '../../support/podman';
+import { until } from '../../support/until';
 import { makeWheel } from '../../support/wheels';
-import { fixture, mustPass, neededWheel, runJob, SAVE_VARIABLES, unpack, variablesOf, waitFor } from '../jobs';
+import { fixture, mustPass, neededWheel, runJob, SAVE_VARIABLES, unpack, variablesOf } from '../jobs';
 
 const FOREIGN_FILE = 'mkdir -m 700 private; touch private/foreign; chown -R 1234 private';
 
@@ -70,7 +71,7 @@ describeWithPodman('a job in a container', () => {
         },
       },
     });
-    await waitFor(() => /^in \w+\n/m.test(text));
+    await until(() => /^in \w+\n/m.test(text));
     const listed = () => podman('ps', '--all', '--quiet', '--filter', `id=${/^in (\w+)/m.exec(text)![1]}`);
     expect(await listed()).not.toBe('');
     stop.abort();
