@@ -1,9 +1,10 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import { pipelineFile } from '../../lib/cli/init/pipeline-file';
 import { readPythonProject } from '../../lib/cli/init/python-project';
 import { validatePipeline } from '../../lib/config';
+import { makeRepository } from '../support/git';
 import { tempFolder, writeFiles } from '../support/paths';
 import { gpuWheels } from '../support/programs';
 
@@ -36,6 +37,12 @@ test.each<[string, Record<string, string>, object]>([
   ['Poetry', { 'pyproject.toml': '[tool.poetry]\nname = "p"', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
   ['setup.py', { 'setup.py': 'setup(\n  name="p",\n)', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
   ['setup.cfg', { 'setup.cfg': '[metadata]\r\nname = p\r\n', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
+  ['a C extension', named('hash', '[tool.setuptools]\next-modules = [{ name = "hash" }]'), { module: 'hash' }],
+  [
+    'a CUDA extension',
+    { 'setup.py': 'setup(name="p", ext_modules=[CUDAExtension(\n  "q", ["q.cu"])])' },
+    { module: 'q', project: 'p' },
+  ],
   [
     'a byte order mark and CRLF',
     { 'pyproject.toml': '\ufeff[project]\r\nname = "3d"\r\n', 'q/__init__.py': '' },
@@ -59,6 +66,28 @@ test = ["pytest>=8", { include-group = "base" }]`;
     install: ['pytest>=8', 'numpy>=1,<3'],
     command: 'python -m pytest test',
   });
+});
+
+test.each<[string, Record<string, string>, object]>([
+  ['inside the package', { 'src/a/sub/tests/test_b.py': '' }, { command: 'python -m pytest src/a' }],
+  ['at the top', { 'test_a.py': '', 'examples/test_b.py': '' }, { command: 'python -m pytest test_a.py' }],
+  [
+    'with a requirements file',
+    { 'tests/test_a.py': '', 'requirements/tests.txt': '', 'requirements-dev.txt': '' },
+    { setup: 'pip install -r requirements/tests.txt' },
+  ],
+  [
+    "with Poetry's dev group",
+    { 'tests/test_a.py': '', ...named('a', '[tool.poetry.group.dev.dependencies]\nPyYAML = "^6"') },
+    { install: ['pytest', 'PyYAML'] },
+  ],
+  [
+    'that ask for coverage',
+    { 'tests/test_a.py': '', 'tox.ini': '[pytest]\naddopts = -q\n  --cov=a\n' },
+    { install: ['pytest', 'pytest-cov'] },
+  ],
+])('finds tests %s', (_, files, job) => {
+  expect(pipelineFor({ ...named('a'), 'src/a/__init__.py': '', ...files }).tests.gpu).toMatchObject(job);
 });
 
 test('a project with no tests gets a check that its wheel imports', () => {
@@ -118,5 +147,42 @@ test('what it writes builds, tests and publishes a flat project that leaves its 
   expect({ stderr, ...JSON.parse(stdout) }).toMatchObject({
     status: 'passed',
     published: [{ filename: expect.stringMatching(/^doubler-[\d.]+dev\d+-py3-none-any\.whl$/) }],
+  });
+
+  appendFileSync(join(cwd, 'pipeline.yaml'), '# edited\n');
+  appendFileSync(join(cwd, 'cdk-app', 'app.js'), '// edited\n');
+  expect((await gpuWheels(['plan', '--cpu'], { cwd })).stdout).toContain('0 to run, 2 cached.');
+});
+
+describe('a project whose version comes from git', () => {
+  const versioned = (root: string) => `[build-system]
+requires = ["hatchling", "hatch-vcs"]
+build-backend = "hatchling.build"
+[project]
+name = "a"
+dynamic = ["version"]
+[tool.hatch.version]
+source = "vcs"
+raw-options = { root = "${root}" }`;
+
+  test('is built from its repository, also from a subfolder, and is told what is not committed', async () => {
+    const { folder, git } = makeRepository({ 'my lib/pyproject.toml': versioned('..'), 'my lib/a/__init__.py': '' });
+    git('tag', 'v2.5');
+    const cwd = join(folder, 'my lib');
+    await gpuWheels(['init'], { cwd });
+    const first = await gpuWheels(['run', '--cpu', '--channel', 'stable'], { cwd });
+    expect(first.stdout).toContain('a==2.5');
+    expect(first.stderr).not.toContain('not committed');
+
+    writeFiles(cwd, { 'a/__init__.py': 'edited = True' });
+    for (const command of ['plan', 'run']) {
+      expect((await gpuWheels([command, '--cpu', '--channel', 'stable'], { cwd })).stderr).toMatch(
+        /Source code is the last commit of .*not committed/,
+      );
+    }
+  });
+
+  test('is a plain folder where no commit holds it, as with an unpacked sdist', () => {
+    expect(pipelineFor({ 'pyproject.toml': versioned('.'), 'a.py': '' }).sources.code).toMatchObject({ path: '.' });
   });
 });

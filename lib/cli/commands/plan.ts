@@ -3,20 +3,22 @@ import { draftPlan, forecast, type JobForecast, newRunId } from '../../engine';
 import { performTask } from '../../runner';
 import { untilInterrupted } from '../interrupt';
 import { type LocalOptions, localContext, localDeployment } from '../local-store';
-import { addRunInputOptions, type RunInputFlags, runInputOf, storeOption } from '../options';
+import { addRunInputOptions, DEFAULT_FILE, type RunInputFlags, runInputOf, storeOption } from '../options';
 import { EXIT, print, printJson, table } from '../output';
+import { noteUncommitted } from '../uncommitted';
 
 export function registerPlan(program: Command): void {
   const command = program
     .command('plan')
     .description('tell what a run would do, what is cached and which input changed')
-    .argument('<file>', 'the pipeline file')
+    .argument('[file]', 'the pipeline file', DEFAULT_FILE)
     .addOption(storeOption())
     .option('--cpu', 'plan a run without a GPU');
   addRunInputOptions(command)
     .option('--json', 'print the plan as JSON')
     .action(async (file: string, flags: RunInputFlags & LocalOptions & { json?: boolean }) => {
       const deployment = localDeployment(file, flags);
+      noteUncommitted(file, flags.ref);
       const context = await localContext(flags.store);
       const plan = await draftPlan(context, { runId: newRunId(context.now()), deployment, input: runInputOf(flags) });
       const jobs = await untilInterrupted((signal) =>

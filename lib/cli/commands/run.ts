@@ -1,15 +1,16 @@
 import { type Command, Option } from 'commander';
 import { runLocally } from '../local-run';
 import type { LocalOptions } from '../local-store';
-import { addRunInputOptions, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
+import { addRunInputOptions, DEFAULT_FILE, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
 import { EXIT } from '../output';
 import { type ShowOptions, showRun } from '../show-run';
+import { noteUncommitted } from '../uncommitted';
 
 export function registerRun(program: Command): void {
   const command = program
     .command('run')
     .description('build, test and publish on this machine')
-    .argument('<file>', 'the pipeline file')
+    .argument('[file]', 'the pipeline file', DEFAULT_FILE)
     .addOption(storeOption())
     .option('--cpu', 'run GPU jobs without a GPU; such results never reach S3')
     .addOption(jobsOption());
@@ -17,6 +18,7 @@ export function registerRun(program: Command): void {
     .option('--json', 'print the summary as JSON')
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'))
     .action(async (file: string, flags: RunInputFlags & LocalOptions & ShowOptions) => {
+      noteUncommitted(file, flags.ref);
       const summary = await runLocally(file, runInputOf(flags), flags);
       showRun(summary, flags);
       process.exitCode = summary.status === 'passed' ? EXIT.passed : EXIT.failed;

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { InputError } from '../../base/errors';
 import { normalizeProject } from '../../wheels';
+import type { ProjectFiles } from './project-files';
 
 /** Where build backends let a project say what it is imported as. */
 const DECLARATIONS = [
@@ -13,12 +14,14 @@ const DECLARATIONS = [
 const NOT_SHIPPED = /^(tests?|test_.*|testing|docs?|examples?|scripts|tools|benchmarks?|setup|conftest|noxfile|tasks)$/;
 
 /** The import name of a project, from what it declares or else from its flat or `src` layout. */
-export function findModule(folder: string, project: string, at: (dotted: string) => unknown): string {
-  const [declared] = textsIn(DECLARATIONS.map(at));
+export function findModule(files: ProjectFiles, project: string): string {
+  const { folder } = files;
+  const [declared] = files.texts(...DECLARATIONS);
   if (declared) return declared.replace(/\s*;.*/, '');
 
-  const configuredRoots = textsIn([at('tool.setuptools.package-dir.'), at('tool.setuptools.packages.find.where')]);
-  const layouts = [...configuredRoots, 'src', 'python', '.'].map((root) => modulesIn(join(folder, root)));
+  const configuredRoots = files.texts('tool.setuptools.package-dir.', 'tool.setuptools.packages.find.where');
+  const roots = [...configuredRoots, 'src', 'python', '.', 'lib'];
+  const layouts = [...roots.map((root) => modulesIn(join(folder, root))), extensionsOf(files)];
   const namesake = layouts.flat().find((module) => normalizeProject(module) === normalizeProject(project));
   if (namesake) return namesake;
 
@@ -28,8 +31,11 @@ export function findModule(folder: string, project: string, at: (dotted: string)
   throw new InputError(`Cannot tell what ${project} is imported as: ${found}. Name it with --module.`);
 }
 
-function textsIn(values: unknown[]): string[] {
-  return values.flat().filter((value) => typeof value === 'string');
+/** A project that is all C or CUDA has no module to be seen until it is built. */
+function extensionsOf(files: ProjectFiles): string[] {
+  const declared = [files.at('tool.setuptools.ext-modules')].flat().map((extension) => Object(extension).name);
+  const inSetup = [...files.read('setup.py').matchAll(/Extension\(\s*(?:name\s*=\s*)?["']([\w.]+)["']/g)];
+  return [...declared, ...inSetup.map(([, name]) => name)].filter((name) => typeof name === 'string');
 }
 
 /** The packages in a folder or, if it has none, its modules. */

@@ -1,0 +1,70 @@
+import { listPathFiles } from '../../runner/sources/path-files';
+import { type ProjectFiles, requires } from './project-files';
+
+export interface Tests {
+  /** What to give pytest. */
+  readonly paths: readonly string[];
+  readonly requirements: readonly string[];
+  readonly extra?: string;
+  readonly requirementsFile?: string;
+}
+
+const TEST_NAMES = ['tests', 'test', 'testing'];
+const REQUIREMENTS_FILES = [
+  'requirements-*.txt',
+  'requirements_*.txt',
+  'requirements/*.txt',
+  '*-requirements.txt',
+  '*/requirements.txt',
+];
+
+/** Undefined if the project has no tests. */
+export function findTests(files: ProjectFiles, module: string): Tests | undefined {
+  const paths = testPaths(files, module);
+  if (!paths) return undefined;
+  // `dev` holds much else, so it counts only where nothing is meant for tests alone.
+  const { requirements = [], ...rest } = needsUnder(files, TEST_NAMES) ?? needsUnder(files, ['dev']) ?? {};
+  const options = [
+    ...files.texts('tool.pytest.ini_options.addopts', 'tool.pytest.addopts'),
+    ...['pytest.ini', 'tox.ini', 'setup.cfg'].map((file) => /^addopts.*(\r?\n[ \t].*)*/m.exec(files.read(file))?.[0]),
+  ];
+  const tools = /--cov\b/.test(options.join(' ')) ? ['pytest', 'pytest-cov'] : ['pytest'];
+  return { paths, requirements: [...tools.filter((tool) => !requires(requirements, tool)), ...requirements], ...rest };
+}
+
+function testPaths(files: ProjectFiles, module: string): string[] | undefined {
+  // pytest finds its own `testpaths`.
+  if (files.texts('tool.pytest.ini_options.testpaths', 'tool.pytest.testpaths').length > 0) return [];
+  const folder = TEST_NAMES.find((name) => files.has(name));
+  if (folder) return [folder];
+  const tests = listPathFiles(files.folder).filter((path) => /(^|\/)(test_\w+|\w+_test)\.py$/.test(path));
+  const inPackage = new RegExp(`^(?:(?:src|lib|python)/)?${module.replaceAll('.', '/').replace(/[^\w/]/g, '.')}(?=/)`);
+  const paths = new Set(tests.flatMap((path) => (path.includes('/') ? (inPackage.exec(path)?.[0] ?? []) : path)));
+  return paths.size > 0 ? [...paths] : undefined;
+}
+
+/** What the project lists under one of these names, in any of the places where projects do that. */
+function needsUnder(files: ProjectFiles, names: readonly string[]): Partial<Tests> | undefined {
+  const requirements = names.flatMap((name) => [
+    ...groupRequirements(Object(files.at('dependency-groups')), name),
+    // Poetry writes versions in a language of its own.
+    ...Object.keys(Object(files.at(`tool.poetry.group.${name}.dependencies`))),
+  ]);
+  const extra = names.find((name) => files.at(`project.optional-dependencies.${name}`));
+  if (requirements.length > 0 || extra) return { requirements: [...new Set(requirements)], extra };
+  const requirementsFile = names
+    .flatMap((name) => REQUIREMENTS_FILES.map((pattern) => pattern.replace('*', name)))
+    .find((path) => files.has(path));
+  return requirementsFile ? { requirementsFile } : undefined;
+}
+
+/** A PEP 735 dependency group, with the groups that it includes. */
+function groupRequirements(groups: Record<string, unknown>, name: string, seen = new Set<string>()): string[] {
+  if (seen.has(name) || !Object.hasOwn(groups, name)) return [];
+  seen.add(name);
+  return [groups[name]]
+    .flat()
+    .flatMap((entry) =>
+      typeof entry === 'string' ? entry : groupRequirements(groups, String(Object(entry)['include-group']), seen),
+    );
+}

@@ -1,0 +1,46 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { InputError, messageOf } from '../../base/errors';
+import { normalizeProject } from '../../wheels';
+
+// It has a CommonJS build, but types only for its ES module.
+const toml: typeof import('smol-toml', { with: { 'resolution-mode': 'import' }}) = require('smol-toml');
+
+/** The files in which a Python project describes itself. */
+export class ProjectFiles {
+  private readonly pyproject: unknown;
+
+  constructor(readonly folder: string) {
+    try {
+      this.pyproject = toml.parse(this.read('pyproject.toml'));
+    } catch (error) {
+      throw new InputError(`${join(folder, 'pyproject.toml')} cannot be read. ${messageOf(error).trimEnd()}`);
+    }
+  }
+
+  has(path: string): boolean {
+    return existsSync(join(this.folder, path));
+  }
+
+  /** The text of a file without its byte order mark; nothing if there is no such file. */
+  read(path: string): string {
+    return this.has(path) ? new TextDecoder().decode(readFileSync(join(this.folder, path))) : '';
+  }
+
+  /** The value at a dotted path of `pyproject.toml`. */
+  at(dotted: string): unknown {
+    return dotted.split('.').reduce((table, key) => Object(table)[key], this.pyproject);
+  }
+
+  /** The strings at these paths, whether each has one or a list. */
+  texts(...paths: string[]): string[] {
+    return paths.flatMap((path) => this.at(path)).filter((value) => typeof value === 'string');
+  }
+}
+
+export function requires(requirements: readonly string[], project: string): boolean {
+  return requirements.some((requirement) => {
+    const name = normalizeProject(/[\w.-]+/.exec(requirement)?.[0] ?? '');
+    return name.replace(/-(gpu|cuda\d+x)$/, '') === project;
+  });
+}

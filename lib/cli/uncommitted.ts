@@ -1,0 +1,18 @@
+import { spawnSync } from 'node:child_process';
+import { dirname, resolve } from 'node:path';
+import { readPipelineFile } from '../config';
+import { isFolder } from '../runner/sources/git-access';
+import { gitEnvironment } from '../runner/sources/git-environment';
+import { note } from './output';
+
+/** Whoever edits a repository that a `url` names would otherwise take a cached pass for a test of the edit. */
+export function noteUncommitted(file: string, refs: Readonly<Record<string, string>> = {}): void {
+  for (const [name, source] of readPipelineFile(file).sources) {
+    if (source.kind !== 'git' || !isFolder(source.url) || source.ref || Object.hasOwn(refs, name)) continue;
+    const cwd = resolve(dirname(file), source.url);
+    const args = ['--no-optional-locks', 'status', '--porcelain', '--untracked-files=no'];
+    if (spawnSync('git', args, { cwd, env: gitEnvironment(process.env) }).stdout?.length) {
+      note(`Source ${name} is the last commit of ${cwd}. The changes there that are not committed are left out.`);
+    }
+  }
+}
