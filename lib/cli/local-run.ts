@@ -1,10 +1,11 @@
 import { availableParallelism } from 'node:os';
-import { CodedError, messageOf } from '../base/errors';
+import { CodedError, InputError } from '../base/errors';
 import { conclude, type EngineContext, newRunId, plan, type RunInput } from '../engine';
 import { driveRun } from '../engine/drive';
 import type { Deployment } from '../engine/records';
 import type { RunSummary } from '../engine/summary';
 import { runTask } from '../runner';
+import { failureOf } from '../runner/failure';
 import { untilInterrupted } from './interrupt';
 import { expireOldWork, type LocalOptions, localContext, localDeployment } from './local-store';
 import { note } from './output';
@@ -21,14 +22,14 @@ export async function planLocally(deployment: Deployment, input: RunInput, store
   const context = await localContext(store);
   await expireOldWork(context);
   const runId = newRunId(context.now());
-  // Before the plan, since a plan with no process is a run that died.
-  await adoptRun(store, runId);
   try {
+    // Before the plan, since a plan with no process is a run that died.
+    await adoptRun(store, runId);
     // A local run answers no trigger, even when it repeats the input of one that did.
     await plan(context, { runId, deployment, input: { ...input, triggerId: undefined } });
   } catch (error) {
     await leaveRun(store, runId);
-    throw error;
+    throw error instanceof InputError ? error : storeFailure(`Cannot start a run in ${store}`, error);
   }
   note(`Run ${runId}${deployment.cpuOnly ? ' (--cpu: GPU jobs run without a GPU)' : ''}`);
   return runId;
@@ -61,8 +62,15 @@ async function finishRun(
     });
   } catch (error) {
     // If the store itself is what broke, this fails too, and the first error is the one to show.
-    const summary = await conclude(context, runId, { ended: 'failed', cause: messageOf(error) }).catch(() => undefined);
+    const summary = await conclude(context, runId, { ended: 'failed', cause: failureOf(error).message }).catch(
+      () => undefined,
+    );
     if (summary) return summary;
-    throw new CodedError('store', `Run ${runId} broke off: ${messageOf(error)}`, { cause: error });
+    throw storeFailure(`Run ${runId} broke off`, error);
   }
+}
+
+function storeFailure(what: string, cause: unknown): CodedError {
+  const code = cause instanceof CodedError ? cause.code : 'store';
+  return new CodedError(code, `${what}. ${failureOf(cause).message}`, { cause });
 }

@@ -23,7 +23,7 @@ export async function adoptRun(store: string, runId: string): Promise<void> {
 }
 
 export async function leaveRun(store: string, runId: string): Promise<void> {
-  await rm(fileOf(store, runId), { force: true });
+  for (const ending of ['', '.new']) await rm(fileOf(store, runId) + ending, { force: true });
   // The folder is empty if the run's input was refused.
   await rmdir(folderOf(store, runId)).catch(() => {});
 }

@@ -46,8 +46,8 @@ export function saveEntries(
 }
 
 /** Unpacks an archive over whatever `folder` holds, and checks its hash on the way. */
-export function restoreFolder(work: Store, blob: Blob, folder: string): Promise<void> {
-  return unpackTar(streamBlob(work, blob), folder);
+export function restoreFolder(work: Store, blob: Blob, folder: string, signal?: AbortSignal): Promise<void> {
+  return unpackTar(streamBlob(work, blob, signal), folder);
 }
 
 /** Unpacks the trees of several jobs into one folder. Nothing is written if two of them disagree on a path. */
@@ -55,6 +55,7 @@ export async function mergeTrees(
   work: Store,
   trees: readonly (Tree & { job: string })[],
   folder: string,
+  signal?: AbortSignal,
 ): Promise<void> {
   const manifests = await Promise.all(
     trees.map(async (tree) => ({ job: tree.job, manifest: await readManifest(work, tree) })),
@@ -62,7 +63,7 @@ export async function mergeTrees(
   const clash = findClash(manifests);
   if (clash) throw new JobFailure('fixture-clash', clash);
   await mkdir(folder, { recursive: true });
-  for (const tree of trees) await restoreFolder(work, tree.archive, folder);
+  for (const tree of trees) await restoreFolder(work, tree.archive, folder, signal);
 }
 
 export async function readManifest(work: Store, { manifest }: Tree): Promise<Manifest> {

@@ -12,11 +12,18 @@ export class JobFailure extends CodedError {
   }
 }
 
-export const FULL_DISK = 'The disk is full. Free some space, or choose a compute with a larger disk.';
+export const FULL_DISK =
+  'The disk is full. Free some space, or use a larger disk: another TMPDIR or --store, or on AWS another compute.';
 
 /** Whatever we did not foresee is not the job's fault, so it counts as infrastructure. */
 export function failureOf(error: unknown): Failure {
   if (error instanceof JobFailure) return { code: error.code, message: error.message };
-  const full = ['ENOSPC', 'EDQUOT'].includes(codeOf(error) ?? '');
-  return { code: 'infrastructure', message: full ? `${FULL_DISK} (${messageOf(error)})` : messageOf(error) };
+  const message = isFullDisk(error) ? `${FULL_DISK} (${messageOf(error)})` : messageOf(error);
+  return { code: 'infrastructure', message };
+}
+
+/** The store wraps the system's error in one of its own. */
+function isFullDisk(error: unknown): boolean {
+  const cause: unknown = Object(error).cause;
+  return ['ENOSPC', 'EDQUOT'].includes(codeOf(error) ?? '') || (cause !== undefined && isFullDisk(cause));
 }

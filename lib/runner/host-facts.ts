@@ -9,9 +9,10 @@ const DESCRIBE_PYTHON = 'import sys; print(sys.implementation.name, sys.version.
 
 /** What jobs take from this machine, and so what their cache keys must cover. */
 export async function hostFacts(context: TaskContext): Promise<Prepared['host']> {
-  const { env, signal, plan, scratch } = context;
+  const { env, signal, plan } = context;
   const [python, gpu] = await Promise.all([
-    runProgram('python3', ['-IS', '-c', DESCRIBE_PYTHON], { env, signal, cwd: scratch }),
+    // In the runner's own folder, as when a job's environment is made: pyenv chooses a Python by that.
+    runProgram('python3', ['-IS', '-c', DESCRIBE_PYTHON], { env, signal }),
     plan.deployment.host === 'local' ? hostGpu(context) : undefined,
   ]);
   const { indexUrls, findLinks } = pipSettings(context);

@@ -85,11 +85,17 @@ function configuredValues(env: NodeJS.ProcessEnv): Map<Option, string> {
     .map(([name, value = '']) => ({ key: name.slice('PIP_'.length), value }));
   const inSection = (name: string): Setting[] => fromFiles.filter(({ section }) => section === name);
 
+  // An empty value takes back what an earlier file set in the same section, and no more.
+  const layers = [inSection('global'), inSection('install'), fromVariables].map(knownOptions);
+  return new Map(layers.flatMap((layer) => [...layer].filter(([, value]) => value !== '')));
+}
+
+function knownOptions(settings: readonly Setting[]): Map<Option, string> {
   const values = new Map<Option, string>();
-  for (const { key, value } of [...inSection('global'), ...inSection('install'), ...fromVariables]) {
+  for (const { key, value } of settings) {
     const name = key.toLowerCase().replaceAll('_', '-').replace(/^--/, '');
     const option = OPTIONS.find((known) => known === (ALIASES.get(name) ?? name));
-    if (option && value.trim()) values.set(option, value.trim().replace(/\s+/g, ' '));
+    if (option) values.set(option, value.trim().replace(/\s+/g, ' '));
   }
   return values;
 }

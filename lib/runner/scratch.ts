@@ -1,10 +1,40 @@
-import { rm } from 'node:fs/promises';
+import { spawn } from 'node:child_process';
+import { mkdtemp, realpath, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { CodedError, messageOf } from '../base/errors';
 import { runProgram } from './processes';
+
+const env = { PATH: '/usr/bin:/bin' };
+
+export async function makeScratch(parent: string): Promise<string> {
+  try {
+    return await realpath(await mkdtemp(join(parent, 'gpu-wheels-')));
+  } catch (cause) {
+    const message = `Cannot work in ${parent}: ${messageOf(cause)}. Set TMPDIR to a folder that you can write to.`;
+    throw new CodedError('scratch', message, { cause });
+  }
+}
+
+/**
+ * A job's folder can hold gigabytes, and a runner that is killed cannot remove it. This leaves a process that does, once
+ * its input has ended and the job's own processes have had their time to end. Gives a function that dismisses it.
+ */
+export function removeIfKilled(folder: string): () => void {
+  const script = 'read -r _; sleep 4; chmod -R u+rwX "$0"; rm -rf "$0"';
+  const janitor = spawn('/bin/sh', ['-c', script, folder], {
+    env,
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  // The job can do without it.
+  janitor.on('error', () => {});
+  return () => void janitor.kill('SIGKILL');
+}
 
 /** Removes a folder, even one in which a job left read-only folders, as Go's module cache does. */
 export async function removeFolder(folder: string): Promise<void> {
   // The program is several times faster than Node on the thousands of files of a virtual environment.
   const script = 'rm -rf "$0" 2>/dev/null || chmod -R u+rwX "$0"';
-  await runProgram('/bin/sh', ['-c', script, folder], { env: { PATH: '/usr/bin:/bin' } });
+  await runProgram('/bin/sh', ['-c', script, folder], { env });
   await rm(folder, { recursive: true, force: true });
 }

@@ -1,7 +1,7 @@
-import { mkdir, mkdtemp, realpath, rm } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
-import { messageOf } from '../base/errors';
+import { CodedError, messageOf } from '../base/errors';
 import { digestFile } from '../base/hash';
 import { type TaskAddress, workKeys } from '../engine/keys';
 import { type Failure, JobResult, type RunPlan, type Task } from '../engine/records';
@@ -17,7 +17,7 @@ import { runJob } from './job/run-job';
 import { JobLog } from './log';
 import { Phases } from './phases';
 import { prepare } from './prepare';
-import { removeFolder } from './scratch';
+import { makeScratch, removeFolder, removeIfKilled } from './scratch';
 
 export interface TaskOptions {
   /** Stops the task, which still cleans up and gives a result. */
@@ -59,9 +59,11 @@ async function attempt(
   const findings: Findings = { outputs: { wheels: [], installed: [] } };
   const ending: Pick<JobResult, 'failure' | 'log' | 'logTail'> = {};
   const leftovers: string[] = [];
+  let dismissJanitor: (() => void) | undefined;
   try {
-    const top = await realpath(await mkdtemp(join(options.workFolder ?? tmpdir(), 'gpu-wheels-')));
+    const top = await makeScratch(options.workFolder ?? tmpdir());
     leftovers.push(top);
+    dismissJanitor = removeIfKilled(top);
     // In a directory store the log grows beside its final place, for `gpu-wheels logs` to follow.
     const logFile = logKey && isAbsolute(work.location) ? `${join(work.location, logKey)}.live` : join(top, 'log');
     const scratch = join(top, 'w');
@@ -80,13 +82,15 @@ async function attempt(
     phases.enter('cleanup');
     await removeFolder(scratch).catch((error) => log.line(`Could not remove ${scratch}: ${messageOf(error)}`));
     log.close();
-    if (log.writeError) throw log.writeError;
+    const cause = log.writeError;
+    if (cause) throw new CodedError('log', `Cannot write ${logFile}: ${messageOf(cause)}`, { cause });
     if (logKey) await work.upload(logKey, { path: logFile, ...(await digestFile(logFile)) }, LOG_HEADERS);
     ending.log = logKey;
   } catch (error) {
     ending.failure ??= failureOf(error);
   }
   await Promise.allSettled(leftovers.map((path) => rm(path, { recursive: true, force: true })));
+  dismissJanitor?.();
   phases.leave();
   const seconds = (Date.now() - started.getTime()) / 1000;
   const build = plan.deployment.host === 'aws' ? currentBuild(env) : undefined;

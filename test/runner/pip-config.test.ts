@@ -63,6 +63,14 @@ o, _ = c("install").parse_args([]); print(o.index_url, o.extra_index_urls, o.fin
   expect(await ask({ HOME: tempFolder(), ...settingsOf({ HOME }).env })).toBe(fromFiles);
 });
 
+test('an empty value takes back that of an earlier file, but not that of another section', () => {
+  const HOME = tempFolder({
+    '.pip/pip.conf': '[global]\nextra-index-url = https://extra.example\nindex-url = https://main.example',
+    '.config/pip/pip.conf': '[global]\nextra-index-url =\n[install]\nindex-url =',
+  });
+  expect(settingsOf({ HOME }).indexUrls).toEqual(['https://main.example']);
+});
+
 test('variables override files, empty ones do not, and paths become absolute', () => {
   const env = { ...withFile(CONFIG), HOME: '/home/me', PIP_INDEX_URL: '', PIP_EXTRA_INDEX_URL: 'https://env.example' };
   expect(settingsOf({ ...env, PIP_CERT: '~/ca.pem', PIP_FIND_LINKS: 'wheels https://links.example' })).toMatchObject({

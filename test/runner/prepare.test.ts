@@ -32,6 +32,12 @@ test('the host is described, without credentials, and its GPU only locally', asy
   expect((await runPrepare({}, taskContext({ env, deployment: { host: 'aws' } }))).host.gpu).toBeUndefined();
 });
 
+test("the host's Python is the one that a version manager chooses in the runner's own folder", async () => {
+  const tools = tempFolder({ python3: '#!/bin/sh\npwd -P' });
+  chmodSync(join(tools, 'python3'), 0o755);
+  expect((await runPrepare({}, taskContext({ env: { PATH: tools } }))).host.python).toBe(process.cwd());
+});
+
 test('every mistake is reported at once, and nothing is left behind', async () => {
   const context = taskContext();
   const sources = {

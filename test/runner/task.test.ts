@@ -1,14 +1,15 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { workKeys } from '../../lib/engine/keys';
 import { JobResult, RunPlan, Wave } from '../../lib/engine/records';
-import { runTask } from '../../lib/runner';
+import { performTask, runTask } from '../../lib/runner';
 import { createRecord, readRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
 import { ROOT, tempFolder } from '../support/paths';
 import { run, start } from '../support/programs';
 import { until } from '../support/until';
-import { hostEnv, isAlive, type JobOptions, PLAN, runJob, taskOf, unpack, work } from './jobs';
+import { hostEnv, isAlive, type JobOptions, PLAN, programs, runJob, snapshot, taskOf, unpack, work } from './jobs';
 
 const RUNNER = join(ROOT, 'dist', 'runner', 'index.js');
 let runs = 0;
@@ -72,6 +73,24 @@ describe('a task', () => {
     expect(result.logTail).toContain('it broke');
   });
 
+  test('reads no bashrc', async () => {
+    const home = tempFolder({ '.bashrc': 'export FROM_BASHRC=yes' });
+    const PATH = programs({ bash: `HOME=${home} exec /bin/bash "$@"` });
+    const { text } = await runJob({ command: 'echo "read: ${FROM_BASHRC:-no}"', hostEnv: { PATH } });
+    expect(text).toMatch(/^read: no$/m);
+  });
+
+  test('works in a folder with spaces and accents, where a Python starts under any locale', async () => {
+    const workFolder = join(tempFolder({ "zoë's tmp/a": '' }), "zoë's tmp");
+    const command = 'LC_ALL=C PYTHONUTF8=0 PYTHONPATH= python -c "import gpu_wheels_forward"';
+    expect((await runJob({ command, options: { workFolder } })).failure).toBeUndefined();
+  });
+
+  test('says what to do about a folder that it cannot work in', async () => {
+    const { failure } = await runJob({ command: 'true', options: { workFolder: join(tempFolder(), 'absent') } });
+    expect(failure).toEqual({ code: 'infrastructure', message: expect.stringMatching(/absent.*Set TMPDIR/) });
+  });
+
   test('refuses an input that the store no longer has', async () => {
     const archive = { sha256: 'e'.repeat(64), size: 1 };
     const result = await runJob({
@@ -123,6 +142,16 @@ describe('ending a job', () => {
     stop.abort();
     expect((await running).failure?.code).toBe('stopped');
     expect(pids().filter(isAlive)).toEqual([]);
+  });
+
+  test.each(['sources', 'cacheDirs'])('a stop does not wait for a download of %s', async (input) => {
+    const [stop, source] = [new AbortController(), await snapshot({ a: '' })];
+    const silent = new Readable({ read: () => stop.abort() });
+    const store: Store = Object.assign(Object.create(work), { read: async () => silent });
+    const task = input === 'sources' ? { sources: { core: source } } : { cacheDirs: source.archive };
+    const job = await taskOf({ command: 'true', cacheDirs: ['cache'], task });
+    const result = await performTask(store, PLAN, job, { env: hostEnv(), signal: stop.signal });
+    expect([result.failure?.code, result.cacheDirs, silent.destroyed]).toEqual(['stopped', undefined, true]);
   });
 
   test('a server that "setup" starts lasts as long as the job', async () => {

@@ -5,6 +5,12 @@ import { ROOT, tempFolder } from './paths';
 /** Makes a script that plain `node` can run, for what takes a process of its own. Imports start at the repository's root. */
 export async function bundleScript(contents: string) {
   const outfile = join(tempFolder(), 'script.js');
-  await build({ stdin: { contents, resolveDir: ROOT, loader: 'ts' }, bundle: true, platform: 'node', outfile });
+  await build({
+    stdin: { contents, resolveDir: ROOT, loader: 'ts' },
+    bundle: true,
+    platform: 'node',
+    loader: { '.py': 'text' },
+    outfile,
+  });
   return outfile;
 }

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { symlink } from 'node:fs/promises';
+import { access, constants, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { JobFailure } from '../failure';
 import { homeOf } from '../home';
@@ -31,6 +31,7 @@ export class HostEnvironment extends Environment {
 
   static async open(job: Job): Promise<HostEnvironment> {
     const { folders, env, task } = job;
+    await requireExecutableDisk(job);
     const credentials = join(homeOf(env), '.aws');
     if (task.awsCredentials && existsSync(credentials)) await symlink(credentials, join(folders.home, '.aws'));
     const variables = {
@@ -46,6 +47,12 @@ export class HostEnvironment extends Environment {
           : undefined,
     };
     return new HostEnvironment(job, new ProcessTree('/bin/sh', [], { cwd: folders.root, env: variables }));
+  }
+
+  override async start(): Promise<void> {
+    await super.start();
+    // If the runner dies between two steps, the shell ends with its input, and takes the servers of `setup` along.
+    await this.shell.run("trap 'kill 0' EXIT");
   }
 
   inside(path: string): string {
@@ -68,6 +75,16 @@ export class HostEnvironment extends Environment {
     await Promise.all([this.tree.end(), this.shell.hangUp(0)]);
     this.shell.release();
   }
+}
+
+/** On a `noexec` disk no compiled module loads, and many packages would quietly be tested without theirs. */
+async function requireExecutableDisk({ folders }: Job): Promise<void> {
+  const program = join(folders.runner, 'executable');
+  await writeFile(program, '', { mode: 0o700 });
+  await access(program, constants.X_OK).catch(() => {
+    const why = `No program can run from ${folders.root}, since its disk is mounted noexec.`;
+    throw new JobFailure('infrastructure', `${why} Set TMPDIR to a folder on another disk.`);
+  });
 }
 
 function shellKilled(): JobFailure {

@@ -51,7 +51,8 @@ export class Shell {
 
   async start(): Promise<void> {
     // `sh` reads ahead, so bash says that it has taken over before anything more is sent.
-    const becomeBash = `exec bash -c ${quote(`${this.report('0')}; exec bash -s`)}`;
+    // With a socket for its input, `bash -c` takes itself for a remote login and reads bashrc files, unless told not to.
+    const becomeBash = `exec bash --norc -c ${quote(`${this.report('0')}; exec bash -s`)}`;
     const status = await this.send(`exec 2>&1; command -v bash >/dev/null && ${becomeBash}; ${this.report('1')}\n`);
     this.kind = status === 0 ? 'bash' : 'sh';
     this.started = true;

@@ -28,9 +28,9 @@ export async function makeVenv(
     throw new JobFailure('infrastructure', 'This machine has no python3. Install it, or give the job an "image".');
   }
   if (made.code !== 0) {
-    const advice = 'On Debian and Ubuntu, install python3-pip or python3-venv.';
     const said = lastLines(`${made.stdout}\n${made.stderr}`);
-    throw new JobFailure('infrastructure', `${python} could not make a virtual environment. ${advice}\n${said}`);
+    const advice = /No space left/.test(said) ? '' : ' On Debian and Ubuntu, install python3-pip or python3-venv.';
+    throw new JobFailure('infrastructure', `${python} could not make a virtual environment.${advice}\n${said}`);
   }
   log.line(`Using ${lastLines(made.stdout, 1)} in a new virtual environment`);
   await environment.set(new Map([['VIRTUAL_ENV', venv]]));

@@ -23,7 +23,10 @@ export async function buildWheel(
     const advice = 'If the project is in a subfolder, write command: pip wheel --no-deps -w "$OUTPUT_DIR" ./subfolder';
     throw new JobFailure('no-wheel', `There is no pyproject.toml or setup.py at the top of the source. ${advice}`);
   }
-  const { isolation } = task.settings;
+  const { isolation, image, project } = task.settings;
+  // Without isolation pip installs nothing, so a pin could only refuse the version that is being built.
+  if (!isolation) await environment.set(new Map([['PIP_CONSTRAINT', '']]));
+  else if (image && project) await python.unpin([normalizeProject(project)]);
   if (isolation && needed.length > 0) {
     // The index may have the same version, or a newer one. Only a recent pip takes a file as a constraint.
     const pin = ({ project, version, path }: NeededWheel): string =>
@@ -38,6 +41,13 @@ export async function buildWheel(
     ...(python.pip >= 22 ? ['--verbose'] : []),
   ];
   return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.']);
+}
+
+/** What to add to the reason of a failed build, where its log shows a cause that lies with the pipeline file. */
+export function buildAdvice({ folders, log }: Job): string {
+  const askedGit = /SCM_PRETEND_VERSION|unable to detect version|not a git repository|version control system/i;
+  if (!askedGit.test(log.tail()) || existsSync(join(folders.working, '.git'))) return '';
+  return ' It seems to ask git for its version, and only a "url" source without "paths" has a .git. Locally that may be url: .';
 }
 
 /** Checks, stamps and uploads the wheels in `$OUTPUT_DIR`. */

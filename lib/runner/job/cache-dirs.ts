@@ -33,12 +33,14 @@ export function cacheDirsOf({ task, folders }: Job): CacheDir[] {
 
 /** A cache only saves time, so one that has expired or is damaged costs a line in the log and no more. */
 export async function restoreCacheDirs(job: Job): Promise<void> {
-  const { work, task, folders, log } = job;
+  const { work, task, folders, log, signal } = job;
   if (task.cacheDirs && task.settings.cacheDirs.length > 0) {
     try {
-      await restoreFolder(work, task.cacheDirs, folders.cache);
+      await restoreFolder(work, task.cacheDirs, folders.cache, signal);
       log.line(`Restored ${task.settings.cacheDirs.join(', ')}`);
     } catch (error) {
+      // Going on would save empty folders in place of the cache.
+      signal.throwIfAborted();
       log.line(`Starting with empty cacheDirs: ${messageOf(error)}`);
       await removeFolder(folders.cache);
     }

@@ -15,22 +15,19 @@ const TRANSFERS = 4;
 
 /** Fetches the job's sources, fixtures, wheels and caches, each checked against its hash. */
 export async function fetchInputs(job: Job): Promise<NeededWheel[]> {
-  const { work, task, folders } = job;
+  const { work, task, folders, signal } = job;
   await makeFolders(folders);
   const wheelFiles = distinctWheels(job);
   const transfers = [
     ...Object.entries(task.sources).map(
       ([name, { archive }]) =>
         () =>
-          restoreFolder(work, archive, folders.source(name)),
+          restoreFolder(work, archive, folders.source(name), signal),
     ),
-    ...wheelFiles.map((wheel) => () => fetchBlob(work, wheel, join(folders.wheels, wheel.filename))),
+    ...wheelFiles.map((wheel) => () => fetchBlob(work, wheel, join(folders.wheels, wheel.filename), signal)),
     () => fetchFixtures(job),
   ];
-  await mapConcurrently(transfers, TRANSFERS, (transfer) => {
-    job.signal.throwIfAborted();
-    return transfer();
-  });
+  await mapConcurrently(transfers, TRANSFERS, (transfer) => transfer());
   await restoreCacheDirs(job);
   return mapConcurrently(wheelFiles, TRANSFERS, (wheel) => readNeededWheel(wheel, folders.wheels));
 }
@@ -48,8 +45,8 @@ function distinctWheels({ task }: Job): Job['task']['wheels'] {
 }
 
 /** Each fixture is unpacked once, into `$FIXTURES_DIR`. Its SageMaker channel is made of hard links to those files. */
-async function fetchFixtures({ work, task, folders }: Job): Promise<void> {
-  await mergeTrees(work, task.fixtures, folders.fixtures);
+async function fetchFixtures({ work, task, folders, signal }: Job): Promise<void> {
+  await mergeTrees(work, task.fixtures, folders.fixtures, signal);
   for (const [name, trees] of groupBy(task.fixtures, (tree) => tree.name)) {
     const channel = join(folders.ml, 'input', 'data', name);
     const manifests = await Promise.all(trees.map((tree) => readManifest(work, tree)));

@@ -30,6 +30,7 @@ export async function installWheels(
   // pip would keep a copy of the same version. Forcing it, unless with --no-deps, would reinstall the framework too.
   const present = new Set(projects.map(normalizeProject));
   const replacing = wheels.filter(({ project }) => present.has(project)).map(pathOf);
+  if (task.settings.image) await python.unpin(wheels.map(({ project }) => project));
   const replaced =
     replacing.length === 0 ||
     (await pip('--no-deps', '--force-reinstall', ...replacing)) ||

@@ -18,6 +18,7 @@ const ANSWERS = {
   locate: z.array(
     z.object({ kind: z.enum(['wheel', 'standard', 'elsewhere', 'absent']), path: z.string().optional() }),
   ),
+  unpin: z.string().nullable(),
   load: z.null(),
 };
 type Question = keyof typeof ANSWERS;
@@ -72,6 +73,13 @@ export class Python {
     const answer = await readFile(answerFile, 'utf8');
     if (code !== 0 || answer === '') throw new ProbeError(lastLines(stderr || stdout, 8) || `exit status ${code}`);
     return ANSWERS[question].parse(JSON.parse(answer)) as Answer<Q>;
+  }
+
+  /** Images such as NGC's pin what they ship through PIP_CONSTRAINT, and pip would refuse another version of it. */
+  async unpin(projects: readonly string[]): Promise<void> {
+    const folder = this.environment.inside(this.job.folders.runner);
+    const constraints = await this.ask('unpin', { projects, folder });
+    if (constraints !== null) await this.environment.set(new Map([['PIP_CONSTRAINT', constraints]]));
   }
 
   /** Runs pip, with its output in the log. The working folder stays off its path, which `-m pip` would put there. */

@@ -84,5 +84,5 @@ async function blameFullDisk({ scratch, log }: Job, error: unknown): Promise<unk
   const { bavail, bsize } = await statfs(scratch);
   const saidSo = ['setup', 'install', 'command'].includes(error.code) && /No space left on device/.test(log.tail());
   const full = saidSo || bavail * bsize < NEARLY_FULL_BYTES;
-  return full ? new JobFailure('infrastructure', `${FULL_DISK} ${error.message}`) : error;
+  return full ? new JobFailure('infrastructure', `${FULL_DISK} (In ${scratch}: ${error.message})`) : error;
 }

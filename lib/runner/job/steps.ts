@@ -8,7 +8,7 @@ import { requirePassedTests, sumJunit } from '../guards/junit';
 import { enlistPytest, requireNoForeignImport } from '../guards/pytest';
 import { removeShadows } from '../guards/shadows';
 import { requireFromWheel, requireImportable, requireIntact, requireNamesake } from '../guards/wheels';
-import { buildWheel } from './build';
+import { buildAdvice, buildWheel } from './build';
 import { installRequirements, installWheels } from './install';
 import type { Findings, Job } from './job';
 import type { NeededWheel } from './needed-wheels';
@@ -114,8 +114,9 @@ export class Steps {
     await requireNoForeignImport(job);
     await this.framework.check(python, 'the command');
     if (judgesTests) requirePassedTests(findings.tests, status);
+    if (status === 0) return;
     const subject = settings.command === undefined ? 'The build' : 'The command';
-    if (status !== 0) throw new JobFailure('command', `${subject} ${ending(status)}`);
+    throw new JobFailure('command', `${subject} ${ending(status)}${kind === 'wheel' ? buildAdvice(job) : ''}`);
   }
 
   /** The wheels whose modules must not come from anywhere else. A build or a fixture may well import its own source. */

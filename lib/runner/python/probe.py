@@ -54,7 +54,8 @@ def describe(helpers: str) -> dict:
     try:
         os.makedirs(sysconfig.get_path("purelib"), exist_ok=True)
         with open(os.path.join(sysconfig.get_path("purelib"), "gpu_wheels.pth"), "w") as file:
-            file.write(helpers + "\n")
+            # In ASCII, or a Python that a test runs under another locale would fail to read it, and to start.
+            file.write("import os, sys; sys.path.append(os.fsdecode({!r}))\n".format(os.fsencode(helpers)))
     except OSError:
         pass
     pip = importlib.import_module("pip").__version__ if importlib.util.find_spec("pip") else None
@@ -186,6 +187,24 @@ def locate(wheels: list, names: list) -> list:
     return places
 
 
+def unpin(projects: list, folder: str) -> object:
+    """PIP_CONSTRAINT with copies of its files that leave these projects free, or None if none of them is pinned."""
+    given = os.environ.get("PIP_CONSTRAINT", "").split()
+    places = list(given)
+    for index, place in enumerate(given):
+        if not os.path.isfile(place):
+            continue
+        with open(place, encoding="utf-8", errors="replace") as file:
+            lines = file.read().replace("\\\n", " ").splitlines()
+        names = [re.sub(r"[-_.]+", "-", re.match(r"[\w.-]*", line.strip()).group()).lower() for line in lines]
+        kept = [line for line, name in zip(lines, names) if name not in projects]
+        if kept != lines:
+            places[index] = os.path.join(folder, "unpinned-{}.txt".format(index))
+            with open(places[index], "w", encoding="utf-8") as copy:
+                copy.write("\n".join(kept))
+    return " ".join(places) if places != given else None
+
+
 def load(name: str) -> None:
     importlib.import_module(name)
 
@@ -195,7 +214,7 @@ def main(question: str, arguments_file: str, answer_file: str) -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != own_folder]
     with open(arguments_file, encoding="utf-8") as file:
         arguments = json.load(file)
-    questions = {each.__name__: each for each in (describe, survey, framework, tidy, compare, locate, load)}
+    questions = {each.__name__: each for each in (describe, survey, framework, tidy, compare, locate, unpin, load)}
     answer = questions[question](**arguments)
     with open(answer_file, "w") as file:
         json.dump(answer, file)

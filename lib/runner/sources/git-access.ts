@@ -1,4 +1,5 @@
 // How git gets into a repository. A token is held in git's environment, and reaches no URL, argument or file.
+import { isAbsolute } from 'node:path';
 import { InputError } from '../../base/errors';
 import type { Source } from '../../config/pipeline';
 import type { TaskContext } from '../context';
@@ -17,6 +18,11 @@ export interface GitAccess {
 const HELPER = `!f() { [ "$1" != get ] || printf 'username=%s\\npassword=%s\\n' "$GPU_WHEELS_GIT_USER" "$GPU_WHEELS_GIT_TOKEN"; }; f`;
 
 export async function gitAccess({ url, secret }: GitSource, context: TaskContext): Promise<GitAccess> {
+  if (context.plan.deployment.host === 'aws' && isFolder(url) && !isAbsolute(url)) {
+    throw new InputError(
+      `url: ${url} is a folder, which a stack cannot reach. Give the repository's https:// address.`,
+    );
+  }
   // Git lets a submodule name a folder only when told to. A repository that is itself a folder may.
   if (isFolder(url) || url.startsWith('file://')) return { settings: [['protocol.file.allow', 'always']] };
   if (!/^https?:\/\//i.test(url)) return { settings: [] };

@@ -23,8 +23,11 @@ const SETTINGS: readonly GitSetting[] = [
   ['http.lowSpeedTime', '300'],
 ];
 
-const UNREACHABLE =
-  /Could not resolve|Failed to connect|Connection (refused|reset|timed out)|too slow|early EOF|returned error: (5\d\d|429)|No space left/i;
+const UNREACHABLE = [
+  /Could not resolve|Failed to connect|Connection (refused|reset)|timed out|Network is unreachable|No route to host/i,
+  /too slow|early EOF|Empty reply|(Recv|Send) failure|unexpected disconnect|SSL_ERROR_SYSCALL|non-properly terminated/i,
+  /(returned error:|RPC failed; HTTP) (5\d\d|429)|No space left/i,
+];
 const DENIED =
   /Authentication failed|could not read (Username|Password)|Permission denied|returned error: 40[13]|Repository not found/i;
 
@@ -76,7 +79,8 @@ export class Git {
       .trim()
       .split(/\s*\n\s*/);
     const said = [...new Set(lines.filter((line) => !/^(warning|hint):/.test(line)))].slice(-6).join('\n');
-    if (UNREACHABLE.test(said)) return new JobFailure('infrastructure', `git failed: ${said}`);
+    if (UNREACHABLE.some((pattern) => pattern.test(said)))
+      return new JobFailure('infrastructure', `git failed: ${said}`);
     return new InputError(`git failed: ${said}${DENIED.test(said) ? `\n${this.accessAdvice()}` : ''}`);
   }
 

@@ -125,6 +125,19 @@ describeWithPodman('a job in a container', () => {
     expect(result.text).toMatch(/Framework: torch 2.1\n.*from the wheel/s);
   });
 
+  test("frees the wheel's project from the image's constraints, and keeps the rest of them", async () => {
+    const pins = `printf '# Shipped\\nMy_Demo==0.9\\nhelper==1\\n' > /etc/pins.txt`;
+    const index = dirname(await makeWheel({ name: 'helper', version: '1' }));
+    await makeWheel({ name: 'helper', version: '2', folder: index });
+    const result = await mustPass({
+      image: await deriveImage('python', 'localhost/runner-pins', pins, ['ENV PIP_CONSTRAINT=/etc/pins.txt']),
+      command: 'true',
+      hostEnv: { PIP_FIND_LINKS: index },
+      task: { wheels: [await neededWheel({ name: 'my-demo', version: '1.0', requires: ['helper'] })] },
+    });
+    expect(result.text).toMatch(/Successfully installed helper-1 my.demo-1.0/);
+  });
+
   test('says how to get a Python where a wheel needs one', async () => {
     const wheels = [await neededWheel({ name: 'demo', version: '1' })];
     const result = await runJob({ image: await testImage('sh'), command: 'true', task: { wheels } });

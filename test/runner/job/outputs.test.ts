@@ -10,6 +10,12 @@ describe('$RESULT_FILE', () => {
     expect(String(await readBlob(work, outputs.result!))).toBe(json);
   });
 
+  test('may hold exactly 1 MB', async () => {
+    const json = JSON.stringify('a'.repeat(2 ** 20 - 2));
+    const { outputs } = await mustPass({ files: { json }, command: 'cp json "$RESULT_FILE"' });
+    expect(outputs.result?.size).toBe(2 ** 20);
+  });
+
   test.each([
     [`echo "{'a': 1}"`, /is not JSON/],
     ['head -c 1048577 /dev/zero', /1048577 bytes, and the limit is 1 MB/],

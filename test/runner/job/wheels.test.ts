@@ -42,6 +42,18 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     expect(result.outputs.wheels).toHaveLength(1);
   });
 
+  test('without isolation builds another version than PIP_CONSTRAINT pins', async () => {
+    const setup = `echo '__version__ = 2' > "$(echo "$VIRTUAL_ENV"/lib/*/site-packages)/tool.py"`;
+    const files = { ...(await project()), pins: 'demo==0.5' };
+    const result = await build({ files, isolation: false, setup, env: { PIP_CONSTRAINT: 'pins' } });
+    expect(result.failure).toBeUndefined();
+  });
+
+  test('that asks git for its version is told that its source has no .git', async () => {
+    const { failure } = await build({ files: { a: '' }, command: 'LC_ALL=C git describe' });
+    expect(failure?.message).toMatch(/status 128\. It seems to ask git for its version.*"url" source/);
+  });
+
   test.each([
     ['no project', async () => ({ files: { 'README.md': '' } }), /no pyproject.toml or setup.py/],
     [

@@ -81,7 +81,15 @@ describe('a ref', () => {
     );
     const down = await serve((_, response) => response.writeHead(503).end());
     await expect(snapshot({ url: `${down.url}/repo` })).rejects.toMatchObject(failure('infrastructure', /503/));
+    const rude = await serve((request) => request.socket.destroy());
+    await expect(snapshot({ url: `${rude.url}/repo` })).rejects.toMatchObject(failure('infrastructure', /git failed/));
   });
+});
+
+test('on AWS, a folder beside the pipeline file is refused with the fix', async () => {
+  await expect(snapshot({ url: '.' }, taskContext({ deployment: { host: 'aws' } }))).rejects.toMatchObject(
+    failure('source', /is a folder.*https:/),
+  );
 });
 
 test('the identity follows the tags in the history, and no others', async () => {
