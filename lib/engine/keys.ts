@@ -7,8 +7,6 @@ export const workKeys = {
   verdict: (runId: string) => `runs/${runId}/verdict.json`,
   summary: (runId: string) => `runs/${runId}/summary.json`,
   report: (runId: string) => `runs/${runId}/report.html`,
-  /** On AWS: the account may run no build on this compute. */
-  noQuota: (runId: string, compute: string) => `runs/${runId}/no-quota/${compute}.json`,
   /** On AWS: the run's notice and metrics went out. */
   announced: (runId: string) => `runs/${runId}/announced`,
   /** One small object for each run, under a prefix that is cheap to list. */

@@ -214,6 +214,8 @@ export const JobResult = z.object({
   failure: Failure.optional(),
   startedAt: z.iso.datetime(),
   seconds: z.number(),
+  /** The build is known never to have had a machine. Without this, 0 seconds means that nobody knows. */
+  neverStarted: z.boolean().optional(),
   /** Seconds spent in each phase of the runner. */
   phases: z.record(z.string(), z.number()),
   outputs: Outputs,

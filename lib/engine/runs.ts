@@ -72,12 +72,18 @@ export function lostResult(now: Date, message: string): JobResult {
   };
 }
 
-/** Says why a build left no result. If it did leave one, that stands. */
-export async function recordLostTask(context: EngineContext, address: TaskAddress, message: string): Promise<void> {
+/** Says why a build left no result, and how long it ran if that is known. If it did leave one, that stands. */
+export async function recordLostTask(
+  context: EngineContext,
+  address: TaskAddress,
+  message: string,
+  seconds?: number,
+): Promise<void> {
   const key = workKeys.result(address);
   if (await context.work.head(key)) return;
   const { task } = await readTask(context.work, address);
   const image = task.kind === 'prepare' ? undefined : task.settings.image;
   const told = image ? `${message} The job's image is ${image}.` : message;
-  await createRecord(context.work, key, JobResult, lostResult(context.now(), told));
+  const lost = lostResult(new Date(context.now().getTime() - (seconds ?? 0) * 1000), told);
+  await createRecord(context.work, key, JobResult, { ...lost, seconds: seconds ?? 0, neverStarted: seconds === 0 });
 }

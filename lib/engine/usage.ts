@@ -35,7 +35,7 @@ export function usageOf(state: RunState): RunSummary['usage'] {
 export function gpuMinutesLeft(state: RunState): number {
   const limits = [state.plan.deployment.maxGpuMinutes, state.pipeline.maxGpuMinutes];
   const spent = sum(state.attempts.filter(onGpu), ({ task, result }) =>
-    billedMinutes(result?.seconds || task.timeoutSeconds),
+    result?.neverStarted ? 0 : billedMinutes(result?.seconds || task.timeoutSeconds),
   );
   return Math.min(...limits.filter((limit) => limit !== undefined)) - spent;
 }

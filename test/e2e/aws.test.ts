@@ -224,19 +224,25 @@ describe('a pipeline whose GPU builds go wrong', () => {
     expect(await account.list('ChannelNightly')).toEqual([]);
   });
 
-  test('a quota of 0 ends the run after ten retries for each job, and names the quota and the region', async () => {
-    let refused = 0;
-    const onStart = (request: any) => {
-      if (project(request) !== 'gpusmall') return;
-      refused++;
-      const cause = 'Cannot have more than 0 builds in queue for the account';
-      throw statesError('CodeBuild.AccountLimitExceededException', cause);
-    };
-    const { execution, summary } = await run({}, { onStart });
-    expect(execution.status).toBe('FAILED');
-    expect(refused).toBe(5 * 11);
-    for (const { failure } of summary.jobs.slice(1)) expect(failure.message).toMatch(/L-F1FE1B52.* in us-east-1/);
-  });
+  test.each([
+    [0, 1],
+    [5, 11],
+  ])(
+    'if the queue holds %d builds, each job fails at try %d and names the quota and the region',
+    async (size, tries) => {
+      let refused = 0;
+      const onStart = (request: any) => {
+        if (project(request) !== 'gpusmall') return;
+        refused++;
+        const cause = `Cannot have more than ${size} builds in queue for the account`;
+        throw statesError('CodeBuild.AccountLimitExceededException', cause);
+      };
+      const { execution, summary } = await run({}, { onStart });
+      expect(execution.status).toBe('FAILED');
+      expect(refused).toBe(5 * tries);
+      for (const { failure } of summary.jobs.slice(1)) expect(failure.message).toMatch(/L-F1FE1B52.* in us-east-1/);
+    },
+  );
 
   test('a stopped run leaves none of its builds running, and is reported as stopped', async () => {
     const stopping = onGpu((build, stop) => {

@@ -6,14 +6,19 @@ import type * as logs from 'aws-cdk-lib/aws-logs';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { LambdaInvoke } from 'aws-cdk-lib/aws-stepfunctions-tasks';
 import { Construct } from 'constructs';
-import { BAD_INPUT, MAX_BUILD_MINUTES, MAX_QUEUE_MINUTES, START_RETRIES, STEP_RETRIES } from '../../engine/aws/limits';
+import {
+  BAD_INPUT,
+  MAX_BUILD_MINUTES,
+  MAX_QUEUE_MINUTES,
+  START_ERRORS,
+  START_RETRIES,
+  STEP_RETRIES,
+  ZERO_QUOTA,
+} from '../../engine/aws/limits';
 import { acknowledgeWildcards } from '../acknowledge';
 
 /** The whole output of an execution that a repeated trigger started. */
 export const DUPLICATE_OUTPUT = '"duplicate"';
-
-/** A start that was refused or throttled. A build that ran and failed raises none of these. */
-const START_ERRORS = ['AccountLimitExceededException', 'AWSCodeBuildException', 'CodeBuildException'];
 
 export interface RunMachineProps {
   readonly steps: Readonly<Record<'plan' | 'schedule' | 'conclude', lambda.IFunction>>;
@@ -83,15 +88,27 @@ export class RunMachine extends Construct {
     }).addCatch(new sfn.Pass(this, 'Leave unexplained', { outputPath: '$.wave' }), {
       resultPath: sfn.JsonPath.DISCARD,
     });
-    return new sfn.CustomState(this, 'Build', { stateJson: this.startBuild() })
+    const caught = { resultPath: '$.error' };
+    // A retrier cannot see the cause, so the first try has none. Waiting is for a queue that is full, not for one of size 0.
+    const again = new sfn.CustomState(this, 'Build when there is room', { stateJson: this.startBuild() })
       .addRetry({
-        errors: START_ERRORS.map((name) => `CodeBuild.${name}`),
-        maxAttempts: START_RETRIES,
-        interval: Duration.seconds(20),
-        maxDelay: Duration.minutes(10),
+        errors: START_ERRORS,
+        maxAttempts: START_RETRIES - 1,
+        interval: Duration.seconds(30),
+        maxDelay: Duration.hours(1),
         jitterStrategy: sfn.JitterType.FULL,
       })
-      .addCatch(explain, { resultPath: '$.error' });
+      .addCatch(explain, caught);
+    const cause = '$.error.Cause';
+    const hopeless = sfn.Condition.and(
+      sfn.Condition.isPresent(cause),
+      sfn.Condition.isString(cause),
+      sfn.Condition.stringMatches(cause, `*${ZERO_QUOTA}*`),
+    );
+    const refused = new sfn.Choice(this, 'Quota of 0?').when(hopeless, explain).otherwise(again);
+    return new sfn.CustomState(this, 'Build', { stateJson: this.startBuild() })
+      .addCatch(refused, { ...caught, errors: START_ERRORS })
+      .addCatch(explain, caught);
   }
 
   /** Written by hand, since `CodeBuildStartBuild` has one fixed project and overrides nothing but variables. */

@@ -20,7 +20,7 @@ const WORK_ACCESS: Record<StepName, WorkAccess> = {
   plan: { read: ['runs/*', 'triggers/*'], write: ['runs/*/plan.json', 'triggers/*', 'started/*'] },
   schedule: {
     read: ['runs/*', 'blobs/*', 'cache/*'],
-    write: ['runs/*/waves/*', 'runs/*/results/*', 'runs/*/no-quota/*', 'blobs/*', 'cache/*'],
+    write: ['runs/*/waves/*', 'runs/*/results/*', 'blobs/*', 'cache/*'],
   },
   conclude: {
     read: ['runs/*', 'blobs/*'],

@@ -9,7 +9,8 @@ const HISTORY_LIMIT = 25_000;
 const RESERVE = 1000;
 
 const STEP_EVENTS = 5 + 3 * STEP_RETRIES;
-const BUILD_EVENTS = 8 + 4 * START_RETRIES;
+/** One try, the way from the first refusal to the state that retries, and the retries. */
+const BUILD_EVENTS = 8 + 4 + 4 * START_RETRIES;
 /** At worst a build has a wave to itself (Schedule, a choice and the Map), and ends in the step that explains it. */
 const WORST_EVENTS_PER_BUILD = STEP_EVENTS + 6 + BUILD_EVENTS + STEP_EVENTS + 2;
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { computeSize } from '../../config/compute';
 import { GPU_QUOTAS } from './gpu-regions';
-import { PREPARE_COMPUTE } from './limits';
+import { PREPARE_COMPUTE, QUOTA_ERROR, START_ERRORS, ZERO_QUOTA } from './limits';
 
 /** What Step Functions hands to a catcher. */
 export interface CaughtError {
@@ -16,6 +16,7 @@ const Build = z.object({
       z.object({
         PhaseType: z.string(),
         PhaseStatus: z.string().optional(),
+        DurationInSeconds: z.number().optional(),
         Contexts: z.array(z.object({ StatusCode: z.string().optional(), Message: z.string().optional() })).default([]),
       }),
     )
@@ -27,16 +28,13 @@ type Build = z.infer<typeof Build>;
 /** The cause of a build that ended badly is that build, and it has been met both bare and wrapped. */
 const BuildCause = z.union([Build, z.object({ Build }).transform((cause) => cause.Build)]);
 
-const isRefusal = (error: CaughtError): boolean => error.Error === 'CodeBuild.AccountLimitExceededException';
-
-/** Whether the account may run no build at all on this compute, which no amount of waiting changes. */
-export const isZeroQuota = (error: CaughtError): boolean => isRefusal(error) && /more than 0 /.test(error.Cause ?? '');
+const UNBILLED_PHASES = ['SUBMITTED', 'QUEUED', 'COMPLETED'];
 
 /** Says why a build left no result. */
 export function explainLostBuild(error: CaughtError, compute: string, region: string): string {
-  if (isRefusal(error)) {
+  if (error.Error === QUOTA_ERROR) {
     const fix = `Raise ${quotaOf(compute)} in ${region}`;
-    return isZeroQuota(error)
+    return error.Cause?.includes(ZERO_QUOTA)
       ? `This account may run no ${compute} builds in ${region}: its quota is 0. ${fix}.`
       : `CodeBuild kept refusing to start the build: ${error.Cause}. ${fix}, or lower maxConcurrency.`;
   }
@@ -44,6 +42,16 @@ export function explainLostBuild(error: CaughtError, compute: string, region: st
   if (!build) return `The ${compute} build left no result. ${error.Error}: ${error.Cause || 'no cause was given.'}`;
   const log = build.Logs?.DeepLink ? ` Its log: ${build.Logs.DeepLink}` : '';
   return `The ${compute} build left no result. It ended as ${build.BuildStatus}${failedPhase(build)}.${log}`;
+}
+
+/** For how long a build that left no result had a machine, if CodeBuild says. */
+export function billedSeconds(error: CaughtError): number | undefined {
+  if (START_ERRORS.includes(error.Error)) return 0;
+  const phases = buildIn(error.Cause ?? '')?.Phases ?? [];
+  const billed = phases.filter(({ PhaseType }) => !UNBILLED_PHASES.includes(PhaseType));
+  const durations = billed.flatMap(({ DurationInSeconds }) => DurationInSeconds ?? []);
+  if (phases.length === 0 || durations.length < billed.length) return undefined;
+  return durations.reduce((total, seconds) => total + seconds, 0);
 }
 
 function quotaOf(compute: string): string {

@@ -1,20 +1,16 @@
-import * as z from 'zod';
 import { mapConcurrently } from '../../base/concurrency';
-import { createRecord, readRecord } from '../../store/records';
 import { readTask, recordLostTask, schedule } from '..';
 import type { EngineContext } from '../context';
-import { type TaskAddress, workKeys } from '../keys';
+import type { TaskAddress } from '../keys';
 import type { Task } from '../records';
 import { engineContext, projects, variable } from './environment';
 import { roomInHistory } from './history';
 import { MAX_BUILD_MINUTES } from './limits';
-import { type CaughtError, explainLostBuild, isZeroQuota } from './lost-build';
+import { billedSeconds, type CaughtError, explainLostBuild } from './lost-build';
 import { secondarySourceId } from './settings';
 
 /** The runner keeps the job's deadline itself. This leaves it time to start, and to store its log and result. */
 const TIMEOUT_MARGIN_MINUTES = 15;
-
-const NoQuota = z.object({ message: z.string() });
 
 interface WaveEvent {
   readonly runId: string;
@@ -48,11 +44,11 @@ export function scheduleStep(event: WaveEvent | LostBuildEvent): Promise<WaveAns
 async function nextBuilds(context: EngineContext, event: WaveEvent): Promise<WaveAnswer> {
   const { runId, wave, executionArn } = event;
   const { tasks } = await schedule(context, { runId, wave }, { room: (count) => roomInHistory(executionArn, count) });
-  const obstacles = await findObstacles(context, runId, tasks);
   const orders = await mapConcurrently(tasks, 16, async (task) => {
-    const obstacle = obstacles.get(task.compute);
-    if (obstacle === undefined) return [orderOf(task)];
-    await recordLostTask(context, { runId, wave, ordinal: task.ordinal }, obstacle);
+    const project = projects().get(task.compute);
+    if (project !== undefined) return [orderOf(task, project)];
+    const message = `The stack was updated during the run, and has no project for ${task.compute} any more. Start a new run.`;
+    await recordLostTask(context, { runId, wave, ordinal: task.ordinal }, message, 0);
     return [];
   });
   const jobs = orders.flat();
@@ -60,23 +56,11 @@ async function nextBuilds(context: EngineContext, event: WaveEvent): Promise<Wav
   return { runId, wave, jobs };
 }
 
-/** The computes on which no build can start, each with the reason. */
-async function findObstacles({ work }: EngineContext, runId: string, tasks: Task[]): Promise<Map<string, string>> {
-  const obstacles = new Map<string, string>();
-  for (const compute of new Set(tasks.map((task) => task.compute))) {
-    const message = projects().has(compute)
-      ? (await readRecord(work, workKeys.noQuota(runId, compute), NoQuota))?.message
-      : `The stack was updated during the run, and has no project for ${compute} any more. Start a new run.`;
-    if (message !== undefined) obstacles.set(compute, message);
-  }
-  return obstacles;
-}
-
-function orderOf(task: Task): BuildOrder {
+function orderOf(task: Task, project: string): BuildOrder {
   const sources = task.kind === 'prepare' ? Object.entries(task.sources) : [];
   return {
     ordinal: task.ordinal,
-    project: z.string().parse(projects().get(task.compute)),
+    project,
     timeoutMinutes: Math.min(MAX_BUILD_MINUTES, Math.ceil(task.timeoutSeconds / 60) + TIMEOUT_MARGIN_MINUTES),
     sourceVersions: sources.flatMap(([name, source]) =>
       source.kind === 'git' && source.connection !== undefined && source.ref !== undefined
@@ -90,8 +74,5 @@ function orderOf(task: Task): BuildOrder {
 async function recordLostBuild(context: EngineContext, { error, ...address }: LostBuildEvent): Promise<undefined> {
   const { task } = await readTask(context.work, address);
   const message = explainLostBuild(error, task.compute, variable('AWS_REGION'));
-  await recordLostTask(context, address, message);
-  if (isZeroQuota(error)) {
-    await createRecord(context.work, workKeys.noQuota(address.runId, task.compute), NoQuota, { message });
-  }
+  await recordLostTask(context, address, message, billedSeconds(error));
 }

@@ -2,6 +2,7 @@ import validateAsl from 'asl-validator';
 import { Fn } from 'aws-cdk-lib';
 import { Annotations, Match } from 'aws-cdk-lib/assertions';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
+import { taskStates } from '../../support/aws/account';
 import { may } from '../../support/aws/policies';
 import { ACCOUNT, REGION } from '../../support/aws/resolve';
 import { deploymentOf, newPipeline, newStack, resolved } from '../../support/aws/synth';
@@ -48,7 +49,9 @@ describe('on demand', () => {
 
   test('the state machine is valid, waits for its builds, and may watch and stop them', () => {
     expect(validateAsl(deployed.definition).errorsText()).toBe('');
-    expect(deployed.definition.States.Wave.ItemProcessor.States.Build.Resource).toMatch(/:startBuild\.sync$/);
+    const builds = taskStates(deployed.definition).filter(([, { Resource }]) => Resource.includes('codebuild'));
+    const waiting = { Resource: 'arn:aws:states:::codebuild:startBuild.sync', ResultPath: null };
+    expect(builds.map(([, state]) => state)).toMatchObject([waiting, waiting]);
     for (const { name } of deployed.all('AWS::CodeBuild::Project')) {
       const arn = `arn:aws:codebuild:${REGION}:${ACCOUNT}:project/${name}`;
       const starters = deployed

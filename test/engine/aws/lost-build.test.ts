@@ -1,4 +1,4 @@
-import { explainLostBuild, isZeroQuota } from '../../../lib/engine/aws/lost-build';
+import { billedSeconds, explainLostBuild } from '../../../lib/engine/aws/lost-build';
 
 const BUILD = {
   BuildStatus: 'TIMED_OUT',
@@ -27,9 +27,24 @@ test('tells a full queue, which may clear, from a quota of 0', () => {
     Error: 'CodeBuild.AccountLimitExceededException',
     Cause: `Cannot have more than ${count} builds in queue for the account`,
   });
-  expect([0, 5, 10].map((count) => isZeroQuota(refusal(count)))).toEqual([true, false, false]);
+  const saysZero = (count: number) => explainLostBuild(refusal(count), 'gpu-small', 'eu-west-1').includes('quota is 0');
+  expect([0, 5, 10].map(saysZero)).toEqual([true, false, false]);
   expect(explainLostBuild(refusal(5), 'gpu-large', 'eu-west-1')).toMatch(
     /L-D906BEE7.*eu-west-1, or lower maxConcurrency/,
   );
   expect(explainLostBuild(refusal(5), 'h100', 'eu-west-1')).toContain('the fleet "h100"');
+});
+
+const ended = (...Phases: object[]) => JSON.stringify({ BuildStatus: 'FAULT', Phases });
+const phase = (PhaseType: string, DurationInSeconds?: number) => ({ PhaseType, DurationInSeconds });
+
+test.each([
+  ['was refused', 0, 'CodeBuild.AccountLimitExceededException', 'Cannot have more than 0 builds in queue'],
+  ['never left the queue', 0, 'States.TaskFailed', ended(phase('QUEUED', 28_800), phase('COMPLETED'))],
+  ['died', 130, 'States.TaskFailed', ended(phase('QUEUED', 600), phase('PROVISIONING', 40), phase('BUILD', 90))],
+  ['has a phase with no end', undefined, 'States.TaskFailed', ended(phase('PROVISIONING', 40), phase('BUILD'))],
+  ['names no phase', undefined, 'States.TaskFailed', ended()],
+  ['was lost from sight', undefined, 'States.Timeout', undefined],
+])('the billed seconds of a build that %s are %s', (_, seconds, name, Cause) => {
+  expect(billedSeconds({ Error: name, Cause })).toBe(seconds);
 });

@@ -6,6 +6,7 @@ import { engineContext } from '../../../lib/engine/aws/environment';
 import type { StatusChange } from '../../../lib/engine/aws/run-end';
 import { scheduleStep } from '../../../lib/engine/aws/schedule-step';
 import { loadSummary } from '../../../lib/engine/summarise';
+import { runTask } from '../../../lib/runner';
 import { tempFolder } from '../../support/paths';
 import { serve } from '../../support/servers';
 
@@ -74,22 +75,35 @@ test('fails a job whose project a deployment took away, and goes on to the end',
   expect(conclusion).toMatchObject({ status: 'failed', reason: expect.stringContaining('updated during the run') });
 });
 
-test('orders no more builds on a compute whose quota turned out to be 0', async () => {
-  const wave = { runId, wave: 0, executionArn: '' };
-  const refuse = (count: number) =>
-    scheduleStep({
-      ...wave,
-      ordinal: 0,
-      error: {
-        Error: 'CodeBuild.AccountLimitExceededException',
-        Cause: `Cannot have more than ${count} builds in queue`,
-      },
+describe('with 15 GPU minutes for two jobs of 10, whose first build leaves no result', () => {
+  const died = (DurationInSeconds: number) => ({
+    Error: 'States.TaskFailed',
+    Cause: JSON.stringify({ BuildStatus: 'FAULT', Phases: [{ PhaseType: 'BUILD', DurationInSeconds }] }),
+  });
+
+  test.each([
+    ['was refused', 'running', 0, { Error: 'CodeBuild.AccountLimitExceededException', Cause: 'more than 0 builds' }],
+    ['ran for 4 minutes', 'running', 4, died(240)],
+    ['ran for 6 minutes', 'failed', 6, died(360)],
+    ['may have run to its timeout', 'failed', 0, { Error: 'States.Timeout' }],
+  ])('if that %s, the second is %s', async (_, status, gpuMinutes, error) => {
+    process.env.PROJECTS = '{"prepare":"a","gpu-small":"b"}';
+    const context = engineContext();
+    const fixtures = { models: { matrix: { n: ['1', '2'] }, timeout: '10m', command: 'true' } };
+    const budgeted = { ...deployment, description: JSON.stringify({ name: 'demo', fixtures }), maxGpuMinutes: 15 };
+    const run = { runId: 'budgeted', executionArn: '' };
+    await plan(context, { ...run, deployment: budgeted, input: {} });
+    await scheduleStep({ ...run, wave: 0 });
+    await runTask(context.work, { ...run, wave: 0, ordinal: 0 });
+    await scheduleStep({ ...run, wave: 1 });
+    await scheduleStep({ runId: run.runId, wave: 1, ordinal: 1, error });
+    await scheduleStep({ ...run, wave: 2 });
+
+    expect(await loadSummary(context, run.runId)).toMatchObject({
+      jobs: [{ status: 'passed' }, { failure: { code: 'infrastructure' } }, { status }],
+      usage: { gpuMinutes },
     });
-  await scheduleStep(wave);
-  await refuse(5);
-  expect((await scheduleStep(wave))?.jobs).toHaveLength(1);
-  await refuse(0);
-  expect((await scheduleStep(wave))?.jobs).toEqual([]);
+  });
 });
 
 test('reports a run that timed out as such', async () => {
