@@ -3,7 +3,7 @@ import type { RunSummary } from './summary';
 
 /** On-demand list prices in us-east-1, November 2026. Compute that is not here is reported as unpriced. */
 const DOLLARS_A_MINUTE = new Map([
-  ['prepare', 0.01],
+  ['prepare', 0.005],
   ['cpu-small', 0.005],
   ['cpu-medium', 0.01],
   ['cpu-large', 0.02],

@@ -116,7 +116,7 @@ describe('maxGpuMinutes', () => {
     const simulation = simulate(`maxGpuMinutes: 25\n${cells(4, ', timeout: 10m')}`);
     const summary = await simulation.run();
     expect(waveSizes(simulation)).toEqual([1, 2, 2]);
-    expect(summary.usage).toMatchObject({ gpuMinutes: 4, dollars: 0.21 });
+    expect(summary.usage).toMatchObject({ gpuMinutes: 4, dollars: 0.205 });
   });
 
   test("a job that could exceed what is left is refused, and the stack's lower limit wins", async () => {
