@@ -10,6 +10,13 @@ import { checkDigest, missingSource } from './transfer';
 /** The most that S3 copies in one request. */
 const MAX_COPY = 5 * 2 ** 30;
 
+/** By default S3 copies tags and annotations too, and wants rights for that. Scanners and backups add them unasked. */
+const BYTES_ONLY = {
+  MetadataDirective: 'REPLACE',
+  TaggingDirective: 'REPLACE',
+  AnnotationDirective: 'EXCLUDE',
+} as const;
+
 export interface CopySource {
   readonly file: StoredFile;
   readonly address: S3Address;
@@ -40,7 +47,7 @@ export async function copyOnServer(s3: S3Connection, destination: S3Target, sour
     CopySourceIfMatch: head.ETag,
   };
   if (sha256 !== undefined) {
-    const request = { ...target, ...pinned, MetadataDirective: 'REPLACE', ChecksumAlgorithm: 'SHA256' } as const;
+    const request = { ...target, ...pinned, ...BYTES_ONLY, ChecksumAlgorithm: 'SHA256' } as const;
     await s3.use((client) => client.send(new CopyObjectCommand(request)));
     return;
   }

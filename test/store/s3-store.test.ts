@@ -186,6 +186,15 @@ describe('a copy inside S3', () => {
     expect(requests.findLast(isPut)!.headers['x-amz-copy-source-if-match']).toBe((await store.get('b'))!.version);
   });
 
+  test('leaves tags and annotations behind, for which no role of ours has the rights', async () => {
+    await store.upload('source', small);
+    await store.copy('copy', storedAs('source', small));
+    expect(requests.at(-1)?.headers).toMatchObject({
+      'x-amz-tagging-directive': 'REPLACE',
+      'x-amz-object-annotation-directive': 'EXCLUDE',
+    });
+  });
+
   test('checks again when the source is rewritten meanwhile', async () => {
     await store.upload('a', small);
     const { version } = (await store.get('a'))!;
