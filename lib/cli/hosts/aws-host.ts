@@ -34,6 +34,8 @@ const STATUSES = {
   TIMED_OUT: 'timed-out',
 } as const;
 
+type Execution = Pick<DescribeExecutionOutput, 'status' | 'startDate' | 'stopDate' | 'cause'>;
+
 /** A deployed pipeline. A run is an execution of its state machine, and has the execution's name. */
 export class AwsHost implements Host {
   readonly context: EngineContext;
@@ -42,6 +44,8 @@ export class AwsHost implements Host {
   readonly pollMilliseconds = 3000;
   private readonly sfn = new SFNClient(awsClientConfig());
   private readonly logs = new CloudWatchLogsClient(awsClientConfig());
+  /** For a moment after an execution has started, Step Functions may deny that it exists. */
+  private readonly justStarted = new Map<string, Execution>();
 
   static async open(stack: string, pipeline?: string): Promise<AwsHost> {
     return new AwsHost(stack, await findManifest(stack, pipeline, await requireSession()));
@@ -59,9 +63,10 @@ export class AwsHost implements Host {
     const name = newRunId(this.context.now());
     await this.check(name, input);
     const { stateMachineArn } = this.manifest;
-    await this.sfn
+    const { startDate } = await this.sfn
       .send(new StartExecutionCommand({ stateMachineArn, name, input: JSON.stringify(input) }))
       .catch(failedTo(`start a run of ${this.name}`));
+    this.justStarted.set(name, { status: 'RUNNING', startDate });
     return name;
   }
 
@@ -82,15 +87,14 @@ export class AwsHost implements Host {
 
   async summary(runId: string): Promise<RunSummary | undefined> {
     // In this order: the records can then only be newer than the execution's status.
-    const execution = await this.sfn
-      .send(new DescribeExecutionCommand({ executionArn: this.executionArn(runId) }))
-      .catch(absentOn('ExecutionDoesNotExist'))
-      .catch(failedTo(`read the run ${runId}`));
+    const execution = await this.execution(runId);
     const summary = await loadSummary(this.context, runId);
     if (!summary) return execution && this.unplanned(runId, execution);
     const status = STATUSES[execution?.status ?? 'FAILED'];
     if (summary.status !== 'running' || status === 'running') return summary;
-    const reason = `The execution ended as ${execution?.status}. ${errorMessage(execution?.cause ?? '')}`.trim();
+    const reason = execution
+      ? `The execution ended as ${execution.status}. ${errorMessage(execution.cause ?? '')}`.trim()
+      : 'Its execution no longer exists.';
     return { ...(await unconcluded(this.context, runId, status, reason)), endedAt: execution?.stopDate?.toISOString() };
   }
 
@@ -125,12 +129,22 @@ export class AwsHost implements Host {
     failedTo('plan the run')(errorMessage);
   }
 
+  private async execution(runId: string): Promise<Execution | undefined> {
+    const described = await this.sfn
+      .send(new DescribeExecutionCommand({ executionArn: this.executionArn(runId) }))
+      .catch(absentOn('ExecutionDoesNotExist'))
+      .catch(failedTo(`read the run ${runId}`));
+    // Once it has been seen, its absence means that the stack is gone.
+    if (described) this.justStarted.delete(runId);
+    return described ?? this.justStarted.get(runId);
+  }
+
   private executionArn(runId: string): string {
     return `${this.manifest.stateMachineArn.replace(':stateMachine:', ':execution:')}:${runId}`;
   }
 
   /** An execution with no records. One that succeeded is no run: its trigger came twice, or its records have expired. */
-  private unplanned(id: string, execution: DescribeExecutionOutput): RunSummary | undefined {
+  private unplanned(id: string, execution: Execution): RunSummary | undefined {
     const status = STATUSES[execution.status ?? 'FAILED'];
     if (status === 'passed') return undefined;
     return {
