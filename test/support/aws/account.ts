@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { CreateBucketCommand, GetObjectCommand, ListObjectsV2Command, type S3Client } from '@aws-sdk/client-s3';
 import type { App, Stack } from 'aws-cdk-lib';
 import { StateMachine } from 'aws-local-stepfunctions';
+import { serve } from '../servers';
 import { publishAssets } from './assets';
 import { type Build, newBuild, runBuild } from './builds';
 import { startFunction, statesError } from './functions';
@@ -145,7 +146,7 @@ export class Account {
     const { ServiceRole, Source } = project.Properties;
     this.record(ServiceRole, 's3:GetObject', `arn:aws:s3:::${Source.Location}`);
     await (faults.insteadOfBuild?.(build, stop) ??
-      runBuild(project, build, this.assets.get(Source.Location)!, this.platform(ServiceRole)));
+      runBuild(project, build, this.assets.get(Source.Location)!, await this.buildPlatform(ServiceRole)));
     const described = { Build: { Id: build.id, BuildStatus: build.buildStatus } };
     if (build.buildStatus !== 'SUCCEEDED') throw statesError('States.TaskFailed', JSON.stringify(described));
     return described;
@@ -171,6 +172,14 @@ export class Account {
       AWS_ENDPOINT_URL: this.gateway.endpoint,
       AWS_EC2_METADATA_DISABLED: 'true',
     };
+  }
+
+  /** A build has no keys in its variables: it asks an endpoint for them. */
+  private async buildPlatform(roleArn: string) {
+    const { AWS_ACCESS_KEY_ID: AccessKeyId, AWS_SECRET_ACCESS_KEY: SecretAccessKey, ...rest } = this.platform(roleArn);
+    const keys = { AccessKeyId, SecretAccessKey, Token: 'testing', Expiration: '2100-01-01T00:00:00Z' };
+    const { url } = await serve((_, response) => response.end(JSON.stringify(keys)));
+    return { ...rest, AWS_CONTAINER_CREDENTIALS_FULL_URI: url };
   }
 
   private answer(action: string, input: any) {
