@@ -28,7 +28,12 @@ export async function invokePlan(FunctionName: string, event: any) {
 
 /** What moto lacks: CodeBuild's quotas, and invoking a function without Docker. `env` points the CLI here. */
 export function useMissingServices() {
-  const services = { gpuQuota: undefined as number | undefined, mayInvoke: true, env: {} };
+  const services = {
+    gpuQuota: undefined as number | undefined,
+    cpuQuota: 0 as number | undefined,
+    mayInvoke: true,
+    env: {},
+  };
 
   async function answer(url: string, target: string, body: any): Promise<[number, object, object]> {
     const refuse = (status: number, type: string): [number, object, object] => [
@@ -36,9 +41,10 @@ export function useMissingServices() {
       { 'x-amzn-errortype': type },
       { message: type },
     ];
-    if (target.endsWith('GetAWSDefaultServiceQuota')) return [200, {}, { Quota: { Value: 0 } }];
+    const isGpu = body.QuotaCode === 'L-F1FE1B52';
+    if (target.endsWith('GetAWSDefaultServiceQuota')) return [200, {}, { Quota: { Value: isGpu ? 0 : 1 } }];
     if (target.endsWith('GetServiceQuota')) {
-      const Value = body.QuotaCode === 'L-F1FE1B52' ? services.gpuQuota : undefined;
+      const Value = isGpu ? services.gpuQuota : services.cpuQuota;
       return Value === undefined ? refuse(400, 'NoSuchResourceException') : [200, {}, { Quota: { Value } }];
     }
     if (!services.mayInvoke) return refuse(403, 'AccessDeniedException');

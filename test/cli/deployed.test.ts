@@ -71,6 +71,8 @@ test('doctor names what a new account lacks', async () => {
     credentials: 'ok',
     bootstrap: 'failed',
     'gpu-small in us-east-2': 'warning',
+    'cpu-small quota': 'failed',
+    'cpu-medium quota': 'failed',
     'gpu-small quota': 'failed',
     'secret ci/token': 'failed',
   });
@@ -83,12 +85,15 @@ test('the app that init writes deploys, and doctor is then content', async () =>
   manifest = await findManifest('DemoWheels', 'Pipeline', 'us-east-1');
   await new SecretsManager().createSecret({ Name: 'ci/token', SecretString: 'hunter2' });
   services.gpuQuota = 2;
+  services.cpuQuota = undefined;
   expect(await doctor(...STACK)).toEqual({
     code: 0,
     credentials: 'ok',
     'stack DemoWheels': 'ok',
     bootstrap: 'ok',
     'gpu-small in us-east-1': 'ok',
+    'cpu-small quota': 'ok',
+    'cpu-medium quota': 'ok',
     'gpu-small quota': 'ok',
     'secret ci/token': 'ok',
   });

@@ -7,7 +7,8 @@ import {
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import type { Pipeline } from '../../config/pipeline';
-import { GPU_QUOTAS, GPU_REGIONS } from '../../engine/aws/gpu-regions';
+import { GPU_REGIONS, QUOTA_CODES } from '../../engine/aws/availability';
+import { PREPARE_COMPUTE } from '../../engine/aws/limits';
 import { awsClientConfig } from '../../store/aws';
 import { findManifest } from '../aws/find-stack';
 import { absentOn, failedTo, requireSession } from '../aws/session';
@@ -48,21 +49,22 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   const deployed = stack !== undefined && checks.every(({ status }) => status === 'ok');
   // Whoever may not look is not thereby kept from running.
   const unknown = (message: string): Finding => warning(`Could not check: ${message}`);
+  const ofNeeded = <T>(bySize: ReadonlyMap<string, T>): [string, T][] =>
+    [...bySize].filter(([size]) => size === PREPARE_COMPUTE || needs.computes.includes(size));
   const rest = [
     check('bootstrap', () => bootstrap(region, deployed), unknown),
-    ...[...GPU_QUOTAS]
-      .filter(([compute]) => needs.computes.includes(compute))
-      .flatMap(([compute, code]) => [
-        { name: `${compute} in ${region}`, ...offered(compute, region) },
-        check(`${compute} quota`, () => quota(code, region), unknown),
-      ]),
+    ...ofNeeded(GPU_REGIONS).map(([compute, regions]) => ({
+      name: `${compute} in ${region}`,
+      ...offered(regions, region),
+    })),
+    ...ofNeeded(QUOTA_CODES).map(([compute, code]) => check(`${compute} quota`, () => quota(code, region), unknown)),
     ...needs.secrets.map((name) => check(`secret ${name}`, () => secret(name, region), unknown)),
   ];
   return [...checks, ...(await Promise.all(rest))];
 }
 
 function needsOf(pipeline: Pipeline | undefined): Needs {
-  if (!pipeline) return { computes: ['gpu-small'], secrets: [] };
+  if (!pipeline) return { computes: ['cpu-medium', 'gpu-small'], secrets: [] };
   const secrets = [
     ...[...pipeline.sources.values()].flatMap((source) => (source.kind === 'git' && source.secret) || []),
     ...pipeline.registries.values(),
@@ -81,8 +83,7 @@ async function bootstrap(region: string, deployed: boolean): Promise<Finding> {
   return (deployed ? warning : failed)(`${region} has none with the default qualifier. Run "npx cdk bootstrap".`);
 }
 
-function offered(compute: string, region: string): Finding {
-  const regions = GPU_REGIONS.get(compute) ?? [];
+function offered(regions: readonly string[], region: string): Finding {
   // Only a warning, since AWS adds regions.
   return regions.includes(region) ? ok('offered') : warning(`It is known to be offered only in ${regions.join(', ')}.`);
 }

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { computeSize } from '../../config/compute';
-import { GPU_QUOTAS } from './gpu-regions';
+import { QUOTA_CODES } from './availability';
 import { PREPARE_COMPUTE, QUOTA_ERROR, START_ERRORS, ZERO_QUOTA } from './limits';
 
 /** What Step Functions hands to a catcher. */
@@ -28,6 +27,10 @@ type Build = z.infer<typeof Build>;
 /** The cause of a build that ended badly is that build, and it has been met both bare and wrapped. */
 const BuildCause = z.union([Build, z.object({ Build }).transform((cause) => cause.Build)]);
 
+/** The runner ends a job well before the timeout that we ask for, so one that CodeBuild ends was likely given less. */
+const TIME_CAP =
+  'AWS holds the builds of some new accounts to 45 minutes, whatever their timeout; AWS Support can lift that.';
+
 const UNBILLED_PHASES = ['SUBMITTED', 'QUEUED', 'COMPLETED'];
 
 /** Says why a build left no result. */
@@ -40,8 +43,12 @@ export function explainLostBuild(error: CaughtError, compute: string, region: st
   }
   const build = buildIn(error.Cause ?? '');
   if (!build) return `The ${compute} build left no result. ${error.Error}: ${error.Cause || 'no cause was given.'}`;
+  const capped = build.Phases.some(
+    ({ PhaseType, PhaseStatus }) => PhaseType === 'BUILD' && PhaseStatus === 'TIMED_OUT',
+  );
+  const cap = capped ? ` ${TIME_CAP}` : '';
   const log = build.Logs?.DeepLink ? ` Its log: ${build.Logs.DeepLink}` : '';
-  return `The ${compute} build left no result. It ended as ${build.BuildStatus}${failedPhase(build)}.${log}`;
+  return `The ${compute} build left no result. It ended as ${build.BuildStatus}${failedPhase(build)}.${cap}${log}`;
 }
 
 /** For how long a build that left no result had a machine, if CodeBuild says. */
@@ -55,10 +62,10 @@ export function billedSeconds(error: CaughtError): number | undefined {
 }
 
 function quotaOf(compute: string): string {
-  const code = GPU_QUOTAS.get(compute);
-  if (code) return `the CodeBuild quota ${code} (concurrently running ${compute} builds) with Service Quotas`;
-  if (compute !== 'prepare' && !computeSize(compute)) return `the capacity of the fleet "${compute}"`;
-  return `the CodeBuild quota of concurrently running ${compute === 'prepare' ? PREPARE_COMPUTE : compute} builds`;
+  const size = compute === 'prepare' ? PREPARE_COMPUTE : compute;
+  const code = QUOTA_CODES.get(size);
+  if (!code) return `the capacity of the fleet "${compute}"`;
+  return `the CodeBuild quota ${code} (concurrently running ${size} builds) with Service Quotas`;
 }
 
 function buildIn(cause: string): Build | undefined {

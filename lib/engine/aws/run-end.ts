@@ -6,6 +6,7 @@ import { workKeys } from '../keys';
 import { renderNotice } from '../report';
 import type { RunSummary } from '../summary';
 import { errorMessage } from './cause';
+import { executionLink, objectLink } from './console';
 import { projects, setting, variable } from './environment';
 import { stopLeftoverBuilds } from './leftover-builds';
 import { metricsLine } from './metrics';
@@ -77,10 +78,6 @@ const machineName = ({ stateMachineArn }: Execution): string => stateMachineArn.
 
 function consoleLinks({ executionArn, name }: Execution): { execution: string; report: string } {
   const region = variable('AWS_REGION');
-  const site = region.startsWith('cn-') ? 'https://console.amazonaws.cn' : `https://${region}.console.aws.amazon.com`;
   const bucket = setting('WORK_STORE').slice('s3://'.length);
-  return {
-    execution: `${site}/states/home?region=${region}#/v2/executions/details/${executionArn}`,
-    report: `${site}/s3/object/${bucket}?region=${region}&prefix=${encodeURIComponent(workKeys.report(name))}`,
-  };
+  return { execution: executionLink(region, executionArn), report: objectLink(region, bucket, workKeys.report(name)) };
 }

@@ -32,6 +32,7 @@ test('tells a full queue, which may clear, from a quota of 0', () => {
   expect(explainLostBuild(refusal(5), 'gpu-large', 'eu-west-1')).toMatch(
     /L-D906BEE7.*eu-west-1, or lower maxConcurrency/,
   );
+  expect(explainLostBuild(refusal(0), 'prepare', 'eu-west-1')).toContain('L-9D07B6EF (concurrently running cpu-small');
   expect(explainLostBuild(refusal(5), 'h100', 'eu-west-1')).toContain('the fleet "h100"');
 });
 
@@ -47,4 +48,9 @@ test.each([
   ['was lost from sight', undefined, 'States.Timeout', undefined],
 ])('the billed seconds of a build that %s are %s', (_, seconds, name, Cause) => {
   expect(billedSeconds({ Error: name, Cause })).toBe(seconds);
+});
+
+test("a build that CodeBuild timed out while the runner worked points at the account's cap", () => {
+  const Cause = ended({ PhaseType: 'BUILD', PhaseStatus: 'TIMED_OUT' });
+  expect(explainLostBuild({ Error: 'States.TaskFailed', Cause }, 'gpu-small', 'eu-west-1')).toContain('45 minutes');
 });
