@@ -27,6 +27,8 @@ const ECR_URI = new RegExp(
   String.raw`^(\d{12}|${TOKEN})\.dkr[.-]ecr(?:-fips)?\.([a-z0-9*-]+|${TOKEN})\.(?:amazonaws\.com(?:\.cn)?|on\.aws|${TOKEN})/([^:@]+)`,
 );
 
+export const isInEcr = (image: string): boolean => ECR_URI.test(image);
+
 /** Lets `grantee` pull those of `images` that are in ECR. Another account's repository must allow it too. */
 export function grantImagePull(grantee: iam.IGrantable, images: readonly string[]): void {
   const repositories = images.flatMap((image) => {

@@ -6,7 +6,8 @@ import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct } from 'constructs';
 import { MAX_BUILD_MINUTES } from '../engine/aws/limits';
-import { buildImage, grantImagePull } from './build-image';
+import { acknowledgeOwnWildcards, acknowledgeProject } from './acknowledge';
+import { buildImage, grantImagePull, isInEcr } from './build-image';
 import { checkNetwork, warnOfRegion } from './placement';
 import { refuse } from './refuse';
 
@@ -124,6 +125,8 @@ export class GpuProject extends codebuild.Project {
     checkProps(this, props, JSON.stringify(buildSpec, null, 2).length);
     warnOfRegion(this, computeType === codebuild.ComputeType.LARGE ? 'gpu-large' : 'gpu-small');
     grantImagePull(this, [image]);
+    acknowledgeProject(this);
+    acknowledgeOwnWildcards(this, isInEcr(image));
     Validations.of(this).acknowledge({ id: 'AwsSolutions-CB5', reason: "Running the user's image is its purpose." });
   }
 }

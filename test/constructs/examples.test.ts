@@ -2,17 +2,20 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import validateAsl from 'asl-validator';
-import type { Stack } from 'aws-cdk-lib';
+import { App, type Stack, type StackProps } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as kms from 'aws-cdk-lib/aws-kms';
 import { ScheduleExpression } from 'aws-cdk-lib/aws-scheduler';
 import * as sns from 'aws-cdk-lib/aws-sns';
 import { AwsSolutionsChecks } from 'cdk-nag';
-import { PipelineDefinition } from '../../lib';
+import { GpuProject, PipelineDefinition } from '../../lib';
 import { newPipeline, newStack, resolved, templateOf } from '../support/aws/synth';
 import { pythonTool, ROOT, tempFolder } from '../support/paths';
 import { run } from '../support/programs';
+
+// The example app imports the package by its name.
+jest.mock('cdk-gpu-wheels', () => jest.requireActual('../../lib'), { virtual: true });
 
 const fileOf = (example: string) => join(ROOT, 'examples', example, 'pipeline.yaml');
 const examples = readdirSync(join(ROOT, 'examples'))
@@ -40,7 +43,35 @@ function everyProp() {
   pipeline.addGitHubTrigger('Pushes', { source: 'core', branches: ['main'] });
   return stack;
 }
-const stacks: [string, Stack][] = [...examples, ['every-prop', everyProp()]];
+
+/** Its Python twin gives the same template. */
+function exampleApp() {
+  const synth = jest.spyOn(App.prototype, 'synth');
+  require('../../examples/cdk-typescript/app');
+  const [app] = synth.mock.contexts;
+  synth.mockRestore();
+  return app!.node.findChild('Kernels') as Stack;
+}
+
+const ONE_OFF = { image: 'nvcr.io/nvidia/pytorch:25.01-py3', command: 'nvidia-smi' };
+
+function gpuProjects(props?: StackProps) {
+  const stack = newStack(props);
+  new GpuProject(stack, 'Plain', ONE_OFF);
+  new GpuProject(stack, 'Private', {
+    ...ONE_OFF,
+    image: '763104351884.dkr.ecr.us-east-1.amazonaws.com/pytorch-training:2.5',
+    vpc: new ec2.Vpc(stack, 'Vpc', { maxAzs: 1, flowLogs: { All: {} } }),
+  });
+  return stack;
+}
+
+const stacks: [string, Stack][] = [
+  ...examples,
+  ['every-prop', everyProp()],
+  ['cdk-typescript', exampleApp()],
+  ['gpu-projects', gpuProjects()],
+];
 
 const findingsOf = (stack: Stack) =>
   new AwsSolutionsChecks()
@@ -48,6 +79,12 @@ const findingsOf = (stack: Stack) =>
     .violations.map(({ ruleName, violatingResources }) => [ruleName, violatingResources.map((r) => r.constructPath)]);
 
 test.each(stacks)('%s passes cdk-nag', (_, stack) => {
+  templateOf(stack);
+  expect(findingsOf(stack)).toEqual([]);
+});
+
+test('so does a GpuProject whose account and region are known', () => {
+  const stack = gpuProjects({ env: { account: '123456789012', region: 'us-east-1' } });
   templateOf(stack);
   expect(findingsOf(stack)).toEqual([]);
 });
@@ -71,4 +108,11 @@ test("our acknowledgements do not excuse the user's own grants", () => {
   const stack = newStack();
   iam.Grant.addToPrincipal({ grantee: newPipeline(stack), actions: ['s3:*'], resourceArns: ['arn:aws:s3:::data'] });
   expect(findingsOf(stack)).toEqual([['AwsSolutions-IAM5[Action::s3:*]', [expect.stringContaining('Grants')]]]);
+});
+
+test("nor a GpuProject's", () => {
+  const stack = newStack();
+  const grantee = new GpuProject(stack, 'OneOff', ONE_OFF);
+  iam.Grant.addToPrincipal({ grantee, actions: ['s3:GetObject'], resourceArns: ['*'] });
+  expect(findingsOf(stack)).toEqual([['AwsSolutions-IAM5[Resource::*]', [expect.stringContaining('OneOff')]]]);
 });

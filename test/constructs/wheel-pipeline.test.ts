@@ -111,6 +111,7 @@ describe('with every operational prop', () => {
       dashboard: true,
     },
   );
+  pipeline.addGitHubTrigger('Pushes', { source: 'core', connectionArn: 'arn:aws:x', branches: ['main'] });
   pipeline.onSucceeded('Passed');
   pipeline.onFailed('NotPassed');
   new ec2.SecurityGroup(stack, 'Mirror', { vpc }).connections.allowFrom(pipeline, ec2.Port.HTTPS);
@@ -124,15 +125,20 @@ describe('with every operational prop', () => {
     });
     template.allResourcesProperties('AWS::Logs::LogGroup', { KmsKeyId: keyArn, RetentionInDays: 7 });
     expect(JSON.stringify(template.findResources('AWS::KMS::Key'))).toContain('kms:EncryptionContext:aws:logs:arn');
-    const policies = Object.entries(template.findResources('AWS::IAM::Policy'));
-    const users = policies.filter(([, policy]) => JSON.stringify(policy).includes('kms:GenerateDataKey'));
-    expect(users.map(([id]) => /(Prepare|Job|Plan|Schedule|Conclude)Role/.exec(id)?.[1]).sort()).toEqual([
-      'Conclude',
-      'Job',
-      'Plan',
-      'Prepare',
-      'Schedule',
-    ]);
+  });
+
+  test('whoever writes to a bucket may use the key, and whoever writes a log may through the log service', () => {
+    const rolesWith = (wanted: (statement: any) => boolean) =>
+      Object.entries(template.findResources('AWS::IAM::Policy'))
+        .filter(([, { Properties }]) => Properties.PolicyDocument.Statement.some(wanted))
+        .map(([id]) => /(Prepare|Job|Plan|Schedule|Conclude|Pushes)Role/.exec(id)?.[1])
+        .sort()
+        .join(' ');
+    const viaLogs = ({ Action, Condition }: any) =>
+      Action.includes('kms:Encrypt') && /"kms:ViaService".*"logs\./.test(JSON.stringify(Condition));
+    const anyhow = ({ Action, Condition }: any) => Action.includes('kms:GenerateDataKey') && !Condition;
+    expect(rolesWith(anyhow)).toBe('Conclude Job Plan Prepare Schedule');
+    expect(rolesWith(viaLogs)).toBe('Conclude Job Plan Prepare Pushes Schedule');
   });
 
   test('leaves nothing behind', () => {
@@ -141,10 +147,11 @@ describe('with every operational prop', () => {
     template.resourceCountIs('Custom::S3AutoDeleteObjects', 3);
   });
 
-  test('runs every build in the private subnets, in one security group', () => {
+  test('runs every job in the private subnets, in one security group', () => {
     const group = stack.resolve(pipeline.connections.securityGroups[0]!.securityGroupId);
     const Subnets = stack.resolve(vpc.privateSubnets.map(({ subnetId }) => subnetId));
-    template.allResourcesProperties('AWS::CodeBuild::Project', { VpcConfig: { Subnets, SecurityGroupIds: [group] } });
+    const placed = { Source: { Type: 'S3' }, VpcConfig: { Subnets, SecurityGroupIds: [group] } };
+    template.resourcePropertiesCountIs('AWS::CodeBuild::Project', placed, 3);
     template.hasResourceProperties('AWS::EC2::SecurityGroupIngress', { SourceSecurityGroupId: group, ToPort: 443 });
   });
 
@@ -205,6 +212,7 @@ test.each<[string, Props, Partial<PipelineSpec>?]>([
   ['Give at most 14 days', () => ({ timeout: Duration.days(15) })],
   ['core alone may take 1 hour', () => ({ timeout: Duration.minutes(20) })],
   ['Give notificationTopic as well', () => ({ notifyOnSuccess: true })],
+  ['Give a standard one', (stack) => ({ notificationTopic: new sns.Topic(stack, 'Topic', { fifo: true }) })],
   ['Give vpc as well', () => ({ vpcSubnets: PUBLIC })],
   ['private subnets with a NAT gateway', (stack) => ({ vpc: new ec2.Vpc(stack, 'Vpc'), vpcSubnets: PUBLIC })],
   ['Did you mean "nightly"?', (stack) => ({ channels: { nighty: new WheelBucket(stack, 'A') } })],

@@ -1,4 +1,4 @@
-import { Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
+import { Duration, RemovalPolicy } from 'aws-cdk-lib';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as iam from 'aws-cdk-lib/aws-iam';
@@ -8,14 +8,14 @@ import { Construct } from 'constructs';
 import type { Pipeline } from '../../config/pipeline';
 import { MAX_QUEUE_MINUTES, PREPARE_COMPUTE } from '../../engine/aws/limits';
 import { secondarySourceId } from '../../engine/aws/settings';
-import { acknowledgeWildcards } from '../acknowledge';
+import { acknowledgeProject, acknowledgeWildcards } from '../acknowledge';
 import { buildImage, grantImagePull } from '../build-image';
 import { bundleFolder } from '../bundles';
 import { warnOfRegion } from '../placement';
 import { refuse } from '../refuse';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { connectionArnOf, createBuildRole, gitHubRepository, throughConnection } from './connection';
-import { createLogGroup } from './log-group';
+import { PipelineLogGroup } from './log-group';
 import { type Machine, machineOf } from './machines';
 import type { WorkBucket } from './work-bucket';
 
@@ -46,7 +46,7 @@ export class Builds extends Construct {
   ) {
     super(scope, id);
     const { pipeline, vpc } = props;
-    this.logGroup = createLogGroup(this, 'Logs', props);
+    this.logGroup = new PipelineLogGroup(this, 'Logs', props);
     this.securityGroups = vpc && (props.securityGroups ?? [new ec2.SecurityGroup(this, 'SecurityGroup', { vpc })]);
     this.computes = [...new Set(pipeline.jobs.map(({ compute }) => compute))].sort();
 
@@ -115,14 +115,6 @@ export class Builds extends Construct {
     this.projects.set(name, project);
     return project;
   }
-}
-
-export function acknowledgeProject(project: codebuild.Project): void {
-  Validations.of(project).acknowledge({ id: 'AwsSolutions-CB4', reason: 'The project has no artifacts to encrypt.' });
-  const networkPolicy = project.node.tryFindChild('PolicyDocument');
-  if (!networkPolicy) return;
-  const reason = 'CodeBuild makes a network interface for each build in a VPC, and these actions take no resource.';
-  Validations.of(networkPolicy).acknowledge({ id: 'AwsSolutions-IAM5[Resource::*]', reason });
 }
 
 /** The same for every job: what to do is in the work store. */

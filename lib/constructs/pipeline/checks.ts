@@ -28,6 +28,9 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
   if (props.notifyOnSuccess && !props.notificationTopic) {
     refuse(scope, 'notifyOnSuccess has no topic to notify. Give notificationTopic as well.');
   }
+  if (props.notificationTopic?.fifo) {
+    refuse(scope, 'notificationTopic is a FIFO topic, which delivers to queues alone. Give a standard one.');
+  }
   checkNetwork(scope, props);
 
   const computes = new Set(pipeline.jobs.map(({ compute }) => compute));

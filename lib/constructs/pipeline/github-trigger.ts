@@ -3,10 +3,9 @@ import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
-import { acknowledgeWildcards } from '../acknowledge';
+import { acknowledgeProject, acknowledgeWildcards } from '../acknowledge';
 import { refuse } from '../refuse';
 import type { GitHubTriggerOptions } from '../trigger-options';
-import { acknowledgeProject } from './builds';
 import { connectionArnOf, createBuildRole, gitHubRepository, throughConnection } from './connection';
 import { gitSource, type RunTarget, runInputOf } from './run-input';
 
@@ -72,7 +71,10 @@ export class GitHubTrigger extends Construct {
       grantReportGroupPermissions: false,
     });
     stateMachine.grantStartExecution(role);
-    acknowledgeWildcards(role, 'Log streams are named at run time.');
+    acknowledgeWildcards(
+      role,
+      'Log streams are named at run time, and the use of their key takes families of actions.',
+    );
     acknowledgeProject(this.project);
   }
 }

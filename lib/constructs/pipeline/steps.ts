@@ -11,7 +11,7 @@ import { acknowledgeWildcards } from '../acknowledge';
 import { createBundledFunction } from '../bundled-function';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { deploymentAsset } from './assets';
-import { createLogGroup } from './log-group';
+import { PipelineLogGroup } from './log-group';
 import type { WorkAccess, WorkBucket } from './work-bucket';
 
 type StepName = 'plan' | 'schedule' | 'conclude';
@@ -50,7 +50,7 @@ export class Steps extends Construct {
   ) {
     super(scope, id);
     const { projects, notificationTopic: topic } = props;
-    this.logGroup = createLogGroup(this, 'Logs', props);
+    this.logGroup = new PipelineLogGroup(this, 'Logs', props);
 
     const { asset, bindings } = deploymentAsset(this, 'Deployment', props.deployment);
     const file = { DEPLOYMENT_BUCKET: asset.s3BucketName, DEPLOYMENT_KEY: asset.s3ObjectKey };
