@@ -10,7 +10,6 @@ const manifest: StackManifest = {
   logGroup: 'builds',
   channels: {},
   computes: [],
-  projects: [],
   secrets: [],
 };
 const output = `<OutputKey>Manifest</OutputKey><OutputValue>${JSON.stringify(manifest)}</OutputValue>`;

@@ -8,7 +8,7 @@ import * as sns from 'aws-cdk-lib/aws-sns';
 import { type PipelineSpec, WheelBucket, type WheelPipelineProps } from '../../lib';
 import { StackManifest } from '../../lib/engine/aws/manifest';
 import { metricsLine } from '../../lib/engine/aws/metrics';
-import { may } from '../support/aws/policies';
+import { may, statementsOf } from '../support/aws/policies';
 import { deploymentOf, newPipeline, newStack, resolved, templateOf } from '../support/aws/synth';
 
 describe('with its defaults', () => {
@@ -49,7 +49,6 @@ describe('with its defaults', () => {
         stable: { location: deployed.output('ChannelStable'), indexUrl: deployed.output('IndexUrlStable') },
       },
       computes: ['cpu-medium', 'gpu-small'],
-      projects: deployed.all('AWS::CodeBuild::Project').map(({ name }) => name),
       secrets: [],
     });
   });
@@ -196,6 +195,15 @@ test('grants go to the role of jobs, and grantStartRun gives no more than starti
   expect(may(deployed, 'JobRole', 'sns:Publish', 'arn:aws:sns:::alerts')).toBe(true);
   expect(may(deployed, 'PrepareRole', 'sns:Publish', 'arn:aws:sns:::alerts')).toBe(false);
   expect(may(deployed, 'Starter', 'states:StartExecution', deployed.output('StateMachineArn'))).toBe(true);
+  const actions = statementsOf(deployed, deployed.find('AWS::IAM::Role', 'Starter').name).flatMap(
+    ({ Action }) => Action,
+  );
+  expect(actions.filter((action) => /^(states|lambda):/.test(action)).sort()).toEqual([
+    'lambda:InvokeFunction',
+    'states:DescribeExecution',
+    'states:ListExecutions',
+    'states:StartExecution',
+  ]);
   expect(may(deployed, 'Starter', 's3:GetObject', `${work}/runs/1/summary.json`)).toBe(true);
   expect(may(deployed, 'Starter', 's3:PutObject', `${work}/runs/1/summary.json`)).toBe(false);
   expect(may(deployed, 'Starter', 's3:GetObject', `${work}/blobs/1`)).toBe(false);

@@ -21,7 +21,7 @@ export async function requireSession(): Promise<string> {
   });
 }
 
-export function errorName(error: unknown): string {
+function errorName(error: unknown): string {
   return String(Object(error).name);
 }
 

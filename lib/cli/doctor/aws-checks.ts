@@ -9,6 +9,7 @@ import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import type { Pipeline } from '../../config/pipeline';
 import { GPU_REGIONS, QUOTA_CODES } from '../../engine/aws/availability';
 import { PREPARE_COMPUTE } from '../../engine/aws/limits';
+import { namedSecrets } from '../../engine/aws/named-secrets';
 import { awsClientConfig } from '../../store/aws';
 import { findManifest } from '../aws/find-stack';
 import { absentOn, failedTo, requireSession } from '../aws/session';
@@ -65,11 +66,7 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
 
 function needsOf(pipeline: Pipeline | undefined): Needs {
   if (!pipeline) return { computes: ['cpu-medium', 'gpu-small'], secrets: [] };
-  const secrets = [
-    ...[...pipeline.sources.values()].flatMap((source) => (source.kind === 'git' && source.secret) || []),
-    ...pipeline.registries.values(),
-    ...pipeline.jobs.flatMap((job) => Object.values(job.secrets)),
-  ];
+  const secrets = Object.values(namedSecrets(pipeline)).flat();
   return { computes: pipeline.jobs.map(({ compute }) => compute), secrets: [...new Set(secrets)] };
 }
 

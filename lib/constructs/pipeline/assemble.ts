@@ -56,10 +56,9 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     maxGpuMinutes: props.maxGpuMinutes,
   };
   const steps = new Steps(scope, 'Steps', { ...props, deployment, workBucket, projects: builds.projects });
-  const projects = [...builds.projects.values()];
   const { stateMachine } = new RunMachine(scope, 'Run', {
     steps,
-    projects,
+    projects: [...builds.projects.values()],
     buildLogs: builds.logGroup,
     maxConcurrency: props.maxConcurrency ?? DEFAULT_CONCURRENCY,
     timeout: props.timeout ?? DEFAULT_TIMEOUT,
@@ -74,7 +73,6 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     logGroup: builds.logGroup.logGroupName,
     channels: addresses,
     computes: [...builds.computes],
-    projects: projects.map(({ projectName }) => projectName),
     secrets: [...secrets.ids],
   });
   return parts;

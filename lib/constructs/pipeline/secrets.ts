@@ -4,6 +4,7 @@ import { type ISecret, Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
 import { suggest } from '../../base/diagnostics';
 import type { Pipeline } from '../../config/pipeline';
+import { namedSecrets } from '../../engine/aws/named-secrets';
 import { refuse } from '../refuse';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
@@ -20,9 +21,7 @@ export class PipelineSecrets extends Construct {
 
   constructor(scope: Construct, id: string, pipeline: Pipeline, props: WheelPipelineProps) {
     super(scope, id);
-    const git = [...pipeline.sources.values()].flatMap((source) => (source.kind === 'git' && source.secret) || []);
-    const registry = [...pipeline.registries.values()];
-    const job = pipeline.jobs.flatMap(({ secrets }) => Object.values(secrets));
+    const { git, registry, job } = namedSecrets(pipeline);
     const given = new Map(Object.entries(props.secrets ?? {}));
     checkNames(scope, new Set([...git, ...registry, ...job]), given.keys());
 

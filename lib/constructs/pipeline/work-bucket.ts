@@ -47,6 +47,6 @@ export class WorkBucket extends s3.Bucket {
     grant(['s3:GetObject'], objects(read));
     grant(['s3:PutObject', 's3:AbortMultipartUpload'], objects(write));
     grant(['s3:DeleteObject'], objects(remove));
-    this.encryptionKey?.grant(grantee, 'kms:Decrypt', 'kms:GenerateDataKey');
+    this.encryptionKey?.grant(grantee, 'kms:Decrypt', ...(write.length > 0 ? ['kms:GenerateDataKey'] : []));
   }
 }

@@ -12,8 +12,6 @@ export const StackManifest = z.object({
   channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string() })),
   /** The sizes and fleets that jobs run on. */
   computes: z.array(z.string()),
-  /** The names of the CodeBuild projects, that of `prepare` among them. */
-  projects: z.array(z.string()),
   /** The name or ARN of each secret that a run reads. */
   secrets: z.array(z.string()),
 });

@@ -5,10 +5,14 @@ import { concludeStep } from '../../../lib/engine/aws/conclude-step';
 import { engineContext } from '../../../lib/engine/aws/environment';
 import type { StatusChange } from '../../../lib/engine/aws/run-end';
 import { scheduleStep } from '../../../lib/engine/aws/schedule-step';
+import { workKeys } from '../../../lib/engine/keys';
 import { loadSummary } from '../../../lib/engine/summarise';
+import { RunSummary } from '../../../lib/engine/summary';
 import { runTask } from '../../../lib/runner';
+import { createRecord } from '../../../lib/store/records';
 import { tempFolder } from '../../support/paths';
 import { serve } from '../../support/servers';
+import { sampleRun } from '../report/samples';
 
 const runId = 'run';
 const description = JSON.stringify({
@@ -47,7 +51,11 @@ afterAll(() => jest.restoreAllMocks());
 beforeEach(async () => {
   notices = [];
   denied = undefined;
-  Object.assign(process.env, { WORK_STORE: tempFolder(), PROJECTS: '{"prepare":"the-project"}' });
+  Object.assign(process.env, {
+    WORK_STORE: tempFolder(),
+    PROJECTS: '{"prepare":"the-project"}',
+    NOTIFY_ON_SUCCESS: '',
+  });
   await plan(engineContext(), { runId, deployment, input: { refs: { 'my-lib': 'v2' } } });
 });
 
@@ -104,6 +112,18 @@ describe('with 15 GPU minutes for two jobs of 10, whose first build leaves no re
       usage: { gpuMinutes },
     });
   });
+});
+
+test('tells of a pass only when asked to, and then says how to install', async () => {
+  const { work } = engineContext();
+  const summary = await createRecord(work, workKeys.summary(runId), RunSummary, { ...sampleRun([]), id: runId });
+  await end('SUCCEEDED');
+  expect(notices).toEqual([]);
+
+  await work.delete(workKeys.announced(runId));
+  process.env.NOTIFY_ON_SUCCESS = 'true';
+  await end('SUCCEEDED');
+  expect(notices.map((notice) => notice.get('Message'))).toEqual([expect.stringContaining(summary.install![0]!)]);
 });
 
 test('reports a run that timed out as such', async () => {
