@@ -4,6 +4,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 
 const SUFFIX = '.bench.ts';
+const LOADERS = ['--import', 'tsx', '--require', join(__dirname, 'support', 'text-modules.cjs')];
 const known = readdirSync(__dirname)
   .filter((file) => file.endsWith(SUFFIX))
   .map((file) => file.slice(0, -SUFFIX.length));
@@ -15,7 +16,7 @@ for (const name of chosen) {
     process.exit(2);
   }
   console.log(`\n## ${name}\n`);
-  const { status } = spawnSync(process.execPath, ['--import', 'tsx', join(__dirname, name + SUFFIX)], {
+  const { status } = spawnSync(process.execPath, [...LOADERS, join(__dirname, name + SUFFIX)], {
     stdio: 'inherit',
   });
   if (status !== 0) process.exitCode = 1;

@@ -11,9 +11,12 @@ export function renderRootPage(projects: Iterable<string>): string {
   return renderPage(['<title>Simple index</title>'], links);
 }
 
+/** A page says its revision within this many bytes of its start. */
+export const HEAD_BYTES = 1024;
+
 /** Undefined for a page that we did not write. */
 export function revisionOfPage(page: Buffer): number | undefined {
-  const match = /<meta name="gpu-wheels:rev" content="(\d+)">/.exec(page.toString('utf8', 0, 1024));
+  const match = /<meta name="gpu-wheels:rev" content="(\d+)">/.exec(page.toString('utf8', 0, HEAD_BYTES));
   return match ? Number(match[1]) : undefined;
 }
 

@@ -2,7 +2,7 @@ import { mapConcurrently } from '../base/concurrency';
 import { CodedError } from '../base/errors';
 import { untilSwapped, updateRecord, type Versioned } from '../store/records';
 import type { Body, Store } from '../store/store';
-import { projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
+import { HEAD_BYTES, projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
 import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from './layout';
 import { Project, readProject } from './project';
 
@@ -26,14 +26,15 @@ export async function changeProject<Next extends Project | undefined>(
 /** A page is only ever replaced by a later revision, so a slow writer cannot bring an old one back. */
 export async function showProject(store: Store, ref: ProjectRef, project: Project): Promise<void> {
   let text: Buffer | undefined;
-  await changePage(store, channelKeys.projectPage(ref), async (page, place) => {
-    const shown = revisionOfPage(page);
-    if (shown === undefined && /<a\s/i.test(page.toString())) throw foreignPage(store, place);
+  const bringUpToDate: PageChange = async (head, key) => {
+    const shown = revisionOfPage(head);
+    if (shown === undefined && head.length > 0) await refuseForeignPage(store, key);
     if (shown !== undefined && shown > project.rev) await checkRecordReaches(store, ref, shown);
     if (shown !== undefined && shown >= project.rev) return undefined;
     text ??= Buffer.from(renderProjectPage(ref.project, project));
     return text;
-  });
+  };
+  await changePage(store, channelKeys.projectPage(ref), bringUpToDate, HEAD_BYTES);
 }
 
 /** As `showProject`, but also replaces a page that was edited, cut short or written by another tool. */
@@ -53,21 +54,19 @@ export async function addToRootPage(store: Store, index: IndexName, projects: re
   });
 }
 
-/** Swaps each copy of a page on its own, so each has the same guarantees. `change` gives undefined to leave it alone. */
-async function changePage(
-  store: Store,
-  folder: string,
-  change: (page: Buffer, place: string) => Promise<Body | undefined>,
-): Promise<void> {
-  await mapConcurrently(pageKeys(store, folder), REQUESTS, (key) => {
-    const place = `${store.location}/${key}`;
-    return untilSwapped(place, async () => {
-      const object = await store.get(key);
-      const next = await change(object?.body ?? Buffer.alloc(0), place);
+/** Gives undefined to leave the page alone. */
+type PageChange = (page: Buffer, key: string) => Promise<Body | undefined>;
+
+/** Swaps each copy of a page on its own, so each has the same guarantees. */
+async function changePage(store: Store, folder: string, change: PageChange, firstBytes?: number): Promise<void> {
+  await mapConcurrently(pageKeys(store, folder), REQUESTS, (key) =>
+    untilSwapped(`${store.location}/${key}`, async () => {
+      const object = await store.get(key, firstBytes);
+      const next = await change(object?.body ?? Buffer.alloc(0), key);
       const stands = next === undefined || (await store.swap(key, object?.version, next, HEADERS.page));
       return stands ? { value: undefined } : undefined;
-    });
-  });
+    }),
+  );
 }
 
 /** A page that is ahead of its record would otherwise hide every publish until the record caught up. */
@@ -80,10 +79,12 @@ async function checkRecordReaches(store: Store, ref: ProjectRef, rev: number): P
   );
 }
 
-function foreignPage(store: Store, place: string): CodedError {
-  return new CodedError(
+async function refuseForeignPage(store: Store, key: string): Promise<void> {
+  const page = (await store.get(key))?.body;
+  if (!page || revisionOfPage(page) !== undefined || !/<a\s/i.test(page.toString())) return;
+  throw new CodedError(
     'foreign-page',
-    `${place} was written by another tool, and replacing it would drop its links. Publish to another location, ` +
+    `${store.location}/${key} was written by another tool, and replacing it would drop its links. Publish to another location, ` +
       `or replace it with "gpu-wheels verify ${store.location} --repair" and publish its wheels again.`,
   );
 }

@@ -25,7 +25,7 @@ export const Entry = WheelInfo.extend({
 export type Entry = z.infer<typeof Entry>;
 
 /** `projects/<project>.json`. The entries are kept in version order, so that no reader has to sort them. */
-export const Project = z.object({ rev: z.int(), entries: z.array(Entry) });
+export const Project = z.compile(z.object({ rev: z.int(), entries: z.array(Entry) }));
 export type Project = z.infer<typeof Project>;
 
 export const isListed = (entry: Entry) => entry.prunedAt === undefined;

@@ -1,57 +1,40 @@
 import { Command, CommanderError } from 'commander';
 import { version } from '../../package.json';
 import { codeOf, InputError, messageOf } from '../base/errors';
-import { registerDoctor } from './commands/doctor';
-import { registerDownload } from './commands/download';
-import { registerInit } from './commands/init';
-import { registerList } from './commands/list';
-import { registerLogs } from './commands/logs';
-import { registerPlan } from './commands/plan';
-import { registerPromote } from './commands/promote';
-import { registerPrune } from './commands/prune';
-import { registerPublish } from './commands/publish';
-import { registerRerun } from './commands/rerun';
-import { registerRun } from './commands/run';
-import { registerRuns } from './commands/runs';
-import { registerServe } from './commands/serve';
-import { registerStart } from './commands/start';
-import { registerStatus } from './commands/status';
-import { registerStop } from './commands/stop';
-import { registerValidate } from './commands/validate';
-import { registerVerify } from './commands/verify';
-import { registerYank } from './commands/yank';
 import { EXIT, note, printJson } from './output';
 
-const COMMANDS: ((program: Command) => void)[] = [
-  // One on each line, in the order of `--help`.
-  registerInit,
-  registerValidate,
-  registerDoctor,
-  registerRun,
-  registerPlan,
-  registerStart,
-  registerStop,
-  registerRerun,
-  registerRuns,
-  registerStatus,
-  registerLogs,
-  registerDownload,
-  registerPublish,
-  registerList,
-  registerYank,
-  registerPromote,
-  registerPrune,
-  registerVerify,
-  registerServe,
-];
+/** In the order of `--help`. Loading them all would take longer than most of them take to run. */
+const COMMANDS = {
+  init: async () => (await import('./commands/init.js')).registerInit,
+  validate: async () => (await import('./commands/validate.js')).registerValidate,
+  doctor: async () => (await import('./commands/doctor.js')).registerDoctor,
+  run: async () => (await import('./commands/run.js')).registerRun,
+  plan: async () => (await import('./commands/plan.js')).registerPlan,
+  start: async () => (await import('./commands/start.js')).registerStart,
+  stop: async () => (await import('./commands/stop.js')).registerStop,
+  rerun: async () => (await import('./commands/rerun.js')).registerRerun,
+  runs: async () => (await import('./commands/runs.js')).registerRuns,
+  status: async () => (await import('./commands/status.js')).registerStatus,
+  logs: async () => (await import('./commands/logs.js')).registerLogs,
+  download: async () => (await import('./commands/download.js')).registerDownload,
+  publish: async () => (await import('./commands/publish.js')).registerPublish,
+  list: async () => (await import('./commands/list.js')).registerList,
+  yank: async () => (await import('./commands/yank.js')).registerYank,
+  promote: async () => (await import('./commands/promote.js')).registerPromote,
+  prune: async () => (await import('./commands/prune.js')).registerPrune,
+  verify: async () => (await import('./commands/verify.js')).registerVerify,
+  serve: async () => (await import('./commands/serve.js')).registerServe,
+};
 
-export function createProgram(): Command {
+/** The program with the command `wanted`, or with every command if that names none. */
+export async function createProgram(wanted = ''): Promise<Command> {
   const program = new Command('gpu-wheels')
     .description('Build Python wheels once, test those bytes on GPUs, and publish them to an index for pip.')
     .version(version)
     .showHelpAfterError('Add --help for the usage.')
     .exitOverride();
-  for (const register of COMMANDS) register(program);
+  const isKnown = Object.hasOwn(COMMANDS, wanted);
+  for (const [name, load] of Object.entries(COMMANDS)) if (name === wanted || !isKnown) (await load())(program);
   return program;
 }
 
@@ -59,7 +42,7 @@ export async function main(args: string[]): Promise<void> {
   // A reader such as `head` may close the pipe; that must not cut a run or a publish short.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   try {
-    await createProgram().parseAsync(args, { from: 'user' });
+    await (await createProgram(args[0])).parseAsync(args, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError) {
       process.exitCode = error.exitCode === 0 ? EXIT.passed : EXIT.badInput;

@@ -45,7 +45,24 @@ export class S3Connection {
 async function connect(extras: S3ClientConfig): Promise<S3Client> {
   const client = new S3Client({ ...s3ClientConfig(), ...extras });
   const hasRegion = await client.config.region().then(Boolean, () => false);
-  return hasRegion ? client : new S3Client({ ...s3ClientConfig(), ...extras, region: 'us-east-1' });
+  if (!hasRegion) return connect({ ...extras, region: 'us-east-1' });
+  signByChecksum(client);
+  return client;
+}
+
+/** The signature covers the body's SHA-256 too, and the SDK would work it out a second time. */
+function signByChecksum(client: S3Client): void {
+  client.middlewareStack.add(
+    (next) => (args) => {
+      const { input, request } = args;
+      if ('Body' in input && 'ChecksumSHA256' in input && input.ChecksumSHA256) {
+        const { headers } = request as { headers: Record<string, string> };
+        headers['x-amz-content-sha256'] = Buffer.from(input.ChecksumSHA256, 'base64').toString('hex');
+      }
+      return next(args);
+    },
+    { step: 'build' },
+  );
 }
 
 /** An SDK error as a message that says what failed and what to look at. */

@@ -16,6 +16,7 @@ import type { Body, Headers, LocalFile, ObjectInfo, Store, StoredFile, StoredObj
 import { verifiedChunks } from './transfer';
 
 const PRECONDITION_FAILED = 412;
+const BAD_RANGE = 416;
 /** Another conditional write to the key was under way, and may yet fail. */
 const CONFLICT = 409;
 
@@ -32,13 +33,20 @@ export class S3Store implements Store {
     return this.s3.use((client) => client.config.region());
   }
 
-  get(key: string): Promise<StoredObject | undefined> {
-    return this.lookUp(key, (address) =>
-      retrying(brokeOff, async () => {
-        const { Body, ETag = '' } = await this.s3.use((client) => client.send(new GetObjectCommand(address)));
-        return { body: Buffer.concat(await (Body as Readable).toArray()), version: ETag };
-      }),
-    );
+  get(key: string, firstBytes?: number): Promise<StoredObject | undefined> {
+    return this.lookUp(key, (address) => {
+      const fetch = (Range?: string) =>
+        retrying(brokeOff, async () => {
+          const request = new GetObjectCommand({ ...address, Range });
+          const { Body, ETag = '' } = await this.s3.use((client) => client.send(request));
+          return { body: Buffer.concat(await (Body as Readable).toArray()), version: ETag };
+        });
+      if (firstBytes === undefined) return fetch();
+      // S3 refuses every range of an empty object.
+      return fetch(`bytes=0-${firstBytes - 1}`).catch((error) =>
+        statusOf(error) === BAD_RANGE ? fetch() : Promise.reject(error),
+      );
+    });
   }
 
   head(key: string): Promise<ObjectInfo | undefined> {

@@ -14,7 +14,8 @@ export interface Store {
   /** In S3: the bucket's region, which is known for sure once a request has been answered. */
   region?(): Promise<string>;
 
-  get(key: string): Promise<StoredObject | undefined>;
+  /** With `firstBytes`, a store may leave out the rest of the body. The version is that of the whole. */
+  get(key: string, firstBytes?: number): Promise<StoredObject | undefined>;
   head(key: string): Promise<ObjectInfo | undefined>;
   /** The bytes of an object of any size. */
   read(key: string): Promise<Readable | undefined>;

@@ -12,18 +12,16 @@ const anchorOf = (heading: string) =>
 const sections = new Map(manual.split(/^#+ /m).map((section) => [anchorOf(section.split('\n')[0]!), section]));
 const flagsIn = (text: string) => new Set(text.match(/(?<![\w-])--[a-z][a-z-]*/g));
 
-const program = createProgram();
-const commands = program
-  .createHelp()
-  .visibleCommands(program)
-  .filter((command) => command.name() !== 'help');
-
-test.each(commands.map((command) => [command.name(), command] as const))(
-  'the section on %s has its flags and no others, itself or through a link',
-  (name, command) => {
+test('the section on each command has its flags and no others, itself or through a link', async () => {
+  const program = await createProgram();
+  const commands = program.createHelp().visibleCommands(program);
+  expect(commands.length).toBeGreaterThan(15);
+  for (const command of commands.filter((command) => command.name() !== 'help')) {
+    const name = command.name();
     expect(manual).toContain(`[${name}](#${name})`);
     const own = sections.get(name)!;
     const linked = [...own.matchAll(/\]\(#([\w-]+)\)/g)].map(([, anchor]) => sections.get(anchor!));
-    expect(flagsIn([own, ...linked].join('\n'))).toEqual(new Set(command.options.map(({ long }) => long)));
-  },
-);
+    const flags = new Set(command.options.map(({ long }) => long));
+    expect({ name, flags: flagsIn([own, ...linked].join('\n')) }).toEqual({ name, flags });
+  }
+});

@@ -44,6 +44,17 @@ describe.each(Object.entries(forms))('a %s store', (kind, newStore) => {
     expect(await text(openStore(store.location), 'a')).toBe('one');
   });
 
+  test.each(SIZES.slice(0, 2))(
+    'gives the start of an object that is %s, with the version of it all',
+    async (_, bytes) => {
+      await store.create('a', bytes);
+      const start = (await store.get('a', 4))!;
+      expect(start.body.subarray(0, 4)).toEqual(bytes.subarray(0, 4));
+      expect(await store.swap('a', start.version, 'next')).toBe(true);
+      expect(await store.get('absent', 4)).toBeUndefined();
+    },
+  );
+
   test('has nothing at an absent key, at a folder, or below a file', async () => {
     expect(await keysOf(store)).toEqual([]);
     await store.create('a/b', 'one');

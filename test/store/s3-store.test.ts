@@ -60,6 +60,15 @@ beforeEach(async () => {
   store = openStore(`s3://${bucket}`);
 });
 
+test('signs the SHA-256 of each body, and sends no more of an object than was asked for', async () => {
+  await store.create('record', 'some text');
+  await store.upload('large', large);
+  const signed = requests.filter(isPut).map(({ headers }) => headers['x-amz-content-sha256']);
+  const bodies = ['some text', LARGE.subarray(0, 8 * 2 ** 20), LARGE.subarray(8 * 2 ** 20)];
+  expect(signed.slice(-3).sort()).toEqual(bodies.map((body) => sha256(body)).sort());
+  expect((await store.get('record', 4))!.body.toString()).toBe('some');
+});
+
 test('stores a key that ends in a slash, and the headers of every kind of write', async () => {
   const headers = { contentType: 'text/html', cacheControl: 'no-cache' };
   await store.create('simple/', 'old');

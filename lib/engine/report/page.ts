@@ -29,7 +29,7 @@ export function renderHtml(summary: RunSummary): string {
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>${summary.pipeline} ${VERDICTS[summary.status]} · ${summary.id}</title>
+<title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
 <style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss)}</style>
 </head>
 <body>
@@ -61,7 +61,7 @@ function verdict(summary: RunSummary): Markup {
   return html`<header class="${tone}">
     <h1>${sign(tone)}<span>${summary.pipeline} <em>${VERDICTS[status]}</em></span></h1>
     ${summary.reason && html`<p class="lead">${summary.reason}</p>`}
-    <p class="meta">Run ${code(summary.id)} · ${utcTime(summary.startedAt)} · channel ${summary.channel} · ${summary.host === 'aws' ? 'on AWS' : 'local'}</p>
+    <p class="meta">Run ${code(summary.id)} &middot; ${utcTime(summary.startedAt)} &middot; channel ${summary.channel} &middot; ${summary.host === 'aws' ? 'on AWS' : 'local'}</p>
     <dl class="figures">${figures.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>
     ${warningsOf(summary).map((warning) => html`<p class="warning flaky">${sign('flaky')}<span>${warning}</span></p>`)}
   </header>`;
