@@ -10,6 +10,7 @@ import type { JobTask, RunPlan } from '../engine/records';
 import { matchingJobs } from '../engine/select';
 import type { JobSummary, RunSummary } from '../engine/summary';
 import { performTask } from '../runner';
+import { echoTo } from '../runner/echo';
 import type { Store } from '../store/store';
 import { fileName } from './download/file-name';
 import { saveParts } from './download/parts';
@@ -37,6 +38,7 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
   await mkdir(folder, { recursive: true });
   // As a local run's: secrets come from the environment.
   const localPlan: RunPlan = { ...plan, deployment: { ...plan.deployment, host: 'local' } };
+  const echo = echoTo(process.stderr);
   const result = await untilInterrupted((signal) =>
     performTask(
       work,
@@ -45,7 +47,7 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
       {
         signal,
         onOutput(chunk) {
-          process.stderr.write(chunk);
+          echo(chunk);
           appendFileSync(join(folder, 'job.log'), chunk);
         },
       },

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf } from '../base/errors';
 import { openStore } from '../store/open';
+import { echoTo } from './echo';
 import { runTask } from './task';
 
 const count = z.string().regex(/^\d+$/).transform(Number);
@@ -30,7 +31,7 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
     const { failure, seconds } = await runTask(openStore(data.GPU_WHEELS_STORE), address, {
       env,
       signal: stop.signal,
-      onOutput: (chunk) => process.stdout.write(chunk),
+      onOutput: echoTo(process.stdout),
       workFolder,
       junitFolder: workFolder && join(workFolder, 'junit'),
     });

@@ -214,9 +214,13 @@ describe('the bundled runner', () => {
       command: `head -c 400M < <(yes "a line of output"); grep -E 'VmHWM|VmRSS' ${runnerStatus} > ${peak}`,
       task: { secrets: { TOKEN: 'token' } },
     });
-    await run('sh', ['-c', '"$0" "$1" | (sleep 2; cat > /dev/null)', process.execPath, RUNNER], {
-      env: { ...env, TOKEN: 'a-long-token' },
-    });
+    await run(
+      'sh',
+      ['-c', '"$0" "$1" | (until [ -s "$2" ]; do sleep 0.1; done; cat > /dev/null)', process.execPath, RUNNER, peak],
+      {
+        env: { ...env, TOKEN: 'a-long-token' },
+      },
+    );
     expect(statSync(join(work.location, workKeys.log(address))).size).toBeGreaterThan(400 << 20);
     expect(Number(/\d+/.exec(readFileSync(peak, 'utf8')))).toBeLessThan(250 << 10);
   });

@@ -1,0 +1,16 @@
+import { PassThrough } from 'node:stream';
+import { setImmediate as tick } from 'node:timers/promises';
+import { echoTo } from '../../lib/runner/echo';
+
+test('a reader that falls behind is told once of the gap, and gets what follows it', async () => {
+  const output = new PassThrough();
+  const echo = echoTo(output);
+  for (let mebibytes = 0; mebibytes < 100; mebibytes++) echo(Buffer.alloc(1 << 20, 'a'));
+  expect(output.writableLength).toBeLessThan(20 << 20);
+
+  const reading = output.toArray();
+  while (output.writableLength > 0) await tick();
+  echo(Buffer.from('the end'));
+  output.end();
+  expect((await reading).join('').replace(/^a+/, '')).toMatch(/^\n\[Output came faster[^\n]*\]\nthe end$/);
+});
