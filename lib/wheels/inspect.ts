@@ -39,7 +39,8 @@ export interface RecordedFile {
 export function readWheelRecord(path: string): Promise<RecordedFile[]> {
   return withWheel(path, async ({ zip, record }) => {
     const files: RecordedFile[] = [];
-    for (const { path, hash, size } of record.filter(({ path }) => !isFolder(path))) {
+    for (const { path, hash, size } of record()) {
+      if (isFolder(path)) continue;
       const entry = zip.entries.get(path);
       const sha256 = hash && entry && hash.algorithm !== 'sha256' ? await hashOf(zip, entry, 'sha256') : hash?.hex;
       files.push({ path, sha256, size });
@@ -50,16 +51,16 @@ export function readWheelRecord(path: string): Promise<RecordedFile[]> {
 
 /** Refuses a wheel unless RECORD lists exactly its files, each with the right hash. */
 export async function checkFiles({ zip, distInfo, record }: WheelFile): Promise<void> {
-  const listed = new Set(record.map(({ path }) => path));
+  const listed = new Set<string>();
+  for (const { path } of record()) {
+    if (listed.has(path)) throw new Flaw(`RECORD lists ${path} twice. ${REBUILD}`);
+    listed.add(path);
+  }
   const needsHash = (path: string): boolean =>
     !isFolder(path) && path !== `${distInfo}/RECORD` && !isSignature(distInfo, path);
   const unlisted = [...zip.entries.keys()].find((path) => needsHash(path) && !listed.has(path));
   if (unlisted !== undefined) throw new Flaw(`It holds ${unlisted}, which RECORD does not list. ${REBUILD}`);
-  if (listed.size < record.length) {
-    const repeated = record.find(({ path }) => !listed.delete(path));
-    throw new Flaw(`RECORD lists ${repeated?.path} twice. ${REBUILD}`);
-  }
-  for (const row of record) if (needsHash(row.path)) await checkFile(zip, row);
+  for (const row of record()) if (needsHash(row.path)) await checkFile(zip, row);
 }
 
 export function isSignature(distInfo: string, path: string): boolean {

@@ -19,30 +19,28 @@ export const ALGORITHMS: ReadonlyMap<string, string> = new Map([
   ['blake2s', 'blake2s256'],
 ]);
 
-export function parseRecordFile(text: string): RecordRow[] {
+export function* parseRecordFile(text: string): Generator<RecordRow> {
   if (text.startsWith('\uFEFF')) throw new Flaw('RECORD starts with a byte order mark, which installers misread.');
-  const rows: RecordRow[] = [];
   // A CSV line of three fields, of which only the path can need quotes around a comma or a line break.
   const line = /[\r\n]*(?:"((?:[^"]|""){0,65535})"|([^,\r\n]+)),"?([^,"\r\n]*)"?,"?(\d*)"?(?:[\r\n]+|$)/y;
-  while (line.lastIndex < text.length) {
+  for (let nth = 1; line.lastIndex < text.length; nth++) {
     const start = line.lastIndex;
     const match = line.exec(text);
-    if (!match) throw new Flaw(`Row ${rows.length + 1} of RECORD is not "path,hash,size": ${excerpt(text, start)}`);
+    if (!match) throw new Flaw(`Row ${nth} of RECORD is not "path,hash,size": ${excerpt(text, start)}`);
     const [, quoted, plain = '', hash, size] = match;
     // Some builders on Windows write RECORD with backslashes.
     const path = (quoted?.replaceAll('""', '"') ?? plain).replaceAll('\\', '/');
-    rows.push({ path, hash: hash ? parseHash(path, hash) : undefined, size: size ? Number(size) : undefined });
+    yield { path, hash: hash ? parseHash(path, hash) : undefined, size: size ? Number(size) : undefined };
   }
-  return rows;
 }
 
-export function formatRecordFile(rows: readonly RecordRow[]): string {
-  const lines = rows.map(({ path, hash, size }) => [
+export function formatRecordRow({ path, hash, size }: RecordRow): string {
+  const fields = [
     /[,"\r\n]/.test(path) ? `"${path.replaceAll('"', '""')}"` : path,
     hash && `${hash.algorithm}=${Buffer.from(hash.hex, 'hex').toString('base64url')}`,
     size,
-  ]);
-  return lines.map((fields) => `${fields.join(',')}\n`).join('');
+  ];
+  return `${fields.join(',')}\n`;
 }
 
 function parseHash(path: string, field: string): RecordRow['hash'] {

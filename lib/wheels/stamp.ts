@@ -5,7 +5,7 @@ import { sha256 } from '../base/hash';
 import { replaceHeader } from './headers';
 import { checkFiles, isSignature } from './inspect';
 import { formatWheelFilename, normalizeProject } from './names';
-import { formatRecordFile } from './record-file';
+import { formatRecordRow } from './record-file';
 import { formatVersion, parseVersion, type Version } from './version';
 import { type WheelFile, withWheel } from './wheel-file';
 import { type PackedEntry, withContent, zipArchive } from './zip-writer';
@@ -65,18 +65,21 @@ function* withVersion(wheel: WheelFile, version: string): Iterable<PackedEntry> 
 
   const metadata = replaceHeader(wheel.metadata, 'Version', version);
   const metadataRow = { hash: { algorithm: 'sha256', hex: sha256(metadata) }, size: metadata.length };
-  const rows = record
-    .filter(({ path }) => isKept(path))
-    .map((row) => ({ ...(row.path === `${distInfo}/METADATA` ? metadataRow : row), path: moved(row.path) }));
+  const rows = Array.from(record(), (row) =>
+    isKept(row.path)
+      ? formatRecordRow({ ...(row.path === `${distInfo}/METADATA` ? metadataRow : row), path: moved(row.path) })
+      : '',
+  );
   const rewritten = new Map([
     [`${distInfo}/METADATA`, metadata],
-    [`${distInfo}/RECORD`, Buffer.from(formatRecordFile(rows))],
+    [`${distInfo}/RECORD`, Buffer.from(rows.join(''))],
   ]);
 
   for (const [path, entry] of zip.entries) {
     if (!isKept(path)) continue;
-    const renamed = { ...entry, fileName: moved(path) };
+    // The new key goes first: after the spread, it costs V8 hundreds of bytes a file that it is slow to free.
+    const renamed = { packed: zip.packed(entry), ...entry, fileName: moved(path) };
     const content = rewritten.get(path);
-    yield content ? withContent(renamed, content) : { ...renamed, packed: zip.packed(entry) };
+    yield content ? withContent(renamed, content) : renamed;
   }
 }

@@ -1,13 +1,12 @@
 import { open, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import { Flaw } from './flaw';
 import { readHeader } from './headers';
 import { normalizeProject, parseWheelFilename, type WheelFilename } from './names';
 import { parseRecordFile, type RecordRow } from './record-file';
 import { compareVersions, tryParseVersion } from './version';
-import { ZipReader } from './zip-reader';
+import { joined, ZipReader } from './zip-reader';
 
 const GB = 2 ** 30;
 /** What S3 can copy in one request. */
@@ -23,7 +22,8 @@ export interface WheelFile {
   /** The name of the `.dist-info` folder. */
   readonly distInfo: string;
   readonly metadata: Buffer;
-  readonly record: readonly RecordRow[];
+  /** Parsed anew for each pass, since the rows of a large wheel take three times the memory of their text. */
+  record(): Iterable<RecordRow>;
 }
 
 /** Opens a wheel for `use`, and turns any flaw that either finds into an `InputError` that names the file. */
@@ -59,8 +59,8 @@ async function readWheel(filename: WheelFilename, zip: ZipReader): Promise<Wheel
       `Its WHEEL file gives ${format ? `Wheel-Version ${format}` : 'no Wheel-Version'}; installers read 1.x.`,
     );
   }
-  const record = parseRecordFile((await readWhole(zip, `${distInfo}/RECORD`)).toString());
-  return { filename, zip, distInfo, metadata, record };
+  const recordText = (await readWhole(zip, `${distInfo}/RECORD`)).toString();
+  return { filename, zip, distInfo, metadata, record: () => parseRecordFile(recordText) };
 }
 
 function findDistInfo(zip: ZipReader): string {
@@ -97,5 +97,5 @@ async function readWhole(zip: ZipReader, name: string): Promise<Buffer> {
   if (entry.uncompressedSize > MAX_DIST_INFO_FILE_MB * 2 ** 20) {
     throw new Flaw(`${name} has ${entry.uncompressedSize} bytes; the limit is ${MAX_DIST_INFO_FILE_MB} MB.`);
   }
-  return buffer(zip.content(entry));
+  return joined(zip.content(entry));
 }

@@ -1,8 +1,8 @@
+import { readSync } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
-import { crc32, createInflateRaw, inflateRawSync } from 'node:zlib';
-import { type Entry, fromFdPromise, type ZipFile } from 'yauzl';
+import { constants, crc32, createInflateRaw, inflateRawSync } from 'node:zlib';
+import { type Entry, fromRandomAccessReaderPromise, RandomAccessReader, type ZipFile } from 'yauzl';
 import { messageOf } from '../base/errors';
 import { Flaw } from './flaw';
 
@@ -43,7 +43,8 @@ export class ZipReader {
     const entries = new Map<string, StoredEntry>();
     try {
       // yauzl refuses absolute paths, `..` and backslashes.
-      const zip = await fromFdPromise(file.fd, { autoClose: false, strictFileNames: true });
+      const options = { autoClose: false, strictFileNames: true };
+      const zip = await fromRandomAccessReaderPromise(new HeaderReader(file.fd), (await file.stat()).size, options);
       if (zip.entryCount > MAX_ENTRIES) throw new Flaw(`It has ${zip.entryCount} files; the limit is ${MAX_ENTRIES}.`);
       for await (const entry of zip.eachEntry()) {
         if (entries.has(entry.fileName)) throw new Flaw(`It holds ${entry.fileName} twice.`);
@@ -89,11 +90,42 @@ export class ZipReader {
     if (entry.compressionMethod === STORED) return packed;
     // Most files of a wheel are small, and a stream for each would take most of the time.
     if (Math.max(entry.compressedSize, entry.uncompressedSize) < CHUNK) {
-      return [inflateRawSync(await buffer(packed), { maxOutputLength: CHUNK })];
+      // By default zlib takes 16 KiB for each, however small.
+      const chunkSize = constants.Z_MIN_CHUNK + entry.uncompressedSize;
+      return [inflateRawSync(await joined(packed), { chunkSize, maxOutputLength: CHUNK })];
     }
     // An error reaches the reader through the stream that is returned.
     return pipeline(packed, createInflateRaw({ chunkSize: CHUNK }), () => {});
   }
+}
+
+/** yauzl makes four tiny reads for each file, and a trip to the thread pool costs many times such a read. */
+class HeaderReader extends RandomAccessReader {
+  constructor(private readonly fd: number) {
+    super();
+  }
+
+  override read(
+    buffer: Buffer,
+    offset: number,
+    length: number,
+    position: number,
+    done: (error: Error | null) => void,
+  ): void {
+    try {
+      const bytesRead = readSync(this.fd, buffer, offset, length, position);
+      setImmediate(done, bytesRead < length ? new Error('it ends too soon') : null);
+    } catch (error) {
+      setImmediate(done, new Error(messageOf(error)));
+    }
+  }
+}
+
+/** Not `stream/consumers`, whose detour through a Blob costs more than reading a small file. */
+export async function joined(stream: AsyncIterable<Buffer>): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of stream) chunks.push(chunk);
+  return Buffer.concat(chunks);
 }
 
 async function locate(zip: ZipFile, entry: Entry): Promise<StoredEntry> {

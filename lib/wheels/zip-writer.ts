@@ -9,6 +9,7 @@ export interface PackedEntry extends ZipEntry {
 /** In a field of 32 bits, this says that the value is in a ZIP64 record. */
 const OVERFLOW = 0xffffffff;
 const UTF8_NAMES = 1 << 11;
+const HEADERS_PER_BUFFER = 100;
 const VERSION = 20;
 const VERSION_ZIP64 = 45;
 
@@ -24,17 +25,19 @@ export function withContent(entry: ZipEntry, content: Buffer): PackedEntry {
  */
 export async function* zipArchive(entries: Iterable<PackedEntry>): AsyncIterable<Buffer> {
   const directory: Buffer[] = [];
-  let offset = 0;
+  let [count, offset] = [0, 0];
   for (const entry of entries) {
     const header = localHeader(entry);
     yield header;
     yield* entry.packed;
     directory.push(directoryHeader(entry, offset));
+    // A small Buffer keeps alive the whole pool that it was cut from.
+    if (++count % HEADERS_PER_BUFFER === 0) directory.push(Buffer.concat(directory.splice(-HEADERS_PER_BUFFER)));
     offset += header.length + entry.compressedSize;
   }
-  const listing = Buffer.concat(directory);
-  yield listing;
-  yield ending(directory.length, listing.length, offset);
+  yield* directory;
+  const size = directory.reduce((sum, { length }) => sum + length, 0);
+  yield ending(count, size, offset);
 }
 
 function localHeader(entry: ZipEntry): Buffer {

@@ -7,9 +7,9 @@ import { CreateBucketCommand, DeleteObjectCommand, PutObjectCommand } from '@aws
 import { parseJson } from '../../lib/base/json';
 import type { ValueMap } from '../../lib/base/values';
 import { splitByCriteria, toCmdArgs, toEnvVars } from '../../lib/sagemaker';
+import { runMeasured } from '../support/measured';
 import { useMoto } from '../support/moto';
 import { ROOT, sharedFile } from '../support/paths';
-import { mustRun } from '../support/programs';
 import { type Objects, opcodes, outcome, result, stored, withReferences } from './support';
 
 const bundle = (name: string) => join(ROOT, 'dist', 'lambda', name, 'index.js');
@@ -38,9 +38,10 @@ async function coldCall(event: object, env?: NodeJS.ProcessEnv) {
   const script = `require(process.argv[1]).handler(require('fs').readFileSync(0, 'utf8'))
     .then((output) => ({ output }), ({ name, code, message }) => ({ name, code, message }))
     .then((answer) => console.log(JSON.stringify({
-      ...answer, mebibytes: process.resourceUsage().maxRSS / 1024, files: Object.keys(require.cache).length })))`;
-  const command = [process.execPath, '--max-old-space-size=200', '-e', script, bundle('resolve-variables')];
-  return JSON.parse(await mustRun('sh', ['-c', '"$@"; exit', 'sh', ...command], { input: JSON.stringify(event), env }));
+      ...answer, files: Object.keys(require.cache).filter((file) => file.includes('resolve-variables')).length })))`;
+  const options = { input: JSON.stringify(event), env };
+  const { stdout, mebibytes } = await runMeasured(['-e', script, bundle('resolve-variables')], options);
+  return { ...JSON.parse(stdout), mebibytes };
 }
 
 /** Starts a stand-in for S3, and gives the variables that point a process at it. */

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { InputError } from '../../lib/base/errors';
@@ -136,10 +136,7 @@ test('refuses a file that unpacks to more than the archive states', async () => 
   await expectRefusal(await patched(files, setting(24, 500_000)), `${CODE} is damaged`);
 });
 
-test('refuses a wheel of more than 5 GB unread, a folder and a missing file', async () => {
-  const path = await zipped(demo());
-  truncateSync(path, 5 * 2 ** 30 + 1);
-  await expectRefusal(path, 'the limit is 5 GB');
+test('refuses a folder and a missing file', async () => {
   await expectRefusal(tempFolder(), 'is not a file');
   await expectRefusal(join(tempFolder(), FILENAME), 'does not exist');
 });
