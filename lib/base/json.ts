@@ -1,4 +1,5 @@
 import { InputError } from './errors';
+import { quote } from './quote';
 import { floatText, MAX_DEPTH, type Value, type ValueMap } from './values';
 
 export interface JsonOptions {
@@ -151,7 +152,7 @@ class JsonReader {
   private expected(wanted: string): JsonError {
     const [next] = this.text.slice(this.at, this.at + 2);
     if (next === undefined) return this.error(`expected ${wanted} but the text ends`);
-    return this.error(`expected ${wanted} but found ${next === '\ufeff' ? 'a byte order mark' : JSON.stringify(next)}`);
+    return this.error(`expected ${wanted} but found ${next === '\ufeff' ? 'a byte order mark' : quote(next)}`);
   }
 
   private error(problem: string, code: 'bad-json' | 'too-deep' = 'bad-json'): JsonError {

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { groupBy } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
 import { readRecord } from '../store/records';
 import type { Store } from '../store/store';
@@ -89,14 +90,10 @@ function sortedPlace(entries: readonly Entry[], { version, filename }: Entry): n
 
 /** The wheels of each project in each index. */
 export function byProject<Wheel extends ProjectRef>(wheels: readonly Wheel[]): (ProjectRef & { wheels: Wheel[] })[] {
-  const groups = new Map<string, ProjectRef & { wheels: Wheel[] }>();
-  for (const wheel of wheels) {
-    const key = channelKeys.project(wheel);
-    const group = groups.get(key) ?? { index: wheel.index, project: wheel.project, wheels: [] };
-    group.wheels.push(wheel);
-    groups.set(key, group);
-  }
-  return [...groups.values()];
+  return Array.from(groupBy(wheels, channelKeys.project).values(), (group) => {
+    const { index, project } = group[0] as Wheel;
+    return { index, project, wheels: group };
+  });
 }
 
 export async function allIndexes(store: Store): Promise<IndexName[]> {

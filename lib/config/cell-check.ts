@@ -1,3 +1,4 @@
+import { quote } from '../base/quote';
 import type { Value } from '../base/values';
 import { EXECUTION_NAMES, type Expression, hasExpression } from './expressions';
 import { type Findings, hint } from './findings';
@@ -8,7 +9,7 @@ import type { Parameter, Source } from './pipeline';
 import type { JobDescription } from './schema';
 import { fixedValue, readTemplate } from './template';
 import { hasToken, TOKEN_REFUSED } from './tokens';
-import { type Path, quote, textsIn } from './tree';
+import { type Path, textsIn } from './tree';
 
 /** What the jobs of a description can refer to. */
 export interface Scope {

@@ -1,9 +1,10 @@
 import { distance } from 'fastest-levenshtein';
+import { quote } from '../base/quote';
 import type { Findings } from './findings';
 import { readValue } from './parameters';
 import type { ChannelPolicy, Parameter, PublishPolicy } from './pipeline';
 import type { Description } from './schema';
-import { quote, sortedEntries } from './tree';
+import { sortedEntries } from './tree';
 
 const BUILT_IN = ['nightly', 'stable'];
 

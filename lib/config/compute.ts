@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import { quote } from './tree';
+import { quote } from '../base/quote';
 
 export interface ComputeSize {
   readonly family: 'cpu' | 'arm' | 'gpu';

@@ -1,7 +1,8 @@
 import { InputError } from '../base/errors';
+import { quote } from '../base/quote';
 import { MAX_DEPTH } from '../base/values';
 import { hint } from './findings';
-import { quote, type Scalar, scalarOf } from './tree';
+import { type Scalar, scalarOf } from './tree';
 
 export const EXECUTION_NAMES = ['PipelineExecutionId', 'PipelineName', 'StartDateTime', 'Date', 'Channel'] as const;
 

@@ -1,6 +1,7 @@
 import { type Diagnostic, suggest } from '../base/diagnostics';
+import { quote } from '../base/quote';
 import { MAX_DIAGNOSTICS } from './limits';
-import { lineOf, type Path, pathText, quote, type Tree } from './tree';
+import { lineOf, type Path, pathText, type Tree } from './tree';
 
 /** Thrown once a finding makes it pointless, or too slow, to look for more. */
 export class StopChecking extends Error {}

@@ -1,8 +1,9 @@
 // Each check gives what is wrong with a value and how to fix it, or undefined.
+
+import { quote } from '../base/quote';
 import { indexNameProblem } from '../channel/index-name';
 import { computeProblem } from './compute';
 import { MAX_TIMEOUT_MINUTES } from './limits';
-import { quote } from './tree';
 
 export type Format = (text: string) => string | undefined;
 

@@ -1,3 +1,4 @@
+import { quote } from '../base/quote';
 import { CellCheck, type Scope, TEMPLATED_KEYS } from './cell-check';
 import type { Findings } from './findings';
 import { timeoutSeconds } from './formats';
@@ -7,7 +8,7 @@ import { type Cell, MatrixExpander } from './matrix';
 import { CellIndex, type Group, inOrder, type Need, needsOf } from './needs';
 import { type Job, MERGED_FIXTURES } from './pipeline';
 import type { Description, JobDescription } from './schema';
-import { quote, sortedEntries } from './tree';
+import { sortedEntries } from './tree';
 import { writeDescription } from './write';
 
 export const SECTIONS = { wheel: 'wheels', fixture: 'fixtures', test: 'tests' } as const;

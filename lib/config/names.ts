@@ -1,5 +1,6 @@
+import { quote } from '../base/quote';
 import type { Findings } from './findings';
-import { type Path, quote } from './tree';
+import type { Path } from './tree';
 
 /** A source's or a matrix key's name as it appears in a variable. */
 export function variablePart(name: string): string {

@@ -1,10 +1,12 @@
+import { groupBy, remembered } from '../base/collections';
+import { quote } from '../base/quote';
 import type { Findings } from './findings';
 import type { Cell } from './matrix';
 import type { Job } from './pipeline';
 import type { JobDescription } from './schema';
 import type { MatrixValues } from './template';
 import { hasToken, TOKEN_REFUSED } from './tokens';
-import { type Path, quote } from './tree';
+import type { Path } from './tree';
 
 /** A job as it was written, with its cells. One whose matrix could not be expanded has none. */
 export interface Group {
@@ -78,11 +80,11 @@ export class CellIndex {
   private readonly shapes = new Map<Group, Shape[]>();
 
   matching(group: Group, matrix: MatrixValues): Cell[] {
-    const shapes = remember(this.shapes, group, () => shapesOf(group.cells));
+    const shapes = remembered(this.shapes, group, () => shapesOf(group.cells));
     return shapes.flatMap(({ keys, cells, lookups }) => {
       const shared = keys.filter((key) => matrix.has(key));
       const valuesOf = (values: MatrixValues): string => shared.map((key) => values.get(key)?.written).join('\n');
-      const lookup = remember(lookups, shared.join(), () => groupBy(cells, (cell) => valuesOf(cell.matrix)));
+      const lookup = remembered(lookups, shared.join(), () => groupBy(cells, (cell) => valuesOf(cell.matrix)));
       return lookup.get(valuesOf(matrix)) ?? [];
     });
   }
@@ -94,16 +96,4 @@ function shapesOf(all: readonly Cell[]): Shape[] {
     cells,
     lookups: new Map(),
   }));
-}
-
-function groupBy(cells: readonly Cell[], keyOf: (cell: Cell) => string): Map<string, Cell[]> {
-  const groups = new Map<string, Cell[]>();
-  for (const cell of cells) remember(groups, keyOf(cell), () => []).push(cell);
-  return groups;
-}
-
-function remember<Key, T>(known: Map<Key, T>, key: Key, make: () => T): T {
-  const value = known.get(key) ?? make();
-  known.set(key, value);
-  return value;
 }

@@ -1,11 +1,12 @@
 import { CodedError, InputError } from '../base/errors';
+import { quote } from '../base/quote';
 import { convertParameter, envText } from '../sagemaker';
 import { type Findings, hint } from './findings';
 import type { Parameter, Pipeline } from './pipeline';
 import type { Description } from './schema';
 import { constantOf } from './template';
 import { hasToken } from './tokens';
-import { type Path, quote, type Scalar } from './tree';
+import type { Path, Scalar } from './tree';
 
 const WANTED = { integer: 'a whole number', float: 'a finite number', boolean: 'true or false', string: 'text' };
 

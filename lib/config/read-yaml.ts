@@ -1,8 +1,9 @@
 import * as yaml from 'yaml';
+import { quote } from '../base/quote';
 import { MAX_DEPTH } from '../base/values';
 import type { Findings } from './findings';
 import { MAX_DESCRIPTION_BYTES } from './limits';
-import { type Mapping, type Path, quote, type Scalar, type Tree } from './tree';
+import type { Mapping, Path, Scalar, Tree } from './tree';
 
 type ErrorSource = number | readonly [number, ...number[]] | { readonly offset: number };
 

@@ -1,3 +1,4 @@
+import { remembered } from '../base/collections';
 import { InputError } from '../base/errors';
 import { writeJson } from '../base/json';
 import type { Value } from '../base/values';
@@ -54,11 +55,7 @@ export async function resolveSettings(job: Job, run: RunValues): Promise<JobSett
 
 async function resolveAll({ template }: Job, run: RunValues): Promise<(expression: Expression) => Resolved> {
   const results = new Map<string, Promise<Buffer | undefined>>();
-  const readResult = (id: string): Promise<Buffer | undefined> => {
-    const result = results.get(id) ?? run.readResult(id);
-    results.set(id, result);
-    return result;
-  };
+  const readResult = (id: string) => remembered(results, id, () => run.readResult(id));
   const resolved = new Map<string, Resolved>();
   const texts = TEMPLATED_KEYS.flatMap((key) => Array.from(textsOf(template.description, key), ([text]) => text));
   for (const part of texts.flatMap(parseTemplate)) {

@@ -1,11 +1,12 @@
 // Walks a tree beside the schema. Unlike `parse`, the walk keeps what is sound, so that its meaning is checked in the
 // same pass, and it reads a number as it was spelled wherever the schema wants text.
 import * as z from 'zod';
+import { quote } from '../base/quote';
 import type { Value } from '../base/values';
 import { type Findings, hint } from './findings';
 import { anyScalar, anyValue, type Description, pipelineSchema } from './schema';
 import { hasToken, isListToken, TOKEN_REFUSED } from './tokens';
-import { type Mapping, type Path, quote, sortedEntries, type Tree } from './tree';
+import { type Mapping, type Path, sortedEntries, type Tree } from './tree';
 import { spelled } from './write';
 
 type Schema = z.core.$ZodType;

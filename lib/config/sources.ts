@@ -1,3 +1,4 @@
+import { quote } from '../base/quote';
 import { hasExpression } from './expressions';
 import type { Findings } from './findings';
 import { type Format, innerPath, refProblem, secretName } from './formats';
@@ -5,7 +6,7 @@ import { checkDistinct, keyPaths, variablePart } from './names';
 import type { Source } from './pipeline';
 import type { Description, SourceDescription } from './schema';
 import { hasToken } from './tokens';
-import { type Path, quote } from './tree';
+import type { Path } from './tree';
 
 /** Variables that we set, or that would change how git, pip or uv behave. */
 const TAKEN_VARIABLES =

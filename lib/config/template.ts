@@ -4,7 +4,7 @@ import { type Expression, parseTemplate } from './expressions';
 import type { Findings } from './findings';
 import type { Parameter } from './pipeline';
 import type { JobDescription } from './schema';
-import type { Path, Scalar } from './tree';
+import { type Path, type Scalar, scalarOf } from './tree';
 
 export type MatrixValues = ReadonlyMap<string, Scalar>;
 
@@ -34,13 +34,9 @@ export function fillValue(value: Value, lookUp: (expression: Expression) => { va
   if (Array.isArray(value)) return value.map((item) => fillValue(item, lookUp));
   if (value instanceof Map) return new Map([...value].map(([key, member]) => [key, fillValue(member, lookUp)]));
   if (typeof value !== 'string') return value;
-  const parts = parseTemplate(value).map((part) => (typeof part === 'string' ? scalarText(part) : lookUp(part)));
+  const parts = parseTemplate(value).map((part) => (typeof part === 'string' ? scalarOf(part) : lookUp(part)));
   const [only] = parts;
   return only && parts.length === 1 ? only.value : parts.map(({ written }) => written).join('');
-}
-
-function scalarText(text: string): Scalar {
-  return { kind: 'scalar', value: text, written: text };
 }
 
 /** `parseTemplate`, which reports a mistake and then gives undefined. */

@@ -1,4 +1,5 @@
 import { writeJson } from '../base/json';
+import { quote } from '../base/quote';
 import type { Value } from '../base/values';
 
 /** A description as it was written, in a file or in code, before anything is known of its shape. */
@@ -37,12 +38,6 @@ export function pathText(path: Path): string {
       ? `.${key}`
       : `[${typeof key === 'string' ? quote(key) : key}]`;
   return `$${path.map(step).join('')}`;
-}
-
-/** A user's text as a message shows it: on one line, not too long, and with nothing invisible. */
-export function quote(text: string): string {
-  const shown = JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}...` : text);
-  return shown.replace(/(?! )[\p{Z}\p{Cf}\p{Cc}]/gu, (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`);
 }
 
 /** The line of `path`, or of as much of it as is there. */

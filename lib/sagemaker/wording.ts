@@ -1,11 +1,5 @@
+import { MAX_QUOTED, quote } from '../base/quote';
 import type { Value } from '../base/values';
-
-const MAX_QUOTED = 200;
-
-/** A user's text inside a message, cut short so that a huge input cannot make a huge error. */
-export function quote(text: string): string {
-  return JSON.stringify(text.length > MAX_QUOTED ? `${text.slice(0, MAX_QUOTED)}...` : text);
-}
 
 /** The path of a member: `kwargs.cfg`, or `kwargs["a b"]` where a dot would mislead. */
 export function memberPath(parent: string, key: string): string {

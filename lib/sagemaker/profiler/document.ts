@@ -1,9 +1,10 @@
 import { suggest } from '../../base/diagnostics';
 import { codeOf, messageOf } from '../../base/errors';
 import { JsonError, lineAt, parseJson } from '../../base/json';
+import { quote } from '../../base/quote';
 import type { Value, ValueMap } from '../../base/values';
 import { parseLiteral } from '../python/literal';
-import { kindOf, memberPath, quote } from '../wording';
+import { kindOf, memberPath } from '../wording';
 import { type Place, Rejection, type Report } from './report';
 
 // smdebug lower-cases the whole file before it parses it. To speak of the file as its author wrote it, we parse each

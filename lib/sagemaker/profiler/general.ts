@@ -1,6 +1,7 @@
+import { quote } from '../../base/quote';
 import type { Value } from '../../base/values';
 import { str } from '../python/text';
-import { kindOf, quote } from '../wording';
+import { kindOf } from '../wording';
 import type { Field } from './document';
 import { toFloat, toFloatThenInt, toInt, warnIfOdd } from './numbers';
 import type { Report } from './report';

@@ -1,6 +1,6 @@
+import { remembered } from '../../base/collections';
 import type { Diagnostic } from '../../base/diagnostics';
 import type { Value } from '../../base/values';
-import { remembered } from '../remembered';
 import { type ProfilerConfig, readConfig, usesModelParallel } from './config';
 import { readDocument } from './document';
 import { Rejection, Report } from './report';

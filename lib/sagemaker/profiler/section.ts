@@ -1,7 +1,8 @@
+import { quote } from '../../base/quote';
 import type { Value } from '../../base/values';
 import { regexProblem } from '../python/regex';
 import { str } from '../python/text';
-import { kindOf, quote } from '../wording';
+import { kindOf } from '../wording';
 import type { Field } from './document';
 import { toFloat, toInt, warnIfOdd } from './numbers';
 import { type Place, Rejection, type Report } from './report';

@@ -1,6 +1,6 @@
 import { InputError } from '../../base/errors';
+import { quote } from '../../base/quote';
 import { MAX_DEPTH, type Value, type ValueMap } from '../../base/values';
-import { quote } from '../wording';
 import { parsePythonFloat, parsePythonInt } from './numbers';
 import { str } from './text';
 

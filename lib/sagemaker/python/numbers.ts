@@ -1,4 +1,4 @@
-import { remembered } from '../remembered';
+import { remembered } from '../../base/collections';
 
 /** CPython converts no longer integer to or from text. */
 export const MAX_INT_DIGITS = 4300;

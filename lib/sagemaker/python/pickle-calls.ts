@@ -1,4 +1,4 @@
-import { quote } from '../wording';
+import { quote } from '../../base/quote';
 import { Dict, Opaque, type PythonObject, Tuple } from './objects';
 
 export class Bytes extends Opaque {

@@ -1,6 +1,7 @@
 import { JsonError, parseJson } from '../../base/json';
+import { quote } from '../../base/quote';
 import type { Value, ValueMap } from '../../base/values';
-import { memberPath, quote } from '../wording';
+import { memberPath } from '../wording';
 import { TrainingError } from './errors';
 
 export const HYPERPARAMETERS_PATH = '$.hyperparameters';

@@ -1,9 +1,10 @@
 import { InputError } from '../../base/errors';
 import { parseJson } from '../../base/json';
 import { fromPlain, toPlain } from '../../base/plain';
+import { quote } from '../../base/quote';
 import type { Value, ValueMap } from '../../base/values';
 import { compactJson, sortedEntries, str } from '../python/text';
-import { kindOf, memberPath, quote } from '../wording';
+import { kindOf, memberPath } from '../wording';
 import { TrainingError } from './errors';
 
 /** An object, or its JSON text. In an object a whole number is an int; only text can say `4.0`. */

@@ -1,10 +1,11 @@
 import type { Diagnostic, Validation } from '../../base/diagnostics';
 import { JsonError, parseJson } from '../../base/json';
 import { fromPlain } from '../../base/plain';
+import { quote } from '../../base/quote';
 import type { Value } from '../../base/values';
 import { str } from '../python/text';
 import { Context, checkSize, refusal } from '../validation';
-import { memberPath, quote } from '../wording';
+import { memberPath } from '../wording';
 import { trainingEnvironment } from './environment';
 import { DISTRIBUTION_SWITCHES, HYPERPARAMETERS_PATH, readHyperparameters } from './hyperparameters';
 

@@ -1,5 +1,6 @@
+import { quote } from '../../base/quote';
 import type { Value, ValueMap } from '../../base/values';
-import { kindOf, memberPath, quote } from '../wording';
+import { kindOf, memberPath } from '../wording';
 import { variableError } from './errors';
 import { PARAMETER_TYPES, type ParameterType } from './parameters';
 

@@ -1,8 +1,9 @@
 import type { InputError } from '../../base/errors';
 import { writeJson } from '../../base/json';
+import { quote } from '../../base/quote';
 import { MAX_DEPTH, type Value, type ValueMap } from '../../base/values';
 import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/objects';
-import { memberPath, quote } from '../wording';
+import { memberPath } from '../wording';
 import { variableError } from './errors';
 import { UNWRITABLE_INT } from './payloads';
 

@@ -1,7 +1,7 @@
 import { InputError } from '../../base/errors';
+import { quote } from '../../base/quote';
 import type { Value } from '../../base/values';
 import { asciiDigits, parsePythonFloat, parsePythonInt } from '../python/numbers';
-import { quote } from '../wording';
 
 export const PARAMETER_TYPES = ['integer', 'float', 'boolean', 'string'] as const;
 export type ParameterType = (typeof PARAMETER_TYPES)[number];

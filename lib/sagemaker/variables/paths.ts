@@ -1,7 +1,8 @@
+import { remembered } from '../../base/collections';
+import { quote } from '../../base/quote';
 import type { Value } from '../../base/values';
 import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/objects';
-import { remembered } from '../remembered';
-import { kindOf, quote } from '../wording';
+import { kindOf } from '../wording';
 import { variableError } from './errors';
 
 type Step = string | bigint;

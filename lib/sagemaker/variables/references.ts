@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/errors';
+import { quote } from '../../base/quote';
 import type { Value } from '../../base/values';
-import { quote } from '../wording';
 import { variableError } from './errors';
 import type { ResolveEvent, ResultVariable, TextVariable } from './event';
 import { convertParameter } from './parameters';

@@ -1,6 +1,6 @@
+import { remembered } from '../../base/collections';
 import type { Value, ValueMap } from '../../base/values';
 import type { PythonObject } from '../python/objects';
-import { remembered } from '../remembered';
 import { type ResultVariable, readEvent, type TextVariable } from './event';
 import { OutputWriter } from './output';
 import { PathFinder } from './paths';

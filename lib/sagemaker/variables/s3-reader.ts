@@ -1,8 +1,8 @@
 import type { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
+import { remembered } from '../../base/collections';
 import { messageOf } from '../../base/errors';
 import { S3Connection, statusOf } from '../../store/s3-connection';
-import { remembered } from '../remembered';
 import type { ReadObject } from './results';
 
 // Connections outlive an event, so that a warm handler reuses them. Objects never do.
