@@ -7,6 +7,7 @@ import type { Cell } from './matrix';
 import type { Group } from './needs';
 import type { Parameter, Source } from './pipeline';
 import type { JobDescription } from './schema';
+import { checkNearExpression } from './slips';
 import { fixedValue, readTemplate } from './template';
 import { hasToken, TOKEN_REFUSED } from './tokens';
 import { type Path, textsIn } from './tree';
@@ -80,9 +81,11 @@ export class CellCheck {
       findings.error(path, 'token', TOKEN_REFUSED);
       return undefined;
     }
-    const parts = readTemplate(text, path, findings)?.map((part) =>
-      typeof part === 'string' ? part : this.expression(key, part, path),
-    );
+    const parts = readTemplate(text, path, findings)?.map((part) => {
+      if (typeof part !== 'string') return this.expression(key, part, path);
+      checkNearExpression(part, path, findings);
+      return part;
+    });
     if (!parts || parts.includes(undefined)) return undefined;
     const filled = parts.join('');
     const problem = hasToken(filled) ? undefined : JOB_FORMATS[key]?.(filled);

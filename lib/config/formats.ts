@@ -31,7 +31,9 @@ const requirement: Format = (text) => {
   // The text is not shown.
   if (/:\/\/[^\s/@:]*:[^\s/@$]+@/.test(text)) return 'The requirement holds a password. Give it through "secrets".';
   if (/^\s*-/.test(text)) return `pip would read ${quote(text)} as an option. Run "pip install" with it in "setup".`;
-  return /^\s*$|[\r\n]/.test(text) ? 'Give one requirement in each item, such as "pytest>=8".' : undefined;
+  if (/^\s*(?:[<>=!]|~=)/.test(text)) return `${quote(text)} names no project. Quote a requirement that holds a comma.`;
+  const isSeveral = /^[^\s;@/]*[\w*],? +[A-Za-z][^;@/]*$/.test(text.slice(0, 1000).replace(/\[.*?\]/g, ''));
+  return isSeveral || /^\s*$|[\r\n]/.test(text) ? 'Give one requirement in each item, such as "pytest>=8".' : undefined;
 };
 
 /** A path or glob that stays inside the folder that it is relative to. */

@@ -5,6 +5,7 @@ import { checkDistinct, keyPaths } from './names';
 import type { Group } from './needs';
 import { checkProfiler } from './profiler';
 import type { JobDescription } from './schema';
+import { checkShellText } from './slips';
 
 /** Where the runner looks for what a job made. */
 const OWN_VARIABLES = ['OUTPUT_DIR', 'WHEELS_DIR', 'FIXTURES_DIR', 'RESULT_FILE', 'JUNIT_DIR'];
@@ -46,6 +47,7 @@ function has({ description, path }: Group, key: keyof JobDescription, findings: 
 function checkScripts(group: Group, findings: Findings): void {
   const { description: job, kind, path } = group;
   for (const key of ['setup', 'command'] as const) {
+    checkShellText(job[key] ?? '', [...path, key], findings);
     if (!hasExpression(job[key] ?? '')) continue;
     const fix = 'Put the expression in "env" and use that variable; a matrix value is already in $MATRIX_<KEY>.';
     findings.error(

@@ -15,27 +15,27 @@ export function validateConfig(kind: ConfigKind, text: string, context?: unknown
   return { valid: pipeline !== undefined, diagnostics, effective: pipeline ? effectivePipeline(pipeline) : null };
 }
 
-/** In the order that they are tried. smdebug ignores the case of its keys. */
+/** In the order that they are tried, and in any case: smdebug ignores it, and the others explain that they do not. */
 const TELLING_KEYS: readonly (readonly [ConfigKind, RegExp])[] = [
-  ['pipeline', /^(sources|wheels|fixtures|tests)$/],
+  ['pipeline', /^(sources|wheels|fixtures|tests)$/i],
   ['profiler', /^(ProfilingParameters|DisableProfiler|ProfilingIntervalInMilliseconds|S3OutputPath)$/i],
-  ['training', /^(hyperparameters|resourceConfig|inputDataConfig)$/],
+  ['training', /^(hyperparameters|resourceConfig|inputDataConfig)$/i],
 ];
 
-/** Tells the kinds apart by their keys. What is not a JSON object can only be a pipeline. */
+/** Tells the kinds apart by their keys. */
 export function recogniseKind(text: string): ConfigKind {
   const keys = keysOf(text.trim());
   return TELLING_KEYS.find(([, telling]) => keys.some((key) => telling.test(key)))?.[0] ?? 'pipeline';
 }
 
 function keysOf(text: string): string[] {
-  if (!text.startsWith('{')) return [];
   try {
     const document = parseJson(text, { readInt: () => 0n });
     return document instanceof Map ? [...document.keys()] : [];
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
     // A broken file is best explained by the validator of the kind that it was meant to be.
-    return Array.from(text.matchAll(/"(\w+)"\s*:/g), ([, key = '']) => key);
+    const key = /^\{/m.test(text) ? /["'“‘](\w+)["'”’]\s*:/g : /^(\w+):/gm;
+    return Array.from(text.matchAll(key), ([, name = '']) => name);
   }
 }

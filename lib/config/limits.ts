@@ -1,4 +1,8 @@
+import { MAX_DEPTH } from '../base/values';
+
 export const MAX_DESCRIPTION_BYTES = 1024 * 1024;
+/** Keys, scalars, lists and mappings. The YAML library holds about a kilobyte for each. */
+export const MAX_VALUES = 100_000;
 /** Matrix cells in one run. `prepare` and the merge of the fixtures do not count. */
 export const MAX_JOBS = 1000;
 /** Combinations of all matrices, before `matrixExclude`. */
@@ -11,3 +15,7 @@ export const MAX_SETTINGS_BYTES = 10 * 1024 * 1024;
 export const MAX_TIMEOUT_MINUTES = 2150;
 export const MAX_RETRIES = 10;
 export const MAX_DIAGNOSTICS = 200;
+
+export const TOO_LARGE = 'The description is larger than 1 MB. Move long scripts and data into a source.';
+export const TOO_MANY_VALUES = 'The description has more than 100,000 keys and values. Move data into a source.';
+export const TOO_DEEP = `Values are nested more than ${MAX_DEPTH} deep. Flatten them.`;

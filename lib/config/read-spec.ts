@@ -1,6 +1,6 @@
 import { MAX_DEPTH } from '../base/values';
 import type { Findings } from './findings';
-import { MAX_DESCRIPTION_BYTES } from './limits';
+import { MAX_DESCRIPTION_BYTES, TOO_DEEP, TOO_LARGE } from './limits';
 import { type Path, scalarOf, type Tree } from './tree';
 
 /** The CDK encodes a number that is known only at deployment as a float below this. */
@@ -17,9 +17,7 @@ export function readSpec(spec: unknown, findings: Findings): Tree {
 
   function read(value: unknown, path: Path): Tree {
     size += 1 + (typeof value === 'string' ? value.length : 0);
-    if (size > MAX_DESCRIPTION_BYTES) {
-      findings.stop([], 'limit', 'The description is larger than 1 MB. Move long scripts and data into a source.');
-    }
+    if (size > MAX_DESCRIPTION_BYTES) findings.stop([], 'limit', TOO_LARGE);
     if (typeof value === 'number') {
       if (Number.isFinite(value) && value < NUMBER_TOKENS_BELOW) {
         return refuse(path, 'token', 'A CDK token can stand only in text. Pass it as a string, or give the number.');
@@ -28,9 +26,7 @@ export function readSpec(spec: unknown, findings: Findings): Tree {
     }
     if (typeof value === 'string' || typeof value === 'boolean' || typeof value === 'bigint') return scalarOf(value);
     if (value === null || value === undefined) return scalarOf(null);
-    if (path.length >= MAX_DEPTH) {
-      findings.stop(path.slice(0, 4), 'limit', `Values are nested more than ${MAX_DEPTH} deep. Flatten them.`);
-    }
+    if (path.length >= MAX_DEPTH) findings.stop(path.slice(0, 4), 'limit', TOO_DEEP);
     if (Array.isArray(value))
       return { kind: 'list', items: Array.from(value, (item, at) => read(item, [...path, at])) };
     if (!isPlain(value)) {

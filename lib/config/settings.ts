@@ -34,9 +34,9 @@ export async function resolveSettings(job: Job, run: RunValues): Promise<JobSett
     keepEntrypoint: given.keepEntrypoint ?? false,
     shmSize: one('shmSize'),
     python: one('python'),
-    setup: given.setup,
+    setup: script(given.setup),
     install: list('install'),
-    command: given.command,
+    command: script(given.command),
     env: mapSorted(given.env, (text) => fill('env', text)),
     gpus: given.gpus,
     gpuDevices: given.gpuDevices && list('gpuDevices'),
@@ -69,6 +69,11 @@ async function resolveAll({ template }: Job, run: RunValues): Promise<(expressio
     if (!value) throw new InputError(`${expression.written} has no value.`, 'bad-expression');
     return value;
   };
+}
+
+/** YAML drops the CRs of a file from Windows, but JSON and code keep them, and the shell would take them for letters. */
+function script(text: string | undefined): string | undefined {
+  return text?.replaceAll('\r\n', '\n');
 }
 
 function mapSorted<T>(record: Record<string, T> | undefined, change: (value: T) => string): Record<string, string> {

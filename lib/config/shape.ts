@@ -22,6 +22,7 @@ const ADVICE = [
 ];
 
 export function readDescription(root: Tree, findings: Findings): Description {
+  if (isNull(root)) findings.stop([], 'bad-type', 'The description is empty.');
   if (root.kind !== 'mapping') {
     findings.stop([], 'bad-type', 'A pipeline is a mapping with keys such as "sources", "wheels" and "tests".');
   }
@@ -121,6 +122,8 @@ class ShapeReader {
       this.findings.check(path, `${quote(written)} is not a finite number. Put it in quotes to pass it as text.`);
     } else if (typeof value === 'number' && /^[1-9]\d*\.\d*[1-9]0$/.test(written)) {
       this.findings.warn(path, 'float', `${written} is passed as the float ${value}. Put a version in quotes.`);
+    } else if (typeof value === 'bigint' && /^0./.test(written)) {
+      this.findings.warn(path, 'int', `${quote(written)} is passed as the int ${value}. Put it in quotes to keep it.`);
     }
     return this.text(written, path) ? value : null;
   }

@@ -56,6 +56,14 @@ function childOf(tree: Tree, key: string | number): Tree | undefined {
   return tree.kind === 'list' ? tree.items[Number(key)] : undefined;
 }
 
+/** How many keys and values a tree holds, itself included. */
+export function countValues(tree: Tree): number {
+  if (tree.kind === 'scalar') return 1;
+  let count = tree.kind === 'mapping' ? 1 + tree.members.size : 1;
+  for (const child of tree.kind === 'mapping' ? tree.members.values() : tree.items) count += countValues(child);
+  return count;
+}
+
 /** Entries in an order that does not depend on how they were written. */
 export function sortedEntries<T>(entries: Iterable<[string, T]>): [string, T][] {
   return [...entries].sort(([a], [b]) => (a < b ? -1 : 1));

@@ -5,7 +5,7 @@ import { advise } from './advice';
 import { readChannels, readPublish } from './channels';
 import { Findings, StopChecking } from './findings';
 import { readJobs } from './jobs';
-import { MAX_DESCRIPTION_BYTES } from './limits';
+import { MAX_DESCRIPTION_BYTES, MAX_VALUES, TOO_MANY_VALUES } from './limits';
 import { readParameters } from './parameters';
 import type { Pipeline } from './pipeline';
 import { readSpec } from './read-spec';
@@ -13,7 +13,7 @@ import { readYaml } from './read-yaml';
 import { readDescription } from './shape';
 import { readRegistries, readSources } from './sources';
 import type { PipelineSpec } from './spec';
-import type { Tree } from './tree';
+import { countValues, type Tree } from './tree';
 import { writeDescription } from './write';
 
 export interface PipelineValidation {
@@ -67,7 +67,10 @@ export function readConfigFile(path: string): string {
 const READ_PROBLEMS = new Map<string | undefined, string>([
   ['ENOENT', 'there is no such file.'],
   ['EISDIR', 'it is a folder. Name the file in it, such as pipeline.yaml.'],
-  ['ERR_ENCODING_INVALID_ENCODED_DATA', 'it is not UTF-8 text. Save it as UTF-8.'],
+  [
+    'ERR_ENCODING_INVALID_ENCODED_DATA',
+    'it is not UTF-8 text. Save it as UTF-8; the ">" of Windows PowerShell writes UTF-16.',
+  ],
 ]);
 
 function orThrow({ pipeline, diagnostics }: PipelineValidation, file: string): Pipeline {
@@ -91,6 +94,7 @@ function validate(read: (findings: Findings) => Tree): PipelineValidation {
 }
 
 function pipelineOf(root: Tree, findings: Findings): Pipeline {
+  if (countValues(root) > MAX_VALUES) findings.stop([], 'limit', TOO_MANY_VALUES);
   const description = readDescription(root, findings);
   const text = writeDescription(description);
   if (Buffer.byteLength(text) > MAX_DESCRIPTION_BYTES) {

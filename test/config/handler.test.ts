@@ -60,6 +60,12 @@ test.each([
   [`\ufeff${TRAINING}`, 'training'],
   ['{"disableprofiler": true}', 'profiler'],
   ['{"ProfilingParameters": {},}', 'profiler'],
+  ['// about\n{"ProfilingParameters": {}}', 'profiler'],
+  ["{'ProfilingParameters': {}}", 'profiler'],
+  ['{“ProfilingParameters”: {}}', 'profiler'],
+  ['ProfilingParameters:\n  LocalPath: /x', 'profiler'],
+  ['{"HyperParameters": {}}', 'training'],
+  ['test:\n  t:\n    hyperparameters: {}', 'pipeline'],
 ])('%s is recognised as a %s file', (text, kind) => {
   expect(recogniseKind(text)).toBe(kind);
 });

@@ -191,3 +191,10 @@ test('the profiler key becomes a file that smdebug reads as intended', async () 
   expect((effective as any).get('python').get('canStart')).toBe(true);
   expect((await settingsOf(withTest('profiler: { enabled: false }'))).profiler).toBe('{"DisableProfiler":true}');
 });
+
+test.each([
+  ['YAML', 'tests:\r\n  t:\r\n    command: |\r\n      a\r\n      b\r\n'],
+  ['JSON', JSON.stringify({ tests: { t: { command: 'a\r\nb\r\n' } } })],
+])('a script from Windows loses its CRs in %s', async (_, text) => {
+  expect((await settingsOf(text)).command).toBe('a\nb\n');
+});

@@ -285,7 +285,16 @@ tests:
   });
 
   test.each([
-    ['', undefined, 'A pipeline is a mapping'],
+    ['', undefined, 'The description is empty'],
+    ['[a]', 1, 'A pipeline is a mapping'],
+    ['tests:\n  t:\n    env: { MODE: “fast” }', 3, 'Curly quotes'],
+    ['tests:\n  t:\n    env: { A: “${{ matrix.a }}” }', 3, 'Curly quotes'],
+    ['{\n  “name”: "a"\n}', 2, 'Curly quotes'],
+    ['tests:\n  t:\n    hyperparameters: { lr:1e-5 }', 3, '"lr:1e-5" is read as a key with no value'],
+    ['tests:\n  t:\n    hyperparameters: { gpus: 0,1 }', 3, '"1" is read as a key with no value'],
+    ['tests:\n  t:\n    command: |\n      a\n\tb', 5, 'Indent with spaces'],
+    [withTest('install: [pytest numpy]'), 2, 'one requirement in each item'],
+    [withTest('install: [numpy>=1.2,<2]'), 2, '"<2" names no project'],
     ['name: a', 1, 'The pipeline has no jobs'],
     ['tests:\n\tt: {}', 2, 'Indent with spaces'],
     ['tests:\n  t:\n    env: { A: ${{ matrix.a }} }', 3, 'put a value that holds ${{ }} in quotes'],
@@ -320,6 +329,14 @@ describe('warnings leave a description valid', () => {
     [withTest('needs: [f]', 'fixtures: { f: { command: x, optional: true } }'), '"f" is optional, but this job is not'],
     [withTest('shmSize: 1g'), 'does nothing without an "image"'],
     [withTest('hyperparameters: { cuda: 12.10, lr: 0.10 }'), '12.10 is passed as the float 12.1'],
+    [withTest('hyperparameters: { seed: 007 }'), '"007" is passed as the int 7'],
+    [withTest('setup: pytest –-co'), '– is just a letter'],
+    [withTest('setup: echo “$HOME”'), '“ is just a letter'],
+    [withTest('setup: "pip\u00a0list"'), 'invisible character "\\u{a0}"'],
+    [withTest('', 'sources: { a: { url: u, ref: main\u200b } }'), 'invisible character "\\u{200b}"'],
+    [withTest('env: { A: "${ matrix.py }" }'), '"${ matrix.py" stays as it is'],
+    [withTest('env: { A: "{{ Parameters.A }}" }'), '"{{ Parameters.A" stays as it is'],
+    ['tests:\n  t:\n    command:\n      make\n      pytest\n', 'Lines 4 to 5 are joined into one'],
     [withTest('matrix: { py: [3.10] }, matrixExclude: [{ py: 3.1 }]'), 'Did you mean "3.10"?'],
     [withTest('', 'publish: { channel: nighty }'), 'Did you mean "nightly"?'],
   ])('%s', (text, message) => {
@@ -330,6 +347,11 @@ describe('warnings leave a description valid', () => {
   test.each([
     'fixtures: { f: { command: x } }',
     withTest(''),
+    withTest('env: { A: "“a”" }, hyperparameters: { a: , n: 0 }'),
+    withTest(
+      `install: ["a >= 1, < 2", "a[b, c]", "a; os_name == 'nt' or os_name == 'x'", "a @ file:///a b", ./my dir]`,
+    ),
+    'tests:\n  t:\n    command: |\n      echo "“a” –b" # it’s fine\n    setup: >\n      a\n      b\n',
     withTest('', 'wheels: { a: { command: x }, b: { command: x, optional: true } }'),
     withTest('', 'sources: { a: { url: "ssh://git@example.com/a@b.git" }, b: { url: "git@example.com:b.git" } }'),
   ])('and there are none for %s', (text) => {

@@ -149,6 +149,12 @@ describe('a job', () => {
     expect(job(files)).toMatchObject({ valid: finding.startsWith('warning'), findings: [finding] });
   });
 
+  test("a key that is spelled as in SageMaker's API is named", () => {
+    expect(validateTraining('{"HyperParameters": {}}').diagnostics).toMatchObject([
+      { code: 'T14', message: expect.stringContaining('Write "HyperParameters" as "hyperparameters"') },
+    ]);
+  });
+
   test('a bad context or bad JSON is a diagnostic, and a byte order mark is harmless', () => {
     expect(job({}, { numGpus: '1' }).findings).toEqual(['error CONTEXT $']);
     expect(validateTraining('{\n,').diagnostics).toMatchObject([{ code: 'JSON', line: 2 }]);

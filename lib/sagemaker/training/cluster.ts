@@ -1,7 +1,7 @@
 import type { Value, ValueMap } from '../../base/values';
 import { compactJson, isTruthy } from '../python/text';
 import { kindOf } from '../wording';
-import { TrainingError } from './errors';
+import { malformed, TrainingError } from './errors';
 import { DISTRIBUTION_SWITCHES, HYPERPARAMETERS_PATH } from './hyperparameters';
 
 const PATH = '$.resourceConfig';
@@ -16,11 +16,12 @@ interface Group {
 /** The fields of the training environment that describe its hosts. */
 export function clusterFields(resourceConfig: ValueMap, framework: ValueMap): Record<string, Value> {
   const hosts = resourceConfig.get('hosts');
-  if (!Array.isArray(hosts) || hosts.length === 0) throw malformed('hosts', 'a list of one or more hosts', hosts);
+  if (!Array.isArray(hosts) || hosts.length === 0)
+    throw malformed(resourceConfig, PATH, 'hosts', 'a list of host names');
   const currentHost = resourceConfig.get('current_host');
-  if (currentHost === undefined) throw malformed('current_host', 'the name of a host', currentHost);
+  if (currentHost === undefined) throw malformed(resourceConfig, PATH, 'current_host', 'the name of a host');
 
-  const groups = readGroups(memberOr(resourceConfig, 'instance_groups', []));
+  const groups = readGroups(resourceConfig);
   const currentGroup = memberOr(resourceConfig, 'current_group_name', 'homogeneousCluster');
   const distributed = distributionGroups(framework, currentGroup);
   const distributedNames = new Set(distributed);
@@ -52,14 +53,16 @@ export function memberOr(object: ValueMap, key: string, otherwise: Value): Value
   return member === undefined ? otherwise : member;
 }
 
-function readGroups(groups: Value): Group[] {
-  if (!Array.isArray(groups)) throw malformed('instance_groups', 'a list', groups);
+function readGroups(resourceConfig: ValueMap): Group[] {
+  const groups = memberOr(resourceConfig, 'instance_groups', []);
+  if (!Array.isArray(groups)) throw malformed(resourceConfig, PATH, 'instance_groups', 'a list');
   return groups.map((whole, index) => {
-    const place = `instance_groups[${index}]`;
-    if (!(whole instanceof Map)) throw malformed(place, 'an object', whole);
+    const path = `${PATH}.instance_groups[${index}]`;
+    if (!(whole instanceof Map))
+      throw new TrainingError('T14', path, `A group must be an object, but is ${kindOf(whole)}.`);
     const [name, hosts] = [whole.get('instance_group_name'), whole.get('hosts')];
-    if (typeof name !== 'string') throw malformed(`${place}.instance_group_name`, 'a string', name);
-    if (!Array.isArray(hosts)) throw malformed(`${place}.hosts`, 'a list', hosts);
+    if (typeof name !== 'string') throw malformed(whole, path, 'instance_group_name', 'a string');
+    if (!Array.isArray(hosts)) throw malformed(whole, path, 'hosts', 'a list');
     return { name, hosts, whole };
   });
 }
@@ -72,9 +75,4 @@ function distributionGroups(framework: ValueMap, currentGroup: Value): Value[] {
   if (Array.isArray(named) && named.every((name) => typeof name === 'string')) return named;
   const message = `${DISTRIBUTION_GROUPS} must be a JSON list of group names, such as ["gpu"].`;
   throw new TrainingError('T15', `${HYPERPARAMETERS_PATH}.${DISTRIBUTION_GROUPS}`, message);
-}
-
-function malformed(key: string, wanted: string, found: Value | undefined): TrainingError {
-  const kind = Array.isArray(found) && found.length === 0 ? 'an empty list' : kindOf(found);
-  return new TrainingError('T14', `${PATH}.${key}`, `resourceConfig.${key} must be ${wanted}, but is ${kind}.`);
 }

@@ -1,8 +1,7 @@
 import type { Value, ValueMap } from '../../base/values';
 import { isTruthy, sortedEntries, str } from '../python/text';
-import { kindOf } from '../wording';
 import { clusterFields, memberOr } from './cluster';
-import { TrainingError } from './errors';
+import { malformed, TrainingError } from './errors';
 import { HYPERPARAMETERS_PATH, readHyperparameters } from './hyperparameters';
 import { commandArguments, environmentVariables } from './mapping';
 
@@ -88,7 +87,7 @@ function configFile(job: Value, name: string): ValueMap {
   }
   const file = job.get(name);
   if (file instanceof Map) return file;
-  throw new TrainingError('T14', `$.${name}`, `${name} must be an object, but is ${kindOf(file)}.`);
+  throw malformed(job, '$', name, 'an object');
 }
 
 function folderFields(base: string): Fields {

@@ -1,4 +1,7 @@
 import { InputError } from '../../base/errors';
+import { quote } from '../../base/quote';
+import type { ValueMap } from '../../base/values';
+import { kindOf } from '../wording';
 
 /** Something that SageMaker would crash on or silently get wrong. The codes are listed in docs/sagemaker.md. */
 export class TrainingError extends InputError {
@@ -10,4 +13,15 @@ export class TrainingError extends InputError {
   ) {
     super(message, code);
   }
+}
+
+/** For the member `key` of `object`, which lies at `parent`. */
+export function malformed(object: ValueMap, parent: string, key: string, wanted: string): TrainingError {
+  const found = object.get(key);
+  const kind = Array.isArray(found) && found.length === 0 ? 'an empty list' : kindOf(found);
+  // SageMaker's API spells these keys otherwise than its files do.
+  const fold = (name: string): string => name.toLowerCase().replaceAll('_', '');
+  const misspelt = object.has(key) ? undefined : [...object.keys()].find((name) => fold(name) === fold(key));
+  const fix = misspelt === undefined ? '' : ` Write ${quote(misspelt)} as "${key}".`;
+  return new TrainingError('T14', `${parent}.${key}`, `${key} must be ${wanted}, but is ${kind}.${fix}`);
 }

@@ -1,0 +1,29 @@
+// What is legal as text, but seldom meant: characters pasted from a document, and expressions that are mistyped.
+import { quote } from '../base/quote';
+import type { Findings } from './findings';
+import type { Path } from './tree';
+
+const INVISIBLE = /[\u00a0\u200b\u202f\u2060\ufeff]/;
+const QUOTED_OR_COMMENT = /\\.|'[^']*'?|"[^"]*"?|#.*/g;
+const TYPOGRAPHY = /[“”„‘’]|(?<!\S)[–—](?=[\w-])/;
+const NEARLY_AN_EXPRESSION = /(?:\$\{|\{\{) *(?:matrix|Parameters|Execution|Sources|Steps)\.[\w.-]+/;
+
+export function checkInvisible(text: string, path: Path, findings: Findings): void {
+  const [found] = INVISIBLE.exec(text) ?? [];
+  if (found) findings.warn(path, 'pasted', `The text holds the invisible character ${quote(found)}. Type it again.`);
+}
+
+/** Inside quotes and comments, any character is taken to be meant. */
+export function checkShellText(script: string, path: Path, findings: Findings): void {
+  const code = script.replace(QUOTED_OR_COMMENT, '_');
+  const [found] = TYPOGRAPHY.exec(code) ?? [];
+  if (found) findings.warn(path, 'pasted', `To the shell, ${found} is just a letter. Type ", ' or - in its place.`);
+  checkInvisible(code, path, findings);
+}
+
+/** `text` is what lies outside any real expression. */
+export function checkNearExpression(text: string, path: Path, findings: Findings): void {
+  const [found] = NEARLY_AN_EXPRESSION.exec(text) ?? [];
+  if (!found) return;
+  findings.warn(path, 'not-an-expression', `${quote(found)} stays as it is. An expression is written \${{ name }}.`);
+}
