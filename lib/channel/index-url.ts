@@ -11,6 +11,12 @@ export function indexUrlOf(location: string, index?: string, region = process.en
   return `${bucketUrl(s3.bucket, region)}/${s3.prefix.split('/').map(encodeURIComponent).join('/')}${page}`;
 }
 
+/** Whether `url` is S3's own, with no CloudFront or other proxy in front. */
+export const isBucketUrl = (url: string): boolean => /^https:\/\/([^/]+\.)?s3\.[^/]*amazonaws\.com(\.cn)?\//.test(url);
+
+export const privateIndexAdvice = (location: string): string =>
+  `pip cannot sign S3 requests. Reach a private bucket through CloudFront, a VPC endpoint or "gpu-wheels serve ${location}".`;
+
 function bucketUrl(bucket: string, region: string | undefined): string {
   const endpoint = process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL;
   if (endpoint) return `${endpoint.replace(/\/+$/, '')}/${bucket}`;

@@ -1,7 +1,7 @@
 export { Channel } from './channel';
 export { type DatedFolder, readDatedFolder } from './dated-folder';
 export { indexNameProblem } from './index-name';
-export { indexUrlOf } from './index-url';
+export { indexUrlOf, isBucketUrl, privateIndexAdvice } from './index-url';
 export type { ListedWheel } from './list';
 export type { PruneOptions, PruneReport } from './prune';
 export { Provenance, Release, ReleasedWheel, type ReleaseRequest } from './release';

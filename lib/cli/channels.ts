@@ -4,7 +4,7 @@ import { Argument } from 'commander';
 import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
 import { fileSize } from '../base/units';
-import { Channel, indexUrlOf, type ListedWheel, type Progress, type Release } from '../channel';
+import { Channel, indexUrlOf, type ListedWheel, type Progress, privateIndexAdvice, type Release } from '../channel';
 import { pipLine } from '../channel/pip-line';
 import { openStore } from '../store/open';
 import { note, print, printJson } from './output';
@@ -74,7 +74,5 @@ export async function showRelease(channel: Channel, release: Release, json: bool
   if (release.fixtures) print(`  fixtures (${fileSize(release.fixtures.archive.size)})`);
   if (install.length === 0) return;
   print(`\n${install.join('\n')}`);
-  if (store.kind === 's3') {
-    note('\npip cannot sign S3 requests. Reach a private bucket through its CloudFront URL or "gpu-wheels serve".');
-  }
+  if (store.kind === 's3') note(`\n${privateIndexAdvice(store.location)}`);
 }

@@ -3,7 +3,7 @@ import type { EngineContext } from './context';
 import { workKeys } from './keys';
 import { channelOf, lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
-import { describeRelease, orderWarnings, releaseIdOf, releaseRequest } from './release';
+import { describeRelease, releaseIdOf, releaseRequest } from './release';
 import { renderHtml } from './report';
 import { readPlan, readState } from './runs';
 import type { RunState } from './state';
@@ -71,8 +71,8 @@ async function finishRun(
     outcome = await describeRelease(context, plan, release);
   }
 
-  const { status, reason, withheld, warnings } = verdict;
-  const summary = { ...summarise(state, status), reason, withheld, warnings, endedAt: now().toISOString(), ...outcome };
+  const { status, reason, withheld } = verdict;
+  const summary = { ...summarise(state, status), reason, withheld, endedAt: now().toISOString(), ...outcome };
   // Stopping an execution does not stop its Lambda. If that went on to publish, its account is the true one.
   return updateRecord(work, workKeys.summary(runId), RunSummary, (first) =>
     first && (first.releaseId || !summary.releaseId) ? first : summary,
@@ -83,9 +83,7 @@ async function giveVerdict(context: EngineContext, state: RunState): Promise<Ver
   const verdict = judge(state, context.now());
   if (verdict.status !== 'passed') return verdict;
   const clash = await refuseFixtures(finalFixtures(state), lookupsOf(context, state.plan));
-  if (clash) return refusingVerdict('failed', clash.message, context.now());
-  const channel = verdict.wheels.length > 0 ? channelOf(context, state.plan) : undefined;
-  return { ...verdict, warnings: channel ? await orderWarnings(channel, verdict) : [] };
+  return clash ? refusingVerdict('failed', clash.message, context.now()) : verdict;
 }
 
 /** The fixtures that no job takes are the product of the run, and are handed over as one folder. */

@@ -1,10 +1,9 @@
 // From a passing verdict to a release in the run's channel.
 
 import { mapConcurrently } from '../base/concurrency';
-import type { Channel } from '../channel';
+import { isBucketUrl, privateIndexAdvice } from '../channel';
 import { pipLine } from '../channel/pip-line';
 import type { Provenance, Release, ReleaseRequest } from '../channel/release';
-import { compareVersions } from '../wheels';
 import { type EngineContext, REQUESTS_AT_ONCE } from './context';
 import { workKeys } from './keys';
 import { readBlob } from './lookups';
@@ -56,18 +55,6 @@ function provenanceOf(state: RunState): Provenance {
   };
 }
 
-/** pip takes the highest version, so a wheel that sorts below the newest would be published and never installed. */
-export async function orderWarnings(channel: Channel, { wheels }: Verdict): Promise<string[]> {
-  const warnings = new Set<string>();
-  for (const { project, version, index } of wheels) {
-    const newest = await channel.newestVersion(project, index);
-    if (newest !== undefined && compareVersions(version, newest) < 0) {
-      warnings.add(`${project} ${version} sorts below ${newest}, so only an exact pin will install it.`);
-    }
-  }
-  return [...warnings];
-}
-
 export async function describeRelease(
   context: EngineContext,
   plan: RunPlan,
@@ -76,7 +63,7 @@ export async function describeRelease(
   if (release.state === 'refused') {
     return { status: 'failed', reason: `The channel refused the release. ${release.reason}` };
   }
-  const indexUrl = plan.deployment.channels[plan.channel]?.indexUrl;
+  const { location = '', indexUrl } = plan.deployment.channels[plan.channel] ?? {};
   const published = release.wheels.map(({ job, buildKey, testedBy, ...wheel }) => ({
     ...wheel,
     indexUrl: wheel.index ? indexUrl?.replace(/simple\/?$/, `${wheel.index}/simple/`) : indexUrl,
@@ -89,6 +76,7 @@ export async function describeRelease(
   return {
     published,
     releaseId: release.id,
+    warnings: [...(release.warnings ?? []), ...(used.some(isBucketUrl) ? [privateIndexAdvice(location)] : [])],
     // Where every wheel went to one variant, that is the index to install from.
     indexUrl: used.length === 1 ? used[0] : indexUrl,
     install: used.map((url) =>

@@ -15,12 +15,11 @@ export const Verdict = z.object({
   wheels: z.array(ReleasedWheel),
   fixtures: Tree.optional(),
   withheld: RunSummary.shape.withheld,
-  warnings: z.array(z.string()),
 });
 export type Verdict = z.infer<typeof Verdict>;
 
 export function refusingVerdict(status: Verdict['status'], reason: string, now: Date): Verdict {
-  return { status, reason, decidedAt: now.toISOString(), wheels: [], withheld: [], warnings: [] };
+  return { status, reason, decidedAt: now.toISOString(), wheels: [], withheld: [] };
 }
 
 /**
@@ -34,7 +33,7 @@ export function judge(state: RunState, now: Date): Verdict {
   const lacking = state.jobs.filter(({ job, succeeded }) => !job.optional && !succeeded);
   if (lacking.length > 0) return refusingVerdict('failed', describeLacking(lacking), now);
 
-  const verdict: Verdict = { status: 'passed', decidedAt: now.toISOString(), wheels: [], withheld: [], warnings: [] };
+  const verdict: Verdict = { status: 'passed', decidedAt: now.toISOString(), wheels: [], withheld: [] };
   if (!state.plan.publish) return verdict;
   const testsOf = testsByWheel(state);
   for (const built of state.jobs.filter(({ job }) => job.kind === 'wheel')) {

@@ -29,6 +29,17 @@ test('a release records its commits and the tests that installed each wheel', as
   expect(readFileSync(join(simulation.folder, workKeys.report(summary.id)), 'utf8')).toContain(CORE);
 });
 
+test('a channel that has only the URL of its private bucket says how to reach it', async () => {
+  const simulation = simulate(SIMPLE);
+  const { location } = simulation.deployment().channels.nightly;
+  const warningsWith = async (indexUrl: string) =>
+    (await simulation.run({}, { channels: { nightly: { location, indexUrl } } })).warnings;
+  expect(await warningsWith('https://wheels.s3.us-east-1.amazonaws.com/simple/')).toEqual([
+    expect.stringContaining(`"gpu-wheels serve ${location}"`),
+  ]);
+  expect(await warningsWith('https://d111.cloudfront.net/simple/')).toEqual([]);
+});
+
 test('one failed test keeps every wheel out, even those that it did not install', async () => {
   const simulation = simulate(DEBUGGER);
   simulation.behaviours.lint = { fail: 'tests-failed' };

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { InputError } from '../../base/errors';
+import { secondarySourceId } from '../../engine/aws/settings';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import type { Git } from './git-client';
@@ -36,7 +37,7 @@ async function searchHistory(git: Git, url: string, hash: string): Promise<strin
 
 /** What CodeBuild has cloned through a source's connection, whose token nothing else can get. */
 export function connectionClone(name: string, git: Git, { env }: TaskContext): Git {
-  const folder = env[`CODEBUILD_SRC_DIR_source_${name.replaceAll('-', '_')}`];
+  const folder = env[`CODEBUILD_SRC_DIR_${secondarySourceId(name)}`];
   if (folder && existsSync(join(folder, '.git'))) return git.in(folder);
   throw new JobFailure('infrastructure', 'CodeBuild has not cloned it through its connection. Deploy the stack again.');
 }
