@@ -138,6 +138,21 @@ describeWithPodman('a job in a container', () => {
     expect(result.text).toMatch(/Successfully installed helper-1 my.demo-1.0/);
   });
 
+  test('gets "python" from uv where it has none, and installs the wheels in that', async () => {
+    const hide = 'mv "$(realpath /usr/bin/python3)" /usr/bin/downloaded; rm /usr/bin/python*';
+    const uv = `#!/bin/sh
+      if [ "$3" = install ]; then touch /installed; else [ -e /installed ] && echo /usr/bin/downloaded; fi`;
+    const index = dirname(await makeWheel({ name: 'uv', version: '1', files: { 'uv-1.data/scripts/uv': uv } }));
+    const result = await mustPass({
+      image: await deriveImage('python', 'localhost/runner-no-python', hide),
+      python: '3.99',
+      command: `python -c 'import demo; print("from", demo.__file__)'`,
+      hostEnv: { PIP_FIND_LINKS: index, XDG_CACHE_HOME: tempFolder() },
+      task: { wheels: [await neededWheel({ name: 'demo', version: '1' })] },
+    });
+    expect(result.text).toMatch(/Fetching uv.*from \/job\/venv\//s);
+  });
+
   test('says how to get a Python where a wheel needs one', async () => {
     const wheels = [await neededWheel({ name: 'demo', version: '1' })];
     const result = await runJob({ image: await testImage('sh'), command: 'true', task: { wheels } });
