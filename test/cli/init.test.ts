@@ -149,6 +149,7 @@ test('what it writes builds, tests and publishes a flat project that leaves its 
     published: [{ filename: expect.stringMatching(/^doubler-[\d.]+dev\d+-py3-none-any\.whl$/) }],
   });
 
+  expect((await gpuWheels(['download'], { cwd })).code).toBe(0);
   appendFileSync(join(cwd, 'pipeline.yaml'), '# edited\n');
   appendFileSync(join(cwd, 'cdk-app', 'app.js'), '// edited\n');
   expect((await gpuWheels(['plan', '--cpu'], { cwd })).stdout).toContain('0 to run, 2 cached.');

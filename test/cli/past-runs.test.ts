@@ -68,7 +68,14 @@ test('logs prints the failed jobs, or those asked for', async () => {
 
 test('download fetches every part, also of a failed run, and replaces nothing', async () => {
   expect((await cli('download')).code).toBe(0);
-  expect(readdirSync(join(cwd, first.id))).toEqual(['artifacts', 'fixtures', 'logs', 'report.html', 'wheels']);
+  expect(readdirSync(join(cwd, first.id))).toEqual([
+    '.gitignore',
+    'artifacts',
+    'fixtures',
+    'logs',
+    'report.html',
+    'wheels',
+  ]);
   expect(readdirSync(join(cwd, first.id, 'fixtures', 'models'))).toEqual(['x', 'y']);
   expect(readFileSync(join(cwd, first.id, 'wheels', basename(wheel)))).toEqual(readFileSync(wheel));
   expect(read(first.id, 'artifacts', 'check[dir=b%2fc]', 'note.txt')).toBe('first 7 b/c\n');

@@ -1,3 +1,5 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { type Command, Option } from 'commander';
 import { CodedError, InputError } from '../../base/errors';
 import { Channel } from '../../channel';
@@ -49,6 +51,8 @@ async function download(run: string, flags: DownloadFlags): Promise<void> {
     saved[part] = path;
     (flags.json ? note : print)(path);
   }
+  // In a project's folder, it would otherwise become part of a `path` source, and every job would run again.
+  if (flags.out === undefined && Object.keys(saved).length > 0) await writeFile(join(id, '.gitignore'), '*\n');
   const missing = asked.filter((part) => !saved[part]);
   if (missing.length > 0) throw new CodedError('nothing-to-download', `${id} has no ${missing.join(' and no ')}.`);
   if (flags.json) printJson({ id, ...saved });
