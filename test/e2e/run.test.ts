@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { tempFolder, writeFiles } from '../support/paths';
 import { CLI, mustRun, start } from '../support/programs';
+import { until } from '../support/until';
 import { eventually, project, readIfThere } from './project';
 
 const WHEEL = `
@@ -102,7 +103,7 @@ describe('a run that is cut short', () => {
   test('by SIGKILL leaves a store on which the next run passes', async () => {
     const { child, ended, pid, hasChannel, run } = await startWaiting();
     child.kill('SIGKILL');
-    if (await isAlive(pid)) process.kill(Number(pid));
+    await until(async () => !(await isAlive(pid)));
     await ended;
     expect(hasChannel()).toBe(false);
     expect(await run()).toMatchObject({ status: 'passed', published: [{}] });
