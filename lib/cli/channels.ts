@@ -20,7 +20,7 @@ export async function openExistingChannel(location: string): Promise<Channel> {
   const channel = openChannel(location);
   if (await channel.exists()) return channel;
   throw new InputError(
-    `Nothing has been published to ${channel.store.location}. Give the folder that holds "simple/".`,
+    `Nothing has been published to ${channel.store.location}. Give the folder that holds "simple/", such as .gpu-wheels/channels/nightly.`,
   );
 }
 

@@ -5,10 +5,10 @@ import { InputError, messageOf } from '../base/errors';
 import { indexUrlOf } from '../channel';
 import { readPipelineFile } from '../config';
 import type { Source } from '../config/pipeline';
+import { isFolder } from '../config/sources';
 import type { EngineContext } from '../engine';
 import { WORK_LIFETIME } from '../engine/cache';
 import type { Deployment } from '../engine/records';
-import { isFolder } from '../runner/sources/git-access';
 import { openStore } from '../store/open';
 
 export interface LocalOptions {

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { dirname, resolve } from 'node:path';
 import { readPipelineFile } from '../config';
-import { isFolder } from '../runner/sources/git-access';
+import { isFolder } from '../config/sources';
 import { gitEnvironment } from '../runner/sources/git-environment';
 import { note } from './output';
 

@@ -95,3 +95,8 @@ const FORMATS = {
       : "Give a project on pip's index and its version, such as flash-attn==2.7.4.",
   path: (text) => (text === '' ? 'Give a folder; "." is the one that holds the pipeline file.' : undefined),
 } satisfies Record<string, Format>;
+
+/** Whether a git `url` is a folder. By git's rule, a colon before the first slash ends a scheme or a host. */
+export function isFolder(url: string): boolean {
+  return !/^[^/]*:/.test(url);
+}

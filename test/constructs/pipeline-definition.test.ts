@@ -1,6 +1,7 @@
 import { chmodSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { CfnParameter, Lazy } from 'aws-cdk-lib';
+import { Annotations, Match } from 'aws-cdk-lib/assertions';
 import { PipelineDefinition } from '../../lib';
 import { assetPath, deploymentOf, newPipeline, newStack, SPEC, templateOf } from '../support/aws/synth';
 import { tempFolder } from '../support/paths';
@@ -64,4 +65,13 @@ test('refuses a token where the shape of the stack depends on it', () => {
   const sources = { core: { url: 'https://example.com/a.git', secret: token } };
   expect(() => newPipeline(newStack(), { sources })).toThrow('bind that in secrets');
   expect(() => newPipeline(newStack(), { sources: { core: { path: token } } })).toThrow('token');
+});
+
+test('a git source that is a folder gets a warning, since only a laptop can read it', () => {
+  const warnings = (url: string) => {
+    const { stack } = synthesise(tempFolder({ 'pipeline.yaml': FILE.replace('path: "my sourcé"', `url: "${url}"`) }));
+    return Annotations.fromStack(stack).findWarning('*', Match.stringLikeRegexp('"core" is a folder'));
+  };
+  expect(warnings('.')).toHaveLength(1);
+  expect(warnings('https://git.example/core.git')).toEqual([]);
 });

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { JSON_HELP, LOCATION_HELP, openChannel, progressNotes, showRelease } from '../channels';
+import { JSON_HELP, LOCATION_HELP, openChannel, openExistingChannel, progressNotes, showRelease } from '../channels';
 
 export function registerPromote(program: Command): void {
   program
@@ -13,6 +13,10 @@ export function registerPromote(program: Command): void {
     .action(async (wanted: string, flags: { from: string; to: string; pre?: boolean; json?: boolean }) => {
       const target = openChannel(flags.to);
       const options = { prereleases: flags.pre, onProgress: progressNotes('Copying') };
-      await showRelease(target, await target.promote(openChannel(flags.from), wanted, options), flags.json);
+      await showRelease(
+        target,
+        await target.promote(await openExistingChannel(flags.from), wanted, options),
+        flags.json,
+      );
     });
 }

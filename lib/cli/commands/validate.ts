@@ -7,6 +7,7 @@ import type { Value } from '../../base/values';
 import { CONFIG_KINDS, type ConfigKind, recogniseKind, validateConfig } from '../../config/kinds';
 import { readConfigFile } from '../../config/validate';
 import { count } from '../channels';
+import { DEFAULT_FILE } from '../options';
 import { EXIT, note, print } from '../output';
 
 interface Flags {
@@ -21,7 +22,7 @@ export function registerValidate(program: Command): void {
   program
     .command('validate')
     .description('report every mistake in a pipeline, profiler or training file')
-    .argument('<file>', 'the file to check')
+    .argument('[file]', 'the file to check', DEFAULT_FILE)
     .addOption(new Option('--kind <kind>', 'what the file is, if its keys do not show it').choices(CONFIG_KINDS))
     .option('--context <json>', 'the machine that a profiler or training file is read on', parseContext)
     .option('--json', 'print {valid, diagnostics, effective}')

@@ -1,7 +1,8 @@
-import { Duration, Token } from 'aws-cdk-lib';
+import { Annotations, Duration, Token } from 'aws-cdk-lib';
 import type { IConstruct } from 'constructs';
 import { suggest } from '../../base/diagnostics';
 import type { Pipeline } from '../../config/pipeline';
+import { isFolder } from '../../config/sources';
 import { checkNetwork } from '../placement';
 import { refuse } from '../refuse';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
@@ -32,10 +33,20 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
     refuse(scope, 'notificationTopic is a FIFO topic, which delivers to queues alone. Give a standard one.');
   }
   checkNetwork(scope, props);
+  warnOfFolders(scope, pipeline);
 
   const computes = new Set(pipeline.jobs.map(({ compute }) => compute));
   for (const name of Object.keys(props.fleets ?? {}).filter((name) => !computes.has(name))) {
     refuse(scope, `fleets binds "${name}", but no job has that compute. ${suggest(name, computes)}`);
+  }
+}
+
+/** Not an error, since a file that is written for a laptop should synthesise too. */
+function warnOfFolders(scope: IConstruct, { sources }: Pipeline): void {
+  for (const [name, source] of sources) {
+    if (source.kind !== 'git' || Token.isUnresolved(source.url) || !isFolder(source.url)) continue;
+    const message = `The url of the source "${name}" is a folder, which CodeBuild cannot reach. Give its https:// address.`;
+    Annotations.of(scope).addWarningV2('cdk-gpu-wheels:folder-url', message);
   }
 }
 

@@ -2,6 +2,7 @@
 import { isAbsolute } from 'node:path';
 import { InputError } from '../../base/errors';
 import type { Source } from '../../config/pipeline';
+import { isFolder } from '../../config/sources';
 import type { TaskContext } from '../context';
 import { isPrivate } from '../http';
 import { readCredentials } from '../secrets';
@@ -45,9 +46,4 @@ export async function gitAccess({ url, secret }: GitSource, context: TaskContext
       GPU_WHEELS_GIT_TOKEN: credentials.password,
     },
   };
-}
-
-/** By git's rule, a colon before the first slash ends a scheme or a host. */
-export function isFolder(url: string): boolean {
-  return !/^[^/]*:/.test(url);
 }
