@@ -1,15 +1,15 @@
 // What the commands that work on a channel have in common.
 
 import { Argument } from 'commander';
-import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
 import { fileSize } from '../base/units';
 import { Channel, indexUrlOf, type ListedWheel, type Progress, privateIndexAdvice, type Release } from '../channel';
-import { pipLine } from '../channel/pip-line';
+import { pipLines } from '../channel/pip-line';
 import { openStore } from '../store/open';
 import { note, print, printJson } from './output';
 
 export const LOCATION_HELP = 'a directory, or s3://bucket[/prefix]';
+export const DEFAULT_PORT = 8080;
 export const JSON_HELP = 'print one JSON document';
 
 export const locationArgument = () => new Argument('<location>', `the channel: ${LOCATION_HELP}`);
@@ -22,6 +22,14 @@ export async function openExistingChannel(location: string): Promise<Channel> {
   throw new InputError(
     `Nothing has been published to ${channel.store.location}. Give the folder that holds "simple/", such as .gpu-wheels/channels/nightly.`,
   );
+}
+
+/** For commands that would otherwise start a second channel inside the pages of the first. */
+export async function openTargetChannel(location: string): Promise<Channel> {
+  const channel = openChannel(location);
+  const { store } = channel;
+  if (!/[/\\]simple$/.test(store.location) || !(await store.head('index.html'))) return channel;
+  throw new InputError(`${store.location} holds the pages of an index. Give the location without "/simple".`);
 }
 
 const LONG_TRANSFER_BYTES = 16 << 20;
@@ -50,12 +58,7 @@ export async function showRelease(channel: Channel, release: Release, json: bool
   const region = await store.region?.();
   const urlOf = (index?: string) => indexUrlOf(store.location, index, region);
   const indexes = [...new Set(wheels.map(({ index }) => index))];
-  const installable = await mapConcurrently(wheels, 16, async (wheel) => ({
-    ...wheel,
-    metadataText: (await store.get(channel.locate(wheel).metadata.key))?.body.toString() ?? '',
-  }));
-  const inIndex = (index?: string) => installable.filter((wheel) => wheel.index === index);
-  const install = indexes.map((index) => pipLine(urlOf(index), inIndex(index)));
+  const install = await pipLines(store, wheels, urlOf);
 
   for (const warning of warnings) note(`Warning: ${warning}`);
   if (json) {
@@ -74,5 +77,8 @@ export async function showRelease(channel: Channel, release: Release, json: bool
   if (release.fixtures) print(`  fixtures (${fileSize(release.fixtures.archive.size)})`);
   if (install.length === 0) return;
   print(`\n${install.join('\n')}`);
-  if (store.kind === 's3') note(`\n${privateIndexAdvice(store.location)}`);
+  if (store.kind !== 's3') return;
+  const root = urlOf().replace(/simple\/$/, '');
+  note(`\n${privateIndexAdvice(store.location)} While that runs:`);
+  note(install.join('\n').replaceAll(root, `http://127.0.0.1:${DEFAULT_PORT}/`));
 }

@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import { PutBucketPolicyCommand } from '@aws-sdk/client-s3';
 import { Channel, indexUrlOf } from '../../lib/channel';
+import { serveIndex } from '../../lib/cli/index-server';
 import { openStore } from '../../lib/store/open';
 import { useMoto } from '../support/moto';
 import { pythonTool, tempFolder } from '../support/paths';
@@ -161,10 +162,32 @@ test.each([
   await release(usual, 'r', ['six 1.16', 'demo 9.0']);
   const wheel = await makeWheel({ name: 'demo', version: '1.1.dev1+cu121', requires });
   const { stdout } = await gpuWheels(['publish', wheel, '--to', await newLocation(), '--index', 'cu121']);
+  expect(await installAsPrinted(stdout, usual)).toEqual(expected);
+});
 
+test('the pip line of a promotion finds a dependency that only the channel has', async () => {
+  const [usual, nightly, stable] = [newChannel(), newChannel(), newChannel()];
+  await release(usual, 'r', ['six 1.16', 'app 1.0']);
+  await release(stable, 'a', ['private 2.0']);
+  await release(nightly, 'b', [{ name: 'app', version: '1.0+ours', requires: ['private', 'six'] }]);
+  const { stdout } = await gpuWheels(['promote', '--from', nightly.store.location, '--to', stable.store.location]);
+  expect(await installAsPrinted(stdout, usual)).toEqual(['app-1.0+ours', 'private-2.0', 'six-1.16']);
+});
+
+test('a private bucket gets a pip line that works through serve', async () => {
+  const location = `s3://${await moto.newBucket()}/nightly`;
+  const { stderr } = await gpuWheels(['publish', await makeWheel({ name: 'demo', version: '1' }), '--to', location]);
+  expect(stderr).toContain(`"gpu-wheels serve ${location}"`);
+  const server = await serveIndex(openStore(location), 0, () => {});
+  const output = stderr.replace(':8080/', `:${(server.address() as AddressInfo).port}/`);
+  expect(await installAsPrinted(output, newChannel()).finally(() => server.close())).toEqual(['demo-1']);
+});
+
+/** `usual` stands for PyPI. */
+async function installAsPrinted(output: string, usual: Channel) {
   const target = tempFolder();
   const settings = { PIP_TARGET: target, PIP_INDEX_URL: indexUrlOf(usual.store.location) };
   const env = { ...ISOLATED, ...settings, PATH: `${dirname(PYTHON)}:${process.env.PATH}` };
-  await mustRun('sh', ['-c', /^pip install .*/m.exec(stdout)![0]], { env });
-  expect(installedIn(target)).toEqual(expected);
-});
+  await mustRun('sh', ['-c', /^pip install .*/m.exec(output)![0]], { env });
+  return installedIn(target);
+}

@@ -49,6 +49,15 @@ test('one bad wheel is bad input, and nothing is written', async () => {
   expect(existsSync(join(folder, 'index'))).toBe(false);
 });
 
+test("publishing to a channel's index in place of the channel is bad input", async () => {
+  const [{ location }, wheel] = [await twoNightlies(), await makeWheel({ name: 'demo', version: '2' })];
+  expect(await gpuWheels(['publish', wheel, '--to', `${location}/simple/`])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('without "/simple"'),
+  });
+  expect((await json('publish', wheel, '--to', join(tempFolder(), 'simple'))).code).toBe(0);
+});
+
 test('yank, list and unyank', async () => {
   const { channel, location } = await twoNightlies();
   expect((await gpuWheels(['yank', location, 'demo==1.dev2', '--reason', 'wrong sums'])).stdout).toBe(

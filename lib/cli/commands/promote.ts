@@ -1,5 +1,12 @@
 import type { Command } from 'commander';
-import { JSON_HELP, LOCATION_HELP, openChannel, openExistingChannel, progressNotes, showRelease } from '../channels';
+import {
+  JSON_HELP,
+  LOCATION_HELP,
+  openExistingChannel,
+  openTargetChannel,
+  progressNotes,
+  showRelease,
+} from '../channels';
 
 export function registerPromote(program: Command): void {
   program
@@ -11,7 +18,7 @@ export function registerPromote(program: Command): void {
     .option('--pre', 'allow pre-release versions')
     .option('--json', JSON_HELP)
     .action(async (wanted: string, flags: { from: string; to: string; pre?: boolean; json?: boolean }) => {
-      const target = openChannel(flags.to);
+      const target = await openTargetChannel(flags.to);
       const options = { prereleases: flags.pre, onProgress: progressNotes('Copying') };
       await showRelease(
         target,

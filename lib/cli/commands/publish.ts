@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { JSON_HELP, LOCATION_HELP, openChannel, progressNotes, showRelease } from '../channels';
+import { JSON_HELP, LOCATION_HELP, openTargetChannel, progressNotes, showRelease } from '../channels';
 
 export function registerPublish(program: Command): void {
   program
@@ -10,7 +10,7 @@ export function registerPublish(program: Command): void {
     .option('--index <name>', 'a variant index of the channel, such as cu124')
     .option('--json', JSON_HELP)
     .action(async (paths: string[], flags: { to: string; index?: string; json?: boolean }) => {
-      const channel = openChannel(flags.to);
+      const channel = await openTargetChannel(flags.to);
       const release = await channel.publishFiles(paths, { index: flags.index, onProgress: progressNotes('Storing') });
       await showRelease(channel, release, flags.json);
     });

@@ -1,7 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import { type Command, InvalidArgumentError } from 'commander';
 import { codeOf, InputError } from '../../base/errors';
-import { JSON_HELP, locationArgument, openExistingChannel } from '../channels';
+import { DEFAULT_PORT, JSON_HELP, locationArgument, openExistingChannel } from '../channels';
 import { serveIndex } from '../index-server';
 import { note, print, printJson } from '../output';
 
@@ -10,7 +10,7 @@ export function registerServe(program: Command): void {
     .command('serve')
     .description('let pip and uv on this machine read a private channel, with your AWS credentials')
     .addArgument(locationArgument())
-    .option('--port <number>', 'the port on 127.0.0.1; 0 takes any free one', portNumber, 8080)
+    .option('--port <number>', 'the port on 127.0.0.1; 0 takes any free one', portNumber, DEFAULT_PORT)
     .option('--json', JSON_HELP)
     .action(serve);
 }
