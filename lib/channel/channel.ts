@@ -1,3 +1,4 @@
+import { parseS3Location } from '../store/location';
 import type { Store, StoredFile } from '../store/store';
 import { normalizeProject } from '../wheels';
 import { type PublishFilesOptions, publishFiles } from './by-hand';
@@ -71,12 +72,16 @@ export class Channel {
     return locateFixtures(this.store, release);
   }
 
-  /** A bucket is a channel from the start, whereas a directory becomes one with its first publish. */
+  /** An empty bucket is a channel from the start, whereas a directory or a prefix becomes one with its first publish. */
   async exists(): Promise<boolean> {
-    if (this.store.kind === 's3') return true;
-    for await (const _ of this.store.list(channelKeys.releases)) return true;
-    for await (const _ of this.store.list(channelKeys.files(undefined))) return true;
-    return false;
+    const { store } = this;
+    const holds = async (folder: string): Promise<boolean> => {
+      for await (const _ of store.list(folder)) return true;
+      return false;
+    };
+    if (await store.head(channelKeys.latest)) return true;
+    if ((await holds(channelKeys.releases)) || (await holds(channelKeys.files(undefined)))) return true;
+    return parseS3Location(store.location)?.prefix === '' && !(await holds(''));
   }
 
   /** The wheels that the pages list, in version order. */

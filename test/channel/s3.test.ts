@@ -81,3 +81,11 @@ test('a wheel larger than the memory limit goes up in parts, with progress, and 
   expect(ETag).toMatch(/-\d+"$/);
   expect(await linksAt(channel.store, 'simple/big/')).toMatchObject([{ href: `../../${Key}#sha256=${sha256}` }]);
 });
+
+test('an empty bucket is a channel, but a mistyped or forgotten prefix is not', async () => {
+  const bucket = `s3://${await moto.newBucket()}`;
+  const at = (prefix: string) => new Channel(openStore(bucket + prefix));
+  expect(await at('').exists()).toBe(true);
+  await release(at('/nightly'), 'r', ['demo 1']);
+  expect(await Promise.all(['/nightly', '/nighty', ''].map((prefix) => at(prefix).exists()))).toEqual([true, false, false]);
+});
