@@ -24,7 +24,7 @@ export async function changeProject<Next extends Project | undefined>(
 }
 
 /** A page is only ever replaced by a later revision, so a slow writer cannot bring an old one back. */
-export async function showProject(store: Store, ref: ProjectRef, project: Project): Promise<void> {
+async function showProject(store: Store, ref: ProjectRef, project: Project): Promise<void> {
   let text: Buffer | undefined;
   const bringUpToDate: PageChange = async (head, key) => {
     const shown = revisionOfPage(head);

@@ -17,7 +17,7 @@ export interface Cell {
 type Combination = Map<string, Scalar>;
 type Axes = Map<string, Scalar[]>;
 
-export const MATRIX_KEYS = ['matrix', 'matrixInclude', 'matrixExclude'] as const;
+const MATRIX_KEYS = ['matrix', 'matrixInclude', 'matrixExclude'] as const;
 
 /** Expands the matrices of one description by the rules of GitHub Actions, within limits that they all share. */
 export class MatrixExpander {

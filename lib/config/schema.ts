@@ -32,7 +32,7 @@ const hyperparameter = z
 const host = z
   .string()
   .regex(/^[a-z0-9][a-z0-9.-]*(:\d+)?$/, 'Give just the host, in lower case, such as nvcr.io or docker.io.');
-export const channelName = z
+const channelName = z
   .string()
   .regex(/^[A-Za-z0-9][\w-]{0,63}$/, 'Name a channel with at most 64 letters, digits, "_" and "-", a letter first.');
 

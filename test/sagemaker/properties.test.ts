@@ -75,7 +75,7 @@ def answer(text): return attempt(int, text), attempt(float, text)`,
 
   test('which regular expressions compile', async () => {
     const patterns =
-      String.raw`.* (?i)a (?P<n>a)(?P=n) (?<n>a) (?p<n>a) (?<=a)b (?#note)a (?#note (?s:a) []] [(?<] \(?<a \e \d+\Z * [ ( a) a** [z-a] a\ `
+      String.raw`.* (?i)a (?P<n>a)(?P=n) (?<n>a) (?p<n>a) (?<=a)b (?#note)a (?#note (?s:a) []] [(?<] \(?<a \e \d+\Z * [ ( a) a** [z-a] \1 (a)\1 \1(a) (?:a)\1 [\1] \101 \\1 (?<=a+)b (?<!a?)b (?<=a{2})b (?<=a{2,})b (?<=[*]\+)b+ a\ `
         .trim()
         .split(' ');
     const code = `import re

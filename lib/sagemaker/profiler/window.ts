@@ -11,7 +11,7 @@ export type Step = bigint | '*';
 
 export const NO_RANGE: Range = { startStep: null, numSteps: null, startTime: null, duration: null };
 
-export function isSet(value: bigint | number | null): boolean {
+function isSet(value: bigint | number | null): boolean {
   return value !== null && Number(value) !== 0;
 }
 

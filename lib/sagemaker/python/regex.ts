@@ -14,10 +14,27 @@ export function regexProblem(pattern: string): string | undefined {
   if (specials.includes('(?<')) return '(?<name> does not name a group in Python';
   try {
     new RegExp(pattern.replace(LEADING_FLAGS, '').replace(SPECIAL, inJavaScript));
-    return undefined;
+    return referenceProblem(pattern) ?? lookBehindProblem(pattern);
   } catch (error) {
     return messageOf(error).split(': ').at(-1)?.toLowerCase();
   }
+}
+
+/** JavaScript reads `\1` as an octal escape where no such group comes before it. */
+function referenceProblem(pattern: string): string | undefined {
+  const outsideClasses = pattern.replace(SPECIAL, (special) => (special.startsWith('[') ? '_' : special));
+  let groups = 0;
+  for (const [token, number = 0] of outsideClasses.matchAll(/\\(?:[0-7]{3}|([1-9]\d?)|.)|\((?:\?P<|(?!\?))/gs)) {
+    if (token.startsWith('(')) groups++;
+    if (Number(number) > groups) return `there is no group ${number}`;
+  }
+  return undefined;
+}
+
+/** Finds the usual way to break Python's rule, a repeat. Branches of unequal width pass. */
+function lookBehindProblem(pattern: string): string | undefined {
+  const bare = pattern.replace(SPECIAL, (special) => (/^[\\[]/.test(special) ? '_' : special));
+  return /\(\?<[=!][^()]*(?:[^()}][*+?]|\{\d+,\})/.test(bare) ? 'a look-behind must have a fixed width' : undefined;
 }
 
 /** Something that is valid in the same places, though it may not match the same text. */
