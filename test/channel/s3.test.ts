@@ -87,5 +87,9 @@ test('an empty bucket is a channel, but a mistyped or forgotten prefix is not', 
   const at = (prefix: string) => new Channel(openStore(bucket + prefix));
   expect(await at('').exists()).toBe(true);
   await release(at('/nightly'), 'r', ['demo 1']);
-  expect(await Promise.all(['/nightly', '/nighty', ''].map((prefix) => at(prefix).exists()))).toEqual([true, false, false]);
+  expect(await Promise.all(['/nightly', '/nighty', ''].map((prefix) => at(prefix).exists()))).toEqual([
+    true,
+    false,
+    false,
+  ]);
 });
