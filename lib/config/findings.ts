@@ -10,13 +10,16 @@ export class StopChecking extends Error {}
 export class Findings {
   /** Where lines are looked up, once the description has been read. */
   root?: Tree;
-  private readonly found = new Map<string, Diagnostic>();
+  private readonly found = new Map<string, Omit<Diagnostic, 'path'> & { path: Path }>();
   private readonly unusable = new Set<string>();
   private readonly aroundUnusable = new Set<string>();
   private warnings = 0;
 
   get diagnostics(): Diagnostic[] {
-    return [...this.found.values()].sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
+    return Array.from(this.found.values(), ({ line: given, ...finding }) => {
+      const line = given ?? (this.root && lineOf(this.root, finding.path));
+      return { ...finding, path: pathText(finding.path), ...(line && { line }) };
+    }).sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
   }
 
   get hasErrors(): boolean {
@@ -70,11 +73,10 @@ export class Findings {
   }
 
   /** The cells of a matrix repeat their job's mistakes; the first stands for them all. */
-  private add(severity: Diagnostic['severity'], path: Path, code: string, message: string, given?: number): boolean {
-    const identity = JSON.stringify([path, code, given]);
+  private add(severity: Diagnostic['severity'], path: Path, code: string, message: string, line?: number): boolean {
+    const identity = JSON.stringify([path, code, line]);
     if (this.found.has(identity)) return false;
-    const line = given ?? (this.root && lineOf(this.root, path));
-    this.found.set(identity, { severity, code, path: pathText(path), message, ...(line && { line }) });
+    this.found.set(identity, { severity, code, path, message, line });
     return true;
   }
 }

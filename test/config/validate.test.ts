@@ -341,7 +341,7 @@ describe('warnings leave a description valid', () => {
     [withTest('', 'publish: { channel: nighty }'), 'Did you mean "nightly"?'],
   ])('%s', (text, message) => {
     expect(warnings(text)).toEqual([expect.stringContaining(message)]);
-    expect(validatePipeline(text).pipeline).toBeDefined();
+    expect(validatePipeline(text)).toMatchObject({ pipeline: {}, diagnostics: [{ line: expect.any(Number) }] });
   });
 
   test.each([
