@@ -40,7 +40,9 @@ async function bundlePrograms() {
 }
 
 function compileLibrary() {
-  const { status } = spawnSync('node_modules/.bin/jsii', ['--fail-on-warnings', '--silence-warnings=reserved-word'], {
+  // We build against the newest CDK, where jsii would have the oldest; test/package tries that one.
+  const silenced = ['reserved-word', 'metadata/missing-dev-dependency'].map((name) => `--silence-warnings=${name}`);
+  const { status } = spawnSync('node_modules/.bin/jsii', ['--fail-on-warnings', ...silenced], {
     stdio: 'inherit',
     env: { ...process.env, JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION: '20' },
   });
