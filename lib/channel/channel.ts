@@ -1,12 +1,10 @@
 import { parseS3Location } from '../store/location';
 import type { Store, StoredFile } from '../store/store';
-import { normalizeProject } from '../wheels';
 import { type PublishFilesOptions, publishFiles } from './by-hand';
 import { findBuild, findRelease, readRelease } from './history';
 import { channelKeys, type IndexedWheel, locateFixtures, locateWheel } from './layout';
 import { type ListedWheel, type ListFilter, listReleases, listWheels } from './list';
 import { foreseeRefusal } from './names';
-import { isInstallable, readProject } from './project';
 import { type PromoteOptions, promote } from './promote';
 import { type PruneOptions, type PruneReport, prune } from './prune';
 import { complete, publish } from './publish';
@@ -46,12 +44,6 @@ export class Channel {
   /** Why a wheel could not be published: other bytes own its name, or the name was pruned. */
   refusal(wheel: IndexedWheel): Promise<string | undefined> {
     return foreseeRefusal(this.store, [wheel]);
-  }
-
-  /** The highest version that is neither yanked nor pruned. */
-  async newestVersion(project: string, index?: string): Promise<string | undefined> {
-    const record = await readProject(this.store, { index, project: normalizeProject(project) });
-    return record?.entries.findLast(isInstallable)?.version;
   }
 
   /** All the wheels that a job published under this key; undefined if there are none, or if any was pruned. */

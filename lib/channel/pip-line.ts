@@ -5,7 +5,7 @@ import { normalizeProject } from '../wheels';
 import type { WheelInfo } from '../wheels/wheel-info';
 import { channelKeys, type IndexedWheel, type IndexName, REQUESTS } from './layout';
 
-export interface InstallableWheel extends Pick<WheelInfo, 'project' | 'version' | 'filename' | 'sha256'> {
+interface InstallableWheel extends Pick<WheelInfo, 'project' | 'version' | 'filename' | 'sha256'> {
   /** The text of its METADATA. */
   readonly metadataText: string;
 }
@@ -37,7 +37,7 @@ export function pipLines(
  * `holdsDependency`. `--extra-index-url` alone would not do: pip would take PyPI's build of the same name and version
  * in place of the one that was tested.
  */
-export function pipLine(indexUrl: string, wheels: readonly InstallableWheel[], holdsDependency = false): string {
+function pipLine(indexUrl: string, wheels: readonly InstallableWheel[], holdsDependency = false): string {
   const pins = Array.from(
     groupBy(wheels, ({ project }) => project),
     ([project, group]) => {

@@ -13,7 +13,7 @@ export const DEFAULT_PORT = 8080;
 export const JSON_HELP = 'print one JSON document';
 
 export const locationArgument = () => new Argument('<location>', `the channel: ${LOCATION_HELP}`);
-export const openChannel = (location: string) => new Channel(openStore(location));
+const openChannel = (location: string) => new Channel(openStore(location));
 
 /** For commands that would otherwise answer a mistyped folder with "nothing to do". */
 export async function openExistingChannel(location: string): Promise<Channel> {

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { RunInput } from '../engine/input';
 
-export const DEFAULT_STORE = '.gpu-wheels';
+const DEFAULT_STORE = '.gpu-wheels';
 export const DEFAULT_FILE = 'pipeline.yaml';
 
 export function storeOption(): Option {

@@ -25,7 +25,7 @@ export function showRun(summary: RunSummary, { json, markdown, store }: ShowOpti
 }
 
 /** What `--json` prints. Other programs read it: members may be added, never changed. */
-export function runDocument(summary: RunSummary): object {
+function runDocument(summary: RunSummary): object {
   const { id, status, reason, indexUrl, withheld, warnings, usage, cpuOnly } = summary;
   return {
     id,

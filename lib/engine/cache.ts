@@ -10,7 +10,7 @@ import { Blob, JobResult, type JobTask } from './records';
 
 const DAY = 24 * 60 * 60 * 1000;
 /** Unpinned dependencies move, so a pass is believed for a week. A hit does not extend that. */
-export const CACHE_LIFETIME = 7 * DAY;
+const CACHE_LIFETIME = 7 * DAY;
 /** The work store expires objects after 30 days; a blob half that old is renewed before a run leans on it. */
 export const WORK_LIFETIME = 30 * DAY;
 

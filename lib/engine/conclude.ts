@@ -61,14 +61,14 @@ async function finishRun(
   if (channel && cutShort) {
     const release = await channel.finish(releaseIdOf(plan));
     outcome = release
-      ? await describeRelease(context, plan, release)
+      ? await describeRelease(channel, plan, release)
       : { status: cutShort.status, reason: cutShort.reason };
   } else if (channel) {
     const release = await channel.publish(releaseRequest(context, state, verdict), {
       shouldPause: options.shouldPause,
     });
     if (!release) return undefined;
-    outcome = await describeRelease(context, plan, release);
+    outcome = await describeRelease(channel, plan, release);
   }
 
   const { status, reason, withheld } = verdict;

@@ -1,12 +1,10 @@
 // From a passing verdict to a release in the run's channel.
 
-import { mapConcurrently } from '../base/concurrency';
-import { isBucketUrl, privateIndexAdvice } from '../channel';
-import { pipLine } from '../channel/pip-line';
+import { type Channel, indexUrlOf, isBucketUrl, privateIndexAdvice } from '../channel';
+import { pipLines } from '../channel/pip-line';
 import type { Provenance, Release, ReleaseRequest } from '../channel/release';
-import { type EngineContext, REQUESTS_AT_ONCE } from './context';
+import type { EngineContext } from './context';
 import { workKeys } from './keys';
-import { readBlob } from './lookups';
 import { compactTime } from './plan';
 import type { RunPlan } from './records';
 import type { RunState } from './state';
@@ -56,34 +54,26 @@ function provenanceOf(state: RunState): Provenance {
 }
 
 export async function describeRelease(
-  context: EngineContext,
+  { store }: Channel,
   plan: RunPlan,
   release: Release,
 ): Promise<Partial<RunSummary>> {
   if (release.state === 'refused') {
     return { status: 'failed', reason: `The channel refused the release. ${release.reason}` };
   }
-  const { location = '', indexUrl } = plan.deployment.channels[plan.channel] ?? {};
+  const mainUrl = plan.deployment.channels[plan.channel]?.indexUrl ?? indexUrlOf(store.location);
+  const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, `${index}/simple/`) : mainUrl);
   const published = release.wheels.map(({ job, buildKey, testedBy, ...wheel }) => ({
     ...wheel,
-    indexUrl: wheel.index ? indexUrl?.replace(/simple\/?$/, `${wheel.index}/simple/`) : indexUrl,
+    indexUrl: urlOf(wheel.index),
   }));
-  const used = [...new Set(published.flatMap((wheel) => wheel.indexUrl ?? []))];
-  const installable = await mapConcurrently(published, REQUESTS_AT_ONCE, async (wheel) => ({
-    ...wheel,
-    metadataText: (await readBlob(context, wheel.metadata)).toString(),
-  }));
+  const used = [...new Set(published.map(({ indexUrl }) => indexUrl))];
   return {
     published,
     releaseId: release.id,
-    warnings: [...(release.warnings ?? []), ...(used.some(isBucketUrl) ? [privateIndexAdvice(location)] : [])],
+    warnings: [...(release.warnings ?? []), ...(used.some(isBucketUrl) ? [privateIndexAdvice(store.location)] : [])],
     // Where every wheel went to one variant, that is the index to install from.
-    indexUrl: used.length === 1 ? used[0] : indexUrl,
-    install: used.map((url) =>
-      pipLine(
-        url,
-        installable.filter((wheel) => wheel.indexUrl === url),
-      ),
-    ),
+    indexUrl: used.length === 1 ? used[0] : mainUrl,
+    install: await pipLines(store, release.wheels, urlOf),
   };
 }

@@ -140,10 +140,6 @@ describe('variant indexes', () => {
     expect(await shown(channel, 'demo', 'cu12.4')).toEqual(['1.1.dev1']);
     expect(await linksAt(channel.store, 'simple/index.html')).toEqual([{ href: 'rules/', text: 'rules' }]);
     expect((await channel.list()).map(({ index }) => index)).toEqual([undefined, 'cu12.4', 'cu121']);
-    expect([await channel.newestVersion('Demo', 'cu121'), await channel.newestVersion('demo')]).toEqual([
-      '1.1.dev1',
-      undefined,
-    ]);
     expect(await deadLinks(channel.store)).toEqual([]);
   });
 
@@ -172,7 +168,6 @@ test('a publish that cannot read the existing state fails and changes nothing', 
   await expect(release(new Channel(unreadable), 'c', ['demo 0.11'])).rejects.toThrow('access denied');
   expect(await contentsOf(channel.store)).toEqual(before);
   expect(await shown(channel, 'demo')).toEqual(['0.9', '0.10']);
-  expect(await channel.newestVersion('demo')).toBe('0.10');
 });
 
 test('a wheel is not listed until its sidecar is stored, and a retry completes the same release', async () => {

@@ -9,7 +9,7 @@ test('a yank survives a rerun and a later release of the same wheel, until it is
   await channel.finish('a');
   await release(channel, 'b', ['demo 2']);
   expect(await textAt(channel.store, 'simple/demo/index.html')).toContain('data-yanked=""');
-  expect([await shown(channel, 'demo'), await channel.newestVersion('demo')]).toEqual([['1', '2!'], '1']);
+  expect(await shown(channel, 'demo')).toEqual(['1', '2!']);
 
   await channel.unyank(['dist/demo-2-py3-none-any.whl']);
   expect(await shown(channel, 'demo')).toEqual(['1', '2']);

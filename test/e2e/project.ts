@@ -1,6 +1,5 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { tempFolder } from '../support/paths';
 import { gpuWheels } from '../support/programs';
 
@@ -41,15 +40,6 @@ export function project(pipeline: string, files: Record<string, string> = {}) {
     },
     hasChannel: (name = 'nightly') => existsSync(join(folder, '.gpu-wheels/channels', name)),
   };
-}
-
-export async function eventually<T>(read: () => T | undefined | false): Promise<T> {
-  for (let waited = 0; waited < 120_000; waited += 50) {
-    const value = read();
-    if (value) return value;
-    await sleep(50);
-  }
-  throw new Error(`Gave up waiting for ${read}`);
 }
 
 export const readIfThere = (path: string) => (existsSync(path) ? readFileSync(path, 'utf8').trim() : undefined);

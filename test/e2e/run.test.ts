@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { tempFolder, writeFiles } from '../support/paths';
 import { CLI, mustRun, start } from '../support/programs';
 import { until } from '../support/until';
-import { eventually, project, readIfThere } from './project';
+import { project, readIfThere } from './project';
 
 const WHEEL = `
 name: demo
@@ -83,7 +83,9 @@ describe('a run that is cut short', () => {
       if [ ! -e "$SIGNALS/pid" ]; then sleep 300 & echo $! > "$SIGNALS/pid"; wait; fi
 `);
     const running = start(process.execPath, [CLI, 'run', 'pipeline.yaml', '--json'], { cwd: waiting.folder });
-    return { ...waiting, ...running, pid: await eventually(() => readIfThere(join(signals, 'pid'))) };
+    const pid = () => readIfThere(join(signals, 'pid'));
+    await until(pid);
+    return { ...waiting, ...running, pid: pid() };
   }
 
   test('by Ctrl-C ends the processes of its jobs, publishes nothing and keeps its passes', async () => {

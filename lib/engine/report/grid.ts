@@ -1,7 +1,8 @@
+import { groupBy } from '../../base/collections';
 import { duration } from '../../base/units';
 import type { JobSummary } from '../summary';
 import { type Anchors, html, type Markup, sign, toneOf } from './markup';
-import { groupBy, statusOf, tally } from './words';
+import { statusOf, tally } from './words';
 
 const STAGES = { prepare: 'Prepare', wheel: 'Wheels', fixture: 'Fixtures', test: 'Tests' };
 const MAX_COLUMNS = 10;

@@ -1,7 +1,7 @@
+import { groupBy } from '../../base/collections';
 import { duration } from '../../base/units';
 import type { JobSummary } from '../summary';
 import { html, type Markup } from './markup';
-import { groupBy } from './words';
 
 /** With more attempts than this, the cells of a matrix share a row. */
 const MAX_ROWS = 30;

@@ -85,13 +85,3 @@ export function buildUrl(job: JobSummary): string | undefined {
   const url = job.result?.build?.url;
   return url !== undefined && /^https:\/\/[^\s<>]+$/.test(url) ? url : undefined;
 }
-
-export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
-}

@@ -1,5 +1,6 @@
 import { link, mkdir, readlink, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
+import { groupBy } from '../../base/collections';
 import { mapConcurrently } from '../../base/concurrency';
 import { mergeTrees, readManifest, restoreFolder } from '../archive';
 import { inArchiveOrder } from '../archives/walk';
@@ -7,7 +8,6 @@ import { fetchBlob } from '../blobs';
 import { JobFailure } from '../failure';
 import { restoreCacheDirs } from './cache-dirs';
 import { makeFolders } from './folders';
-import { groupBy } from './group-by';
 import type { Job } from './job';
 import { type NeededWheel, readNeededWheel } from './needed-wheels';
 

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { satisfies, validRange } from '@renovatebot/pep440';
+import { groupBy } from '../../base/collections';
 import type { JobTask } from '../../engine/records';
 import { parseWheelFilename, readWheelRecord } from '../../wheels';
 import { JobFailure } from '../failure';
-import { groupBy } from './group-by';
 
 /** A wheel that a job needs, as it was before the job could touch it. */
 export type NeededWheel = JobTask['wheels'][number] & {
