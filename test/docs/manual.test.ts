@@ -1,0 +1,48 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { ROOT } from '../support/paths';
+import { mustRun } from '../support/programs';
+import { FENCE, pages, read } from './pages';
+
+test.each(pages)('the links of %s lead somewhere', (page) => {
+  const anchors = (path: string) =>
+    [...read(path).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const links = [
+    ...read(page)
+      .replace(FENCE, '')
+      .replace(/`[^`\n]*`/g, '')
+      .matchAll(/\]\((?!https?:)([^)]*)\)/g),
+  ];
+  const broken = links
+    .map(([, link]) => link)
+    .filter((link) => {
+      const [file, anchor] = link.split('#');
+      const path = file ? join(dirname(page), file) : page;
+      return !existsSync(join(ROOT, path)) || (anchor && !anchors(path).includes(anchor));
+    });
+  expect(broken).toEqual([]);
+});
+
+test('the README lists every page of the manual', () => {
+  expect(pages.filter((page) => page.startsWith('docs/') && !read('README.md').includes(`(${page})`))).toEqual([]);
+});
+
+test('docs/constructs.md is the API as it stands; after a change that you meant, run `npm run docs`', async () => {
+  expect(
+    await mustRun(process.execPath, ['--import', 'tsx', 'scripts/api-reference.ts', '--print'], { cwd: ROOT }),
+  ).toBe(read('docs/constructs.md'));
+});
+
+test('every message in docs/troubleshooting.md is one that the code gives', () => {
+  const files = readdirSync(join(ROOT, 'lib'), { recursive: true, encoding: 'utf8' });
+  const source = files.flatMap((file) => (file.endsWith('.ts') ? read(join('lib', file)) : [])).join('\n');
+  const firstCells = read('docs/troubleshooting.md').match(/^\| `[^|]*/gm)!;
+  const fragments = firstCells.flatMap((cell) => cell.replaceAll('`, `', '…').split('`')[1].split('…'));
+  expect(fragments.length).toBeGreaterThan(30);
+  expect(fragments.filter((fragment) => !source.includes(fragment.trim()))).toEqual([]);
+});

@@ -1,0 +1,54 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { pythonTool, ROOT, tempFolder } from '../support/paths';
+import { mustRun } from '../support/programs';
+import {
+  expectQuickstartToPass,
+  installInEmptyApp,
+  oldest,
+  resourceTypes,
+  SLOW,
+  synthesise,
+  synthesiseExample,
+} from './installed';
+
+let app: string;
+let template;
+
+beforeAll(async () => {
+  const folder = tempFolder();
+  await mustRun('npm', ['pack', '--ignore-scripts', '--pack-destination', folder], { cwd: ROOT });
+  app = await installInEmptyApp(join(folder, readdirSync(folder)[0]));
+  template = await synthesiseExample(app);
+}, SLOW);
+
+test('the tarball synthesises with the oldest CDK that it declares, and brings no build tool along', () => {
+  expect(resourceTypes(template)).toEqual(
+    expect.arrayContaining(['AWS::CodeBuild::Project', 'AWS::Scheduler::Schedule']),
+  );
+  const installed = readdirSync(join(app, 'node_modules'));
+  expect(installed.filter((name) => /esbuild|typescript|@aws-sdk|jest/.test(name))).toEqual([]);
+});
+
+test('its gpu-wheels runs the quickstart', () => expectQuickstartToPass(app), SLOW);
+
+test('its SageMaker helpers load by name', async () => {
+  const script = "console.log(require('cdk-gpu-wheels/sagemaker').toCmdArgs('{\"lr\": 1e-5}').join(' '))";
+  expect(await mustRun(process.execPath, ['-e', script], { cwd: app })).toBe('--lr 1e-05\n');
+});
+
+test(
+  'the Python wheel synthesises the same template as the TypeScript twin',
+  async () => {
+    const [packages, venv] = [tempFolder(), tempFolder()];
+    await mustRun('npm', ['run', 'package:python', '--', '--outdir', packages], { cwd: ROOT });
+    const wheel = readdirSync(join(packages, 'python')).find((name) => name.endsWith('.whl'))!;
+    await mustRun(pythonTool('uv'), ['venv', '--python', pythonTool('python'), venv]);
+    const requirements = [join(packages, 'python', wheel), `aws-cdk-lib==${oldest('aws-cdk-lib')}`];
+    await mustRun(pythonTool('uv'), ['pip', 'install', '--python', venv, ...requirements]);
+    expect(await synthesise(venv, join(venv, 'bin/python'), join(ROOT, 'examples/cdk-python/app.py'))).toEqual(
+      template,
+    );
+  },
+  SLOW,
+);
