@@ -28,6 +28,8 @@ export async function startMoto(): Promise<Moto> {
 
   const endpoint = await logged(/http:\/\/127\.0\.0\.1:\d+(?=\D)/);
   for (const name of Object.keys(process.env).filter((name) => name.startsWith('AWS_'))) delete process.env[name];
+  // Node 20 parses this file at every start, in about 50 ms, though nothing here uses TLS.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   Object.assign(process.env, {
     AWS_ENDPOINT_URL: endpoint,
     AWS_ACCESS_KEY_ID: 'testing',

@@ -5,6 +5,7 @@ from cdk_gpu_wheels import (
     ChannelSpec,
     Expr,
     PipelineDefinition,
+    PipelineSpec,
     SourceSpec,
     TestJobSpec,
     WheelBucket,
@@ -15,7 +16,7 @@ from cdk_gpu_wheels import (
 app = App()
 stack = Stack(app, "Kernels")
 
-definition = PipelineDefinition.from_spec(
+spec = PipelineSpec(
     name="kernels",
     sources={"kernels": SourceSpec(url="https://github.com/example/kernels.git", ref="main")},
     wheels={"kernels": WheelJobSpec(source="kernels", module="kernels")},
@@ -36,7 +37,7 @@ definition = PipelineDefinition.from_spec(
 pipeline = WheelPipeline(
     stack,
     "Pipeline",
-    definition=definition,
+    definition=PipelineDefinition.from_spec(spec),
     channels={"nightly": WheelBucket(stack, "Nightly", expire_after=Duration.days(30))},
     notification_topic=Topic(stack, "Failures", enforce_ssl=True),
     max_gpu_minutes=180,
