@@ -65,7 +65,9 @@ class ShapeReader {
       const choices = field instanceof z.ZodEnum ? `: one of ${field.options.join(', ')}` : '';
       this.findings.error([...path, key], 'missing-key', `Add "${key}"${choices}.`);
     }
-    return missing.length === 0 ? result : this.drop(path);
+    if (missing.length > 0) return this.drop(path);
+    // jsii hands over a Python struct's keys in its own order, and that must not change the stack's assets.
+    return Object.fromEntries([...fields.keys()].filter((key) => key in result).map((key) => [key, result[key]]));
   }
 
   private unknownKey(key: string, fields: Map<string, Schema>, given: Mapping['members'], path: Path): undefined {
