@@ -13,7 +13,7 @@ const snapshot = (source: Omit<GitSource, 'kind'>, context?: TaskContext) =>
 const failure = (code: string, text: string | RegExp) => ({ code, message: expect.stringMatching(text) });
 
 const hasLfs = spawnSync('git', ['lfs', 'version']).status === 0;
-if (!hasLfs) process.stderr.write('Leaving out the LFS test: it needs git-lfs, which .ci/install-programs installs.\n');
+if (!hasLfs) process.stderr.write('Skipping the LFS test: it needs git-lfs, which .ci/install-programs installs.\n');
 
 describe('a ref', () => {
   const root = tempFolder();
@@ -236,8 +236,7 @@ describe('a private repository', () => {
     );
   });
 
-  if (!hasLfs) return;
-  test('brings its LFS files, once, in a checkout that is clean without git-lfs', async () => {
+  (hasLfs ? test : test.skip)('brings its LFS files, once, in a checkout that is clean without git-lfs', async () => {
     const large = makeRepository({}, join(root, 'large'));
     large.git('lfs', 'install', '--local');
     large.git('lfs', 'track', '*.bin');
