@@ -11,7 +11,7 @@ const PREPARE_TIMEOUT_SECONDS = 60 * 60;
 export function prepareTask(state: RunState): PrepareTask {
   const { plan, pipeline } = state;
   const jobs = state.jobs.map(({ job }) => job).filter((job) => !(plan.from && job.kind === 'wheel'));
-  const used = new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
+  const used = sourcesUsedBy(jobs);
   const sources = [...pipeline.sources].filter(([name]) => used.has(name));
   const secrets = new Map(
     jobs.flatMap((job) => Object.entries(secretsOf(state, job))).map((pair) => [`${pair}`, pair]),
@@ -62,7 +62,7 @@ export async function jobTask(
     fixtures: needs.flatMap(({ job, result }) =>
       result?.outputs.fixture ? [{ ...result.outputs.fixture, job: job.id, name: job.name }] : [],
     ),
-    stamp: job.kind === 'wheel' ? stampOf(state, sources) : undefined,
+    stamp: job.kind === 'wheel' ? stampOf(state, job, prepared) : undefined,
   };
   const keys = keysOf(task, {
     prepared,
@@ -99,12 +99,18 @@ function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) =
   };
 }
 
-/** A folder has no commit time, so the time of the run stands in. No key holds it: unchanged files make no new version. */
-function stampOf({ plan, pipeline }: RunState, sources: JobTask['sources']): JobTask['stamp'] {
+/**
+ * The time of the newest commit that the build depends on: any of them changes the bytes, and so must change the name.
+ * A folder has no commit time, so the time of the run stands in. No key holds it: unchanged files make no new version.
+ */
+function stampOf(state: RunState, job: Job, prepared: Prepared): JobTask['stamp'] {
+  const { plan, pipeline } = state;
   const mode = pipeline.channels.get(plan.channel)?.stamp ?? 'none';
   if (mode === 'none') return undefined;
   const started = Math.floor(Date.parse(plan.startedAt) / 1000);
-  const times = Object.values(sources).map(({ commitTime }) => commitTime ?? started);
+  const upstream = new Set([job]);
+  for (const { needs } of upstream) for (const id of needs) upstream.add(state.get(id).job);
+  const times = [...sourcesUsedBy([...upstream])].map((name) => pinned(prepared.sources, name).commitTime ?? started);
   return { mode, time: times.length > 0 ? Math.max(...times) : started };
 }
 
@@ -117,6 +123,10 @@ function locateSource({ plan }: RunState, name: string, source: Source): Source 
 
 function sourcesOf({ source, extraSources }: Job): readonly string[] {
   return source === undefined ? extraSources : [source, ...extraSources];
+}
+
+function sourcesUsedBy(jobs: readonly Job[]): Set<string> {
+  return new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
 }
 
 function secretsOf({ plan }: RunState, job: Job): Record<string, string> {

@@ -126,6 +126,30 @@ test('with a stamp, each commit publishes a new wheel and an unchanged one does 
   expect(await simulation.listed('stable')).toEqual([CORE]);
 });
 
+test.each([
+  ['the wheel that it needs', 'needs: [rules]'],
+  ['a fixture that its need is made from', 'needs: [packed]'],
+  ['a source whose commit it reads', 'env: { RULES: "${{ Sources.rules.Commit }}" }'],
+])('a commit to %s gives a stamped wheel a new name', async (_, link) => {
+  const simulation = simulate(`
+wheels:
+  core: { source: core, ${link} }
+  rules: { source: rules }
+fixtures:
+  tables: { source: rules, command: generate }
+  packed: { needs: [tables], command: pack }
+tests:
+  unit: { command: pytest }
+channels:
+  nightly: { stamp: dev }`);
+  simulation.behaviours.packed = ({ fixtures }) => ({ files: { packed: fixtures[0].manifest.sha256 } });
+  await simulation.run();
+  simulation.contents.rules = 'edited';
+  expect((await simulation.run()).reason).toBeUndefined();
+  expect(simulation.task('core').stamp).toEqual(simulation.task('rules').stamp);
+  expect(await simulation.listed()).toHaveLength(4);
+});
+
 test('a version below the newest is published with a warning', async () => {
   const simulation = simulate(SIMPLE);
   await simulation.run();
