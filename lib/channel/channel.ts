@@ -2,9 +2,10 @@ import { parseS3Location } from '../store/location';
 import type { Store, StoredFile } from '../store/store';
 import { type PublishFilesOptions, publishFiles } from './by-hand';
 import { findBuild, findRelease, readRelease } from './history';
-import { channelKeys, type IndexedWheel, locateFixtures, locateWheel } from './layout';
+import { channelKeys, type IndexedWheel, locateFixtures, locateWheel, type ProjectRef } from './layout';
 import { type ListedWheel, type ListFilter, listReleases, listWheels } from './list';
 import { foreseeRefusal } from './names';
+import { isInstallable, readProject } from './project';
 import { type PromoteOptions, promote } from './promote';
 import { type PruneOptions, type PruneReport, prune } from './prune';
 import { complete, publish } from './publish';
@@ -79,6 +80,12 @@ export class Channel {
   /** The wheels that the pages list, in version order. */
   list(filter: ListFilter = {}): Promise<ListedWheel[]> {
     return listWheels(this.store, filter);
+  }
+
+  /** The files of one project that installers choose among; none if the channel does not have it. */
+  async installable(ref: ProjectRef): Promise<string[]> {
+    const entries = (await readProject(this.store, ref))?.entries ?? [];
+    return entries.filter(isInstallable).map(({ filename }) => filename);
   }
 
   /** Newest first. */

@@ -1,4 +1,5 @@
 import { buffer } from 'node:stream/consumers';
+import { remembered } from '../base/collections';
 import { CodedError } from '../base/errors';
 import { sha256 } from '../base/hash';
 import { Channel } from '../channel';
@@ -14,6 +15,8 @@ export interface Lookups {
   cachedPass(cacheKey: string): Promise<JobResult | undefined>;
   savedCacheDirs(job: Job): Promise<Blob | undefined>;
   publishedBuild(buildKey: string): Promise<WheelInfo[] | undefined>;
+  /** The file names that the channel offers for a project. */
+  installable(project: string, index: string | undefined): Promise<string[]>;
   /** Why the channel would not take this wheel. */
   refusal(wheel: WheelInfo & { index?: string }): Promise<string | undefined>;
   readBlob(blob: Blob): Promise<Buffer>;
@@ -28,18 +31,17 @@ export function channelOf(context: EngineContext, plan: RunPlan): Channel | unde
 export function lookupsOf(context: EngineContext, plan: RunPlan): Lookups {
   const cache = new Cache(context, plan.pipeline);
   const channel = plan.deployment.untrusted ? undefined : channelOf(context, plan);
-  // Every cell of a matrix reads the same manifests and results.
+  // Every cell of a matrix reads the same manifests, results and projects.
+  const projects = new Map<string, Promise<string[]>>();
   const blobs = new Map<string, Promise<Buffer>>();
   return {
     cachedPass: (key) => cache.pass(key),
     savedCacheDirs: async (job) => (await cache.lastRun(job))?.cacheDirs,
     publishedBuild: async (key) => channel?.findBuild(key),
+    installable: (project, index) =>
+      remembered(projects, `${index}/${project}`, async () => (await channel?.installable({ project, index })) ?? []),
     refusal: async (wheel) => channel?.refusal(wheel),
-    readBlob(blob) {
-      const reading = blobs.get(blob.sha256) ?? readBlob(context, blob);
-      blobs.set(blob.sha256, reading);
-      return reading;
-    },
+    readBlob: (blob) => remembered(blobs, blob.sha256, () => readBlob(context, blob)),
   };
 }
 

@@ -1,5 +1,6 @@
 import { codeOf, messageOf } from '../base/errors';
-import { WheelInfo } from '../wheels/wheel-info';
+import type { Job } from '../config/pipeline';
+import { isOvertaken, WheelInfo } from '../wheels';
 import { wheelsStandingIn } from './from';
 import type { Lookups } from './lookups';
 import type { Decision, Failure, JobResult, JobTask, Prepared } from './records';
@@ -63,12 +64,16 @@ async function reuse(
   if (attempts.length > 0) return undefined;
   const { plan } = state;
   const mayCache = job.cache && !plan.noCache;
+  const isCurrent = async (wheels: readonly WheelInfo[]): Promise<boolean> =>
+    !(plan.publish && (await anyOvertaken(wheels, job, task, lookups)));
   const cached = mayCache ? await lookups.cachedPass(task.keys.cache) : undefined;
   // The timeout is in no key, so that raising it for one slow cell does not rerun the others.
-  const pass = cached && cached.seconds <= task.timeoutSeconds ? cached : undefined;
+  const inTime = cached && cached.seconds <= task.timeoutSeconds;
+  const pass = inTime && (await isCurrent(cached.outputs.wheels)) ? cached : undefined;
   // Without the cache, a run that publishes must still take what the channel has: new bytes would be refused.
   const asksChannel = job.kind === 'wheel' && (mayCache || plan.publish);
-  const published = asksChannel ? await lookups.publishedBuild(task.keys.build) : undefined;
+  const found = asksChannel ? await lookups.publishedBuild(task.keys.build) : undefined;
+  const published = found && (await isCurrent(found)) ? found : undefined;
   if (pass && (!published || sameWheels(published, pass.outputs.wheels))) return { result: pass, origin: 'cache' };
   // The channel keeps wheels but no result files, so a job whose result is read has to run.
   if (!published || state.jobs.some((other) => other.job.readsResults.includes(job.id))) return undefined;
@@ -77,6 +82,24 @@ async function reuse(
     origin: 'channel',
     reason: `Already in ${plan.channel} from the same sources and settings, so tested as published.`,
   };
+}
+
+/**
+ * Files that were changed and changed back have their old keys. Their old wheel would leave installers with the one
+ * from in between, so it is built again, under a stamp that is above both.
+ */
+async function anyOvertaken(
+  wheels: readonly WheelInfo[],
+  { index }: Job,
+  { stamp }: JobTask,
+  lookups: Lookups,
+): Promise<boolean> {
+  if (!stamp) return false;
+  const now = { mode: stamp.mode, time: new Date(stamp.time * 1000) };
+  for (const { project, filename } of wheels) {
+    if (isOvertaken(filename, await lookups.installable(project, index), now)) return true;
+  }
+  return false;
 }
 
 function standIn(state: RunState, { job, ordinal }: JobState, prepared: Prepared, from: string): Decision {

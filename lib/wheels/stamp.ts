@@ -22,10 +22,28 @@ export interface Stamp {
  */
 export function stampVersion(version: string, { mode, time }: Stamp): string {
   const own = parseVersion(version);
-  const number = BigInt(time.toISOString().slice(0, 19).replace(/\D/g, ''));
+  const number = BigInt(digitsOf(time));
   // The time goes first: behind a label such as a commit hash it would never decide the order.
   if (mode === 'local') return formatVersion({ ...own, local: [number, ...own.local] });
   return formatVersion({ ...upcoming(own), post: undefined, dev: number });
+}
+
+const STAMP_IN_NAME = { dev: /(?<=\.dev)\d{14}(?=[+-])/, local: /(?<=\+)\d{14}(?=[.-])/ };
+
+/** Whether one of `others` is this same file name with a stamp that is later than its own, and earlier than `now`. */
+export function isOvertaken(filename: string, others: readonly string[], now: Stamp): boolean {
+  const pattern = STAMP_IN_NAME[now.mode];
+  const own = pattern.exec(filename)?.[0];
+  if (own === undefined) return false;
+  const [unstamped, limit] = [filename.replace(pattern, ''), digitsOf(now.time)];
+  return others.some((other) => {
+    const stamp = pattern.exec(other)?.[0] ?? own;
+    return own < stamp && stamp < limit && other.replace(pattern, '') === unstamped;
+  });
+}
+
+function digitsOf(time: Date): string {
+  return time.toISOString().slice(0, 19).replace(/\D/g, '');
 }
 
 /** The version that a project with this one is working towards. */

@@ -150,6 +150,33 @@ channels:
   expect(await simulation.listed()).toHaveLength(4);
 });
 
+describe.each(['dev', 'local'])('with a %s stamp', (stamp) => {
+  async function afterAnEdit(source: string) {
+    const simulation = simulate(`${SIMPLE}channels:\n  nightly: { stamp: ${stamp} }`);
+    simulation.description = simulation.description.replace('url: https://git.example/core.git', source);
+    const publish = async (content: string) => {
+      simulation.contents.core = content;
+      simulation.time += 60_000;
+      return (await simulation.run()).published[0].filename;
+    };
+    return { simulation, publish, first: await publish('first'), second: await publish('second') };
+  }
+
+  test('files that are changed back get a version above the change, once', async () => {
+    const { simulation, publish, first, second } = await afterAnEdit('path: core');
+    const third = await publish('first');
+    expect(await simulation.listed()).toEqual([first, second, third]);
+    expect(await publish('first')).toBe(third);
+    expect(simulation.started).toEqual(['prepare']);
+  });
+
+  test('an older commit keeps the wheel that it has', async () => {
+    const { simulation, publish, first } = await afterAnEdit('url: https://git.example/core.git');
+    expect(await publish('first')).toBe(first);
+    expect(simulation.started).toEqual(['prepare']);
+  });
+});
+
 test('a version below the newest is published with a warning', async () => {
   const simulation = simulate(SIMPLE);
   await simulation.run();

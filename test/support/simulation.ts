@@ -10,6 +10,7 @@ import type { RunSummary } from '../../lib/engine/summary';
 import { openStore } from '../../lib/store/open';
 import { createRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
+import { stampVersion } from '../../lib/wheels';
 
 /** What a job does, where it should not simply pass. */
 export interface Behaviour {
@@ -165,8 +166,9 @@ export class Simulation {
 
   /** Like most real builds, this one never gives the same bytes twice. */
   private wheel(task: JobTask, { version = '1.0' }: Behaviour): ReturnType<Simulation['describeWheel']> {
-    const stamp = task.stamp ? `.dev${task.stamp.time}` : '';
-    return this.describeWheel(`${task.id.split('[')[0]}-${version}${stamp}-py3-none-any.whl`, `build ${++this.builds}`);
+    const { stamp } = task;
+    const stamped = stamp ? stampVersion(version, { ...stamp, time: new Date(stamp.time * 1000) }) : version;
+    return this.describeWheel(`${task.id.split('[')[0]}-${stamped}-py3-none-any.whl`, `build ${++this.builds}`);
   }
 
   private async describeWheel(filename: string, bytes: string): Promise<JobResult['outputs']['wheels'][number]> {
