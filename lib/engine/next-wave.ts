@@ -41,7 +41,8 @@ class WaveDraft {
 
   async fill(): Promise<Omit<Wave, 'results'>> {
     const { state } = this;
-    for (const { task } of state.lastWave) if (task.kind === 'wheel') await this.vet(state.get(task.id));
+    // Backwards, so that of the jobs that clash on a file name the first keeps it.
+    for (const { task } of state.lastWave.toReversed()) if (task.kind === 'wheel') await this.vet(state.get(task.id));
 
     // A job that ends without running makes others ready, so this goes round until the wave is full or none is left.
     for (let ready = this.ready(); ready.length > 0 && !this.full; ready = this.ready()) {

@@ -29,8 +29,8 @@ function refusePrerelease({ plan, pipeline }: RunState, { filename, version }: W
 
 function refuseTwin(state: RunState, built: JobState, wheel: WheelInfo): string | undefined {
   const twin = state.jobs.find(
-    ({ ordinal, job, result }) =>
-      ordinal < built.ordinal &&
+    ({ job, result, succeeded }) =>
+      succeeded &&
       job.index === built.job.index &&
       result?.outputs.wheels.some(({ filename, sha256 }) => filename === wheel.filename && sha256 !== wheel.sha256),
   );

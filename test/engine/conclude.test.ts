@@ -102,6 +102,15 @@ describe('before any test starts', () => {
     expect(simulation.started).toEqual(['prepare', 'core']);
   });
 
+  test('a cell that is rebuilt may not take the name of a later cell that is cached', async () => {
+    const simulation = simulate(SIMPLE.replace('source: core', 'source: core, matrix: { cuda: [121, 124] }'));
+    simulation.behaviours['core[cuda=121]'] = { fail: 'command' };
+    await simulation.run();
+    simulation.behaviours['core[cuda=121]'] = {};
+    expect((await simulation.run()).reason).toMatch(/core\[cuda=124\] and core\[cuda=121\] both built/);
+    expect(simulation.started).toEqual(['prepare', 'core[cuda=121]']);
+  });
+
   test('two cells that give one name different bytes are refused, unless each has its own index', async () => {
     const matrix = 'source: core, matrix: { cuda: [121, 124] }';
     const clashing = simulate(SIMPLE.replace('source: core', matrix));
