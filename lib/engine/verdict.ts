@@ -53,17 +53,21 @@ export function judge(state: RunState, now: Date): Verdict {
   return { ...verdict, fixtures: merged?.result?.outputs.fixture };
 }
 
-/** The tests that bear on each SHA-256. One that failed before it installed anything counts against all it was given. */
+/** The tests that bear on each SHA-256. One that failed before it installed anything counts against all that it needs. */
 function testsByWheel(state: RunState): Map<string, JobState[]> {
   const tests = new Map<string, JobState[]>();
   for (const test of state.jobs.filter(({ job }) => job.kind === 'test')) {
     const installed = test.result?.outputs.installed ?? [];
-    const given = test.task?.kind === 'test' ? test.task.wheels.map(({ sha256 }) => sha256) : [];
-    for (const sha256 of new Set(test.succeeded || installed.length > 0 ? installed : given)) {
+    const failedEarly = test.status === 'failed' && installed.length === 0;
+    for (const sha256 of new Set(failedEarly ? wheelsNeededBy(state, test) : installed)) {
       tests.set(sha256, [...(tests.get(sha256) ?? []), test]);
     }
   }
   return tests;
+}
+
+function wheelsNeededBy(state: RunState, { job }: JobState): string[] {
+  return job.needs.flatMap((id) => state.get(id).result?.outputs.wheels ?? []).map(({ sha256 }) => sha256);
 }
 
 function whyWithheld(built: JobState, tests: readonly JobState[]): string | undefined {

@@ -68,6 +68,16 @@ describe('an optional job that fails', () => {
     expect(await simulation.listed()).toEqual([CORE]);
   });
 
+  test('for lack of GPU minutes, without starting, withholds the wheels that it was to test', async () => {
+    const edge = '  edge: { needs: [rules], optional: true, timeout: 9h, command: pytest }';
+    const summary = await simulate(`${DEBUGGER}${edge}\nmaxGpuMinutes: 300`).run();
+    expect(summary.jobs.at(-1)?.failure?.code).toBe('budget');
+    expect(summary).toMatchObject({
+      withheld: [{ filename: RULES, reason: 'The optional test edge failed.' }],
+      published: [{ filename: CORE }],
+    });
+  });
+
   test('withholds only the wheel that it builds: a test of all wheels goes on with the others', async () => {
     const simulation = simulate(SIMPLE.replace('wheels:', 'wheels:\n  rules: { source: rules, optional: true }'));
     simulation.behaviours.rules = { fail: 'command' };
