@@ -6,7 +6,7 @@ import { readRecord, updateRecord } from '../store/records';
 import type { Store } from '../store/store';
 import { channelKeys, HEADERS, locateFixtures, namesUnder, REQUESTS, releaseIdOfMark } from './layout';
 import { prunedAmong } from './project';
-import { compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
+import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
 
 const PlacedFile = z.object({ key: z.string(), sha256: z.string(), size: z.int() });
 const FixturesPointer = ReleaseRef.extend({ archive: PlacedFile, manifest: PlacedFile });
@@ -51,7 +51,8 @@ function newer<Ref extends ReleaseRef>(current: Ref | undefined, ours: Ref): Ref
 }
 
 /** Where two jobs have one key, as cells that differ only in their index do, the first stands for both. */
-function buildsOf({ wheels }: Release): Map<string, ReleasedWheel[]> {
+function buildsOf(release: Release): Map<string, ReleasedWheel[]> {
+  const wheels = release.wheels.flatMap(asBuilt);
   const builds = new Map<string, ReleasedWheel[]>();
   for (const { buildKey, job } of wheels) {
     if (buildKey === undefined || builds.has(buildKey)) continue;

@@ -4,6 +4,6 @@ export { indexNameProblem } from './index-name';
 export { indexUrlOf, isBucketUrl, privateIndexAdvice } from './index-url';
 export type { ListedWheel } from './list';
 export type { PruneOptions, PruneReport } from './prune';
-export { Provenance, Release, ReleasedWheel, type ReleaseRequest } from './release';
+export { asBuilt, Provenance, Release, ReleasedWheel, type ReleaseRequest } from './release';
 export type { Progress, PublishOptions } from './transfers';
 export type { VerifyReport } from './verify';

@@ -9,10 +9,17 @@ export const ReleasedWheel = WheelInfo.extend({
   job: z.string().optional(),
   /** A hash of the sources and settings that it was built from, by which a later run finds it again. */
   buildKey: Sha256.optional(),
+  /** The other jobs of its run that built these very bytes, as each cell of a Python matrix may. */
+  alsoBuiltBy: z.array(z.object({ job: z.string().optional(), buildKey: Sha256.optional() })).optional(),
   /** The test jobs that installed these bytes and passed; none for a wheel published by hand. */
   testedBy: z.array(z.string()),
 });
 export type ReleasedWheel = z.infer<typeof ReleasedWheel>;
+
+/** The wheel once for each job that built it. */
+export function asBuilt({ alsoBuiltBy = [], ...wheel }: ReleasedWheel): ReleasedWheel[] {
+  return [wheel, ...alsoBuiltBy.map((builder) => ({ ...wheel, ...builder }))];
+}
 
 /** The run that a release came from. It travels with the release when that is promoted. */
 export const Provenance = z.object({

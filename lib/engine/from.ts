@@ -1,6 +1,6 @@
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
-import { Channel, readDatedFolder } from '../channel';
+import { asBuilt, Channel, readDatedFolder } from '../channel';
 import type { Job, Pipeline } from '../config/pipeline';
 import { normalizeProject } from '../wheels';
 import type { EngineContext } from './context';
@@ -56,7 +56,7 @@ async function findInChannel(context: EngineContext, deployment: Deployment, fro
     name: `${name}@${release.id}`,
     channel: name,
     commits: release.provenance?.commits ?? {},
-    wheels: release.wheels.map((wheel) => {
+    wheels: release.wheels.flatMap(asBuilt).map((wheel) => {
       const { store, key } = channel.locate(wheel).wheel;
       return { location: store.location, key, filename: wheel.filename, sha256: wheel.sha256, job: wheel.job };
     }),

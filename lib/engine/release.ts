@@ -1,8 +1,9 @@
 // From a passing verdict to a release in the run's channel.
 
+import { groupBy } from '../base/collections';
 import { type Channel, indexUrlOf, isBucketUrl, privateIndexAdvice } from '../channel';
 import { pipLines } from '../channel/pip-line';
-import type { Provenance, Release, ReleaseRequest } from '../channel/release';
+import type { Provenance, Release, ReleasedWheel, ReleaseRequest } from '../channel/release';
 import type { EngineContext } from './context';
 import { workKeys } from './keys';
 import { compactTime } from './plan';
@@ -18,18 +19,25 @@ export function releaseIdOf({ id, startedAt }: RunPlan): string {
 
 export function releaseRequest({ work }: EngineContext, state: RunState, verdict: Verdict): ReleaseRequest {
   const { plan, pipeline } = state;
-  // Two cells may build the very same file.
-  const wheels = new Map(verdict.wheels.map((wheel) => [`${wheel.index}/${wheel.filename}`, wheel]));
   return {
     id: releaseIdOf(plan),
     createdAt: verdict.decidedAt,
     date: plan.startedAt.slice(0, 10),
     datedFolder: pipeline.publish.datedFolders,
-    wheels: [...wheels.values()],
+    wheels: distinctFiles(verdict.wheels),
     fixtures: verdict.fixtures,
     provenance: provenanceOf(state),
     locate: ({ sha256, size }) => ({ store: work, key: workKeys.blob(sha256), sha256, size }),
   };
+}
+
+/** Two cells may build the very same file. It is listed once, and each of them can find it again. */
+function distinctFiles(wheels: readonly ReleasedWheel[]): ReleasedWheel[] {
+  const files = groupBy(wheels, ({ index, filename, sha256 }) => `${index}/${filename}/${sha256}`);
+  return [...files.values()].flatMap(([first, ...others]) => {
+    const alsoBuiltBy = others.map(({ job, buildKey }) => ({ job, buildKey }));
+    return first ? { ...first, ...(others.length > 0 && { alsoBuiltBy }) } : [];
+  });
 }
 
 function provenanceOf(state: RunState): Provenance {
@@ -63,7 +71,7 @@ export async function describeRelease(
   }
   const mainUrl = plan.deployment.channels[plan.channel]?.indexUrl ?? indexUrlOf(store.location);
   const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, `${index}/simple/`) : mainUrl);
-  const published = release.wheels.map(({ job, buildKey, testedBy, ...wheel }) => ({
+  const published = release.wheels.map(({ job, buildKey, alsoBuiltBy, testedBy, ...wheel }) => ({
     ...wheel,
     indexUrl: urlOf(wheel.index),
   }));

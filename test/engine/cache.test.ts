@@ -134,6 +134,16 @@ test('a published wheel is tested as published once the cache has lapsed, so its
   expect(await simulation.context.work.head(workKeys.blob(sha256))).toBeDefined();
 });
 
+test('each of two cells that built the very same file finds it in the channel', async () => {
+  const simulation = simulate(SIMPLE.replace('source: core', 'source: core, matrix: { py: [old, new] }'));
+  simulation.behaviours['core[py=old]'] = simulation.behaviours['core[py=new]'] = { bytes: 'pure' };
+  expect((await simulation.run()).published).toHaveLength(1);
+  for (const input of [{ noCache: true }, { noCache: true, from: 'nightly@latest' }]) {
+    const summary = await simulation.run(input);
+    expect(statuses(summary)).toEqual({ 'core[py=old]': 'cached', 'core[py=new]': 'cached', unit: 'passed' });
+  }
+});
+
 test('a forecast tells what would run and which input changed', async () => {
   const { simulation } = await afterOneRun();
   simulation.contents.rules = 'edited';

@@ -19,6 +19,8 @@ export interface Behaviour {
   die?: boolean;
   seconds?: number;
   version?: string;
+  /** The bytes of its wheel, for a build that is reproducible. */
+  bytes?: string;
   files?: Record<string, string>;
   result?: string;
   /** Which of the wheels that it is given it installs. */
@@ -165,10 +167,13 @@ export class Simulation {
   }
 
   /** Like most real builds, this one never gives the same bytes twice. */
-  private wheel(task: JobTask, { version = '1.0' }: Behaviour): ReturnType<Simulation['describeWheel']> {
+  private wheel(task: JobTask, { version = '1.0', bytes }: Behaviour): ReturnType<Simulation['describeWheel']> {
     const { stamp } = task;
     const stamped = stamp ? stampVersion(version, { ...stamp, time: new Date(stamp.time * 1000) }) : version;
-    return this.describeWheel(`${task.id.split('[')[0]}-${stamped}-py3-none-any.whl`, `build ${++this.builds}`);
+    return this.describeWheel(
+      `${task.id.split('[')[0]}-${stamped}-py3-none-any.whl`,
+      bytes ?? `build ${++this.builds}`,
+    );
   }
 
   private async describeWheel(filename: string, bytes: string): Promise<JobResult['outputs']['wheels'][number]> {
