@@ -7,25 +7,29 @@ import type { Release, ReleasedWheel } from './release';
 import { type PublishOptions, transfer } from './transfers';
 
 export interface DatedFolder {
-  readonly wheels: { key: string; filename: string }[];
+  readonly wheels: { key: string; filename: string; index?: string }[];
   /** By the source's name as a variable: `CORE` for `CORE_COMMIT`. */
   readonly commits: Record<string, string>;
 }
 
-/** Reads a store that is opened on one dated folder, whoever wrote it. */
-export async function readDatedFolder(store: Store): Promise<DatedFolder> {
-  const names = (await namesUnder(store, '')).filter((name) => !name.includes('/'));
-  const wheels = names.filter((name) => name.endsWith('.whl')).map((name) => ({ key: name, filename: name }));
+/** Reads a store that is opened on one dated folder, whoever wrote it, with the subfolders of these variant indexes. */
+export async function readDatedFolder(store: Store, indexes: readonly string[] = []): Promise<DatedFolder> {
+  const files = (await namesUnder(store, '')).flatMap((key) => {
+    const index = indexes.find((name) => key.startsWith(`${name}/`));
+    const filename = index === undefined ? key : key.slice(index.length + 1);
+    return filename.includes('/') ? [] : [{ key, filename, index }];
+  });
+  const wheels = files.filter(({ filename }) => filename.endsWith('.whl'));
   if (wheels.length === 0) {
     throw new InputError(`${store.location} holds no wheels. Give the folder of one day, which ends in YYYY-MM-DD.`);
   }
-  const commitFiles = names.filter((name) => /._COMMIT$/i.test(name));
-  const commits = await mapConcurrently(commitFiles, REQUESTS, async (name) => {
-    const commit = (await store.get(name))?.body.toString().trim() ?? '';
+  const commitFiles = files.filter(({ filename }) => /._COMMIT$/i.test(filename));
+  const commits = await mapConcurrently(commitFiles, REQUESTS, async ({ key, filename }) => {
+    const commit = (await store.get(key))?.body.toString().trim() ?? '';
     if (!/^[0-9a-f]{4,64}$/i.test(commit)) {
-      throw new InputError(`${store.location}/${name} must hold one commit hash, as UTF-8 text, and nothing else.`);
+      throw new InputError(`${store.location}/${key} must hold one commit hash, as UTF-8 text, and nothing else.`);
     }
-    return [name.toUpperCase().replace(/_COMMIT$/, ''), commit.toLowerCase()];
+    return [filename.toUpperCase().replace(/_COMMIT$/, ''), commit.toLowerCase()];
   });
   return { wheels, commits: Object.fromEntries(commits) };
 }

@@ -1,5 +1,6 @@
 import { createRecord, readRecord, untilSwapped, updateRecord } from '../store/records';
 import type { EngineContext } from './context';
+import { gapsOfFrom } from './from';
 import { workKeys } from './keys';
 import { channelOf, lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
@@ -56,7 +57,7 @@ async function finishRun(
     cutShort ?? (await giveVerdict(context, state)),
   );
 
-  let outcome: Partial<RunSummary> = {};
+  let outcome: Partial<RunSummary> = verdict.status === 'passed' ? { warnings: gapsOfFrom(state) } : {};
   const channel = verdict.wheels.length > 0 || verdict.fixtures ? channelOf(context, plan) : undefined;
   if (channel && cutShort) {
     const release = await channel.finish(releaseIdOf(plan));

@@ -107,8 +107,10 @@ function standIn(state: RunState, { job, ordinal }: JobState, prepared: Prepared
   if (wheels.length > 0) {
     return { ordinal, status: 'cached', reason: `Taken from ${from}.`, result: resultWith(state, wheels) };
   }
-  const held = [...new Set(prepared.wheels.map(({ project }) => project))].join(', ');
-  const message = `${from} has no wheel for this job, only ${held}. If one of those is its wheel, name it in \`project\`.`;
+  const held = new Set(prepared.wheels.map(({ project, index }) => (index ? `${project} in ${index}` : project)));
+  const message =
+    `${from} has no wheel for this job, only ${[...held].join(', ')}. ` +
+    'If one of those is its wheel, name it in `project` and `index`; if not, leave the job out with --only.';
   return { ordinal, status: 'failed', failure: { code: 'no-wheel', message } };
 }
 

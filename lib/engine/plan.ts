@@ -7,7 +7,7 @@ import { bindParameters, parsePipeline, refProblem } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import { createRecord, readRecord } from '../store/records';
 import type { EngineContext } from './context';
-import { findPublished } from './from';
+import { findPublished, requireInstaller } from './from';
 import { parseRunInput, type RunInput } from './input';
 import { workKeys } from './keys';
 import { type Deployment, RunPlan } from './records';
@@ -57,6 +57,9 @@ export async function draftPlan(context: EngineContext, request: RunRequest): Pr
   checkRefs(pipeline, input.refs ?? {});
   const from = input.from === undefined ? undefined : await findPublished(context, deployment, pipeline, input.from);
 
+  const jobs = selectJobs(pipeline.jobs, only);
+  if (from) requireInstaller(jobs, from.name);
+
   const channel = input.channel ?? from?.channel ?? pipeline.publish.channel;
   const publish = willPublish(input, deployment);
   const channels = publish ? Object.keys(deployment.channels) : [...pipeline.channels.keys()];
@@ -76,7 +79,7 @@ export async function draftPlan(context: EngineContext, request: RunRequest): Pr
     channel,
     publish,
     noCache: input.noCache ?? false,
-    jobs: selectJobs(pipeline.jobs, only).map(({ id }) => id),
+    jobs: jobs.map(({ id }) => id),
     from: from && { name: from.name, wheels: from.wheels },
   };
 }

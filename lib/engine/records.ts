@@ -37,6 +37,7 @@ export const PublishedFile = z.object({
   filename: z.string(),
   sha256: Sha256.optional(),
   job: z.string().optional(),
+  index: z.string().optional(),
 });
 export type PublishedFile = z.infer<typeof PublishedFile>;
 
@@ -89,7 +90,7 @@ export const Prepared = z.object({
     indexUrls: z.array(z.string()),
   }),
   /** In a `from` run: the published wheels, checked and copied to blobs. */
-  wheels: z.array(WheelInfo.extend({ job: z.string().optional() })),
+  wheels: z.array(WheelInfo.extend({ job: z.string().optional(), index: z.string().optional() })),
 });
 export type Prepared = z.infer<typeof Prepared>;
 

@@ -1,5 +1,7 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { listRuns, plan, readPlan } from '../../lib/engine';
-import { CORE, DEBUGGER, SIMPLE, simulate } from './pipelines';
+import { CORE, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';
 
 const PARAMETERS = `
 parameters:
@@ -80,6 +82,52 @@ describe('from', () => {
       expect(simulation.task('prepare').sources.core).toMatchObject({ ref: first.sources.core.commit });
       expect(simulation.task('unit').wheels).toMatchObject([{ filename: CORE, sha256: first.published[0].sha256 }]);
     }
+  });
+
+  test('is refused when no job would install the wheels', async () => {
+    const simulation = simulate(SIMPLE);
+    await simulation.run();
+    const from = 'nightly@latest';
+    await expect(simulation.start({ from, only: 'core' })).rejects.toThrow(/No job of this run would install/);
+    simulation.description = simulation.description.replace('wheels:\n  core: { source: core }', '');
+    await expect(simulation.start({ from })).rejects.toThrow(/No job of this run would install/);
+  });
+
+  describe('a dated folder', () => {
+    async function published(jobs: string) {
+      const simulation = simulate(`${jobs}publish: { datedFolders: true }`);
+      const first = await simulation.run();
+      const channel = simulation.channel().location;
+      const date = first.startedAt.slice(0, 10);
+      return { simulation, first, folder: join(channel, date), from: `s3://nightly/${date}` };
+    }
+
+    test('gives each variant the wheel of its own subfolder', async () => {
+      const { simulation, first, from } = await published(`
+wheels:
+  core: { source: core, matrix: { cuda: [121, 124] }, index: "cu\${{ matrix.cuda }}" }
+tests:
+  unit: { source: core, matrix: { cuda: [121, 124] }, command: pytest }
+`);
+      expect(await simulation.run({ from, noCache: true })).toMatchObject({ status: 'passed', warnings: [] });
+      expect(['unit[cuda=121]', 'unit[cuda=124]'].map((id) => simulation.task(id).wheels)).toMatchObject(
+        first.published.map(({ sha256 }) => [{ sha256 }]),
+      );
+      expect(simulation.task('prepare').sources.core).toMatchObject({ ref: first.sources.core.commit });
+
+      const { reason } = await simulation.run({ from: `${from}/cu124/` });
+      expect(reason).toMatch(/^core\[cuda=121\] failed: .* only core in cu124/);
+    });
+
+    test('warns of a source that it has no commit of, and of a wheel that no job installed', async () => {
+      const { simulation, folder, from } = await published(SIMPLE);
+      rmSync(join(folder, 'CORE_COMMIT'));
+      writeFileSync(join(folder, RULES), 'by another tool');
+      expect((await simulation.run({ from })).warnings).toEqual([
+        expect.stringContaining(`${from} records no commit of core`),
+        `No job installed ${RULES} of ${from}.`,
+      ]);
+    });
   });
 
   test('matches by project when the jobs have other names, and says so when nothing matches', async () => {

@@ -47,7 +47,7 @@ export class Simulation {
   get context(): EngineContext {
     return {
       work: this.wrap(this.open(this.folder)),
-      openStore: (location) => this.wrap(this.open(location)),
+      openStore: (location) => this.wrap(this.reach(location)),
       now: () => new Date(this.time++),
     };
   }
@@ -122,6 +122,11 @@ export class Simulation {
     });
   }
 
+  /** Each channel is also the bucket of its name. */
+  private reach(location: string): Store {
+    return this.open(location.startsWith('s3://') ? join(this.folder, 'channels', location.slice(5)) : location);
+  }
+
   private async outputs(task: Task, behaviour: Behaviour): Promise<Partial<JobResult['outputs']>> {
     if (task.kind === 'prepare') return { prepared: await this.prepare(task) };
     const installed = task.wheels.filter(({ filename }) => behaviour.installs?.(filename) ?? true);
@@ -152,9 +157,10 @@ export class Simulation {
       }),
     );
     const wheels = await Promise.all(
-      task.wheels.map(async ({ location, key, filename, job }) => ({
-        ...(await this.describeWheel(filename, String((await this.open(location).get(key))?.body))),
+      task.wheels.map(async ({ location, key, filename, job, index }) => ({
+        ...(await this.describeWheel(filename, String((await this.reach(location).get(key))?.body))),
         job,
+        index,
       })),
     );
     return {

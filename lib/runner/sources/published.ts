@@ -19,5 +19,5 @@ export async function fetchPublished(file: PublishedFile, context: TaskContext):
   await writeFile(`${path}.metadata`, metadata);
   await putBlob(context.work, path);
   await putBlob(context.work, `${path}.metadata`);
-  return { ...info, job: file.job };
+  return { ...info, job: file.job, index: file.index };
 }
