@@ -3,7 +3,8 @@ import { mapConcurrently } from '../base/concurrency';
 import { codeOf } from '../base/errors';
 import { sha256 } from '../base/hash';
 import type { Job } from '../config/pipeline';
-import { readRecord, updateRecord } from '../store/records';
+import { readRecord, updateRecord, type Versioned } from '../store/records';
+import type { Store } from '../store/store';
 import { type EngineContext, REQUESTS_AT_ONCE } from './context';
 import { workKeys } from './keys';
 import { Blob, JobResult, type JobTask } from './records';
@@ -37,8 +38,8 @@ export class Cache {
     const { work, now } = this.context;
     const entry = await this.read(workKeys.cache(key), Entry);
     if (!entry?.pass || now().getTime() - Date.parse(entry.startedAt) > CACHE_LIFETIME) return undefined;
-    const found = await Promise.all(blobsOf(entry.pass).map((blob) => work.head(workKeys.blob(blob.sha256))));
-    return found.includes(undefined) ? undefined : entry.pass;
+    const found = await Promise.all(blobsOf(entry.pass).map((blob) => holdsBlob(work, blob)));
+    return found.includes(false) ? undefined : entry.pass;
   }
 
   lastRun(job: Job): Promise<LastRun | undefined> {
@@ -55,7 +56,7 @@ export class Cache {
       inputs: task.keys.inputs,
       cacheDirs: result.cacheDirs ?? last?.cacheDirs,
     }));
-    if (!job.cache) return;
+    if (!job.cache && !failure) return;
     await this.write(workKeys.cache(task.keys.cache), Entry, startedAt, (entry) =>
       failure ? entry && { startedAt } : { startedAt, pass: result },
     );
@@ -87,10 +88,22 @@ export class Cache {
     startedAt: string,
     change: (current: T | undefined) => T | undefined,
   ): Promise<void> {
-    await updateRecord(this.context.work, key, schema, (current) =>
-      current && current.startedAt > startedAt ? current : change(current),
-    ).catch(ignoreUnreadable);
+    const { work } = this.context;
+    const update = (seen?: Versioned<T>): Promise<unknown> =>
+      updateRecord(work, key, schema, (now) => (now && now.startedAt > startedAt ? now : change(now)), seen);
+    await update()
+      .catch(async (error: unknown) => {
+        if (codeOf(error) !== 'bad-record') throw error;
+        // Left in place, a damaged entry would be a miss for ever.
+        await update({ version: (await work.get(key))?.version });
+      })
+      .catch(ignoreUnreadable);
   }
+}
+
+/** The size tells a file that a crash cut short. Whoever reads the blob checks its hash. */
+export async function holdsBlob(work: Store, { sha256, size }: Blob): Promise<boolean> {
+  return (await work.head(workKeys.blob(sha256)))?.size === size;
 }
 
 /** An entry that is damaged, or that a newer release wrote, is a miss and no reason to stop a run. */

@@ -1,6 +1,6 @@
 import { mapConcurrently } from '../base/concurrency';
 import { createRecord, readRecord } from '../store/records';
-import { Cache } from './cache';
+import { Cache, holdsBlob } from './cache';
 import { type EngineContext, REQUESTS_AT_ONCE } from './context';
 import { workKeys } from './keys';
 import { channelOf, lookupsOf } from './lookups';
@@ -71,7 +71,6 @@ async function fetchPublished(context: EngineContext, state: RunState, decisions
   const channel = wheels.length > 0 ? channelOf(context, state.plan) : undefined;
   const files = wheels.flatMap((wheel) => Object.values(channel?.locate(wheel) ?? {}));
   await mapConcurrently(files, REQUESTS_AT_ONCE, async (file) => {
-    const key = workKeys.blob(file.sha256);
-    if (!(await context.work.head(key))) await context.work.copy(key, file);
+    if (!(await holdsBlob(context.work, file))) await context.work.copy(workKeys.blob(file.sha256), file);
   });
 }

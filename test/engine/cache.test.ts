@@ -121,6 +121,26 @@ test('reuse renews an old blob, and a missing blob or a damaged entry is a miss'
   expect(await again()).toEqual(['core', 'unit']);
   writeFileSync(join(simulation.folder, workKeys.cache(cache)), '{"form');
   expect(await again()).toEqual(['core', 'unit']);
+  expect(await again()).toEqual([]);
+});
+
+test('a blob that was cut short is fetched from the channel again', async () => {
+  const { simulation, first, again } = await afterOneRun(SIMPLE, {});
+  const { sha256, size } = first.published[0];
+  const blob = join(simulation.folder, workKeys.blob(sha256));
+  writeFileSync(blob, '');
+  expect(await again()).toEqual([]);
+  expect(statSync(blob).size).toBe(size);
+});
+
+test('a failure under `cache: false` takes back the pass from before', async () => {
+  const { simulation, again } = await afterOneRun(SIMPLE);
+  const original = simulation.description;
+  simulation.description = original.replace('pytest', 'pytest, cache: false');
+  simulation.behaviours.unit = { fail: 'tests-failed' };
+  await again();
+  simulation.description = original;
+  expect(await again()).toEqual(['unit']);
 });
 
 test('a published wheel is tested as published once the cache has lapsed, so its name never clashes', async () => {
