@@ -5,10 +5,11 @@ import type { EngineContext } from './context';
 import { type Lookups, lookupsOf } from './lookups';
 import { nextStep } from './next-step';
 import type { JobResult, JobTask, Prepared, PrepareTask, RunPlan } from './records';
-import { refuseWheels } from './refusals';
+import { refuseBudget, refuseWheels } from './refusals';
 import { emptyState } from './runs';
 import type { JobState, RunState } from './state';
 import { prepareTask } from './tasks';
+import { gpuMinutesLeft } from './usage';
 
 export interface JobForecast {
   readonly id: string;
@@ -61,6 +62,11 @@ async function outlookOf(
   }
   const step = await nextStep(state, current, prepared, lookups);
   if ('task' in step) {
+    const failure = refuseBudget(step.task, gpuMinutesLeft(state));
+    if (failure) {
+      state.decide({ ordinal, status: 'failed', failure });
+      return { action: 'failed', reason: failure.message };
+    }
     if (state.plan.noCache || !job.cache) return { action: 'run', reason: 'The cache is off.' };
     return explainMiss(step.task, await cache.lastRun(job));
   }

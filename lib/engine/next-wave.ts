@@ -3,7 +3,7 @@ import { REQUESTS_AT_ONCE } from './context';
 import type { Lookups } from './lookups';
 import { nextStep } from './next-step';
 import type { Decision, JobTask, Prepared, Wave } from './records';
-import { refuseWheels } from './refusals';
+import { refuseBudget, refuseWheels } from './refusals';
 import type { JobState, RunState } from './state';
 import { prepareTask } from './tasks';
 import { billedMinutes, gpuMinutesLeft } from './usage';
@@ -83,14 +83,17 @@ class WaveDraft {
   private admit(task: JobTask): void {
     const { ordinal } = task;
     const minutes = task.gpu ? billedMinutes(task.timeoutSeconds) : 0;
+    const overBudget = refuseBudget(task, this.gpuMinutes);
     if (this.room < 1) {
       const message = "The execution's history is nearly full. Run again: the jobs that passed are cached.";
       this.decide({ ordinal, status: 'failed', failure: { code: 'infrastructure', message } });
-    } else if (task.gpu && minutes > this.gpuMinutes) {
-      const message =
-        `It may take ${minutes} GPU minutes, and ${Math.max(0, this.gpuMinutes)} of maxGpuMinutes are left. ` +
-        'Shorten its timeout, or raise maxGpuMinutes.';
-      this.decide({ ordinal, status: 'failed', failure: { code: 'budget', message } });
+    } else if (overBudget) {
+      // A retry that cannot be paid for must not hide why the job failed.
+      const last = this.state.get(task.id).failure;
+      const failure = last
+        ? { ...last, message: `${last.message} It was not retried. ${overBudget.message}` }
+        : overBudget;
+      this.decide({ ordinal, status: 'failed', failure });
     } else if (!this.full && (!task.gpu || this.reservedMinutes + minutes <= this.gpuMinutes)) {
       this.reservedMinutes += minutes;
       this.tasks.push(task);

@@ -5,6 +5,7 @@ import { findClash } from './clashes';
 import type { Lookups } from './lookups';
 import { type Failure, type JobTask, Manifest } from './records';
 import type { JobState, RunState } from './state';
+import { billedMinutes } from './usage';
 
 /** Why the wheels that a job built could not be published, whatever the tests say. */
 export async function refuseWheels(state: RunState, built: JobState, lookups: Lookups): Promise<Failure | undefined> {
@@ -52,6 +53,16 @@ async function refuseName(
   return pipeline.channels.get(plan.channel)?.stamp === 'none'
     ? `${refusal} To give each commit a version of its own, set channels.${plan.channel}.stamp to dev or local.`
     : `${refusal} The stamp comes from the time of the commit, so a new commit gets a new name.`;
+}
+
+/** Why a task cannot start with so few GPU minutes left. */
+export function refuseBudget({ gpu, timeoutSeconds }: JobTask, minutesLeft: number): Failure | undefined {
+  const minutes = billedMinutes(timeoutSeconds);
+  if (!gpu || minutes <= minutesLeft) return undefined;
+  const message =
+    `It may take ${minutes} GPU minutes, and ${Math.max(0, minutesLeft)} of maxGpuMinutes are left. ` +
+    'Shorten its timeout, or raise maxGpuMinutes.';
+  return { code: 'budget', message };
 }
 
 /** Why these fixtures cannot share a folder. */

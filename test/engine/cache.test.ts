@@ -5,7 +5,7 @@ import { draftPlan, forecast } from '../../lib/engine';
 import { workKeys } from '../../lib/engine/keys';
 import { JobResult } from '../../lib/engine/records';
 import { readRecord } from '../../lib/store/records';
-import { statuses } from '../support/simulation';
+import { type Simulation, statuses } from '../support/simulation';
 import { CORE, DAY, DEBUGGER, SIMPLE, simulate } from './pipelines';
 
 const NO_PUBLISH = { publish: false };
@@ -164,17 +164,33 @@ test('each of two cells that built the very same file finds it in the channel', 
   }
 });
 
+async function forecastOf(simulation: Simulation) {
+  const { context } = simulation;
+  const plan = await draftPlan(context, { runId: 'draft', deployment: simulation.deployment(), input: NO_PUBLISH });
+  const address = { runId: 'draft', wave: 0, ordinal: 0 };
+  return forecast(context, plan, async (task) => {
+    await simulation.perform(address, task);
+    return (await readRecord(context.work, workKeys.result(address), JobResult))!;
+  });
+}
+
+test('a forecast fails a job that could never fit the budget, and skips what needs it', async () => {
+  const jobs = await forecastOf(
+    simulate(
+      'maxGpuMinutes: 30\nfixtures:\n  onnx: { command: generate }\ntests:\n  unit: { needs: [onnx], command: pytest }',
+    ),
+  );
+  expect(jobs).toMatchObject([
+    { id: 'onnx', action: 'failed', reason: expect.stringContaining('60 GPU minutes, and 30 of') },
+    { id: 'unit', action: 'skipped' },
+  ]);
+});
+
 test('a forecast tells what would run and which input changed', async () => {
   const { simulation } = await afterOneRun();
   simulation.contents.rules = 'edited';
   simulation.contents['nvcr.example/torch:new'] = 'moved';
-  const { context } = simulation;
-  const plan = await draftPlan(context, { runId: 'draft', deployment: simulation.deployment(), input: NO_PUBLISH });
-  const address = { runId: 'draft', wave: 0, ordinal: 0 };
-  const jobs = await forecast(context, plan, async (task) => {
-    await simulation.perform(address, task);
-    return (await readRecord(context.work, workKeys.result(address), JobResult))!;
-  });
+  const jobs = await forecastOf(simulation);
   expect(
     Object.fromEntries(jobs.filter(({ action }) => action === 'run').map(({ id, reason }) => [id, reason])),
   ).toEqual({

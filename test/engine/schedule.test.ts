@@ -127,6 +127,15 @@ describe('maxGpuMinutes', () => {
     expect(jobs[2].failure).toEqual({ code: 'budget', message: expect.stringMatching(/10 GPU minutes, and 8 of/) });
   });
 
+  test('a retry that does not fit leaves the job with the failure that it had', async () => {
+    const simulation = simulate(`maxGpuMinutes: 10\n${cells(1, ', timeout: 10m, retries: 1')}`);
+    simulation.behaviours['unit[n=0]'] = { fail: 'tests-failed' };
+    expect((await simulation.run()).jobs[1].failure).toEqual({
+      code: 'tests-failed',
+      message: expect.stringMatching(/went wrong\. It was not retried\..* 9 of maxGpuMinutes/),
+    });
+  });
+
   test('a lost build counts as its whole timeout', async () => {
     const simulation = simulate(`maxGpuMinutes: 15\n${cells(2, ', timeout: 10m')}`);
     simulation.behaviours['unit[n=0]'] = { die: true };
