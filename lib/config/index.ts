@@ -3,4 +3,12 @@ export { possibleImages, resolveImage } from './images';
 export { bindParameters } from './parameters';
 export { resolveSettings } from './settings';
 export type { PipelineSpec } from './spec';
-export { parsePipeline, pipelineFromSpec, readPipelineFile, validatePipeline, validateSpec } from './validate';
+export {
+  type CheckedPipeline,
+  checkPipelineFile,
+  checkSpec,
+  parsePipeline,
+  readPipelineFile,
+  validatePipeline,
+  validateSpec,
+} from './validate';

@@ -22,6 +22,12 @@ export interface PipelineValidation {
   readonly diagnostics: readonly Diagnostic[];
 }
 
+export interface CheckedPipeline {
+  readonly pipeline: Pipeline;
+  /** Each is a line to show, with its place. */
+  readonly warnings: readonly string[];
+}
+
 /** Finds every mistake in a description that is given as YAML or JSON. */
 export function validatePipeline(text: string): PipelineValidation {
   return validate((findings) => readYaml(text, findings));
@@ -34,15 +40,19 @@ export function validateSpec(spec: PipelineSpec): PipelineValidation {
 
 /** `file` names the text in the error, which lists every diagnostic. */
 export function parsePipeline(text: string, file: string): Pipeline {
-  return orThrow(validatePipeline(text), file);
+  return orThrow(validatePipeline(text), file).pipeline;
 }
 
-export function pipelineFromSpec(spec: PipelineSpec): Pipeline {
+export function checkSpec(spec: PipelineSpec): CheckedPipeline {
   return orThrow(validateSpec(spec), 'PipelineSpec');
 }
 
 export function readPipelineFile(path: string): Pipeline {
-  return parsePipeline(readConfigFile(path), path);
+  return checkPipelineFile(path).pipeline;
+}
+
+export function checkPipelineFile(path: string): CheckedPipeline {
+  return orThrow(validatePipeline(readConfigFile(path)), path);
 }
 
 /** The text of a file. Of one past the size limit, just enough is read for it to be refused. */
@@ -73,9 +83,10 @@ const READ_PROBLEMS = new Map<string | undefined, string>([
   ],
 ]);
 
-function orThrow({ pipeline, diagnostics }: PipelineValidation, file: string): Pipeline {
-  if (pipeline) return pipeline;
-  throw new InputError(diagnostics.map((diagnostic) => formatDiagnostic(file, diagnostic)).join('\n'), 'bad-pipeline');
+function orThrow({ pipeline, diagnostics }: PipelineValidation, file: string): CheckedPipeline {
+  const lines = diagnostics.map((diagnostic) => formatDiagnostic(file, diagnostic));
+  if (pipeline) return { pipeline, warnings: lines };
+  throw new InputError(lines.join('\n'), 'bad-pipeline');
 }
 
 function validate(read: (findings: Findings) => Tree): PipelineValidation {

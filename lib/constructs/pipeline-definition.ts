@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { pipelineFromSpec, readPipelineFile } from '../config';
+import { type CheckedPipeline, checkPipelineFile, checkSpec } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import type { PipelineSpec } from '../config/spec';
 
@@ -21,12 +21,12 @@ export interface FromSpecOptions {
 export class PipelineDefinition {
   /** Reads a pipeline file, YAML or JSON: the same file that `gpu-wheels run` takes. */
   static fromFile(path: string): PipelineDefinition {
-    return new PipelineDefinition(readPipelineFile(path), dirname(resolve(path)));
+    return new PipelineDefinition(checkPipelineFile(path), dirname(resolve(path)));
   }
 
   /** Takes the shape of the file, written in code. Its strings may hold tokens, such as the name of a bucket. */
   static fromSpec(spec: PipelineSpec, options: FromSpecOptions = {}): PipelineDefinition {
-    return new PipelineDefinition(pipelineFromSpec(spec), resolve(options.baseDirectory ?? '.'));
+    return new PipelineDefinition(checkSpec(spec), resolve(options.baseDirectory ?? '.'));
   }
 
   /** The `name` of the pipeline. */
@@ -38,9 +38,13 @@ export class PipelineDefinition {
   /** @internal */
   readonly _folder: string;
 
-  private constructor(pipeline: Pipeline, folder: string) {
+  /** @internal */
+  readonly _warnings: readonly string[];
+
+  private constructor({ pipeline, warnings }: CheckedPipeline, folder: string) {
     this.name = pipeline.name;
     this._pipeline = pipeline;
     this._folder = folder;
+    this._warnings = warnings;
   }
 }

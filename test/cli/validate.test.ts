@@ -17,6 +17,11 @@ test('a valid file exits 0, with its warnings', async () => {
   });
 });
 
+test.each(['run', 'plan', 'start'])('%s shows the same warnings', async (command) => {
+  const { stderr } = await gpuWheels([command, 'good.yaml', '--store=store', '--only=absent'], { cwd });
+  expect(stderr).toMatch(/^good.yaml:1: warning: \$.wheels: No test installs.*\nNo job matches/);
+});
+
 test('an invalid file exits 2, with every mistake', async () => {
   const { code, stdout, stderr } = await validate('bad one.yaml', '--json');
   expect(code).toBe(2);

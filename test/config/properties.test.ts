@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import * as yaml from 'yaml';
-import { pipelineFromSpec, resolveSettings, validatePipeline, validateSpec } from '../../lib/config';
+import { checkSpec, resolveSettings, validatePipeline, validateSpec } from '../../lib/config';
 import { Expr } from '../../lib/config/expr';
 import { parseTemplate } from '../../lib/config/expressions';
 import type { Pipeline } from '../../lib/config/pipeline';
@@ -64,7 +64,7 @@ async function allSettings(pipeline: Pipeline) {
 test('the text of a pipeline reads back as that pipeline', () => {
   fc.assert(
     fc.property(spec, (given) => {
-      const pipeline = pipelineFromSpec(given);
+      const pipeline = checkSpec(given).pipeline;
       const again = read(pipeline.text);
       expect(again.text).toBe(pipeline.text);
       expect(again).toEqual(pipeline);
@@ -84,8 +84,8 @@ test('the order of keys changes no setting', async () => {
   };
   await fc.assert(
     fc.asyncProperty(spec, async (given) => {
-      const other = read(pipelineFromSpec(reversed(given)).text);
-      expect(await allSettings(other)).toEqual(await allSettings(pipelineFromSpec(given)));
+      const other = read(checkSpec(reversed(given)).pipeline.text);
+      expect(await allSettings(other)).toEqual(await allSettings(checkSpec(given).pipeline));
     }),
     { numRuns: 40 },
   );

@@ -1,5 +1,5 @@
 import { Duration, Lazy, Token } from 'aws-cdk-lib/core';
-import { pipelineFromSpec, possibleImages, validateSpec } from '../../lib/config';
+import { checkSpec, possibleImages, validateSpec } from '../../lib/config';
 import { Expr } from '../../lib/config/expr';
 import { read, settingsOf } from './support';
 
@@ -9,7 +9,7 @@ const codes = (spec: any) => validateSpec(spec).diagnostics.map(({ code }) => co
 
 test('code and a file give one pipeline', () => {
   const spec = withTest({ matrix: { py: ['3.10'], n: [2] }, retries: 1, image: undefined }, { name: 'same' });
-  expect(pipelineFromSpec(spec)).toEqual(read(JSON.stringify(spec)));
+  expect(checkSpec(spec).pipeline).toEqual(read(JSON.stringify(spec)));
 });
 
 test('a whole number is an int, and Expr writes each kind of expression', async () => {
@@ -24,7 +24,7 @@ test('a whole number is an int, and Expr writes each kind of expression', async 
     result: Expr.result('py3.10', "a 'key'", -1),
     run: [Expr.RUN_ID, Expr.PIPELINE_NAME, Expr.START_DATE_TIME, Expr.DATE, Expr.CHANNEL].join(' '),
   };
-  const pipeline = pipelineFromSpec(
+  const pipeline = checkSpec(
     withTest(
       { needs: ['py3.10'], matrix: { scale: [Expr.float(2)] }, hyperparameters },
       {
@@ -33,7 +33,7 @@ test('a whole number is an int, and Expr writes each kind of expression', async 
         fixtures: { 'py3.10': { command: 'x' } },
       },
     ),
-  );
+  ).pipeline;
   expect((await settingsOf(pipeline, { results: { 'py3.10': `{"a 'key'": [1, 2]}` } })).hyperparameters).toEqual({
     int: '4',
     half: '0.5',
@@ -50,7 +50,7 @@ test('a whole number is an int, and Expr writes each kind of expression', async 
 });
 
 test('CDK tokens pass where they can wait for deployment, and stay in the text', () => {
-  const pipeline = pipelineFromSpec(
+  const pipeline = checkSpec(
     withTest(
       {
         image: `${token}:1`,
@@ -69,7 +69,7 @@ test('CDK tokens pass where they can wait for deployment, and stay in the text',
         registries: { 'nvcr.io': { secret: token } },
       },
     ),
-  );
+  ).pipeline;
   expect(pipeline.text.split(token)).toHaveLength(14);
   expect(possibleImages(pipeline)).toEqual([`${token}:1`]);
   expect(() => read(pipeline.text.replaceAll(token, '1'))).not.toThrow();
@@ -98,7 +98,7 @@ test('a token cannot carry a password into a URL', () => {
 });
 
 test('what is not data is refused, by its path', () => {
-  expect(() => pipelineFromSpec(withTest({ timeout: Duration.hours(1), env: { A: () => 1 } }))).toThrow(
+  expect(() => checkSpec(withTest({ timeout: Duration.hours(1), env: { A: () => 1 } })).pipeline).toThrow(
     /tests.t.timeout: Only text.*\n.*tests.t.env.A: Only text[^\n]*$/,
   );
   const loop: any[] = [];

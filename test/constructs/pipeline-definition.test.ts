@@ -75,3 +75,10 @@ test('a git source that is a folder gets a warning, since only a laptop can read
   expect(warnings('.')).toHaveLength(1);
   expect(warnings('https://git.example/core.git')).toEqual([]);
 });
+
+test("synthesis shows the definition's warnings", () => {
+  const stack = newStack();
+  newPipeline(stack, { wheels: { core: { command: 'build' } }, tests: {} });
+  const warnings = Annotations.fromStack(stack).findWarning('*', Match.stringLikeRegexp('No test installs these'));
+  expect(warnings).toHaveLength(1);
+});

@@ -1,10 +1,10 @@
 import { type Command, Option } from 'commander';
+import { noteCautions } from '../cautions';
 import { runLocally } from '../local-run';
 import type { LocalOptions } from '../local-store';
 import { addRunInputOptions, DEFAULT_FILE, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
 import { EXIT } from '../output';
 import { type ShowOptions, showRun } from '../show-run';
-import { noteUncommitted } from '../uncommitted';
 
 export function registerRun(program: Command): void {
   const command = program
@@ -18,7 +18,7 @@ export function registerRun(program: Command): void {
     .option('--json', 'print the summary as JSON')
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'))
     .action(async (file: string, flags: RunInputFlags & LocalOptions & ShowOptions) => {
-      noteUncommitted(file, flags.ref);
+      noteCautions(file, flags.ref);
       const summary = await runLocally(file, runInputOf(flags), flags);
       showRun(summary, flags);
       process.exitCode = summary.status === 'passed' ? EXIT.passed : EXIT.failed;

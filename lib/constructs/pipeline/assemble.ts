@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { Stack, Token } from 'aws-cdk-lib';
+import { Annotations, Stack, Token } from 'aws-cdk-lib';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
@@ -36,6 +36,8 @@ export interface PipelineParts {
 export function assemble(scope: Construct, props: WheelPipelineProps): PipelineParts {
   const pipeline = props.definition._pipeline;
   checkProps(scope, pipeline, props);
+  for (const warning of props.definition._warnings)
+    Annotations.of(scope).addWarningV2('cdk-gpu-wheels:definition', warning);
   const channels = channelsOf(scope, pipeline, props);
   const workBucket = new WorkBucket(scope, 'Work', props);
   const secrets = new PipelineSecrets(scope, 'Secrets', pipeline, props);

@@ -1,13 +1,21 @@
 import { spawnSync } from 'node:child_process';
 import { dirname, resolve } from 'node:path';
-import { readPipelineFile } from '../config';
+import { checkPipelineFile } from '../config';
+import type { Pipeline } from '../config/pipeline';
 import { isFolder } from '../config/sources';
 import { gitEnvironment } from '../runner/sources/git-environment';
 import { note } from './output';
 
+/** Says, before a local run, why a pass might not mean what its reader takes it to. */
+export function noteCautions(file: string, refs: Readonly<Record<string, string>> = {}): void {
+  const { pipeline, warnings } = checkPipelineFile(file);
+  for (const warning of warnings) note(warning);
+  noteUncommitted(file, pipeline, refs);
+}
+
 /** Whoever edits a repository that a `url` names would otherwise take a cached pass for a test of the edit. */
-export function noteUncommitted(file: string, refs: Readonly<Record<string, string>> = {}): void {
-  for (const [name, source] of readPipelineFile(file).sources) {
+function noteUncommitted(file: string, { sources }: Pipeline, refs: Readonly<Record<string, string>>): void {
+  for (const [name, source] of sources) {
     if (source.kind !== 'git' || !isFolder(source.url) || source.ref || Object.hasOwn(refs, name)) continue;
     const cwd = resolve(dirname(file), source.url);
     const args = ['--no-optional-locks', 'status', '--porcelain', '--untracked-files=no'];
