@@ -67,7 +67,9 @@ export async function describeRelease(
   release: Release,
 ): Promise<Partial<RunSummary>> {
   if (release.state === 'refused') {
-    return { status: 'failed', reason: `The channel refused the release. ${release.reason}` };
+    // The names were free before the tests, so someone else has been at the channel since.
+    const advice = 'If another run has just published the same sources, run again instead: that tests its wheels.';
+    return { status: 'failed', reason: `The channel refused the release. ${release.reason} ${advice}` };
   }
   const mainUrl = plan.deployment.channels[plan.channel]?.indexUrl ?? indexUrlOf(store.location);
   const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, `${index}/simple/`) : mainUrl);

@@ -220,6 +220,17 @@ test('a staged wheel that is swapped after its tests is not published', async ()
   expect(await simulation.listed()).toEqual([]);
 });
 
+test('of two runs that built one commit at once, the second is told to run again, and that passes', async () => {
+  const simulation = simulate(SIMPLE);
+  const slow = await runUpToConclude(simulation);
+  const { published } = await simulation.run({ noCache: true });
+  expect(await conclude(simulation.context, slow)).toMatchObject({
+    status: 'failed',
+    reason: expect.stringMatching(/refused the release.*run again/),
+  });
+  expect(await simulation.run()).toMatchObject({ status: 'passed', published });
+});
+
 test('Conclude that runs out of time carries on in the next call', async () => {
   const simulation = simulate(DEBUGGER);
   const runId = await runUpToConclude(simulation);
