@@ -57,7 +57,7 @@ async function outlookOf(
 ): Promise<Outlook> {
   const { job, ordinal } = current;
   const unknown = job.needs.filter((id) => !state.get(id).settled);
-  if (unknown.length > 0 && !(state.plan.from && job.kind === 'wheel')) {
+  if (unknown.length > 0) {
     return { action: 'run', reason: `It needs what ${unknown.join(', ')} will make.` };
   }
   const step = await nextStep(state, current, prepared, lookups);

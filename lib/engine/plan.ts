@@ -11,7 +11,7 @@ import { findPublished, requireInstaller } from './from';
 import { parseRunInput, type RunInput } from './input';
 import { workKeys } from './keys';
 import { type Deployment, RunPlan } from './records';
-import { selectJobs } from './select';
+import { selectJobs, withoutBuilds } from './select';
 
 export interface RunRequest {
   readonly runId: string;
@@ -57,7 +57,7 @@ export async function draftPlan(context: EngineContext, request: RunRequest): Pr
   checkRefs(pipeline, input.refs ?? {});
   const from = input.from === undefined ? undefined : await findPublished(context, deployment, pipeline, input.from);
 
-  const jobs = selectJobs(pipeline.jobs, only);
+  const jobs = selectJobs(from ? withoutBuilds(pipeline.jobs) : pipeline.jobs, only);
   if (from) requireInstaller(jobs, from.name);
 
   const channel = input.channel ?? from?.channel ?? pipeline.publish.channel;

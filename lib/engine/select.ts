@@ -6,7 +6,24 @@ import type { Job } from '../config/pipeline';
 export function selectJobs(jobs: readonly Job[], globs: readonly string[] | undefined): readonly Job[] {
   if (globs === undefined) return jobs;
   if (globs.length === 0) throw new InputError('"only" is empty, so nothing would run. Name a job, or leave it out.');
-  const chosen = new Set(globs.flatMap((glob) => matchingJobs(jobs, glob)).map(({ id }) => id));
+  const goals = globs.flatMap((glob) => matchingJobs(jobs, glob));
+  return withNeeds(jobs, goals);
+}
+
+/** The jobs of a `from` run, which has no use for a fixture that serves only builds. */
+export function withoutBuilds(jobs: readonly Job[]): Job[] {
+  const needed = new Set(jobs.flatMap(({ needs }) => needs));
+  const goals = jobs.filter(({ id, kind }) => kind === 'wheel' || !needed.has(id));
+  return withNeeds(jobs.map(asStandIn), goals);
+}
+
+/** A wheel that is taken as published needs nothing. */
+export function asStandIn(job: Job): Job {
+  return job.kind === 'wheel' ? { ...job, needs: [] } : job;
+}
+
+function withNeeds(jobs: readonly Job[], goals: readonly Job[]): Job[] {
+  const chosen = new Set(goals.map(({ id }) => id));
   for (const job of jobs.toReversed()) {
     if (chosen.has(job.id)) for (const need of job.needs) chosen.add(need);
   }

@@ -2,6 +2,7 @@ import { CodedError } from '../base/errors';
 import { computeSize } from '../config/compute';
 import type { Job, Pipeline } from '../config/pipeline';
 import type { Decision, Failure, JobResult, Prepared, RunPlan, Task, Wave } from './records';
+import { asStandIn } from './select';
 import type { JobSummary } from './summary';
 
 export interface Attempt {
@@ -84,7 +85,10 @@ export class RunState {
     readonly pipeline: Pipeline,
   ) {
     const planned = new Set(plan.jobs);
-    this.jobs = pipeline.jobs.filter(({ id }) => planned.has(id)).map((job, index) => new JobState(index + 1, job));
+    this.jobs = pipeline.jobs
+      .filter(({ id }) => planned.has(id))
+      .map((job) => (plan.from ? asStandIn(job) : job))
+      .map((job, index) => new JobState(index + 1, job));
     this.byId = new Map(this.jobs.map((state) => [state.job.id, state]));
   }
 

@@ -84,6 +84,20 @@ describe('from', () => {
     }
   });
 
+  test('runs no fixture that only a build needs', async () => {
+    const simulation = simulate(`
+wheels:
+  core: { source: core, needs: [kernels, models] }
+fixtures:
+  kernels: { command: tune }
+  models: { command: generate }
+tests:
+  unit: { needs: [models], command: pytest }`);
+    await simulation.run();
+    expect((await simulation.run({ from: 'nightly@latest', noCache: true })).status).toBe('passed');
+    expect(simulation.started).toEqual(['prepare', 'models', 'unit']);
+  });
+
   test('is refused when no job would install the wheels', async () => {
     const simulation = simulate(SIMPLE);
     await simulation.run();
