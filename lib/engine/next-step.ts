@@ -1,6 +1,6 @@
 import { codeOf, messageOf } from '../base/errors';
 import type { Job } from '../config/pipeline';
-import { isOvertaken, WheelInfo } from '../wheels';
+import { isOvertaken, isStampedBefore, WheelInfo } from '../wheels';
 import { wheelsStandingIn } from './from';
 import type { Lookups } from './lookups';
 import type { Decision, Failure, JobResult, JobTask, Prepared } from './records';
@@ -65,7 +65,7 @@ async function reuse(
   const { plan } = state;
   const mayCache = job.cache && !plan.noCache;
   const isCurrent = async (wheels: readonly WheelInfo[]): Promise<boolean> =>
-    !(plan.publish && (await anyOvertaken(wheels, job, task, lookups)));
+    !(plan.publish && (await needNewStamp(wheels, job, task, lookups)));
   const cached = mayCache ? await lookups.cachedPass(task.keys.cache) : undefined;
   // The timeout is in no key, so that raising it for one slow cell does not rerun the others.
   const inTime = cached && cached.seconds <= task.timeoutSeconds;
@@ -85,10 +85,10 @@ async function reuse(
 }
 
 /**
- * Files that were changed and changed back have their old keys. Their old wheel would leave installers with the one
- * from in between, so it is built again, under a stamp that is above both.
+ * No key holds the stamp's time, so a wheel may be found with an older stamp than it would get now. That will not do
+ * if its name is taken, or if its files were changed and changed back: installers would keep the wheel from in between.
  */
-async function anyOvertaken(
+async function needNewStamp(
   wheels: readonly WheelInfo[],
   { index }: Job,
   { stamp }: JobTask,
@@ -96,8 +96,9 @@ async function anyOvertaken(
 ): Promise<boolean> {
   if (!stamp) return false;
   const now = { mode: stamp.mode, time: new Date(stamp.time * 1000) };
-  for (const { project, filename } of wheels) {
-    if (isOvertaken(filename, await lookups.installable(project, index), now)) return true;
+  for (const wheel of wheels.filter(({ filename }) => isStampedBefore(filename, now))) {
+    if (isOvertaken(wheel.filename, await lookups.installable(wheel.project, index), now)) return true;
+    if (await lookups.refusal({ ...wheel, index })) return true;
   }
   return false;
 }

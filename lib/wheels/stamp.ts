@@ -30,6 +30,11 @@ export function stampVersion(version: string, { mode, time }: Stamp): string {
 
 const STAMP_IN_NAME = { dev: /(?<=\.dev)\d{14}(?=[+-])/, local: /(?<=\+)\d{14}(?=[.-])/ };
 
+export function isStampedBefore(filename: string, now: Stamp): boolean {
+  const own = STAMP_IN_NAME[now.mode].exec(filename)?.[0];
+  return own !== undefined && own < digitsOf(now.time);
+}
+
 /** Whether one of `others` is this same file name with a stamp that is later than its own, and earlier than `now`. */
 export function isOvertaken(filename: string, others: readonly string[], now: Stamp): boolean {
   const pattern = STAMP_IN_NAME[now.mode];

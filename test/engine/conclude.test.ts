@@ -189,6 +189,17 @@ describe.each(['dev', 'local'])('with a %s stamp', (stamp) => {
     expect(simulation.started).toEqual(['prepare']);
   });
 
+  test('a build whose name was taken gets a new one from a commit that changes none of its files', async () => {
+    const { simulation } = await afterAnEdit('url: https://git.example/core.git, paths: [src]');
+    simulation.description = simulation.description.replace('{ source: core }', '{ source: core, env: { OPT: on } }');
+    expect((await simulation.run()).reason).toMatch(/a new commit gets a new name/);
+    simulation.emptyCommits++;
+    expect((await simulation.run()).status).toBe('passed');
+    simulation.emptyCommits++;
+    await simulation.run();
+    expect(await simulation.listed()).toHaveLength(3);
+  });
+
   test('an older commit keeps the wheel that it has', async () => {
     const { simulation, publish, first } = await afterAnEdit('url: https://git.example/core.git');
     expect(await publish('first')).toBe(first);

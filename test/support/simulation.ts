@@ -34,6 +34,8 @@ export class Simulation {
   /** The tasks of the latest run, with their waves. */
   tasks: (Task & { wave: number })[] = [];
   time = Date.now();
+  /** Commits that change no file, which a source with `paths` does not count in its identity. */
+  emptyCommits = 0;
   wrap: (store: Store) => Store = (store) => store;
   private runs = 0;
   private builds = 0;
@@ -152,7 +154,7 @@ export class Simulation {
       Object.entries(task.sources).map(async ([name, source]) => {
         const content = `${name} ${this.contents[name] ?? ''}`;
         const archive = await this.blob(content);
-        const commitTime = source.kind === 'path' ? undefined : 1_700_000_000 + content.length;
+        const commitTime = source.kind === 'path' ? undefined : 1_700_000_000 + content.length + this.emptyCommits;
         return [name, { archive, identity: archive.sha256, commit: archive.sha256.slice(0, 40), commitTime }];
       }),
     );
