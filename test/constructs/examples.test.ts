@@ -2,12 +2,13 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import validateAsl from 'asl-validator';
-import { App, type Stack, type StackProps } from 'aws-cdk-lib';
+import { App, Stack, type StackProps } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as kms from 'aws-cdk-lib/aws-kms';
 import { ScheduleExpression } from 'aws-cdk-lib/aws-scheduler';
 import * as sns from 'aws-cdk-lib/aws-sns';
+import recommendedFlags from 'aws-cdk-lib/recommended-feature-flags.json';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { GpuProject, PipelineDefinition } from '../../lib';
 import { newPipeline, newStack, resolved, templateOf } from '../support/aws/synth';
@@ -26,8 +27,7 @@ const examples = readdirSync(join(ROOT, 'examples'))
     return [example, stack];
   });
 
-function everyProp() {
-  const stack = newStack();
+function everyProp(stack = newStack()) {
   const connection = 'arn:aws:codeconnections:us-east-1:123456789012:connection/1';
   const pipeline = newPipeline(
     stack,
@@ -69,6 +69,7 @@ function gpuProjects(props?: StackProps) {
 const stacks: [string, Stack][] = [
   ...examples,
   ['every-prop', everyProp()],
+  ['as-cdk-init-sets-it-up', everyProp(new Stack(new App({ outdir: tempFolder(), context: recommendedFlags })))],
   ['cdk-typescript', exampleApp()],
   ['gpu-projects', gpuProjects()],
 ];
