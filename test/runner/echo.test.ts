@@ -12,5 +12,7 @@ test('a reader that falls behind is told once of the gap, and gets what follows 
   while (output.writableLength > 0) await tick();
   echo(Buffer.from('the end'));
   output.end();
-  expect((await reading).join('').replace(/^a+/, '')).toMatch(/^\n\[Output came faster[^\n]*\]\nthe end$/);
+  const [before, gap, ...after] = (await reading).join('').split('\n');
+  expect(before.length).toBeGreaterThan(16 << 20);
+  expect([gap, ...after]).toEqual([expect.stringMatching(/^\[Output came faster/), 'the end']);
 });
