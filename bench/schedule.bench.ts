@@ -1,5 +1,6 @@
 // How the cost of scheduling grows. One matrix of test cells runs through the real engine on a directory store, with a
 // runner that only writes a result. The time spent in the runner is left out; the median of five runs is taken.
+// All waves of a run go through one process, as they do locally and in a warm Lambda.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

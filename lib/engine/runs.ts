@@ -2,6 +2,7 @@
 import { mapConcurrently } from '../base/concurrency';
 import { CodedError } from '../base/errors';
 import { parsePipeline } from '../config';
+import type { Pipeline } from '../config/pipeline';
 import { createRecord, readRecord } from '../store/records';
 import type { Store } from '../store/store';
 import { type EngineContext, REQUESTS_AT_ONCE } from './context';
@@ -15,8 +16,15 @@ export async function readPlan(work: Store, runId: string): Promise<RunPlan> {
   return plan;
 }
 
+/** Every wave needs the pipeline, and expanding a large matrix costs about as much as the rest of the wave. */
+let lastParsed: { description: string; pipeline: Pipeline } | undefined;
+
 export function emptyState(plan: RunPlan): RunState {
-  return new RunState(plan, parsePipeline(plan.deployment.description, `the pipeline of run ${plan.id}`));
+  const { description } = plan.deployment;
+  if (lastParsed?.description !== description) {
+    lastParsed = { description, pipeline: parsePipeline(description, `the pipeline of run ${plan.id}`) };
+  }
+  return new RunState(plan, lastParsed.pipeline);
 }
 
 /** The run after its first `waves` waves, or after all that there are. */
