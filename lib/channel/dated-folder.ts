@@ -1,6 +1,8 @@
 // `YYYY-MM-DD/`: a release's wheels beside `<SOURCE>_COMMIT` files, for scripts that predate the index.
+
 import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
+import { variableName } from '../base/variable-name';
 import type { Store, StoredFile } from '../store/store';
 import { channelKeys, HEADERS, locateWheel, namesUnder, REQUESTS } from './layout';
 import type { Release, ReleasedWheel } from './release';
@@ -62,7 +64,7 @@ export function locateCopy(store: Store, folder: string, { index, filename, sha2
 export function commitFilesOf(folder: string, { wheels, provenance }: Release): { key: string; text: string }[] {
   return [...new Set(wheels.map(({ index }) => index))].flatMap((index) =>
     Object.entries(provenance?.commits ?? {}).map(([source, commit]) => ({
-      key: channelKeys.inFolder(folder, index, `${source.toUpperCase().replace(/\W/g, '_')}_COMMIT`),
+      key: channelKeys.inFolder(folder, index, `${variableName(source)}_COMMIT`),
       text: `${commit}\n`,
     })),
   );

@@ -1,5 +1,6 @@
 import { groupBy } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
+import { shellWord } from '../base/shell-word';
 import type { Store } from '../store/store';
 import { normalizeProject } from '../wheels';
 import type { WheelInfo } from '../wheels/wheel-info';
@@ -69,6 +70,6 @@ function dependenciesOf({ metadataText }: InstallableWheel): string[] {
 }
 
 function pipInstall(...args: string[]): string {
-  const quote = (word: string): string => (/^[\w%+=:,./@-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+  const quote = (word: string): string => (/^[\w%+=:,./@-]+$/.test(word) ? word : shellWord(word));
   return ['pip', 'install', ...args.map(quote)].join(' ');
 }

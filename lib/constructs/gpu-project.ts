@@ -5,6 +5,7 @@ import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct } from 'constructs';
+import { shellWord } from '../base/shell-word';
 import { MAX_BUILD_MINUTES } from '../engine/aws/limits';
 import { acknowledgeOwnWildcards, acknowledgeProject } from './acknowledge';
 import { buildImage, grantImagePull, isInEcr } from './build-image';
@@ -108,7 +109,7 @@ export interface GpuProjectProps {
 export class GpuProject extends codebuild.Project {
   constructor(scope: Construct, id: string, props: GpuProjectProps) {
     const { image, command, computeType = codebuild.ComputeType.SMALL, imageCredentials, vpcSubnets, ...rest } = props;
-    const commands = [`${SHELL} -c '${command.replaceAll('\r\n', '\n').replaceAll("'", "'\\''")}'`];
+    const commands = [`${SHELL} -c ${shellWord(command.replaceAll('\r\n', '\n'))}`];
     const buildSpec = { version: '0.2', phases: { build: { commands } } };
     checkNetwork(scope, props);
     super(scope, id, {

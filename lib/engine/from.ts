@@ -1,5 +1,6 @@
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
+import { variableName } from '../base/variable-name';
 import { asBuilt, Channel, readDatedFolder } from '../channel';
 import type { Job, Pipeline } from '../config/pipeline';
 import { normalizeProject } from '../wheels';
@@ -27,10 +28,9 @@ export async function findPublished(
     : await findInChannel(context, deployment, from);
   if (found.wheels.length === 0) throw new InputError(`${found.name} holds no wheels to test.`);
   // A dated folder knows a source only by its variable: `my-lib` is in `MY_LIB_COMMIT`.
-  const variable = (source: string): string => source.toUpperCase().replace(/\W/g, '_');
-  const recorded = new Map(Object.entries(found.commits).map(([source, commit]) => [variable(source), commit]));
+  const recorded = new Map(Object.entries(found.commits).map(([source, commit]) => [variableName(source), commit]));
   const commits = [...pipeline.sources].flatMap(([name, { kind }]) => {
-    const commit = recorded.get(variable(name));
+    const commit = recorded.get(variableName(name));
     return kind === 'git' && commit ? [[name, commit]] : [];
   });
   return { ...found, commits: Object.fromEntries(commits) };

@@ -2,11 +2,11 @@
 import type { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import * as z from 'zod';
 import { messageOf } from '../base/errors';
+import { variableName } from '../base/variable-name';
 import { awsClientConfig } from '../store/aws';
 import type { TaskContext } from './context';
 import { JobFailure } from './failure';
 import { fingerprint } from './fingerprint';
-import { variableName } from './variable-name';
 
 export interface Credentials {
   /** Absent where the secret is a bare token. */

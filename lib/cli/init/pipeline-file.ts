@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { stringify } from 'yaml';
-import { quote } from '../../runner/environments/shell';
+import { shellWord } from '../../base/shell-word';
 import { normalizeProject } from '../../wheels';
 import { DEFAULT_FILE } from '../options';
 import { APP_FOLDER } from './cdk-app';
@@ -10,7 +10,7 @@ import type { PythonProject } from './python-project';
 const yaml = (value: string | readonly string[]): string =>
   stringify(value, { collectionStyle: 'flow', flowCollectionPadding: false, lineWidth: 0 }).trimEnd();
 
-const word = (text: string): string => (/^[\w./-]+$/.test(text) ? text : quote(text));
+const word = (text: string): string => (/^[\w./-]+$/.test(text) ? text : shellWord(text));
 
 function pipelineName({ name }: PythonProject): string {
   const plain = normalizeProject(name.replace(/[^\w.-]+/g, '-')).replace(/^[^a-z]+|-+$/g, '');

@@ -1,8 +1,9 @@
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
+import { shellWord } from '../../base/shell-word';
 import type { JobFolders } from '../job/folders';
 import type { ProgramResult } from '../processes';
-import { quote, type Shell } from './shell';
+import type { Shell } from './shell';
 
 export type Variables = ReadonlyMap<string, string>;
 
@@ -37,7 +38,7 @@ export abstract class Environment {
   async set(variables: Variables): Promise<void> {
     const lines = [':'];
     for (const [name, value] of variables) {
-      if (SHELL_NAME.test(name)) lines.push(`export ${name}=${quote(value)}`);
+      if (SHELL_NAME.test(name)) lines.push(`export ${name}=${shellWord(value)}`);
       else this.unspeakable.set(name, value);
     }
     await this.shell.run(lines.join('\n'));
@@ -45,28 +46,28 @@ export abstract class Environment {
 
   /** Puts `value` at the front of a list such as PATH. */
   async prepend(name: string, value: string, separator: string = delimiter): Promise<void> {
-    await this.shell.run(`export ${name}=${quote(value)}"\${${name}:+${separator}$${name}}"`);
+    await this.shell.run(`export ${name}=${shellWord(value)}"\${${name}:+${separator}$${name}}"`);
   }
 
   /** Runs a program in the working folder, with its output in the log. */
   run(argv: readonly string[]): Promise<number> {
-    return this.shell.run(this.inWorkingFolder(argv.map(quote).join(' ')));
+    return this.shell.run(this.inWorkingFolder(argv.map(shellWord).join(' ')));
   }
 
   /** As `run`, for a program that says little, and says it to the runner. */
   async capture(argv: readonly string[]): Promise<ProgramResult> {
     const [out, err] = [join(this.folders.runner, 'stdout'), join(this.folders.runner, 'stderr')];
-    const redirects = `>${quote(this.inside(out))} 2>${quote(this.inside(err))}`;
-    const code = await this.shell.run(this.inWorkingFolder(`${argv.map(quote).join(' ')} ${redirects}`));
+    const redirects = `>${shellWord(this.inside(out))} 2>${shellWord(this.inside(err))}`;
+    const code = await this.shell.run(this.inWorkingFolder(`${argv.map(shellWord).join(' ')} ${redirects}`));
     return { code, stdout: await readFile(out, 'utf8'), stderr: await readFile(err, 'utf8') };
   }
 
   /** Runs `setup`. What it exports stays set, so that it can activate an environment or extend PATH. */
   async runSetup(script: string, secrets: readonly string[]): Promise<number> {
     const file = join(this.folders.runner, 'exports');
-    const exports = quote(this.inside(file));
+    const exports = shellWord(this.inside(file));
     const save = `(unset PWD OLDPWD SHLVL ${secrets.filter((name) => SHELL_NAME.test(name)).join(' ')}; export -p) >${exports}`;
-    const status = await this.runScript('setup', script, [], (run) => `trap ${quote(save)} EXIT; ${run}; ${save}`);
+    const status = await this.runScript('setup', script, [], (run) => `trap ${shellWord(save)} EXIT; ${run}; ${save}`);
     await this.shell.run(`[ ! -f ${exports} ] || command . ${exports} 2>/dev/null`);
     await rm(file, { force: true });
     return status;
@@ -92,14 +93,14 @@ export abstract class Environment {
     const file = await this.place(`${name}.sh`, script);
     const isBash = this.shell.kind === 'bash';
     // Not as flags: they would apply to the image's BASH_ENV, which is seldom written to survive them.
-    const code = `set ${isBash ? '-euo pipefail' : '-eu'}; ${wrap(`. ${quote(file)}`)}`;
-    const assignments = [...this.unspeakable].map(([key, value]) => quote(`${key}=${value}`));
+    const code = `set ${isBash ? '-euo pipefail' : '-eu'}; ${wrap(`. ${shellWord(file)}`)}`;
+    const assignments = [...this.unspeakable].map(([key, value]) => shellWord(`${key}=${value}`));
     const launcher = [...(assignments.length > 0 ? ['env', ...assignments] : []), isBash ? '"$BASH"' : '/bin/sh'];
-    return this.shell.run(this.inWorkingFolder([...launcher, ...['-c', code, name, ...args].map(quote)].join(' ')));
+    return this.shell.run(this.inWorkingFolder([...launcher, ...['-c', code, name, ...args].map(shellWord)].join(' ')));
   }
 
   private inWorkingFolder(command: string): string {
     // A command may remove its own working folder, and the guards still have to run.
-    return `(cd ${quote(this.inside(this.folders.working))} || cd /; exec ${command})`;
+    return `(cd ${shellWord(this.inside(this.folders.working))} || cd /; exec ${command})`;
   }
 }

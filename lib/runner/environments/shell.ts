@@ -1,12 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { shellWord } from '../../base/shell-word';
 import type { TaskContext } from '../context';
 import type { LogStream } from '../log';
 import type { ProcessTree } from '../process-tree';
 import { collect } from '../processes';
-
-/** `text` as one word of a shell command, whatever it holds. */
-export const quote = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** Turns the early end of the shell's program, with its status and its own last words, into the job's failure. */
 export type ExplainEnd = (end: { code: number | null; stderr: string; started: boolean }) => Error;
@@ -52,7 +50,7 @@ export class Shell {
   async start(): Promise<void> {
     // `sh` reads ahead, so bash says that it has taken over before anything more is sent.
     // With a socket for its input, `bash -c` takes itself for a remote login and reads bashrc files, unless told not to.
-    const becomeBash = `exec bash --norc -c ${quote(`${this.report('0')}; exec bash -s`)}`;
+    const becomeBash = `exec bash --norc -c ${shellWord(`${this.report('0')}; exec bash -s`)}`;
     const status = await this.send(`exec 2>&1; command -v bash >/dev/null && ${becomeBash}; ${this.report('1')}\n`);
     this.kind = status === 0 ? 'bash' : 'sh';
     this.started = true;

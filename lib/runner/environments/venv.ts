@@ -1,9 +1,9 @@
+import { shellWord } from '../../base/shell-word';
 import { JobFailure } from '../failure';
 import type { Job } from '../job/job';
 import { lastLines, NOT_FOUND, type ProgramResult } from '../processes';
 import MAKE_VENV from '../python/make_venv.py';
 import type { Environment } from './environment';
-import { quote } from './shell';
 
 /** Where a Python is looked for: the runner's machine, or a container. */
 export interface PythonSource {
@@ -44,8 +44,8 @@ async function findInstalled(version: string, { run, pyenvRoot }: PythonSource):
   const places = [
     `python${minor.join('.')}`,
     'python3',
-    `${quote(pyenvRoot)}/versions/${version}/bin/python`,
-    `${quote(pyenvRoot)}/versions/${version}.*[0-9]/bin/python`,
+    `${shellWord(pyenvRoot)}/versions/${version}/bin/python`,
+    `${shellWord(pyenvRoot)}/versions/${version}.*[0-9]/bin/python`,
     `/opt/python/cp${minor.join('')}-cp${minor.join('')}/bin/python`,
   ];
   const script = `for python in ${places.join(' ')}; do "$python" -E -c "$0" 2>/dev/null && break; done`;

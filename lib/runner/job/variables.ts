@@ -1,7 +1,7 @@
+import { variableName } from '../../base/variable-name';
 import { currentBuild } from '../codebuild';
 import type { Environment, Variables } from '../environments/environment';
 import { readSecret } from '../secrets';
-import { variableName } from '../variable-name';
 import type { Job } from './job';
 
 /** 1980-01-01, the earliest time that a zip archive can hold. */

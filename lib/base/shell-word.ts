@@ -1,0 +1,2 @@
+/** `text` as one word of a shell command, whatever it holds. */
+export const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
