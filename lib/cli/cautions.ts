@@ -1,14 +1,17 @@
 import { spawnSync } from 'node:child_process';
 import { dirname, resolve } from 'node:path';
-import { checkPipelineFile } from '../config';
+import type { CheckedPipeline } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import { isFolder } from '../config/sources';
 import { gitEnvironment } from '../runner/sources/git-environment';
 import { note } from './output';
 
 /** Says, before a local run, why a pass might not mean what its reader takes it to. */
-export function noteCautions(file: string, refs: Readonly<Record<string, string>> = {}): void {
-  const { pipeline, warnings } = checkPipelineFile(file);
+export function noteCautions(
+  file: string,
+  { pipeline, warnings }: CheckedPipeline,
+  refs: Readonly<Record<string, string>> = {},
+): void {
   for (const warning of warnings) note(warning);
   noteUncommitted(file, pipeline, refs);
 }

@@ -1,25 +1,32 @@
 // A store on this machine, and the deployment that a pipeline file makes of it.
+
 import { mkdir, readdir, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { InputError, messageOf } from '../base/errors';
 import { indexUrlOf } from '../channel';
-import { readPipelineFile } from '../config';
+import { checkPipelineFile } from '../config';
 import type { Source } from '../config/pipeline';
 import { isFolder } from '../config/sources';
 import type { EngineContext } from '../engine';
 import { WORK_LIFETIME } from '../engine/cache';
 import type { Deployment } from '../engine/records';
 import { openStore } from '../store/open';
+import { noteCautions } from './cautions';
 
 export interface LocalOptions {
   readonly store: string;
   readonly cpu?: boolean;
   /** How many jobs may run at once. */
   readonly jobs?: number;
+  /** Source name to the ref that replaces the file's. */
+  readonly ref?: Readonly<Record<string, string>>;
 }
 
-export function localDeployment(file: string, { store, cpu = false }: LocalOptions): Deployment {
-  const pipeline = readPipelineFile(file);
+/** Reads the file, and prints its cautions. */
+export function localDeployment(file: string, { store, cpu = false, ref }: LocalOptions): Deployment {
+  const checked = checkPipelineFile(file);
+  noteCautions(file, checked, ref);
+  const { pipeline } = checked;
   const folders = [...pipeline.sources].flatMap(([name, source]) => {
     const folder = folderOf(source);
     return folder === undefined ? [] : [[name, resolve(dirname(file), folder)]];

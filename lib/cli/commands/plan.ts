@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { draftPlan, forecast, type JobForecast, newRunId } from '../../engine';
 import { performTask } from '../../runner';
-import { noteCautions } from '../cautions';
 import { untilInterrupted } from '../interrupt';
 import { type LocalOptions, localContext, localDeployment } from '../local-store';
 import { addRunInputOptions, DEFAULT_FILE, type RunInputFlags, runInputOf, storeOption } from '../options';
@@ -18,7 +17,6 @@ export function registerPlan(program: Command): void {
     .option('--json', 'print the plan as JSON')
     .action(async (file: string, flags: RunInputFlags & LocalOptions & { json?: boolean }) => {
       const deployment = localDeployment(file, flags);
-      noteCautions(file, flags.ref);
       const context = await localContext(flags.store);
       const plan = await draftPlan(context, { runId: newRunId(context.now()), deployment, input: runInputOf(flags) });
       const jobs = await untilInterrupted((signal) =>

@@ -1,5 +1,4 @@
 import { type Command, Option } from 'commander';
-import { noteCautions } from '../cautions';
 import { runLocally } from '../local-run';
 import type { LocalOptions } from '../local-store';
 import { addRunInputOptions, DEFAULT_FILE, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
@@ -18,7 +17,6 @@ export function registerRun(program: Command): void {
     .option('--json', 'print the summary as JSON')
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'))
     .action(async (file: string, flags: RunInputFlags & LocalOptions & ShowOptions) => {
-      noteCautions(file, flags.ref);
       const summary = await runLocally(file, runInputOf(flags), flags);
       showRun(summary, flags);
       process.exitCode = summary.status === 'passed' ? EXIT.passed : EXIT.failed;

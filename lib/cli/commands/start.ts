@@ -1,6 +1,5 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../../base/errors';
-import { noteCautions } from '../cautions';
 import { LocalHost } from '../hosts/local-host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { BACKGROUND_COMMAND, launchLocally, launchOnAws } from '../launch';
@@ -34,6 +33,5 @@ async function start(file: string | undefined, flags: StartFlags): Promise<void>
   const host = await openHost(flags);
   const input = runInputOf(flags);
   if (!(host instanceof LocalHost)) return launchOnAws(host, input, flags);
-  noteCautions(file ?? DEFAULT_FILE, flags.ref);
   await launchLocally(host, localDeployment(file ?? DEFAULT_FILE, flags), input, flags);
 }
