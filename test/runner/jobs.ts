@@ -10,6 +10,7 @@ import { putBlob } from '../../lib/runner/blobs';
 import { openStore } from '../../lib/store/open';
 import { inspectWheel } from '../../lib/wheels';
 import { ROOT, tempFolder } from '../support/paths';
+import { PLAN } from '../support/plan';
 import { makeWheel, type WheelOptions } from '../support/wheels';
 
 type Files = Record<string, string | Buffer>;
@@ -17,29 +18,6 @@ type Files = Record<string, string | Buffer>;
 export const work = openStore(tempFolder());
 export const COMMIT = 'c0ffee'.padEnd(40, '0');
 const HASH = '0'.repeat(64);
-
-export const PLAN: RunPlan = {
-  id: 'run-1',
-  pipeline: 'demo',
-  startedAt: '2026-03-04T05:06:07.000Z',
-  deployment: {
-    host: 'local',
-    description: '{}',
-    pathSources: {},
-    channels: {},
-    secrets: {},
-    gpuFleets: [],
-    untrusted: false,
-    cpuOnly: false,
-  },
-  input: {},
-  parameters: {},
-  refs: {},
-  channel: 'nightly',
-  publish: false,
-  noCache: false,
-  jobs: ['job'],
-};
 
 export interface JobOptions extends Partial<JobSettings> {
   /** The files of the source `core`, which is the working folder. */

@@ -7,9 +7,10 @@ import { performTask, runTask } from '../../lib/runner';
 import { createRecord, readRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
 import { ROOT, tempFolder } from '../support/paths';
+import { PLAN } from '../support/plan';
 import { run, start } from '../support/programs';
 import { until } from '../support/until';
-import { hostEnv, isAlive, type JobOptions, PLAN, programs, runJob, snapshot, taskOf, unpack, work } from './jobs';
+import { hostEnv, isAlive, type JobOptions, programs, runJob, snapshot, taskOf, unpack, work } from './jobs';
 
 const RUNNER = join(ROOT, 'dist', 'runner', 'index.js');
 let runs = 0;

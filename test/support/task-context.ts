@@ -8,6 +8,7 @@ import { JobLog } from '../../lib/runner/log';
 import { prepare } from '../../lib/runner/prepare';
 import { openStore } from '../../lib/store/open';
 import { pythonTool, tempFolder } from './paths';
+import { PLAN } from './plan';
 
 /** A version manager's `python3` is slow to start. */
 export const PATH = `${dirname(pythonTool('python3'))}:${process.env.PATH}`;
@@ -27,29 +28,7 @@ export function taskContext({ env, deployment, store = tempFolder(), signal }: C
     log: new JobLog(join(tempFolder(), 'log')),
     signal: signal ?? new AbortController().signal,
     env: { PATH, HOME: tempFolder(), GIT_CONFIG_NOSYSTEM: '1', PIP_NO_INDEX: '1', ...env },
-    plan: {
-      id: 'run',
-      pipeline: 'test',
-      startedAt: '2026-01-01T00:00:00Z',
-      input: {},
-      parameters: {},
-      refs: {},
-      channel: 'nightly',
-      publish: false,
-      noCache: false,
-      jobs: [],
-      deployment: {
-        host: 'local',
-        description: '{}',
-        pathSources: {},
-        channels: {},
-        secrets: {},
-        gpuFleets: [],
-        untrusted: false,
-        cpuOnly: false,
-        ...deployment,
-      },
-    },
+    plan: { ...PLAN, deployment: { ...PLAN.deployment, ...deployment } },
   };
 }
 

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT, tempFolder } from '../../support/paths';
-import { COMMIT, fixture, mustPass, PLAN, runJob, SAVE_VARIABLES, snapshot, unpack, variablesOf } from '../jobs';
+import { PLAN } from '../../support/plan';
+import { COMMIT, fixture, mustPass, runJob, SAVE_VARIABLES, snapshot, unpack, variablesOf } from '../jobs';
 
 const HOST = {
   GITHUB_TOKEN: 'git-token',
