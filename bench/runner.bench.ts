@@ -7,7 +7,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { type JobSummary, RunSummary } from '../lib/engine/summary';
+import { type JobSummary, RunSummary } from '../lib/run/summary';
 import { judge, median } from './support/figures';
 
 const CELLS = [1, 2, 3, 4, 5];

@@ -4,7 +4,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { schedule } from '../lib/engine';
+import { schedule } from '../lib/run';
 import { Simulation } from '../test/support/simulation';
 import { judge, median } from './support/figures';
 

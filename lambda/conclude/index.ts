@@ -1,1 +1,1 @@
-export { concludeStep as handler } from '../../lib/engine/aws/conclude-step';
+export { concludeStep as handler } from '../../lib/aws/conclude-step';

@@ -1,1 +1,1 @@
-export { planStep as handler } from '../../lib/engine/aws/plan-step';
+export { planStep as handler } from '../../lib/aws/plan-step';

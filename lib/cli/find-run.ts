@@ -1,8 +1,8 @@
 import { Argument } from 'commander';
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
-import { matchingJobs } from '../engine/select';
-import type { JobSummary, RunSummary } from '../engine/summary';
+import { matchingJobs } from '../run/select';
+import type { JobSummary, RunSummary } from '../run/summary';
 import type { Host } from './hosts/host';
 
 export const runArgument = (): Argument => new Argument('[run]', "a run's id").default('latest');

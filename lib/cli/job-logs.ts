@@ -1,5 +1,5 @@
-import { workKeys } from '../engine/keys';
-import type { JobSummary } from '../engine/summary';
+import { workKeys } from '../run/keys';
+import type { JobSummary } from '../run/summary';
 import type { Store } from '../store/store';
 import type { Host, LogReader } from './hosts/host';
 

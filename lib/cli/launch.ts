@@ -2,8 +2,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunInput } from '../engine';
-import type { Deployment } from '../engine/records';
+import type { RunInput } from '../run';
+import type { Deployment } from '../run/records';
 import { findRun } from './find-run';
 import type { AwsHost } from './hosts/aws-host';
 import type { Host } from './hosts/host';

@@ -1,9 +1,9 @@
 import { availableParallelism } from 'node:os';
 import { CodedError, InputError } from '../base/errors';
-import { conclude, type EngineContext, newRunId, plan, type RunInput } from '../engine';
-import { driveRun } from '../engine/drive';
-import type { Deployment } from '../engine/records';
-import type { RunSummary } from '../engine/summary';
+import { conclude, newRunId, plan, type RunContext, type RunInput } from '../run';
+import { driveRun } from '../run/drive';
+import type { Deployment } from '../run/records';
+import type { RunSummary } from '../run/summary';
 import { runTask } from '../runner';
 import { failureOf } from '../runner/failure';
 import { untilInterrupted } from './interrupt';
@@ -46,12 +46,7 @@ export function carryOut(runId: string, { store, jobs }: LocalOptions): Promise<
   });
 }
 
-async function finishRun(
-  context: EngineContext,
-  runId: string,
-  jobs: number,
-  signal: AbortSignal,
-): Promise<RunSummary> {
+async function finishRun(context: RunContext, runId: string, jobs: number, signal: AbortSignal): Promise<RunSummary> {
   const progress = new RunProgress();
   try {
     return await driveRun(context, runId, {

@@ -7,9 +7,9 @@ import { indexUrlOf } from '../channel';
 import { checkPipelineFile } from '../config';
 import type { Source } from '../config/pipeline';
 import { isFolder } from '../config/sources';
-import type { EngineContext } from '../engine';
-import { WORK_LIFETIME } from '../engine/cache';
-import type { Deployment } from '../engine/records';
+import type { RunContext } from '../run';
+import { WORK_LIFETIME } from '../run/cache';
+import type { Deployment } from '../run/records';
 import { openStore } from '../store/open';
 import { noteCautions } from './cautions';
 
@@ -57,7 +57,7 @@ function folderOf(source: Source): string | undefined {
 }
 
 /** Opens the store, and makes it first if it is new. */
-export async function localContext(store: string): Promise<EngineContext> {
+export async function localContext(store: string): Promise<RunContext> {
   if (/^\w+:\/\//.test(store)) {
     throw new InputError(`--store takes a folder, not ${store}. To run on AWS, deploy and use "gpu-wheels start".`);
   }
@@ -73,7 +73,7 @@ export async function localContext(store: string): Promise<EngineContext> {
  * Does for a folder what the lifecycle rule does for the work bucket. `--store` may name a folder that holds other
  * things too, so only names that we give are removed.
  */
-export async function expireOldWork({ work, now }: EngineContext): Promise<void> {
+export async function expireOldWork({ work, now }: RunContext): Promise<void> {
   const ours = { runs: /^\d{8}-\d{6}-[0-9a-f]{6}$/, started: /^\d{17}-/, blobs: /^[0-9a-f]{64}$/ };
   for (const [folder, pattern] of Object.entries(ours)) {
     const names = await readdir(join(work.location, folder)).catch(() => []);

@@ -1,4 +1,4 @@
-import type { JobSummary } from '../engine/summary';
+import type { JobSummary } from '../run/summary';
 import type { Host, LogReader } from './hosts/host';
 import { type AttemptLog, attemptLogs } from './job-logs';
 import { colors } from './output';

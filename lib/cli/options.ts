@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { RunInput } from '../engine/input';
+import type { RunInput } from '../run/input';
 
 const DEFAULT_STORE = '.gpu-wheels';
 export const DEFAULT_FILE = 'pipeline.yaml';

@@ -1,5 +1,5 @@
 import { clearScreenDown, moveCursor } from 'node:readline';
-import type { JobResult, Task } from '../engine/records';
+import type { JobResult, Task } from '../run/records';
 import { colors, duration, note } from './output';
 
 interface Running {

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { workKeys } from '../engine/keys';
-import { renderMarkdown } from '../engine/report';
-import type { JobSummary, RunSummary } from '../engine/summary';
+import { renderMarkdown } from '../report';
+import { workKeys } from '../run/keys';
+import type { JobSummary, RunSummary } from '../run/summary';
 import { colors, duration, note, print, printJson, table } from './output';
 
 export interface ShowOptions {

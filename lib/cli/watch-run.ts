@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
-import type { RunSummary } from '../engine/summary';
+import type { RunSummary } from '../run/summary';
 import { findRun } from './find-run';
 import type { Host } from './hosts/host';
 import { duration, EXIT, note } from './output';

@@ -128,6 +128,18 @@ export const JobSettings = z.object({
   framework: z.string().optional(),
   extras: z.array(z.string()),
   results: z.enum(['junit', 'exit-code']),
+  subdirectory: z.string().optional(),
+  allow: z.array(z.string()).optional(),
+  minPassed: z.int().optional(),
+  /** A count such as `3`, or a share such as `10%`. */
+  maxSkipped: z.string().optional(),
+  requireGpuUse: z.boolean().optional(),
+  cudaArchs: z.array(z.string()).optional(),
+  repair: z.boolean().optional(),
+  repairExclude: z.array(z.string()).optional(),
+  repairPlatform: z.string().optional(),
+  label: z.string().optional(),
+  checkInstall: z.boolean().optional(),
 });
 export type JobSettings = z.infer<typeof JobSettings>;
 

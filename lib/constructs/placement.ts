@@ -2,7 +2,7 @@
 import { Annotations, Stack, Token } from 'aws-cdk-lib';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type { IConstruct } from 'constructs';
-import { GPU_REGIONS } from '../engine/aws/availability';
+import { GPU_REGIONS } from '../aws/availability';
 import { refuse } from './refuse';
 
 interface Network {

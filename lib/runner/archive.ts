@@ -2,12 +2,12 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { findClash } from '../engine/clashes';
-import { type Blob, Manifest, type Tree } from '../engine/records';
+import { findClash } from '../run/clashes';
+import { type Blob, Manifest, type Tree } from '../run/records';
 import type { Store } from '../store/store';
 import { type PackOptions, pack } from './archives/pack';
 import { unpackTar } from './archives/unpack';
-import { type Entry, walk } from './archives/walk';
+import { type TreeEntry, walk } from './archives/walk';
 import { putBlob, readBlob, streamBlob } from './blobs';
 import { JobFailure } from './failure';
 
@@ -35,7 +35,7 @@ export async function saveTree(work: Store, folder: string, scratch: string): Pr
 export function saveEntries(
   work: Store,
   folder: string,
-  entries: readonly Entry[],
+  entries: readonly TreeEntry[],
   scratch: string,
   options: PackOptions,
 ): Promise<{ archive: Blob; manifest: Manifest }> {

@@ -7,8 +7,8 @@ import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { CodedError } from '../base/errors';
 import { digestFile } from '../base/hash';
-import { workKeys } from '../engine/keys';
-import type { Blob } from '../engine/records';
+import { workKeys } from '../run/keys';
+import type { Blob } from '../run/records';
 import type { Store, StoredFile } from '../store/store';
 
 export async function putBlob(work: Store, path: string): Promise<Blob> {

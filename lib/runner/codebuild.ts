@@ -1,5 +1,5 @@
-import { buildLink } from '../engine/aws/console';
-import type { JobResult } from '../engine/records';
+import { buildLink } from '../aws/console';
+import type { JobResult } from '../run/records';
 
 /** The CodeBuild build that the runner is in, if it is in one. */
 export function currentBuild(env: NodeJS.ProcessEnv): JobResult['build'] {

@@ -1,4 +1,4 @@
-import type { RunPlan } from '../engine/records';
+import type { RunPlan } from '../run/records';
 import type { Store } from '../store/store';
 import type { JobLog } from './log';
 

@@ -1,5 +1,5 @@
 import { CodedError, codeOf, messageOf } from '../base/errors';
-import type { Failure } from '../engine/records';
+import type { Failure } from '../run/records';
 
 /** Ends a task with a reason that the summary shows. */
 export class JobFailure extends CodedError {

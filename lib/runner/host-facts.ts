@@ -1,4 +1,4 @@
-import type { Prepared } from '../engine/records';
+import type { Prepared } from '../run/records';
 import type { TaskContext } from './context';
 import { withoutCredentials } from './http';
 import { hostGpu } from './nvidia-smi';

@@ -1,4 +1,4 @@
-import type { JobResult } from '../engine/records';
+import type { JobResult } from '../run/records';
 import type { TaskContext } from './context';
 import { type ProgramResult, runProgram } from './processes';
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import type { Source } from '../config/pipeline';
-import type { Failure, Prepared, PrepareTask, Snapshot } from '../engine/records';
+import type { Failure, Prepared, PrepareTask, Snapshot } from '../run/records';
 import type { TaskContext } from './context';
 import { failureOf, JobFailure } from './failure';
 import { hostFacts } from './host-facts';

@@ -3,16 +3,16 @@ import { tmpdir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { CodedError, messageOf } from '../base/errors';
 import { digestFile } from '../base/hash';
-import { type TaskAddress, workKeys } from '../engine/keys';
-import { type Failure, JobResult, type RunPlan, type Task } from '../engine/records';
-import { readTask } from '../engine/runs';
+import { type TaskAddress, workKeys } from '../run/keys';
+import { type Failure, JobResult, type RunPlan, type Task } from '../run/records';
+import { readTask } from '../run/runs';
 import { createRecord, readRecord } from '../store/records';
 import type { Store } from '../store/store';
 import { currentBuild } from './codebuild';
 import type { TaskContext } from './context';
 import { failureOf, JobFailure } from './failure';
 import { foldersOf } from './job/folders';
-import type { Findings } from './job/job';
+import type { Observed } from './job/job';
 import { runJob } from './job/run-job';
 import { JobLog } from './log';
 import { Phases } from './phases';
@@ -56,7 +56,7 @@ async function attempt(
   const started = new Date();
   const env = options.env ?? process.env;
   const phases = new Phases(options.onPhase);
-  const findings: Findings = { outputs: { wheels: [], installed: [] } };
+  const observed: Observed = { outputs: { wheels: [], installed: [] } };
   const ending: Pick<JobResult, 'failure' | 'log' | 'logTail'> = {};
   const leftovers: string[] = [];
   let dismissJanitor: (() => void) | undefined;
@@ -72,7 +72,7 @@ async function attempt(
     leftovers.push(logFile);
 
     ending.failure = await withinLimits(task, phases, options.signal, log, (signal) =>
-      perform({ work, plan, scratch, log, signal, env }, task, phases, findings, options),
+      perform({ work, plan, scratch, log, signal, env }, task, phases, observed, options),
     );
     if (ending.failure) {
       ending.logTail = log.tail();
@@ -94,7 +94,7 @@ async function attempt(
   phases.leave();
   const seconds = (Date.now() - started.getTime()) / 1000;
   const build = plan.deployment.host === 'aws' ? currentBuild(env) : undefined;
-  return { ...ending, startedAt: started.toISOString(), seconds, phases: phases.seconds, ...findings, build };
+  return { ...ending, startedAt: started.toISOString(), seconds, phases: phases.seconds, ...observed, build };
 }
 
 const LOG_HEADERS = { contentType: 'text/plain; charset=utf-8' };
@@ -103,18 +103,18 @@ async function perform(
   context: TaskContext,
   task: Task,
   phases: Phases,
-  findings: Findings,
+  observed: Observed,
   options: TaskOptions,
 ): Promise<void> {
   context.signal.throwIfAborted();
   if (task.kind === 'prepare') {
     phases.enter('prepare');
-    findings.outputs.prepared = await prepare(task, context);
+    observed.outputs.prepared = await prepare(task, context);
   } else {
     await runJob(
       { ...context, task, folders: foldersOf(context.scratch, task) },
       phases,
-      findings,
+      observed,
       options.junitFolder,
     );
   }

@@ -1,5 +1,5 @@
+import type { StackManifest } from '../../lib/aws/manifest';
 import { AwsHost } from '../../lib/cli/hosts/aws-host';
-import type { StackManifest } from '../../lib/engine/aws/manifest';
 import { tempFolder } from '../support/paths';
 import { serve } from '../support/servers';
 

@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { GetFunctionConfigurationCommand, LambdaClient } from '@aws-sdk/client-lambda';
-import { planStep } from '../../lib/engine/aws/plan-step';
+import { planStep } from '../../lib/aws/plan-step';
 import { ROOT } from '../support/paths';
 import { mustRun } from '../support/programs';
 

@@ -6,8 +6,8 @@ import * as kms from 'aws-cdk-lib/aws-kms';
 import * as logs from 'aws-cdk-lib/aws-logs';
 import * as sns from 'aws-cdk-lib/aws-sns';
 import { type PipelineSpec, WheelBucket, type WheelPipelineProps } from '../../lib';
-import { StackManifest } from '../../lib/engine/aws/manifest';
-import { metricsLine } from '../../lib/engine/aws/metrics';
+import { StackManifest } from '../../lib/aws/manifest';
+import { metricsLine } from '../../lib/aws/metrics';
 import { may, statementsOf } from '../support/aws/policies';
 import { deploymentOf, newPipeline, newStack, resolved, templateOf } from '../support/aws/synth';
 

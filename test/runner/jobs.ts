@@ -3,7 +3,7 @@
 import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { JobSettings } from '../../lib/config/pipeline';
-import type { Blob, JobTask, RunPlan } from '../../lib/engine/records';
+import type { Blob, JobTask, RunPlan } from '../../lib/run/records';
 import { performTask, type TaskOptions } from '../../lib/runner';
 import { restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
 import { putBlob } from '../../lib/runner/blobs';

@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import { PutObjectCommand } from '@aws-sdk/client-s3';
 import { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import { sha256 } from '../../lib/base/hash';
-import { Prepared } from '../../lib/engine/records';
+import { Prepared } from '../../lib/run/records';
 import { readBlob } from '../../lib/runner/blobs';
 import { JobFailure } from '../../lib/runner/failure';
 import { pullImage } from '../../lib/runner/images';

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { workKeys } from '../../lib/engine/keys';
-import { JobResult, RunPlan, Wave } from '../../lib/engine/records';
+import { workKeys } from '../../lib/run/keys';
+import { JobResult, RunPlan, Wave } from '../../lib/run/records';
 import { performTask, runTask } from '../../lib/runner';
 import { createRecord, readRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';

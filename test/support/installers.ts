@@ -1,6 +1,10 @@
-import { readdirSync } from 'node:fs';
-import { pythonTool, tempFolder } from './paths';
-import { run } from './programs';
+import { randomUUID } from 'node:crypto';
+import { existsSync, readdirSync } from 'node:fs';
+import { rm, symlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { sha256 } from '../../lib/base/hash';
+import { pythonTool, ROOT, tempFolder } from './paths';
+import { mustRun, run } from './programs';
 
 /** Installs with real pip or uv, from the given indexes alone. `installed` holds `name-version` for each project. */
 export async function install(tool: 'pip' | 'uv', args: string[]) {
@@ -14,4 +18,20 @@ export async function install(tool: 'pip' | 'uv', args: string[]) {
   const result = await run(pythonTool(tool), [...command, '--no-cache-dir', '--target', target, ...args], { env });
   const installed = readdirSync(target).flatMap((name) => /^.*(?=\.dist-info$)/.exec(name) ?? []);
   return { ...result, installed: installed.sort() };
+}
+
+/**
+ * The `bin` folder of a virtual environment that holds `requirements`, for tools whose pins would clash in `.venv`.
+ * It is made once and kept under `.cache`.
+ */
+export async function toolEnvironment(...requirements: string[]) {
+  const folder = join(ROOT, '.cache', 'tools', sha256(requirements.join('\n')).slice(0, 16));
+  if (!existsSync(folder)) {
+    // Two test files may ask at once, so each fills a folder of its own, and the first to finish is linked.
+    const own = `${folder}-${randomUUID()}`;
+    await mustRun(pythonTool('python'), ['-m', 'venv', '--without-pip', own]);
+    await mustRun(pythonTool('pip'), ['--python', join(own, 'bin', 'python'), 'install', '--quiet', ...requirements]);
+    await symlink(own, folder).catch(() => rm(own, { recursive: true }));
+  }
+  return join(folder, 'bin');
 }

@@ -1,4 +1,4 @@
-import type { RunPlan } from '../../lib/engine/records';
+import type { RunPlan } from '../../lib/run/records';
 
 /** A local run with nothing special about it. */
 export const PLAN: RunPlan = {

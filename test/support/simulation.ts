@@ -2,11 +2,11 @@
 import { join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
 import { parsePipeline } from '../../lib/config';
-import { type EngineContext, plan, type RunInput } from '../../lib/engine';
-import { driveRun } from '../../lib/engine/drive';
-import { type TaskAddress, workKeys } from '../../lib/engine/keys';
-import { type Deployment, type Failure, JobResult, type JobTask, type Task } from '../../lib/engine/records';
-import type { RunSummary } from '../../lib/engine/summary';
+import { plan, type RunContext, type RunInput } from '../../lib/run';
+import { driveRun } from '../../lib/run/drive';
+import { type TaskAddress, workKeys } from '../../lib/run/keys';
+import { type Deployment, type Failure, JobResult, type JobTask, type Task } from '../../lib/run/records';
+import type { RunSummary } from '../../lib/run/summary';
 import { openStore } from '../../lib/store/open';
 import { createRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
@@ -46,7 +46,7 @@ export class Simulation {
     private readonly open: (location: string) => Store = openStore,
   ) {}
 
-  get context(): EngineContext {
+  get context(): RunContext {
     return {
       work: this.wrap(this.open(this.folder)),
       openStore: (location) => this.wrap(this.reach(location)),

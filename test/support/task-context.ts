@@ -1,7 +1,7 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Source } from '../../lib/config/pipeline';
-import type { Blob, Deployment, PrepareTask } from '../../lib/engine/records';
+import type { Blob, Deployment, PrepareTask } from '../../lib/run/records';
 import { restoreFolder } from '../../lib/runner/archive';
 import type { TaskContext } from '../../lib/runner/context';
 import { JobLog } from '../../lib/runner/log';

@@ -3,7 +3,7 @@ import {
   DescribeLogStreamsCommand,
   GetLogEventsCommand,
 } from '@aws-sdk/client-cloudwatch-logs';
-import type { TaskAddress } from '../../engine/keys';
+import type { TaskAddress } from '../../run/keys';
 import type { LogReader } from '../hosts/host';
 import { failedTo } from './session';
 

@@ -1,6 +1,6 @@
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
+import { StackManifest } from '../../aws/manifest';
 import { InputError, messageOf } from '../../base/errors';
-import { StackManifest } from '../../engine/aws/manifest';
 import { awsClientConfig } from '../../store/aws';
 import { failedTo } from './session';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { codeOf } from '../../base/errors';
-import type { RunSummary } from '../../engine/summary';
+import type { RunSummary } from '../../run/summary';
 import { findJobs, findRun, runArgument } from '../find-run';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { LogPrinter } from '../log-printer';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { draftPlan, forecast, type JobForecast, newRunId } from '../../engine';
+import { draftPlan, forecast, type JobForecast, newRunId } from '../../run';
 import { performTask } from '../../runner';
 import { untilInterrupted } from '../interrupt';
 import { type LocalOptions, localContext, localDeployment } from '../local-store';

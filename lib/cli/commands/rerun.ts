@@ -1,10 +1,10 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../../base/errors';
 import { parsePipeline } from '../../config';
-import { type RunInput, readPlan } from '../../engine';
-import { parseRunInput } from '../../engine/input';
-import type { RunPlan } from '../../engine/records';
-import type { RunSummary } from '../../engine/summary';
+import { type RunInput, readPlan } from '../../run';
+import { parseRunInput } from '../../run/input';
+import type { RunPlan } from '../../run/records';
+import type { RunSummary } from '../../run/summary';
 import { findRun, runArgument } from '../find-run';
 import { LocalHost } from '../hosts/local-host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { elapsedSeconds, tally, utcTime } from '../../engine/report/words';
-import type { RunSummary } from '../../engine/summary';
+import { elapsedSeconds, tally, utcTime } from '../../report/words';
+import type { RunSummary } from '../../run/summary';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { positiveInteger } from '../options';
 import { duration, note, print, printJson, table } from '../output';

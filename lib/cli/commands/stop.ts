@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { VERDICTS } from '../../engine/report/words';
+import { VERDICTS } from '../../report/words';
 import { findRun, runArgument } from '../find-run';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { print, printJson } from '../output';

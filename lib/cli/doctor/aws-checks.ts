@@ -6,10 +6,10 @@ import {
 } from '@aws-sdk/client-service-quotas';
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
+import { GPU_REGIONS, QUOTA_CODES } from '../../aws/availability';
+import { PREPARE_COMPUTE } from '../../aws/limits';
+import { namedSecrets } from '../../aws/named-secrets';
 import type { Pipeline } from '../../config/pipeline';
-import { GPU_REGIONS, QUOTA_CODES } from '../../engine/aws/availability';
-import { PREPARE_COMPUTE } from '../../engine/aws/limits';
-import { namedSecrets } from '../../engine/aws/named-secrets';
 import { awsClientConfig } from '../../store/aws';
 import { findManifest } from '../aws/find-stack';
 import { absentOn, failedTo, requireSession } from '../aws/session';

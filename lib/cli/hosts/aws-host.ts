@@ -8,15 +8,15 @@ import {
   StartExecutionCommand,
   StopExecutionCommand,
 } from '@aws-sdk/client-sfn';
+import { errorMessage } from '../../aws/cause';
+import { BAD_INPUT } from '../../aws/limits';
+import type { StackManifest } from '../../aws/manifest';
 import { mapConcurrently } from '../../base/concurrency';
 import { suggest } from '../../base/diagnostics';
 import { InputError, messageOf } from '../../base/errors';
-import { type EngineContext, loadSummary, newRunId, type RunInput } from '../../engine';
-import { errorMessage } from '../../engine/aws/cause';
-import { BAD_INPUT } from '../../engine/aws/limits';
-import type { StackManifest } from '../../engine/aws/manifest';
-import type { TaskAddress } from '../../engine/keys';
-import type { RunSummary } from '../../engine/summary';
+import { loadSummary, newRunId, type RunContext, type RunInput } from '../../run';
+import type { TaskAddress } from '../../run/keys';
+import type { RunSummary } from '../../run/summary';
 import { awsClientConfig } from '../../store/aws';
 import { openStore } from '../../store/open';
 import { buildLog } from '../aws/build-log';
@@ -38,7 +38,7 @@ type Execution = Pick<DescribeExecutionOutput, 'status' | 'startDate' | 'stopDat
 
 /** A deployed pipeline. A run is an execution of its state machine, and has the execution's name. */
 export class AwsHost implements Host {
-  readonly context: EngineContext;
+  readonly context: RunContext;
   readonly name: string;
   readonly store = undefined;
   readonly pollMilliseconds = 3000;

@@ -1,12 +1,12 @@
-import type { EngineContext } from '../../engine';
-import type { TaskAddress } from '../../engine/keys';
-import { readPlan } from '../../engine/runs';
-import { readLiveState, summarise } from '../../engine/summarise';
-import type { RunSummary } from '../../engine/summary';
+import type { RunContext } from '../../run';
+import type { TaskAddress } from '../../run/keys';
+import { readPlan } from '../../run/runs';
+import { readLiveState, summarise } from '../../run/summarise';
+import type { RunSummary } from '../../run/summary';
 
 /** Where runs happen: this machine, or a deployed stack. The commands that operate on runs see only this. */
 export interface Host {
-  readonly context: EngineContext;
+  readonly context: RunContext;
   /** For messages: `.gpu-wheels`, `the stack Wheels`. */
   readonly name: string;
   /** The folder of the logs and reports, if they are on this machine. */
@@ -29,7 +29,7 @@ export type LogReader = () => AsyncIterable<Buffer>;
 
 /** A run that ended without writing its summary, as far as its records go. */
 export async function unconcluded(
-  context: EngineContext,
+  context: RunContext,
   runId: string,
   status: RunSummary['status'],
   reason: string,

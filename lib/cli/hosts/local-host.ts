@@ -3,16 +3,16 @@ import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import { mapConcurrently } from '../../base/concurrency';
 import { codeOf, InputError } from '../../base/errors';
-import { type EngineContext, listRuns, loadSummary } from '../../engine';
-import { type TaskAddress, workKeys } from '../../engine/keys';
-import type { RunSummary } from '../../engine/summary';
+import { listRuns, loadSummary, type RunContext } from '../../run';
+import { type TaskAddress, workKeys } from '../../run/keys';
+import type { RunSummary } from '../../run/summary';
 import { openStore } from '../../store/open';
 import { livingProcess } from '../run-process';
 import { type Host, type LogReader, unconcluded } from './host';
 
 /** The runs in a folder on this machine. Opening it makes nothing. */
 export class LocalHost implements Host {
-  readonly context: EngineContext;
+  readonly context: RunContext;
   readonly pollMilliseconds = 300;
 
   constructor(readonly name: string) {

@@ -4,7 +4,7 @@ import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import { possibleImages } from '../../config';
-import type { Deployment } from '../../engine/records';
+import type { Deployment } from '../../run/records';
 import { grantImagePull } from '../build-image';
 import type { PipelineDefinition } from '../pipeline-definition';
 import { refuse } from '../refuse';

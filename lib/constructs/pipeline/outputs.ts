@@ -1,6 +1,6 @@
 import { CfnOutput, Stack } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
-import type { StackManifest } from '../../engine/aws/manifest';
+import type { StackManifest } from '../../aws/manifest';
 
 export function createOutputs(scope: Construct, manifest: StackManifest): void {
   const output = (id: string, value: string, description: string): CfnOutput =>

@@ -4,7 +4,7 @@ import { suggest } from '../../base/diagnostics';
 import { messageOf } from '../../base/errors';
 import { bindParameters } from '../../config';
 import type { Pipeline } from '../../config/pipeline';
-import type { RunInput } from '../../engine/input';
+import type { RunInput } from '../../run/input';
 import { refuse } from '../refuse';
 import type { RunOptions } from '../trigger-options';
 

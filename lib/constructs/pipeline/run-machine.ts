@@ -14,7 +14,7 @@ import {
   START_RETRIES,
   STEP_RETRIES,
   ZERO_QUOTA,
-} from '../../engine/aws/limits';
+} from '../../aws/limits';
 import { acknowledgeWildcards } from '../acknowledge';
 
 /** The whole output of an execution that a repeated trigger started. */

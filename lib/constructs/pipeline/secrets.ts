@@ -2,9 +2,9 @@ import { Stack, Token } from 'aws-cdk-lib';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import { type ISecret, Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
+import { namedSecrets } from '../../aws/named-secrets';
 import { suggest } from '../../base/diagnostics';
 import type { Pipeline } from '../../config/pipeline';
-import { namedSecrets } from '../../engine/aws/named-secrets';
 import { refuse } from '../refuse';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 

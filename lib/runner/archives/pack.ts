@@ -5,9 +5,9 @@ import { pipeline } from 'node:stream/promises';
 import { Header, type HeaderData } from 'tar';
 import { CodedError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
-import type { Manifest } from '../../engine/records';
+import type { Manifest } from '../../run/records';
 import { CHUNK, gzip } from './gzip';
-import { type Entry, inArchiveOrder } from './walk';
+import { inArchiveOrder, type TreeEntry } from './walk';
 
 const BLOCK = 512;
 
@@ -23,7 +23,7 @@ export interface PackOptions {
  */
 export async function pack(
   folder: string,
-  entries: readonly Entry[],
+  entries: readonly TreeEntry[],
   file: string,
   { time, signal }: PackOptions,
 ): Promise<Manifest> {

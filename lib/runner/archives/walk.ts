@@ -1,13 +1,13 @@
 import { lstatSync, readdirSync, type Stats } from 'node:fs';
 import { join, posix } from 'node:path';
-import type { Manifest } from '../../engine/records';
+import type { Manifest } from '../../run/records';
 
 /** Something in a folder. Its path is relative to the folder. */
-export type Entry = Omit<Manifest['entries'][number], 'sha256'>;
+export type TreeEntry = Omit<Manifest['entries'][number], 'sha256'>;
 
 /** All that `paths` hold, with links not followed. What is missing, and sockets and devices, are left out. */
-export function walk(folder: string, paths: readonly string[] = readdirSync(folder)): Entry[] {
-  const entries: Entry[] = [];
+export function walk(folder: string, paths: readonly string[] = readdirSync(folder)): TreeEntry[] {
+  const entries: TreeEntry[] = [];
   const visit = (path: string): void => {
     const stats = lstatSync(join(folder, path), { throwIfNoEntry: false });
     const type = stats && typeOf(stats);
@@ -25,7 +25,7 @@ export function walk(folder: string, paths: readonly string[] = readdirSync(fold
 }
 
 /** Each entry once, after the folders above it, in an order that no file system or locale changes. */
-export function inArchiveOrder(entries: readonly Entry[]): Entry[] {
+export function inArchiveOrder(entries: readonly TreeEntry[]): TreeEntry[] {
   const byPath = new Map(entries.map((entry) => [entry.path, entry]));
   // A map's iterator also visits what is added on the way, so this climbs to the top.
   for (const path of byPath.keys()) {
@@ -35,7 +35,7 @@ export function inArchiveOrder(entries: readonly Entry[]): Entry[] {
   return [...byPath.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
 }
 
-function typeOf(stats: Stats): Entry['type'] | undefined {
+function typeOf(stats: Stats): TreeEntry['type'] | undefined {
   if (stats.isFile()) return 'file';
   if (stats.isDirectory()) return 'folder';
   return stats.isSymbolicLink() ? 'link' : undefined;

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { homeOf } from '../home';
 import type { ContainerEngine } from '../images';
 import { cacheDirsOf } from '../job/cache-dirs';
-import type { Job } from '../job/job';
+import type { JobContext } from '../job/job';
 import type { Variables } from './environment';
 
 export const JOB_ROOT = '/job';
@@ -17,7 +17,7 @@ const HOST_ROOT = '/run/host-files';
 const NAMES_FILES = /_(?:CERT|FILE|BUNDLE|CAINFO|FIND_LINKS|INDEX|INDEX_URL|MIRROR|JSON_URL)$/;
 const GIB = 2 ** 30;
 
-export function containerPath({ folders }: Job, path: string): string {
+export function containerPath({ folders }: JobContext, path: string): string {
   const inMl = relative(folders.ml, path);
   return inMl.startsWith('..') ? posix.join(JOB_ROOT, relative(folders.root, path)) : posix.join(ML_ROOT, inMl);
 }
@@ -41,7 +41,7 @@ export function relocate(variables: Variables): { variables: Variables; files: s
   return { variables: new Map(moved), files: outermost };
 }
 
-export function mountFlags(job: Job, hostFiles: readonly string[]): string[] {
+export function mountFlags(job: JobContext, hostFiles: readonly string[]): string[] {
   const { folders, task, env } = job;
   const credentials = join(homeOf(env), '.aws');
   return [
@@ -54,7 +54,7 @@ export function mountFlags(job: Job, hostFiles: readonly string[]): string[] {
   ].flatMap((volume) => ['--volume', volume]);
 }
 
-export function deviceFlags({ task }: Job, engine: ContainerEngine): string[] {
+export function deviceFlags({ task }: JobContext, engine: ContainerEngine): string[] {
   const { gpus, gpuDevices, shmSize } = task.settings;
   // Docker's 64 MB starves PyTorch's data loaders. This is a limit, and takes no memory until it is used.
   const memory = ['--shm-size', shmSize ?? `${Math.max(2, Math.floor(totalmem() / 2 / GIB))}g`];
@@ -69,7 +69,7 @@ export function deviceFlags({ task }: Job, engine: ContainerEngine): string[] {
 }
 
 /** The job's `env`, for a kept entrypoint and for NVIDIA's hook, which both run before the job's shell. */
-export function envFileText({ task }: Job): string {
+export function envFileText({ task }: JobContext): string {
   // The format has no way to write a line break, and Docker refuses a long line. The shell gets those later.
   return Object.entries(task.settings.env)
     .filter(([, value]) => /^.{0,8192}$/.test(value))

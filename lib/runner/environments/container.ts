@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { JobFailure } from '../failure';
 import { type ContainerEngine, findEngine, pullImage } from '../images';
 import { hostVariables } from '../job/host-variables';
-import type { Job } from '../job/job';
+import type { JobContext } from '../job/job';
 import { ProcessTree } from '../process-tree';
 import { lastLines, runProgram } from '../processes';
 import { containerPath, deviceFlags, envFileText, JOB_ROOT, mountFlags, relocate } from './container-options';
@@ -33,13 +33,13 @@ interface Container {
 /** One container for the whole job. It runs as root, as on CodeBuild, so that `setup` can install packages. */
 export class ContainerEnvironment extends Environment {
   private constructor(
-    private readonly job: Job,
+    private readonly job: JobContext,
     private readonly container: Container,
   ) {
     super(new Shell(container.client, job, explainEnd(job, container)), job.folders);
   }
 
-  static async open(job: Job, image: string): Promise<ContainerEnvironment> {
+  static async open(job: JobContext, image: string): Promise<ContainerEnvironment> {
     const engine = await findEngine(job);
     await pullImage(engine, image, job.task.registries, job);
     const name = `gpu-wheels-${randomUUID()}`;
@@ -117,7 +117,7 @@ export class ContainerEnvironment extends Environment {
   }
 }
 
-function explainEnd({ task }: Job, { engine, image }: Container): ExplainEnd {
+function explainEnd({ task }: JobContext, { engine, image }: Container): ExplainEnd {
   return ({ code, stderr, started }) => {
     const said = lastLines(stderr) || `exit status ${code}`;
     if (started) {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { JobFailure } from '../failure';
 import { homeOf } from '../home';
 import { hostVariables, pick } from '../job/host-variables';
-import type { Job } from '../job/job';
+import type { JobContext } from '../job/job';
 import { ProcessTree } from '../process-tree';
 import { runProgram } from '../processes';
 import { Environment } from './environment';
@@ -23,13 +23,13 @@ const MAX_TEMP_PATH = 70;
 /** A fresh virtual environment on the runner's own machine, with a home folder of its own. */
 export class HostEnvironment extends Environment {
   private constructor(
-    private readonly job: Job,
+    private readonly job: JobContext,
     private readonly tree: ProcessTree,
   ) {
     super(new Shell(tree, job, shellKilled), job.folders);
   }
 
-  static async open(job: Job): Promise<HostEnvironment> {
+  static async open(job: JobContext): Promise<HostEnvironment> {
     const { folders, env, task } = job;
     await requireExecutableDisk(job);
     const credentials = join(homeOf(env), '.aws');
@@ -78,7 +78,7 @@ export class HostEnvironment extends Environment {
 }
 
 /** On a `noexec` disk no compiled module loads, and many packages would quietly be tested without theirs. */
-async function requireExecutableDisk({ folders }: Job): Promise<void> {
+async function requireExecutableDisk({ folders }: JobContext): Promise<void> {
   const program = join(folders.runner, 'executable');
   await writeFile(program, '', { mode: 0o700 });
   await access(program, constants.X_OK).catch(() => {
@@ -92,7 +92,7 @@ function shellKilled(): JobFailure {
 }
 
 /** Caches and toolchains that would otherwise be lost with the user's home folder. */
-function toolFolders({ env }: Job): NodeJS.ProcessEnv {
+function toolFolders({ env }: JobContext): NodeJS.ProcessEnv {
   const rustup = join(homeOf(env), '.rustup');
   return {
     PIP_CACHE_DIR: join(userCache(env), 'pip'),
@@ -101,7 +101,7 @@ function toolFolders({ env }: Job): NodeJS.ProcessEnv {
   };
 }
 
-function visibleGpus({ task, env }: Job): NodeJS.ProcessEnv {
+function visibleGpus({ task, env }: JobContext): NodeJS.ProcessEnv {
   const { gpus, gpuDevices } = task.settings;
   if (!task.gpu) return { CUDA_VISIBLE_DEVICES: '' };
   // CUDA counts its devices fastest first unless told to count as nvidia-smi does.

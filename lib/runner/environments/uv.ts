@@ -4,7 +4,7 @@ import { mkdir, rename } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { JobFailure } from '../failure';
 import { homeOf } from '../home';
-import type { Job } from '../job/job';
+import type { JobContext } from '../job/job';
 import { lastLines, runProgram } from '../processes';
 import { removeFolder } from '../scratch';
 
@@ -20,7 +20,7 @@ export function userCache(env: NodeJS.ProcessEnv): string {
  * Fetches uv with the machine's pip, at most once a month, and gives the program's path. With `linuxMachine` (what
  * `uname -m` says), it is the static build, which runs in any image.
  */
-export async function fetchUv({ env, signal, log, plan }: Job, linuxMachine?: string): Promise<string> {
+export async function fetchUv({ env, signal, log, plan }: JobContext, linuxMachine?: string): Promise<string> {
   const month = plan.startedAt.slice(0, 7);
   const program = join(userCache(env), 'gpu-wheels', `uv-${month}-${linuxMachine ?? 'native'}`);
   if (existsSync(program)) return program;

@@ -1,6 +1,6 @@
 import { shellWord } from '../../base/shell-word';
 import { JobFailure } from '../failure';
-import type { Job } from '../job/job';
+import type { JobContext } from '../job/job';
 import { lastLines, NOT_FOUND, type ProgramResult } from '../processes';
 import MAKE_VENV from '../python/make_venv.py';
 import type { Environment } from './environment';
@@ -16,7 +16,7 @@ export interface PythonSource {
 
 /** Makes the job's virtual environment, from the Python that `version` names or else from `python3`. */
 export async function makeVenv(
-  { folders, log }: Job,
+  { folders, log }: JobContext,
   environment: Environment,
   version: string | undefined,
   source: PythonSource,

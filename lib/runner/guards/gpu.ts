@@ -1,6 +1,6 @@
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
-import type { Job } from '../job/job';
+import type { JobContext } from '../job/job';
 import type { Python } from '../job/python';
 import { type Gpu, readGpu } from '../nvidia-smi';
 import { lastLines } from '../processes';
@@ -10,7 +10,7 @@ const KNOWN_FRAMEWORKS = ['torch', 'tensorflow', 'jax', 'cupy', 'mxnet'];
 const BROKEN_DRIVER = /NVML|communicate with the NVIDIA driver|Unable to determine the device handle|GPU is lost/i;
 
 /** Fails the job unless it sees the GPUs that it asked for. */
-export async function requireGpu({ task, log }: Job, environment: Environment): Promise<Gpu> {
+export async function requireGpu({ task, log }: JobContext, environment: Environment): Promise<Gpu> {
   const { gpu, complaint = '' } = await readGpu((args) => environment.capture(['nvidia-smi', ...args]));
   if (BROKEN_DRIVER.test(complaint)) {
     throw new JobFailure('infrastructure', `The machine's NVIDIA driver does not work: ${lastLines(complaint)}`);
@@ -34,7 +34,12 @@ export async function requireGpu({ task, log }: Job, environment: Environment): 
 }
 
 /** Fails the job if its framework, where we know it, cannot compute on the GPU. */
-export async function requireUsableGpu(job: Job, environment: Environment, python: Python, gpu: Gpu): Promise<void> {
+export async function requireUsableGpu(
+  job: JobContext,
+  environment: Environment,
+  python: Python,
+  gpu: Gpu,
+): Promise<void> {
   const { framework = '' } = job.task.settings;
   if (!KNOWN_FRAMEWORKS.includes(framework)) return;
   const script = await environment.place('gpu_operation.py', GPU_OPERATION);

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { SaxesParser } from 'saxes';
 import { messageOf } from '../../base/errors';
 import { digestFile } from '../../base/hash';
-import type { JobResult } from '../../engine/records';
-import { type Entry, walk } from '../archives/walk';
+import type { JobResult } from '../../run/records';
+import { type TreeEntry, walk } from '../archives/walk';
 import { JobFailure } from '../failure';
 
 export type Tests = NonNullable<JobResult['tests']>;
@@ -16,10 +16,10 @@ const MAX_MESSAGE = 500;
 const PLUGIN_FILE = /^pytest-[0-9a-f]{32}\.xml$/;
 
 /** The JUnit files in a folder, less the plugin's copies of those that pytest was told to write there. */
-export async function junitFiles(folder: string): Promise<Entry[]> {
+export async function junitFiles(folder: string): Promise<TreeEntry[]> {
   const all = existsSync(folder) ? walk(folder) : [];
   const files = all.filter(({ path, type }) => type === 'file' && /\.xml$/i.test(path));
-  const hashOf = async ({ path }: Entry): Promise<string> => (await digestFile(join(folder, path))).sha256;
+  const hashOf = async ({ path }: TreeEntry): Promise<string> => (await digestFile(join(folder, path))).sha256;
   const asked = files.filter(({ path }) => !PLUGIN_FILE.test(path));
   const hashes = new Set<string>();
   for (const file of asked) hashes.add(await hashOf(file));

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Environment } from '../environments/environment';
-import type { Job } from '../job/job';
+import type { JobContext } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
 import FORWARD from '../python/gpu_wheels_forward.py';
 import PLUGIN from '../python/gpu_wheels_pytest.py';
@@ -11,7 +11,7 @@ import { absentNamesake, notFromWheel } from './wheels';
 
 /** Makes each pytest call write a JUnit file, and watch where the modules of the `guarded` wheels come from. */
 export async function enlistPytest(
-  { folders }: Job,
+  { folders }: JobContext,
   environment: Environment,
   guarded: readonly NeededWheel[],
   forwarded: readonly Forwarded[],
@@ -32,7 +32,7 @@ export async function enlistPytest(
 }
 
 /** Fails the job if pytest imported a wheel's module from somewhere else, as a command's own PYTHONPATH can make it. */
-export async function requireNoForeignImport({ folders }: Job): Promise<void> {
+export async function requireNoForeignImport({ folders }: JobContext): Promise<void> {
   const notes = join(folders.helpers, 'foreign.txt');
   if (existsSync(notes)) throw notFromWheel(`pytest imported ${(await readFile(notes, 'utf8')).split('\n')[0]}`);
 }

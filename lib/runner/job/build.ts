@@ -3,18 +3,18 @@ import { readdir, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { InputError } from '../../base/errors';
-import { workKeys } from '../../engine/keys';
+import { workKeys } from '../../run/keys';
 import { inspectWheel, normalizeProject, stampWheel, type WheelInfo } from '../../wheels';
 import { putBlob } from '../blobs';
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
-import type { Job } from './job';
+import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
 import type { Python } from './python';
 
 /** What a wheel job does when it has no `command`: a PEP 517 build into `$OUTPUT_DIR`. Gives pip's status. */
 export async function buildWheel(
-  { task, folders }: Job,
+  { task, folders }: JobContext,
   environment: Environment,
   python: Python,
   needed: readonly NeededWheel[],
@@ -44,14 +44,14 @@ export async function buildWheel(
 }
 
 /** What to add to the reason of a failed build, where its log shows a cause that lies with the pipeline file. */
-export function buildAdvice({ folders, log }: Job): string {
+export function buildAdvice({ folders, log }: JobContext): string {
   const askedGit = /SCM_PRETEND_VERSION|unable to detect version|not a git repository|version control system/i;
   if (!askedGit.test(log.tail()) || existsSync(join(folders.working, '.git'))) return '';
   return ' It seems to ask git for its version, and only a "url" source without "paths" has a .git. Locally that may be url: .';
 }
 
 /** Checks, stamps and uploads the wheels in `$OUTPUT_DIR`. */
-export async function saveWheels(job: Job, needed: readonly NeededWheel[]): Promise<WheelInfo[]> {
+export async function saveWheels(job: JobContext, needed: readonly NeededWheel[]): Promise<WheelInfo[]> {
   const names = await readdir(job.folders.output).catch(() => []);
   const filenames = names.filter((name) => name.endsWith('.whl')).sort();
   if (filenames.length === 0) {
@@ -80,7 +80,7 @@ export async function saveWheels(job: Job, needed: readonly NeededWheel[]): Prom
   return made.map(({ info }) => info);
 }
 
-async function checkAndStamp({ task, scratch }: Job, built: string) {
+async function checkAndStamp({ task, scratch }: JobContext, built: string) {
   try {
     const stamp = task.stamp && { mode: task.stamp.mode, time: new Date(task.stamp.time * 1000) };
     const path = stamp ? await stampWheel(built, stamp, join(scratch, 'stamped')) : built;
@@ -90,7 +90,7 @@ async function checkAndStamp({ task, scratch }: Job, built: string) {
   }
 }
 
-function requireProject({ task }: Job, wheels: readonly WheelInfo[]): void {
+function requireProject({ task }: JobContext, wheels: readonly WheelInfo[]): void {
   const { project } = task.settings;
   if (wheels.some((wheel) => project === undefined || wheel.project === normalizeProject(project))) return;
   const made = wheels.map(({ filename }) => filename).join(', ') || 'only copies of the wheels that it needs';

@@ -4,11 +4,11 @@ import { cp, mkdir, rename } from 'node:fs/promises';
 import { dirname, isAbsolute, join, posix } from 'node:path';
 import { messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
-import type { Blob } from '../../engine/records';
+import type { Blob } from '../../run/records';
 import { restoreFolder, saveFolder } from '../archive';
 import { removeFolder } from '../scratch';
 import { liesWithin } from './folders';
-import type { Job } from './job';
+import type { JobContext } from './job';
 
 interface CacheDir {
   /** Where it lies in the unpacked archive. */
@@ -18,7 +18,7 @@ interface CacheDir {
   readonly mounted: boolean;
 }
 
-export function cacheDirsOf({ task, folders }: Job): CacheDir[] {
+export function cacheDirsOf({ task, folders }: JobContext): CacheDir[] {
   const inContainer = task.settings.image !== undefined;
   return [...new Set(task.settings.cacheDirs)].map((written) => {
     const path = written.replace(/^(?:~|\$HOME|\$\{HOME\})(?=\/|$)/, () => (inContainer ? '/root' : folders.home));
@@ -32,7 +32,7 @@ export function cacheDirsOf({ task, folders }: Job): CacheDir[] {
 }
 
 /** A cache only saves time, so one that has expired or is damaged costs a line in the log and no more. */
-export async function restoreCacheDirs(job: Job): Promise<void> {
+export async function restoreCacheDirs(job: JobContext): Promise<void> {
   const { work, task, folders, log, signal } = job;
   if (task.cacheDirs && task.settings.cacheDirs.length > 0) {
     try {
@@ -52,7 +52,7 @@ export async function restoreCacheDirs(job: Job): Promise<void> {
   }
 }
 
-export async function saveCacheDirs(job: Job): Promise<Blob | undefined> {
+export async function saveCacheDirs(job: JobContext): Promise<Blob | undefined> {
   const dirs = cacheDirsOf(job);
   if (dirs.length === 0) return undefined;
   try {
@@ -71,7 +71,7 @@ export async function saveCacheDirs(job: Job): Promise<Blob | undefined> {
 }
 
 /** What is already at `to` stays, so that a cache never overwrites a file of the source. */
-async function transfer({ folders }: Job, from: string, to: string): Promise<void> {
+async function transfer({ folders }: JobContext, from: string, to: string): Promise<void> {
   await mkdir(dirname(to), { recursive: true });
   // A folder of the machine's own is copied, never moved.
   const mayMove = liesWithin(folders.root, from) && liesWithin(folders.root, to);

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { JobTask } from '../../engine/records';
+import type { JobTask } from '../../run/records';
 
 export type JobFolders = ReturnType<typeof foldersOf>;
 

@@ -1,7 +1,7 @@
 // The few of the runner's own variables that a job may see. Git tokens and other jobs' secrets are never among them.
 import type { Variables } from '../environments/environment';
 import { passwordsIn, pipSettings } from '../pip-config';
-import type { Job } from './job';
+import type { JobContext } from './job';
 
 const ALLOWED = [
   /^(?:HTTPS?|ALL|NO)_PROXY$/i,
@@ -13,7 +13,7 @@ const ALLOWED = [
 ];
 const SENSITIVE = /^AWS_(?:SECRET_ACCESS_KEY|SESSION_TOKEN|CONTAINER_AUTHORIZATION_TOKEN)$|_RELATIVE_URI$|_PASSWORD$/;
 
-export function hostVariables(job: Job): Variables {
+export function hostVariables(job: JobContext): Variables {
   const allowed = pick(job.env, job.task.awsCredentials ? [...ALLOWED, /^AWS_/] : ALLOWED);
   for (const [name, value] of allowed) {
     for (const secret of SENSITIVE.test(name) ? [value] : passwordsIn(value)) job.log.mask(secret);

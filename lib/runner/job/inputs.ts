@@ -8,13 +8,13 @@ import { fetchBlob } from '../blobs';
 import { JobFailure } from '../failure';
 import { restoreCacheDirs } from './cache-dirs';
 import { makeFolders } from './folders';
-import type { Job } from './job';
+import type { JobContext } from './job';
 import { type NeededWheel, readNeededWheel } from './needed-wheels';
 
 const TRANSFERS = 4;
 
 /** Fetches the job's sources, fixtures, wheels and caches, each checked against its hash. */
-export async function fetchInputs(job: Job): Promise<NeededWheel[]> {
+export async function fetchInputs(job: JobContext): Promise<NeededWheel[]> {
   const { work, task, folders, signal } = job;
   await makeFolders(folders);
   const wheelFiles = distinctWheels(job);
@@ -32,7 +32,7 @@ export async function fetchInputs(job: Job): Promise<NeededWheel[]> {
   return mapConcurrently(wheelFiles, TRANSFERS, (wheel) => readNeededWheel(wheel, folders.wheels));
 }
 
-function distinctWheels({ task }: Job): Job['task']['wheels'] {
+function distinctWheels({ task }: JobContext): JobContext['task']['wheels'] {
   const byName = new Map(task.wheels.map((wheel) => [wheel.filename, wheel]));
   for (const wheel of task.wheels) {
     const kept = byName.get(wheel.filename);
@@ -45,7 +45,7 @@ function distinctWheels({ task }: Job): Job['task']['wheels'] {
 }
 
 /** Each fixture is unpacked once, into `$FIXTURES_DIR`. Its SageMaker channel is made of hard links to those files. */
-async function fetchFixtures({ work, task, folders, signal }: Job): Promise<void> {
+async function fetchFixtures({ work, task, folders, signal }: JobContext): Promise<void> {
   await mergeTrees(work, task.fixtures, folders.fixtures, signal);
   for (const [name, trees] of groupBy(task.fixtures, (tree) => tree.name)) {
     const channel = join(folders.ml, 'input', 'data', name);

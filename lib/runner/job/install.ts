@@ -1,14 +1,14 @@
 import { normalizeProject } from '../../wheels';
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
-import type { Job } from './job';
+import type { JobContext } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
 import { forProbe, type Python } from './python';
 
 /** A job imports a fraction of what it installs, so compiling on import is cheaper than compiling it all. */
 const INSTALL = ['install', '--no-compile'];
 
-export async function installRequirements({ task }: Job, python: Python): Promise<void> {
+export async function installRequirements({ task }: JobContext, python: Python): Promise<void> {
   const { install } = task.settings;
   if ((await python.runPip([...INSTALL, ...install])) !== 0) {
     throw new JobFailure('install', `pip could not install ${install.join(', ')}. The log has its reason.`);
@@ -17,7 +17,7 @@ export async function installRequirements({ task }: Job, python: Python): Promis
 
 /** Installs, by path, the needed wheels that fit the interpreter, and gives those. */
 export async function installWheels(
-  { task, log }: Job,
+  { task, log }: JobContext,
   environment: Environment,
   python: Python,
   needed: readonly NeededWheel[],

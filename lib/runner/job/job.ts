@@ -1,12 +1,19 @@
-import type { JobResult, JobTask } from '../../engine/records';
+import type { JobResult, JobTask } from '../../run/records';
 import type { TaskContext } from '../context';
 import type { JobFolders } from './folders';
 
 /** One wheel, fixture or test job while it runs. */
-export interface Job extends TaskContext {
+export interface JobContext extends TaskContext {
   readonly task: JobTask;
   readonly folders: JobFolders;
 }
 
 /** The parts of a result that a task fills in as it goes, so that they outlast a failure. */
-export type Findings = Pick<JobResult, 'outputs' | 'tests' | 'gpu' | 'artifacts' | 'cacheDirs'>;
+export type Observed = Omit<JobResult, 'failure' | 'startedAt' | 'seconds' | 'phases' | 'log' | 'logTail'>;
+
+/** Records something that does not fail the job, and says it in the log too. */
+export function warn({ log }: TaskContext, observed: Observed, code: string, text: string): void {
+  const message = log.secrets.redact(text);
+  log.line(`Warning (${code}): ${message}`);
+  observed.warnings = [...(observed.warnings ?? []), { code, message }];
+}

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { satisfies, validRange } from '@renovatebot/pep440';
 import { groupBy } from '../../base/collections';
-import type { JobTask } from '../../engine/records';
+import type { JobTask } from '../../run/records';
 import { parseWheelFilename, readWheelRecord } from '../../wheels';
 import { JobFailure } from '../failure';
 

@@ -5,21 +5,21 @@ import { pipeline } from 'node:stream/promises';
 import picomatch from 'picomatch';
 import { messageOf } from '../../base/errors';
 import { parseJson } from '../../base/json';
-import type { Blob } from '../../engine/records';
+import type { Blob } from '../../run/records';
 import { saveFolder } from '../archive';
-import { type Entry, walk } from '../archives/walk';
+import { type TreeEntry, walk } from '../archives/walk';
 import { putBlob } from '../blobs';
 import type { Variables } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { junitFiles } from '../guards/junit';
-import type { Job } from './job';
+import type { JobContext } from './job';
 
 const MAX_RESULT_BYTES = 1 << 20;
 /** A shorter secret could be in a result by chance. */
 const MIN_SECRET = 8;
 
 /** Stores `$RESULT_FILE` byte for byte, if the job wrote one. */
-export async function saveResultFile({ work, folders }: Job, secrets: Variables): Promise<Blob | undefined> {
+export async function saveResultFile({ work, folders }: JobContext, secrets: Variables): Promise<Blob | undefined> {
   if (!existsSync(folders.resultFile)) return undefined;
   const refuse = (why: string): JobFailure => new JobFailure('bad-output', `$RESULT_FILE ${why}`);
   const stats = await stat(folders.resultFile);
@@ -40,7 +40,7 @@ export async function saveResultFile({ work, folders }: Job, secrets: Variables)
 }
 
 /** Archives the job's `artifacts`, its JUnit files and, for a test, `$OUTPUT_DIR`, with secrets masked. */
-export async function saveArtifacts(job: Job): Promise<Blob | undefined> {
+export async function saveArtifacts(job: JobContext): Promise<Blob | undefined> {
   const { folders, task } = job;
   const staging = join(job.scratch, 'artifacts');
   const keepsOutput = task.kind === 'test' && existsSync(folders.output);
@@ -54,7 +54,12 @@ export async function saveArtifacts(job: Job): Promise<Blob | undefined> {
   return saveFolder(job.work, staging, job.scratch);
 }
 
-export async function copyMasked({ log }: Job, from: string, entries: readonly Entry[], to: string): Promise<void> {
+export async function copyMasked(
+  { log }: JobContext,
+  from: string,
+  entries: readonly TreeEntry[],
+  to: string,
+): Promise<void> {
   for (const { path, type, mode } of entries) {
     const [source, target] = [join(from, path), join(to, path)];
     await mkdir(type === 'folder' ? target : dirname(target), { recursive: true });
@@ -73,10 +78,10 @@ export async function copyMasked({ log }: Job, from: string, entries: readonly E
   }
 }
 
-function matchingEntries({ task, folders, log }: Job): Entry[] {
+function matchingEntries({ task, folders, log }: JobContext): TreeEntry[] {
   const { artifacts } = task.settings;
   const all = artifacts.length > 0 && existsSync(folders.working) ? walk(folders.working) : [];
-  const matching = (written: string): Entry[] => {
+  const matching = (written: string): TreeEntry[] => {
     const glob = posix.join('.', written, '.');
     const matches = picomatch(glob === '.' ? '**' : [glob, `${glob}/**`], { dot: true });
     return all.filter(({ path }) => matches(path));

@@ -5,7 +5,7 @@ import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { lastLines } from '../processes';
 import PROBE from '../python/probe.py';
-import type { Job } from './job';
+import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
 
 const texts = z.array(z.string());
@@ -34,7 +34,7 @@ export class ProbeError extends JobFailure {
 /** The interpreter that a job's wheels go into, and the questions that `probe.py` answers from inside it. */
 export class Python {
   private constructor(
-    private readonly job: Job,
+    private readonly job: JobContext,
     private readonly environment: Environment,
     readonly executable: string,
     readonly version: string,
@@ -43,7 +43,7 @@ export class Python {
   ) {}
 
   /** Whichever of `python` and `python3` is first to be 3.6 or later. An image may have none. */
-  static async find(job: Job, environment: Environment): Promise<Python | undefined> {
+  static async find(job: JobContext, environment: Environment): Promise<Python | undefined> {
     await environment.place('probe.py', PROBE);
     for (const program of ['python', 'python3']) {
       try {
@@ -97,7 +97,7 @@ export function forProbe(wheels: readonly NeededWheel[]): object[] {
 
 /** `purpose` completes "The job needs Python to ...". */
 export async function requirePip(
-  job: Job,
+  job: JobContext,
   environment: Environment,
   python: Python | undefined,
   purpose: string,

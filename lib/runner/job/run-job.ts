@@ -10,7 +10,7 @@ import type { Phases } from '../phases';
 import { saveWheels } from './build';
 import { saveCacheDirs } from './cache-dirs';
 import { fetchInputs } from './inputs';
-import type { Findings, Job } from './job';
+import type { JobContext, Observed } from './job';
 import type { NeededWheel } from './needed-wheels';
 import { copyMasked, saveArtifacts, saveResultFile } from './outputs';
 import { Steps } from './steps';
@@ -18,8 +18,8 @@ import { secretVariables } from './variables';
 
 const NEARLY_FULL_BYTES = 1 << 20;
 
-/** Does one wheel, fixture or test job. It throws why the job failed; `findings` holds what is known either way. */
-export async function runJob(job: Job, phases: Phases, findings: Findings, junitFolder?: string): Promise<void> {
+/** Does one wheel, fixture or test job. It throws why the job failed; `observed` holds what is known either way. */
+export async function runJob(job: JobContext, phases: Phases, observed: Observed, junitFolder?: string): Promise<void> {
   phases.enter('fetch');
   const secrets = await secretVariables(job);
   const needed = await fetchInputs(job);
@@ -27,37 +27,37 @@ export async function runJob(job: Job, phases: Phases, findings: Findings, junit
     phases.enter('upload');
     const { junit } = job.folders;
     if (junitFolder) await copyMasked(job, junit, await junitFiles(junit), junitFolder);
-    findings.artifacts = await saveArtifacts(job);
+    observed.artifacts = await saveArtifacts(job);
   };
   try {
-    await runSteps(job, phases, needed, secrets, findings);
+    await runSteps(job, phases, needed, secrets, observed);
     phases.enter('upload');
     const result = await saveResultFile(job, secrets);
-    if (job.task.kind === 'wheel') findings.outputs.wheels = await saveWheels(job, needed);
+    if (job.task.kind === 'wheel') observed.outputs.wheels = await saveWheels(job, needed);
     if (job.task.kind === 'fixture')
-      findings.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
-    findings.outputs.result = result;
+      observed.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
+    observed.outputs.result = result;
   } catch (error) {
     const failure = await blameFullDisk(job, error);
     await keep().catch((error) => job.log.line(`Could not save the artifacts: ${messageOf(error)}`));
-    findings.cacheDirs = await saveCacheDirs(job);
+    observed.cacheDirs = await saveCacheDirs(job);
     throw failure;
   }
   await keep();
-  findings.cacheDirs = await saveCacheDirs(job);
+  observed.cacheDirs = await saveCacheDirs(job);
 }
 
 async function runSteps(
-  job: Job,
+  job: JobContext,
   phases: Phases,
   needed: readonly NeededWheel[],
   secrets: Variables,
-  findings: Findings,
+  observed: Observed,
 ): Promise<void> {
   const { image, setup } = job.task.settings;
   phases.enter('environment');
   const environment = await (image ? ContainerEnvironment.open(job, image) : HostEnvironment.open(job));
-  const steps = new Steps(job, environment, needed, secrets, findings);
+  const steps = new Steps(job, environment, needed, secrets, observed);
   try {
     await steps.start();
     if (setup !== undefined) {
@@ -79,7 +79,7 @@ async function runSteps(
 }
 
 /** A step that ran out of space failed through no fault of its own. pip frees its files as it fails, but says why. */
-async function blameFullDisk({ scratch, log }: Job, error: unknown): Promise<unknown> {
+async function blameFullDisk({ scratch, log }: JobContext, error: unknown): Promise<unknown> {
   if (!(error instanceof JobFailure) || ['timeout', 'stopped'].includes(error.code)) return error;
   const { bavail, bsize } = await statfs(scratch);
   const saidSo = ['setup', 'install', 'command'].includes(error.code) && /No space left on device/.test(log.tail());

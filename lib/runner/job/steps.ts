@@ -10,7 +10,7 @@ import { removeShadows } from '../guards/shadows';
 import { requireFromWheel, requireImportable, requireIntact, requireNamesake } from '../guards/wheels';
 import { buildAdvice, buildWheel } from './build';
 import { installRequirements, installWheels } from './install';
-import type { Findings, Job } from './job';
+import type { JobContext, Observed } from './job';
 import type { NeededWheel } from './needed-wheels';
 import { Python, requirePip } from './python';
 import { stageTraining } from './training';
@@ -24,22 +24,22 @@ export class Steps {
   private readonly framework: FrameworkGuard;
 
   constructor(
-    private readonly job: Job,
+    private readonly job: JobContext,
     private readonly environment: Environment,
     private readonly needed: readonly NeededWheel[],
     private readonly secrets: Variables,
-    private readonly findings: Findings,
+    private readonly observed: Observed,
   ) {
     this.framework = new FrameworkGuard(job.task.settings.framework, job.log);
   }
 
   async start(): Promise<void> {
-    const { job, environment, findings } = this;
+    const { job, environment, observed } = this;
     const { settings, gpu } = job.task;
     await environment.start();
     await environment.set(new Map([...jobVariables(job, environment), ...Object.entries(settings.env)]));
-    if (gpu) findings.gpu = await requireGpu(job, environment);
-    const training = await stageTraining(job, environment, findings.gpu?.count ?? 0);
+    if (gpu) observed.gpu = await requireGpu(job, environment);
+    const training = await stageTraining(job, environment, observed.gpu?.count ?? 0);
     this.args = training.args;
     await environment.set(new Map([...Object.entries({ ...training.env, ...settings.env }), ...this.secrets]));
     await environment.providePython(settings.python);
@@ -69,7 +69,7 @@ export class Steps {
     }
     if (needed.length > 0) {
       this.installed = await installWheels(job, environment, await this.pip('install its wheels'), needed);
-      this.findings.outputs.installed = this.installed.map(({ sha256 }) => sha256);
+      this.observed.outputs.installed = this.installed.map(({ sha256 }) => sha256);
       await this.framework.check(this.python, 'installing the wheels');
     }
     this.framework.requirePresent();
@@ -82,7 +82,7 @@ export class Steps {
     const forwarded = sources.flatMap((source) => removeShadows(source, tested, job.log));
     await enlistPytest(job, environment, tested, forwarded);
     if (!python) return;
-    if (this.findings.gpu) await requireUsableGpu(job, environment, python, this.findings.gpu);
+    if (this.observed.gpu) await requireUsableGpu(job, environment, python, this.observed.gpu);
     if (this.installed.length > 0) await requireIntact(python, this.installed, 'before');
     if (tested.length === 0) return;
     await requireFromWheel(python, tested, 'before');
@@ -101,11 +101,11 @@ export class Steps {
 
   /** A broken guard comes first: it would explain a failed test, and it voids a passed one. */
   async guardAfter(status: number): Promise<void> {
-    const { job, python, findings } = this;
+    const { job, python, observed } = this;
     const { kind, settings } = job.task;
     const judgesTests = kind === 'test' && settings.results === 'junit';
     await this.environment.reclaimFiles();
-    findings.tests = await sumJunit(job.folders.junit, (text) => job.log.secrets.redact(text)).catch((error) => {
+    observed.tests = await sumJunit(job.folders.junit, (text) => job.log.secrets.redact(text)).catch((error) => {
       if (judgesTests && status === 0) throw error;
       return undefined;
     });
@@ -113,7 +113,7 @@ export class Steps {
     if (python && this.tested.length > 0) await requireFromWheel(python, this.tested, 'after');
     await requireNoForeignImport(job);
     await this.framework.check(python, 'the command');
-    if (judgesTests) requirePassedTests(findings.tests, status);
+    if (judgesTests) requirePassedTests(observed.tests, status);
     if (status === 0) return;
     const subject = settings.command === undefined ? 'The build' : 'The command';
     throw new JobFailure('command', `${subject} ${ending(status)}${kind === 'wheel' ? buildAdvice(job) : ''}`);

@@ -6,13 +6,17 @@ import { parseJson } from '../../base/json';
 import { type TrainingEnvironment, trainingEnvironment } from '../../sagemaker/training/environment';
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
-import type { Job } from './job';
+import type { JobContext } from './job';
 
 const HOST = 'algo-1';
 const CHANNEL = { TrainingInputMode: 'File', S3DistributionType: 'FullyReplicated', RecordWrapperType: 'None' };
 
 /** Writes the files of SageMaker's `input/config`, and gives the variables and arguments that follow from them. */
-export async function stageTraining(job: Job, environment: Environment, gpus: number): Promise<TrainingEnvironment> {
+export async function stageTraining(
+  job: JobContext,
+  environment: Environment,
+  gpus: number,
+): Promise<TrainingEnvironment> {
   const { settings, fixtures } = job.task;
   const files = {
     hyperparameters: settings.hyperparameters,

@@ -2,13 +2,13 @@ import { variableName } from '../../base/variable-name';
 import { currentBuild } from '../codebuild';
 import type { Environment, Variables } from '../environments/environment';
 import { readSecret } from '../secrets';
-import type { Job } from './job';
+import type { JobContext } from './job';
 
 /** 1980-01-01, the earliest time that a zip archive can hold. */
 const ZIP_EPOCH = 315_532_800;
 
 /** The variables that tell a job where things are and what it is part of. */
-export function jobVariables(job: Job, environment: Environment): Variables {
+export function jobVariables(job: JobContext, environment: Environment): Variables {
   const { task, folders } = job;
   const inside = (path: string): string => environment.inside(path);
   const ofSources = Object.entries(task.sources).flatMap(([source, { commit }]): [string, string][] => {
@@ -41,7 +41,7 @@ export function jobVariables(job: Job, environment: Environment): Variables {
 }
 
 /** Those that have no meaning on a laptop are empty there, so that a script under `set -u` still runs. */
-function runVariables({ task, plan, env }: Job): Record<string, string> {
+function runVariables({ task, plan, env }: JobContext): Record<string, string> {
   const source = task.source === undefined ? undefined : task.sources[task.source];
   const build = plan.deployment.host === 'aws' ? currentBuild(env) : undefined;
   const dateTime = plan.startedAt.slice(0, 19).replace(/[-:]/g, '').replace('T', '_');
@@ -55,7 +55,7 @@ function runVariables({ task, plan, env }: Job): Record<string, string> {
   };
 }
 
-export async function secretVariables(job: Job): Promise<Variables> {
+export async function secretVariables(job: JobContext): Promise<Variables> {
   const values = new Map<string, string>();
   for (const [variable, name] of Object.entries(job.task.secrets)) {
     values.set(variable, await readSecret(job, name, variable));

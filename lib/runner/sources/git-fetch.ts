@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { secondarySourceId } from '../../aws/settings';
 import { InputError } from '../../base/errors';
-import { secondarySourceId } from '../../engine/aws/settings';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import type { Git } from './git-client';

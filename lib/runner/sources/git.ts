@@ -2,7 +2,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { InputError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
-import type { Snapshot } from '../../engine/records';
+import type { Snapshot } from '../../run/records';
 import { walk } from '../archives/walk';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import type { Source } from '../../config/pipeline';
-import type { Snapshot } from '../../engine/records';
+import type { Snapshot } from '../../run/records';
 import { unpackZip } from '../archives/unzip';
 import { walk } from '../archives/walk';
 import type { TaskContext } from '../context';

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Prepared, PublishedFile } from '../../engine/records';
+import type { Prepared, PublishedFile } from '../../run/records';
 import { inspectWheel } from '../../wheels';
 import { putBlob } from '../blobs';
 import type { TaskContext } from '../context';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { CodedError, InputError, messageOf } from '../../base/errors';
 import type { Source } from '../../config/pipeline';
-import type { Snapshot } from '../../engine/records';
+import type { Snapshot } from '../../run/records';
 import { unpackTar } from '../archives/unpack';
 import { unpackZip } from '../archives/unzip';
 import { walk } from '../archives/walk';

@@ -1,7 +1,7 @@
 import { sha256 } from '../../base/hash';
-import type { Snapshot } from '../../engine/records';
+import type { Snapshot } from '../../run/records';
 import { saveEntries } from '../archive';
-import type { Entry } from '../archives/walk';
+import type { TreeEntry } from '../archives/walk';
 import type { TaskContext } from '../context';
 
 /** Every file of every source has this time, so none looks out of date beside another. */
@@ -10,7 +10,7 @@ const SOURCE_TIME = new Date('2000-01-01T00:00:00Z');
 /** Stores entries of a folder. Their identity is their names, their contents and which of them are executable. */
 export async function snapshotEntries(
   folder: string,
-  entries: readonly Entry[],
+  entries: readonly TreeEntry[],
   { work, scratch, signal }: TaskContext,
 ): Promise<Snapshot> {
   const options = { time: SOURCE_TIME, signal };
@@ -20,7 +20,7 @@ export async function snapshotEntries(
 }
 
 /** The rest of a mode tells only of someone's umask. */
-function withPlainMode(entry: Entry): Entry {
+function withPlainMode(entry: TreeEntry): TreeEntry {
   if (entry.type === 'link') return entry;
   return { ...entry, mode: entry.type === 'folder' || entry.mode & 0o100 ? 0o755 : 0o644 };
 }

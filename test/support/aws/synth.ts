@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { App, Stack, type StackProps } from 'aws-cdk-lib';
 import { Template } from 'aws-cdk-lib/assertions';
 import { PipelineDefinition, type PipelineSpec, WheelPipeline, type WheelPipelineProps } from '../../../lib';
-import { bindingVariable, fillTemplate, type JsonTemplate } from '../../../lib/engine/aws/settings';
+import { bindingVariable, fillTemplate, type JsonTemplate } from '../../../lib/aws/settings';
 import { tempFolder } from '../paths';
 import { ResolvedStack } from './resolve';
 

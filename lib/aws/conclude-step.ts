@@ -1,0 +1,32 @@
+import { conclude } from '../run';
+import type { RunSummary } from '../run/summary';
+import { engineContext, type Invocation } from './environment';
+import { reportEnd, type StatusChange } from './run-end';
+
+/** Enough to copy one more wheel of the largest size. */
+const PAUSE_WITH_MILLISECONDS_LEFT = 300_000;
+
+/** The output of the execution. */
+export interface Conclusion {
+  readonly runId: string;
+  readonly status: RunSummary['status'] | 'paused';
+  readonly reason?: string;
+  /** How many wheels were published. */
+  readonly published?: number;
+  readonly indexUrl?: string;
+}
+
+/** Called by the state machine until it is no longer paused, and by the rule that sees every execution end. */
+export async function concludeStep(
+  event: { readonly runId: string } | StatusChange,
+  invocation: Invocation,
+): Promise<Conclusion | undefined> {
+  if ('detail' in event) return reportEnd(engineContext(), event);
+  const { runId } = event;
+  const shouldPause = (): boolean => invocation.getRemainingTimeInMillis() < PAUSE_WITH_MILLISECONDS_LEFT;
+  const summary = await conclude(engineContext(), runId, { shouldPause });
+  if (!summary) return { runId, status: 'paused' };
+  const { status, published, indexUrl } = summary;
+  const reason = summary.reason?.slice(0, 8000) ?? `The run ${status}.`;
+  return { runId, status, reason, published: published.length, indexUrl };
+}

@@ -1,0 +1,46 @@
+import { CodedError, InputError } from '../base/errors';
+import { draftPlan, plan } from '../run';
+import { Deployment } from '../run/records';
+import { openStore } from '../store/open';
+import { readRecord } from '../store/records';
+import { engineContext, setting, variable } from './environment';
+import { BAD_INPUT } from './limits';
+import { bindingVariable, DeploymentFile, fillTemplate, type JsonTemplate } from './settings';
+
+export interface PlanEvent {
+  readonly runId: string;
+  /** The input of the execution, unchecked. */
+  readonly input: unknown;
+  /** Creates no run. `gpu-wheels start` asks this before it starts an execution. */
+  readonly checkOnly?: boolean;
+}
+
+export interface PlanAnswer {
+  readonly status: 'planned' | 'duplicate' | 'valid';
+  readonly runId: string;
+  readonly wave: 0;
+}
+
+export async function planStep({ runId, input, checkOnly }: PlanEvent): Promise<PlanAnswer> {
+  try {
+    const request = { runId, input, deployment: await readDeployment() };
+    if (checkOnly) {
+      await draftPlan(engineContext(), request);
+      return { status: 'valid', runId, wave: 0 };
+    }
+    return { status: (await plan(engineContext(), request)) ? 'planned' : 'duplicate', runId, wave: 0 };
+  } catch (error) {
+    throw error instanceof InputError ? new CodedError(BAD_INPUT, error.message) : error;
+  }
+}
+
+async function readDeployment(): Promise<Deployment> {
+  const assets = openStore(`s3://${setting('DEPLOYMENT_BUCKET')}`);
+  const file = await readRecord(assets, setting('DEPLOYMENT_KEY'), DeploymentFile);
+  if (!file) {
+    const place = `${assets.location}/${setting('DEPLOYMENT_KEY')}`;
+    throw new CodedError('environment', `The pipeline's description, ${place}, is gone. Deploy the stack again.`);
+  }
+  const fill = (template: JsonTemplate): string => fillTemplate(template, (hole) => variable(bindingVariable(hole)));
+  return Deployment.parse({ ...JSON.parse(fill(file.surroundings)), description: fill(file.description) });
+}

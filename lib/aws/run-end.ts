@@ -1,0 +1,83 @@
+import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
+import { renderNotice } from '../report';
+import { conclude } from '../run';
+import type { RunContext } from '../run/context';
+import { workKeys } from '../run/keys';
+import type { RunSummary } from '../run/summary';
+import { awsClientConfig } from '../store/aws';
+import { errorMessage } from './cause';
+import { executionLink, objectLink } from './console';
+import { projects, setting, variable } from './environment';
+import { stopLeftoverBuilds } from './leftover-builds';
+import { metricsLine } from './metrics';
+
+const ENDINGS = { FAILED: 'failed', TIMED_OUT: 'timed-out', ABORTED: 'stopped', SUCCEEDED: undefined } as const;
+
+/** The event `Step Functions Execution Status Change`. */
+export interface StatusChange {
+  readonly detail: Execution;
+}
+
+interface Execution {
+  readonly executionArn: string;
+  readonly stateMachineArn: string;
+  readonly name: string;
+  readonly status: keyof typeof ENDINGS;
+  /** Milliseconds since the epoch. */
+  readonly startDate: number;
+  readonly error?: string | null;
+  readonly cause?: string | null;
+}
+
+/** However an execution ended: stops its builds, completes its record, and tells of it once. */
+export async function reportEnd(context: RunContext, { detail: execution }: StatusChange): Promise<undefined> {
+  const runId = execution.name;
+  if (!(await context.work.head(workKeys.plan(runId)))) {
+    // An execution that succeeds without a plan was a trigger delivered twice.
+    if (execution.status !== 'SUCCEEDED') await announceOnce(context, execution, undefined);
+    return;
+  }
+  // Each is tried whatever becomes of the other. If one fails, Lambda delivers the event again.
+  const stopping = stopLeftoverBuilds(projects().values(), runId, new Date(execution.startDate));
+  const ending = { ended: ENDINGS[execution.status], cause: errorMessage(execution.cause ?? '') };
+  const reporting = conclude(context, runId, ending).then((summary) => announceOnce(context, execution, summary));
+  await Promise.allSettled([stopping, reporting]);
+  await Promise.all([stopping, reporting]);
+}
+
+async function announceOnce({ work, now }: RunContext, execution: Execution, summary?: RunSummary): Promise<void> {
+  const claim = workKeys.announced(execution.name);
+  if (!(await work.create(claim, ''))) return;
+  try {
+    await notify(execution, summary);
+  } catch (error) {
+    await work.delete(claim);
+    throw error;
+  }
+  process.stdout.write(metricsLine(machineName(execution), summary, now()));
+}
+
+async function notify(execution: Execution, summary: RunSummary | undefined): Promise<void> {
+  const { TOPIC_ARN, NOTIFY_ON_SUCCESS } = process.env;
+  if (!TOPIC_ARN || (summary?.status === 'passed' && !NOTIFY_ON_SUCCESS)) return;
+  const links = consoleLinks(execution);
+  const { subject, message } = summary ? renderNotice(summary, links) : unplannedNotice(execution, links.execution);
+  const publish = new PublishCommand({ TopicArn: TOPIC_ARN, Subject: subject, Message: message });
+  await new SNSClient(awsClientConfig()).send(publish);
+}
+
+function unplannedNotice(execution: Execution, link: string): { subject: string; message: string } {
+  const why = errorMessage(execution.cause ?? '') || `The execution ended as ${execution.status}.`;
+  return {
+    subject: `${machineName(execution)} did not start`,
+    message: `The run ${execution.name} ended before it had a plan.\n\n${why}\n\nExecution: ${link}`,
+  };
+}
+
+const machineName = ({ stateMachineArn }: Execution): string => stateMachineArn.replace(/.*:/, '');
+
+function consoleLinks({ executionArn, name }: Execution): { execution: string; report: string } {
+  const region = variable('AWS_REGION');
+  const bucket = setting('WORK_STORE').slice('s3://'.length);
+  return { execution: executionLink(region, executionArn), report: objectLink(region, bucket, workKeys.report(name)) };
+}

@@ -1,0 +1,77 @@
+import { groupBy } from '../base/collections';
+import { duration } from '../base/units';
+import type { JobSummary } from '../run/summary';
+import { type Anchors, html, type Markup, sign, toneOf } from './markup';
+import { statusOf, tally } from './words';
+
+const STAGES = { prepare: 'Prepare', wheel: 'Wheels', fixture: 'Fixtures', test: 'Tests' };
+const MAX_COLUMNS = 10;
+/** A longer table is cut into pieces that stand side by side, and its tiles lose their times. */
+const MAX_ROWS = 20;
+
+/** Every job as a tile, stage by stage. A matrix of two or more keys is a table. */
+export function grid(jobs: readonly JobSummary[], anchors: Anchors): Markup {
+  const stages = Object.entries(STAGES).map(([kind, title]) => {
+    const members = jobs.filter((job) => job.kind === kind);
+    const single = members.filter((job) => job.id === job.name).map((job) => tile(job, anchors, job.name));
+    const matrices = groupBy(
+      members.filter((job) => job.id !== job.name),
+      (job) => job.name,
+    );
+    return (
+      members.length > 0 &&
+      html`<div class="stage"><h3>${title}</h3><div class="groups">
+        ${single.length > 0 && html`<div class="tiles">${single}</div>`}
+        ${[...matrices].map(([name, cells]) => matrix(name, cells, anchors))}
+      </div></div>`
+    );
+  });
+  return html`<div class="card">${stages}</div>`;
+}
+
+function matrix(name: string, cells: readonly JobSummary[], anchors: Anchors): Markup {
+  const keys = axes(cells);
+  const column = keys.length > 1 ? keys.findLast((key) => valuesOf(cells, key).length <= MAX_COLUMNS) : undefined;
+  const body =
+    column === undefined
+      ? html`<div class="tiles">${cells.map((cell) => tile(cell, anchors, cell.id.slice(name.length + 1, -1)))}</div>`
+      : table(cells, keys, column, anchors);
+  return html`<figure class="matrix"><figcaption>${name} <small>${tally(cells)}</small></figcaption>${body}</figure>`;
+}
+
+/** The keys that name a cell, in the order of its id; not those that `matrixInclude` only adds. */
+function axes(cells: readonly JobSummary[]): string[] {
+  const naming = cells.flatMap(({ id, matrix }) =>
+    [...id.matchAll(/[[,]([^[,=]+)=/g)].flatMap(([, key = '']) => (Object.hasOwn(matrix, key) ? key : [])),
+  );
+  return [...new Set(naming)];
+}
+
+const valueAt = (cell: JobSummary, key: string): string => (Object.hasOwn(cell.matrix, key) && cell.matrix[key]) || '';
+const valuesOf = (cells: readonly JobSummary[], key: string): string[] => [
+  ...new Set(cells.map((cell) => valueAt(cell, key))),
+];
+
+function table(cells: readonly JobSummary[], keys: readonly string[], column: string, anchors: Anchors): Markup {
+  const rowKeys = keys.filter((key) => key !== column);
+  // Not in order of appearance: a value that the first row excludes would come last.
+  const values = valuesOf(cells, column).sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
+  const rows = [...groupBy(cells, (cell) => rowKeys.map((key) => valueAt(cell, key)).join(' · '))].map(
+    ([label, row]) => {
+      const tiles = values.map((value) => row.filter((cell) => valueAt(cell, column) === value));
+      return html`<tr><th scope="row">${label}</th>${tiles.map((here) => html`<td>${here.map((cell) => tile(cell, anchors))}</td>`)}</tr>`;
+    },
+  );
+  const head = html`<tr><th scope="col"><small>${rowKeys.join(' · ')}</small></th>
+    ${values.map((value) => html`<th scope="col"><small>${column}</small> ${value}</th>`)}</tr>`;
+  const pieces = Array.from({ length: Math.ceil(rows.length / MAX_ROWS) }, (_, index) => {
+    const body = rows.slice(index * MAX_ROWS, (index + 1) * MAX_ROWS);
+    return html`<table><thead>${head}</thead><tbody>${body}</tbody></table>`;
+  });
+  return html`<div class="tables${pieces.length > 1 && ' dense'}">${pieces}</div>`;
+}
+
+function tile(job: JobSummary, anchors: Anchors, label?: string): Markup {
+  const name = `${job.id}: ${statusOf(job)}`;
+  return html`<a class="tile ${toneOf(job)}" href="#${anchors(job)}" aria-label="${name}" title="${name}">${sign(toneOf(job))}${label && html`<span>${label}</span>`}<small>${job.seconds > 0 ? duration(job.seconds) : job.status}</small></a>`;
+}

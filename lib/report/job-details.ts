@@ -1,0 +1,44 @@
+import { duration } from '../base/units';
+import type { JobSummary } from '../run/summary';
+import { type Content, code, facts, html, type Markup, preformatted, sign, toneOf } from './markup';
+import { buildUrl, reasonOf, statusOf, testCounts } from './words';
+
+/** All that is known of one job. The anchor is inside, since a link to hidden content makes the browser unfold it. */
+export function jobDetails(job: JobSummary, anchor: string, open: boolean): Markup {
+  const reason = reasonOf(job);
+  // A flaky job's last attempt passed, and what went wrong is in an earlier one.
+  const failed = job.flaky ? job.attempts.findLast(({ result }) => result?.failure)?.result : job.result;
+  const failures = failed?.tests?.failures ?? [];
+  const unlisted = (failed?.tests?.failed ?? 0) - failures.length;
+  return html`<details class="job ${toneOf(job)}"${open && html` open`}>
+    <summary>${sign(toneOf(job))}<b>${job.id}</b><span class="status">${statusOf(job)}</span><span class="reason">${reason}</span><small>${job.seconds > 0 && duration(job.seconds)}</small></summary>
+    <div id="${anchor}">
+      ${reason && html`<p class="why">${job.failure && html`<span class="tag">${job.failure.code}</span> `}${reason}</p>`}
+      ${failures.map(({ name, message }) => html`<div class="test"><h3>${code(name)}</h3>${message && preformatted(message)}</div>`)}
+      ${unlisted > 0 && html`<p><small>And ${unlisted} more, in the log.</small></p>`}
+      ${failed?.logTail && html`<details class="log"${failures.length === 0 && html` open`}><summary>End of the log</summary>${preformatted(failed.logTail)}</details>`}
+      ${jobFacts(job)}
+    </div>
+  </details>`;
+}
+
+function jobFacts(job: JobSummary): Markup {
+  const { gpu, build, phases = {}, outputs } = job.result ?? {};
+  const url = buildUrl(job);
+  const slowPhases = Object.entries(phases).filter(([, seconds]) => seconds >= 0.05);
+  return facts([
+    ['Tests', testCounts(job)],
+    ['Compute', job.kind !== 'prepare' && job.compute],
+    ['GPU', gpu && `${gpu.count} × ${gpu.model}, driver ${gpu.driver}${gpu.cuda ? `, CUDA ${gpu.cuda}` : ''}`],
+    ['Image', code(job.image)],
+    ['Attempts', job.attempts.length > 1 && job.attempts.length],
+    ['Phases', slowPhases.map(([phase, seconds]) => `${phase} ${duration(seconds)}`).join(' · ')],
+    ['Built', lines(outputs?.wheels.map((wheel) => wheel.filename))],
+    ['Installed', lines(outputs?.installed.map((sha256) => `sha256:${sha256}`))],
+    ['Build', url ? html`<a href="${url}">${build?.id}</a>` : build?.id],
+  ]);
+}
+
+function lines(texts: readonly string[] = []): Content {
+  return texts.length > 0 && texts.map((text) => html`<div>${code(text)}</div>`);
+}

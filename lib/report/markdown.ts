@@ -1,0 +1,88 @@
+import { duration } from '../base/units';
+import type { JobSummary, RunSummary } from '../run/summary';
+import {
+  buildUrl,
+  elapsedSeconds,
+  failedJobs,
+  oneLine,
+  plainText,
+  reasonOf,
+  statusOf,
+  tally,
+  testCounts,
+  usageLine,
+  VERDICTS,
+  warningsOf,
+} from './words';
+
+// These keep the summary of a run of any size within the 65,536 characters of a GitHub comment.
+const MAX_FAILED_JOBS = 10;
+const MAX_FAILED_TESTS = 3;
+const MAX_ROWS = 40;
+const MAX_INSTALL = 5000;
+
+/** The run in GitHub's Markdown, for a step summary or a comment. */
+export function renderMarkdown(summary: RunSummary): string {
+  const elapsed = elapsedSeconds(summary);
+  const install = plainText(summary.install?.join('\n') ?? '');
+  const blocks = [
+    `## ${text(summary.pipeline)} ${VERDICTS[summary.status]}`,
+    text(summary.reason ?? ''),
+    `Run ${text(summary.id)}: ${tally(summary.jobs)}${elapsed === undefined ? '' : ` in ${duration(elapsed)}`}. ${text(usageLine(summary))}`,
+    some(warningsOf(summary), MAX_FAILED_JOBS, (warning) => `- **Warning:** ${text(warning)}`),
+    titled('Failures', some(failedJobs(summary), MAX_FAILED_JOBS, failure)),
+    titled('Jobs', jobTable(summary.jobs)),
+    titled(
+      'Published',
+      some(summary.published, MAX_ROWS, ({ filename, sha256 }) => `- ${text(filename)} \`${sha256}\``),
+    ),
+    titled('Install', install && install.length <= MAX_INSTALL ? install.replace(/^/gm, '    ') : ''),
+    titled(
+      'Withheld',
+      some(summary.withheld, MAX_FAILED_JOBS, ({ filename, reason }) => `- ${text(filename)}: ${text(reason)}`),
+    ),
+  ];
+  return `${blocks.filter(Boolean).join('\n\n')}\n`;
+}
+
+function failure(job: JobSummary): string {
+  const url = buildUrl(job);
+  const tests = (job.result?.tests?.failures ?? []).slice(0, MAX_FAILED_TESTS);
+  return [
+    `- **${text(job.id)}**${job.optional ? ' (optional)' : ''}: ${text(reasonOf(job))}${url ? ` ([build](<${url}>))` : ''}`,
+    ...tests.map(({ name, message }) => `  - ${text(name)}: ${text(message)}`),
+  ].join('\n');
+}
+
+/** Of a large run, only the jobs that someone should look at. */
+function jobTable(jobs: readonly JobSummary[]): string {
+  const notable = (job: JobSummary): boolean => job.flaky || !['passed', 'cached'].includes(job.status);
+  const shown = jobs.length > MAX_ROWS ? jobs.filter(notable).slice(0, MAX_ROWS) : jobs;
+  const rows = shown.map(
+    (job) =>
+      `| ${text(job.id)} | ${statusOf(job)} | ${job.seconds > 0 ? duration(job.seconds) : ''} | ${testCounts(job)} |`,
+  );
+  const rest = jobs.filter((job) => !shown.includes(job));
+  return [
+    rows.length > 0 && ['| Job | Status | Time | Tests |', '|---|---|--:|---|', ...rows].join('\n'),
+    rest.length > 0 && `Not listed: ${tally(rest)}.`,
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+function titled(title: string, body: string): string {
+  return body && `### ${title}\n\n${body}`;
+}
+
+function some<Item>(items: readonly Item[], limit: number, line: (item: Item) => string): string {
+  const more = items.length > limit ? [`- and ${items.length - limit} more`] : [];
+  return [...items.slice(0, limit).map(line), ...more].join('\n');
+}
+
+/** The user's text on one line, with nothing in it that Markdown acts on. */
+function text(value: string): string {
+  return oneLine(value, 240)
+    .replace(/[\\`*_[\]<>|~&#$!]|^[-+=]/g, '\\$&')
+    .replace(/^(\d+)([.)])/, '$1\\$2');
+}

@@ -1,0 +1,44 @@
+import type { JobSummary } from '../run/summary';
+import { plainText } from './words';
+
+/** Text that is HTML already. Whatever else is put into an `html` template is escaped. */
+export class Markup {
+  constructor(readonly text: string) {}
+}
+
+export type Content = Markup | string | number | false | undefined | readonly Content[];
+
+export function html(literals: TemplateStringsArray, ...values: Content[]): Markup {
+  return new Markup(literals.map((literal, index) => literal + render(values[index])).join(''));
+}
+
+function render(content: Content): string {
+  if (content === undefined || content === false) return '';
+  if (content instanceof Markup) return content.text;
+  if (typeof content === 'object') return content.map(render).join('');
+  return plainText(String(content)).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+}
+
+export function section(title: string, body: Content, aside?: string): Markup {
+  return html`<section><h2>${title}${aside && html` <small>${aside}</small>`}</h2>${body}</section>`;
+}
+
+/** Leaves out the facts that have no value. */
+export function facts(pairs: readonly (readonly [string, Content])[]): Markup {
+  return html`<dl class="facts">${pairs.map(([name, value]) => value && html`<dt>${name}</dt><dd>${value}</dd>`)}</dl>`;
+}
+
+export const code = (text: string | undefined): Content => text && html`<code>${text}</code>`;
+
+/** It may scroll, so the keyboard has to reach it. */
+export const preformatted = (text: string): Markup => html`<pre tabindex="0"><code>${text}</code></pre>`;
+
+/** Ids are numbers, so that no text of the user's ends up in an address. */
+export type Anchors = (job: JobSummary) => string;
+
+const SIGNS = { passed: '✓', failed: '✕', cached: '↺', skipped: '–', running: '▸', waiting: '…', flaky: '!' };
+
+export const toneOf = (job: JobSummary): keyof typeof SIGNS => (job.flaky ? 'flaky' : job.status);
+
+/** Says by its shape what the colour says. */
+export const sign = (tone: keyof typeof SIGNS): Markup => html`<i class="sign" aria-hidden="true">${SIGNS[tone]}</i>`;

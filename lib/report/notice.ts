@@ -1,0 +1,64 @@
+import type { JobSummary, RunSummary } from '../run/summary';
+import { buildUrl, failedJobs, oneLine, reasonOf, tally, usageLine, utcTime, VERDICTS, warningsOf } from './words';
+
+// SNS takes a subject of under 100 characters, and a message of 262,144 bytes.
+const MAX_SUBJECT = 99;
+const MAX_MESSAGE_BYTES = 250_000;
+const MAX_LINE = 2000;
+const MAX_FAILED_TESTS = 3;
+
+export interface NoticeLinks {
+  readonly report?: string;
+  readonly execution?: string;
+}
+
+/** The run as plain text for SNS: the verdict, where to look, and each failed cell with its build. */
+export function renderNotice(summary: RunSummary, links: NoticeLinks): { subject: string; message: string } {
+  const failed = failedJobs(summary);
+  const headline = `${summary.pipeline} ${VERDICTS[summary.status]}`;
+  const culprits = failed.length > 0 ? `: ${failed.map((job) => job.id).join(', ')}` : '';
+  const paragraphs = [
+    [`${headline}. ${summary.reason ?? ''}`],
+    [
+      `Run ${summary.id}, ${utcTime(summary.startedAt)}, channel ${summary.channel}: ${tally(summary.jobs)}.`,
+      usageLine(summary),
+      links.report && `Report: ${links.report}`,
+      links.execution && `Execution: ${links.execution}`,
+    ],
+    warningsOf(summary).map((warning) => `Warning: ${warning}`),
+    ...failed.map(failure),
+    [
+      ...summary.published.map((wheel) => `Published ${wheel.filename}`),
+      ...(summary.install ?? []).filter((line) => line.length <= MAX_LINE),
+    ],
+    summary.withheld.map(({ filename, reason }) => `Withheld ${filename}: ${reason}`),
+  ].map((lines) => lines.flatMap((line) => (line ? [oneLine(line, MAX_LINE)] : [])).join('\n'));
+  return {
+    subject: subjectLine(`${headline}${summary.status === 'passed' ? '' : culprits}`),
+    message: fitting(paragraphs.filter(Boolean)),
+  };
+}
+
+function failure(job: JobSummary): (string | undefined)[] {
+  const tests = (job.result?.tests?.failures ?? []).slice(0, MAX_FAILED_TESTS);
+  return [
+    `${job.id} failed${job.optional ? ' (optional)' : ''}: ${reasonOf(job)}`,
+    ...tests.map(({ name, message }) => `- ${name}: ${oneLine(message, 200)}`),
+    buildUrl(job),
+  ];
+}
+
+/** In ASCII, which every kind of subscription delivers, and in which a character is one byte however SNS counts. */
+function subjectLine(text: string): string {
+  const ascii = oneLine(text, MAX_LINE).replace(/[^ -~]/gu, '?');
+  return ascii.length > MAX_SUBJECT ? `${ascii.slice(0, MAX_SUBJECT - 3)}...` : ascii;
+}
+
+function fitting(paragraphs: readonly string[]): string {
+  let bytes = 0;
+  const kept = paragraphs.filter((paragraph) => {
+    bytes += Buffer.byteLength(paragraph) + 2;
+    return bytes <= MAX_MESSAGE_BYTES;
+  });
+  return [...kept, ...(kept.length < paragraphs.length ? ['The rest is in the report.'] : [])].join('\n\n');
+}

@@ -1,0 +1,93 @@
+import { duration, fileSize } from '../base/units';
+import type { JobSummary, RunSummary } from '../run/summary';
+import { grid } from './grid';
+import gridCss from './grid.css';
+import { jobDetails } from './job-details';
+import jobDetailsCss from './job-details.css';
+import { type Anchors, type Content, code, facts, html, Markup, preformatted, section, sign } from './markup';
+import pageCss from './page.css';
+import { timeline } from './timeline';
+import timelineCss from './timeline.css';
+import { cost, costLabel, elapsedSeconds, failedJobs, tally, utcTime, VERDICTS, warningsOf } from './words';
+
+/** With more failures than this, only the first starts unfolded. */
+const MAX_OPEN_FAILURES = 3;
+
+/** The run as one page that has no script and loads nothing. */
+export function renderHtml(summary: RunSummary): string {
+  const ordinals = new Map(summary.jobs.map((job, index) => [job, index]));
+  const anchors: Anchors = (job) => `job-${ordinals.get(job)}`;
+  const failed = failedJobs(summary);
+  const others = summary.jobs.filter((job) => job.status !== 'failed');
+  const list = (jobs: JobSummary[], open: number): Markup =>
+    html`<div class="card list">${jobs.map((job, index) => jobDetails(job, anchors(job), index < open))}</div>`;
+  const spans = timeline(summary.jobs);
+
+  return html`<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
+<style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss)}</style>
+</head>
+<body>
+${verdict(summary)}
+<main>
+${failed.length > 0 && section('Failures', list(failed, failed.length > MAX_OPEN_FAILURES ? 1 : failed.length))}
+${summary.jobs.length > 0 && section('Jobs', grid(summary.jobs, anchors), tally(summary.jobs))}
+${spans && section('Timeline', spans)}
+${wheels(summary)}
+${inputs(summary)}
+${others.length > 0 && section(failed.length > 0 ? 'The other jobs' : 'Each job', list(others, 0))}
+</main>
+</body>
+</html>
+`.text;
+}
+
+function verdict(summary: RunSummary): Markup {
+  const { status, usage } = summary;
+  const tone = status === 'stopped' ? 'skipped' : status === 'timed-out' ? 'failed' : status;
+  const elapsed = elapsedSeconds(summary);
+  const figures: [string, Content][] = [
+    ['Duration', elapsed === undefined ? '…' : duration(elapsed)],
+    ['Wheels published', summary.published.length],
+    ['GPU minutes', usage.gpuMinutes],
+    ['Saved by the cache', html`${usage.savedGpuMinutes} <small>GPU min</small>`],
+    [costLabel(summary), cost(summary)],
+  ];
+  return html`<header class="${tone}">
+    <h1>${sign(tone)}<span>${summary.pipeline} <em>${VERDICTS[status]}</em></span></h1>
+    ${summary.reason && html`<p class="lead">${summary.reason}</p>`}
+    <p class="meta">Run ${code(summary.id)} &middot; ${utcTime(summary.startedAt)} &middot; channel ${summary.channel} &middot; ${summary.host === 'aws' ? 'on AWS' : 'local'}</p>
+    <dl class="figures">${figures.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>
+    ${warningsOf(summary).map((warning) => html`<p class="warning flaky">${sign('flaky')}<span>${warning}</span></p>`)}
+  </header>`;
+}
+
+function wheels(summary: RunSummary): Content {
+  const built = summary.jobs.flatMap((job) => job.result?.outputs.wheels ?? []);
+  const all = new Map([...built, ...summary.published].map((wheel) => [wheel.sha256, wheel]));
+  const published = new Set(summary.published.map((wheel) => wheel.sha256));
+  const rows = [...all.values()].map(({ filename, sha256, size }) => {
+    const withheld = summary.withheld.find((wheel) => wheel.filename === filename);
+    const fate = published.has(sha256) ? 'published' : withheld ? 'withheld' : 'not published';
+    const tone = published.has(sha256) ? 'passed' : withheld ? 'flaky' : 'skipped';
+    return html`<li class="${tone}"><div><b>${filename}</b> <span class="tag">${fate}</span> <small>${fileSize(size)}</small></div>
+      ${withheld && html`<div>${withheld.reason}</div>`}<small>${code(`sha256:${sha256}`)}</small></li>`;
+  });
+  const body = html`<div class="card"><ul class="wheels">${rows}</ul>${summary.install?.map(preformatted)}</div>`;
+  return rows.length > 0 && section('Wheels', body, summary.releaseId && `release ${summary.releaseId}`);
+}
+
+function inputs(summary: RunSummary): Content {
+  const images = new Set(summary.jobs.flatMap((job) => job.image ?? []));
+  const pairs = [
+    ...Object.entries(summary.sources).map(([name, { commit }]) => [`Source ${name}`, code(commit)] as const),
+    ...Object.entries(summary.parameters).map(([name, value]) => [`Parameter ${name}`, code(value || '""')] as const),
+    ...[...images].map((image) => ['Image', code(image)] as const),
+  ];
+  return pairs.length > 0 && section('Inputs', html`<div class="card">${facts(pairs)}</div>`);
+}

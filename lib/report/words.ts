@@ -1,0 +1,87 @@
+// What the page, the Markdown summary and the notice all say, so that they agree.
+import { stripVTControlCharacters } from 'node:util';
+import type { JobSummary, RunSummary } from '../run/summary';
+
+export const VERDICTS: Record<RunSummary['status'], string> = {
+  running: 'is running',
+  passed: 'passed',
+  failed: 'failed',
+  stopped: 'was stopped',
+  'timed-out': 'timed out',
+};
+
+const STATUSES = ['failed', 'running', 'waiting', 'passed', 'cached', 'skipped'] as const;
+
+/** `1 failed, 4 passed, 2 cached` */
+export function tally(jobs: readonly JobSummary[]): string {
+  const counts = STATUSES.map((status) => ({ status, count: jobs.filter((job) => job.status === status).length }));
+  const parts = counts.filter(({ count }) => count > 0).map(({ status, count }) => `${count} ${status}`);
+  return parts.join(', ') || 'no jobs';
+}
+
+/** Those that decided the verdict come before the optional ones. */
+export function failedJobs(summary: RunSummary): JobSummary[] {
+  return summary.jobs.filter((job) => job.status === 'failed').sort((a, b) => Number(a.optional) - Number(b.optional));
+}
+
+export function statusOf(job: JobSummary): string {
+  if (job.flaky) return 'flaky';
+  return job.status === 'failed' && job.optional ? 'failed (optional)' : job.status;
+}
+
+export function reasonOf(job: JobSummary): string {
+  return job.reason ?? job.failure?.message ?? '';
+}
+
+export function testCounts(job: JobSummary): string {
+  const tests = job.result?.tests;
+  if (!tests) return '';
+  const outcomes = (['failed', 'passed', 'skipped'] as const).filter((outcome) => tests[outcome] > 0);
+  return outcomes.map((outcome) => `${tests[outcome]} ${outcome}`).join(', ') || 'none';
+}
+
+export function elapsedSeconds({ startedAt, endedAt }: RunSummary): number | undefined {
+  return endedAt === undefined ? undefined : Math.max(0, Date.parse(endedAt) - Date.parse(startedAt)) / 1000;
+}
+
+export function utcTime(iso: string): string {
+  return `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
+}
+
+export function cost({ usage }: RunSummary): string {
+  return `$${usage.dollars.toFixed(2)}${usage.unpriced.length > 0 ? ` plus ${usage.unpriced.join(', ')}` : ''}`;
+}
+
+export function costLabel({ host }: RunSummary): string {
+  return host === 'aws' ? 'Estimated cost' : 'Would cost on AWS';
+}
+
+export function usageLine(summary: RunSummary): string {
+  const { gpuMinutes, savedGpuMinutes } = summary.usage;
+  return `GPU minutes: ${gpuMinutes} used, ${savedGpuMinutes} saved by the cache. ${costLabel(summary)}: ${cost(summary)}.`;
+}
+
+export function warningsOf(summary: RunSummary): string[] {
+  const cpuOnly = 'GPU jobs ran without a GPU (--cpu), so this run says nothing about GPUs.';
+  return summary.cpuOnly ? [cpuOnly, ...summary.warnings] : summary.warnings;
+}
+
+/** A program's output without its colours and other control characters. */
+export function plainText(text: string): string {
+  return stripVTControlCharacters(text)
+    .replace(/\r\n?/g, '\n')
+    .replace(/[^\P{Cc}\n\t]/gu, '');
+}
+
+export function oneLine(text: string, maxCharacters: number): string {
+  const characters = [...plainText(text).replace(/\s+/g, ' ').trim()];
+  return characters.length > maxCharacters
+    ? `${characters.slice(0, maxCharacters - 1).join('')}…`
+    : characters.join('');
+}
+
+/** The address of a job's build, if it is safe to link to: a job wrote the record that holds it. */
+export function buildUrl(job: JobSummary): string | undefined {
+  const url = job.result?.build?.url;
+  return url !== undefined && /^https:\/\/[^\s<>]+$/.test(url) ? url : undefined;
+}

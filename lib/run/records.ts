@@ -1,0 +1,270 @@
+// What a run keeps in the work store. Each record is written once, so any step may be delivered twice.
+import * as z from 'zod';
+import { JobSettings, Source } from '../config/pipeline';
+import { Sha256, WheelInfo } from '../wheels/wheel-info';
+import { JobEvidence } from './evidence';
+
+const texts = z.record(z.string(), z.string());
+
+/** An object under `blobs/`, named after its content. */
+export const Blob = z.object({ sha256: Sha256, size: z.int() });
+export type Blob = z.infer<typeof Blob>;
+
+/** What differs between a laptop and a deployed stack. The input of a run can change none of it. */
+export const Deployment = z.object({
+  host: z.enum(['local', 'aws']),
+  /** `Pipeline.text`, with its CDK tokens substituted. */
+  description: z.string(),
+  /** Source name to its folder, or to the `s3://` address of its zip asset. A git `url` may be a folder too. */
+  pathSources: texts,
+  channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string().optional() })),
+  /** Secret name to ARN, for those that the stack binds; any other is looked up by name. */
+  secrets: texts,
+  /** The fleets that have GPUs. */
+  gpuFleets: z.array(z.string()),
+  accountId: z.string().optional(),
+  /** Runs other people's code: no job secrets and no publishing. */
+  untrusted: z.boolean(),
+  /** `--cpu`: GPU jobs run without a GPU. */
+  cpuOnly: z.boolean(),
+  maxGpuMinutes: z.number().optional(),
+});
+export type Deployment = z.infer<typeof Deployment>;
+
+/** A published wheel that a `from` run tests. In a plain dated folder, only its name and size are known. */
+export const PublishedFile = z.object({
+  location: z.string(),
+  key: z.string(),
+  filename: z.string(),
+  sha256: Sha256.optional(),
+  job: z.string().optional(),
+  index: z.string().optional(),
+});
+export type PublishedFile = z.infer<typeof PublishedFile>;
+
+/** `runs/<id>/plan.json` */
+export const RunPlan = z.object({
+  id: z.string(),
+  pipeline: z.string(),
+  /** For a scheduled run, the time that it was scheduled for. */
+  startedAt: z.iso.datetime(),
+  deployment: Deployment,
+  /** The input as given, for `rerun`. */
+  input: z.record(z.string(), z.unknown()),
+  /** Every parameter's value, as text. */
+  parameters: texts,
+  refs: texts,
+  channel: z.string(),
+  publish: z.boolean(),
+  noCache: z.boolean(),
+  /** The ids of the jobs that take part, without `prepare`. */
+  jobs: z.array(z.string()),
+  from: z.object({ name: z.string(), wheels: z.array(PublishedFile) }).optional(),
+});
+export type RunPlan = z.infer<typeof RunPlan>;
+
+export const Snapshot = z.object({
+  /** A gzipped tar archive of the source. */
+  archive: Blob,
+  /** A hash of what the source is, never of the archive's bytes. */
+  identity: Sha256,
+  /** For a source that is not git, the first 40 digits of its identity. */
+  commit: z.string(),
+  /** Seconds since the epoch; absent for a `path`. */
+  commitTime: z.int().optional(),
+});
+export type Snapshot = z.infer<typeof Snapshot>;
+
+/** What `prepare` pins, once, for every other job of the run. */
+export const Prepared = z.object({
+  sources: z.record(z.string(), Snapshot),
+  /** Each image as written, to the reference that pins it by digest. */
+  images: texts,
+  /** Secret name to something that changes with its value and does not give it away. */
+  secretVersions: texts,
+  /** What jobs take from the machine. On AWS `gpu` is absent, since the compute's name stands for it. */
+  host: z.object({
+    platform: z.string(),
+    python: z.string().optional(),
+    gpu: z.string().optional(),
+    /** pip's indexes, without credentials. */
+    indexUrls: z.array(z.string()),
+  }),
+  /** In a `from` run: the published wheels, checked and copied to blobs. */
+  wheels: z.array(WheelInfo.extend({ job: z.string().optional(), index: z.string().optional() })),
+});
+export type Prepared = z.infer<typeof Prepared>;
+
+/** A folder as a gzipped tar archive, with a `Manifest` that can be read without it. */
+export const Tree = z.object({ archive: Blob, manifest: Blob });
+export type Tree = z.infer<typeof Tree>;
+
+export const Manifest = z.object({
+  entries: z.array(
+    z.object({
+      path: z.string(),
+      type: z.enum(['file', 'folder', 'link']),
+      mode: z.int(),
+      /** Of a file's bytes, or of a link's target. */
+      sha256: Sha256.optional(),
+    }),
+  ),
+});
+export type Manifest = z.infer<typeof Manifest>;
+
+const taskBase = {
+  /** The job's place in the run: 0 for `prepare`, then by `RunPlan.jobs`. */
+  ordinal: z.int(),
+  id: z.string(),
+  /** `prepare` for that job, which has a project of its own on AWS. */
+  compute: z.string(),
+  timeoutSeconds: z.int(),
+  /** From 1. */
+  attempt: z.int(),
+};
+
+export const PrepareTask = z.object({
+  ...taskBase,
+  kind: z.literal('prepare'),
+  /** With the run's `refs` applied, and each `path` replaced by its location in `Deployment.pathSources`. */
+  sources: z.record(z.string(), Source),
+  images: z.array(z.string()),
+  /** Registry host to secret name. */
+  registries: texts,
+  /** The job secrets whose versions are wanted, with the variable that each is given as. */
+  secrets: z.array(z.object({ name: z.string(), variable: z.string() })),
+  wheels: z.array(PublishedFile),
+});
+export type PrepareTask = z.infer<typeof PrepareTask>;
+
+export const JobTask = z.object({
+  ...taskBase,
+  kind: z.enum(['wheel', 'fixture', 'test']),
+  /** `image` is pinned by digest here. */
+  settings: JobSettings,
+  matrix: texts,
+  /** Whether the job must find a GPU: it has GPU compute, and the run is not `--cpu`. */
+  gpu: z.boolean(),
+  /** Variable to secret name. */
+  secrets: texts,
+  registries: texts,
+  awsCredentials: z.boolean(),
+  /** The key of `sources` that is the working folder. */
+  source: z.string().optional(),
+  sources: z.record(z.string(), Snapshot),
+  /** The wheels to install. Each, and its METADATA, is a blob. */
+  wheels: z.array(WheelInfo.extend({ job: z.string(), module: z.string().optional() })),
+  /** `name` is the job's name without its matrix, and so the SageMaker channel that the fixture appears as. */
+  fixtures: z.array(Tree.extend({ job: z.string(), name: z.string() })),
+  /** How to stamp the wheels that this job builds; `time` is in seconds since the epoch. */
+  stamp: z.object({ mode: z.enum(['dev', 'local']), time: z.int() }).optional(),
+  /** What this cell last saved of its `cacheDirs`. It may have expired. */
+  cacheDirs: Blob.optional(),
+  /** Schedule's own notes: hashes of the inputs by name, and the keys made of them. */
+  keys: z.object({ inputs: texts, cache: Sha256, build: Sha256 }),
+});
+export type JobTask = z.infer<typeof JobTask>;
+
+export const Task = z.discriminatedUnion('kind', [PrepareTask, JobTask]);
+export type Task = z.infer<typeof Task>;
+
+export const Failure = z.object({
+  code: z.enum([
+    // The machine, Docker, the driver, a registry or the store failed, or the build left no result.
+    'infrastructure',
+    'timeout',
+    'stopped',
+    'source',
+    'setup',
+    'install',
+    'command',
+    // The guards.
+    'no-gpu',
+    'gpu-unusable',
+    'module-not-from-wheel',
+    'wheel-changed',
+    'framework-changed',
+    'tests-failed',
+    'no-tests',
+    'no-wheel',
+    'bad-output',
+    'gpu-unused',
+    // The audit found an error in a wheel, auditwheel could not repair it, or it does not load in a clean environment.
+    'bad-wheel',
+    'repair',
+    'check-install',
+    // The GPU of a test can run none of a wheel's kernels.
+    'no-kernels',
+    // Refused by Schedule, at no cost in GPU time.
+    'bad-expression',
+    'fixture-clash',
+    'unpublishable',
+    'budget',
+  ]),
+  message: z.string(),
+});
+export type Failure = z.infer<typeof Failure>;
+
+export const JobWarning = z.object({ code: z.string(), message: z.string() });
+export type JobWarning = z.infer<typeof JobWarning>;
+
+/** What later jobs and the channel take from a job that passed. */
+export const Outputs = z.object({
+  /** The wheels that it built. Each, and its METADATA, is a blob. */
+  wheels: z.array(WheelInfo),
+  /** The SHA-256 of each wheel that it installed. */
+  installed: z.array(Sha256),
+  fixture: Tree.optional(),
+  /** `$RESULT_FILE` */
+  result: Blob.optional(),
+  prepared: Prepared.optional(),
+});
+export type Outputs = z.infer<typeof Outputs>;
+
+/** `runs/<id>/results/<wave>-<ordinal>.json`: one attempt at one job. It passed if it has no `failure`. */
+export const JobResult = z.object({
+  failure: Failure.optional(),
+  startedAt: z.iso.datetime(),
+  seconds: z.number(),
+  /** The build is known never to have had a machine. Without this, 0 seconds means that nobody knows. */
+  neverStarted: z.boolean().optional(),
+  /** Seconds spent in each phase of the runner. */
+  phases: z.record(z.string(), z.number()),
+  outputs: Outputs,
+  /** The key of the whole log in the work store. */
+  log: z.string().optional(),
+  /** The last lines of the log of a failed attempt. */
+  logTail: z.string().optional(),
+  ...JobEvidence.shape,
+  /** What did not fail the attempt, but someone should look at. */
+  warnings: z.array(JobWarning).optional(),
+  /** The job's `artifacts` and its JUnit files, as a gzipped tar archive. */
+  artifacts: Blob.optional(),
+  cacheDirs: Blob.optional(),
+  /** On AWS. */
+  build: z.object({ id: z.string(), url: z.string() }).optional(),
+});
+export type JobResult = z.infer<typeof JobResult>;
+
+/** The end of a job that Schedule settled without starting it, or overruled afterwards. */
+export const Decision = z.object({
+  ordinal: z.int(),
+  status: z.enum(['cached', 'skipped', 'failed']),
+  reason: z.string().optional(),
+  failure: Failure.optional(),
+  /** For a cached job, the pass that stands in for it. */
+  result: JobResult.optional(),
+  origin: z.enum(['cache', 'channel']).optional(),
+  image: z.string().optional(),
+  keys: JobTask.shape.keys.optional(),
+});
+export type Decision = z.infer<typeof Decision>;
+
+/** `runs/<id>/waves/<n>.json`, from 0. A wave with no tasks is the last. */
+export const Wave = z.object({
+  /** The results of the previous wave's tasks, in their order, frozen: one that arrives later is never read. */
+  results: z.array(JobResult),
+  decisions: z.array(Decision),
+  tasks: z.array(Task),
+});
+export type Wave = z.infer<typeof Wave>;

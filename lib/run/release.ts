@@ -1,0 +1,89 @@
+// From a passing verdict to a release in the run's channel.
+
+import { groupBy } from '../base/collections';
+import { type Channel, indexUrlOf, isBucketUrl, privateIndexAdvice } from '../channel';
+import { pipLines } from '../channel/pip-line';
+import type { Provenance, Release, ReleasedWheel, ReleaseRequest } from '../channel/release';
+import type { RunContext } from './context';
+import { workKeys } from './keys';
+import { compactTime } from './plan';
+import type { RunPlan } from './records';
+import type { RunState } from './state';
+import type { RunSummary } from './summary';
+import type { Verdict } from './verdict';
+
+/** An execution's name can recur after 90 days, and a channel outlives that, so the id always holds the time. */
+export function releaseIdOf({ id, startedAt }: RunPlan): string {
+  return /^\d{8}-\d{6}-/.test(id) ? id : `${compactTime(startedAt)}-${id}`;
+}
+
+export function releaseRequest({ work }: RunContext, state: RunState, verdict: Verdict): ReleaseRequest {
+  const { plan, pipeline } = state;
+  return {
+    id: releaseIdOf(plan),
+    createdAt: verdict.decidedAt,
+    date: plan.startedAt.slice(0, 10),
+    datedFolder: pipeline.publish.datedFolders,
+    wheels: distinctFiles(verdict.wheels),
+    fixtures: verdict.fixtures,
+    provenance: provenanceOf(state),
+    locate: ({ sha256, size }) => ({ store: work, key: workKeys.blob(sha256), sha256, size }),
+  };
+}
+
+/** Two cells may build the very same file. It is listed once, and each of them can find it again. */
+function distinctFiles(wheels: readonly ReleasedWheel[]): ReleasedWheel[] {
+  const files = groupBy(wheels, ({ index, filename, sha256 }) => `${index}/${filename}/${sha256}`);
+  return [...files.values()].flatMap(([first, ...others]) => {
+    const alsoBuiltBy = others.map(({ job, buildKey }) => ({ job, buildKey }));
+    return first ? { ...first, ...(others.length > 0 && { alsoBuiltBy }) } : [];
+  });
+}
+
+function provenanceOf(state: RunState): Provenance {
+  const { plan, pipeline } = state;
+  const repositories = Object.entries(state.prepared?.sources ?? {}).filter(
+    ([name]) => pipeline.sources.get(name)?.kind === 'git',
+  );
+  return {
+    pipeline: plan.pipeline,
+    runId: plan.id,
+    commits: Object.fromEntries(repositories.map(([name, { commit }]) => [name, commit])),
+    cpuOnly: state.cpuOnly,
+    tests: state.jobs
+      .filter(({ job, succeeded }) => job.kind === 'test' && succeeded)
+      .map(({ job, result, image }) => ({
+        job: job.id,
+        passed: result?.tests?.passed,
+        image,
+        gpu: result?.gpu?.model,
+      })),
+  };
+}
+
+export async function describeRelease(
+  { store }: Channel,
+  plan: RunPlan,
+  release: Release,
+): Promise<Partial<RunSummary>> {
+  if (release.state === 'refused') {
+    // The names were free before the tests, so someone else has been at the channel since.
+    const advice = 'If another run has just published the same sources, run again instead: that tests its wheels.';
+    return { status: 'failed', reason: `The channel refused the release. ${release.reason} ${advice}` };
+  }
+  const mainUrl = plan.deployment.channels[plan.channel]?.indexUrl ?? indexUrlOf(store.location);
+  const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, `${index}/simple/`) : mainUrl);
+  const published = release.wheels.map(({ job, buildKey, alsoBuiltBy, testedBy, ...wheel }) => ({
+    ...wheel,
+    indexUrl: urlOf(wheel.index),
+  }));
+  const used = [...new Set(published.map(({ indexUrl }) => indexUrl))];
+  return {
+    published,
+    releaseId: release.id,
+    warnings: [...(release.warnings ?? []), ...(used.some(isBucketUrl) ? [privateIndexAdvice(store.location)] : [])],
+    // Where every wheel went to one variant, that is the index to install from.
+    indexUrl: used.length === 1 ? used[0] : mainUrl,
+    install: await pipLines(store, release.wheels, urlOf),
+  };
+}

@@ -1,0 +1,56 @@
+import { billedSeconds, explainLostBuild } from '../../lib/aws/lost-build';
+
+const BUILD = {
+  BuildStatus: 'TIMED_OUT',
+  Logs: { DeepLink: 'https://example.com/log' },
+  Phases: [
+    { PhaseType: 'SUBMITTED', PhaseStatus: 'SUCCEEDED' },
+    { PhaseType: 'QUEUED', PhaseStatus: 'TIMED_OUT', Contexts: [{ StatusCode: 'BUILD_TIMED_OUT', Message: '' }] },
+    { PhaseType: 'COMPLETED' },
+  ],
+};
+
+test.each([BUILD, { Build: BUILD }])('reads the build in a cause, bare or wrapped', (cause) => {
+  expect(explainLostBuild({ Error: 'States.TaskFailed', Cause: JSON.stringify(cause) }, 'gpu-small', 'eu-west-1')).toBe(
+    'The gpu-small build left no result. It ended as TIMED_OUT in the phase QUEUED (BUILD_TIMED_OUT). ' +
+      'Its log: https://example.com/log',
+  );
+});
+
+test.each(['not authorized', JSON.stringify(BUILD).slice(0, 40)])('passes on any other cause: %s', (Cause) => {
+  const error = { Error: 'CodeBuild.AccessDeniedException', Cause };
+  expect(explainLostBuild(error, 'cpu-small', 'eu-west-1')).toContain(`${error.Error}: ${Cause}`);
+});
+
+test('tells a full queue, which may clear, from a quota of 0', () => {
+  const refusal = (count: number) => ({
+    Error: 'CodeBuild.AccountLimitExceededException',
+    Cause: `Cannot have more than ${count} builds in queue for the account`,
+  });
+  const saysZero = (count: number) => explainLostBuild(refusal(count), 'gpu-small', 'eu-west-1').includes('quota is 0');
+  expect([0, 5, 10].map(saysZero)).toEqual([true, false, false]);
+  expect(explainLostBuild(refusal(5), 'gpu-large', 'eu-west-1')).toMatch(
+    /L-D906BEE7.*eu-west-1, or lower maxConcurrency/,
+  );
+  expect(explainLostBuild(refusal(0), 'prepare', 'eu-west-1')).toContain('L-9D07B6EF (concurrently running cpu-small');
+  expect(explainLostBuild(refusal(5), 'h100', 'eu-west-1')).toContain('the fleet "h100"');
+});
+
+const ended = (...Phases: object[]) => JSON.stringify({ BuildStatus: 'FAULT', Phases });
+const phase = (PhaseType: string, DurationInSeconds?: number) => ({ PhaseType, DurationInSeconds });
+
+test.each([
+  ['was refused', 0, 'CodeBuild.AccountLimitExceededException', 'Cannot have more than 0 builds in queue'],
+  ['never left the queue', 0, 'States.TaskFailed', ended(phase('QUEUED', 28_800), phase('COMPLETED'))],
+  ['died', 130, 'States.TaskFailed', ended(phase('QUEUED', 600), phase('PROVISIONING', 40), phase('BUILD', 90))],
+  ['has a phase with no end', undefined, 'States.TaskFailed', ended(phase('PROVISIONING', 40), phase('BUILD'))],
+  ['names no phase', undefined, 'States.TaskFailed', ended()],
+  ['was lost from sight', undefined, 'States.Timeout', undefined],
+])('the billed seconds of a build that %s are %s', (_, seconds, name, Cause) => {
+  expect(billedSeconds({ Error: name, Cause })).toBe(seconds);
+});
+
+test("a build that CodeBuild timed out while the runner worked points at the account's cap", () => {
+  const Cause = ended({ PhaseType: 'BUILD', PhaseStatus: 'TIMED_OUT' });
+  expect(explainLostBuild({ Error: 'States.TaskFailed', Cause }, 'gpu-small', 'eu-west-1')).toContain('45 minutes');
+});

@@ -1,0 +1,150 @@
+// The ends and corners of a run that need no build, in process, over a directory.
+import { text } from 'node:stream/consumers';
+import { concludeStep } from '../../lib/aws/conclude-step';
+import { engineContext } from '../../lib/aws/environment';
+import type { StatusChange } from '../../lib/aws/run-end';
+import { scheduleStep } from '../../lib/aws/schedule-step';
+import { plan } from '../../lib/run';
+import { workKeys } from '../../lib/run/keys';
+import { loadSummary } from '../../lib/run/summarise';
+import { RunSummary } from '../../lib/run/summary';
+import { runTask } from '../../lib/runner';
+import { createRecord } from '../../lib/store/records';
+import { sampleRun } from '../report/samples';
+import { tempFolder } from '../support/paths';
+import { serve } from '../support/servers';
+
+const runId = 'run';
+const description = JSON.stringify({
+  name: 'demo',
+  sources: { 'my-lib': { url: 'https://github.com/example/lib.git', connection: 'github' } },
+  fixtures: { models: { source: 'my-lib', command: 'true' } },
+});
+const deployment = {
+  host: 'aws' as const,
+  description,
+  pathSources: {},
+  channels: {},
+  secrets: {},
+  gpuFleets: [],
+  untrusted: true,
+  cpuOnly: false,
+};
+
+let notices: URLSearchParams[];
+let denied: 'sns' | 'codebuild' | undefined;
+
+beforeAll(async () => {
+  const { url } = await serve(async (request, response) => {
+    const service = request.headers['x-amz-target'] ? 'codebuild' : 'sns';
+    const body = await text(request);
+    if (service === denied) return response.writeHead(403).end();
+    if (service === 'codebuild') return response.end('{}');
+    notices.push(new URLSearchParams(body));
+    return response.end('<PublishResponse><PublishResult/></PublishResponse>');
+  });
+  Object.assign(process.env, { AWS_ENDPOINT_URL: url, TOPIC_ARN: 'topic' });
+  jest.spyOn(process.stdout, 'write').mockReturnValue(true);
+});
+afterAll(() => jest.restoreAllMocks());
+
+beforeEach(async () => {
+  notices = [];
+  denied = undefined;
+  Object.assign(process.env, {
+    WORK_STORE: tempFolder(),
+    PROJECTS: '{"prepare":"the-project"}',
+    NOTIFY_ON_SUCCESS: '',
+  });
+  await plan(engineContext(), { runId, deployment, input: { refs: { 'my-lib': 'v2' } } });
+});
+
+const end = (status: StatusChange['detail']['status'], cause: string | null = null) =>
+  concludeStep(
+    { detail: { name: runId, executionArn: 'execution', stateMachineArn: 'arn:machine', startDate: 0, status, cause } },
+    { getRemainingTimeInMillis: () => 900_000 },
+  );
+
+test("has CodeBuild check a connected source out at the run's ref", async () => {
+  expect((await scheduleStep({ runId, wave: 0, executionArn: '' }))?.jobs).toEqual([
+    {
+      ordinal: 0,
+      project: 'the-project',
+      timeoutMinutes: 75,
+      sourceVersions: [{ SourceIdentifier: 'source_my_lib', SourceVersion: 'v2' }],
+    },
+  ]);
+});
+
+test('fails a job whose project a deployment took away, and goes on to the end', async () => {
+  process.env.PROJECTS = '{}';
+  expect((await scheduleStep({ runId, wave: 0, executionArn: '' }))?.jobs).toEqual([]);
+  const conclusion = await concludeStep({ runId }, { getRemainingTimeInMillis: () => 900_000 });
+  expect(conclusion).toMatchObject({ status: 'failed', reason: expect.stringContaining('updated during the run') });
+});
+
+describe('with 15 GPU minutes for two jobs of 10, whose first build leaves no result', () => {
+  const died = (DurationInSeconds: number) => ({
+    Error: 'States.TaskFailed',
+    Cause: JSON.stringify({ BuildStatus: 'FAULT', Phases: [{ PhaseType: 'BUILD', DurationInSeconds }] }),
+  });
+
+  test.each([
+    ['was refused', 'running', 0, { Error: 'CodeBuild.AccountLimitExceededException', Cause: 'more than 0 builds' }],
+    ['ran for 4 minutes', 'running', 4, died(240)],
+    ['ran for 6 minutes', 'failed', 6, died(360)],
+    ['may have run to its timeout', 'failed', 0, { Error: 'States.Timeout' }],
+  ])('if that %s, the second is %s', async (_, status, gpuMinutes, error) => {
+    process.env.PROJECTS = '{"prepare":"a","gpu-small":"b"}';
+    const context = engineContext();
+    const fixtures = { models: { matrix: { n: ['1', '2'] }, timeout: '10m', command: 'true' } };
+    const budgeted = { ...deployment, description: JSON.stringify({ name: 'demo', fixtures }), maxGpuMinutes: 15 };
+    const run = { runId: 'budgeted', executionArn: '' };
+    await plan(context, { ...run, deployment: budgeted, input: {} });
+    await scheduleStep({ ...run, wave: 0 });
+    await runTask(context.work, { ...run, wave: 0, ordinal: 0 });
+    await scheduleStep({ ...run, wave: 1 });
+    await scheduleStep({ runId: run.runId, wave: 1, ordinal: 1, error });
+    await scheduleStep({ ...run, wave: 2 });
+
+    expect(await loadSummary(context, run.runId)).toMatchObject({
+      jobs: [{ status: 'passed' }, { failure: { code: 'infrastructure' } }, { status }],
+      usage: { gpuMinutes },
+    });
+  });
+});
+
+test('tells of a pass only when asked to, and then says how to install', async () => {
+  const { work } = engineContext();
+  const summary = await createRecord(work, workKeys.summary(runId), RunSummary, { ...sampleRun([]), id: runId });
+  await end('SUCCEEDED');
+  expect(notices).toEqual([]);
+
+  await work.delete(workKeys.announced(runId));
+  process.env.NOTIFY_ON_SUCCESS = 'true';
+  await end('SUCCEEDED');
+  expect(notices.map((notice) => notice.get('Message'))).toEqual([expect.stringContaining(summary.install![0]!)]);
+});
+
+test('reports a run that timed out as such', async () => {
+  await end('TIMED_OUT');
+  expect((await loadSummary(engineContext(), runId))?.status).toBe('timed-out');
+  expect(notices.map((notice) => notice.get('Subject'))).toEqual(['demo timed out']);
+});
+
+test('reports a step that crashed, with its message', async () => {
+  await end('FAILED', JSON.stringify({ errorType: 'store', errorMessage: 'S3 is down.' }));
+  expect(notices[0]?.get('Message')).toContain('The run broke off. S3 is down.');
+});
+
+test.each(['sns', 'codebuild'] as const)(
+  'when %s fails, the event comes again and one notice goes out',
+  async (service) => {
+    denied = service;
+    await expect(end('ABORTED')).rejects.toThrow();
+    denied = undefined;
+    await end('ABORTED');
+    await end('ABORTED');
+    expect(notices).toHaveLength(1);
+  },
+);

@@ -1,0 +1,102 @@
+import fc from 'fast-check';
+import { Parser } from 'htmlparser2';
+import { renderHtml, renderMarkdown, renderNotice } from '../../lib/report';
+import { matrixRun, runSaying, sampleJob, sampleRun } from './samples';
+
+function tagsOf(page: string) {
+  const tags: string[] = [];
+  new Parser({ onopentag: (name, attributes) => tags.push(`${name} ${Object.keys(attributes)}`) }).end(page);
+  return tags;
+}
+
+test('no text of a user changes the structure of the page', () => {
+  const plain = tagsOf(renderHtml(runSaying('plain')));
+  const unit = fc.constantFrom('<', '>', '"', "'", '&', ' ', '/', 'b', '<!--', '</pre>', 'é', '\n');
+  const texts = fc.oneof(
+    fc.string({ unit, minLength: 1 }),
+    fc.constantFrom('constructor', '__proto__', 'javascript:x'),
+  );
+  fc.assert(fc.property(texts, (text) => void expect(tagsOf(renderHtml(runSaying(text)))).toEqual(plain)));
+});
+
+test('a run that ended before any job still has all three forms', () => {
+  const run = sampleRun([], { jobs: [], published: [], status: 'timed-out' });
+  expect(renderHtml(run)).toContain('<em>timed out</em>');
+  expect(renderMarkdown(run)).toMatch(/^## kernels timed out\n\nRun .*: no jobs/);
+  expect(renderNotice(run, {}).subject).toBe('kernels timed out');
+});
+
+test('each form warns that a --cpu run proves nothing about GPUs, and names what was withheld', () => {
+  const filename = 'kernels-1.4.0-py3-none-any.whl';
+  const run = sampleRun([], {
+    cpuOnly: true,
+    published: [],
+    withheld: [{ filename, reason: 'No test installed it.' }],
+  });
+  for (const form of [renderHtml(run), renderMarkdown(run), renderNotice(run, {}).message]) {
+    expect(form).toContain('GPU jobs ran without a GPU');
+    expect(form).toContain('No test installed it.');
+  }
+});
+
+describe('Markdown', () => {
+  test('gives the verdict, the failures and a row for each job', () => {
+    expect(renderMarkdown(matrixRun(1, 2, 2))).toBe(String.raw`## kernels failed
+
+A required job failed.
+
+Run 20260322-030000-ab12: 1 failed, 3 passed in 9m 40s. GPU minutes: 37 used, 12 saved by the cache. Estimated cost: \$1.89.
+
+### Failures
+
+- **torch\[tag=25.0,python=3.11\]**: 1 of 42 tests failed. ([build](<https://console.example/builds/gpu:1234>))
+  - tests.test\_attention.test\_half: AssertionError: 0.031 is not below 0.001
+
+### Jobs
+
+| Job | Status | Time | Tests |
+|---|---|--:|---|
+| prepare | passed | 20.0s |  |
+| kernels | passed | 2m 30s |  |
+| torch\[tag=25.0,python=3.10\] | passed | 3m 20s |  |
+| torch\[tag=25.0,python=3.11\] | failed | 3m 57s | 1 failed, 41 passed |
+`);
+  });
+
+  test('keeps text from breaking a table or becoming markup', () => {
+    const markdown = renderMarkdown(sampleRun([sampleJob('a|b\n<img> [x](y)', {}, [0, 1])], { reason: '1. # no' }));
+    expect(markdown).toContain(String.raw`| a\|b \<img\> \[x\](y) | passed |`);
+    expect(markdown).toContain(String.raw`1\. \# no`);
+  });
+
+  test('of 1,000 jobs fits a GitHub comment, and counts what it leaves out', () => {
+    const markdown = renderMarkdown(matrixRun(100, 10, 2));
+    expect(markdown.length).toBeLessThan(65_536);
+    expect(markdown).toContain('- and 490 more');
+    expect(markdown).toContain('Not listed: 460 failed, 502 passed.');
+  });
+});
+
+describe('the notice', () => {
+  test('names the failed cells, with links', () => {
+    const { subject, message } = renderNotice(matrixRun(1, 2, 2), { report: 'https://example.com/report' });
+    expect(subject).toBe('kernels failed: torch[tag=25.0,python=3.11]');
+    expect(message).toContain('Report: https://example.com/report');
+    expect(message).toContain(
+      [
+        'torch[tag=25.0,python=3.11] failed: 1 of 42 tests failed.',
+        '- tests.test_attention.test_half: AssertionError: 0.031 is not below 0.001',
+        'https://console.example/builds/gpu:1234',
+      ].join('\n'),
+    );
+  });
+
+  test('stays within what SNS takes', () => {
+    const run = { ...matrixRun(100, 10, 1), pipeline: 'é\r\n\u0007😀' };
+    for (const job of run.jobs) job.reason = '😀'.repeat(3000);
+    const { subject, message } = renderNotice(run, {});
+    expect(subject).toMatch(/^[ -~]{99}$/);
+    expect(Buffer.byteLength(message)).toBeLessThanOrEqual(262_144);
+    expect(message).toMatch(/😀…\n.*\n.*\n\nThe rest is in the report\.$/u);
+  });
+});

@@ -1,0 +1,287 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Channel } from '../../lib/channel';
+import { conclude, schedule } from '../../lib/run';
+import { workKeys } from '../../lib/run/keys';
+import { faultyStore } from '../support/faults';
+import { type Simulation, statuses } from '../support/simulation';
+import { CORE, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';
+
+async function runUpToConclude(simulation: Simulation) {
+  const runId = await simulation.start();
+  for (let wave = 0; ; wave++) {
+    const { tasks } = await schedule(simulation.context, { runId, wave });
+    if (tasks.length === 0) return runId;
+    for (const task of tasks) await simulation.perform({ runId, wave, ordinal: task.ordinal }, task);
+  }
+}
+
+test('a release records its commits and the tests that installed each wheel', async () => {
+  const simulation = simulate(DEBUGGER);
+  const summary = await simulation.run();
+  expect(summary.install).toEqual(['pip install --index-url https://nightly.example/simple/ core==1.0 rules==1.0']);
+  const release = await new Channel(simulation.channel()).findRelease('latest');
+  expect(Object.fromEntries(release.wheels.map(({ filename, testedBy }) => [filename, testedBy]))).toEqual({
+    [CORE]: ['torch[tag=old]', 'torch[tag=new]'],
+    [RULES]: ['lint'],
+  });
+  expect(release.provenance).toMatchObject({ runId: summary.id, commits: { core: summary.sources.core.commit } });
+  expect(readFileSync(join(simulation.folder, workKeys.report(summary.id)), 'utf8')).toContain(CORE);
+});
+
+test('a channel that has only the URL of its private bucket says how to reach it', async () => {
+  const simulation = simulate(SIMPLE);
+  const { location } = simulation.deployment().channels.nightly;
+  const warningsWith = async (indexUrl: string) =>
+    (await simulation.run({}, { channels: { nightly: { location, indexUrl } } })).warnings;
+  expect(await warningsWith('https://wheels.s3.us-east-1.amazonaws.com/simple/')).toEqual([
+    expect.stringContaining(`"gpu-wheels serve ${location}"`),
+  ]);
+  expect(await warningsWith('https://d111.cloudfront.net/simple/')).toEqual([]);
+});
+
+test('one failed test keeps every wheel out, even those that it did not install', async () => {
+  const simulation = simulate(DEBUGGER);
+  simulation.behaviours.lint = { fail: 'tests-failed' };
+  expect(await simulation.run()).toMatchObject({ status: 'failed', published: [] });
+  expect(await simulation.listed()).toEqual([]);
+});
+
+test('a wheel that no test installed is withheld', async () => {
+  const simulation = simulate(DEBUGGER);
+  simulation.behaviours.lint = { installs: () => false };
+  expect((await simulation.run()).withheld).toEqual([{ filename: RULES, reason: 'No test installed it.' }]);
+  expect(await simulation.listed()).toEqual([CORE]);
+});
+
+describe('an optional job that fails', () => {
+  test.each([
+    ['in its tests', { fail: 'tests-failed' }],
+    ['before it installed anything', { die: true }],
+  ] as const)('%s withholds only the wheels that it tests', async (_, behaviour) => {
+    const simulation = simulate(`${DEBUGGER}  edge: { needs: [rules], optional: true, command: pytest }`);
+    simulation.behaviours.edge = behaviour;
+    expect(await simulation.run()).toMatchObject({
+      status: 'passed',
+      withheld: [{ filename: RULES, reason: 'The optional test edge failed.' }],
+    });
+    expect(await simulation.listed()).toEqual([CORE]);
+  });
+
+  test('for lack of GPU minutes, without starting, withholds the wheels that it was to test', async () => {
+    const edge = '  edge: { needs: [rules], optional: true, timeout: 9h, command: pytest }';
+    const summary = await simulate(`${DEBUGGER}${edge}\nmaxGpuMinutes: 300`).run();
+    expect(summary.jobs.at(-1)?.failure?.code).toBe('budget');
+    expect(summary).toMatchObject({
+      withheld: [{ filename: RULES, reason: 'The optional test edge failed.' }],
+      published: [{ filename: CORE }],
+    });
+  });
+
+  test('withholds only the wheel that it builds: a test of all wheels goes on with the others', async () => {
+    const simulation = simulate(SIMPLE.replace('wheels:', 'wheels:\n  rules: { source: rules, optional: true }'));
+    simulation.behaviours.rules = { fail: 'command' };
+    const summary = await simulation.run();
+    expect(statuses(summary)).toEqual({ rules: 'failed', core: 'passed', unit: 'passed' });
+    expect(summary.withheld).toEqual([{ filename: 'rules-*.whl', reason: 'The optional job rules built no wheel.' }]);
+    expect(await simulation.listed()).toEqual([CORE]);
+  });
+
+  test('fails the run when it leaves a required test with nothing to test', async () => {
+    const simulation = simulate(SIMPLE.replace('{ source: core }', '{ source: core, optional: true }'));
+    simulation.behaviours.core = { fail: 'command' };
+    expect((await simulation.run()).reason).toBe('unit is not optional and did not run. It needs core, which failed.');
+  });
+});
+
+describe('before any test starts', () => {
+  test('a name that other bytes own is refused, and stamping is suggested', async () => {
+    const simulation = simulate(SIMPLE);
+    await simulation.run();
+    simulation.contents.core = 'edited';
+    expect((await simulation.run()).reason).toMatch(/core-1.0-py3-none-any.whl.*channels.nightly.stamp/s);
+    expect(simulation.started).toEqual(['prepare', 'core']);
+    expect(statuses(await simulation.run())).toEqual({ core: 'failed', unit: 'skipped' });
+    expect(statuses(await simulation.run({ publish: false }))).toEqual({ core: 'cached', unit: 'passed' });
+  });
+
+  test('stable refuses a pre-release', async () => {
+    const simulation = simulate(SIMPLE);
+    simulation.behaviours.core = { version: '1.0rc1' };
+    expect((await simulation.run({ channel: 'stable' })).reason).toMatch(/pre-release, which the channel stable/);
+    expect(simulation.started).toEqual(['prepare', 'core']);
+  });
+
+  test('a cell that is rebuilt may not take the name of a later cell that is cached', async () => {
+    const simulation = simulate(SIMPLE.replace('source: core', 'source: core, matrix: { cuda: [121, 124] }'));
+    simulation.behaviours['core[cuda=121]'] = { fail: 'command' };
+    await simulation.run();
+    simulation.behaviours['core[cuda=121]'] = {};
+    expect((await simulation.run()).reason).toMatch(/core\[cuda=124\] and core\[cuda=121\] both built/);
+    expect(simulation.started).toEqual(['prepare', 'core[cuda=121]']);
+  });
+
+  test('two cells that give one name different bytes are refused, unless each has its own index', async () => {
+    const matrix = 'source: core, matrix: { cuda: [121, 124] }';
+    const clashing = simulate(SIMPLE.replace('source: core', matrix));
+    expect((await clashing.run()).reason).toMatch(/core\[cuda=121\] and core\[cuda=124\] both built/);
+    const apart = simulate(SIMPLE.replace('source: core', () => `${matrix}, index: "cu\${{ matrix.cuda }}"`));
+    expect((await apart.run()).published.map(({ indexUrl }) => indexUrl)).toEqual([
+      'https://nightly.example/cu121/simple/',
+      'https://nightly.example/cu124/simple/',
+    ]);
+  });
+});
+
+test('with a stamp, each commit publishes a new wheel and an unchanged one does not', async () => {
+  const simulation = simulate(`${SIMPLE}channels:\n  nightly: { stamp: dev }`);
+  await simulation.run();
+  await simulation.run({ noCache: true });
+  expect(await simulation.listed()).toHaveLength(1);
+  simulation.contents.core = 'edited';
+  await simulation.run();
+  expect(await simulation.listed()).toHaveLength(2);
+  await simulation.run({ channel: 'stable' });
+  expect(await simulation.listed('stable')).toEqual([CORE]);
+});
+
+test.each([
+  ['the wheel that it needs', 'needs: [rules]'],
+  ['a fixture that its need is made from', 'needs: [packed]'],
+  ['a source whose commit it reads', 'env: { RULES: "${{ Sources.rules.Commit }}" }'],
+])('a commit to %s gives a stamped wheel a new name', async (_, link) => {
+  const simulation = simulate(`
+wheels:
+  core: { source: core, ${link} }
+  rules: { source: rules }
+fixtures:
+  tables: { source: rules, command: generate }
+  packed: { needs: [tables], command: pack }
+tests:
+  unit: { command: pytest }
+channels:
+  nightly: { stamp: dev }`);
+  simulation.behaviours.packed = ({ fixtures }) => ({ files: { packed: fixtures[0].manifest.sha256 } });
+  await simulation.run();
+  simulation.contents.rules = 'edited';
+  expect((await simulation.run()).reason).toBeUndefined();
+  expect(simulation.task('core').stamp).toEqual(simulation.task('rules').stamp);
+  expect(await simulation.listed()).toHaveLength(4);
+});
+
+describe.each(['dev', 'local'])('with a %s stamp', (stamp) => {
+  async function afterAnEdit(source: string) {
+    const simulation = simulate(`${SIMPLE}channels:\n  nightly: { stamp: ${stamp} }`);
+    simulation.description = simulation.description.replace('url: https://git.example/core.git', source);
+    const publish = async (content: string) => {
+      simulation.contents.core = content;
+      simulation.time += 60_000;
+      return (await simulation.run()).published[0].filename;
+    };
+    return { simulation, publish, first: await publish('first'), second: await publish('second') };
+  }
+
+  test('files that are changed back get a version above the change, once', async () => {
+    const { simulation, publish, first, second } = await afterAnEdit('path: core');
+    const third = await publish('first');
+    expect(await simulation.listed()).toEqual([first, second, third]);
+    expect(await publish('first')).toBe(third);
+    expect(simulation.started).toEqual(['prepare']);
+  });
+
+  test('a build whose name was taken gets a new one from a commit that changes none of its files', async () => {
+    const { simulation } = await afterAnEdit('url: https://git.example/core.git, paths: [src]');
+    simulation.description = simulation.description.replace('{ source: core }', '{ source: core, env: { OPT: on } }');
+    expect((await simulation.run()).reason).toMatch(/a new commit gets a new name/);
+    simulation.emptyCommits++;
+    expect((await simulation.run()).status).toBe('passed');
+    simulation.emptyCommits++;
+    await simulation.run();
+    expect(await simulation.listed()).toHaveLength(3);
+  });
+
+  test('an older commit keeps the wheel that it has', async () => {
+    const { simulation, publish, first } = await afterAnEdit('url: https://git.example/core.git');
+    expect(await publish('first')).toBe(first);
+    expect(simulation.started).toEqual(['prepare']);
+  });
+});
+
+test('a version below the newest is published with a warning', async () => {
+  const simulation = simulate(SIMPLE);
+  await simulation.run();
+  simulation.contents.core = 'edited';
+  simulation.behaviours.core = { version: '1.0.dev5' };
+  expect((await simulation.run()).warnings).toEqual([expect.stringContaining('1.0.dev5 sorts below 1.0')]);
+});
+
+test('the merged fixtures are published when the file asks for it', async () => {
+  const simulation = simulate('fixtures:\n  onnx: { command: generate }\npublish: { fixtures: true }');
+  const summary = await simulation.run();
+  const { fixtures } = await new Channel(simulation.channel()).findRelease('latest');
+  expect(fixtures).toEqual(summary.jobs.at(-1)?.result?.outputs.fixture);
+  expect(simulation.task('merged-fixtures').fixtures).toMatchObject([{ job: 'onnx' }]);
+});
+
+test('a staged wheel that is swapped after its tests is not published', async () => {
+  const simulation = simulate(SIMPLE);
+  const runId = await runUpToConclude(simulation);
+  writeFileSync(join(simulation.folder, workKeys.blob(simulation.task('unit').wheels[0].sha256)), 'build 2');
+  await expect(conclude(simulation.context, runId)).rejects.toThrow(/SHA-256|hash/);
+  expect(await simulation.listed()).toEqual([]);
+});
+
+test('of two runs that built one commit at once, the second is told to run again, and that passes', async () => {
+  const simulation = simulate(SIMPLE);
+  const slow = await runUpToConclude(simulation);
+  const { published } = await simulation.run({ noCache: true });
+  expect(await conclude(simulation.context, slow)).toMatchObject({
+    status: 'failed',
+    reason: expect.stringMatching(/refused the release.*run again/),
+  });
+  expect(await simulation.run()).toMatchObject({ status: 'passed', published });
+});
+
+test('Conclude that runs out of time carries on in the next call', async () => {
+  const simulation = simulate(DEBUGGER);
+  const runId = await runUpToConclude(simulation);
+  expect(await conclude(simulation.context, runId, { shouldPause: () => true })).toBeUndefined();
+  expect(await simulation.listed()).toEqual([]);
+  expect((await conclude(simulation.context, runId))?.published).toHaveLength(2);
+});
+
+describe('a run that is cut short', () => {
+  test('starts no release, even when all its jobs passed', async () => {
+    const simulation = simulate(SIMPLE);
+    const runId = await runUpToConclude(simulation);
+    expect((await conclude(simulation.context, runId, { ended: 'timed-out' }))?.status).toBe('timed-out');
+    expect((await conclude(simulation.context, runId))?.status).toBe('timed-out');
+    expect(await simulation.listed()).toEqual([]);
+  });
+
+  test('finishes the release that it had begun', async () => {
+    const simulation = simulate(DEBUGGER);
+    const runId = await runUpToConclude(simulation);
+    simulation.wrap = (store) =>
+      faultyStore(store, ({ key, writes }) => {
+        if (writes && key.startsWith('projects/')) throw new Error('killed');
+      });
+    await expect(conclude(simulation.context, runId)).rejects.toThrow('killed');
+    simulation.wrap = (store) => store;
+    expect((await conclude(simulation.context, runId, { ended: 'stopped' }))?.published).toHaveLength(2);
+    expect(await simulation.listed()).toEqual([CORE, RULES]);
+  });
+
+  test('keeps the passes of the wave that was under way', async () => {
+    const simulation = simulate(DEBUGGER);
+    const stop = new AbortController();
+    simulation.behaviours.core = () => {
+      stop.abort();
+      return {};
+    };
+    const summary = await simulation.drive(await simulation.start(), stop.signal);
+    expect(summary.status).toBe('stopped');
+    expect(statuses(summary)).toMatchObject({ core: 'passed', lint: 'skipped' });
+    expect(statuses(await simulation.run()).core).toBe('cached');
+  });
+});
