@@ -1,7 +1,8 @@
 import { groupBy } from '../base/collections';
+import { html, type Markup } from '../base/markup';
 import { duration } from '../base/units';
 import type { JobSummary } from '../run/summary';
-import { type Anchors, html, type Markup, sign, toneOf } from './markup';
+import { type Anchors, sign, toneOf } from './markup';
 import { statusOf, tally } from './words';
 
 const STAGES = { prepare: 'Prepare', wheel: 'Wheels', fixture: 'Fixtures', test: 'Tests' };

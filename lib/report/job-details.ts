@@ -1,6 +1,7 @@
+import { type Content, html, type Markup } from '../base/markup';
 import { duration } from '../base/units';
 import type { JobSummary } from '../run/summary';
-import { type Content, code, facts, html, type Markup, preformatted, sign, toneOf } from './markup';
+import { code, facts, preformatted, sign, toneOf } from './markup';
 import { buildUrl, reasonOf, statusOf, testCounts } from './words';
 
 /** All that is known of one job. The anchor is inside, since a link to hidden content makes the browser unfold it. */

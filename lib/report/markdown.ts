@@ -1,11 +1,10 @@
+import { oneLine, plainText } from '../base/text';
 import { duration } from '../base/units';
 import type { JobSummary, RunSummary } from '../run/summary';
 import {
   buildUrl,
   elapsedSeconds,
   failedJobs,
-  oneLine,
-  plainText,
   reasonOf,
   statusOf,
   tally,

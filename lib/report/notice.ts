@@ -1,5 +1,6 @@
+import { oneLine } from '../base/text';
 import type { JobSummary, RunSummary } from '../run/summary';
-import { buildUrl, failedJobs, oneLine, reasonOf, tally, usageLine, utcTime, VERDICTS, warningsOf } from './words';
+import { buildUrl, failedJobs, reasonOf, tally, usageLine, utcTime, VERDICTS, warningsOf } from './words';
 
 // SNS takes a subject of under 100 characters, and a message of 262,144 bytes.
 const MAX_SUBJECT = 99;

@@ -1,10 +1,11 @@
+import { type Content, html, Markup } from '../base/markup';
 import { duration, fileSize } from '../base/units';
 import type { JobSummary, RunSummary } from '../run/summary';
 import { grid } from './grid';
 import gridCss from './grid.css';
 import { jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
-import { type Anchors, type Content, code, facts, html, Markup, preformatted, section, sign } from './markup';
+import { type Anchors, code, facts, preformatted, section, sign } from './markup';
 import pageCss from './page.css';
 import { timeline } from './timeline';
 import timelineCss from './timeline.css';

@@ -1,7 +1,7 @@
 import { groupBy } from '../base/collections';
+import { html, type Markup } from '../base/markup';
 import { duration } from '../base/units';
 import type { JobSummary } from '../run/summary';
-import { html, type Markup } from './markup';
 
 /** With more attempts than this, the cells of a matrix share a row. */
 const MAX_ROWS = 30;

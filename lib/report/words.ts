@@ -1,5 +1,4 @@
 // What the page, the Markdown summary and the notice all say, so that they agree.
-import { stripVTControlCharacters } from 'node:util';
 import type { JobSummary, RunSummary } from '../run/summary';
 
 export const VERDICTS: Record<RunSummary['status'], string> = {
@@ -64,20 +63,6 @@ export function usageLine(summary: RunSummary): string {
 export function warningsOf(summary: RunSummary): string[] {
   const cpuOnly = 'GPU jobs ran without a GPU (--cpu), so this run says nothing about GPUs.';
   return summary.cpuOnly ? [cpuOnly, ...summary.warnings] : summary.warnings;
-}
-
-/** A program's output without its colours and other control characters. */
-export function plainText(text: string): string {
-  return stripVTControlCharacters(text)
-    .replace(/\r\n?/g, '\n')
-    .replace(/[^\P{Cc}\n\t]/gu, '');
-}
-
-export function oneLine(text: string, maxCharacters: number): string {
-  const characters = [...plainText(text).replace(/\s+/g, ' ').trim()];
-  return characters.length > maxCharacters
-    ? `${characters.slice(0, maxCharacters - 1).join('')}…`
-    : characters.join('');
 }
 
 /** The address of a job's build, if it is safe to link to: a job wrote the record that holds it. */
