@@ -8,8 +8,8 @@ import { checkPipelineFile } from '../config';
 import type { Source } from '../config/pipeline';
 import { isFolder } from '../config/sources';
 import type { RunContext } from '../run';
-import { WORK_LIFETIME } from '../run/cache';
 import type { Deployment } from '../run/records';
+import { WORK_LIFETIME } from '../run/reuse/cache';
 import { openStore } from '../store/open';
 import { noteCautions } from './cautions';
 

@@ -1,11 +1,11 @@
 import { renderHtml } from '../report';
 import { createRecord, readRecord, untilSwapped, updateRecord } from '../store/records';
 import type { RunContext } from './context';
-import { gapsOfFrom } from './from';
 import { workKeys } from './keys';
 import { channelOf, lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
 import { describeRelease, releaseIdOf, releaseRequest } from './release';
+import { gapsOfFrom } from './reuse/from';
 import { readPlan, readState } from './runs';
 import type { RunState } from './state';
 import { readLiveState, summarise } from './summarise';

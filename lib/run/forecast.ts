@@ -1,11 +1,11 @@
 import { CodedError } from '../base/errors';
-import { Cache, type LastRun } from './cache';
-import { changedInputs } from './cache-key';
 import type { RunContext } from './context';
 import { type Lookups, lookupsOf } from './lookups';
 import { nextStep } from './next-step';
 import type { JobResult, JobTask, Prepared, PrepareTask, RunPlan } from './records';
 import { refuseBudget, refuseWheels } from './refusals';
+import { Cache, type LastRun } from './reuse/cache';
+import { changedInputs } from './reuse/cache-key';
 import { emptyState } from './runs';
 import type { JobState, RunState } from './state';
 import { prepareTask } from './tasks';

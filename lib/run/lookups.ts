@@ -5,10 +5,10 @@ import { sha256 } from '../base/hash';
 import { Channel } from '../channel';
 import type { Job } from '../config/pipeline';
 import type { WheelInfo } from '../wheels/wheel-info';
-import { Cache } from './cache';
 import type { RunContext } from './context';
 import { workKeys } from './keys';
 import type { Blob, JobResult, RunPlan } from './records';
+import { Cache } from './reuse/cache';
 
 /** All that `nextWave` may ask of the world. Nothing here writes. */
 export interface Lookups {

@@ -1,10 +1,10 @@
 import { codeOf, messageOf } from '../base/errors';
 import type { Job } from '../config/pipeline';
 import { isOvertaken, isStampedBefore, WheelInfo } from '../wheels';
-import { wheelsStandingIn } from './from';
 import type { Lookups } from './lookups';
 import type { Decision, Failure, JobResult, JobTask, Prepared } from './records';
 import { refuseFixtures } from './refusals';
+import { wheelsStandingIn } from './reuse/from';
 import type { JobState, RunState } from './state';
 import { jobTask } from './tasks';
 

@@ -7,10 +7,10 @@ import { bindParameters, parsePipeline, refProblem } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import { createRecord, readRecord } from '../store/records';
 import type { RunContext } from './context';
-import { findPublished, requireInstaller } from './from';
 import { parseRunInput, type RunInput } from './input';
 import { workKeys } from './keys';
 import { type Deployment, RunPlan } from './records';
+import { findPublished, requireInstaller } from './reuse/from';
 import { selectJobs, withoutBuilds } from './select';
 
 export interface RunRequest {

@@ -1,11 +1,11 @@
 import { mapConcurrently } from '../base/concurrency';
 import { createRecord, readRecord } from '../store/records';
-import { Cache, holdsBlob } from './cache';
 import { REQUESTS_AT_ONCE, type RunContext } from './context';
 import { workKeys } from './keys';
 import { channelOf, lookupsOf } from './lookups';
 import { nextWave } from './next-wave';
 import { type Decision, Wave } from './records';
+import { Cache, holdsBlob } from './reuse/cache';
 import { lostResult, readPlan, readResults, readState } from './runs';
 import type { RunState } from './state';
 

@@ -2,8 +2,8 @@
 import { CodedError } from '../base/errors';
 import { resolveImage, resolveSettings } from '../config';
 import type { Job, RunValues, Source } from '../config/pipeline';
-import { keysOf, type UnkeyedTask } from './cache-key';
 import type { Blob, JobTask, Prepared, PrepareTask } from './records';
+import { keysOf, type UnkeyedTask } from './reuse/cache-key';
 import type { JobState, RunState } from './state';
 
 const PREPARE_TIMEOUT_SECONDS = 60 * 60;

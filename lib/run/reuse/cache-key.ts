@@ -1,5 +1,5 @@
-import { sha256 } from '../base/hash';
-import type { JobTask, Prepared } from './records';
+import { sha256 } from '../../base/hash';
+import type { JobTask, Prepared } from '../records';
 
 /** Raise this when the runner changes what a job does, so that older passes stop counting. */
 const RUNNER_FORMAT = 1;

@@ -1,12 +1,12 @@
 import { rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
-import { draftPlan, forecast } from '../../lib/run';
-import { workKeys } from '../../lib/run/keys';
-import { JobResult } from '../../lib/run/records';
-import { readRecord } from '../../lib/store/records';
-import { type Simulation, statuses } from '../support/simulation';
-import { CORE, DAY, DEBUGGER, SIMPLE, simulate } from './pipelines';
+import { draftPlan, forecast } from '../../../lib/run';
+import { workKeys } from '../../../lib/run/keys';
+import { JobResult } from '../../../lib/run/records';
+import { readRecord } from '../../../lib/store/records';
+import { type Simulation, statuses } from '../../support/simulation';
+import { CORE, DAY, DEBUGGER, SIMPLE, simulate } from '../pipelines';
 
 const NO_PUBLISH = { publish: false };
 

@@ -1,12 +1,12 @@
-import { suggest } from '../base/diagnostics';
-import { InputError } from '../base/errors';
-import { variableName } from '../base/variable-name';
-import { asBuilt, Channel, readDatedFolder } from '../channel';
-import type { Job, Pipeline } from '../config/pipeline';
-import { normalizeProject } from '../wheels';
-import type { RunContext } from './context';
-import type { Deployment, Prepared, PublishedFile } from './records';
-import type { RunState } from './state';
+import { suggest } from '../../base/diagnostics';
+import { InputError } from '../../base/errors';
+import { variableName } from '../../base/variable-name';
+import { asBuilt, Channel, readDatedFolder } from '../../channel';
+import type { Job, Pipeline } from '../../config/pipeline';
+import { normalizeProject } from '../../wheels';
+import type { RunContext } from '../context';
+import type { Deployment, Prepared, PublishedFile } from '../records';
+import type { RunState } from '../state';
 
 /** What a `from` run tests. */
 export interface Published {

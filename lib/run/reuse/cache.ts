@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { mapConcurrently } from '../base/concurrency';
-import { codeOf } from '../base/errors';
-import { sha256 } from '../base/hash';
-import type { Job } from '../config/pipeline';
-import { readRecord, updateRecord, type Versioned } from '../store/records';
-import type { Store } from '../store/store';
-import { REQUESTS_AT_ONCE, type RunContext } from './context';
-import { workKeys } from './keys';
-import { Blob, JobResult, type JobTask } from './records';
+import { mapConcurrently } from '../../base/concurrency';
+import { codeOf } from '../../base/errors';
+import { sha256 } from '../../base/hash';
+import type { Job } from '../../config/pipeline';
+import { readRecord, updateRecord, type Versioned } from '../../store/records';
+import type { Store } from '../../store/store';
+import { REQUESTS_AT_ONCE, type RunContext } from '../context';
+import { workKeys } from '../keys';
+import { Blob, JobResult, type JobTask } from '../records';
 
 const DAY = 24 * 60 * 60 * 1000;
 /** Unpinned dependencies move, so a pass is believed for a week. A hit does not extend that. */

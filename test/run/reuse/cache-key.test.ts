@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { JobSettings } from '../../lib/config/pipeline';
-import { keysOf } from '../../lib/run/cache-key';
+import { JobSettings } from '../../../lib/config/pipeline';
+import { keysOf } from '../../../lib/run/reuse/cache-key';
 
 const blob = () => ({ sha256: 'a', size: 1 });
 const inputs = () => ({
