@@ -2,8 +2,8 @@
 
 import { quote } from '../base/quote';
 import { indexNameProblem } from '../channel/index-name';
-import { computeProblem } from './compute';
 import { MAX_TIMEOUT_MINUTES } from './limits';
+import { computeProblem } from './machine';
 
 export type Format = (text: string) => string | undefined;
 

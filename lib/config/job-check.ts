@@ -1,6 +1,6 @@
-import { computeSize, gpuCount } from './compute';
 import { hasExpression } from './expressions';
 import type { Findings } from './findings';
+import { machineOf } from './machine';
 import { checkDistinct, keyPaths } from './names';
 import type { Group } from './needs';
 import { checkProfiler } from './profiler';
@@ -27,10 +27,11 @@ export function checkJob(group: Group, findings: Findings): void {
 }
 
 export function checkGpus({ description: job, path }: Group, compute: string, findings: Findings): void {
-  const size = computeSize(compute);
+  const { size, gpus } = machineOf(compute);
+  const count = gpus?.count ?? 0;
   const wanted = job.gpus ?? job.gpuDevices?.length ?? 0;
-  if (!size || wanted <= gpuCount(size)) return;
-  const offer = ['no GPU', 'one GPU'][gpuCount(size)] ?? `${gpuCount(size)} GPUs`;
+  if (!size || wanted <= count) return;
+  const offer = ['no GPU', 'one GPU'][count] ?? `${count} GPUs`;
   const choice = wanted === 1 ? 'gpu-small' : wanted <= 4 ? 'gpu-large' : 'a fleet';
   const place = [...path, job.gpus === undefined ? 'gpuDevices' : 'gpus'];
   findings.error(

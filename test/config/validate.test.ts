@@ -1,6 +1,5 @@
 import { join } from 'node:path';
 import { readPipelineFile, validatePipeline } from '../../lib/config';
-import { computeSize } from '../../lib/config/compute';
 import { MERGED_FIXTURES } from '../../lib/config/pipeline';
 import { tempFolder } from '../support/paths';
 import { errors, findings, read, settingsOf, warnings, withTest } from './support';
@@ -135,7 +134,6 @@ publish: { fixtures: true }`;
 
   test.each(['gpu-h100', 'gpu-fleet', 'a100', 'big'])('takes %s for a fleet', (name) => {
     expect(read(withTest(`compute: ${name}, gpus: 8`)).jobs[0]?.compute).toBe(name);
-    expect(computeSize(name)).toBeUndefined();
   });
 });
 
@@ -185,9 +183,9 @@ tests:
   });
 
   test.each([
-    ['compute: gpu-medium', 'compute: There is no compute "gpu-medium". Use gpu-small, gpu-large,'],
-    ['compute: GPU-Small', 'Use gpu-small, gpu-large'],
-    ['compute: cpu-4xlarge', 'Use cpu-small, cpu-medium, cpu-large, cpu-xlarge, cpu-2xlarge,'],
+    ['compute: gpu-medium', 'compute: There is no compute "gpu-medium". Choose from: gpu-small, gpu-large.'],
+    ['compute: GPU-Small', 'Choose from: gpu-small, gpu-large'],
+    ['compute: cpu-4xlarge', 'Choose from: cpu-small, cpu-medium, cpu-large, cpu-xlarge, cpu-2xlarge.'],
     ['compute: gpu-smal', 'There is no compute'],
     ['compute: BUILD_GENERAL1_SMALL', 'There is no compute'],
     ['compute: prepare', 'There is no compute'],
