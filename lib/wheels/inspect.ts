@@ -1,11 +1,12 @@
 import { createHash } from 'node:crypto';
 import { basename } from 'node:path';
+import { mapConcurrently } from '../base/concurrency';
 import { digestFile, sha256 } from '../base/hash';
 import { Flaw } from './flaw';
 import { readHeader } from './headers';
 import { ALGORITHMS, type RecordRow } from './record-file';
 import { type WheelFile, withWheel } from './wheel-file';
-import type { WheelInfo } from './wheel-info';
+import type { AuditSummary, WheelInfo } from './wheel-info';
 import type { StoredEntry, ZipReader } from './zip-reader';
 
 const REBUILD = 'Build the wheel again, or repack it with `wheel pack`, which rewrites RECORD.';
@@ -28,6 +29,20 @@ export function inspectWheel(path: string): Promise<{ info: WheelInfo; metadata:
   });
 }
 
+/** What a job or a command says about the wheels that it has. */
+export interface Expectations {
+  readonly cudaArchs?: readonly string[];
+  readonly allow?: readonly string[];
+  /** The variant index that they go to. */
+  readonly index?: string;
+  readonly label?: string;
+}
+
+/** Inspects the wheels of one job or one command, in order. Throws an `InputError` if any has an error. */
+export function acceptWheels(paths: readonly string[], _expectations: Expectations = {}) {
+  return mapConcurrently(paths, 4, inspectWheel);
+}
+
 export interface RecordedFile {
   readonly path: string;
   /** In hex. Absent for RECORD itself and its signatures. */
@@ -36,7 +51,7 @@ export interface RecordedFile {
 }
 
 /** The files of a wheel as its RECORD lists them. */
-export function readWheelRecord(path: string): Promise<RecordedFile[]> {
+export function readWheelRecord(path: string, _audit?: AuditSummary): Promise<RecordedFile[]> {
   return withWheel(path, async ({ zip, record }) => {
     const files: RecordedFile[] = [];
     for (const { path, hash, size } of record()) {

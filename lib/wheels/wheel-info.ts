@@ -2,6 +2,34 @@ import * as z from 'zod';
 
 export const Sha256 = z.string().regex(/^[0-9a-f]{64}$/);
 
+export const Finding = z.object({
+  severity: z.enum(['error', 'warning']),
+  /** One of `FINDING_CODES`, or a code of a later release. */
+  code: z.string(),
+  /** What is wrong, and then what to do about it. */
+  message: z.string(),
+  /** The file in the wheel that it is about. */
+  path: z.string().optional(),
+});
+export type Finding = z.infer<typeof Finding>;
+
+/** The part of an audit that travels with a wheel. What does not apply is left out, so most pure wheels have `{}`. */
+export const AuditSummary = z.object({
+  /** The oldest manylinux tag that the symbols allow. */
+  platformTag: z.string().optional(),
+  /** The targets of each distinct CUDA library. Read it through `runsOn` and `builtFor`. */
+  kernels: z.array(z.array(z.string())).optional(),
+  /** The oldest CUDA version, such as `12.4`, that `nvidia-smi` may show on a machine that runs the wheel. */
+  driverCuda: z.string().optional(),
+  /** Which of torch's binary interfaces it uses: `stable`, `cxx11`, `pre-cxx11`, or `c++` where that does not show. */
+  torchAbi: z.string().optional(),
+  /** At most one for each code, and none that was allowed. */
+  findings: z.array(Finding).optional(),
+  /** The codes that its job or command allowed. */
+  allowed: z.array(z.string()).optional(),
+});
+export type AuditSummary = z.infer<typeof AuditSummary>;
+
 /** What an index needs to know of a wheel that passed its checks. */
 export const WheelInfo = z.object({
   filename: z.string(),
@@ -13,5 +41,9 @@ export const WheelInfo = z.object({
   requiresPython: z.string().optional(),
   /** The wheel's METADATA file, which is served beside it. */
   metadata: z.object({ sha256: Sha256, size: z.int() }),
+  /** A short hash of its `Requires-Dist` lines, which all files of a version should share. */
+  requiresDigest: z.string().optional(),
+  /** Absent from what release 0.1.0 stored. */
+  audit: AuditSummary.optional(),
 });
 export type WheelInfo = z.infer<typeof WheelInfo>;

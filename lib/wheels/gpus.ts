@@ -1,0 +1,26 @@
+export interface Gpu {
+  /** The last word of the name that `nvidia-smi` gives, more or less: `A10G`. */
+  readonly name: string;
+  /** NVIDIA's compute capability, such as `8.6`. */
+  readonly capability: string;
+  /** The families of EC2 instances that have it. */
+  readonly families: readonly string[];
+}
+
+/** The GPUs that AWS rents out, oldest first. */
+export const GPUS: readonly Gpu[] = [
+  { name: 'V100', capability: '7.0', families: ['p3', 'p3dn'] },
+  { name: 'T4', capability: '7.5', families: ['g4dn'] },
+  { name: 'T4G', capability: '7.5', families: ['g5g'] },
+  { name: 'A100', capability: '8.0', families: ['p4d', 'p4de'] },
+  { name: 'A10G', capability: '8.6', families: ['g5'] },
+  { name: 'L4', capability: '8.9', families: ['g6', 'g6f', 'gr6', 'gr6f'] },
+  { name: 'L40S', capability: '8.9', families: ['g6e'] },
+  { name: 'H100', capability: '9.0', families: ['p5'] },
+  { name: 'H200', capability: '9.0', families: ['p5e', 'p5en'] },
+  { name: 'B200', capability: '10.0', families: ['p6-b200'] },
+  { name: 'GB200', capability: '10.0', families: ['p6e-gb200'] },
+  { name: 'B300', capability: '10.3', families: ['p6-b300'] },
+  { name: 'RTX PRO 4500', capability: '12.0', families: ['g7'] },
+  { name: 'RTX PRO 6000', capability: '12.0', families: ['g7e'] },
+];
