@@ -10,7 +10,11 @@ export const pythonTool = (name: string) => join(ROOT, '.venv', 'bin', name);
 /** A file of the optional reference folder beside the checkout, or undefined in a plain clone. */
 export function sharedFile(path: string) {
   const file = join(ROOT, '..', 'shared', path);
-  return existsSync(file) ? file : undefined;
+  if (existsSync(file)) return file;
+  process.stderr.write(
+    `Notice: ../shared/${path} is not beside this checkout, so the tests made from it are left out.\n`,
+  );
+  return undefined;
 }
 
 const folders: string[] = [];
