@@ -8,7 +8,7 @@ export const FINDING_CODES = {
   'wrong-python':
     'An extension module is named for another Python than the tags. It is an error if no module can be imported.',
   'no-kernels':
-    'The wheel has no GPU code. It is an error under cudaArchs, and a warning if the index or label names CUDA.',
+    'The wheel has no GPU code. It is an error under cudaArchs, and a warning if its job suggests that it should.',
   'missing-cuda-arch': "Error: the wheel lacks an architecture that its job's cudaArchs declares.",
   'unsupported-gpu': "Error: none of the wheel's kernels can run on the GPU of a test, or on the one given to --gpu.",
   'uneven-kernels': 'Warning: the source files of one library were compiled for different GPUs.',
@@ -26,6 +26,8 @@ export const FINDING_CODES = {
   'wrong-record': 'Warning: RECORD does not describe the files of the wheel. pip and uv install it all the same.',
   'tag-mismatch': 'Warning: the tags in the WHEEL file are not those of the file name.',
   'mixed-requirements': 'Warning: the files of one version differ in what they require.',
+  'foreign-wheel': "Warning: a wheel job's output holds a wheel that the job downloaded and did not build.",
+  'install-not-checked': 'Warning: checkInstall could not show that the installed wheel can be imported.',
 } as const;
 
 export type FindingCode = keyof typeof FINDING_CODES;

@@ -36,6 +36,8 @@ export interface Expectations {
   /** The variant index that they go to. */
   readonly index?: string;
   readonly label?: string;
+  /** The file names of libraries in other wheels that these require. */
+  readonly provided?: readonly string[];
 }
 
 /** Inspects the wheels of one job or one command, in order. Throws an `InputError` if any has an error. */
