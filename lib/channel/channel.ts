@@ -1,18 +1,18 @@
 import { parseS3Location } from '../store/location';
 import type { Store, StoredFile } from '../store/store';
-import { type PublishFilesOptions, publishFiles } from './by-hand';
-import { findBuild, findRelease, readRelease } from './history';
 import { channelKeys, type IndexedWheel, locateFixtures, locateWheel, type ProjectRef } from './layout';
-import { type ListedWheel, type ListFilter, listReleases, listWheels } from './list';
-import { foreseeRefusal } from './names';
-import { isInstallable, readProject } from './project';
-import { type PromoteOptions, promote } from './promote';
-import { type PruneOptions, type PruneReport, prune } from './prune';
-import { complete, publish } from './publish';
-import type { Release, ReleasedWheel, ReleaseRequest } from './release';
-import type { PublishOptions } from './transfers';
-import { type VerifyOptions, type VerifyReport, verify } from './verify';
-import { setYanked } from './yank';
+import { type PublishFilesOptions, publishFiles } from './operations/by-hand';
+import { type ListedWheel, type ListFilter, listReleases, listWheels } from './operations/list';
+import { type PromoteOptions, promote } from './operations/promote';
+import { type PruneOptions, type PruneReport, prune } from './operations/prune';
+import { complete, publish } from './operations/publish';
+import type { PublishOptions } from './operations/transfers';
+import { type VerifyOptions, type VerifyReport, verify } from './operations/verify';
+import { setYanked } from './operations/yank';
+import { findBuild, findRelease, readRelease } from './records/history';
+import { foreseeRefusal } from './records/names';
+import { isInstallable, readProject } from './records/project';
+import type { Release, ReleasedWheel, ReleaseRequest } from './records/release';
 
 /**
  * A static pip index in a store, which any number of processes may write at once. Whatever is interrupted leaves no

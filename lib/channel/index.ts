@@ -1,9 +1,11 @@
 export { Channel } from './channel';
-export { type DatedFolder, readDatedFolder } from './dated-folder';
 export { indexNameProblem } from './index-name';
 export { indexUrlOf, isBucketUrl, privateIndexAdvice } from './index-url';
-export type { ListedWheel } from './list';
-export type { PruneOptions, PruneReport } from './prune';
-export { asBuilt, Provenance, Release, ReleasedWheel, type ReleaseRequest } from './release';
-export type { Progress, PublishOptions } from './transfers';
-export type { VerifyReport } from './verify';
+export { HEADERS } from './layout';
+export { type DatedFolder, readDatedFolder } from './operations/dated-folder';
+export type { ListedWheel } from './operations/list';
+export type { PruneOptions, PruneReport } from './operations/prune';
+export type { Progress, PublishOptions } from './operations/transfers';
+export type { VerifyReport } from './operations/verify';
+export { pipLines } from './pip-line';
+export { asBuilt, Provenance, Release, ReleasedWheel, type ReleaseRequest } from './records/release';

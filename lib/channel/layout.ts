@@ -1,6 +1,6 @@
 import type { Headers, Store, StoredFile } from '../store/store';
 import type { WheelInfo } from '../wheels/wheel-info';
-import type { Release, ReleaseRef } from './release';
+import type { Release, ReleaseRef } from './records/release';
 
 /** A variant index's name; undefined stands for the channel's own index. */
 export type IndexName = string | undefined;

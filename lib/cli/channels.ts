@@ -3,8 +3,15 @@
 import { Argument } from 'commander';
 import { InputError } from '../base/errors';
 import { fileSize } from '../base/units';
-import { Channel, indexUrlOf, type ListedWheel, type Progress, privateIndexAdvice, type Release } from '../channel';
-import { pipLines } from '../channel/pip-line';
+import {
+  Channel,
+  indexUrlOf,
+  type ListedWheel,
+  type Progress,
+  pipLines,
+  privateIndexAdvice,
+  type Release,
+} from '../channel';
 import { openStore } from '../store/open';
 import { note, print, printJson } from './output';
 

@@ -8,7 +8,7 @@ import {
 } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { codeOf, messageOf } from '../base/errors';
-import { HEADERS } from '../channel/layout';
+import { HEADERS } from '../channel';
 import type { Headers, Store } from '../store/store';
 import { normalizeProject } from '../wheels/names';
 

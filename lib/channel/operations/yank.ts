@@ -1,15 +1,15 @@
 import { basename } from 'node:path';
-import { mapConcurrently } from '../base/concurrency';
-import { suggest } from '../base/diagnostics';
-import { InputError } from '../base/errors';
-import type { Store } from '../store/store';
-import { parseWheelFilename } from '../wheels';
-import { tryParseVersion } from '../wheels/version';
-import { REQUESTS } from './layout';
+import { mapConcurrently } from '../../base/concurrency';
+import { suggest } from '../../base/diagnostics';
+import { InputError } from '../../base/errors';
+import type { Store } from '../../store/store';
+import { parseWheelFilename } from '../../wheels';
+import { tryParseVersion } from '../../wheels/version';
+import { REQUESTS } from '../layout';
+import { changeProject } from '../pages/write';
+import { byProject, type Entry, isListed, revise } from '../records/project';
+import { matchesPin } from '../versions';
 import { type ListedWheel, listWheels } from './list';
-import { changeProject } from './pages';
-import { byProject, type Entry, isListed, revise } from './project';
-import { matchesPin } from './versions';
 
 /** Yanks for a `reason`, or unyanks for undefined. Nothing changes unless every target matches a wheel. */
 export async function setYanked(

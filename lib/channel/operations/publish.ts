@@ -1,16 +1,16 @@
 // Every step here may be repeated, by this process or another, and may be the last before a crash.
-import { mapConcurrently } from '../base/concurrency';
-import { CodedError, InputError } from '../base/errors';
-import { createRecord, readVersioned, updateRecord, type Versioned } from '../store/records';
-import type { Store } from '../store/store';
+import { mapConcurrently } from '../../base/concurrency';
+import { CodedError, InputError } from '../../base/errors';
+import { createRecord, readVersioned, updateRecord, type Versioned } from '../../store/records';
+import type { Store } from '../../store/store';
+import { indexNameProblem } from '../index-name';
+import { channelKeys, HEADERS, locateFixtures, locateWheel, REQUESTS } from '../layout';
+import { addToRootPage, changeProject } from '../pages/write';
+import { announce, readRelease } from '../records/history';
+import { claimNames, foreseeRefusal, orderWarnings, prunedName } from '../records/names';
+import { byProject, findEntry, Project, prunedAmong, withRelease } from '../records/project';
+import { Release, type ReleasedWheel, type ReleaseRequest } from '../records/release';
 import { writeDatedFolder } from './dated-folder';
-import { announce, readRelease } from './history';
-import { indexNameProblem } from './index-name';
-import { channelKeys, HEADERS, locateFixtures, locateWheel, REQUESTS } from './layout';
-import { claimNames, foreseeRefusal, orderWarnings, prunedName } from './names';
-import { addToRootPage, changeProject } from './pages';
-import { byProject, findEntry, Project, prunedAmong, withRelease } from './project';
-import { Release, type ReleasedWheel, type ReleaseRequest } from './release';
 import { type PublishOptions, type Transfer, transfer } from './transfers';
 
 /** Records that have just been read, by key. A large project's is too costly to read twice. */

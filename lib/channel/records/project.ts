@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { groupBy } from '../base/collections';
-import { mapConcurrently } from '../base/concurrency';
-import { readRecord } from '../store/records';
-import type { Store } from '../store/store';
-import { compareVersions } from '../wheels';
-import { WheelInfo } from '../wheels/wheel-info';
-import { channelKeys, type IndexedWheel, type IndexName, namesUnder, type ProjectRef, REQUESTS } from './layout';
+import { groupBy } from '../../base/collections';
+import { mapConcurrently } from '../../base/concurrency';
+import { readRecord } from '../../store/records';
+import type { Store } from '../../store/store';
+import { compareVersions } from '../../wheels';
+import { WheelInfo } from '../../wheels/wheel-info';
+import { channelKeys, type IndexedWheel, type IndexName, namesUnder, type ProjectRef, REQUESTS } from '../layout';
 import { arrivalOf, type Release, type ReleasedWheel } from './release';
 
 /** Weakest first. */

@@ -1,5 +1,5 @@
-import { mapConcurrently } from '../base/concurrency';
-import type { Headers, LocalFile, StoredFile } from '../store/store';
+import { mapConcurrently } from '../../base/concurrency';
+import type { Headers, LocalFile, StoredFile } from '../../store/store';
 
 /** Bytes sent or read so far, of one file. */
 export interface Progress {

@@ -1,12 +1,12 @@
-import { mapConcurrently } from '../base/concurrency';
-import { InputError } from '../base/errors';
-import type { Store, StoredFile } from '../store/store';
-import { isPrerelease } from '../wheels';
-import { findRelease } from './history';
-import { locateFixtures, locateWheel, REQUESTS } from './layout';
-import { byProject, findEntry, readProject } from './project';
+import { mapConcurrently } from '../../base/concurrency';
+import { InputError } from '../../base/errors';
+import type { Store, StoredFile } from '../../store/store';
+import { isPrerelease } from '../../wheels';
+import { locateFixtures, locateWheel, REQUESTS } from '../layout';
+import { findRelease } from '../records/history';
+import { byProject, findEntry, readProject } from '../records/project';
+import type { Release } from '../records/release';
 import { publishAll } from './publish';
-import type { Release } from './release';
 import type { PublishOptions } from './transfers';
 
 export interface PromoteOptions extends Pick<PublishOptions, 'onProgress'> {

@@ -1,9 +1,9 @@
 // What a prune removes. These are pure functions, so that the choice can be made again inside each swap.
-import { compareVersions } from '../wheels';
-import { channelKeys } from './layout';
-import { type Entry, isInstallable, isListed, lastRelease, type Project } from './project';
-import { arrivalOf, type Release } from './release';
-import { publicVersion } from './versions';
+import { compareVersions } from '../../wheels';
+import { channelKeys } from '../layout';
+import { type Entry, isInstallable, isListed, lastRelease, type Project } from '../records/project';
+import { arrivalOf, type Release } from '../records/release';
+import { publicVersion } from '../versions';
 
 export interface Retention {
   /** Only what was last released before this time, in milliseconds, may go. */

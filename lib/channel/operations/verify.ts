@@ -1,6 +1,6 @@
-import { mapConcurrently } from '../base/concurrency';
-import { digestStream } from '../base/hash';
-import type { Store, StoredFile } from '../store/store';
+import { mapConcurrently } from '../../base/concurrency';
+import { digestStream } from '../../base/hash';
+import type { Store, StoredFile } from '../../store/store';
 import { type Problem, type Survey, survey } from './survey';
 import { type PublishOptions, progressOf } from './transfers';
 

@@ -1,10 +1,10 @@
 // How a finished release is found again: by id, by date, as `latest`, and by what its wheels were built from.
 import * as z from 'zod';
-import { mapConcurrently } from '../base/concurrency';
-import { InputError } from '../base/errors';
-import { readRecord, updateRecord } from '../store/records';
-import type { Store } from '../store/store';
-import { channelKeys, HEADERS, locateFixtures, namesUnder, REQUESTS, releaseIdOfMark } from './layout';
+import { mapConcurrently } from '../../base/concurrency';
+import { InputError } from '../../base/errors';
+import { readRecord, updateRecord } from '../../store/records';
+import type { Store } from '../../store/store';
+import { channelKeys, HEADERS, locateFixtures, namesUnder, REQUESTS, releaseIdOfMark } from '../layout';
 import { prunedAmong } from './project';
 import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
 

@@ -1,13 +1,13 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { mapConcurrently } from '../base/concurrency';
-import { sha256 } from '../base/hash';
-import type { Store } from '../store/store';
-import { inspectWheel } from '../wheels';
-import { channelKeys } from './layout';
+import { mapConcurrently } from '../../base/concurrency';
+import { sha256 } from '../../base/hash';
+import type { Store } from '../../store/store';
+import { inspectWheel } from '../../wheels';
+import { channelKeys } from '../layout';
+import type { Release } from '../records/release';
 import { publishAll } from './publish';
-import type { Release } from './release';
 import type { PublishOptions } from './transfers';
 
 export interface PublishFilesOptions extends Pick<PublishOptions, 'onProgress'> {

@@ -1,8 +1,8 @@
 // A file name belongs to one SHA-256 for ever, which is what lets installers and CDNs cache wheels.
-import { mapConcurrently } from '../base/concurrency';
-import type { Store } from '../store/store';
-import { compareVersions } from '../wheels';
-import { channelKeys, HEADERS, type IndexedWheel, REQUESTS } from './layout';
+import { mapConcurrently } from '../../base/concurrency';
+import type { Store } from '../../store/store';
+import { compareVersions } from '../../wheels';
+import { channelKeys, HEADERS, type IndexedWheel, REQUESTS } from '../layout';
 import { findEntry, isInstallable, type Project, prunedAmong } from './project';
 
 export async function ownerOfName(store: Store, wheel: IndexedWheel): Promise<string | undefined> {

@@ -1,11 +1,11 @@
 // `YYYY-MM-DD/`: a release's wheels beside `<SOURCE>_COMMIT` files, for scripts that predate the index.
 
-import { mapConcurrently } from '../base/concurrency';
-import { InputError } from '../base/errors';
-import { variableName } from '../base/variable-name';
-import type { Store, StoredFile } from '../store/store';
-import { channelKeys, HEADERS, locateWheel, namesUnder, REQUESTS } from './layout';
-import type { Release, ReleasedWheel } from './release';
+import { mapConcurrently } from '../../base/concurrency';
+import { InputError } from '../../base/errors';
+import { variableName } from '../../base/variable-name';
+import type { Store, StoredFile } from '../../store/store';
+import { channelKeys, HEADERS, locateWheel, namesUnder, REQUESTS } from '../layout';
+import type { Release, ReleasedWheel } from '../records/release';
 import { type PublishOptions, transfer } from './transfers';
 
 export interface DatedFolder {

@@ -1,12 +1,12 @@
-import { mapConcurrently } from '../base/concurrency';
-import { suggest } from '../base/diagnostics';
-import { InputError } from '../base/errors';
-import type { Store } from '../store/store';
-import { normalizeProject } from '../wheels';
-import { allReleases } from './history';
-import { channelKeys, type ProjectRef, REQUESTS } from './layout';
-import { allProjects, type Entry, isListed, readProject } from './project';
-import type { Release } from './release';
+import { mapConcurrently } from '../../base/concurrency';
+import { suggest } from '../../base/diagnostics';
+import { InputError } from '../../base/errors';
+import type { Store } from '../../store/store';
+import { normalizeProject } from '../../wheels';
+import { channelKeys, type ProjectRef, REQUESTS } from '../layout';
+import { allReleases } from '../records/history';
+import { allProjects, type Entry, isListed, readProject } from '../records/project';
+import type { Release } from '../records/release';
 
 export type ListedWheel = Entry & { readonly index?: string };
 

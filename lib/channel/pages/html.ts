@@ -1,5 +1,5 @@
 // The pages of the simple repository API: PEP 503, with 592 (yanks), 629 (version) and 658/714 (sidecars).
-import { type Entry, isListed, type Project } from './project';
+import { type Entry, isListed, type Project } from '../records/project';
 
 export function renderProjectPage(name: string, { rev, entries }: Project): string {
   const head = [`<meta name="gpu-wheels:rev" content="${rev}">`, `<title>Links for ${name}</title>`];

@@ -1,10 +1,10 @@
-import { mapConcurrently } from '../base/concurrency';
-import { CodedError } from '../base/errors';
-import { untilSwapped, updateRecord, type Versioned } from '../store/records';
-import type { Body, Store } from '../store/store';
+import { mapConcurrently } from '../../base/concurrency';
+import { CodedError } from '../../base/errors';
+import { untilSwapped, updateRecord, type Versioned } from '../../store/records';
+import type { Body, Store } from '../../store/store';
+import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from '../layout';
+import { Project, readProject } from '../records/project';
 import { HEAD_BYTES, projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
-import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from './layout';
-import { Project, readProject } from './project';
 
 /** S3 serves exact keys only, so there a page is also stored under the URL that installers ask for. */
 export function pageKeys(store: Store, folder: string): string[] {

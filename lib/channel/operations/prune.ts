@@ -1,13 +1,13 @@
-import { mapConcurrently } from '../base/concurrency';
-import { InputError } from '../base/errors';
-import { updateRecord } from '../store/records';
-import type { Store } from '../store/store';
+import { mapConcurrently } from '../../base/concurrency';
+import { InputError } from '../../base/errors';
+import { updateRecord } from '../../store/records';
+import type { Store } from '../../store/store';
+import { channelKeys, locateFixtures, namesUnder, type ProjectRef, REQUESTS } from '../layout';
+import { changeProject } from '../pages/write';
+import { allReleases, settledReleaseIds } from '../records/history';
+import { allProjects, isListed, type Project, readProject, revise } from '../records/project';
+import { Release } from '../records/release';
 import { commitFilesOf, locateCopy } from './dated-folder';
-import { allReleases, settledReleaseIds } from './history';
-import { channelKeys, locateFixtures, namesUnder, type ProjectRef, REQUESTS } from './layout';
-import { changeProject } from './pages';
-import { allProjects, isListed, type Project, readProject, revise } from './project';
-import { Release } from './release';
 import { type Build, expiredReleases, judgeBuilds } from './retention';
 
 /** A build goes only if both rules let it: it is older than `olderThanDays`, and not among the newest `keep`. */

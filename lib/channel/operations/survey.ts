@@ -1,11 +1,8 @@
 // The part of `verify` that reads records and pages, and knows how to put each fault right.
-import { mapConcurrently } from '../base/concurrency';
-import { codeOf, messageOf } from '../base/errors';
-import { sha256 } from '../base/hash';
-import type { Store, StoredFile } from '../store/store';
-import { commitFilesOf, locateCopy } from './dated-folder';
-import { allReleaseIds, readRelease, settledReleaseIds } from './history';
-import { projectsOfRootPage, renderProjectPage } from './html';
+import { mapConcurrently } from '../../base/concurrency';
+import { codeOf, messageOf } from '../../base/errors';
+import { sha256 } from '../../base/hash';
+import type { Store, StoredFile } from '../../store/store';
 import {
   channelKeys,
   type IndexedWheel,
@@ -14,13 +11,16 @@ import {
   locateWheel,
   type ProjectRef,
   REQUESTS,
-} from './layout';
-import { claimNames, ownerOfName } from './names';
-import { addToRootPage, pageKeys, rewriteProjectPage } from './pages';
-import { allIndexes, allProjects, isListed, type Project, readProject } from './project';
+} from '../layout';
+import { projectsOfRootPage, renderProjectPage } from '../pages/html';
+import { addToRootPage, pageKeys, rewriteProjectPage } from '../pages/write';
+import { allReleaseIds, readRelease, settledReleaseIds } from '../records/history';
+import { claimNames, ownerOfName } from '../records/names';
+import { allIndexes, allProjects, isListed, type Project, readProject } from '../records/project';
+import type { Release } from '../records/release';
+import { commitFilesOf, locateCopy } from './dated-folder';
 import { remainsOf } from './prune';
 import { complete } from './publish';
-import type { Release } from './release';
 
 export interface Problem {
   readonly key: string;

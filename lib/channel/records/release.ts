@@ -1,0 +1,85 @@
+import * as z from 'zod';
+import type { LocalFile, StoredFile } from '../../store/store';
+import { Sha256, WheelInfo } from '../../wheels/wheel-info';
+
+export const ReleasedWheel = WheelInfo.extend({
+  /** The variant index that lists it; absent for the channel's own. */
+  index: z.string().optional(),
+  /** The job that built it. */
+  job: z.string().optional(),
+  /** A hash of the sources and settings that it was built from, by which a later run finds it again. */
+  buildKey: Sha256.optional(),
+  /** The other jobs of its run that built these very bytes, as each cell of a Python matrix may. */
+  alsoBuiltBy: z.array(z.object({ job: z.string().optional(), buildKey: Sha256.optional() })).optional(),
+  /** The test jobs that installed these bytes and passed; none for a wheel published by hand. */
+  testedBy: z.array(z.string()),
+});
+export type ReleasedWheel = z.infer<typeof ReleasedWheel>;
+
+/** The wheel once for each job that built it. */
+export function asBuilt({ alsoBuiltBy = [], ...wheel }: ReleasedWheel): ReleasedWheel[] {
+  return [wheel, ...alsoBuiltBy.map((builder) => ({ ...wheel, ...builder }))];
+}
+
+/** The run that a release came from. It travels with the release when that is promoted. */
+export const Provenance = z.object({
+  pipeline: z.string(),
+  runId: z.string(),
+  /** Git source to commit. */
+  commits: z.record(z.string(), z.string()),
+  /** GPU jobs ran without a GPU (`--cpu`). Such a release never reaches S3. */
+  cpuOnly: z.boolean(),
+  tests: z.array(
+    z.object({ job: z.string(), passed: z.int().optional(), image: z.string().optional(), gpu: z.string().optional() }),
+  ),
+});
+export type Provenance = z.infer<typeof Provenance>;
+
+/** `releases/<id>.json`: files that are listed together or not at all. */
+export const Release = z.object({
+  id: z.string(),
+  state: z.enum(['pending', 'done', 'refused']),
+  /** Why it was refused. */
+  reason: z.string().optional(),
+  createdAt: z.iso.datetime(),
+  /** `YYYY-MM-DD`: the day that the run belongs to. */
+  date: z.iso.date(),
+  datedFolder: z.boolean(),
+  wheels: z.array(ReleasedWheel),
+  /** A run's merged fixtures as a gzipped tar archive, and the list of what is in it. */
+  fixtures: z
+    .object({
+      archive: z.object({ sha256: Sha256, size: z.int() }),
+      manifest: z.object({ sha256: Sha256, size: z.int() }),
+    })
+    .optional(),
+  provenance: Provenance.optional(),
+  /** When it came here from another channel; `createdAt` and `date` stay those of its run. */
+  promotedAt: z.iso.datetime().optional(),
+  /** One sentence for each version that sorted below the newest in its index. */
+  warnings: z.array(z.string()).optional(),
+  /** The name of its dated folder, once it is done. */
+  folder: z.string().optional(),
+  /** When its dated folder and fixtures were pruned. Its wheels have tombstones of their own. */
+  prunedAt: z.iso.datetime().optional(),
+});
+export type Release = z.infer<typeof Release>;
+
+export interface ReleaseRequest extends Omit<Release, 'state' | 'reason' | 'warnings' | 'folder' | 'prunedAt'> {
+  /** Where the bytes of a wheel, a METADATA file or a fixture file are now. */
+  locate(file: { readonly sha256: string; readonly size: number }): LocalFile | StoredFile;
+}
+
+/** What places a release among the others. */
+export const ReleaseRef = z.object({ id: z.string(), createdAt: z.iso.datetime() });
+export type ReleaseRef = z.infer<typeof ReleaseRef>;
+
+/** Oldest first. */
+export function compareReleases(a: ReleaseRef, b: ReleaseRef): number {
+  return Date.parse(a.createdAt) - Date.parse(b.createdAt) || Number(a.id > b.id) - Number(a.id < b.id);
+}
+
+/** When the release came to this channel: the upload time of its wheels, and the start of its age. */
+export function arrivalOf(release: Release): string {
+  return release.promotedAt ?? release.createdAt;
+}
