@@ -4,7 +4,7 @@ module.exports = {
   testMatch: ['**/*.test.ts'],
   transform: {
     '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }],
-    '\\.(py|css|txt)$': '<rootDir>/test/support/text-transform.js',
+    '\\.(py|css|html|txt)$': '<rootDir>/test/support/text-transform.js',
   },
   // TypeScript wants `import()` to name the file that it would emit.
   moduleNameMapper: { '^(\\./commands/.*)\\.js$': '$1' },

@@ -32,7 +32,7 @@ async function bundlePrograms() {
     supported: { 'dynamic-import': false },
     minifyWhitespace: true,
     minifySyntax: true,
-    loader: { '.py': 'text', '.css': 'text', '.txt': 'text' },
+    loader: { '.py': 'text', '.css': 'text', '.html': 'text', '.txt': 'text' },
     logLevel: 'warning',
     metafile: true,
   });

@@ -9,7 +9,7 @@ export async function bundleScript(contents: string) {
     stdin: { contents, resolveDir: ROOT, loader: 'ts' },
     bundle: true,
     platform: 'node',
-    loader: { '.py': 'text' },
+    loader: { '.py': 'text', '.css': 'text', '.html': 'text' },
     outfile,
   });
   return outfile;
