@@ -1,14 +1,26 @@
 import { spawn } from 'node:child_process';
-import { mkdtemp, realpath, rm } from 'node:fs/promises';
+import { mkdir, mkdtemp, realpath, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CodedError, messageOf } from '../base/errors';
+import { sha256 } from '../base/hash';
 import { runProgram } from './processes';
 
 const env = { PATH: '/usr/bin:/bin' };
 
-export async function makeScratch(parent: string): Promise<string> {
+/**
+ * Makes a new, private folder. Compiler caches key on paths, so the same `steadyName` gives the same path again, unless
+ * something is there already.
+ */
+export async function makeScratch(parent: string, steadyName?: string): Promise<string> {
+  const prefix = join(parent, 'gpu-wheels-');
   try {
-    return await realpath(await mkdtemp(join(parent, 'gpu-wheels-')));
+    const steady = steadyName && prefix + sha256(`${process.getuid?.()}/${steadyName}`).slice(0, 6);
+    const claim = (path: string): Promise<string> =>
+      mkdir(path, { mode: 0o700 }).then(
+        () => path,
+        () => mkdtemp(prefix),
+      );
+    return await realpath(await (steady ? claim(steady) : mkdtemp(prefix)));
   } catch (cause) {
     const message = `Cannot work in ${parent}: ${messageOf(cause)}. Set TMPDIR to a folder that you can write to.`;
     throw new CodedError('scratch', message, { cause });

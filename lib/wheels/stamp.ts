@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { sha256 } from '../base/hash';
 import { replaceHeader } from './headers';
-import { checkFiles, isSignature } from './inspect';
+import { isSignature } from './inspect';
 import { formatWheelFilename, normalizeProject } from './names';
+import { followSiblings, type Sibling } from './pins';
 import { formatRecordRow } from './record-file';
-import { formatVersion, parseVersion, type Version } from './version';
+import { formatVersion, hasLabel, parseVersion, upcoming } from './version';
 import { type WheelFile, withWheel } from './wheel-file';
 import { type PackedEntry, withContent, zipArchive } from './zip-writer';
 
@@ -51,33 +52,53 @@ function digitsOf(time: Date): string {
   return time.toISOString().slice(0, 19).replace(/\D/g, '');
 }
 
-/** The version that a project with this one is working towards. */
-function upcoming(version: Version): Version {
-  const { release, pre, post, dev } = version;
-  if (dev !== undefined && post === undefined) return version;
-  if (pre) return { ...version, pre: { ...pre, number: pre.number + 1n } };
-  return { ...version, release: release.with(-1, (release.at(-1) ?? 0n) + 1n) };
+/** What a wheel job writes into a wheel once it is built. */
+export interface Marks {
+  /** A local version label, such as `cu124`. */
+  readonly label?: string;
+  readonly stamp?: Stamp;
+  /** Other wheels of the run, with their final versions. The wheel's pins on them are made to follow. */
+  readonly siblings?: readonly Sibling[];
 }
 
-/** Writes a copy of the wheel with a stamped version into `outDir`, and gives its path. The same input gives the same bytes. */
-export function stampWheel(path: string, stamp: Stamp, outDir: string): Promise<string> {
+/** `version` with the label and then the stamp. A label that the build has written itself is not added again. */
+export function markVersion(version: string, { label, stamp }: Marks): string {
+  const own = parseVersion(version);
+  const labelled =
+    label === undefined || hasLabel(version, label)
+      ? version
+      : formatVersion({ ...own, local: [...parseVersion(`0+${label}`).local, ...own.local] });
+  return stamp ? stampVersion(labelled, stamp) : labelled;
+}
+
+/**
+ * Writes a marked copy of the wheel into `outDir` and gives its path, or gives `path` if there is nothing to change.
+ * The same input gives the same bytes. The other files are copied without being read, so inspect the result.
+ */
+export function markWheel(path: string, marks: Marks, outDir: string): Promise<string> {
   return withWheel(path, async (wheel) => {
-    await checkFiles(wheel);
-    const version = stampVersion(wheel.filename.version, stamp);
-    const stamped = join(outDir, formatWheelFilename({ ...wheel.filename, version }));
-    const draft = `${stamped}.part`;
+    const version = markVersion(wheel.filename.version, marks);
+    const pinned = followSiblings(wheel.metadata, marks.siblings ?? [], marks.stamp?.mode, marks.label);
+    if (version === wheel.filename.version && pinned.equals(wheel.metadata)) return path;
+    const entries = withVersion(wheel, version, replaceHeader(pinned, 'Version', version));
+    const marked = join(outDir, formatWheelFilename({ ...wheel.filename, version }));
+    const draft = `${marked}.part`;
     await mkdir(outDir, { recursive: true });
     try {
-      await pipeline(zipArchive(withVersion(wheel, version)), (await open(draft, 'w')).createWriteStream());
-      await rename(draft, stamped);
+      await pipeline(zipArchive(entries), (await open(draft, 'w')).createWriteStream());
+      await rename(draft, marked);
     } finally {
       await rm(draft, { force: true });
     }
-    return stamped;
+    return marked;
   });
 }
 
-function* withVersion(wheel: WheelFile, version: string): Iterable<PackedEntry> {
+export function stampWheel(path: string, stamp: Stamp, outDir: string): Promise<string> {
+  return markWheel(path, { stamp }, outDir);
+}
+
+function* withVersion(wheel: WheelFile, version: string, metadata: Buffer): Iterable<PackedEntry> {
   const { filename, zip, distInfo, record } = wheel;
   const moved = (path: string): string =>
     path.replace(/^[^/]+(?=\.(?:dist-info|data)\/)/, (stem) =>
@@ -86,7 +107,6 @@ function* withVersion(wheel: WheelFile, version: string): Iterable<PackedEntry> 
   // A signature of the old RECORD would not hold for the new one.
   const isKept = (path: string): boolean => !isSignature(distInfo, path);
 
-  const metadata = replaceHeader(wheel.metadata, 'Version', version);
   const metadataRow = { hash: { algorithm: 'sha256', hex: sha256(metadata) }, size: metadata.length };
   const rows = Array.from(record(), (row) =>
     isKept(row.path)

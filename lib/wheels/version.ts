@@ -60,6 +60,20 @@ export function isPrerelease(version: string): boolean {
   return pre !== undefined || dev !== undefined;
 }
 
+/** Whether the local part of `version` holds `label`, in any spelling of it. */
+export function hasLabel(version: string, label: string): boolean {
+  const dotted = (text: string): string => `.${parseVersion(text).local.join('.')}.`;
+  return dotted(version).includes(dotted(`0+${label}`));
+}
+
+/** The version that a project with this one is working towards. */
+export function upcoming(version: Version): Version {
+  const { release, pre, post, dev } = version;
+  if (dev !== undefined && post === undefined) return version;
+  if (pre) return { ...version, pre: { ...pre, number: pre.number + 1n } };
+  return { ...version, release: release.with(-1, (release.at(-1) ?? 0n) + 1n) };
+}
+
 /** Negative if `a` is older than `b`, zero if installers take them for the same, else positive. */
 export function compareVersions(a: string, b: string): number {
   const [left, right] = [parseVersion(a), parseVersion(b)];

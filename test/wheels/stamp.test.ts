@@ -1,14 +1,8 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import fc from 'fast-check';
-import {
-  compareVersions,
-  inspectWheel,
-  isPrerelease,
-  readWheelRecord,
-  stampVersion,
-  stampWheel,
-} from '../../lib/wheels';
+import { compareVersions, inspectWheel, isPrerelease, readWheelRecord, stampVersion } from '../../lib/wheels';
+import { markVersion, markWheel } from '../../lib/wheels/stamp';
 import { pythonTool, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { makeWheel, wheelFiles, writeZip } from '../support/wheels';
@@ -47,7 +41,18 @@ describe('stampVersion', () => {
   });
 });
 
-describe('stampWheel', () => {
+test.each([
+  ['1.0', 'cu124', undefined, '1.0+cu124'],
+  ['1.0', 'CU12-torch2.6', undefined, '1.0+cu12.torch2.6'],
+  ['1.0+cu124', 'cu124', undefined, '1.0+cu124'],
+  ['1.0+cu1240.g12e4', 'cu124', undefined, '1.0+cu124.cu1240.g12e4'],
+  ['1.0', 'cu124', 'dev', '1.1.dev20260102030405+cu124'],
+  ['1.0', 'cu124', 'local', '1.0+20260102030405.cu124'],
+] as const)('%s with the label %s and the stamp %s is %s', (own, label, mode, marked) => {
+  expect(markVersion(own, { label, stamp: mode && { mode, time } })).toBe(marked);
+});
+
+describe('markWheel', () => {
   const metadata = (version: string) =>
     Buffer.from(`Metadata-Version: 2.1\r\nName: My.Demo\r\nVersion: ${version}\r\n\r\nVersion: 1.0 – café\r\n`);
   const files = {
@@ -61,7 +66,7 @@ describe('stampWheel', () => {
 
   test('changes the version everywhere, and nothing else', async () => {
     const out = join(tempFolder(), 'new folder');
-    const stamped = await stampWheel(await original(), { mode: 'dev', time }, out);
+    const stamped = await markWheel(await original(), { stamp: { mode: 'dev', time } }, out);
     const stem = 'My_Demo-1.1.dev20260102030405+cu121';
     expect(readdirSync(out)).toEqual([`${stem}-py3-none-any.whl`]);
     expect((await inspectWheel(stamped)).metadata).toEqual(metadata('1.1.dev20260102030405+cu121'));
@@ -73,25 +78,23 @@ describe('stampWheel', () => {
   });
 
   test('gives the same bytes every time', async () => {
-    const stamp = async () => readFileSync(await stampWheel(await original(), { mode: 'local', time }, tempFolder()));
+    const stamp = async () =>
+      readFileSync(await markWheel(await original(), { stamp: { mode: 'local', time } }, tempFolder()));
     expect((await stamp()).equals(await stamp())).toBe(true);
   });
 
   test('keeps a build tag and folders, reads ZIP64, and drops signatures that would no longer hold', async () => {
     const content = { 'demo/': '', ...wheelFiles({ name: 'demo', version: '1' }), 'demo-1.dist-info/RECORD.jws': '{}' };
     const path = await writeZip(join(tempFolder(), 'demo-1-7b-py3-none-any.whl'), content, { zip64: true });
-    const stamped = await stampWheel(path, { mode: 'local', time }, tempFolder());
+    const stamped = await markWheel(path, { stamp: { mode: 'local', time } }, tempFolder());
     expect(basename(stamped)).toBe('demo-1+20260102030405-7b-py3-none-any.whl');
     expect((await inspectWheel(stamped)).info.version).toBe('1+20260102030405');
     expect(readFileSync(stamped).includes('RECORD.jws')).toBe(false);
   });
 
-  test('does not turn a damaged wheel into a valid one', async () => {
-    const content = wheelFiles({ name: 'demo', version: '1' });
-    content['demo-1.dist-info/METADATA'] += 'Requires-Dist: surprise\n';
-    const path = await writeZip(join(tempFolder(), 'demo-1-py3-none-any.whl'), content);
-    const out = tempFolder();
-    await expect(stampWheel(path, { mode: 'dev', time }, out)).rejects.toThrow('METADATA does not have the size');
+  test('leaves a wheel alone that has nothing to gain', async () => {
+    const [path, out] = [await original(), tempFolder()];
+    expect(await markWheel(path, { label: 'cu121' }, out)).toBe(path);
     expect(readdirSync(out)).toEqual([]);
   });
 
@@ -100,7 +103,7 @@ describe('stampWheel', () => {
     ['uv', 'local', '1.0+20260102030405.cu121', ['pip', 'install', '--python', pythonTool('python')]],
   ] as const)('%s installs a %s stamp', async (tool, mode, version, install) => {
     const [wheels, target] = [tempFolder(), tempFolder()];
-    await stampWheel(await original(), { mode, time }, wheels);
+    await markWheel(await original(), { stamp: { mode, time } }, wheels);
     const where = ['--no-cache-dir', '--no-index', '--find-links', wheels, '--target', target];
     await mustRun(pythonTool(tool), [...install, ...where, `my-demo==${version}`]);
     const script = 'import importlib.metadata as m, my_demo; print(m.version("My.Demo"), my_demo.answer)';

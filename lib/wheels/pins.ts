@@ -1,0 +1,124 @@
+// A stamp or a label changes a wheel's version, and so breaks the other wheels of the run that pin the old one.
+import { satisfies, validRange } from '@renovatebot/pep440';
+import { normalizeProject } from './names';
+import { compareVersions, formatVersion, hasLabel, parseVersion, tryParseVersion, upcoming } from './version';
+
+/** Another wheel of the same run, with its final version. */
+export interface Sibling {
+  readonly project: string;
+  readonly version: string;
+  /** The version that it had when this wheel was compiled against it, perhaps for another channel. */
+  readonly formerly?: string;
+}
+
+type StampMode = 'dev' | 'local';
+
+const END_OF_HEADERS = /\n\r?\n|$/;
+/** The parts of a line are the project with its extras, and the versions. What follows is a marker. */
+const REQUIRES_DIST =
+  /^(?<head>Requires-Dist:[ \t]*(?<name>[\w.-]+)(?:[ \t]*\[[^\]\n]*\])?)(?<range>[^;@\r\n]*)(?<marker>.*)/gim;
+
+/** The normalised projects that a wheel requires, on any system and for any extra. */
+export function namedProjects(metadata: Buffer): string[] {
+  const lines = split(metadata).headers.matchAll(REQUIRES_DIST);
+  return Array.from(lines, ({ groups }) => normalizeProject(groups?.name ?? ''));
+}
+
+/** `metadata` with each requirement that a sibling met as it was built, but no longer does, pinned to that sibling. */
+export function followSiblings(
+  metadata: Buffer,
+  siblings: readonly Sibling[],
+  mode: StampMode | undefined,
+  label: string | undefined,
+): Buffer {
+  const { headers, description } = split(metadata);
+  const followed = headers.replace(REQUIRES_DIST, (line, head: string, name: string, range: string, marker: string) => {
+    const version = versionToPin(bare(range), siblingsNamed(name, siblings), mode, label);
+    return version === undefined ? line : `${head}==${version}${marker}`;
+  });
+  return Buffer.from(followed + description, 'latin1');
+}
+
+/** Says so if `wheel` cannot be installed beside these siblings, because it pins a version from before their stamps. */
+export function strandedPin(
+  wheel: { readonly filename: string },
+  metadata: Buffer,
+  siblings: readonly Sibling[],
+  mode: StampMode,
+): string | undefined {
+  for (const { groups = {} } of split(metadata).headers.matchAll(REQUIRES_DIST)) {
+    const { name = '', range = '', marker = '' } = groups;
+    // A requirement with a marker may not apply at all.
+    const version = marker === '' && versionToPin(bare(range), siblingsNamed(name, siblings), mode, undefined);
+    if (!version) continue;
+    return (
+      `${wheel.filename} requires ${name}${bare(range)}, but the channel's stamp has made that wheel ${name} ${version}. ` +
+      `Add the job that builds ${name} to the "needs" of this job, and the pin will follow the stamp.`
+    );
+  }
+  return undefined;
+}
+
+function versionToPin(
+  range: string,
+  siblings: readonly Sibling[],
+  mode: StampMode | undefined,
+  label: string | undefined,
+): string | undefined {
+  if (!validRange(range)) return undefined;
+  const meets = (version: string): boolean => range.split(',').every((clause) => meetsClause(version, clause));
+  const intended = siblings
+    .filter(({ version, formerly = version }) => [formerly, ...earlierVersions(version, range, mode)].some(meets))
+    .map(({ version }) => version);
+  // `==1.0` also admits 1.0+cu126, which a wheel for cu124 must not be installed with.
+  const sameVariant = label === undefined ? undefined : intended.find((version) => hasLabel(version, label));
+  if (sameVariant && /^==[^,*]+$/.test(range)) return sameVariant;
+  const [version] = intended;
+  if (version === undefined || siblings.some((sibling) => meets(sibling.version))) return undefined;
+  // A pin that names no variant goes on admitting them all.
+  return range.includes('+') ? version : formatVersion({ ...parseVersion(version), local: [] });
+}
+
+/**
+ * What a wheel may have been built as, before its label and stamp. Both only add to the front of the local part, but a
+ * `dev` stamp makes several versions into one, so those that `range` names are tried as well.
+ */
+function earlierVersions(version: string, range: string, mode: StampMode | undefined): string[] {
+  const final = parseVersion(version);
+  const { release, pre, local } = final;
+  const previous = pre
+    ? { ...final, dev: undefined, pre: { ...pre, number: pre.number - 1n } }
+    : { ...final, dev: undefined, release: release.with(-1, (release.at(-1) ?? 0n) - 1n) };
+  const named = range.split(',').map((clause) => clause.replace(/^[<>=!~]+/, ''));
+  const beforeDevStamp = [formatVersion(previous), ...named]
+    .flatMap((text) => tryParseVersion(text) ?? [])
+    .filter((own) => {
+      const stamped = { ...upcoming(own), post: undefined, dev: final.dev, local };
+      return compareVersions(formatVersion(stamped), version) === 0;
+    });
+  return [final, ...(mode === 'dev' ? beforeDevStamp : [])].flatMap((own) =>
+    Array.from({ length: local.length + 1 }, (_, added) => formatVersion({ ...own, local: local.slice(added) })),
+  );
+}
+
+/** The library overlooks the local part of `==1.0+cu124`. */
+function meetsClause(version: string, clause: string): boolean {
+  const [, operator, local] = /^(==|!=)([^=].*\+.*)/.exec(clause) ?? [];
+  if (local === undefined) return satisfies(version, clause, { prereleases: true });
+  return (compareVersions(version, local) === 0) === (operator === '==');
+}
+
+function siblingsNamed(name: string, siblings: readonly Sibling[]): Sibling[] {
+  return siblings.filter(({ project }) => project === normalizeProject(name));
+}
+
+function bare(range: string): string {
+  return range.replace(/[\s()]/g, '');
+}
+
+/** Latin-1 maps each byte to one character, so whatever is not changed is written back as it was. */
+function split(metadata: Buffer): { headers: string; description: string } {
+  const text = metadata.toString('latin1');
+  const end = text.search(END_OF_HEADERS);
+  return { headers: text.slice(0, end), description: text.slice(end) };
+}
