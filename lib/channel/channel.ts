@@ -9,9 +9,9 @@ import { complete, publish } from './operations/publish';
 import type { PublishOptions } from './operations/transfers';
 import { type VerifyOptions, type VerifyReport, verify } from './operations/verify';
 import { setYanked } from './operations/yank';
-import { findBuild, findRelease, readRelease } from './records/history';
+import { findBuild, findRelease, findUsableRelease, readRelease, type UsableRelease } from './records/history';
 import { foreseeRefusal } from './records/names';
-import { isInstallable, readProject } from './records/project';
+import { isInstallable, readProject, type YankedWheel, yankedAmong } from './records/project';
 import type { Release, ReleasedWheel, ReleaseRequest } from './records/release';
 
 /**
@@ -55,6 +55,16 @@ export class Channel {
   /** A release that is done and whole, by `latest`, a date (the newest of that day) or its id; else an InputError. */
   findRelease(wanted: string): Promise<Release> {
     return findRelease(this.store, wanted);
+  }
+
+  /** As `findRelease`, but `latest` and a date pass over releases that hold a yanked wheel, and the warnings say so. */
+  findUsableRelease(wanted: string): Promise<UsableRelease> {
+    return findUsableRelease(this.store, wanted);
+  }
+
+  /** Those of these wheels that are yanked, each with its reason. */
+  yanked(wheels: readonly IndexedWheel[]): Promise<YankedWheel[]> {
+    return yankedAmong(this.store, wheels);
   }
 
   locate(wheel: IndexedWheel): { wheel: StoredFile; metadata: StoredFile } {

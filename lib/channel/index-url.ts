@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseS3Location } from '../store/location';
+import { channelCommand } from './command-line';
 import { channelKeys } from './layout';
 
 /** What pip takes as an index: a `file://` URL for a directory, and the bucket's own endpoint for S3. */
@@ -15,7 +16,7 @@ export function indexUrlOf(location: string, index?: string, region = process.en
 export const isBucketUrl = (url: string): boolean => /^https:\/\/([^/]+\.)?s3\.[^/]*amazonaws\.com(\.cn)?\//.test(url);
 
 export const privateIndexAdvice = (location: string): string =>
-  `pip cannot sign S3 requests. Reach a private bucket through CloudFront, a VPC endpoint or "gpu-wheels serve ${location}".`;
+  `pip cannot sign S3 requests. Reach a private bucket through CloudFront, a VPC endpoint or ${channelCommand('serve', location)}.`;
 
 function bucketUrl(bucket: string, region: string | undefined): string {
   const endpoint = process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL;

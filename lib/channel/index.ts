@@ -1,4 +1,5 @@
 export { Channel } from './channel';
+export { commandLine } from './command-line';
 export { indexNameProblem } from './index-name';
 export { indexUrlOf, isBucketUrl, privateIndexAdvice } from './index-url';
 export { HEADERS } from './layout';
@@ -8,4 +9,6 @@ export type { PruneOptions, PruneReport } from './operations/prune';
 export type { Progress, PublishOptions } from './operations/transfers';
 export type { VerifyReport } from './operations/verify';
 export { pipLines } from './pip-line';
-export { asBuilt, Provenance, Release, ReleasedWheel, type ReleaseRequest } from './records/release';
+export { WheelEvidence, wheelFacts } from './records/evidence';
+export { yankNote } from './records/project';
+export { asBuilt, evidenceOf, Provenance, Release, ReleasedWheel, type ReleaseRequest } from './records/release';

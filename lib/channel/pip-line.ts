@@ -1,9 +1,9 @@
 import { groupBy } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
-import { shellWord } from '../base/shell-word';
 import type { Store } from '../store/store';
 import { normalizeProject } from '../wheels';
 import type { WheelInfo } from '../wheels/wheel-info';
+import { commandLine } from './command-line';
 import { channelKeys, type IndexedWheel, type IndexName, REQUESTS } from './layout';
 
 interface InstallableWheel extends Pick<WheelInfo, 'project' | 'version' | 'filename' | 'sha256'> {
@@ -69,7 +69,4 @@ function dependenciesOf({ metadataText }: InstallableWheel): string[] {
     .map(([, name = '']) => normalizeProject(name));
 }
 
-function pipInstall(...args: string[]): string {
-  const quote = (word: string): string => (/^[\w%+=:,./@-]+$/.test(word) ? word : shellWord(word));
-  return ['pip', 'install', ...args.map(quote)].join(' ');
-}
+const pipInstall = (...args: string[]): string => commandLine('pip', 'install', ...args);

@@ -15,6 +15,8 @@ import {
 import { openStore } from '../store/open';
 import { note, print, printJson } from './output';
 
+export { count } from '../base/text';
+
 export const LOCATION_HELP = 'a directory, or s3://bucket[/prefix]';
 export const DEFAULT_PORT = 8080;
 export const JSON_HELP = 'print one JSON document';
@@ -51,8 +53,6 @@ export function progressNotes(verb: string): (progress: Progress) => void {
     note(`${verb} ${name}: ${Math.floor((100 * bytes) / size)}% of ${fileSize(size)}`);
   };
 }
-
-export const count = (number: number, noun: string) => `${number} ${noun}${number === 1 ? '' : 's'}`;
 
 export function wheelLabel({ index, filename }: Pick<ListedWheel, 'index' | 'filename'>): string {
   return index === undefined ? filename : `${index}/${filename}`;

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { linksAt, newChannel, release, shown, textAt } from './support';
+import { day, linksAt, newChannel, release, shown, textAt } from './support';
 
 test('a yank survives a rerun and a later release of the same wheel, until it is undone', async () => {
   const channel = newChannel();
@@ -57,4 +57,42 @@ test.each([
   await release(channel, 'r', ['demo 1']);
   await expect(channel.yank(['demo==1', target])).rejects.toThrow(message);
   expect(await shown(channel, 'demo')).toEqual(['1']);
+});
+
+describe('a release that holds a yanked wheel', () => {
+  async function threeNights() {
+    const channel = newChannel();
+    for (const n of [1, 2, 3]) await release(channel, `r${n}`, ['rules 1', `demo ${n}`], { at: day(n) });
+    await channel.yank(['demo==2', 'demo==3'], { reason: 'wrong sums' });
+    return channel;
+  }
+
+  test('is passed over by "latest", and taken by its id with a warning', async () => {
+    const channel = await threeNights();
+    expect(await channel.findUsableRelease('latest')).toMatchObject({
+      release: { id: 'r1' },
+      warnings: [expect.stringMatching(/r3 was passed over.*demo-3-.*wrong sums/), expect.stringContaining('r2')],
+    });
+    expect(await channel.findUsableRelease('r3')).toMatchObject({
+      release: { id: 'r3' },
+      warnings: [expect.stringMatching(/demo-3-\S+ is yanked/)],
+    });
+    expect(await channel.findUsableRelease('2026-01-01')).toMatchObject({ release: { id: 'r1' }, warnings: [] });
+  });
+
+  test('is not replaced by one of another day, nor by one that was pruned', async () => {
+    const channel = await threeNights();
+    await expect(channel.findUsableRelease('2026-01-02')).rejects.toThrow(/on 2026-01-02.*give its id, r2/);
+    await channel.yank(['demo==1']);
+    await channel.prune({ keep: 2 });
+    await expect(channel.findUsableRelease('latest')).rejects.toThrow(/yanked or pruned/);
+  });
+
+  test('is published with a warning for as long as the yank stands', async () => {
+    const channel = await threeNights();
+    const again = () => release(channel, 'r4', ['demo 3'], { at: day(4) });
+    expect((await again()).warnings).toEqual([expect.stringMatching(/demo-3-\S+ is yanked \(wrong sums\)/)]);
+    await channel.unyank(['demo==3']);
+    expect((await again()).warnings).toBeUndefined();
+  });
 });

@@ -70,7 +70,9 @@ test('yank, list and unyank', async () => {
   ]);
   expect(await json('unyank', location, 'demo==1.dev2')).toMatchObject({ code: 0, wheels: [{ version: '1.dev2' }] });
   expect(await shown(channel, 'demo')).toEqual(['1.dev1', '1.dev2']);
-  expect((await gpuWheels(['list', location, '--releases'])).stdout).toMatch(/^r2 .* done +1 job +demo 1.dev2\nr1 /m);
+  expect((await gpuWheels(['list', location, '--releases'])).stdout).toMatch(
+    /^r2 .* done +1 job +demo 1.dev2\n {2}demo-1.dev2-\S+\n {4}Tested on +T4\nr1 /m,
+  );
 });
 
 test('promote takes the latest release, and a pre-release only with --pre', async () => {

@@ -1,10 +1,9 @@
-import { mapConcurrently } from '../../base/concurrency';
 import { InputError } from '../../base/errors';
 import type { Store, StoredFile } from '../../store/store';
 import { isPrerelease } from '../../wheels';
-import { locateFixtures, locateWheel, REQUESTS } from '../layout';
+import { locateFixtures, locateWheel } from '../layout';
 import { findRelease } from '../records/history';
-import { byProject, findEntry, readProject } from '../records/project';
+import { yankedAmong } from '../records/project';
 import type { Release } from '../records/release';
 import { publishAll } from './publish';
 import type { PublishOptions } from './transfers';
@@ -26,7 +25,12 @@ export async function promote(source: Store, target: Store, wanted: string, opti
       `Release ${release.id} holds the pre-release ${prerelease.filename}. Add --pre to promote it with that version.`,
     );
   }
-  await refuseYanked(source, release);
+  const [yanked] = await yankedAmong(source, release.wheels);
+  if (yanked) {
+    throw new InputError(
+      `Release ${release.id} holds ${yanked.filename}, which is yanked in ${source.location}. Unyank it, or promote another release.`,
+    );
+  }
 
   const files = [
     ...release.wheels.flatMap((wheel) => Object.values(locateWheel(source, wheel))),
@@ -37,17 +41,5 @@ export async function promote(source: Store, target: Store, wanted: string, opti
     ...{ id, createdAt, date, datedFolder, wheels, fixtures, provenance },
     promotedAt: (options.now ?? new Date()).toISOString(),
     locate: ({ sha256 }) => files.find((file) => file.sha256 === sha256) as StoredFile,
-  });
-}
-
-async function refuseYanked(source: Store, { id, wheels }: Release): Promise<void> {
-  await mapConcurrently(byProject(wheels), REQUESTS, async (group) => {
-    const project = await readProject(source, group);
-    const yanked = group.wheels.find((wheel) => findEntry(project, wheel)?.yanked !== undefined);
-    if (yanked) {
-      throw new InputError(
-        `Release ${id} holds ${yanked.filename}, which is yanked in ${source.location}. Unyank it, or promote another release.`,
-      );
-    }
   });
 }

@@ -7,7 +7,7 @@ import { indexNameProblem } from '../index-name';
 import { channelKeys, HEADERS, locateFixtures, locateWheel, REQUESTS } from '../layout';
 import { addToRootPage, changeProject } from '../pages/write';
 import { announce, readRelease } from '../records/history';
-import { claimNames, foreseeRefusal, orderWarnings, prunedName } from '../records/names';
+import { claimNames, foreseeRefusal, orderWarnings, prunedName, yankWarnings } from '../records/names';
 import { byProject, findEntry, Project, prunedAmong, withRelease } from '../records/project';
 import { Release, type ReleasedWheel, type ReleaseRequest } from '../records/release';
 import { writeDatedFolder } from './dated-folder';
@@ -70,7 +70,7 @@ export async function complete(
   const reason = isPending ? await claimNames(store, release.wheels) : undefined;
   if (reason) return settle(store, release, { state: 'refused', reason });
 
-  const { listed, warnings } = await addToProjects(store, release, seen);
+  const { listed, warnings, yanks } = await addToProjects(store, release, seen);
   let folder: string | undefined;
   if (isPending && release.datedFolder && listed.length > 0) {
     folder = await writeDatedFolder(store, release, listed, options);
@@ -78,7 +78,8 @@ export async function complete(
   }
   const done = await settle(store, release, { state: 'done', folder, ...(warnings.length > 0 && { warnings }) });
   await announce(store, done);
-  return done;
+  // A yank can come and go, so it is told afresh on each call and is not part of the record.
+  return yanks.length > 0 ? { ...done, warnings: [...(done.warnings ?? []), ...yanks] } : done;
 }
 
 function draftOf(store: Store, request: ReleaseRequest): Release {
@@ -129,9 +130,10 @@ async function addToProjects(
   store: Store,
   release: Release,
   seen: SeenProjects | undefined,
-): Promise<{ listed: ReleasedWheel[]; warnings: string[] }> {
+): Promise<{ listed: ReleasedWheel[]; warnings: string[]; yanks: string[] }> {
   const groups = byProject(release.wheels);
-  const indexes = [...new Set(groups.map(({ index }) => index))];
+  // The channel's own index has a root page even while it is empty, because its URL is the one that is given out.
+  const indexes = [...new Set([undefined, ...groups.map(({ index }) => index)])];
   const variants = indexes.flatMap((index) => index ?? []);
   await mapConcurrently(variants, REQUESTS, (index) => store.create(channelKeys.index(index), '', HEADERS.text));
   const outcomes = await mapConcurrently(groups, REQUESTS, async (group) => {
@@ -140,6 +142,7 @@ async function addToProjects(
     return {
       listed: group.wheels.filter((wheel) => findEntry(project, wheel)?.prunedAt === undefined),
       warnings: orderWarnings(project, release.id, group.wheels),
+      yanks: yankWarnings(project, group.wheels),
     };
   });
   await mapConcurrently(indexes, REQUESTS, (index) => {
@@ -149,6 +152,7 @@ async function addToProjects(
   return {
     listed: outcomes.flatMap(({ listed }) => listed),
     warnings: [...new Set(outcomes.flatMap(({ warnings }) => warnings))],
+    yanks: outcomes.flatMap(({ yanks }) => yanks),
   };
 }
 

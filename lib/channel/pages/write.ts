@@ -2,6 +2,7 @@ import { mapConcurrently } from '../../base/concurrency';
 import { CodedError } from '../../base/errors';
 import { untilSwapped, updateRecord, type Versioned } from '../../store/records';
 import type { Body, Store } from '../../store/store';
+import { channelCommand } from '../command-line';
 import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from '../layout';
 import { Project, readProject } from '../records/project';
 import { HEAD_BYTES, projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
@@ -50,7 +51,9 @@ export async function rewriteProjectPage(store: Store, ref: ProjectRef): Promise
 export async function addToRootPage(store: Store, index: IndexName, projects: readonly string[]): Promise<void> {
   await changePage(store, channelKeys.rootPage(index), async (page) => {
     const shown = projectsOfRootPage(page.toString());
-    return projects.every((name) => shown.includes(name)) ? undefined : renderRootPage([...shown, ...projects]);
+    return page.length > 0 && projects.every((name) => shown.includes(name))
+      ? undefined
+      : renderRootPage([...shown, ...projects]);
   });
 }
 
@@ -75,7 +78,7 @@ async function checkRecordReaches(store: Store, ref: ProjectRef, rev: number): P
   throw new CodedError(
     'bad-record',
     `${store.location}/${channelKeys.project(ref)} is older than the project's page, so it was deleted or rolled back. ` +
-      `Restore it, or rewrite the page from it with "gpu-wheels verify ${store.location} --repair".`,
+      `Restore it, or rewrite the page from it with ${channelCommand('verify', store.location, '--repair')}.`,
   );
 }
 
@@ -85,6 +88,6 @@ async function refuseForeignPage(store: Store, key: string): Promise<void> {
   throw new CodedError(
     'foreign-page',
     `${store.location}/${key} was written by another tool, and replacing it would drop its links. Publish to another location, ` +
-      `or replace it with "gpu-wheels verify ${store.location} --repair" and publish its wheels again.`,
+      `or replace it with ${channelCommand('verify', store.location, '--repair')} and publish its wheels again.`,
   );
 }

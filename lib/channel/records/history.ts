@@ -4,8 +4,9 @@ import { mapConcurrently } from '../../base/concurrency';
 import { InputError } from '../../base/errors';
 import { readRecord, updateRecord } from '../../store/records';
 import type { Store } from '../../store/store';
+import { channelCommand } from '../command-line';
 import { channelKeys, HEADERS, locateFixtures, namesUnder, REQUESTS, releaseIdOfMark } from '../layout';
-import { prunedAmong } from './project';
+import { prunedAmong, yankedAmong, yankNote } from './project';
 import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
 
 const PlacedFile = z.object({ key: z.string(), sha256: z.string(), size: z.int() });
@@ -50,9 +51,12 @@ function newer<Ref extends ReleaseRef>(current: Ref | undefined, ours: Ref): Ref
   return current && compareReleases(current, ours) >= 0 ? current : ours;
 }
 
-/** Where two jobs have one key, as cells that differ only in their index do, the first stands for both. */
+/**
+ * Where two jobs have one key, as cells that differ only in their index do, the first stands for both. The evidence is
+ * left out, since a run that takes these wheels tests them for itself.
+ */
 function buildsOf(release: Release): Map<string, ReleasedWheel[]> {
-  const wheels = release.wheels.flatMap(asBuilt);
+  const wheels = release.wheels.flatMap(({ evidence, ...wheel }) => asBuilt(wheel));
   const builds = new Map<string, ReleasedWheel[]>();
   for (const { buildKey, job } of wheels) {
     if (buildKey === undefined || builds.has(buildKey)) continue;
@@ -81,14 +85,16 @@ export async function findBuild(store: Store, buildKey: string): Promise<Release
 export async function findRelease(store: Store, wanted: string): Promise<Release> {
   const id = await releaseIdOf(store, wanted);
   const release = id === undefined ? undefined : await readRelease(store, id);
-  const fail = (what: string) => new InputError(`${what} See "gpu-wheels list ${store.location} --releases".`);
+  const fail = (what: string) => new InputError(`${what} See ${channelCommand('list', store.location, '--releases')}.`);
   if (!release) {
     if (wanted === 'latest') throw new InputError(`${store.location} has no releases.`);
     throw fail(`${store.location} has no release "${wanted}". Give "latest", a date as YYYY-MM-DD, or a release's id.`);
   }
   if (release.state === 'refused') throw fail(`Release ${id} was refused: ${release.reason}`);
   if (release.state === 'pending') {
-    throw new InputError(`Release ${id} is unfinished. Finish it with "gpu-wheels verify ${store.location} --repair".`);
+    throw new InputError(
+      `Release ${id} is unfinished. Finish it with ${channelCommand('verify', store.location, '--repair')}.`,
+    );
   }
   const [pruned] = await prunedAmong(store, release.wheels);
   if (pruned) throw fail(`Release ${id} is no longer whole: ${pruned.filename} was pruned.`);
@@ -96,8 +102,37 @@ export async function findRelease(store: Store, wanted: string): Promise<Release
   return release;
 }
 
+export interface UsableRelease {
+  readonly release: Release;
+  /** A sentence for each release that was passed over, or else for each yanked wheel of this one. */
+  readonly warnings: string[];
+}
+
+/** As `findRelease`, but `latest` and a date pass over releases that hold a yanked wheel, as installers would. */
+export async function findUsableRelease(store: Store, wanted: string): Promise<UsableRelease> {
+  const newest = await findRelease(store, wanted);
+  const yanks = (await yankedAmong(store, newest.wheels)).map(yankNote);
+  if (yanks.length === 0 || wanted === newest.id) {
+    return { release: newest, warnings: yanks.map((yank) => `In release ${newest.id}, ${yank}.`) };
+  }
+  const warnings = [`Release ${newest.id} was passed over, because ${yanks[0]}.`];
+  for (const id of (await settledReleaseIds(store, isDate(wanted) ? wanted : undefined)).reverse()) {
+    const release = id === newest.id ? undefined : await readRelease(store, id);
+    if (!release || release.prunedAt || (await prunedAmong(store, release.wheels)).length > 0) continue;
+    const [yanked] = await yankedAmong(store, release.wheels);
+    if (!yanked) return { release, warnings };
+    warnings.push(`Release ${id} was passed over, because ${yankNote(yanked)}.`);
+  }
+  throw new InputError(
+    `Every release of ${store.location}${isDate(wanted) ? ` on ${wanted}` : ''} holds a wheel that is yanked or pruned. ` +
+      `In the newest, ${yanks[0]}. To use that release all the same, give its id, ${newest.id}.`,
+  );
+}
+
+const isDate = (text: string): boolean => /^\d{4}-\d\d-\d\d$/.test(text);
+
 async function releaseIdOf(store: Store, wanted: string): Promise<string | undefined> {
   if (wanted.toLowerCase() === 'latest') return (await readRecord(store, channelKeys.latest, ReleaseRef))?.id;
-  if (/^\d{4}-\d\d-\d\d$/.test(wanted)) return (await settledReleaseIds(store, wanted)).at(-1);
+  if (isDate(wanted)) return (await settledReleaseIds(store, wanted)).at(-1);
   return wanted;
 }

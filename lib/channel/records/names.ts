@@ -3,7 +3,7 @@ import { mapConcurrently } from '../../base/concurrency';
 import type { Store } from '../../store/store';
 import { compareVersions } from '../../wheels';
 import { channelKeys, HEADERS, type IndexedWheel, REQUESTS } from '../layout';
-import { findEntry, isInstallable, type Project, prunedAmong } from './project';
+import { findEntry, isInstallable, type Project, prunedAmong, yankNote } from './project';
 
 export async function ownerOfName(store: Store, wheel: IndexedWheel): Promise<string | undefined> {
   return (await store.get(channelKeys.name(wheel)))?.body.toString().trim();
@@ -43,6 +43,15 @@ export function orderWarnings(project: Project, releaseId: string, wheels: reado
       (wheel) =>
         `${wheel.project} ${wheel.version} sorts below ${newest}, the newest in ${placeOf(wheel)}, so installers will prefer that one.`,
     );
+}
+
+/** A warning for each wheel that a release holds although it is yanked. Publishing never undoes a yank. */
+export function yankWarnings(project: Project, wheels: readonly IndexedWheel[]): string[] {
+  return wheels.flatMap((wheel) => {
+    const yanked = findEntry(project, wheel)?.yanked;
+    if (yanked === undefined) return [];
+    return `${yankNote({ ...wheel, yanked })} in ${placeOf(wheel)}, and stays so: only an exact pin installs it. Publish a new version, or unyank it.`;
+  });
 }
 
 export function prunedName(wheel: IndexedWheel): string {

@@ -11,7 +11,8 @@ import { arrivalOf, type Release, type ReleasedWheel } from './release';
 /** Weakest first. */
 const TESTING = ['untested', 'cpu-only', 'tested'] as const;
 
-export const Entry = WheelInfo.extend({
+/** A wheel in its project's record. Its audit is in the record of its release, which keeps this one small. */
+export const Entry = WheelInfo.omit({ audit: true }).extend({
   uploadedAt: z.iso.datetime(),
   /** The release that first listed it. */
   release: z.string(),
@@ -62,12 +63,12 @@ export function withRelease(current: Project | undefined, release: Release, whee
 
 function newEntry(release: Release, wheel: ReleasedWheel): Entry {
   const tested = release.provenance?.cpuOnly ? 'cpu-only' : 'tested';
-  return {
-    ...WheelInfo.parse(wheel),
+  return Entry.parse({
+    ...wheel,
     uploadedAt: arrivalOf(release),
     release: release.id,
     testing: wheel.testedBy.length > 0 ? tested : 'untested',
-  };
+  });
 }
 
 function renew(entry: Entry, { release, uploadedAt, testing }: Entry): Entry {
@@ -109,11 +110,29 @@ export async function allProjects(store: Store): Promise<ProjectRef[]> {
   return perIndex.flat();
 }
 
-/** The wheels that have a tombstone. */
-export async function prunedAmong(store: Store, wheels: readonly IndexedWheel[]): Promise<IndexedWheel[]> {
-  const pruned = await mapConcurrently(byProject(wheels), REQUESTS, async (group) => {
+async function withEntries(store: Store, wheels: readonly IndexedWheel[]) {
+  const found = await mapConcurrently(byProject(wheels), REQUESTS, async (group) => {
     const project = await readProject(store, group);
-    return group.wheels.filter((wheel) => findEntry(project, wheel)?.prunedAt !== undefined);
+    return group.wheels.map((wheel) => ({ wheel, entry: findEntry(project, wheel) }));
   });
-  return pruned.flat();
+  return found.flat();
+}
+
+/** The wheels that were pruned. */
+export async function prunedAmong(store: Store, wheels: readonly IndexedWheel[]): Promise<IndexedWheel[]> {
+  return (await withEntries(store, wheels)).flatMap(({ wheel, entry }) => (entry?.prunedAt ? wheel : []));
+}
+
+export type YankedWheel = IndexedWheel & { readonly yanked: string };
+
+/** The wheels that are yanked, each with its reason. */
+export async function yankedAmong(store: Store, wheels: readonly IndexedWheel[]): Promise<YankedWheel[]> {
+  return (await withEntries(store, wheels)).flatMap(({ wheel, entry }) =>
+    entry?.yanked === undefined ? [] : { ...wheel, yanked: entry.yanked },
+  );
+}
+
+/** `demo-1-py3-none-any.whl is yanked (wrong sums)` */
+export function yankNote({ filename, yanked }: Pick<YankedWheel, 'filename' | 'yanked'>): string {
+  return `${filename} is yanked${yanked && ` (${yanked})`}`;
 }

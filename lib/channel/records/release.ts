@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { LocalFile, StoredFile } from '../../store/store';
 import { Sha256, WheelInfo } from '../../wheels/wheel-info';
+import { WheelEvidence } from './evidence';
 
 export const ReleasedWheel = WheelInfo.extend({
   /** The variant index that lists it; absent for the channel's own. */
@@ -13,6 +14,8 @@ export const ReleasedWheel = WheelInfo.extend({
   alsoBuiltBy: z.array(z.object({ job: z.string().optional(), buildKey: Sha256.optional() })).optional(),
   /** The test jobs that installed these bytes and passed; none for a wheel published by hand. */
   testedBy: z.array(z.string()),
+  /** What each of those tests showed. Read it through `evidenceOf`, since release 0.1.0 did not store it. */
+  evidence: z.array(WheelEvidence).optional(),
 });
 export type ReleasedWheel = z.infer<typeof ReleasedWheel>;
 
@@ -56,7 +59,7 @@ export const Release = z.object({
   provenance: Provenance.optional(),
   /** When it came here from another channel; `createdAt` and `date` stay those of its run. */
   promotedAt: z.iso.datetime().optional(),
-  /** One sentence for each version that sorted below the newest in its index. */
+  /** What its publisher should know, such as a version that sorted below the newest in its index. */
   warnings: z.array(z.string()).optional(),
   /** The name of its dated folder, once it is done. */
   folder: z.string().optional(),
@@ -68,6 +71,15 @@ export type Release = z.infer<typeof Release>;
 export interface ReleaseRequest extends Omit<Release, 'state' | 'reason' | 'warnings' | 'folder' | 'prunedAt'> {
   /** Where the bytes of a wheel, a METADATA file or a fixture file are now. */
   locate(file: { readonly sha256: string; readonly size: number }): LocalFile | StoredFile;
+}
+
+/** What a wheel's tests showed. An older record gives the model of each test's GPU, and no more. */
+export function evidenceOf({ provenance }: Pick<Release, 'provenance'>, wheel: ReleasedWheel): WheelEvidence[] {
+  const fromProvenance = (job: string): WheelEvidence => {
+    const model = provenance?.tests.find((test) => test.job === job)?.gpu;
+    return { job, gpu: model === undefined ? undefined : { model } };
+  };
+  return wheel.evidence ?? wheel.testedBy.map(fromProvenance);
 }
 
 /** What places a release among the others. */

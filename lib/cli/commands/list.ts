@@ -1,7 +1,9 @@
 import type { Command } from 'commander';
+import { groupBy } from '../../base/collections';
+import { count } from '../../base/text';
 import { fileSize } from '../../base/units';
-import type { ListedWheel, Release } from '../../channel';
-import { count, JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
+import { evidenceOf, type ListedWheel, type Release, type ReleasedWheel, wheelFacts } from '../../channel';
+import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { print, printJson, table } from '../output';
 
 interface Flags {
@@ -17,7 +19,10 @@ export function registerList(program: Command): void {
     .addArgument(locationArgument())
     .argument('[project]', 'only this project')
     .option('--index <name>', 'only this variant index')
-    .option('--releases', 'show releases, newest first, in place of wheels')
+    .option(
+      '--releases',
+      'show releases in place of wheels, newest first, with what each wheel was built for and tested on',
+    )
     .option('--json', JSON_HELP)
     .action(async (location: string, project: string | undefined, { index, releases, json }: Flags) => {
       const channel = await openExistingChannel(location);
@@ -54,7 +59,19 @@ function releaseTable(releases: readonly Release[]): string {
       ...(release.fixtures ? ['fixtures'] : []),
     ].join(', '),
   ]);
-  return table([['RELEASE', 'CREATED (UTC)', 'STATE', 'TESTS', 'HOLDS'], ...rows]);
+  const [heading, ...lines] = table([['RELEASE', 'CREATED (UTC)', 'STATE', 'TESTS', 'HOLDS'], ...rows]).split('\n');
+  return [heading, ...releases.flatMap((release, nth) => [lines[nth], ...factLines(release)])].join('\n');
+}
+
+/** The facts of a release's wheels, indented. Wheels with the same facts share them. */
+function factLines(release: Release): string[] {
+  const factsOf = (wheel: ReleasedWheel) =>
+    table(
+      wheelFacts({ ...wheel, evidence: evidenceOf(release, wheel) }).map(([label, text]) => [`    ${label}`, text]),
+    );
+  return [...groupBy(release.wheels, factsOf)].flatMap(([facts, wheels]) =>
+    facts ? [...wheels.map((wheel) => `  ${wheelLabel(wheel)}`), facts] : [],
+  );
 }
 
 function testsOf({ provenance }: Release): string {

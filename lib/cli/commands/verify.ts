@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import { count } from '../../base/text';
 import type { VerifyReport } from '../../channel';
-import { count, JSON_HELP, locationArgument, openExistingChannel, progressNotes } from '../channels';
+import { JSON_HELP, locationArgument, openExistingChannel, progressNotes } from '../channels';
 import { EXIT, print, printJson } from '../output';
 
 export function registerVerify(program: Command): void {

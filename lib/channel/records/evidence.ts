@@ -1,0 +1,56 @@
+// What a release's record says of each wheel's tests, and the words in which every report shows it.
+import * as z from 'zod';
+import { firstOf } from '../../base/text';
+import { builtFor } from '../../wheels/runs-on';
+import { combineUse, WheelUse } from '../../wheels/use';
+import type { ReleasedWheel } from './release';
+
+export const TestGpu = z.object({
+  model: z.string(),
+  capability: z.string().optional(),
+  driver: z.string().optional(),
+});
+export type TestGpu = z.infer<typeof TestGpu>;
+
+/** What one test that passed showed of one wheel that it installed. */
+export const WheelEvidence = z.object({
+  job: z.string(),
+  /** Absent if the test ran without a GPU. */
+  gpu: TestGpu.optional(),
+  /** Absent if the test's result does not say, as a pass that release 0.1.0 cached does not. */
+  use: WheelUse.optional(),
+});
+export type WheelEvidence = z.infer<typeof WheelEvidence>;
+
+const MOST_NAMES = 6;
+
+/** The distinct GPUs that a wheel was tested on. A test that is known never to have imported it does not count. */
+export function testedGpus(evidence: readonly WheelEvidence[]): TestGpu[] {
+  const gpus = evidence.flatMap(({ gpu, use }) => (gpu && use?.imported !== false ? gpu : []));
+  return [...new Map(gpus.map((gpu) => [gpuLabel(gpu), gpu])).values()];
+}
+
+/** `NVIDIA A10G (8.6, driver 550.90.07)` */
+export function gpuLabel({ model, capability, driver }: TestGpu): string {
+  const details = [capability, driver && `driver ${driver}`].filter(Boolean);
+  return details.length > 0 ? `${model} (${details.join(', ')})` : model;
+}
+
+/** Labelled facts about a wheel: first what it was built for, and then what its tests showed. Unknowns are left out. */
+export function wheelFacts({ audit, evidence = [] }: Pick<ReleasedWheel, 'audit' | 'evidence'>): [string, string][] {
+  const uses = evidence.flatMap(({ job, use }) => (use ? { job, ...use } : []));
+  const importers = uses.filter(({ imported }) => imported).map(({ job }) => job);
+  const { loaded, neverLoaded } = combineUse(uses);
+  // A test whose result does not say may have loaded anything.
+  const isAllKnown = uses.length > 0 && uses.length === evidence.length;
+  const facts: [string, string[]][] = [
+    ['Built for', builtFor(audit)],
+    ['Tested on', testedGpus(evidence).map(gpuLabel)],
+    ['Imported by', isAllKnown && importers.length === 0 ? ['no test'] : importers],
+    ['Extensions loaded', loaded],
+    ['Never loaded', isAllKnown ? neverLoaded : []],
+  ];
+  return facts
+    .filter(([, items]) => items.length > 0)
+    .map(([label, items]) => [label, label === 'Built for' ? items.join(', ') : firstOf(items, MOST_NAMES)]);
+}
