@@ -9,4 +9,5 @@ export * from './constructs/wheel-bucket';
 export * from './constructs/wheel-bucket-props';
 export * from './constructs/wheel-pipeline';
 export * from './constructs/wheel-pipeline-props';
+export * from './constructs/wheel-pipeline-ref';
 export * from './sagemaker/profiler-spec';

@@ -1,4 +1,5 @@
 import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
+import { executionLink, objectLink } from '../base/aws-console';
 import { renderNotice } from '../report';
 import { conclude } from '../run';
 import type { RunContext } from '../run/context';
@@ -6,7 +7,6 @@ import { workKeys } from '../run/keys';
 import type { RunSummary } from '../run/summary';
 import { awsClientConfig } from '../store/aws';
 import { errorMessage } from './cause';
-import { executionLink, objectLink } from './console';
 import { projects, setting, variable } from './environment';
 import { stopLeftoverBuilds } from './leftover-builds';
 import { metricsLine } from './metrics';

@@ -1,4 +1,4 @@
-import { Validations } from 'aws-cdk-lib';
+import { PhysicalName, Validations } from 'aws-cdk-lib';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as logs from 'aws-cdk-lib/aws-logs';
@@ -14,7 +14,11 @@ export interface BundledFunctionProps extends lambda.FunctionOptions {
 /** One of our handlers. Its role may write to its log group alone, where the CDK's default may write to any. */
 export function createBundledFunction(scope: Construct, id: string, props: BundledFunctionProps): lambda.Function {
   const { bundle, ...options } = props;
-  const role = new iam.Role(scope, `${id}Role`, { assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com') });
+  const role = new iam.Role(scope, `${id}Role`, {
+    // The policy of a bucket in another account can name only a role whose name is known at synthesis.
+    roleName: PhysicalName.GENERATE_IF_NEEDED,
+    assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com'),
+  });
   props.logGroup.grantWrite(role);
   const handler = new lambda.Function(scope, id, {
     runtime: lambda.Runtime.NODEJS_24_X,

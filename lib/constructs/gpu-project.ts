@@ -9,8 +9,8 @@ import { MAX_BUILD_MINUTES } from '../aws/limits';
 import { shellWord } from '../base/shell-word';
 import { acknowledgeOwnWildcards, acknowledgeProject } from './acknowledge';
 import { buildImage, grantImagePull, isInEcr } from './build-image';
+import { failSynth } from './fail-synth';
 import { checkNetwork, warnOfRegion } from './placement';
-import { refuse } from './refuse';
 
 const MAX_BUILDSPEC = 25_600;
 const SHELL = '$(command -v bash >/dev/null && echo bash -o pipefail || echo sh) -eu';
@@ -24,7 +24,7 @@ export interface GpuProjectProps {
   readonly command: string;
 
   /**
-   * `SMALL` has one A10G, and `LARGE` four V100s.
+   * `SMALL` has one A10G. `LARGE` has four GPUs: AWS documents V100s, but A10Gs have been seen, so assume neither.
    *
    * @default codebuild.ComputeType.SMALL
    */
@@ -136,19 +136,19 @@ export class GpuProject extends codebuild.Project {
 function checkProps(project: GpuProject, props: GpuProjectProps, buildSpecLength: number): void {
   const { SMALL, LARGE } = codebuild.ComputeType;
   if (![undefined, SMALL, LARGE].includes(props.computeType)) {
-    refuse(project, `There is no GPU machine ${props.computeType}. Choose SMALL (one GPU) or LARGE (four).`);
+    failSynth(project, `There is no GPU machine ${props.computeType}. Choose SMALL (one GPU) or LARGE (four).`);
   }
-  if (props.command.trim() === '') refuse(project, 'command is empty. Give a shell script, such as nvidia-smi.');
+  if (props.command.trim() === '') failSynth(project, 'command is empty. Give a shell script, such as nvidia-smi.');
   if (buildSpecLength > MAX_BUILDSPEC) {
-    refuse(
+    failSynth(
       project,
       `command does not fit a buildspec's ${MAX_BUILDSPEC} characters. Run a script from source instead.`,
     );
   }
   const reserved = Object.keys(props.environmentVariables ?? {}).find((name) => name.startsWith('CODEBUILD_'));
-  if (reserved) refuse(project, `CodeBuild refuses the variable ${reserved}. Choose a name without CODEBUILD_.`);
+  if (reserved) failSynth(project, `CodeBuild refuses the variable ${reserved}. Choose a name without CODEBUILD_.`);
   const minutes = props.timeout?.toMinutes({ integral: false }) ?? 60;
   if (!Token.isUnresolved(minutes) && (minutes < 5 || minutes > MAX_BUILD_MINUTES)) {
-    refuse(project, `timeout is ${minutes} minutes. CodeBuild takes from 5 to ${MAX_BUILD_MINUTES}.`);
+    failSynth(project, `timeout is ${minutes} minutes. CodeBuild takes from 5 to ${MAX_BUILD_MINUTES}.`);
   }
 }

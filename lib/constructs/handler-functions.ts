@@ -6,7 +6,7 @@ import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type { Construct, Node } from 'constructs';
 import { acknowledgeWildcards } from './acknowledge';
 import { createBundledFunction } from './bundled-function';
-import { refuse } from './refuse';
+import { failSynth } from './fail-synth';
 
 /** What can be set on either stand-alone function. */
 export interface HandlerFunctionOptions {
@@ -57,7 +57,7 @@ export abstract class HandlerFunction extends lambda.FunctionBase {
     super(scope, id);
     const { logGroup, logRetention, timeout = Duration.minutes(1), memorySize = 512 } = options;
     if (logGroup && logRetention)
-      refuse(this, 'logRetention cannot change a logGroup of yours. Give one or the other.');
+      failSynth(this, 'logRetention cannot change a logGroup of yours. Give one or the other.');
     this.logGroup =
       logGroup ?? new logs.LogGroup(this, 'Logs', { retention: logRetention ?? logs.RetentionDays.ONE_MONTH });
     const description = `The ${bundle} handler of cdk-gpu-wheels`;

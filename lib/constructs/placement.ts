@@ -3,7 +3,7 @@ import { Annotations, Stack, Token } from 'aws-cdk-lib';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type { IConstruct } from 'constructs';
 import { GPU_REGIONS } from '../aws/availability';
-import { refuse } from './refuse';
+import { failSynth } from './fail-synth';
 
 interface Network {
   readonly vpc?: ec2.IVpc;
@@ -13,10 +13,10 @@ interface Network {
 
 export function checkNetwork(scope: IConstruct, { vpc, vpcSubnets, securityGroups }: Network): void {
   if (!vpc && (vpcSubnets || securityGroups)) {
-    refuse(scope, 'vpcSubnets and securityGroups need a VPC. Give vpc as well, or leave them out.');
+    failSynth(scope, 'vpcSubnets and securityGroups need a VPC. Give vpc as well, or leave them out.');
   }
   if (vpc?.selectSubnets(vpcSubnets).hasPublic) {
-    refuse(
+    failSynth(
       scope,
       'CodeBuild gives a build no public address, so it reaches nothing from a public subnet. ' +
         'Give vpcSubnets private subnets with a NAT gateway.',

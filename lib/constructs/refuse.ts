@@ -1,7 +1,1 @@
-import type { IConstruct } from 'constructs';
-import { InputError } from '../base/errors';
-
-/** Ends synthesis over props that cannot work. `message` says what is wrong and how to fix it. */
-export function refuse(scope: IConstruct, message: string): never {
-  throw new InputError(`${scope.node.path}: ${message}`);
-}
+export { failSynth as refuse } from './fail-synth';

@@ -38,7 +38,7 @@ export interface WheelBucketProps {
   /**
    * The bucket's name.
    *
-   * @default - CloudFormation makes one up
+   * @default - CloudFormation makes one up, or the CDK does if a stack of another account uses the bucket
    */
   readonly bucketName?: string;
 

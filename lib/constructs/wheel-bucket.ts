@@ -1,4 +1,4 @@
-import { Duration, RemovalPolicy, Token, Validations } from 'aws-cdk-lib';
+import { Duration, PhysicalName, RemovalPolicy, Token, Validations } from 'aws-cdk-lib';
 import type * as cloudfront from 'aws-cdk-lib/aws-cloudfront';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
@@ -8,7 +8,7 @@ import { Construct, type IConstruct } from 'constructs';
 import { Expiry } from './bucket/expiry';
 import { allowEndpoints, grantChannel, PRUNE, PUBLISH, READ } from './bucket/grants';
 import { IndexDistribution } from './bucket/index-distribution';
-import { refuse } from './refuse';
+import { failSynth } from './fail-synth';
 import type { WheelBucketAttributes, WheelBucketProps } from './wheel-bucket-props';
 
 /** A channel: an S3 bucket, or a folder of one, that is a pip index. */
@@ -68,15 +68,16 @@ export class WheelBucket extends Construct implements IWheelBucket {
   constructor(scope: Construct, id: string, props: WheelBucketProps = {}) {
     super(scope, id);
     const { cloudFront, vpcEndpoints = [], expireAfter, keepBuilds } = props;
-    if (keepBuilds !== undefined && !expireAfter) refuse(this, 'keepBuilds needs expireAfter: nothing else prunes.');
+    if (keepBuilds !== undefined && !expireAfter) failSynth(this, 'keepBuilds needs expireAfter: nothing else prunes.');
     if (vpcEndpoints.length > 0 && props.encryptionKey) {
-      refuse(
+      failSynth(
         this,
         'pip cannot read through vpcEndpoints what encryptionKey encrypts. Drop the key, or use cloudFront.',
       );
     }
 
     this.bucket = createBucket(this, props);
+    this.node.defaultChild = this.bucket.node.defaultChild;
     this.location = this.bucket.s3UrlForObject();
     if (vpcEndpoints.length > 0) allowEndpoints(this.bucket, vpcEndpoints);
     const cdn = cloudFront && new IndexDistribution(this, 'CloudFront', this.bucket, cloudFront);
@@ -110,7 +111,7 @@ class ImportedWheelBucket extends Construct implements IWheelBucket {
     super(scope, id);
     const { bucket, prefix: given = '', indexUrl } = attributes(this);
     const prefix = given.replace(/^\/+|\/+$/g, '');
-    if (/[*?]/.test(prefix)) refuse(this, `prefix is a folder, not a pattern; got "${given}".`);
+    if (/[*?]/.test(prefix)) failSynth(this, `prefix is a folder, not a pattern; got "${given}".`);
     this.folder = prefix && `${prefix}/`;
     this.bucket = bucket;
     this.location = bucket.s3UrlForObject(prefix || undefined);
@@ -134,7 +135,7 @@ function createBucket(scope: Construct, props: WheelBucketProps): s3.Bucket {
   const { encryptionKey, versioned, serverAccessLogsBucket } = props;
   // The id is public API: another would replace the bucket.
   const bucket = new s3.Bucket(scope, 'Bucket', {
-    bucketName: props.bucketName,
+    bucketName: props.bucketName ?? PhysicalName.GENERATE_IF_NEEDED,
     blockPublicAccess: s3.BlockPublicAccess.BLOCK_ALL,
     objectOwnership: s3.ObjectOwnership.BUCKET_OWNER_ENFORCED,
     enforceSSL: true,

@@ -2,6 +2,7 @@ import type { Duration, RemovalPolicy } from 'aws-cdk-lib';
 import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as ecr from 'aws-cdk-lib/aws-ecr';
+import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
@@ -119,7 +120,22 @@ export interface WheelPipelineProps {
   readonly securityGroups?: ec2.ISecurityGroup[];
 
   /**
-   * Encrypts the work bucket, the logs, and the channels that the pipeline makes.
+   * The role of the jobs. CodeBuild must be able to assume it, and the pipeline adds what jobs need to its policy.
+   *
+   * @default - a new role
+   */
+  readonly role?: iam.IRole;
+
+  /**
+   * A bucket, in the pipeline's account, for runs, their outputs and the cache. Jobs write to it, so keep nothing else
+   * there. The pipeline deletes nothing from it: give it a rule that expires objects after 30 days or more.
+   *
+   * @default - a new private bucket whose objects expire after 30 days
+   */
+  readonly workBucket?: s3.IBucket;
+
+  /**
+   * Encrypts the logs and the buckets that the pipeline makes.
    *
    * @default - keys that AWS manages
    */
@@ -133,7 +149,7 @@ export interface WheelPipelineProps {
   readonly logRetention?: logs.RetentionDays;
 
   /**
-   * What becomes of the work bucket, the logs and the channels that the pipeline makes when they leave the stack.
+   * What becomes of the logs and the buckets that the pipeline makes when they leave the stack.
    * `DESTROY` empties the buckets first.
    *
    * @default RemovalPolicy.RETAIN
@@ -160,6 +176,13 @@ export interface WheelPipelineProps {
    * @default false
    */
   readonly dashboard?: boolean;
+
+  /**
+   * Whether to add the pipeline's outputs to the stack. Without them, `gpu-wheels --stack` cannot find the pipeline.
+   *
+   * @default true
+   */
+  readonly outputs?: boolean;
 }
 
 /** A CodeBuild fleet of your own. The pipeline never makes one, since a fleet bills for as long as it exists. */
@@ -185,7 +208,8 @@ export interface ReservedFleet {
   readonly computeType?: codebuild.FleetComputeType;
 
   /**
-   * The image on which the runner starts. A fleet of type `LINUX_EC2` or `ARM_EC2` needs it.
+   * The image on which the runner starts. A fleet of type `LINUX_EC2` or `ARM_EC2` needs it, and so does an ARM fleet
+   * with GPUs.
    *
    * @default - as for on-demand machines of the same architecture
    */

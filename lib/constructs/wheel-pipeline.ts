@@ -1,27 +1,29 @@
-import * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
+import { Arn, ArnFormat, Stack, Token } from 'aws-cdk-lib';
+import type * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
 import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
-import type * as events from 'aws-cdk-lib/aws-events';
 import { LambdaFunction } from 'aws-cdk-lib/aws-events-targets';
 import * as iam from 'aws-cdk-lib/aws-iam';
+import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import * as scheduler from 'aws-cdk-lib/aws-scheduler';
 import { StepFunctionsStartExecution } from 'aws-cdk-lib/aws-scheduler-targets';
-import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
-import { Construct } from 'constructs';
-import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../aws/metric-names';
+import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
+import type { Construct } from 'constructs';
 import { suggest } from '../base/diagnostics';
+import { failSynth } from './fail-synth';
 import { assemble, type PipelineParts } from './pipeline/assemble';
+import { WheelPipelineBase } from './pipeline/base';
 import { createDashboard } from './pipeline/dashboard';
 import { GitHubTrigger } from './pipeline/github-trigger';
 import { onRunEvent, RUN_EVENTS } from './pipeline/run-events';
+import type { RunResources } from './pipeline/run-grants';
 import { type RunTarget, runInputOf } from './pipeline/run-input';
-import { grantStartRun } from './pipeline/start-grant';
-import { refuse } from './refuse';
 import type { GitHubTriggerOptions, ScheduleOptions } from './trigger-options';
 import type { IWheelBucket } from './wheel-bucket';
 import type { WheelPipelineProps } from './wheel-pipeline-props';
+import type { IWheelPipeline, WheelPipelineAttributes } from './wheel-pipeline-ref';
 
 /**
  * Builds wheels once, tests those very bytes on GPUs, and publishes them to a channel that pip installs from.
@@ -29,9 +31,29 @@ import type { WheelPipelineProps } from './wheel-pipeline-props';
  * A run is an execution of `stateMachine`. What you grant to the pipeline, its jobs get; a job's command can use it
  * when the job sets `awsCredentials`.
  */
-export class WheelPipeline extends Construct implements iam.IGrantable, ec2.IConnectable {
-  /** The role that all jobs share. */
+export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, ec2.IConnectable {
+  /** Refers to a pipeline that is deployed already, to grant access to its runs or to watch them. */
+  static fromWheelPipelineAttributes(scope: Construct, id: string, attrs: WheelPipelineAttributes): IWheelPipeline {
+    return new ImportedWheelPipeline(scope, id, attrs);
+  }
+
+  /** What is granted to the pipeline goes to `role`. */
   readonly grantPrincipal: iam.IPrincipal;
+
+  /** The role that all jobs share, except `prepare`, which fetches the sources. */
+  readonly role: iam.IRole;
+
+  /** The CodeBuild project of each `compute` that jobs use, and that of `prepare`. */
+  readonly projects: Record<string, codebuild.IProject>;
+
+  /** The function that checks a run's input and records the run. */
+  readonly planFunction: lambda.IFunction;
+
+  /** The function that decides which job starts next. */
+  readonly scheduleFunction: lambda.IFunction;
+
+  /** The function that gives the verdict, publishes and notifies. */
+  readonly concludeFunction: lambda.IFunction;
 
   /** Each execution is a run, and its name is the run's id. */
   readonly stateMachine: sfn.IStateMachine;
@@ -45,6 +67,12 @@ export class WheelPipeline extends Construct implements iam.IGrantable, ec2.ICon
   /** Present when the `dashboard` prop is set. */
   readonly dashboard?: cloudwatch.Dashboard;
 
+  /** @internal */
+  protected readonly _resources: RunResources;
+  /** @internal */
+  protected readonly _machineName: string;
+
+  private readonly ownIds: ReadonlySet<string>;
   private readonly parts: PipelineParts;
   private readonly target: RunTarget;
 
@@ -55,8 +83,18 @@ export class WheelPipeline extends Construct implements iam.IGrantable, ec2.ICon
     this.stateMachine = stateMachine;
     this.workBucket = workBucket;
     this.logGroup = builds.logGroup;
+    this.role = builds.jobRole;
+    this.projects = Object.fromEntries(builds.projects);
+    this.planFunction = steps.plan;
+    this.scheduleFunction = steps.schedule;
+    this.concludeFunction = steps.conclude;
     // The same role, with a policy apart from ours: what we tell cdk-nag of our wildcards must not excuse the user's.
-    this.grantPrincipal = iam.Role.fromRoleArn(this, 'Jobs', builds.jobRole.roleArn, { defaultPolicyName: 'Grants' });
+    // It is imported by name, since an ARN that is a token would hide its account from a grant in another stack.
+    this.grantPrincipal =
+      props.role ?? iam.Role.fromRoleName(this, 'Jobs', this.role.roleName, { defaultPolicyName: 'Grants' });
+    const { logGroup, planFunction } = this;
+    this._resources = { stateMachine, stackArn: Stack.of(this).stackId, workBucket, logGroup, planFunction };
+    this._machineName = stateMachine.stateMachineName;
     this.target = {
       pipeline: props.definition._pipeline,
       connections: props.connections,
@@ -65,18 +103,19 @@ export class WheelPipeline extends Construct implements iam.IGrantable, ec2.ICon
     };
     onRunEvent(this, 'RunEnded', stateMachine, RUN_EVENTS.ended, { target: new LambdaFunction(steps.conclude) });
     if (props.dashboard) this.dashboard = createDashboard(this);
+    this.ownIds = new Set(this.node.children.map(({ node }) => node.id));
   }
 
   /** The network of on-demand builds. The pipeline must have a `vpc`. */
   get connections(): ec2.Connections {
-    const { securityGroups = refuse(this, 'Only builds in a VPC have connections. Give vpc.') } = this.parts.builds;
+    const { securityGroups = failSynth(this, 'Only builds in a VPC have connections. Give vpc.') } = this.parts.builds;
     return new ec2.Connections({ securityGroups });
   }
 
   /** The bucket of a channel. */
   channel(name: string): IWheelBucket {
     const channels = new Map(Object.entries(this.parts.channels));
-    return channels.get(name) ?? refuse(this, `There is no channel "${name}". ${suggest(name, channels.keys())}`);
+    return channels.get(name) ?? failSynth(this, `There is no channel "${name}". ${suggest(name, channels.keys())}`);
   }
 
   /** Starts a run on a schedule. The run takes its date from the scheduled time, and a second delivery does nothing. */
@@ -84,7 +123,7 @@ export class WheelPipeline extends Construct implements iam.IGrantable, ec2.ICon
     const { scheduledTime } = scheduler.ContextAttribute;
     const triggerId = `${this.node.addr}/${id}/${scheduledTime}`;
     const input = { ...runInputOf(this, this.target, options), scheduledTime, triggerId };
-    return new scheduler.Schedule(this, id, {
+    return new scheduler.Schedule(this, this._idOfAddition(id), {
       schedule: options.schedule,
       target: new StepFunctionsStartExecution(this.stateMachine, {
         input: scheduler.ScheduleTargetInput.fromObject(input),
@@ -99,65 +138,39 @@ export class WheelPipeline extends Construct implements iam.IGrantable, ec2.ICon
    */
   addGitHubTrigger(id: string, options: GitHubTriggerOptions): codebuild.IProject {
     const { target, stateMachine, logGroup } = this;
-    return new GitHubTrigger(this, id, { options, target, stateMachine, logGroup }).project;
+    return new GitHubTrigger(this, this._idOfAddition(id), { options, target, stateMachine, logGroup }).project;
   }
 
   /**
-   * Lets `grantee` start runs and follow them, as `gpu-wheels start --wait` does.
-   *
-   * Whoever starts a run chooses its refs and its channel, and so can publish any commit that passes its tests.
+   * The user cannot know the ids of our own children, and those cannot change without replacing resources.
+   * @internal
    */
-  grantStartRun(grantee: iam.IGrantable): iam.Grant {
-    return grantStartRun(this.parts, grantee);
+  protected override _idOfAddition(id: string): string {
+    return this.ownIds.has(id) ? `${id} (added)` : id;
   }
+}
 
-  /** A rule for each run that passed. */
-  onSucceeded(id: string, options: events.OnEventOptions = {}): events.Rule {
-    return onRunEvent(this, id, this.stateMachine, RUN_EVENTS.succeeded, options);
-  }
+class ImportedWheelPipeline extends WheelPipelineBase {
+  readonly stateMachine: sfn.IStateMachine;
+  protected readonly _resources: RunResources;
+  protected readonly _machineName: string;
 
-  /** A rule for each run that failed, timed out or was stopped. */
-  onFailed(id: string, options: events.OnEventOptions = {}): events.Rule {
-    return onRunEvent(this, id, this.stateMachine, RUN_EVENTS.failed, options);
-  }
-
-  /** Runs that ended, however they did. As with all these metrics, the default is the sum over five minutes. */
-  metricRuns(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return this.metric('Runs', options);
-  }
-
-  /** Runs that failed, timed out or were stopped. */
-  metricFailedRuns(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return this.metric('FailedRuns', options);
-  }
-
-  /** The GPU minutes that runs used. */
-  metricGpuMinutes(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return this.metric('GpuMinutes', options);
-  }
-
-  /** The GPU minutes that cached jobs would have used. */
-  metricSavedGpuMinutes(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return this.metric('SavedGpuMinutes', options);
-  }
-
-  /** Jobs that did not run because they had passed before. */
-  metricCacheHits(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return this.metric('CacheHits', options);
-  }
-
-  /** The cost of runs' builds in US dollars, at list prices, leaving out compute whose price is unknown. */
-  metricEstimatedCost(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return this.metric('EstimatedDollars', options);
-  }
-
-  private metric(metricName: MetricName, options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return new cloudwatch.Metric({
-      namespace: METRIC_NAMESPACE,
-      metricName,
-      dimensionsMap: { [METRIC_DIMENSION]: this.parts.stateMachine.stateMachineName },
-      statistic: cloudwatch.Stats.SUM,
-      ...options,
-    }).attachTo(this);
+  constructor(scope: Construct, id: string, attributes: WheelPipelineAttributes) {
+    super(scope, id);
+    const { stateMachineArn, stackName, workBucket, logGroup } = attributes;
+    if (
+      !Token.isUnresolved(stateMachineArn) &&
+      !/^arn:[^:]+:states:[^:]+:\d+:stateMachine:[^:]+$/.test(stateMachineArn)
+    ) {
+      failSynth(
+        this,
+        `"${stateMachineArn}" is not the ARN of a state machine. Give the stack's output StateMachineArn.`,
+      );
+    }
+    const { partition, region, account, resourceName = '' } = Arn.split(stateMachineArn, ArnFormat.COLON_RESOURCE_NAME);
+    const stackArn = stackName && `arn:${partition}:cloudformation:${region}:${account}:stack/${stackName}/*`;
+    this.stateMachine = sfn.StateMachine.fromStateMachineArn(this, 'StateMachine', stateMachineArn);
+    this._resources = { stateMachine: this.stateMachine, stackArn, workBucket, logGroup };
+    this._machineName = resourceName;
   }
 }

@@ -202,7 +202,7 @@ describe('serving', () => {
   test('a VPC endpoint reads pages and wheels, and gets 404 for the missing ones', () => {
     const statements = allowed(synth((stack) => ({ vpcEndpoints: [endpoint(stack)] })));
     expect(summary(statements).map((line) => line.replace(/WheelsBucket\w+/g, 'B'))).toEqual([
-      's3:GetObject on B/simple/*,B/files/*,B/*/simple/*,B/*/files/*',
+      's3:GetObject on B/index.html,B/simple/*,B/files/*,B/*/simple/*,B/*/files/*',
       's3:ListBucket on B',
     ]);
     for (const { Condition } of statements)

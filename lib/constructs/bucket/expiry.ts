@@ -7,7 +7,7 @@ import type * as s3 from 'aws-cdk-lib/aws-s3';
 import { Construct } from 'constructs';
 import { acknowledgeWildcards } from '../acknowledge';
 import { createBundledFunction } from '../bundled-function';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 import { grantChannel, PRUNE } from './grants';
 
 /** Runs `gpu-wheels prune` once a day. It takes links off the pages before their files, which no lifecycle rule can. */
@@ -18,10 +18,13 @@ export class Expiry extends Construct {
     super(scope, id);
     const days = expireAfter.toDays({ integral: false });
     if (!Token.isUnresolved(days) && days < 1) {
-      refuse(scope, `expireAfter must be a day or more, since pruning is daily; got ${expireAfter.toHumanString()}.`);
+      failSynth(
+        scope,
+        `expireAfter must be a day or more, since pruning is daily; got ${expireAfter.toHumanString()}.`,
+      );
     }
     if (!Token.isUnresolved(keepBuilds) && !(Number.isInteger(keepBuilds) && keepBuilds >= 1)) {
-      refuse(scope, `keepBuilds must be a whole number, 1 or more; got ${keepBuilds}.`);
+      failSynth(scope, `keepBuilds must be a whole number, 1 or more; got ${keepBuilds}.`);
     }
     this.handler = createBundledFunction(this, 'Prune', {
       bundle: 'prune',

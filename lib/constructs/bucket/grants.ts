@@ -48,7 +48,7 @@ export function allowEndpoints(bucket: s3.IBucket, endpoints: readonly ec2.IVpcE
     );
   allow(
     's3:GetObject',
-    ['simple/*', 'files/*', '*/simple/*', '*/files/*'].map((keys) => bucket.arnForObjects(keys)),
+    ['index.html', 'simple/*', 'files/*', '*/simple/*', '*/files/*'].map((keys) => bucket.arnForObjects(keys)),
   );
   // This makes a missing project 404, which uv passes over; 403 would end its whole install.
   allow('s3:ListBucket', [bucket.bucketArn]);

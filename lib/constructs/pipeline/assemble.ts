@@ -1,31 +1,32 @@
 import { resolve } from 'node:path';
 import { Annotations, Stack, Token } from 'aws-cdk-lib';
 import type * as iam from 'aws-cdk-lib/aws-iam';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import { possibleImages } from '../../config';
 import type { Deployment } from '../../run/records';
 import { grantImagePull } from '../build-image';
+import { failSynth } from '../fail-synth';
 import type { PipelineDefinition } from '../pipeline-definition';
-import { refuse } from '../refuse';
 import type { IWheelBucket } from '../wheel-bucket';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { pathAsset } from './assets';
 import { Builds } from './builds';
-import { channelsOf } from './channels';
-import { checkProps, DEFAULT_TIMEOUT } from './checks';
+import { addressOf, channelsOf } from './channels';
+import { checkProps, checkSharing, DEFAULT_TIMEOUT } from './checks';
 import { createOutputs } from './outputs';
 import { RunMachine } from './run-machine';
 import { PipelineSecrets } from './secrets';
 import { Steps } from './steps';
-import { WorkBucket } from './work-bucket';
+import { createWorkBucket } from './work-bucket';
 
 /** With the smallest quota, 1, CodeBuild still queues this many. */
 const DEFAULT_CONCURRENCY = 5;
 
 export interface PipelineParts {
   readonly channels: Record<string, IWheelBucket>;
-  readonly workBucket: WorkBucket;
+  readonly workBucket: s3.IBucket;
   readonly secrets: PipelineSecrets;
   readonly builds: Builds;
   readonly steps: Steps;
@@ -39,11 +40,12 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
   for (const warning of props.definition._warnings)
     Annotations.of(scope).addWarningV2('cdk-gpu-wheels:definition', warning);
   const channels = channelsOf(scope, pipeline, props);
-  const workBucket = new WorkBucket(scope, 'Work', props);
+  const workBucket = props.workBucket ?? createWorkBucket(scope, 'Work', props);
   const secrets = new PipelineSecrets(scope, 'Secrets', pipeline, props);
   const builds = new Builds(scope, 'Builds', { ...props, pipeline, workBucket });
+  checkSharing(scope, { role: builds.jobRole, workBucket }, props.untrusted ?? false);
   const addresses = Object.fromEntries(
-    Object.entries(channels).map(([name, { location, indexUrl }]) => [name, { location, indexUrl }]),
+    Object.entries(channels).map(([name, channel]) => [name, addressOf(scope, channel)]),
   );
   const deployment: Deployment = {
     host: 'aws',
@@ -68,10 +70,11 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
 
   const parts = { channels, workBucket, secrets, builds, steps, stateMachine };
   grantAccess(parts, props);
+  if (props.outputs === false) return parts;
   createOutputs(scope, {
     stateMachineArn: stateMachine.stateMachineArn,
     planFunction: steps.plan.functionName,
-    workStore: workBucket.location,
+    workStore: workBucket.s3UrlForObject(),
     logGroup: builds.logGroup.logGroupName,
     channels: addresses,
     computes: [...builds.computes],
@@ -89,7 +92,7 @@ function stagePathSources(
   const parent = new Construct(scope, 'Sources');
   const addresses = [..._pipeline.sources].flatMap(([name, source]) => {
     if (source.kind !== 'path') return [];
-    if (Token.isUnresolved(source.path)) refuse(scope, `The path of "${name}" is a token. Give the folder itself.`);
+    if (Token.isUnresolved(source.path)) failSynth(scope, `The path of "${name}" is a token. Give the folder itself.`);
     const asset = pathAsset(parent, name, resolve(_folder, source.path), source.paths);
     asset.bucket.grantRead(reader, asset.s3ObjectKey);
     return [[name, `s3://${asset.s3BucketName}/${asset.s3ObjectKey}`]];

@@ -8,7 +8,7 @@ import { bindingVariable, type DeploymentFile, type JsonTemplate } from '../../a
 import type { Deployment } from '../../run/records';
 import { listPathFiles } from '../../runner/sources/path-files';
 import { FORMAT } from '../../store/records';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 import { TOKEN_PATTERN } from '../tokens';
 
 /** A Lambda function's variables hold 4 KB in all, and an ARN takes about a hundred bytes. */
@@ -20,7 +20,8 @@ const TOKEN = new RegExp(`(${TOKEN_PATTERN})`);
 export function pathAsset(scope: Construct, id: string, folder: string, paths?: readonly string[]): Asset {
   const exclude = [Stage.of(scope)?.assetOutdir ?? []].flat();
   const files = listPathFiles(folder, { paths, exclude });
-  if (files.length === 0) refuse(scope, `The source in ${folder} has no files. Check its path, paths and .gitignore.`);
+  if (files.length === 0)
+    failSynth(scope, `The source in ${folder} has no files. Check its path, paths and .gitignore.`);
   return withScratch(scope, (path) => {
     for (const file of files) {
       mkdirSync(dirname(join(path, file)), { recursive: true });
@@ -45,7 +46,7 @@ export function deploymentAsset(
     surroundings: liftTokens(JSON.stringify(surroundings), tokens),
   };
   if (tokens.length > MAX_BINDINGS) {
-    refuse(
+    failSynth(
       scope,
       `The definition, its channels and its secrets hold ${tokens.length} tokens, and ${MAX_BINDINGS} fit. ` +
         'Write some of the values out, or leave secrets to be looked up by name.',

@@ -3,6 +3,7 @@ import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as logs from 'aws-cdk-lib/aws-logs';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
 import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { Construct } from 'constructs';
 import { MAX_QUEUE_MINUTES, PREPARE_COMPUTE } from '../../aws/limits';
@@ -11,19 +12,19 @@ import type { Pipeline } from '../../config/pipeline';
 import { acknowledgeProject, acknowledgeWildcards } from '../acknowledge';
 import { buildImage, grantImagePull } from '../build-image';
 import { bundleFolder } from '../bundles';
+import { failSynth } from '../fail-synth';
 import { warnOfRegion } from '../placement';
-import { refuse } from '../refuse';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { connectionArnOf, createBuildRole, gitHubRepository, throughConnection } from './connection';
 import { PipelineLogGroup } from './log-group';
 import { type Machine, machineOf } from './machines';
-import type { WorkBucket } from './work-bucket';
+import { grantWork } from './work-bucket';
 
 const MAX_SECONDARY_SOURCES = 12;
 
 export interface BuildsProps extends WheelPipelineProps {
   readonly pipeline: Pipeline;
-  readonly workBucket: WorkBucket;
+  readonly workBucket: s3.IBucket;
 }
 
 /** The CodeBuild projects: one for `prepare`, and one for each compute in use. Each runs the same runner. */
@@ -31,7 +32,7 @@ export class Builds extends Construct {
   readonly logGroup: logs.LogGroup;
   readonly prepareRole: iam.Role;
   /** The jobs of one pipeline trust each other, so they share a role. */
-  readonly jobRole: iam.Role;
+  readonly jobRole: iam.IRole;
   readonly computes: readonly string[];
   /** By compute, and `prepare`. */
   readonly projects = new Map<string, codebuild.Project>();
@@ -56,7 +57,7 @@ export class Builds extends Construct {
     const prepare = this.addProject('prepare', machineOf(this, PREPARE_COMPUTE, props), this.prepareRole);
     for (const { source, connection } of connected) prepare.addSecondarySource(throughConnection(source, connection));
 
-    this.jobRole = createBuildRole(this, 'JobRole');
+    this.jobRole = props.role ?? createBuildRole(this, 'JobRole');
     const reports = new codebuild.ReportGroup(this, 'Reports', {
       removalPolicy: RemovalPolicy.DESTROY,
       deleteReports: true,
@@ -68,10 +69,12 @@ export class Builds extends Construct {
     }
 
     for (const role of [this.prepareRole, this.jobRole]) {
-      props.workBucket.allow(role, {
+      grantWork(props.workBucket, role, {
         read: ['blobs/*', 'runs/*'],
         write: ['blobs/*', 'runs/*/results/*', 'runs/*/logs/*'],
       });
+      // A role of the user's has one policy for their grants and ours, and we must not excuse theirs.
+      if (role === props.role) continue;
       acknowledgeWildcards(
         role,
         "Keys and log streams are named at run time, the CDK's read grants name families of actions, and " +
@@ -98,7 +101,7 @@ export class Builds extends Construct {
         // The runner starts each job's image through Docker.
         privileged: machine.type.endsWith('_CONTAINER'),
       },
-      environmentVariables: { GPU_WHEELS_STORE: { value: workBucket.location } },
+      environmentVariables: { GPU_WHEELS_STORE: { value: workBucket.s3UrlForObject() } },
       queuedTimeout: Duration.minutes(MAX_QUEUE_MINUTES),
       logging: { cloudWatch: { logGroup: this.logGroup } },
       grantReportGroupPermissions: false,
@@ -138,13 +141,13 @@ function connectedSources(
     if (source.kind !== 'git' || source.connection === undefined) return [];
     const repository =
       gitHubRepository(source.url) ??
-      refuse(scope, `The source "${name}" has a connection, but is not on github.com. Give it a secret instead.`);
+      failSynth(scope, `The source "${name}" has a connection, but is not on github.com. Give it a secret instead.`);
     const options = { identifier: secondarySourceId(name), fetchSubmodules: true, reportBuildStatus: false };
     const connection = connectionArnOf(scope, source.connection, connections);
     return [{ source: codebuild.Source.gitHub({ ...repository, ...options }), connection }];
   });
   if (connected.length > MAX_SECONDARY_SOURCES) {
-    refuse(scope, `At most ${MAX_SECONDARY_SOURCES} sources can have a connection. Give the others a secret.`);
+    failSynth(scope, `At most ${MAX_SECONDARY_SOURCES} sources can have a connection. Give the others a secret.`);
   }
   return connected;
 }

@@ -3,8 +3,8 @@ import type { IConstruct } from 'constructs';
 import { suggest } from '../../base/diagnostics';
 import type { Pipeline } from '../../config/pipeline';
 import { isFolder } from '../../config/sources';
+import { failSynth } from '../fail-synth';
 import { checkNetwork } from '../placement';
-import { refuse } from '../refuse';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
 /** An inline Map runs no more iterations at once. */
@@ -17,27 +17,40 @@ export const DEFAULT_TIMEOUT = Duration.days(3);
 export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPipelineProps): void {
   const { maxConcurrency = 1, maxGpuMinutes = 0, timeout = DEFAULT_TIMEOUT } = props;
   if ([maxConcurrency, maxGpuMinutes].some(Token.isUnresolved) || timeout.isUnresolved()) {
-    refuse(scope, 'maxConcurrency, maxGpuMinutes and timeout cannot be tokens. Give the values themselves.');
+    failSynth(scope, 'maxConcurrency, maxGpuMinutes and timeout cannot be tokens. Give the values themselves.');
   }
   if (!Number.isInteger(maxConcurrency) || maxConcurrency < 1 || maxConcurrency > MAX_CONCURRENCY) {
-    refuse(scope, `maxConcurrency is ${maxConcurrency}. Give a whole number from 1 to ${MAX_CONCURRENCY}.`);
+    failSynth(scope, `maxConcurrency is ${maxConcurrency}. Give a whole number from 1 to ${MAX_CONCURRENCY}.`);
   }
   if (!Number.isFinite(maxGpuMinutes) || maxGpuMinutes < 0) {
-    refuse(scope, `maxGpuMinutes is ${maxGpuMinutes}. Give 0 or more, or leave it out for no limit.`);
+    failSynth(scope, `maxGpuMinutes is ${maxGpuMinutes}. Give 0 or more, or leave it out for no limit.`);
   }
   checkTimeout(scope, pipeline, timeout);
   if (props.notifyOnSuccess && !props.notificationTopic) {
-    refuse(scope, 'notifyOnSuccess has no topic to notify. Give notificationTopic as well.');
+    failSynth(scope, 'notifyOnSuccess has no topic to notify. Give notificationTopic as well.');
   }
   if (props.notificationTopic?.fifo) {
-    refuse(scope, 'notificationTopic is a FIFO topic, which delivers to queues alone. Give a standard one.');
+    failSynth(scope, 'notificationTopic is a FIFO topic, which delivers to queues alone. Give a standard one.');
   }
   checkNetwork(scope, props);
   warnOfFolders(scope, pipeline);
 
   const computes = new Set(pipeline.jobs.map(({ compute }) => compute));
   for (const name of Object.keys(props.fleets ?? {}).filter((name) => !computes.has(name))) {
-    refuse(scope, `fleets binds "${name}", but no job has that compute. ${suggest(name, computes)}`);
+    failSynth(scope, `fleets binds "${name}", but no job has that compute. ${suggest(name, computes)}`);
+  }
+}
+
+/** Whether the pipeline that has each role and work bucket is untrusted. */
+const heldByUntrusted = new WeakMap<IConstruct, boolean>();
+
+/** Through a shared role or work bucket, a pull request could forge the results of the pipeline that publishes. */
+export function checkSharing(scope: IConstruct, resources: Record<string, IConstruct>, untrusted: boolean): void {
+  for (const [prop, resource] of Object.entries(resources)) {
+    if (heldByUntrusted.get(resource) === !untrusted) {
+      failSynth(scope, `A trusted and an untrusted pipeline have the same ${prop}. Give each its own.`);
+    }
+    heldByUntrusted.set(resource, untrusted);
   }
 }
 
@@ -52,11 +65,11 @@ function warnOfFolders(scope: IConstruct, { sources }: Pipeline): void {
 
 function checkTimeout(scope: IConstruct, pipeline: Pipeline, timeout: Duration): void {
   if (timeout.toDays({ integral: false }) > MAX_RUN_DAYS) {
-    refuse(scope, `timeout is ${timeout.toHumanString()}. Give at most ${MAX_RUN_DAYS} days.`);
+    failSynth(scope, `timeout is ${timeout.toHumanString()}. Give at most ${MAX_RUN_DAYS} days.`);
   }
   const longer = pipeline.jobs.find(({ timeoutSeconds }) => timeoutSeconds > timeout.toSeconds());
   if (longer) {
     const allowed = Duration.seconds(longer.timeoutSeconds).toHumanString();
-    refuse(scope, `timeout is ${timeout.toHumanString()}, but ${longer.id} alone may take ${allowed}. Raise it.`);
+    failSynth(scope, `timeout is ${timeout.toHumanString()}, but ${longer.id} alone may take ${allowed}. Raise it.`);
   }
 }

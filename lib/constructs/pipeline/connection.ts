@@ -1,14 +1,14 @@
-import { Token } from 'aws-cdk-lib';
+import { PhysicalName, Token } from 'aws-cdk-lib';
 import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type { Construct } from 'constructs';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 
 /** The ARN that a source's `connection` stands for. */
 export function connectionArnOf(scope: Construct, name: string, bound: Readonly<Record<string, string>> = {}): string {
   const arn = new Map(Object.entries(bound)).get(name) ?? name;
   if (arn.startsWith('arn:') || Token.isUnresolved(arn)) return arn;
-  return refuse(scope, `The connection "${name}" has no ARN. Bind the name to one in connections.`);
+  return failSynth(scope, `The connection "${name}" has no ARN. Bind the name to one in connections.`);
 }
 
 /** Has CodeBuild check `source` out through CodeConnections, for which the CDK has no prop. */
@@ -36,6 +36,7 @@ export function createBuildRole(scope: Construct, id: string, connectionArns: re
   );
   const statements = [new iam.PolicyStatement({ actions, resources: [...new Set(connectionArns)] })];
   return new iam.Role(scope, id, {
+    roleName: PhysicalName.GENERATE_IF_NEEDED,
     assumedBy: new iam.ServicePrincipal('codebuild.amazonaws.com'),
     inlinePolicies: connectionArns.length > 0 ? { Connections: new iam.PolicyDocument({ statements }) } : undefined,
   });

@@ -4,7 +4,7 @@ import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import { acknowledgeProject, acknowledgeWildcards } from '../acknowledge';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 import type { GitHubTriggerOptions } from '../trigger-options';
 import { connectionArnOf, createBuildRole, gitHubRepository, throughConnection } from './connection';
 import { gitSource, type RunTarget, runInputOf } from './run-input';
@@ -37,14 +37,14 @@ export class GitHubTrigger extends Construct {
     super(scope, id);
     const name = options.source;
     const source = gitSource(this, target.pipeline, name);
-    const repository = gitHubRepository(source.url) ?? refuse(this, `The source "${name}" is not on github.com.`);
+    const repository = gitHubRepository(source.url) ?? failSynth(this, `The source "${name}" is not on github.com.`);
     const named =
       options.connectionArn ??
       source.connection ??
-      refuse(this, `The source "${name}" has no connection. Give it one, or give the trigger a connectionArn.`);
+      failSynth(this, `The source "${name}" has no connection. Give it one, or give the trigger a connectionArn.`);
     const connection = connectionArnOf(this, named, target.connections);
     if (Object.hasOwn(options.refs ?? {}, name)) {
-      refuse(this, `The event decides the commit of "${name}". Take it out of refs.`);
+      failSynth(this, `The event decides the commit of "${name}". Take it out of refs.`);
     }
     const { refs, ...choices } = runInputOf(this, target, options);
     // The build fills the first of each placeholder, so they come before any text of the user's.
@@ -82,7 +82,10 @@ export class GitHubTrigger extends Construct {
 function filtersOf(scope: Construct, options: GitHubTriggerOptions, target: RunTarget): codebuild.FilterGroup[] {
   const { branches = [], tags = [], pullRequests = false } = options;
   if (pullRequests && !target.untrusted) {
-    refuse(scope, "A pull request is other people's code. Add this trigger to a second pipeline with untrusted: true.");
+    failSynth(
+      scope,
+      "A pull request is other people's code. Add this trigger to a second pipeline with untrusted: true.",
+    );
   }
   const pushes = [...branches.map((glob) => `refs/heads/${glob}`), ...tags.map((glob) => `refs/tags/${glob}`)];
   const { PUSH, PULL_REQUEST_CREATED, PULL_REQUEST_UPDATED, PULL_REQUEST_REOPENED } = EventAction;
@@ -90,7 +93,7 @@ function filtersOf(scope: Construct, options: GitHubTriggerOptions, target: RunT
     ...pushes.map((glob) => FilterGroup.inEventOf(PUSH).andHeadRefIs(patternOf(glob))),
     ...(pullRequests ? [FilterGroup.inEventOf(PULL_REQUEST_CREATED, PULL_REQUEST_UPDATED, PULL_REQUEST_REOPENED)] : []),
   ];
-  if (filters.length === 0) refuse(scope, 'Nothing would start a run. Give branches, tags or pullRequests.');
+  if (filters.length === 0) failSynth(scope, 'Nothing would start a run. Give branches, tags or pullRequests.');
   return filters;
 }
 

@@ -3,7 +3,7 @@ import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import type { IConstruct } from 'constructs';
 import { suggest } from '../../base/diagnostics';
 import { computeSize } from '../../config/compute';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 import type { ReservedFleet, WheelPipelineProps } from '../wheel-pipeline-props';
 
 const { ComputeType, EnvironmentType } = codebuild;
@@ -44,9 +44,9 @@ export function machineOf(scope: IConstruct, compute: string, choices: Choices):
   const reserved = fleets.get(compute);
   if (reserved) return fleetMachine(scope, compute, reserved, choices);
   const hint = fleets.size > 0 ? ` ${suggest(compute, fleets.keys())}` : '';
-  return refuse(
+  return failSynth(
     scope,
-    `The compute "${compute}" is no size, and fleets has no fleet of that name.${hint} ` +
+    `A job asks for the compute "${compute}", which is neither a CodeBuild size nor the name of a fleet.${hint} ` +
       'Bind it in fleets, or choose a size such as cpu-medium, gpu-small or gpu-large.',
   );
 }
@@ -54,12 +54,16 @@ export function machineOf(scope: IConstruct, compute: string, choices: Choices):
 function fleetMachine(scope: IConstruct, name: string, reserved: ReservedFleet, choices: Choices): Machine {
   const { fleet, buildImage } = reserved;
   if (!Resource.isOwnedResource(fleet) && !(reserved.environmentType && reserved.computeType)) {
-    refuse(scope, `The fleet "${name}" is imported. Give its environmentType and computeType beside it in fleets.`);
+    failSynth(scope, `The fleet "${name}" is imported. Give its environmentType and computeType beside it in fleets.`);
   }
   const type = reserved.environmentType ?? fleet.environmentType;
-  if (!/^(LINUX|ARM)_/.test(type)) refuse(scope, `The fleet "${name}" is of type ${type}. Jobs need a Linux fleet.`);
+  if (!/^(LINUX|ARM)_/.test(type)) failSynth(scope, `The fleet "${name}" is of type ${type}. Jobs need a Linux fleet.`);
   if (type.endsWith('_EC2') && !buildImage) {
-    refuse(scope, `The fleet "${name}" is of type ${type}, which runs no container image. Give its buildImage.`);
+    failSynth(scope, `The fleet "${name}" is of type ${type}, which runs no container image. Give its buildImage.`);
+  }
+  if (type === EnvironmentType.ARM_CONTAINER && reserved.gpu && !buildImage) {
+    const problem = `The fleet "${name}" has GPUs, but CodeBuild's ARM images lack NVIDIA's container toolkit.`;
+    failSynth(scope, `${problem} Give the fleet a buildImage that has it.`);
   }
   const computeType = reserved.computeType ?? fleet.computeType;
   return { type, computeType, image: buildImage ?? defaultImage(type, choices), fleet };

@@ -5,7 +5,7 @@ import { messageOf } from '../../base/errors';
 import { bindParameters } from '../../config';
 import type { Pipeline } from '../../config/pipeline';
 import type { RunInput } from '../../run/input';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 import type { RunOptions } from '../trigger-options';
 
 /** What a trigger has to agree with. */
@@ -21,17 +21,17 @@ export interface RunTarget {
 export function runInputOf(scope: IConstruct, target: RunTarget, options: RunOptions): RunInput {
   const { pipeline, untrusted } = target;
   const { parameters, refs, channel, publish, noCache } = options;
-  if (untrusted && publish) refuse(scope, 'An untrusted pipeline cannot publish. Leave publish out.');
+  if (untrusted && publish) failSynth(scope, 'An untrusted pipeline cannot publish. Leave publish out.');
   const channels = untrusted ? [...pipeline.channels.keys()] : target.channels;
   if (channel !== undefined && !channels.includes(channel)) {
-    refuse(scope, `There is no channel "${channel}". ${suggest(channel, channels)}`);
+    failSynth(scope, `There is no channel "${channel}". ${suggest(channel, channels)}`);
   }
   for (const name of Object.keys(refs ?? {})) gitSource(scope, pipeline, name);
   try {
     const knownNow = !Object.values(parameters ?? {}).some(Token.isUnresolved);
     if (knownNow) bindParameters(pipeline, channel ?? pipeline.publish.channel, parameters ?? {});
   } catch (error) {
-    refuse(scope, messageOf(error));
+    failSynth(scope, messageOf(error));
   }
   return { parameters, refs, channel, publish, noCache };
 }
@@ -40,5 +40,5 @@ export function gitSource(scope: IConstruct, pipeline: Pipeline, name: string): 
   const source = pipeline.sources.get(name);
   if (source?.kind === 'git') return source;
   const names = [...pipeline.sources].flatMap(([other, { kind }]) => (kind === 'git' ? [other] : []));
-  return refuse(scope, `There is no git source "${name}". ${suggest(name, names)}`);
+  return failSynth(scope, `There is no git source "${name}". ${suggest(name, names)}`);
 }

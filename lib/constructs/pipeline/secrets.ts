@@ -5,7 +5,7 @@ import { Construct } from 'constructs';
 import { namedSecrets } from '../../aws/named-secrets';
 import { suggest } from '../../base/diagnostics';
 import type { Pipeline } from '../../config/pipeline';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
 /** The secrets that a pipeline names, and who may read which. */
@@ -34,7 +34,7 @@ export class PipelineSecrets extends Construct {
 
     const shared = git.find((name) => [...this.registry, ...this.job].some((other) => other === secrets.get(name)));
     if (shared) {
-      refuse(
+      failSynth(
         scope,
         `The secret "${shared}" is a git credential, which only prepare may read, but jobs need it too. ` +
           'Keep the value for jobs or registries in a second secret.',
@@ -79,11 +79,14 @@ export class PipelineSecrets extends Construct {
 
 function checkNames(scope: Construct, named: ReadonlySet<string>, given: Iterable<string>): void {
   if ([...named].some(Token.isUnresolved)) {
-    refuse(scope, 'The name of a secret is a token. Give it a plain name in the definition, and bind that in secrets.');
+    failSynth(
+      scope,
+      'The name of a secret is a token. Give it a plain name in the definition, and bind that in secrets.',
+    );
   }
   for (const name of given) {
     if (!named.has(name)) {
-      refuse(scope, `secrets binds "${name}", but the definition names no such secret. ${suggest(name, named)}`);
+      failSynth(scope, `secrets binds "${name}", but the definition names no such secret. ${suggest(name, named)}`);
     }
   }
 }

@@ -3,6 +3,7 @@ import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as logs from 'aws-cdk-lib/aws-logs';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import type { StepEnvironment } from '../../aws/settings';
@@ -12,7 +13,7 @@ import { createBundledFunction } from '../bundled-function';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { deploymentAsset } from './assets';
 import { PipelineLogGroup } from './log-group';
-import type { WorkAccess, WorkBucket } from './work-bucket';
+import { grantWork, type WorkAccess } from './work-bucket';
 
 type StepName = 'plan' | 'schedule' | 'conclude';
 
@@ -31,7 +32,7 @@ const WORK_ACCESS: Record<StepName, WorkAccess> = {
 
 export interface StepsProps extends WheelPipelineProps {
   readonly deployment: Deployment;
-  readonly workBucket: WorkBucket;
+  readonly workBucket: s3.IBucket;
   readonly projects: ReadonlyMap<string, codebuild.IProject>;
 }
 
@@ -97,9 +98,9 @@ export class Steps extends Construct {
       logGroup: this.logGroup,
       memorySize: 1024,
       timeout: Duration.minutes(15),
-      environment: { WORK_STORE: workBucket.location, ...environment },
+      environment: { WORK_STORE: workBucket.s3UrlForObject(), ...environment },
     });
-    workBucket.allow(step, WORK_ACCESS[bundle]);
+    grantWork(workBucket, step, WORK_ACCESS[bundle]);
     const reason = "Keys are named at run time, and the CDK's grants on buckets and keys name families of actions.";
     if (step.role) acknowledgeWildcards(step.role, reason);
     return step;

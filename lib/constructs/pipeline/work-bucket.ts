@@ -10,43 +10,43 @@ const KEEP = Duration.days(30);
 /** What a role may do in the work bucket, as patterns of keys. */
 export interface WorkAccess {
   readonly read: readonly string[];
-  readonly write: readonly string[];
+  readonly write?: readonly string[];
   readonly remove?: readonly string[];
 }
 
-/** Holds runs, blobs and the cache. */
-export class WorkBucket extends s3.Bucket {
-  constructor(scope: Construct, id: string, props: { encryptionKey?: kms.IKey; removalPolicy?: RemovalPolicy }) {
-    super(scope, id, {
-      blockPublicAccess: s3.BlockPublicAccess.BLOCK_ALL,
-      enforceSSL: true,
-      encryption: props.encryptionKey ? s3.BucketEncryption.KMS : s3.BucketEncryption.S3_MANAGED,
-      encryptionKey: props.encryptionKey,
-      bucketKeyEnabled: props.encryptionKey && true,
-      lifecycleRules: [{ expiration: KEEP, abortIncompleteMultipartUploadAfter: Duration.days(1) }],
-      removalPolicy: props.removalPolicy,
-      autoDeleteObjects: props.removalPolicy === RemovalPolicy.DESTROY,
-    });
-    Validations.of(this).acknowledge({
-      id: 'AwsSolutions-S1',
-      reason: "Scratch space that expires and serves no one but the pipeline's own roles; CloudTrail can audit it.",
-    });
-  }
+/** The bucket that holds runs, blobs and the cache. */
+export function createWorkBucket(
+  scope: Construct,
+  id: string,
+  { encryptionKey, removalPolicy }: { encryptionKey?: kms.IKey; removalPolicy?: RemovalPolicy },
+): s3.IBucket {
+  const bucket = new s3.Bucket(scope, id, {
+    blockPublicAccess: s3.BlockPublicAccess.BLOCK_ALL,
+    enforceSSL: true,
+    encryption: encryptionKey ? s3.BucketEncryption.KMS : s3.BucketEncryption.S3_MANAGED,
+    encryptionKey,
+    bucketKeyEnabled: encryptionKey && true,
+    lifecycleRules: [{ expiration: KEEP, abortIncompleteMultipartUploadAfter: Duration.days(1) }],
+    removalPolicy,
+    autoDeleteObjects: removalPolicy === RemovalPolicy.DESTROY,
+  });
+  Validations.of(bucket).acknowledge({
+    id: 'AwsSolutions-S1',
+    reason: "Scratch space that expires and serves no one but the pipeline's own roles; CloudTrail can audit it.",
+  });
+  return bucket;
+}
 
-  get location(): string {
-    return this.s3UrlForObject();
-  }
-
-  allow(grantee: iam.IGrantable, { read, write, remove = [] }: WorkAccess): void {
-    const grant = (actions: string[], resourceArns: string[]): void => {
-      if (resourceArns.length > 0) iam.Grant.addToPrincipal({ grantee, actions, resourceArns });
-    };
-    const objects = (patterns: readonly string[]): string[] => patterns.map((keys) => this.arnForObjects(keys));
-    // Without the right to list, S3 answers 403 for a key that is merely absent.
-    grant(['s3:ListBucket'], [this.bucketArn]);
-    grant(['s3:GetObject'], objects(read));
-    grant(['s3:PutObject', 's3:AbortMultipartUpload'], objects(write));
-    grant(['s3:DeleteObject'], objects(remove));
-    this.encryptionKey?.grant(grantee, 'kms:Decrypt', ...(write.length > 0 ? ['kms:GenerateDataKey'] : []));
-  }
+export function grantWork(bucket: s3.IBucket, grantee: iam.IGrantable, access: WorkAccess): void {
+  const { read, write = [], remove = [] } = access;
+  const grant = (actions: string[], resourceArns: string[]): void => {
+    if (resourceArns.length > 0) iam.Grant.addToPrincipal({ grantee, actions, resourceArns });
+  };
+  const objects = (patterns: readonly string[]): string[] => patterns.map((keys) => bucket.arnForObjects(keys));
+  // Without the right to list, S3 answers 403 for a key that is merely absent.
+  grant(['s3:ListBucket'], [bucket.bucketArn]);
+  grant(['s3:GetObject'], objects(read));
+  grant(['s3:PutObject', 's3:AbortMultipartUpload'], objects(write));
+  grant(['s3:DeleteObject'], objects(remove));
+  bucket.encryptionKey?.grant(grantee, 'kms:Decrypt', ...(write.length > 0 ? ['kms:GenerateDataKey'] : []));
 }

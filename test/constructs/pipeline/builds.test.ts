@@ -108,6 +108,7 @@ describe('on fleets', () => {
     ['Give its environmentType and computeType', 'h100', undefined],
     ['Jobs need a Linux fleet', 'h100', EnvironmentType.MAC_ARM],
     ['Give its buildImage', 'h100', EnvironmentType.LINUX_EC2],
+    ["lack NVIDIA's container toolkit", 'h100', EnvironmentType.ARM_CONTAINER],
     ['no job has that compute. Did you mean "h100"?', 'h10', undefined],
   ])('refuses at synth: %s', (message, name, environmentType) => {
     const stack = newStack();

@@ -1,4 +1,4 @@
-import { buildLink, executionLink, objectLink } from '../../lib/aws/console';
+import { buildLink, executionLink, objectLink } from '../../lib/base/aws-console';
 
 test.each([
   ['eu-west-1', 'eu-west-1.console.aws.amazon.com'],
