@@ -1,8 +1,10 @@
 // What a run keeps in the work store. Each record is written once, so any step may be delivered twice.
 import * as z from 'zod';
+import { Machine, machineOf } from '../config/machine';
 import { JobSettings, Source } from '../config/pipeline';
 import { Sha256, WheelInfo } from '../wheels/wheel-info';
 import { JobEvidence } from './evidence';
+import { Compiled, HostFacts, Keys } from './reuse/records';
 
 const texts = z.record(z.string(), z.string());
 
@@ -59,7 +61,9 @@ export const RunPlan = z.object({
   noCache: z.boolean(),
   /** The ids of the jobs that take part, without `prepare`. */
   jobs: z.array(z.string()),
-  from: z.object({ name: z.string(), wheels: z.array(PublishedFile) }).optional(),
+  from: z
+    .object({ name: z.string(), wheels: z.array(PublishedFile), warnings: z.array(z.string()).optional() })
+    .optional(),
 });
 export type RunPlan = z.infer<typeof RunPlan>;
 
@@ -82,14 +86,7 @@ export const Prepared = z.object({
   images: texts,
   /** Secret name to something that changes with its value and does not give it away. */
   secretVersions: texts,
-  /** What jobs take from the machine. On AWS `gpu` is absent, since the compute's name stands for it. */
-  host: z.object({
-    platform: z.string(),
-    python: z.string().optional(),
-    gpu: z.string().optional(),
-    /** pip's indexes, without credentials. */
-    indexUrls: z.array(z.string()),
-  }),
+  host: HostFacts,
   /** In a `from` run: the published wheels, checked and copied to blobs. */
   wheels: z.array(WheelInfo.extend({ job: z.string().optional(), index: z.string().optional() })),
 });
@@ -118,6 +115,7 @@ const taskBase = {
   id: z.string(),
   /** `prepare` for that job, which has a project of its own on AWS. */
   compute: z.string(),
+  machine: Machine.default(machineOf('cpu-small')),
   timeoutSeconds: z.int(),
   /** From 1. */
   attempt: z.int(),
@@ -134,6 +132,8 @@ export const PrepareTask = z.object({
   /** The job secrets whose versions are wanted, with the variable that each is given as. */
   secrets: z.array(z.object({ name: z.string(), variable: z.string() })),
   wheels: z.array(PublishedFile),
+  /** Files of this machine that jobs read, and whose contents therefore count in their keys. */
+  hostFiles: z.array(z.string()).optional(),
 });
 export type PrepareTask = z.infer<typeof PrepareTask>;
 
@@ -156,12 +156,16 @@ export const JobTask = z.object({
   wheels: z.array(WheelInfo.extend({ job: z.string(), module: z.string().optional() })),
   /** `name` is the job's name without its matrix, and so the SageMaker channel that the fixture appears as. */
   fixtures: z.array(Tree.extend({ job: z.string(), name: z.string() })),
+  /** For a wheel job, the variant index that its wheels go to. */
+  index: z.string().optional(),
   /** How to stamp the wheels that this job builds; `time` is in seconds since the epoch. */
   stamp: z.object({ mode: z.enum(['dev', 'local']), time: z.int() }).optional(),
   /** What this cell last saved of its `cacheDirs`. It may have expired. */
   cacheDirs: Blob.optional(),
-  /** Schedule's own notes: hashes of the inputs by name, and the keys made of them. */
-  keys: z.object({ inputs: texts, cache: Sha256, build: Sha256 }),
+  /** An earlier build of the same wheels, which the runner then only labels, stamps and audits. */
+  compiled: Compiled.optional(),
+  /** What the cache and the channel know this job's work by. */
+  keys: Keys,
 });
 export type JobTask = z.infer<typeof JobTask>;
 
@@ -217,6 +221,7 @@ export const Outputs = z.object({
   fixture: Tree.optional(),
   /** `$RESULT_FILE` */
   result: Blob.optional(),
+  compiled: Compiled.optional(),
   prepared: Prepared.optional(),
 });
 export type Outputs = z.infer<typeof Outputs>;

@@ -1,6 +1,6 @@
 // Turns a job into the task that a runner is given.
 import { CodedError } from '../base/errors';
-import { resolveImage, resolveSettings } from '../config';
+import { machineOf, resolveImage, resolveSettings } from '../config';
 import type { Job, RunValues, Source } from '../config/pipeline';
 import type { Blob, JobTask, Prepared, PrepareTask } from './records';
 import { keysOf, type UnkeyedTask } from './reuse/cache-key';
@@ -21,6 +21,7 @@ export function prepareTask(state: RunState): PrepareTask {
     id: 'prepare',
     kind: 'prepare',
     compute: 'prepare',
+    machine: machineOf('prepare', plan.deployment),
     timeoutSeconds: PREPARE_TIMEOUT_SECONDS,
     attempt: 1,
     sources: Object.fromEntries(sources.map(([name, source]) => [name, locateSource(state, name, source)])),
@@ -46,6 +47,8 @@ export async function jobTask(
     id: job.id,
     kind: job.kind,
     compute: job.compute,
+    machine: machineOf(job.compute, state.plan.deployment),
+    index: job.index,
     timeoutSeconds: job.timeoutSeconds,
     attempt: attempts.length + 1,
     settings: { ...settings, image: settings.image && pinned(prepared.images, settings.image) },
