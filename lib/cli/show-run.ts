@@ -1,6 +1,15 @@
 import { join } from 'node:path';
-import { stripVTControlCharacters } from 'node:util';
-import { renderMarkdown } from '../report';
+import { plainText } from '../base/text';
+import {
+  jobWarnings,
+  reasonOf,
+  renderMarkdown,
+  runWarnings,
+  statusOf,
+  testCounts,
+  usageLine,
+  warningsOf,
+} from '../report';
 import { workKeys } from '../run/keys';
 import type { JobSummary, RunSummary } from '../run/summary';
 import { colors, duration, note, print, printJson, table } from './output';
@@ -26,32 +35,43 @@ export function showRun(summary: RunSummary, { json, markdown, store }: ShowOpti
 
 /** What `--json` prints. Other programs read it: members may be added, never changed. */
 function runDocument(summary: RunSummary): object {
-  const { id, status, reason, indexUrl, withheld, warnings, usage, cpuOnly } = summary;
+  const { id, status, reason, indexUrl, withheld, usage, cpuOnly } = summary;
   return {
     id,
     status: status === 'passed' || status === 'running' ? status : 'failed',
     reason,
-    jobs: summary.jobs.map(({ id, kind, status, seconds, reason, failure, flaky }) => ({
-      id,
-      kind,
-      status,
-      seconds,
-      reason,
-      failure: failure?.code,
-      flaky: flaky || undefined,
-    })),
+    jobs: summary.jobs.map(jobDocument),
     published: summary.published.map(({ filename, sha256 }) => ({ filename, sha256 })),
     indexUrl,
     withheld,
-    warnings,
+    warnings: runWarnings(summary),
     cpuOnly,
     usage,
   };
 }
 
+function jobDocument(job: JobSummary): object {
+  const { id, kind, status, seconds, reason, failure, flaky, result } = job;
+  const warnings = jobWarnings(job);
+  return {
+    id,
+    kind,
+    status,
+    seconds,
+    reason,
+    failure: failure?.code,
+    flaky: flaky || undefined,
+    warnings: warnings.length > 0 ? warnings : undefined,
+    tests: result?.tests,
+    gpu: result?.gpu,
+    gpuUse: result?.gpuUse,
+    wheelUse: result?.wheelUse,
+  };
+}
+
 function logTail({ id, result }: JobSummary, store: string | undefined): string {
   const whole = store && result?.log ? ` (all of it: ${join(store, result.log)})` : '';
-  const lines = stripVTControlCharacters(result?.logTail ?? '').trimEnd();
+  const lines = plainText(result?.logTail ?? '').trimEnd();
   return `\n${colors.bold(`The end of the log of ${id}`)}${whole}\n${lines.replace(/^/gm, '  | ')}`;
 }
 
@@ -59,7 +79,7 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
   const rows = summary.jobs.map((job) => [
     job.id,
     job.kind,
-    paint(job.status) + (job.optional && job.status === 'failed' ? ' (optional)' : ''),
+    paint(job.status, statusOf(job)),
     job.attempts.some(({ result }) => result) ? duration(job.seconds) : '',
     detail(job),
   ]);
@@ -67,10 +87,9 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
     [table([['JOB', 'KIND', 'STATUS', 'TIME', ''], ...rows])],
     [
       `Run ${summary.id}: ${paint(summary.status)}. ${summary.reason ?? ''}`.trim(),
-      ...(summary.cpuOnly ? ['GPU jobs ran without a GPU (--cpu), so these results cannot reach S3.'] : []),
-      ...usageLines(summary),
+      ...(hasUsage(summary) ? [usageLine(summary)] : []),
       ...summary.withheld.map(({ filename, reason }) => `${colors.yellow('Withheld')} ${filename}: ${reason}`),
-      ...summary.warnings.map((warning) => `${colors.yellow('Warning:')} ${warning}`),
+      ...warningsOf(summary).map((warning) => `${colors.yellow('Warning:')} ${plainText(warning)}`),
       ...(store && summary.status !== 'running' ? [`Report: ${join(store, workKeys.report(summary.id))}`] : []),
     ],
     publishedLines(summary),
@@ -79,17 +98,14 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
   return paragraphs.flatMap((lines) => (lines.length > 0 ? `\n${lines.join('\n')}` : [])).join('\n');
 }
 
-function detail({ reason, result }: JobSummary): string {
-  if (reason) return reason.split('\n', 1)[0] ?? '';
-  const { passed, skipped } = result?.tests ?? {};
-  if (passed) return `${passed} passed${skipped ? `, ${skipped} skipped` : ''}`;
-  return result?.outputs.wheels.map(({ filename }) => filename).join(', ') ?? '';
+function detail(job: JobSummary): string {
+  const built = job.result?.outputs.wheels.map(({ filename }) => filename).join(', ');
+  return plainText(reasonOf(job)).split('\n', 1)[0] || built || testCounts(job);
 }
 
-function usageLines({ usage, host }: RunSummary): string[] {
-  if (usage.gpuMinutes === 0 && usage.savedGpuMinutes === 0) return [];
-  const cost = host === 'aws' ? ` About $${usage.dollars.toFixed(2)}.` : '';
-  return [`GPU minutes: ${usage.gpuMinutes} used, ${usage.savedGpuMinutes} saved by the cache.${cost}`];
+/** A laptop's run of CPU jobs needs no line on GPU minutes and cost. */
+function hasUsage({ usage, host }: RunSummary): boolean {
+  return host === 'aws' || usage.gpuMinutes > 0 || usage.savedGpuMinutes > 0;
 }
 
 function publishedLines({ published, channel, releaseId, indexUrl }: RunSummary): string[] {
@@ -99,7 +115,7 @@ function publishedLines({ published, channel, releaseId, indexUrl }: RunSummary)
   return [`Published to ${channel}${indexUrl ? `, ${indexUrl}` : ''}`, table(files)];
 }
 
-function paint(status: JobSummary['status'] | RunSummary['status']): string {
-  if (status === 'passed' || status === 'cached') return colors.green(status);
-  return ['skipped', 'waiting', 'running'].includes(status) ? colors.yellow(status) : colors.red(status);
+function paint(status: JobSummary['status'] | RunSummary['status'], text: string = status): string {
+  if (status === 'passed' || status === 'cached') return colors.green(text);
+  return ['skipped', 'waiting', 'running'].includes(status) ? colors.yellow(text) : colors.red(text);
 }

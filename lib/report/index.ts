@@ -1,3 +1,5 @@
 export { renderMarkdown } from './markdown';
 export { type NoticeLinks, renderNotice } from './notice';
 export { renderHtml } from './page';
+export { jobWarnings, runWarnings, warningsOf } from './warnings';
+export { reasonOf, statusOf, testCounts, usageLine, VERDICTS } from './words';

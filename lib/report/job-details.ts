@@ -1,8 +1,9 @@
 import { type Content, html, type Markup } from '../base/markup';
 import { duration } from '../base/units';
 import type { JobSummary } from '../run/summary';
-import { code, facts, preformatted, sign, toneOf } from './markup';
-import { buildUrl, reasonOf, statusOf, testCounts } from './words';
+import { code, facts, preformatted, sign, toneOf, warning } from './markup';
+import { jobWarnings } from './warnings';
+import { buildUrl, gpuUseOf, reasonOf, statusOf, testCounts } from './words';
 
 /** All that is known of one job. The anchor is inside, since a link to hidden content makes the browser unfold it. */
 export function jobDetails(job: JobSummary, anchor: string, open: boolean): Markup {
@@ -18,24 +19,28 @@ export function jobDetails(job: JobSummary, anchor: string, open: boolean): Mark
       ${failures.map(({ name, message }) => html`<div class="test"><h3>${code(name)}</h3>${message && preformatted(message)}</div>`)}
       ${unlisted > 0 && html`<p><small>And ${unlisted} more, in the log.</small></p>`}
       ${failed?.logTail && html`<details class="log"${failures.length === 0 && html` open`}><summary>End of the log</summary>${preformatted(failed.logTail)}</details>`}
+      ${jobWarnings(job).map(({ message }) => warning(message))}
       ${jobFacts(job)}
     </div>
   </details>`;
 }
 
 function jobFacts(job: JobSummary): Markup {
-  const { gpu, build, phases = {}, outputs } = job.result ?? {};
+  const { gpu, build, phases = {}, outputs, tests, wheelUse } = job.result ?? {};
   const url = buildUrl(job);
   const slowPhases = Object.entries(phases).filter(([, seconds]) => seconds >= 0.05);
   return facts([
     ['Tests', testCounts(job)],
+    ['Skipped', lines(tests?.skipReasons?.map(({ reason, count }) => `${count} × ${reason}`))],
     ['Compute', job.kind !== 'prepare' && job.compute],
     ['GPU', gpu && `${gpu.count} × ${gpu.model}, driver ${gpu.driver}${gpu.cuda ? `, CUDA ${gpu.cuda}` : ''}`],
+    ['GPU use', gpuUseOf(job)],
     ['Image', code(job.image)],
     ['Attempts', job.attempts.length > 1 && job.attempts.length],
     ['Phases', slowPhases.map(([phase, seconds]) => `${phase} ${duration(seconds)}`).join(' · ')],
     ['Built', lines(outputs?.wheels.map((wheel) => wheel.filename))],
     ['Installed', lines(outputs?.installed.map((sha256) => `sha256:${sha256}`))],
+    ['Imported', lines(wheelUse?.filter(({ imported }) => imported).map(({ filename }) => filename))],
     ['Build', url ? html`<a href="${url}">${build?.id}</a>` : build?.id],
   ]);
 }

@@ -1,6 +1,7 @@
 import { oneLine, plainText } from '../base/text';
 import { duration } from '../base/units';
 import type { JobSummary, RunSummary } from '../run/summary';
+import { warningsOf } from './warnings';
 import {
   buildUrl,
   elapsedSeconds,
@@ -11,13 +12,13 @@ import {
   testCounts,
   usageLine,
   VERDICTS,
-  warningsOf,
 } from './words';
 
 // These keep the summary of a run of any size within the 65,536 characters of a GitHub comment.
 const MAX_FAILED_JOBS = 10;
 const MAX_FAILED_TESTS = 3;
 const MAX_ROWS = 40;
+const MAX_WARNING = 600;
 const MAX_INSTALL = 5000;
 
 /** The run in GitHub's Markdown, for a step summary or a comment. */
@@ -28,7 +29,7 @@ export function renderMarkdown(summary: RunSummary): string {
     `## ${text(summary.pipeline)} ${VERDICTS[summary.status]}`,
     text(summary.reason ?? ''),
     `Run ${text(summary.id)}: ${tally(summary.jobs)}${elapsed === undefined ? '' : ` in ${duration(elapsed)}`}. ${text(usageLine(summary))}`,
-    some(warningsOf(summary), MAX_FAILED_JOBS, (warning) => `- **Warning:** ${text(warning)}`),
+    some(warningsOf(summary), MAX_FAILED_JOBS, (warning) => `- **Warning:** ${text(warning, MAX_WARNING)}`),
     titled('Failures', some(failedJobs(summary), MAX_FAILED_JOBS, failure)),
     titled('Jobs', jobTable(summary.jobs)),
     titled(
@@ -80,8 +81,8 @@ function some<Item>(items: readonly Item[], limit: number, line: (item: Item) =>
 }
 
 /** The user's text on one line, with nothing in it that Markdown acts on. */
-function text(value: string): string {
-  return oneLine(value, 240)
+function text(value: string, maxCharacters = 240): string {
+  return oneLine(value, maxCharacters)
     .replace(/[\\`*_[\]<>|~&#$!]|^[-+=]/g, '\\$&')
     .replace(/^(\d+)([.)])/, '$1\\$2');
 }

@@ -24,3 +24,6 @@ export const toneOf = (job: JobSummary): keyof typeof SIGNS => (job.flaky ? 'fla
 
 /** Says by its shape what the colour says. */
 export const sign = (tone: keyof typeof SIGNS): Markup => html`<i class="sign" aria-hidden="true">${SIGNS[tone]}</i>`;
+
+export const warning = (text: string): Markup =>
+  html`<p class="warning flaky">${sign('flaky')}<span>${text}</span></p>`;

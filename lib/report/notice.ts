@@ -1,6 +1,7 @@
 import { oneLine } from '../base/text';
 import type { JobSummary, RunSummary } from '../run/summary';
-import { buildUrl, failedJobs, reasonOf, tally, usageLine, utcTime, VERDICTS, warningsOf } from './words';
+import { warningsOf } from './warnings';
+import { buildUrl, failedJobs, reasonOf, tally, usageLine, utcTime, VERDICTS } from './words';
 
 // SNS takes a subject of under 100 characters, and a message of 262,144 bytes.
 const MAX_SUBJECT = 99;
@@ -26,8 +27,8 @@ export function renderNotice(summary: RunSummary, links: NoticeLinks): { subject
       links.report && `Report: ${links.report}`,
       links.execution && `Execution: ${links.execution}`,
     ],
-    warningsOf(summary).map((warning) => `Warning: ${warning}`),
     ...failed.map(failure),
+    ...warningsOf(summary).map((warning) => [`Warning: ${warning}`]),
     [
       ...summary.published.map((wheel) => `Published ${wheel.filename}`),
       ...(summary.install ?? []).filter((line) => line.length <= MAX_LINE),

@@ -5,14 +5,16 @@ import { grid } from './grid';
 import gridCss from './grid.css';
 import { jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
-import { type Anchors, code, facts, preformatted, section, sign } from './markup';
+import { type Anchors, code, facts, preformatted, section, sign, warning } from './markup';
 import pageCss from './page.css';
 import { timeline } from './timeline';
 import timelineCss from './timeline.css';
-import { cost, costLabel, elapsedSeconds, failedJobs, tally, utcTime, VERDICTS, warningsOf } from './words';
+import { warningsOf } from './warnings';
+import { costLabel, dollars, elapsedSeconds, failedJobs, tally, unpriced, utcTime, VERDICTS } from './words';
 
 /** With more failures than this, only the first starts unfolded. */
 const MAX_OPEN_FAILURES = 3;
+const MAX_OPEN_WARNINGS = 5;
 
 /** The run as one page that has no script and loads nothing. */
 export function renderHtml(summary: RunSummary): string {
@@ -37,6 +39,7 @@ export function renderHtml(summary: RunSummary): string {
 ${verdict(summary)}
 <main>
 ${failed.length > 0 && section('Failures', list(failed, failed.length > MAX_OPEN_FAILURES ? 1 : failed.length))}
+${warnings(summary)}
 ${summary.jobs.length > 0 && section('Jobs', grid(summary.jobs, anchors), tally(summary.jobs))}
 ${spans && section('Timeline', spans)}
 ${wheels(summary)}
@@ -57,15 +60,23 @@ function verdict(summary: RunSummary): Markup {
     ['Wheels published', summary.published.length],
     ['GPU minutes', usage.gpuMinutes],
     ['Saved by the cache', html`${usage.savedGpuMinutes} <small>GPU min</small>`],
-    [costLabel(summary), cost(summary)],
+    [costLabel(summary), html`${dollars(summary)}${unpriced(summary) && html` <small>${unpriced(summary)}</small>`}`],
   ];
   return html`<header class="${tone}">
     <h1>${sign(tone)}<span>${summary.pipeline} <em>${VERDICTS[status]}</em></span></h1>
     ${summary.reason && html`<p class="lead">${summary.reason}</p>`}
     <p class="meta">Run ${code(summary.id)} &middot; ${utcTime(summary.startedAt)} &middot; channel ${summary.channel} &middot; ${summary.host === 'aws' ? 'on AWS' : 'local'}</p>
     <dl class="figures">${figures.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>
-    ${warningsOf(summary).map((warning) => html`<p class="warning flaky">${sign('flaky')}<span>${warning}</span></p>`)}
   </header>`;
+}
+
+function warnings(summary: RunSummary): Content {
+  const all = warningsOf(summary).map(warning);
+  const rest = all.slice(MAX_OPEN_WARNINGS);
+  const folded = rest.length > 0 && html`<details><summary>${rest.length} more</summary>${rest}</details>`;
+  return (
+    all.length > 0 && section('Warnings', html`<div class="card">${all.slice(0, MAX_OPEN_WARNINGS)}${folded}</div>`)
+  );
 }
 
 function wheels(summary: RunSummary): Content {

@@ -1,4 +1,4 @@
-// What the page, the Markdown summary and the notice all say, so that they agree.
+// What the terminal, the page, the Markdown summary and the notice all say, so that they agree.
 import type { JobSummary, RunSummary } from '../run/summary';
 
 export const VERDICTS: Record<RunSummary['status'], string> = {
@@ -47,8 +47,13 @@ export function utcTime(iso: string): string {
   return `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
 }
 
-export function cost({ usage }: RunSummary): string {
-  return `$${usage.dollars.toFixed(2)}${usage.unpriced.length > 0 ? ` plus ${usage.unpriced.join(', ')}` : ''}`;
+export function dollars({ usage }: RunSummary): string {
+  return `$${usage.dollars.toFixed(2)}`;
+}
+
+/** What the cost leaves out, if anything. */
+export function unpriced({ usage }: RunSummary): string {
+  return usage.unpriced.length > 0 ? `plus ${usage.unpriced.join(', ')}, for which we know no price` : '';
 }
 
 export function costLabel({ host }: RunSummary): string {
@@ -57,12 +62,20 @@ export function costLabel({ host }: RunSummary): string {
 
 export function usageLine(summary: RunSummary): string {
   const { gpuMinutes, savedGpuMinutes } = summary.usage;
-  return `GPU minutes: ${gpuMinutes} used, ${savedGpuMinutes} saved by the cache. ${costLabel(summary)}: ${cost(summary)}.`;
+  const cost = [dollars(summary), unpriced(summary)].filter(Boolean).join(' ');
+  return `GPU minutes: ${gpuMinutes} used, ${savedGpuMinutes} saved by the cache. ${costLabel(summary)}: ${cost}.`;
 }
 
-export function warningsOf(summary: RunSummary): string[] {
-  const cpuOnly = 'GPU jobs ran without a GPU (--cpu), so this run says nothing about GPUs.';
-  return summary.cpuOnly ? [cpuOnly, ...summary.warnings] : summary.warnings;
+/** `at most 1,204 MiB of memory and 87% utilisation` */
+export function gpuUseOf({ result }: JobSummary): string {
+  if (!result?.gpuUse) return '';
+  const { used, peakMemoryMiB, peakUtilisation } = result.gpuUse;
+  if (!used) return 'never used';
+  const peaks = [
+    peakMemoryMiB !== undefined && `${Math.round(peakMemoryMiB).toLocaleString('en')} MiB of memory`,
+    peakUtilisation !== undefined && `${Math.round(peakUtilisation)}% utilisation`,
+  ].filter(Boolean);
+  return peaks.length > 0 ? `at most ${peaks.join(' and ')}` : 'used';
 }
 
 /** The address of a job's build, if it is safe to link to: a job wrote the record that holds it. */

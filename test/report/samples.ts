@@ -100,8 +100,15 @@ export function matrixRun(rows: number, columns: number, nth: number): RunSummar
 export function runSaying(text: string): RunSummary {
   const result: Partial<JobResult> = {
     failure: { code: 'command', message: text },
-    tests: { passed: 0, failed: 1, skipped: 0, failures: [{ name: text, message: text }] },
+    tests: {
+      passed: 0,
+      failed: 1,
+      skipped: 0,
+      failures: [{ name: text, message: text }],
+      skipReasons: [{ reason: text, count: 1 }],
+    },
     logTail: text,
+    warnings: [{ code: text, message: text }],
     phases: { [text]: 1 },
     gpu: { model: text, count: 1, driver: text, cuda: text },
     build: { id: text, url: text },

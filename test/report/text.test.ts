@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { Parser } from 'htmlparser2';
-import { renderHtml, renderMarkdown, renderNotice } from '../../lib/report';
-import { matrixRun, runSaying, sampleJob, sampleRun } from './samples';
+import { jobWarnings, renderHtml, renderMarkdown, renderNotice, warningsOf } from '../../lib/report';
+import type { RunSummary } from '../../lib/run/summary';
+import { matrixRun, runSaying, sampleJob, sampleRun, WHEEL } from './samples';
 
 function tagsOf(page: string) {
   const tags: string[] = [];
@@ -98,5 +99,31 @@ describe('the notice', () => {
     expect(subject).toMatch(/^[ -~]{99}$/);
     expect(Buffer.byteLength(message)).toBeLessThanOrEqual(262_144);
     expect(message).toMatch(/😀…\n.*\n.*\n\nThe rest is in the report\.$/u);
+  });
+});
+
+describe('warnings', () => {
+  const forms = (run: RunSummary) => [renderHtml(run), renderMarkdown(run), renderNotice(run, {}).message];
+  const idle = { warnings: [{ code: 'gpu-unused', message: 'The command never used the GPU.' }] };
+
+  test('one that many cells share is given once, with the first few of them', () => {
+    const run = sampleRun(['a', 'b', 'c', 'd', 'e'].map((name) => sampleJob(name, {}, [0, 1], {}, idle)));
+    expect(warningsOf(run)).toEqual(['a, b, c and 2 more: The command never used the GPU. [gpu-unused]']);
+    for (const form of forms(run)) expect(form).toContain('a, b, c and 2 more: The command never used the GPU.');
+  });
+
+  test("a wheel's findings are shown once, whether this run built it or took it from the channel", () => {
+    const finding = { severity: 'warning' as const, code: 'missing-library', message: 'It needs libcudart.' };
+    const outputs = { wheels: [{ ...WHEEL, audit: { findings: [finding] } }], installed: [] };
+    const said = { code: finding.code, message: `${WHEEL.filename}: ${finding.message}` };
+    for (const warnings of [undefined, [said]]) {
+      expect(jobWarnings(sampleJob('w', {}, [0, 1], {}, { outputs, warnings }))).toEqual([said]);
+    }
+  });
+
+  test('a cost says which machines it leaves out', () => {
+    const run = sampleRun([]);
+    run.usage.unpriced = ['gpu-large'];
+    for (const form of forms(run)) expect(form).toContain('plus gpu-large, for which we know no price');
   });
 });
