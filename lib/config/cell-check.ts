@@ -1,16 +1,14 @@
 import { quote } from '../base/quote';
-import type { Value } from '../base/values';
 import { EXECUTION_NAMES, type Expression, hasExpression } from './expressions';
 import { type Findings, hint } from './findings';
-import { JOB_FORMATS } from './formats';
+import { type JobKey, rulesOf, withDefaults } from './job-keys';
 import type { Cell } from './matrix';
 import type { Group } from './needs';
 import type { Parameter, Source } from './pipeline';
-import type { JobDescription } from './schema';
 import { checkNearExpression } from './slips';
-import { fixedValue, readTemplate } from './template';
+import { fixedValue, readTemplate, TEMPLATED_KEYS, textsOf } from './template';
 import { hasToken, TOKEN_REFUSED } from './tokens';
-import { type Path, textsIn } from './tree';
+import type { Path } from './tree';
 
 /** What the jobs of a description can refer to. */
 export interface Scope {
@@ -19,39 +17,12 @@ export interface Scope {
   readonly findings: Findings;
 }
 
-/** Keys that shape the stack and the plan, and so take only `matrix`. */
-const FIXED_KEYS = ['source', 'extraSources', 'compute', 'timeout', 'secrets', 'module', 'project', 'index'] as const;
-/** Keys that take every expression. */
-const LATE_KEYS = [
-  'shmSize',
-  'python',
-  'install',
-  'env',
-  'gpuDevices',
-  'hyperparameters',
-  'artifacts',
-  'cacheDirs',
-  'framework',
-  'extras',
-] as const;
-export const TEMPLATED_KEYS = [...FIXED_KEYS, 'image', ...LATE_KEYS] as const;
-export type TemplatedKey = (typeof TEMPLATED_KEYS)[number];
-
-const KEYS_WITHOUT_TOKENS: readonly TemplatedKey[] = ['source', 'extraSources', 'compute', 'timeout'];
-
-/** Each string under a key of a job, with its path from that key. */
-export function textsOf(job: JobDescription, key: TemplatedKey): Iterable<[string, Path]> {
-  const given = job[key] ?? null;
-  const isRecord = typeof given === 'object' && given !== null && !Array.isArray(given);
-  return textsIn(isRecord ? new Map<string, Value>(Object.entries(given)) : given, [key]);
-}
-
 /** Checks the expressions and the formats of a job as they are in one cell, and notes what the expressions read. */
 export class CellCheck {
   readonly commits = new Set<string>();
   /** Job name to cell id. */
   readonly results = new Map<string, string>();
-  private readonly texts = new Map<TemplatedKey, (string | undefined)[]>();
+  private readonly texts = new Map<JobKey, (string | undefined)[]>();
 
   constructor(
     private readonly group: Group,
@@ -61,8 +32,9 @@ export class CellCheck {
     private readonly needed: ReadonlyMap<string, readonly Cell[]>,
     private readonly scope: Scope,
   ) {
+    const job = withDefaults(group.description, group.kind);
     for (const key of TEMPLATED_KEYS) {
-      const texts = [...textsOf(group.description, key)];
+      const texts = [...textsOf(job, key)];
       this.texts.set(
         key,
         texts.map(([text, path]) => this.check(key, text, [...group.path, ...path])),
@@ -71,13 +43,13 @@ export class CellCheck {
   }
 
   /** The strings under a key, with the matrix filled in; undefined for one that is wrong or waits for a run. */
-  fixed(key: TemplatedKey): readonly (string | undefined)[] {
+  fixed(key: JobKey): readonly (string | undefined)[] {
     return this.texts.get(key) ?? [];
   }
 
-  private check(key: TemplatedKey, text: string, path: Path): string | undefined {
+  private check(key: JobKey, text: string, path: Path): string | undefined {
     const { findings } = this.scope;
-    if (hasToken(text) && KEYS_WITHOUT_TOKENS.includes(key)) {
+    if (hasToken(text) && rulesOf(key).refusesTokens) {
       findings.error(path, 'token', TOKEN_REFUSED);
       return undefined;
     }
@@ -88,28 +60,29 @@ export class CellCheck {
     });
     if (!parts || parts.includes(undefined)) return undefined;
     const filled = parts.join('');
-    const problem = hasToken(filled) ? undefined : JOB_FORMATS[key]?.(filled);
+    const problem = hasToken(filled) ? undefined : rulesOf(key).format?.(filled);
     findings.check(path, problem && hasExpression(text) ? `In ${this.cell?.id ?? 'each cell'}: ${problem}` : problem);
     return problem ? undefined : filled;
   }
 
-  private expression(key: TemplatedKey, expression: Expression, path: Path): string | undefined {
+  private expression(key: JobKey, expression: Expression, path: Path): string | undefined {
     const { findings, parameters, sources } = this.scope;
     if (expression.kind === 'literal') return expression.scalar.written;
     const { kind, name } = expression;
     if (kind === 'matrix') return this.matrixValue(expression, name, path);
 
-    if (FIXED_KEYS.some((fixed) => fixed === key)) {
+    const { takes } = rulesOf(key);
+    if (takes === 'matrix') {
       findings.error(
         path,
         'bad-expression',
         `"${key}" is fixed before a run starts, so it takes only \${{ matrix.<key> }}.`,
       );
-    } else if (key === 'image' && kind !== 'Parameters') {
+    } else if (takes === 'parameters' && kind !== 'Parameters') {
       findings.error(
         path,
         'bad-expression',
-        'Images are pinned before any job runs, so use only matrix and Parameters.',
+        `"${key}" must be known before any job runs, so use only matrix and Parameters in it.`,
       );
     } else if (kind === 'Parameters' && !parameters.has(name)) {
       findings.unknown(path, 'parameter', name, ['parameters'], parameters.keys());

@@ -1,9 +1,11 @@
 // Each check gives what is wrong with a value and how to fix it, or undefined.
 
 import { quote } from '../base/quote';
-import { indexNameProblem } from '../channel/index-name';
+import { formatCudaArch, parseCudaArch } from '../wheels/cuda-archs';
+import { FINDING_CODES } from '../wheels/finding-codes';
+import { USE_CODES } from '../wheels/use';
+import { hint } from './findings';
 import { MAX_TIMEOUT_MINUTES } from './limits';
-import { computeProblem } from './machine';
 
 export type Format = (text: string) => string | undefined;
 
@@ -20,14 +22,14 @@ export function timeoutSeconds(text: string): number {
   return Math.round(Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
 }
 
-const timeout: Format = (text) => {
+export const timeout: Format = (text) => {
   const seconds = timeoutSeconds(text);
   if (seconds === 0) return `${quote(text)} is not a timeout. Give a number and its unit, such as 45s, 90m or 3h.`;
   if (seconds <= MAX_TIMEOUT_MINUTES * 60) return undefined;
   return `${quote(text)} is longer than CodeBuild allows. Give at most ${MAX_TIMEOUT_MINUTES}m, or split the job.`;
 };
 
-const requirement: Format = (text) => {
+export const requirement: Format = (text) => {
   // The text is not shown.
   if (/:\/\/[^\s/@:]*:[^\s/@$]+@/.test(text)) return 'The requirement holds a password. Give it through "secrets".';
   if (/^\s*-/.test(text)) return `pip would read ${quote(text)} as an option. Run "pip install" with it in "setup".`;
@@ -53,27 +55,71 @@ export const refProblem: Format = (ref) =>
     ? `${quote(ref)} is not a git ref. Give a branch, a tag or a commit, such as main or v1.2.0.`
     : undefined;
 
-const importName = like(/^[\p{L}_][\p{L}\p{N}_]*(\.[\p{L}_][\p{L}\p{N}_]*)*$/u, 'a name to import, such as flash_attn');
+export const importName = like(
+  /^[\p{L}_][\p{L}\p{N}_]*(\.[\p{L}_][\p{L}\p{N}_]*)*$/u,
+  'a name to import, such as flash_attn',
+);
 const packageName = (wanted: string): Format => like(/^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$/, wanted);
+export const projectName = packageName('the name of a distribution, such as flash-attn');
+export const extraName = packageName('the name of an extra, such as test');
+export const memorySize = like(/^[1-9]\d*([kmg]b?|b)$/i, 'a size with its unit, such as 512m or 8g');
+export const pythonVersion = like(/^([a-z]+[@-]?)?\d+(\.\d+){0,2}((a|b|rc)\d+)?t?$/, 'a Python version, such as 3.12');
+export const gpuDevice = like(/^(\d+(:\d+)?|(GPU|MIG)-[\w/-]+)$/, 'the index or the UUID of a GPU, such as 0');
+export const folder = like(/^\P{Cc}+$/u, 'a folder, such as ~/.cache/ccache');
+export const libraryName = like(
+  /^[\w*?[][^\s/,\p{Cc}]*$/u,
+  "a library's file name or a pattern, such as libcudart.so.12 or libtorch*",
+);
+export const platformTag = like(
+  /^(manylinux(1|2010|2014|_\d+_\d+)|musllinux_\d+_\d+|linux)_(x86_64|aarch64|i686|armv7l|ppc64(le)?|s390x|riscv64|loongarch64)$/,
+  'a platform tag with its processor, such as manylinux_2_28_x86_64',
+);
 
-/** The format of each key of a job that has one; for a list or a mapping, that of its members. */
-export const JOB_FORMATS: Readonly<Record<string, Format>> = {
-  compute: computeProblem,
-  image: like(
-    /^([A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?\/)?[a-z0-9][a-z0-9._-]*(\/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$/,
-    'an image, such as nvcr.io/nvidia/pytorch:25.01-py3',
-  ),
-  shmSize: like(/^[1-9]\d*([kmg]b?|b)$/i, 'a size with its unit, such as 512m or 8g'),
-  python: like(/^([a-z]+[@-]?)?\d+(\.\d+){0,2}((a|b|rc)\d+)?t?$/, 'a Python version, such as 3.12'),
-  install: requirement,
-  secrets: secretName,
-  gpuDevices: like(/^(\d+(:\d+)?|(GPU|MIG)-[\w/-]+)$/, 'the index or the UUID of a GPU, such as 0'),
-  timeout,
-  artifacts: innerPath,
-  cacheDirs: like(/^\P{Cc}+$/u, 'a folder, such as ~/.cache/ccache'),
-  module: importName,
-  project: packageName('the name of a distribution, such as flash-attn'),
-  index: indexNameProblem,
-  framework: importName,
-  extras: packageName('the name of an extra, such as test'),
+/** An empty label is none, so that one cell or one channel can do without. */
+export const label = like(
+  /^([a-z0-9]+([-_.][a-z0-9]+)*)?$/i,
+  'a local version label. Give what follows the "+", in letters, digits and dots, such as cu124 or cu124.torch2.5',
+);
+
+export const subdirectory: Format = (text) =>
+  /[\\\p{Cc}]/u.test(text)
+    ? `${quote(text)} is not a folder of the source. Write it on one line, with "/" between its parts.`
+    : innerPath(text);
+
+export const countOrShare: Format = (text) =>
+  /^(\d{1,9}|\d{1,3}(\.\d{1,6})? ?%)$/.test(text) && !(text.endsWith('%') && Number.parseFloat(text) > 100)
+    ? undefined
+    : `${quote(text)} is neither a count of tests, such as 3, nor a share of them up to 100%, such as 10%.`;
+
+const CODES = Object.keys({ ...FINDING_CODES, ...USE_CODES });
+
+export const findingCode: Format = (text) =>
+  CODES.includes(text) ? undefined : `No finding has the code ${quote(text)}. ${hint(text, CODES)}`;
+
+/** An item may hold several, as TORCH_CUDA_ARCH_LIST does. A matrix value cannot be a list, but it can be that. */
+const splitCudaArchs = (text: string): string[] =>
+  text
+    .trim()
+    .replace(/;$/, '')
+    .split(/[\s;,]+/);
+
+export const cudaArchs: Format = (text) => {
+  const wrong = splitCudaArchs(text).find((arch) => !parseCudaArch(arch));
+  if (wrong === undefined) return undefined;
+  // nvcc's sm_86, CMake's 86, or the number 8.0 as a program passes it on.
+  const [, digits = '', suffix] = /^(?:sm_?|compute_)?(\d{1,3})([af]?)(?:-real)?$/i.exec(wrong) ?? [];
+  const meant = Number(digits) < 20 ? `${digits}.0` : `${digits.slice(0, -1)}.${digits.slice(-1)}${suffix}`;
+  const fix = parseCudaArch(meant) ? `Did you mean "${meant}"?` : 'Write one like "8.6", "9.0a" or "9.0+PTX".';
+  return `${quote(wrong)} is not a compute capability as PyTorch spells them. ${fix}`;
 };
+
+/** One item for each architecture, in its one spelling. */
+export function spellCudaArchs(items: readonly string[]): string[] {
+  const archs = items.flatMap(splitCudaArchs).flatMap((text) => parseCudaArch(text) ?? []);
+  return [...new Set(archs.map(formatCudaArch))];
+}
+
+export const imageProblem = like(
+  /^([A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?\/)?[a-z0-9][a-z0-9._-]*(\/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$/,
+  'an image, such as nvcr.io/nvidia/pytorch:25.01-py3',
+);

@@ -1,6 +1,6 @@
 import { InputError } from '../base/errors';
 import { parseTemplate } from './expressions';
-import { JOB_FORMATS } from './formats';
+import { imageProblem } from './formats';
 import type { Job, Pipeline } from './pipeline';
 import { fillText, fixedValue } from './template';
 
@@ -14,7 +14,7 @@ export function resolveImage({ id, template }: Job, parameters: Readonly<Record<
   const image = fillText(template.description.image, (expression) =>
     expression.kind === 'Parameters' ? values.get(expression.name) : fixedValue(expression, template.matrix)?.written,
   );
-  const problem = image === undefined ? 'It names a parameter that has no value.' : JOB_FORMATS.image?.(image);
+  const problem = image === undefined ? 'It names a parameter that has no value.' : imageProblem(image);
   if (problem) throw new InputError(`The image of ${id}: ${problem}`, 'bad-expression');
   return image;
 }

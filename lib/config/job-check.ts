@@ -1,14 +1,15 @@
 import { hasExpression } from './expressions';
 import type { Findings } from './findings';
+import type { JobKey } from './job-keys';
 import { machineOf } from './machine';
 import { checkDistinct, keyPaths } from './names';
 import type { Group } from './needs';
 import { checkProfiler } from './profiler';
-import type { JobDescription } from './schema';
 import { checkShellText } from './slips';
 
 /** Where the runner looks for what a job made. */
 const OWN_VARIABLES = ['OUTPUT_DIR', 'WHEELS_DIR', 'FIXTURES_DIR', 'RESULT_FILE', 'JUNIT_DIR'];
+const ARCH_VARIABLES = ['TORCH_CUDA_ARCH_LIST', 'CUDAARCHS'];
 
 /** Checks what is the same in every cell of a job. */
 export function checkJob(group: Group, findings: Findings): void {
@@ -16,13 +17,33 @@ export function checkJob(group: Group, findings: Findings): void {
   checkScripts(group, findings);
   checkVariables(group, findings);
   if (job.profiler) checkProfiler(job.profiler, [...path, 'profiler'], findings);
-  if (job.gpus !== undefined && job.gpuDevices) {
-    findings.error([...path, 'gpuDevices'], 'conflict', 'Keep one of "gpus" and "gpuDevices".');
+  checkCompanions(group, findings);
+}
+
+/** Reports keys that contradict each other, and keys that do nothing without another. */
+function checkCompanions(group: Group, findings: Findings): void {
+  const { description: job, path } = group;
+  const conflict = (key: JobKey, message: string): void => findings.error([...path, key], 'conflict', message);
+  const unused = (key: JobKey, message: string): void => findings.warn([...path, key], 'unused', message);
+  const given = (...keys: JobKey[]): JobKey[] => keys.filter((key) => job[key] !== undefined && job[key] !== false);
+
+  if (job.gpus !== undefined && job.gpuDevices) conflict('gpuDevices', 'Keep one of "gpus" and "gpuDevices".');
+  for (const key of has(group, 'image', findings) ? [] : given('keepEntrypoint', 'shmSize')) {
+    unused(key, `"${key}" does nothing without an "image".`);
   }
-  for (const key of ['keepEntrypoint', 'shmSize'] as const) {
-    if (job[key] && !has(group, 'image', findings)) {
-      findings.warn([...path, key], 'unused', `"${key}" does nothing without an "image".`);
-    }
+  if (job.subdirectory !== undefined && !has(group, 'source', findings)) {
+    conflict('subdirectory', '"subdirectory" names a folder of the source that the job works in. Add "source".');
+  }
+  for (const key of given('repairExclude', 'repairPlatform')) {
+    if (job.repair === false) unused(key, `"${key}" does nothing while "repair" is false.`);
+    else if (!has(group, 'repair', findings)) conflict(key, `"${key}" is an option of the repair. Add "repair: true".`);
+  }
+  if (job.requireGpuUse && job.allow?.includes('gpu-unused')) {
+    conflict('requireGpuUse', '"allow" accepts gpu-unused, which is what "requireGpuUse" forbids. Keep one of them.');
+  }
+  for (const variable of job.cudaArchs ? ARCH_VARIABLES.filter((name) => Object.hasOwn(job.env ?? {}, name)) : []) {
+    const message = `"cudaArchs" sets $${variable} for the build, and the wheel is checked against "cudaArchs". Remove this variable, unless the build needs another spelling.`;
+    findings.warn([...path, 'env', variable], 'conflict', message);
   }
 }
 
@@ -41,7 +62,15 @@ export function checkGpus({ description: job, path }: Group, compute: string, fi
   );
 }
 
-function has({ description, path }: Group, key: keyof JobDescription, findings: Findings): boolean {
+/** `computes` are those of the job's cells. One that has no GPU is let be, since a flag cannot differ between cells. */
+export function checkGpuUse({ description: job, path }: Group, computes: readonly string[], findings: Findings): void {
+  const machines = computes.map((compute) => machineOf(compute));
+  if (!job.requireGpuUse || machines.some(({ size, gpus }) => gpus || !size)) return;
+  const message = `${computes[0]} has no GPU, so the test could never use one. Set "compute" to gpu-small, or remove this key.`;
+  findings.error([...path, 'requireGpuUse'], 'conflict', message);
+}
+
+function has({ description, path }: Group, key: JobKey, findings: Findings): boolean {
   return key in description || findings.isUnusable([...path, key]);
 }
 

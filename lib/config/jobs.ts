@@ -1,13 +1,15 @@
 import { quote } from '../base/quote';
-import { CellCheck, type Scope, TEMPLATED_KEYS } from './cell-check';
+import { CellCheck, type Scope } from './cell-check';
 import type { Findings } from './findings';
 import { timeoutSeconds } from './formats';
-import { checkGpus, checkJob } from './job-check';
+import { checkGpus, checkGpuUse, checkJob } from './job-check';
+import { type JobDescription, withDefaults } from './job-keys';
 import { MAX_SETTINGS_BYTES } from './limits';
 import { type Cell, MatrixExpander } from './matrix';
 import { CellIndex, type Group, inOrder, type Need, needsOf } from './needs';
 import { type Job, MERGED_FIXTURES } from './pipeline';
-import type { Description, JobDescription } from './schema';
+import type { Description } from './schema';
+import { TEMPLATED_KEYS } from './template';
 import { sortedEntries } from './tree';
 import { writeDescription } from './write';
 
@@ -25,10 +27,16 @@ export function readJobs(description: Description, scope: Scope): Job[] {
     const cells = group.cells.length > 0 ? group.cells : [undefined];
     const needed = needs.get(group) ?? [];
     const needsAllWheels = needed.some(({ path }) => path === undefined);
-    return cells.map((cell) => ({
+    const expanded = cells.map((cell) => ({
       ...jobOf(group, cell, neededCells(cell, needed, index, findings), scope),
       needsAllWheels,
     }));
+    checkGpuUse(
+      group,
+      expanded.map(({ compute }) => compute),
+      findings,
+    );
+    return expanded;
   });
   return description.publish?.fixtures ? [...jobs, mergeOf(jobs, scope)] : jobs;
 }
@@ -96,24 +104,20 @@ function neededCells(
 }
 
 function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>, scope: Scope): Job {
-  const { name, kind, description: job } = group;
+  const { name, kind, description } = group;
+  const job = withDefaults(description, kind);
   const { findings, parameters, sources } = scope;
   const check = new CellCheck(group, cell, needed, scope);
   const matrix = cell?.matrix ?? new Map();
   const [source] = check.fixed('source');
-  const [compute = kind === 'wheel' ? 'cpu-medium' : 'gpu-small'] = check.fixed('compute');
-  if (!check.fixed('compute').includes(undefined) && !findings.isUnusable([...group.path, 'compute'])) {
-    checkGpus(group, compute, findings);
-  }
+  const [compute] = check.fixed('compute');
+  if (compute !== undefined && !findings.isUnusable([...group.path, 'compute'])) checkGpus(group, compute, findings);
   for (const [at, used] of [source, ...check.fixed('extraSources')].entries()) {
     if (used === undefined || sources.has(used)) continue;
     const path = [...group.path, ...(at === 0 ? ['source'] : ['extraSources', at - 1])];
     findings.unknown(path, 'source', used, ['sources'], sources.keys());
   }
-  const secrets = Object.keys(job.secrets ?? {}).map((key, at): [string, string] => [
-    key,
-    check.fixed('secrets')[at] ?? '',
-  ]);
+  const secrets = Object.keys(job.secrets).map((key, at): [string, string] => [key, check.fixed('secrets')[at] ?? '']);
 
   return {
     id: cell?.id ?? name,
@@ -128,17 +132,17 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
     extraSources: [...new Set(check.fixed('extraSources'))].flatMap((extra) =>
       extra && extra !== source ? extra : [],
     ),
-    compute,
-    timeoutSeconds: timeoutSeconds(check.fixed('timeout')[0] ?? '60m'),
-    optional: job.optional ?? false,
-    cache: job.cache ?? true,
-    retries: job.retries ?? 0,
+    compute: compute ?? job.compute,
+    timeoutSeconds: timeoutSeconds(check.fixed('timeout')[0] ?? ''),
+    optional: job.optional,
+    cache: job.cache,
+    retries: job.retries,
     secrets: Object.fromEntries(sortedEntries(secrets)),
-    awsCredentials: job.awsCredentials ?? false,
+    awsCredentials: job.awsCredentials,
     module: check.fixed('module')[0],
     project: kind === 'wheel' ? (check.fixed('project')[0] ?? check.fixed('module')[0] ?? name) : undefined,
     index: check.fixed('index')[0],
-    template: { description: job, matrix, parameters, results: check.results },
+    template: { description, matrix, parameters, results: check.results },
   };
 }
 

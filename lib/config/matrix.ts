@@ -1,8 +1,8 @@
 import { quote } from '../base/quote';
 import { type Findings, hint } from './findings';
+import type { JobDescription } from './job-keys';
 import { MAX_COMBINATIONS, MAX_JOBS, MAX_MATRIX_KEYS, MAX_MATRIX_VALUE_LENGTH } from './limits';
 import { checkDistinct, keyPaths, variablePart } from './names';
-import type { JobDescription } from './schema';
 import { constantOf, type MatrixValues } from './template';
 import { hasToken, TOKEN_REFUSED } from './tokens';
 import { type Path, type Scalar, scalarOf } from './tree';

@@ -1,9 +1,9 @@
 import { groupBy, remembered } from '../base/collections';
 import { quote } from '../base/quote';
 import type { Findings } from './findings';
+import type { JobDescription } from './job-keys';
 import type { Cell } from './matrix';
 import type { Job } from './pipeline';
-import type { JobDescription } from './schema';
 import type { MatrixValues } from './template';
 import { hasToken, TOKEN_REFUSED } from './tokens';
 import type { Path } from './tree';

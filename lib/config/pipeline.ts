@@ -1,5 +1,8 @@
 import * as z from 'zod';
+import type { JobKind } from './job-keys';
 import type { JobTemplate } from './template';
+
+export { JobSettings } from './job-keys';
 
 /** A description that passed validation, with its defaults filled in and its matrices expanded. */
 export interface Pipeline {
@@ -63,7 +66,7 @@ export interface Job {
   /** The id with its matrix keys sorted: what the cache knows a cell by, whatever their order in the file. */
   readonly sortedId: string;
   readonly name: string;
-  readonly kind: 'wheel' | 'fixture' | 'test';
+  readonly kind: JobKind;
   /** Every matrix value of this cell, as written. */
   readonly matrix: Readonly<Record<string, string>>;
   /** Ids of cells. */
@@ -95,53 +98,6 @@ export interface Job {
   /** The keys that may still hold expressions; `resolveSettings` turns them into `JobSettings`. */
   readonly template: JobTemplate;
 }
-
-/** Unlike `z.record`, this keeps a key named `__proto__`. */
-const texts = z.custom<Record<string, string>>(
-  (value) =>
-    typeof value === 'object' && value !== null && Object.values(value).every((text) => typeof text === 'string'),
-);
-
-/** What the runner needs to know of a job, with every expression resolved. All of it counts in the cache key. */
-export const JobSettings = z.object({
-  image: z.string().optional(),
-  keepEntrypoint: z.boolean(),
-  /** As `docker run --shm-size` takes it. */
-  shmSize: z.string().optional(),
-  python: z.string().optional(),
-  setup: z.string().optional(),
-  install: z.array(z.string()),
-  /** Absent only in a wheel job, which then does a PEP 517 build. */
-  command: z.string().optional(),
-  env: texts,
-  gpus: z.int().optional(),
-  gpuDevices: z.array(z.string()).optional(),
-  /** As in SageMaker's `hyperparameters.json`: each value is JSON text. */
-  hyperparameters: texts,
-  /** The text of `profilerconfig.json`. */
-  profiler: z.string().optional(),
-  artifacts: z.array(z.string()),
-  cacheDirs: z.array(z.string()),
-  module: z.string().optional(),
-  project: z.string().optional(),
-  isolation: z.boolean(),
-  framework: z.string().optional(),
-  extras: z.array(z.string()),
-  results: z.enum(['junit', 'exit-code']),
-  subdirectory: z.string().optional(),
-  allow: z.array(z.string()).optional(),
-  minPassed: z.int().optional(),
-  /** A count such as `3`, or a share such as `10%`. */
-  maxSkipped: z.string().optional(),
-  requireGpuUse: z.boolean().optional(),
-  cudaArchs: z.array(z.string()).optional(),
-  repair: z.boolean().optional(),
-  repairExclude: z.array(z.string()).optional(),
-  repairPlatform: z.string().optional(),
-  label: z.string().optional(),
-  checkInstall: z.boolean().optional(),
-});
-export type JobSettings = z.infer<typeof JobSettings>;
 
 /** What a run knows that expressions can name. */
 export interface RunValues {

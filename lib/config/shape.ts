@@ -4,7 +4,9 @@ import * as z from 'zod';
 import { quote } from '../base/quote';
 import type { Value } from '../base/values';
 import { type Findings, hint } from './findings';
-import { anyScalar, anyValue, type Description, pipelineSchema } from './schema';
+import { KEY_RULES } from './job-keys';
+import { type Description, pipelineSchema } from './schema';
+import { anyScalar, anyValue } from './shapes';
 import { hasToken, isListToken, TOKEN_REFUSED } from './tokens';
 import { type Mapping, type Path, sortedEntries, type Tree } from './tree';
 import { spelled } from './write';
@@ -15,8 +17,14 @@ type Schema = z.core.$ZodType;
 const ADVICE = [
   { beside: 'command', keys: /^(run|script|steps)$/, advice: 'Put shell commands in "command".' },
   { beside: 'command', keys: /^(environment|variables)$/, advice: 'Put variables in "env".' },
-  { beside: 'command', keys: /^(module|project|isolation|index)$/, advice: 'Only a wheel job has it.' },
-  { beside: 'command', keys: /^(framework|extras|results|retries)$/, advice: 'Only a test job has it.' },
+  ...KEY_RULES.flatMap(([key, { on }]) =>
+    on ? { beside: 'command', keys: new RegExp(`^${key}$`), advice: `Only a ${on.join(' or ')} job has it.` } : [],
+  ),
+  {
+    beside: 'command',
+    keys: /^(working[-_]?[dD]irectory|workdir|cwd|subdir)$/,
+    advice: 'Name a folder of the source in "subdirectory".',
+  },
   { beside: 'ref', keys: /^(branch|tag|commit)$/, advice: 'Give a branch, a tag or a commit as "ref".' },
   { beside: 'wheels', keys: /^jobs$/, advice: 'Jobs go under "wheels", "fixtures" or "tests".' },
 ];

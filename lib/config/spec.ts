@@ -138,6 +138,13 @@ export interface JobSpec {
    */
   readonly source?: string;
   /**
+   * The folder of `source` in which the job's commands and the default build run, such as `python`. The rest of the
+   * source is there too.
+   *
+   * @default - the top of the source
+   */
+  readonly subdirectory?: string;
+  /**
    * More sources, each found through `$<SOURCE>_DIR`.
    *
    * @default - none
@@ -316,6 +323,49 @@ export interface WheelJobSpec extends JobSpec {
    * @default - the channel's own index
    */
   readonly index?: string;
+  /**
+   * The GPUs to compile for, in PyTorch's spelling, such as `["8.0", "8.6", "9.0+PTX"]`. The build is told through
+   * `$TORCH_CUDA_ARCH_LIST` and `$CUDAARCHS`, and the job fails if its wheel has no code for one of them.
+   *
+   * @default - the build chooses, and nothing is required
+   */
+  readonly cudaArchs?: string[];
+  /**
+   * Whether auditwheel copies the libraries that the wheel needs into it, and gives it a manylinux tag.
+   *
+   * @default false
+   */
+  readonly repair?: boolean;
+  /**
+   * With `repair`: the file names or patterns of more libraries to leave out of the wheel, such as `libcudnn.so.*`.
+   *
+   * @default - none
+   */
+  readonly repairExclude?: string[];
+  /**
+   * With `repair`: the platform tag to give the wheel, such as `manylinux_2_28_x86_64`.
+   *
+   * @default - the oldest that the wheel's symbols allow
+   */
+  readonly repairPlatform?: string;
+  /**
+   * A local version label, such as `cu${{ matrix.cuda }}`, which turns version 1.0 into 1.0+cu124. An empty one is none.
+   *
+   * @default - none
+   */
+  readonly label?: string;
+  /**
+   * Whether the job fails unless its wheel can be installed and imported in a clean environment.
+   *
+   * @default false
+   */
+  readonly checkInstall?: boolean;
+  /**
+   * The codes of findings to accept in this job's wheels, such as `missing-library`.
+   *
+   * @default - none
+   */
+  readonly allow?: string[];
 }
 
 /** A job that tests wheels. */
@@ -338,6 +388,31 @@ export interface TestJobSpec extends JobSpec {
    * @default "junit"
    */
   readonly results?: 'junit' | 'exit-code';
+  /**
+   * The job fails if fewer tests than this pass.
+   *
+   * @default - 1, or none with `results: exit-code`
+   */
+  readonly minPassed?: number;
+  /**
+   * The job fails if more tests than this are skipped: a count such as `3`, or a share of all tests such as `10%`.
+   * Expected failures count as skipped.
+   *
+   * @default - no limit
+   */
+  readonly maxSkipped?: string | number;
+  /**
+   * Whether the job fails if its command is never seen to use the GPU. Otherwise that is a warning.
+   *
+   * @default false
+   */
+  readonly requireGpuUse?: boolean;
+  /**
+   * The codes of findings to accept in this test, such as `unsupported-gpu`.
+   *
+   * @default - none
+   */
+  readonly allow?: string[];
   /**
    * How many more times to try the job after it fails. One that then passes is reported as flaky.
    *

@@ -2,9 +2,9 @@ import { InputError } from '../base/errors';
 import type { Value } from '../base/values';
 import { type Expression, parseTemplate } from './expressions';
 import type { Findings } from './findings';
+import { type JobDescription, type JobKey, KEY_RULES } from './job-keys';
 import type { Parameter } from './pipeline';
-import type { JobDescription } from './schema';
-import { type Path, type Scalar, scalarOf } from './tree';
+import { type Path, type Scalar, scalarOf, textsIn } from './tree';
 
 export type MatrixValues = ReadonlyMap<string, Scalar>;
 
@@ -15,6 +15,22 @@ export interface JobTemplate {
   readonly parameters: ReadonlyMap<string, Parameter>;
   /** The name of each job whose result is read, to the id of the one cell of it that is needed. */
   readonly results: ReadonlyMap<string, string>;
+}
+
+/** What an expression stands for, and how that is written where it is joined to other text. */
+export interface Resolved {
+  readonly value: Value;
+  readonly written: string;
+}
+
+/** The keys whose values may hold expressions. */
+export const TEMPLATED_KEYS = KEY_RULES.flatMap(([key, { takes }]) => (takes ? key : []));
+
+/** Each string under one of `TEMPLATED_KEYS`, with its path from that key. */
+export function textsOf(job: JobDescription, key: JobKey): Iterable<[string, Path]> {
+  const given = job[key] ?? null;
+  const isRecord = typeof given === 'object' && given !== null && !Array.isArray(given);
+  return textsIn((isRecord ? new Map(Object.entries(given)) : given) as Value, [key]);
 }
 
 /** What an expression stands for, where that is known before a run. */
@@ -30,7 +46,7 @@ export function fillText(text: string, lookUp: (expression: Expression) => strin
 }
 
 /** As `fillText`, for every string in a value. An expression that is a whole string keeps its type. */
-export function fillValue(value: Value, lookUp: (expression: Expression) => { value: Value; written: string }): Value {
+export function fillValue(value: Value, lookUp: (expression: Expression) => Resolved): Value {
   if (Array.isArray(value)) return value.map((item) => fillValue(item, lookUp));
   if (value instanceof Map) return new Map([...value].map(([key, member]) => [key, fillValue(member, lookUp)]));
   if (typeof value !== 'string') return value;

@@ -263,7 +263,7 @@ tests:
     ['channels: { stable: { parameters: { P: 1 } } }', 'There is no parameter "P"'],
     ['channels: { stable: { stamp: dev } }', 'Set "prereleases: true"'],
     ['channels: { Nightly: }', 'too like the channel "nightly"'],
-    ['publish: { channel: ../up }', 'Name a channel'],
+    ['publish: { channel: ../up }', 'the name of a channel'],
     ['publish: { fixtures: true }', 'There is nothing to publish'],
     ['registries: { "https://nvcr.io": { secret: s } }', 'Give just the host'],
     ['maxGpuMinutes: 0', 'Give more than 0'],

@@ -24,7 +24,15 @@ export type Keys = z.infer<typeof Keys>;
 /** What a wheel job compiled and repaired, before any label, stamp or pin was written into it. */
 export const Compiled = z.object({
   /** Each is a blob. */
-  wheels: z.array(Bytes.extend({ filename: z.string() })),
+  wheels: z.array(
+    Bytes.extend({
+      filename: z.string(),
+      /** A dependency that the job downloaded. It is never repaired, labelled or stamped. */
+      foreign: z.boolean().optional(),
+    }),
+  ),
+  /** The build file that mentions CUDA, if one does. A wheel without kernels then gets a warning. */
+  cudaSource: z.string().optional(),
   /** The version of each needed wheel that was installed during the build, by project. A pin may name it. */
   against: texts,
   /** `$RESULT_FILE` */

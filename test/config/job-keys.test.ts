@@ -1,0 +1,175 @@
+import { JobSettings } from '../../lib/config';
+import { type JobKey, type JobKind, KEY_RULES } from '../../lib/config/job-keys';
+import { errors, read, settingsOf, warnings, withTest } from './support';
+
+const SECTIONS = { wheel: 'wheels', fixture: 'fixtures', test: 'tests' };
+const KINDS = ['wheel', 'fixture', 'test'] as const;
+
+/** A value that is not the default, for every key. The compiler asks for one when the table gains a row. */
+const SAMPLES: Record<JobKey, unknown> = {
+  source: 'other',
+  subdirectory: 'python',
+  extraSources: ['other'],
+  needs: ['data'],
+  matrix: { n: [3] },
+  matrixInclude: [{ n: 3 }],
+  matrixExclude: [{ n: 2 }],
+  compute: 'gpu-large',
+  image: 'other',
+  keepEntrypoint: true,
+  shmSize: '8g',
+  python: '3.12',
+  setup: 'y',
+  install: ['y'],
+  command: 'y',
+  env: { A: 'a' },
+  secrets: { A: 'a' },
+  awsCredentials: true,
+  gpus: 1,
+  gpuDevices: ['0'],
+  timeout: '5m',
+  hyperparameters: { a: 1 },
+  profiler: {},
+  artifacts: ['a'],
+  cache: false,
+  cacheDirs: ['a'],
+  optional: true,
+  allow: ['missing-library'],
+  module: 'a',
+  project: 'a',
+  isolation: false,
+  index: 'a',
+  cudaArchs: ['8.0'],
+  repair: false,
+  repairExclude: ['liba.so'],
+  repairPlatform: 'manylinux_2_28_x86_64',
+  label: 'a',
+  checkInstall: true,
+  framework: 'a',
+  extras: ['a'],
+  results: 'exit-code',
+  minPassed: 2,
+  maxSkipped: 0,
+  requireGpuUse: true,
+  retries: 1,
+};
+
+function described(kind: JobKind, keys: object): string {
+  const job = { source: 'core', image: 'a', command: 'x', compute: 'gpu-small', matrix: { n: [1, 2] }, ...keys };
+  const description: Record<string, object> = {
+    sources: { core: { path: '.' }, other: { path: '..' } },
+    fixtures: { data: { command: 'x' } },
+  };
+  description[SECTIONS[kind]] = {
+    ...description[SECTIONS[kind]],
+    job: kind === 'wheel' ? { repair: true, ...job } : job,
+  };
+  return JSON.stringify(description);
+}
+
+/** All that a run is told of the job's cells: what plans them, and what travels to their runners. */
+async function meaningOf(kind: JobKind, keys: object) {
+  const pipeline = read(described(kind, keys));
+  const cells = pipeline.jobs.filter(({ name }) => name === 'job');
+  const settings = await settingsOf({ ...pipeline, jobs: cells });
+  return {
+    plan: cells.map(({ template: _, ...cell }) => cell),
+    settings: JobSettings.parse(JSON.parse(JSON.stringify(settings))),
+  };
+}
+
+describe.each(KEY_RULES)('%s', (key, { on = KINDS, use }) => {
+  test('changes what the run is told, in every kind of job that accepts it', async () => {
+    for (const kind of on) {
+      const [without, given] = [await meaningOf(kind, {}), await meaningOf(kind, { [key]: SAMPLES[key] })];
+      const part = use === 'plan' ? 'plan' : 'settings';
+      expect(given[part]).not.toEqual(without[part]);
+    }
+  });
+
+  test('is refused by the other kinds', () => {
+    for (const kind of KINDS.filter((one) => !on.includes(one))) {
+      expect(errors(described(kind, { [key]: SAMPLES[key] }))).toEqual([expect.stringContaining(`Only a ${on[0]}`)]);
+    }
+  });
+});
+
+const withWheel = (keys: string, rest = '') =>
+  `sources: { s: { path: . } }\nwheels:\n  w: { source: s, ${keys} }\n${rest}`;
+
+describe('a wheel job', () => {
+  test.each([
+    ['cudaArchs: [8.0, 8.6, 9.0a, 10.0, 12.0+ptx]', { cudaArchs: ['8.0', '8.6', '9.0a', '10.0', '12.0+PTX'] }],
+    [
+      'matrix: { a: ["7.5;8.0 9.0+PTX"] }, cudaArchs: ["${{ matrix.a }}", 8.0]',
+      { cudaArchs: ['7.5', '8.0', '9.0+PTX'] },
+    ],
+    ['repair: true', { repair: true }],
+    ['repair: true, repairExclude: [libcudnn.so.*, "*nccl*"]', { repairExclude: ['libcudnn.so.*', '*nccl*'] }],
+    ['matrix: { cuda: [124] }, label: "cu${{ matrix.cuda }}"', { label: 'cu124' }],
+    ['subdirectory: ./python/pkg/', { subdirectory: 'python/pkg' }],
+  ])('reads %s', async (keys, settings) => {
+    const pipeline = read(withWheel(keys));
+    for (const one of [pipeline, read(pipeline.text)]) expect(await settingsOf(one)).toMatchObject(settings);
+  });
+
+  test.each(['label: ""', 'subdirectory: .', 'subdirectory: ./', 'repair: false'])(
+    'takes %s for none',
+    async (keys) => {
+      expect(await settingsOf(withWheel(keys))).toStrictEqual(await settingsOf(withWheel('')));
+    },
+  );
+
+  test.each([
+    ['cudaArchs: [sm_90a]', 'Did you mean "9.0a"?'],
+    ['cudaArchs: [86]', 'Did you mean "8.6"?'],
+    ['cudaArchs: [120]', 'Did you mean "12.0"?'],
+    ['cudaArchs: [8]', 'Did you mean "8.0"?'],
+    ['cudaArchs: [Ampere]', 'Write one like "8.6"'],
+    ['cudaArchs: [""]', 'is not a compute capability'],
+    ['cudaArchs: []', 'List at least one'],
+    ['allow: [missing-libary]', 'Did you mean "missing-library"?'],
+    ['label: +cu124', 'Give what follows the "+"'],
+    ['repairExclude: [libfoo.so]', 'Add "repair: true"'],
+    ['repair: true, repairExclude: [/usr/lib/libfoo.so]', "a library's file name"],
+    ['repair: true, repairExclude: [--plat]', "a library's file name"],
+    ['repair: true, repairPlatform: manylinux_2_28', 'with its processor'],
+    ['repair: yes, repairPlatform: manylinux2014_aarch64', 'Expected true or false'],
+    ['subdirectory: ../up', 'is not inside'],
+    ["subdirectory: 'python\\pkg'", 'with "/" between its parts'],
+    ['working-directory: python', 'in "subdirectory"'],
+  ])('refuses %s', (keys, message) => {
+    expect(errors(withWheel(keys))).toEqual([expect.stringContaining(message)]);
+  });
+
+  test.each([
+    ['repair: false, repairExclude: [libfoo.so]', 'does nothing while "repair" is false'],
+    ['cudaArchs: [8.0], env: { TORCH_CUDA_ARCH_LIST: 9.0 }', '"cudaArchs" sets $TORCH_CUDA_ARCH_LIST'],
+  ])('warns of %s', (keys, message) => {
+    expect(warnings(withWheel(keys, 'tests: { t: { command: x } }'))).toEqual([expect.stringContaining(message)]);
+  });
+});
+
+describe('a test', () => {
+  test.each([
+    ['maxSkipped: 0', { maxSkipped: '0' }],
+    ['maxSkipped: 12.5 %', { maxSkipped: '12.5%' }],
+    ['allow: [unsupported-gpu, never-imported]', { allow: ['unsupported-gpu', 'never-imported'] }],
+    ['requireGpuUse: true, compute: h100', { requireGpuUse: true }],
+    ['requireGpuUse: true, matrix: { c: [cpu, gpu] }, compute: "${{ matrix.c }}-small"', { requireGpuUse: true }],
+  ])('reads %s', async (keys, settings) => {
+    expect(await settingsOf(withTest(keys))).toMatchObject(settings);
+  });
+
+  test.each([
+    ['maxSkipped: 0.1', 'such as 10%'],
+    ['maxSkipped: 101%', 'up to 100%'],
+    ['maxSkipped: -1', 'neither a count'],
+    ['minPassed: 0', 'Give 1 or more'],
+    ['requireGpuUse: true, compute: cpu-small', 'cpu-small has no GPU'],
+    ['requireGpuUse: true, allow: [gpu-unused]', 'Keep one'],
+    ['subdirectory: python', 'Add "source"'],
+  ])('refuses %s', (keys, message) => {
+    expect(errors(withTest(keys))).toEqual([expect.stringContaining(message)]);
+  });
+});
