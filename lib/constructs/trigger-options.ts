@@ -76,4 +76,12 @@ export interface GitHubTriggerOptions extends RunOptions {
    * @default false
    */
   readonly pullRequests?: boolean;
+
+  /**
+   * Whether the commit gets a check on GitHub that passes or fails with the run. The trigger's small build then waits
+   * for the run, for 36 hours at most, and stops it if its pull request gets a newer push.
+   *
+   * @default false
+   */
+  readonly reportStatus?: boolean;
 }

@@ -138,7 +138,10 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
    */
   addGitHubTrigger(id: string, options: GitHubTriggerOptions): codebuild.IProject {
     const { target, stateMachine, logGroup } = this;
-    return new GitHubTrigger(this, this._idOfAddition(id), { options, target, stateMachine, logGroup }).project;
+    const props = { options, target, stateMachine, logGroup, runTimeout: this.parts.timeout };
+    const trigger = new GitHubTrigger(this, this._idOfAddition(id), props);
+    if (options.reportStatus) this.parts.computes.add(trigger.size);
+    return trigger.project;
   }
 
   /**

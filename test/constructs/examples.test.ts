@@ -41,6 +41,7 @@ function everyProp(stack = newStack()) {
   );
   pipeline.addSchedule('Nightly', { schedule: ScheduleExpression.cron({ hour: '2', minute: '0' }) });
   pipeline.addGitHubTrigger('Pushes', { source: 'core', branches: ['main'] });
+  pipeline.addGitHubTrigger('Checked', { source: 'core', tags: ['v*'], reportStatus: true });
   return stack;
 }
 

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { Annotations, Stack, Token } from 'aws-cdk-lib';
+import { Annotations, type Duration, Stack, Token } from 'aws-cdk-lib';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
@@ -31,6 +31,9 @@ export interface PipelineParts {
   readonly builds: Builds;
   readonly steps: Steps;
   readonly stateMachine: sfn.StateMachine;
+  readonly timeout: Duration;
+  /** The sizes and fleets whose quotas `gpu-wheels doctor` checks. Triggers add theirs. */
+  readonly computes: Set<string>;
 }
 
 /** Makes the resources of a pipeline under `scope`, and grants each what it needs of the others. */
@@ -60,24 +63,25 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     maxGpuMinutes: props.maxGpuMinutes,
   };
   const steps = new Steps(scope, 'Steps', { ...props, deployment, workBucket, projects: builds.projects });
+  const timeout = props.timeout ?? DEFAULT_TIMEOUT;
   const { stateMachine } = new RunMachine(scope, 'Run', {
     steps,
     projects: [...builds.projects.values()],
     buildLogs: builds.logGroup,
     maxConcurrency: props.maxConcurrency ?? DEFAULT_CONCURRENCY,
-    timeout: props.timeout ?? DEFAULT_TIMEOUT,
+    timeout,
   });
 
-  const parts = { channels, workBucket, secrets, builds, steps, stateMachine };
+  const computes = new Set(builds.computes);
+  const parts = { channels, workBucket, secrets, builds, steps, stateMachine, timeout, computes };
   grantAccess(parts, props);
   if (props.outputs === false) return parts;
-  createOutputs(scope, {
+  createOutputs(scope, computes, {
     stateMachineArn: stateMachine.stateMachineArn,
     planFunction: steps.plan.functionName,
     workStore: workBucket.s3UrlForObject(),
     logGroup: builds.logGroup.logGroupName,
     channels: addresses,
-    computes: [...builds.computes],
     secrets: [...secrets.ids],
   });
   return parts;

@@ -1,40 +1,48 @@
 import { Duration, Stack } from 'aws-cdk-lib';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
+import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
+import { MAX_BUILD_MINUTES } from '../../aws/limits';
 import { acknowledgeProject, acknowledgeWildcards } from '../acknowledge';
+import { buildImage } from '../build-image';
 import { failSynth } from '../fail-synth';
 import type { GitHubTriggerOptions } from '../trigger-options';
 import { connectionArnOf, createBuildRole, gitHubRepository, throughConnection } from './connection';
+import { machineOf } from './machines';
 import { gitSource, type RunTarget, runInputOf } from './run-input';
+import { START_AND_AWAIT_RUN, START_RUN } from './trigger-commands';
 
 const { EventAction, FilterGroup } = codebuild;
 
+const START_MINUTES = 10;
+
 /**
- * Puts the commit, and a hash of the branch, tag or pull request, into the input. Both are hexadecimal, so no name that
- * a contributor chose reaches the JSON. It leaves the checkout first, and runs nothing from it.
+ * Where a build may wait for a run, cheapest first. CodeBuild has a quota for each size, often of one build, so a build
+ * that waited on a size that the run uses could keep the run from ever starting.
  */
-const START_RUN = [
-  'cd /',
-  'event=$(echo "$CODEBUILD_RESOLVED_SOURCE_VERSION $CODEBUILD_WEBHOOK_TRIGGER" | sha256sum | cut -c 1-32)',
-  'input=${RUN_INPUT/<commit>/$CODEBUILD_RESOLVED_SOURCE_VERSION}',
-  'aws stepfunctions start-execution --state-machine-arn "$STATE_MACHINE_ARN" --input "${input/<event>/$event}"',
-];
+const WAITING_SIZES = ['arm-small', 'arm-medium', 'cpu-medium', 'arm-large', 'cpu-large'];
 
 export interface GitHubTriggerProps {
   readonly options: GitHubTriggerOptions;
   readonly target: RunTarget;
   readonly stateMachine: sfn.IStateMachine;
   readonly logGroup: logs.ILogGroup;
+  /** The longest that a run may take. */
+  readonly runTimeout: Duration;
 }
 
 /** A small CodeBuild project whose webhook starts a run: the way to hear from GitHub with no endpoint of our own. */
 export class GitHubTrigger extends Construct {
   readonly project: codebuild.Project;
+  /** The on-demand size of its builds. */
+  readonly size: string;
 
-  constructor(scope: Construct, id: string, { options, target, stateMachine, logGroup }: GitHubTriggerProps) {
+  constructor(scope: Construct, id: string, props: GitHubTriggerProps) {
     super(scope, id);
+    const { options, target, stateMachine, logGroup, runTimeout } = props;
+    const { reportStatus = false } = options;
     const name = options.source;
     const source = gitSource(this, target.pipeline, name);
     const repository = gitHubRepository(source.url) ?? failSynth(this, `The source "${name}" is not on github.com.`);
@@ -50,7 +58,15 @@ export class GitHubTrigger extends Construct {
     // The build fills the first of each placeholder, so they come before any text of the user's.
     const input = { triggerId: `${this.node.addr}/<event>`, refs: { [name]: '<commit>', ...refs }, ...choices };
 
-    const webhook = { webhookFilters: filtersOf(this, options, target), cloneDepth: 1, reportBuildStatus: false };
+    const webhook = {
+      webhookFilters: filtersOf(this, options, target),
+      cloneDepth: 1,
+      reportBuildStatus: reportStatus,
+      buildStatusContext: reportStatus ? `${target.pipeline.name} (${id})` : undefined,
+    };
+    this.size = reportStatus ? waitingSize(this, target) : 'cpu-small';
+    const { type, image, computeType } = machineOf(this, this.size, {});
+    const minutes = START_MINUTES + (reportStatus ? Math.ceil(runTimeout.toMinutes({ integral: false })) : 0);
     const role = createBuildRole(this, 'Role', [connection]);
     this.project = new codebuild.Project(this, 'Project', {
       description: `Starts ${target.pipeline.name} on events of ${repository.owner}/${repository.repo}`.slice(0, 255),
@@ -59,24 +75,41 @@ export class GitHubTrigger extends Construct {
       buildSpec: codebuild.BuildSpec.fromObject({
         version: '0.2',
         env: { shell: 'bash' },
-        phases: { build: { commands: START_RUN } },
+        phases: { build: { commands: reportStatus ? START_AND_AWAIT_RUN : START_RUN } },
       }),
-      environment: { buildImage: codebuild.LinuxBuildImage.STANDARD_7_0, computeType: codebuild.ComputeType.SMALL },
+      environment: { buildImage: buildImage(type, image), computeType: computeType as codebuild.ComputeType },
       environmentVariables: {
         STATE_MACHINE_ARN: { value: stateMachine.stateMachineArn },
         RUN_INPUT: { value: Stack.of(this).toJsonString(input) },
       },
-      timeout: Duration.minutes(10),
+      timeout: Duration.minutes(Math.min(minutes, MAX_BUILD_MINUTES)),
       logging: { cloudWatch: { logGroup, prefix: 'triggers' } },
       grantReportGroupPermissions: false,
     });
     stateMachine.grantStartExecution(role);
+    if (reportStatus) stateMachine.grantExecution(role, 'states:DescribeExecution');
+    if (reportStatus && options.pullRequests) {
+      stateMachine.grantExecution(role, 'states:StopExecution');
+      const actions = ['codebuild:ListBuildsForProject', 'codebuild:BatchGetBuilds'];
+      iam.Grant.addToPrincipal({ grantee: role, actions, resourceArns: [this.project.projectArn] });
+    }
     acknowledgeWildcards(
       role,
-      'Log streams are named at run time, and the use of their key takes families of actions.',
+      'Log streams and executions are named at run time, and the use of their key takes families of actions.',
     );
     acknowledgeProject(this.project);
   }
+}
+
+function waitingSize(scope: Construct, { pipeline }: RunTarget): string {
+  return (
+    WAITING_SIZES.find((size) => !pipeline.jobs.some(({ compute }) => compute === size)) ??
+    failSynth(
+      scope,
+      `reportStatus needs a size of machine that no job uses, but jobs use all of ${WAITING_SIZES.join(', ')}. ` +
+        'Move the jobs of one of these sizes to another.',
+    )
+  );
 }
 
 function filtersOf(scope: Construct, options: GitHubTriggerOptions, target: RunTarget): codebuild.FilterGroup[] {

@@ -1,8 +1,13 @@
-import { CfnOutput, Stack } from 'aws-cdk-lib';
+import { CfnOutput, Lazy, Stack } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
 import type { StackManifest } from '../../aws/manifest';
 
-export function createOutputs(scope: Construct, manifest: StackManifest): void {
+/** `computes` is read at synthesis, since a trigger may still add to it. */
+export function createOutputs(
+  scope: Construct,
+  computes: ReadonlySet<string>,
+  manifest: Omit<StackManifest, 'computes'>,
+): void {
   const output = (id: string, value: string, description: string): CfnOutput =>
     new CfnOutput(scope, id, { value, description });
   output('StateMachineArn', manifest.stateMachineArn, 'Each execution is a run');
@@ -13,5 +18,6 @@ export function createOutputs(scope: Construct, manifest: StackManifest): void {
     output(`Channel${title}`, location, `Where the channel ${name} is stored`);
     output(`IndexUrl${title}`, indexUrl, `The pip index of the channel ${name}`);
   }
-  output('Manifest', Stack.of(scope).toJsonString(manifest), 'What the gpu-wheels command reads');
+  const produce = (): string => Stack.of(scope).toJsonString({ ...manifest, computes: [...computes] });
+  output('Manifest', Lazy.string({ produce }), 'What the gpu-wheels command reads');
 }

@@ -56,7 +56,7 @@ describe('a GitHub trigger', () => {
       CODEBUILD_RESOLVED_SOURCE_VERSION: commit,
     };
     // A function wins over any real `aws`, whatever a start-up file does to PATH.
-    const script = ['aws() { printf "%s\\n" "$@"; }', ...phases.build.commands].join('\n');
+    const script = ['exec 3>&1 >/dev/null; aws() { printf "%s\\n" "$@" >&3; }', ...phases.build.commands].join('\n');
     const args = (await mustRun(settings.shell, ['--norc', '-ec', script], { env })).split('\n');
     const arn = deployed.output('StateMachineArn');
     expect(args.slice(0, 5)).toEqual(['stepfunctions', 'start-execution', '--state-machine-arn', arn, '--input']);

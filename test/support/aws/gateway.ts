@@ -95,5 +95,5 @@ function resourcesOf(service: string, input: any): string[] {
     const names: string[] = input.ids ?? [input.id ?? input.projectName];
     return names.map((name) => `${prefix}:project/${name.split(':')[0]}`);
   }
-  return [input.TopicArn ?? input.executionArn ?? '*'];
+  return [input.TopicArn ?? input.executionArn ?? input.stateMachineArn ?? '*'];
 }

@@ -1,0 +1,46 @@
+// The commands of a GitHub trigger's build, in bash. They leave the checkout first, and run nothing from it.
+
+/** The commit and the event's hash are hexadecimal, so no name that a contributor chose reaches the JSON. */
+const startRun = (event: string): string[] => [
+  'cd /',
+  `event=$(echo "${event}" | sha256sum | cut -c 1-32)`,
+  'input=${RUN_INPUT/<commit>/$CODEBUILD_RESOLVED_SOURCE_VERSION}',
+  'run=$(aws stepfunctions start-execution --state-machine-arn "$STATE_MACHINE_ARN" ' +
+    '--input "${input/<event>/$event}" --query executionArn --output text)',
+  'echo "Started the run ${run##*:}."',
+];
+
+/** A second delivery of one event starts a run that succeeds at once and does nothing. */
+export const START_RUN = startRun('$CODEBUILD_RESOLVED_SOURCE_VERSION $CODEBUILD_WEBHOOK_TRIGGER');
+
+/**
+ * The older build looks for the newer one, and not the other way round: with a quota of one build, the newer one waits
+ * in the queue until the older one has ended. A call that fails is simply made again in the next round.
+ */
+const AWAIT_RUN = `
+has_newer_push() {
+  [[ $CODEBUILD_SOURCE_VERSION =~ ^pr/[0-9]+$ ]] || return 1
+  ids=$(aws codebuild list-builds-for-project --project-name "\${CODEBUILD_BUILD_ID%%:*}" --no-paginate --query ids --output text) || return 1
+  newer="builds[?sourceVersion=='$CODEBUILD_SOURCE_VERSION' && buildNumber>\\\`$CODEBUILD_BUILD_NUMBER\\\`].id"
+  [ -n "$(aws codebuild batch-get-builds --ids $ids --query "$newer" --output text)" ]
+}
+while :; do
+  status=$(aws stepfunctions describe-execution --execution-arn "$run" --query status --output text) || status=RUNNING
+  [ "$status" = RUNNING ] || break
+  if has_newer_push; then
+    aws stepfunctions stop-execution --execution-arn "$run" --cause 'A newer push to the pull request replaced this run.' || true
+  fi
+  sleep 30
+done
+`.trim();
+
+/**
+ * The build ends as the run does, and CodeBuild reports that to GitHub. Every build gets a run of its own, since the
+ * empty success of a repeated event would turn the check green.
+ */
+export const START_AND_AWAIT_RUN = [
+  ...startRun('$CODEBUILD_BUILD_ID'),
+  AWAIT_RUN,
+  'aws stepfunctions describe-execution --execution-arn "$run" --query "[status, cause || output]" --output text || true',
+  '[ "$status" = SUCCEEDED ]',
+];
