@@ -4,11 +4,11 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { findClash } from '../run/clashes';
 import { type Blob, Manifest, type Tree } from '../run/records';
+import { putBlob, readBlob, streamBlob } from '../store';
 import type { Store } from '../store/store';
 import { type PackOptions, pack } from './archives/pack';
 import { unpackTar } from './archives/unpack';
 import { type TreeEntry, walk } from './archives/walk';
-import { putBlob, readBlob, streamBlob } from './blobs';
 import { JobFailure } from './failure';
 
 /** Older than any source, so that make never takes a restored file for fresh, yet new enough to go in a zip. */

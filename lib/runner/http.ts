@@ -20,6 +20,8 @@ export interface HttpOptions {
   readonly accept?: string;
   /** Asked again after each redirect, so that credentials follow none to another host. */
   readonly authorization?: (url: URL) => string | undefined;
+  /** Whether to follow a redirect to there. If not, the redirect is the response. By default all are followed. */
+  readonly follow?: (url: URL) => boolean;
   readonly tls?: (url: URL) => Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'rejectUnauthorized'>;
   /** Overrides the variables. */
   readonly proxy?: string;
@@ -41,9 +43,10 @@ export async function httpRequest(start: URL, options: HttpOptions): Promise<Htt
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const message = await sendPatiently(url, options);
     const { statusCode: status = 0, headers } = message;
-    if (status < 300 || status >= 400 || !headers.location) return { status, url, message };
+    const next = status >= 300 && status < 400 && headers.location ? new URL(headers.location, url) : undefined;
+    if (!next || options.follow?.(next) === false) return { status, url, message };
     message.resume();
-    url = new URL(headers.location, url);
+    url = next;
   }
   throw new CodedError('http', `more than ${MAX_REDIRECTS} redirects`);
 }

@@ -141,7 +141,12 @@ function addressIn({ bucket, prefix }: S3Location, key: string): S3Address {
 }
 
 function served(address: S3Address, headers: Headers | undefined): S3Target {
-  return { ...address, ContentType: headers?.contentType, CacheControl: headers?.cacheControl };
+  return {
+    ...address,
+    ContentType: headers?.contentType,
+    CacheControl: headers?.cacheControl,
+    Metadata: headers?.metadata,
+  };
 }
 
 type ErrorTest = (error: unknown) => boolean;

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { addAbortSignal, type Readable } from 'node:stream';
 import { CodedError } from '../base/errors';
 import type { Digest } from '../base/hash';
 import type { LocalFile, StoredFile } from './store';
@@ -22,16 +23,21 @@ export function checkDigest(file: LocalFile | StoredFile, found: Partial<Digest>
 }
 
 /** The bytes of a file. In place of ending, the stream throws if they were not the promised ones. */
-export async function* verifiedChunks(file: LocalFile | StoredFile): Chunks {
-  const chunks: Chunks | undefined =
-    'path' in file ? createReadStream(file.path, { highWaterMark: 1 << 18 }) : await file.store.read(file.key);
+export async function* verifiedChunks(file: LocalFile | StoredFile, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  signal?.throwIfAborted();
+  const stream = 'path' in file ? createReadStream(file.path, { highWaterMark: 1 << 18 }) : await openStored(file);
   const hash = createHash('sha256');
   let size = 0;
-  for await (const chunk of chunks ?? []) {
+  for await (const chunk of signal ? addAbortSignal(signal, stream) : stream) {
     hash.update(chunk);
     size += chunk.length;
     yield chunk;
   }
-  if (!chunks && 'store' in file) throw missingSource(file);
   checkDigest(file, { sha256: hash.digest('hex'), size });
+}
+
+async function openStored(file: StoredFile): Promise<Readable> {
+  const stream = await file.store.read(file.key);
+  if (!stream) throw missingSource(file);
+  return stream;
 }

@@ -2,13 +2,13 @@ import { existsSync } from 'node:fs';
 import { mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../base/errors';
+import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } from '../../base/image-reference';
 import { awsClientConfig } from '../../store/aws';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import { homeOf } from '../home';
 import { type Credentials, readCredentials } from '../secrets';
 import { type ContainerEngine, complaint, runEngine } from './engine';
-import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } from './reference';
 
 /** Registry host to the name of its secret. */
 export type Registries = Readonly<Record<string, string>>;

@@ -1,10 +1,10 @@
 import { messageOf } from '../../base/errors';
+import { DOCKER_HUB, formatImage, type ImageReference, parseImage } from '../../base/image-reference';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import type { ContainerEngine } from './engine';
 import { findLogin, type Registries } from './login';
 import { findStoredImage, pullImage, requireStoredImage, THIS_MACHINE } from './pull';
-import { DOCKER_HUB, formatImage, type ImageReference, parseImage } from './reference';
 import { fetchDigest } from './registry';
 
 /** A name for the image that cannot come to mean another: `repository@digest`, or the id of a local image. */

@@ -1,9 +1,9 @@
 import * as z from 'zod';
+import { formatImage, type ImageReference, isDigest, parseImage } from '../../base/image-reference';
 import type { TaskContext } from '../context';
 import { FULL_DISK, JobFailure } from '../failure';
 import { type ContainerEngine, complaint, runEngine } from './engine';
 import { findLogin, type Registries, whileLoggedIn } from './login';
-import { formatImage, type ImageReference, isDigest, parseImage } from './reference';
 
 /** The registry in the name of an image that exists only on this machine. */
 export const THIS_MACHINE = 'localhost';

@@ -3,10 +3,10 @@ import { json } from 'node:stream/consumers';
 import * as z from 'zod';
 import { CodedError, codeOf } from '../../base/errors';
 import { digestStream } from '../../base/hash';
+import { DOCKER_HUB, type ImageReference, isDigest } from '../../base/image-reference';
 import type { TaskContext } from '../context';
 import { basicAuthorization, type HttpOptions, type HttpResponse, httpRequest, isPrivate } from '../http';
 import type { Login } from './login';
-import { DOCKER_HUB, type ImageReference, isDigest } from './reference';
 
 /** With the lists accepted, the digest covers every architecture, and each machine pulls its own. */
 const MANIFEST_TYPES = [

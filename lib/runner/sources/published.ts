@@ -1,8 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Prepared, PublishedFile } from '../../run/records';
+import { putBlob } from '../../store';
 import { inspectWheel } from '../../wheels';
-import { putBlob } from '../blobs';
 import type { TaskContext } from '../context';
 import { download } from '../download';
 import { JobFailure } from '../failure';

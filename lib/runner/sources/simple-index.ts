@@ -19,6 +19,8 @@ export interface Link {
   readonly hashes: Readonly<Record<string, string>>;
   /** The reason, which may be empty, if the file is yanked. */
   readonly yanked?: string;
+  /** When the file was uploaded, in ISO 8601. Only JSON pages tell. */
+  readonly uploadedAt?: string;
 }
 
 const JsonPage = z.object({
@@ -28,6 +30,7 @@ const JsonPage = z.object({
       url: z.string(),
       hashes: z.record(z.string(), z.string()).nullish(),
       yanked: z.union([z.boolean(), z.string()]).nullish(),
+      'upload-time': z.string().nullish(),
     }),
   ),
 });
@@ -59,11 +62,12 @@ async function readPage(page: URL, session: PipSession): Promise<Link[]> {
 function jsonLinks(content: string, base: URL): Link[] {
   const page = JsonPage.safeParse(JSON.parse(content)).data;
   if (!page) throw new CodedError('index', 'its answer is not a page of the simple API');
-  return page.files.map(({ filename, url, hashes, yanked }) => ({
+  return page.files.map(({ filename, url, hashes, yanked, 'upload-time': uploadedAt }) => ({
     url: new URL(url, base),
     filename,
     hashes: hashes ?? {},
     yanked: yanked === true ? '' : yanked || undefined,
+    uploadedAt: uploadedAt ?? undefined,
   }));
 }
 

@@ -1,4 +1,4 @@
-import { formatImage, parseImage } from '../../../lib/runner/images/reference';
+import { formatImage, imageProblem, parseImage } from '../../lib/base/image-reference';
 
 const DIGEST = `sha256:${'a'.repeat(64)}`;
 
@@ -8,6 +8,8 @@ test.each([
   ['pytorch/pytorch:2.5.1-cuda12.4', 'docker.io/pytorch/pytorch:2.5.1-cuda12.4'],
   ['index.docker.io/python', 'docker.io/library/python:latest'],
   ['NVCR.io/nvidia/pytorch:25.01-py3', 'nvcr.io/nvidia/pytorch:25.01-py3'],
+  ['[::1]:5000/a', '[::1]:5000/a:latest'],
+  [`a/b@sha512:${'b'.repeat(128)}`, `docker.io/a/b@sha512:${'b'.repeat(128)}`],
   ['localhost/mine', 'localhost/mine:latest'],
   ['registry:5000/a/b__c', 'registry:5000/a/b__c:latest'],
   [`ghcr.io/a/b:v1@${DIGEST}`, `ghcr.io/a/b@${DIGEST}`],
@@ -34,6 +36,11 @@ test.each([
   ['ubuntu:22.04 ', 'a tag has'],
   ['ubuntu@sha256:abc', 'a digest is'],
   ['a_b.io/c', 'not a host'],
+  ['a..io/c', 'not a host'],
+  ['a..b_:1', 'a name has'],
+  ['a'.repeat(256), 'at most 255'],
+  [`a@sha512:${'b'.repeat(64)}`, 'a digest is'],
 ])('%j is refused', (written, why) => {
   expect(() => parseImage(written)).toThrow(why);
+  expect(imageProblem(written)).toContain(why);
 });
