@@ -1,21 +1,46 @@
-const MASK = '***';
-/** A shorter piece of a secret would match innocent text. */
-const MIN_PIECE = 8;
+// Hides secrets in output. Programs cut a secret short and quote it in many ways, so the search is for every piece of
+// it, and ignores backslashes and quotes. It compares bytes, held in `latin1` strings, so output need not be UTF-8.
+import { readsAsOrdinary, secretParts } from './secret-parts';
+import { encodedSpellings, escapedSpellings } from './secret-spellings';
+import { type Span, TextSearch } from './text-search';
 
-/** The texts to hide. They are matched as bytes, held in `latin1` strings, so that output need not be UTF-8. */
+const MASK = '***';
+/** Any piece of this length is masked. pytest shows 12 characters from the start of a value that it shortens. */
+const LONG_PIECE = 12;
+/** A piece of this length is masked unless it reads like a word or a number. */
+const SHORT_PIECE = 8;
+const QUOTING = /[\\'"]/g;
+/** Output that ends in more quotes and backslashes than this is no longer held back as the start of a secret. */
+const MAX_HELD_QUOTING = 4096;
+
+export interface MaskingFilter {
+  push(chunk: Buffer): Buffer;
+  end(): Buffer;
+}
+
+/** The secrets of one task. */
 export class Secrets {
-  private forms: string[] = [];
-  private pattern?: RegExp;
+  private readonly added = new Set<string>();
+  private readonly search = new TextSearch();
+  /** Those of the texts searched for that could also be in innocent output by chance. */
+  private readonly doubtful = new Set<string>();
 
   get isEmpty(): boolean {
-    return this.forms.length === 0;
+    return this.search.isEmpty;
   }
 
   add(secret: string): void {
-    const forms = formsOf(secret).map((form) => Buffer.from(form).toString('latin1'));
-    this.forms = [...new Set([...this.forms, ...forms])].filter(Boolean).sort((a, b) => b.length - a.length);
-    if (this.isEmpty) return;
-    this.pattern = new RegExp(this.forms.map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|'), 'g');
+    const whole = secret.trim();
+    if (this.added.has(whole)) return;
+    this.added.add(whole);
+    const parts = secretParts(whole);
+    for (const part of parts) for (const spelling of escapedSpellings(part)) this.addPieces(spelling);
+    // A document may have values that are too short to mask alone. They are still hidden where all of it is printed.
+    if (!parts.includes(whole)) for (const spelling of escapedSpellings(whole)) this.addText(spelling);
+    for (const spelling of [...new Set([whole, ...parts])].flatMap(encodedSpellings)) {
+      if (spelling.length < SHORT_PIECE) continue;
+      for (const piece of piecesOf(spelling, LONG_PIECE)) this.search.add(piece);
+    }
   }
 
   redact(text: string): string {
@@ -23,74 +48,99 @@ export class Secrets {
     return Buffer.concat([filter.push(Buffer.from(text)), filter.end()]).toString();
   }
 
-  /** Masks one stream. It holds back an ending that could be the start of a secret, and nothing else. */
-  filter(): { push(chunk: Buffer): Buffer; end(): Buffer } {
+  /** Whether `text` holds so much of a secret that it cannot be chance. */
+  areIn(text: string): boolean {
+    const bare = unquoted(text);
+    return this.search.find(bare).some((span) => !this.doubtful.has(bare.slice(...span)));
+  }
+
+  /** Masks one stream. It holds back only an ending that could be the start of a secret. */
+  filter(): MaskingFilter {
     let held = '';
-    const release = (text: string, undecided: number): Buffer => {
+    /** How many bytes at the start of `held` the last mask already stands for. */
+    let masked = 0;
+    const release = (text: string, isLast: boolean): Buffer => {
+      const { spans, undecided } = this.locate(text, isLast);
       let shown = '';
-      let from = 0;
-      for (const match of this.pattern ? text.matchAll(this.pattern) : []) {
-        if (match.index >= undecided) break;
-        shown += text.slice(from, match.index) + MASK;
-        from = match.index + match[0].length;
+      for (const [start, end] of spans) {
+        if (start >= undecided) break;
+        if (start >= masked) shown += text.slice(masked, start) + MASK;
+        masked = Math.max(masked, end);
       }
-      const settled = Math.max(from, undecided);
-      held = text.slice(settled);
-      return Buffer.from(shown + text.slice(from, settled), 'latin1');
+      shown += text.slice(masked, undecided);
+      held = text.slice(undecided);
+      masked = Math.max(0, masked - undecided);
+      return Buffer.from(shown, 'latin1');
     };
     return {
-      push: (chunk) => {
-        if (this.isEmpty) return chunk;
-        const text = held + chunk.toString('latin1');
-        return release(text, this.undecidedFrom(text));
-      },
-      end: () => release(held, held.length),
+      push: (chunk) => (this.isEmpty ? chunk : release(held + chunk.toString('latin1'), false)),
+      end: () => release(held, true),
     };
   }
 
-  private undecidedFrom(text: string): number {
-    for (let at = Math.max(0, text.length - (this.forms[0]?.length ?? 0) + 1); at < text.length; at++) {
-      const ending = text.slice(at);
-      if (this.forms.some((form) => form.length > ending.length && form.startsWith(ending))) return at;
+  /** Where the secrets are in `text`, and from where on that depends on what follows it. */
+  private locate(text: string, isLast: boolean): { spans: Span[]; undecided: number } {
+    const bare = text.replace(QUOTING, '');
+    const found = this.search.find(bare);
+    const unfinished = isLast ? 0 : bare.length - this.search.unfinishedFrom(bare);
+    const places = found.length > 0 ? placesOfUnquoted(text) : [];
+    return {
+      spans: found.map(([start, end]) => [places[start] ?? 0, (places[end - 1] ?? 0) + 1]),
+      undecided: startOfEnding(text, unfinished),
+    };
+  }
+
+  private addText(spelling: string): void {
+    const bare = unquoted(spelling);
+    this.search.add(bare);
+    if (spelling.length < SHORT_PIECE) this.doubtful.add(bare);
+    else this.doubtful.delete(bare);
+  }
+
+  private addPieces(spelling: string): void {
+    const bare = unquoted(spelling);
+    if (bare.length <= LONG_PIECE) this.addText(spelling);
+    else for (const piece of piecesOf(bare, LONG_PIECE)) if (!isRuler(piece)) this.search.add(piece);
+    for (const piece of piecesOf(bare, SHORT_PIECE)) {
+      if (piece === bare || readsAsOrdinary(piece) || isRuler(piece) || this.search.has(piece)) continue;
+      this.search.add(piece);
+      this.doubtful.add(piece);
     }
-    return text.length;
   }
 }
 
-/** A secret as programs print it: whole, line by line, escaped, or encoded. */
-function formsOf(secret: string): string[] {
-  const plain = secret.trim();
-  const bytes = Buffer.from(plain);
-  const percent = encodeURIComponent(bytes.toString());
-  const strictPercent = percent.replace(/[!'()*]/g, (c) => `%${c.charCodeAt(0).toString(16).toUpperCase()}`);
-  const json = JSON.stringify(plain).slice(1, -1);
-  const xml = plain.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
-  const escaped = [
-    percent,
-    strictPercent,
-    strictPercent.replaceAll('%20', '+'),
-    strictPercent.replaceAll('%2F', '/'),
-    json,
-    json.replace(/[\u0080-\uffff]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`),
-    xml,
-    xml.replaceAll('"', '&quot;'),
-    plain.replaceAll("'", "'\\''"),
-  ];
-  const pieces = [
-    ...plain.split(/\r?\n/).map((line) => line.trim()),
-    ...base64Forms(bytes).flatMap((form) => [form, form.replaceAll('+', '-').replaceAll('/', '_')]),
-    bytes.toString('hex'),
-  ];
-  return [plain, ...escaped, ...pieces.filter((piece) => piece.length >= MIN_PIECE)];
+/** The UTF-8 bytes of a text, less its quotes and backslashes. */
+function unquoted(text: string): string {
+  return Buffer.from(text).toString('latin1').replace(QUOTING, '');
 }
 
-/** Inside longer text, such as `user:token`, a secret encodes in one of three ways; its neighbours blur both ends. */
-function base64Forms(bytes: Buffer): string[] {
-  const embedded = [0, 1, 2].map((shift) =>
-    Buffer.concat([Buffer.alloc(shift), bytes])
-      .toString('base64')
-      .slice(Math.ceil((shift * 4) / 3), Math.floor(((shift + bytes.length) * 4) / 3)),
-  );
-  // The `base64` program wraps its lines.
-  return [bytes.toString('base64'), ...embedded, ...(embedded[0]?.match(/.{1,76}/g) ?? [])];
+function isQuoting(code: number): boolean {
+  return code === 0x5c || code === 0x27 || code === 0x22;
+}
+
+/** For each byte that is not a quote or a backslash, its place in `text`. */
+function placesOfUnquoted(text: string): Uint32Array {
+  const places = new Uint32Array(text.length);
+  for (let at = 0, count = 0; at < text.length; at++) if (!isQuoting(text.charCodeAt(at))) places[count++] = at;
+  return places;
+}
+
+/** Where the last `count` bytes of `text` start, if quotes and backslashes do not count. */
+function startOfEnding(text: string, count: number): number {
+  let at = text.length;
+  for (let left = count, quoting = 0; left > 0 && quoting <= MAX_HELD_QUOTING; ) {
+    quoting = isQuoting(text.charCodeAt(--at)) ? quoting + 1 : 0;
+    if (quoting === 0) left--;
+  }
+  return at;
+}
+
+/** Every run of `length` characters in a text. A shorter text is its own only piece. */
+function* piecesOf(text: string, length: number): Generator<string> {
+  for (let at = 0; at <= Math.max(0, text.length - length); at++) yield text.slice(at, at + length);
+}
+
+/** Test runners draw lines of such characters, and indent with them. */
+function isRuler(piece: string): boolean {
+  return /^([ =_.#*-])\1*$/.test(piece);
 }

@@ -6,35 +6,41 @@ import picomatch from 'picomatch';
 import { messageOf } from '../../base/errors';
 import { parseJson } from '../../base/json';
 import type { Blob } from '../../run/records';
+import { putBlob } from '../../store';
 import { saveFolder } from '../archive';
 import { type TreeEntry, walk } from '../archives/walk';
-import { putBlob } from '../blobs';
 import type { Variables } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { junitFiles } from '../guards/junit';
+import { Secrets } from '../masking';
 import type { JobContext } from './job';
 
 const MAX_RESULT_BYTES = 1 << 20;
-/** A shorter secret could be in a result by chance. */
-const MIN_SECRET = 8;
 
 /** Stores `$RESULT_FILE` byte for byte, if the job wrote one. */
-export async function saveResultFile({ work, folders }: JobContext, secrets: Variables): Promise<Blob | undefined> {
+export async function saveResultFile(
+  { work, folders, log }: JobContext,
+  secrets: Variables,
+): Promise<Blob | undefined> {
   if (!existsSync(folders.resultFile)) return undefined;
-  const refuse = (why: string): JobFailure => new JobFailure('bad-output', `$RESULT_FILE ${why}`);
+  const badResult = (why: string): JobFailure => new JobFailure('bad-output', `$RESULT_FILE ${why}`);
   const stats = await stat(folders.resultFile);
-  if (!stats.isFile()) throw refuse('is not a file. Write JSON to it.');
+  if (!stats.isFile()) throw badResult('is not a file. Write JSON to it.');
   if (stats.size > MAX_RESULT_BYTES) {
-    throw refuse(`holds ${stats.size} bytes, and the limit is 1 MB. Put large data in a fixture or an artifact.`);
+    throw badResult(`holds ${stats.size} bytes, and the limit is 1 MB. Put large data in a fixture or an artifact.`);
   }
   const bytes = await readFile(folders.resultFile);
-  for (const [name, value] of secrets) {
-    if (value.length >= MIN_SECRET && bytes.includes(value)) throw refuse(`holds the secret ${name}. Leave it out.`);
+  // A result is stored as it is, since other jobs compute with it. JSON may write any character as its number.
+  const text = String(bytes).replace(/\\(?:u([0-9a-f]{4})|.)/gi, (written, code) =>
+    code ? String.fromCharCode(Number.parseInt(code, 16)) : written,
+  );
+  if (log.secrets.areIn(text)) {
+    throw badResult(`holds ${whichSecret(text, secrets)}. Leave it out: a result is stored and shown unmasked.`);
   }
   try {
     parseJson(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   } catch (error) {
-    throw refuse(`is not JSON: ${messageOf(error)}`);
+    throw badResult(`is not JSON: ${messageOf(error)}`);
   }
   return putBlob(work, folders.resultFile);
 }
@@ -54,18 +60,21 @@ export async function saveArtifacts(job: JobContext): Promise<Blob | undefined> 
   return saveFolder(job.work, staging, job.scratch);
 }
 
+/** Copies files with the secrets masked in their contents, in their names and in the targets of links. */
 export async function copyMasked(
   { log }: JobContext,
   from: string,
   entries: readonly TreeEntry[],
   to: string,
 ): Promise<void> {
+  const maskedPath = pathMasker(log.secrets);
   for (const { path, type, mode } of entries) {
-    const [source, target] = [join(from, path), join(to, path)];
+    const source = join(from, path);
+    const target = join(to, type === 'folder' ? log.secrets.redact(path) : maskedPath(path));
     await mkdir(type === 'folder' ? target : dirname(target), { recursive: true });
     if (type === 'folder') continue;
     await rm(target, { force: true });
-    if (type === 'link') await symlink(await readlink(source), target);
+    if (type === 'link') await symlink(log.secrets.redact(await readlink(source)), target);
     else if (log.secrets.isEmpty) await link(source, target);
     else {
       const filter = log.secrets.filter();
@@ -76,6 +85,30 @@ export async function copyMasked(
       await pipeline(createReadStream(source), mask, createWriteStream(target, { mode }));
     }
   }
+}
+
+/** Masks paths. Where that would give two of them one name, the later gets a number, as in `***-2.log`. */
+function pathMasker(secrets: Secrets): (path: string) => string {
+  const taken = new Set<string>();
+  return (path) => {
+    const masked = secrets.redact(path);
+    if (masked === path) return path;
+    const { dir, name, ext } = posix.parse(masked);
+    let free = masked;
+    for (let number = 2; taken.has(free); number++) free = posix.join(dir, `${name}-${number}${ext}`);
+    taken.add(free);
+    return free;
+  };
+}
+
+/** Says which secret a text holds, without quoting it. */
+function whichSecret(text: string, variables: Variables): string {
+  for (const [name, value] of variables) {
+    const secret = new Secrets();
+    secret.add(value);
+    if (secret.areIn(text)) return `the secret ${name}`;
+  }
+  return "one of the machine's credentials, such as an AWS key or the password of a package index";
 }
 
 function matchingEntries({ task, folders, log }: JobContext): TreeEntry[] {

@@ -1,6 +1,8 @@
 import { readdirSync } from 'node:fs';
-import { readBlob } from '../../../lib/runner/blobs';
+import { sha256 } from '../../../lib/base/hash';
+import { readBlob } from '../../../lib/store';
 import { tempFolder } from '../../support/paths';
+import { contentsOf } from '../../support/task-context';
 import { mustPass, runJob, unpack, work } from '../jobs';
 
 describe('$RESULT_FILE', () => {
@@ -25,6 +27,47 @@ describe('$RESULT_FILE', () => {
     const result = await runJob({ command: `${write} > "$RESULT_FILE"`, ...secret });
     expect(result.failure).toEqual({ code: 'bad-output', message: expect.stringMatching(message) });
     expect(result.outputs).toEqual({ wheels: [], installed: [] });
+  });
+});
+
+describe('secrets', () => {
+  const TOKEN = 'pä$s"w\\0rd-Zk3vQ9xLm2';
+  const withSecrets = (token = TOKEN) => ({
+    task: { secrets: { TOKEN: 'token' }, awsCredentials: true },
+    hostEnv: {
+      TOKEN: token,
+      AWS_SECRET_ACCESS_KEY: 'dummy/Key7Rw5nHc8JdP4s',
+      PIP_INDEX_URL: 'http://a:Ae6UfG1x@127.0.0.1:9',
+    },
+  });
+  const write = (value: string) => `python3 -c 'import json, os; print(json.dumps(${value}))' > "$RESULT_FILE"`;
+
+  test.each([
+    ['os.environ["TOKEN"]', /holds the secret TOKEN/],
+    ['os.environ["AWS_SECRET_ACCESS_KEY"]', /machine's credentials/],
+    ['os.environ["PIP_INDEX_URL"]', /machine's credentials/],
+  ])('a result that holds %s is refused', async (value, message) => {
+    const { failure, outputs } = await runJob({ command: write(value), ...withSecrets() });
+    expect(failure).toEqual({ code: 'bad-output', message: expect.stringMatching(message) });
+    expect(outputs.result).toBeUndefined();
+  });
+
+  test('a result that shares only a few characters with one is kept', async () => {
+    const { outputs } = await mustPass({ command: write('"resnet50"'), ...withSecrets('resnet50-Zk3vQ9xLm2') });
+    expect(String(await readBlob(work, outputs.result!))).toBe('"resnet50"\n');
+  });
+
+  test('a job may have one of 64 KB', async () => {
+    const token = Array.from({ length: 1024 }, (_, line) => sha256(String(line))).join('');
+    const { text } = await mustPass({ command: 'echo hello; echo "<$TOKEN>"', ...withSecrets(token) });
+    expect(text).toContain('hello\n<***>\n');
+  });
+
+  test('the names of artifacts are masked, and no file is lost by that', async () => {
+    const command = 'mkdir out; cd out; echo 1 > "$TOKEN.log"; echo 2 > "${TOKEN:2}.log"; ln -s "$TOKEN.log" link';
+    const { artifacts } = await mustPass({ command, artifacts: ['out'], ...withSecrets() });
+    const files = contentsOf((await unpack(artifacts)).folder);
+    expect(files).toEqual({ 'out/***.log': '2\n', 'out/***-2.log': '1\n', 'out/link': '-> ***.log' });
   });
 });
 
