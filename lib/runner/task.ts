@@ -61,7 +61,11 @@ async function attempt(
   const leftovers: string[] = [];
   let dismissJanitor: (() => void) | undefined;
   try {
-    const top = await makeScratch(options.workFolder ?? tmpdir());
+    const keepsCaches = task.kind !== 'prepare' && task.settings.cacheDirs.length > 0;
+    const top = await makeScratch(
+      options.workFolder ?? tmpdir(),
+      keepsCaches ? `${plan.pipeline}/${task.id}` : undefined,
+    );
     leftovers.push(top);
     dismissJanitor = removeIfKilled(top);
     // In a directory store the log grows beside its final place, for `gpu-wheels logs` to follow.

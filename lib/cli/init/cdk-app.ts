@@ -1,3 +1,4 @@
+import { context } from '../../../cdk.json';
 import { devDependencies, peerDependencies } from '../../../package.json';
 import { DEFAULT_FILE } from '../options';
 
@@ -12,10 +13,11 @@ export function stackName(pipeline: string): string {
 /** cdk-gpu-wheels is not among its dependencies: on a registry that name would be someone else's. */
 export function cdkApp(stack: string): Record<string, string> {
   const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
+  const { 'cli-telemetry': _, ...featureFlags } = context;
   const dependencies = { 'aws-cdk': devDependencies['aws-cdk'], ...peerDependencies };
   return {
     'package.json': json({ private: true, dependencies }),
-    'cdk.json': json({ app: 'node app.js' }),
+    'cdk.json': json({ app: 'node app.js', context: featureFlags }),
     '.gitignore': 'node_modules\ncdk.out\n',
     'app.js': `const { join } = require('node:path');
 const { App, Stack } = require('aws-cdk-lib');

@@ -75,8 +75,12 @@ export class ContainerEnvironment extends Environment {
     return containerPath(this.job, path);
   }
 
-  async providePython(version: string | undefined): Promise<void> {
-    if (version === undefined) return;
+  /** Without a version, the job uses the image's own Python and the packages in it. */
+  override async providePython(version: string | undefined): Promise<void> {
+    if (version !== undefined) await this.provideVenv(version);
+  }
+
+  async provideVenv(version: string | undefined): Promise<void> {
     await makeVenv(this.job, this, version, {
       run: (argv) => this.capture(argv),
       findUv: async () => {

@@ -22,8 +22,13 @@ export abstract class Environment {
   /** The path that the job knows one of its files by. */
   abstract inside(path: string): string;
 
+  /** Makes an empty virtual environment, of `version` or else of `python3`, and puts it first on PATH. */
+  abstract provideVenv(version: string | undefined): Promise<void>;
+
   /** Gives the job its Python, where that does not depend on `setup`. */
-  abstract providePython(version: string | undefined): Promise<void>;
+  providePython(version: string | undefined): Promise<void> {
+    return this.provideVenv(version);
+  }
 
   /** Makes the files that the job has written the caller's, for the runner to read or remove while the job lasts. */
   async reclaimFiles(): Promise<void> {}

@@ -45,6 +45,8 @@ export class HostEnvironment extends Environment {
         task.kind === 'wheel' && /^[\w/.-]+$/.test(folders.root)
           ? `-fdebug-prefix-map=${folders.root}=/job`
           : undefined,
+      // The job's folder keeps its path where it can. These let ccache find its entries where it cannot.
+      ...(task.settings.cacheDirs.length > 0 && { CCACHE_BASEDIR: folders.root, CCACHE_NOHASHDIR: '1' }),
     };
     return new HostEnvironment(job, new ProcessTree('/bin/sh', [], { cwd: folders.root, env: variables }));
   }
@@ -59,7 +61,7 @@ export class HostEnvironment extends Environment {
     return path;
   }
 
-  async providePython(version: string | undefined): Promise<void> {
+  async provideVenv(version: string | undefined): Promise<void> {
     const { env, signal, folders } = this.job;
     // With the runner's own variables, by which pyenv and its like choose a Python.
     await makeVenv(this.job, this, version, {

@@ -16,7 +16,7 @@ export interface PythonSource {
 
 /** Makes the job's virtual environment, from the Python that `version` names or else from `python3`. */
 export async function makeVenv(
-  { folders, log }: JobContext,
+  { folders, log, task }: JobContext,
   environment: Environment,
   version: string | undefined,
   source: PythonSource,
@@ -25,6 +25,7 @@ export async function makeVenv(
   const venv = environment.inside(folders.venv);
   const made = await source.run([python, '-E', await environment.place('make_venv.py', MAKE_VENV), venv]);
   if (made.code === NOT_FOUND) {
+    if (task.settings.image) throw new JobFailure('setup', 'The image has no python3. Set "python", such as "3.12".');
     throw new JobFailure('infrastructure', 'This machine has no python3. Install it, or give the job an "image".');
   }
   if (made.code !== 0) {

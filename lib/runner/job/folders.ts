@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import type { JobTask } from '../../run/records';
 
 export type JobFolders = ReturnType<typeof foldersOf>;
@@ -9,10 +9,14 @@ export type JobFolders = ReturnType<typeof foldersOf>;
 export function foldersOf(scratch: string, task: JobTask) {
   const root = join(scratch, 'job');
   const source = (name: string): string => join(root, 'src', name);
+  const checkout = task.source === undefined ? join(root, 'work') : source(task.source);
   return {
     root,
     source,
-    working: task.source === undefined ? join(root, 'work') : source(task.source),
+    /** The top of the job's `source`. */
+    checkout,
+    /** Where its commands start. */
+    working: resolve(checkout, task.settings.subdirectory ?? '.'),
     output: join(root, 'output'),
     wheels: join(root, 'wheels'),
     fixtures: join(root, 'fixtures'),
@@ -37,8 +41,8 @@ export function liesWithin(folder: string, path: string): boolean {
 }
 
 export async function makeFolders(folders: JobFolders): Promise<void> {
-  const { working, output, wheels, fixtures, junit, home, temp, cache, helpers } = folders;
+  const { checkout, output, wheels, fixtures, junit, home, temp, cache, helpers } = folders;
   const ml = ['input/config', 'input/data', 'model', 'output/data', 'output/intermediate'];
-  const all = [working, output, wheels, fixtures, junit, home, temp, cache, helpers];
+  const all = [checkout, output, wheels, fixtures, junit, home, temp, cache, helpers];
   for (const folder of [...all, ...ml.map((path) => join(folders.ml, path))]) await mkdir(folder, { recursive: true });
 }

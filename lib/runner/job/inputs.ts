@@ -1,3 +1,4 @@
+import { existsSync, realpathSync, statSync } from 'node:fs';
 import { link, mkdir, readlink, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { groupBy } from '../../base/collections';
@@ -17,19 +18,38 @@ const TRANSFERS = 4;
 export async function fetchInputs(job: JobContext): Promise<NeededWheel[]> {
   const { work, task, folders, signal } = job;
   await makeFolders(folders);
-  const wheelFiles = distinctWheels(job);
+  let needed: NeededWheel[] = [];
   const transfers = [
     ...Object.entries(task.sources).map(
       ([name, { archive }]) =>
         () =>
           restoreFolder(work, archive, folders.source(name), signal),
     ),
-    ...wheelFiles.map((wheel) => () => fetchBlob(work, wheel, join(folders.wheels, wheel.filename), signal)),
+    async () => {
+      needed = await fetchNeededWheels(job);
+    },
     () => fetchFixtures(job),
   ];
   await mapConcurrently(transfers, TRANSFERS, (transfer) => transfer());
+  requireSubdirectory(job);
   await restoreCacheDirs(job);
-  return mapConcurrently(wheelFiles, TRANSFERS, (wheel) => readNeededWheel(wheel, folders.wheels));
+  return needed;
+}
+
+export function fetchNeededWheels(job: JobContext): Promise<NeededWheel[]> {
+  const { work, folders, signal } = job;
+  return mapConcurrently(distinctWheels(job), TRANSFERS, async (wheel) => {
+    await fetchBlob(work, wheel, join(folders.wheels, wheel.filename), signal);
+    return readNeededWheel(wheel, folders.wheels);
+  });
+}
+
+function requireSubdirectory({ task, folders: { checkout, working } }: JobContext): void {
+  const isFolder = existsSync(working) && statSync(working).isDirectory();
+  // A link may lead out of the source.
+  if (isFolder && `${realpathSync(working)}/`.startsWith(`${realpathSync(checkout)}/`)) return;
+  const message = `The source ${task.source} has no folder ${task.settings.subdirectory}.`;
+  throw new JobFailure('source', `${message} Correct "subdirectory", or the source's "paths".`);
 }
 
 function distinctWheels({ task }: JobContext): JobContext['task']['wheels'] {

@@ -1,26 +1,45 @@
-import { statfs } from 'node:fs/promises';
 import { messageOf } from '../../base/errors';
+import type { Compiled } from '../../run/reuse/records';
 import { saveTree } from '../archive';
-import { ContainerEnvironment } from '../environments/container';
 import type { Variables } from '../environments/environment';
-import { HostEnvironment } from '../environments/host';
-import { FULL_DISK, JobFailure } from '../failure';
+import { openEnvironment } from '../environments/open';
 import { junitFiles } from '../guards/junit';
 import type { Phases } from '../phases';
-import { saveWheels } from './build';
+import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '../wheel-job/compiled';
+import { finishWheels } from '../wheel-job/finish';
 import { saveCacheDirs } from './cache-dirs';
-import { fetchInputs } from './inputs';
+import { DiskWatch } from './disk-watch';
+import { fetchInputs, fetchNeededWheels } from './inputs';
 import type { JobContext, Observed } from './job';
 import type { NeededWheel } from './needed-wheels';
 import { copyMasked, saveArtifacts, saveResultFile } from './outputs';
 import { Steps } from './steps';
 import { secretVariables } from './variables';
 
-const NEARLY_FULL_BYTES = 1 << 20;
-
 /** Does one wheel, fixture or test job. It throws why the job failed; `observed` holds what is known either way. */
 export async function runJob(job: JobContext, phases: Phases, observed: Observed, junitFolder?: string): Promise<void> {
+  const { compiled } = job.task;
+  const disk = new DiskWatch(job);
   phases.enter('fetch');
+  try {
+    await (compiled ? finishCompiled(job, phases, observed, compiled) : runWhole(job, phases, observed, junitFolder));
+  } catch (error) {
+    throw disk.blame(error);
+  } finally {
+    disk.stop();
+  }
+}
+
+/** A wheel job whose wheels an earlier run has compiled, perhaps for another channel. */
+async function finishCompiled(job: JobContext, phases: Phases, observed: Observed, compiled: Compiled): Promise<void> {
+  job.log.line(`Reusing ${compiled.wheels.map(({ filename }) => filename).join(', ')}, which an earlier run compiled`);
+  const [wheels, needed] = [await fetchCompiled(job, compiled), await fetchNeededWheels(job)];
+  await finishWheels(job, phases, observed, { compiled, wheels, needed });
+  observed.outputs.result = compiled.result;
+}
+
+async function runWhole(job: JobContext, phases: Phases, observed: Observed, junitFolder?: string): Promise<void> {
+  const { kind } = job.task;
   const secrets = await secretVariables(job);
   const needed = await fetchInputs(job);
   const keep = async (): Promise<void> => {
@@ -30,33 +49,35 @@ export async function runJob(job: JobContext, phases: Phases, observed: Observed
     observed.artifacts = await saveArtifacts(job);
   };
   try {
-    await runSteps(job, phases, needed, secrets, observed);
+    const wheels = await runSteps(job, phases, needed, secrets, observed);
     phases.enter('upload');
     const result = await saveResultFile(job, secrets);
-    if (job.task.kind === 'wheel') observed.outputs.wheels = await saveWheels(job, needed);
-    if (job.task.kind === 'fixture')
-      observed.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
+    if (kind === 'wheel') {
+      const compiled = { ...(await saveCompiled(job, wheels)), result };
+      await finishWheels(job, phases, observed, { compiled, wheels, needed });
+    }
+    if (kind === 'fixture') observed.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
     observed.outputs.result = result;
   } catch (error) {
-    const failure = await blameFullDisk(job, error);
     await keep().catch((error) => job.log.line(`Could not save the artifacts: ${messageOf(error)}`));
     observed.cacheDirs = await saveCacheDirs(job);
-    throw failure;
+    throw error;
   }
   await keep();
   observed.cacheDirs = await saveCacheDirs(job);
 }
 
+/** Does all that needs the job's environment. For a wheel job, gives the wheels that it compiled. */
 async function runSteps(
   job: JobContext,
   phases: Phases,
   needed: readonly NeededWheel[],
   secrets: Variables,
   observed: Observed,
-): Promise<void> {
-  const { image, setup } = job.task.settings;
+): Promise<CompiledWheel[]> {
+  const { setup } = job.task.settings;
   phases.enter('environment');
-  const environment = await (image ? ContainerEnvironment.open(job, image) : HostEnvironment.open(job));
+  const environment = await openEnvironment(job);
   const steps = new Steps(job, environment, needed, secrets, observed);
   try {
     await steps.start();
@@ -72,17 +93,10 @@ async function runSteps(
     const status = await steps.runCommand();
     phases.enter('guards');
     await steps.guardAfter(status);
+    if (job.task.kind !== 'wheel') return [];
+    return await collectWheels(job);
   } finally {
     phases.enter('cleanup');
     await environment.close();
   }
-}
-
-/** A step that ran out of space failed through no fault of its own. pip frees its files as it fails, but says why. */
-async function blameFullDisk({ scratch, log }: JobContext, error: unknown): Promise<unknown> {
-  if (!(error instanceof JobFailure) || ['timeout', 'stopped'].includes(error.code)) return error;
-  const { bavail, bsize } = await statfs(scratch);
-  const saidSo = ['setup', 'install', 'command'].includes(error.code) && /No space left on device/.test(log.tail());
-  const full = saidSo || bavail * bsize < NEARLY_FULL_BYTES;
-  return full ? new JobFailure('infrastructure', `${FULL_DISK} (In ${scratch}: ${error.message})`) : error;
 }

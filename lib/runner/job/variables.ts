@@ -1,4 +1,5 @@
 import { variableName } from '../../base/variable-name';
+import { cudaArchVariables } from '../../wheels';
 import { currentBuild } from '../codebuild';
 import type { Environment, Variables } from '../environments/environment';
 import { readSecret } from '../secrets';
@@ -6,6 +7,9 @@ import type { JobContext } from './job';
 
 /** 1980-01-01, the earliest time that a zip archive can hold. */
 const ZIP_EPOCH = 315_532_800;
+
+/** Keeps pip from asking questions and from giving advice that does not apply. */
+export const PIP_VARIABLES = { PIP_DISABLE_PIP_VERSION_CHECK: '1', PIP_NO_INPUT: '1', PIP_ROOT_USER_ACTION: 'ignore' };
 
 /** The variables that tell a job where things are and what it is part of. */
 export function jobVariables(job: JobContext, environment: Environment): Variables {
@@ -29,13 +33,12 @@ export function jobVariables(job: JobContext, environment: Environment): Variabl
       FIXTURES_DIR: inside(folders.fixtures),
       JUNIT_DIR: inside(folders.junit),
       RESULT_FILE: inside(folders.resultFile),
-      CODEBUILD_SRC_DIR: inside(folders.working),
+      CODEBUILD_SRC_DIR: inside(folders.checkout),
       ...runVariables(job),
       CI: 'true',
       PYTHONUNBUFFERED: '1',
-      PIP_DISABLE_PIP_VERSION_CHECK: '1',
-      PIP_NO_INPUT: '1',
-      PIP_ROOT_USER_ACTION: 'ignore',
+      ...PIP_VARIABLES,
+      ...(task.settings.cudaArchs?.length ? cudaArchVariables(task.settings.cudaArchs) : {}),
     }),
   ]);
 }

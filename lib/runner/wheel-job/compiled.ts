@@ -1,0 +1,109 @@
+// A wheel job's wheels as they are after the build and the repair, and before anything names a channel in them.
+import { mkdir, readdir, readFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { InputError } from '../../base/errors';
+import type { Compiled } from '../../run/reuse/records';
+import { normalizeProject } from '../../wheels';
+import { namedProjects } from '../../wheels/pins';
+import { withWheel } from '../../wheels/wheel-file';
+import { fetchBlob, putBlob } from '../blobs';
+import { JobFailure } from '../failure';
+import type { JobContext } from '../job/job';
+import { projectsInSources } from './own-projects';
+
+export interface CompiledWheel {
+  readonly path: string;
+  /** It is a dependency that the command fetched, and so is somebody else's to change. */
+  readonly foreign: boolean;
+}
+
+/** The wheels that the command left in `$OUTPUT_DIR`. */
+export async function collectWheels(job: JobContext): Promise<CompiledWheel[]> {
+  const { task, folders } = job;
+  const names = await readdir(folders.output).catch(() => []);
+  const filenames = names.filter((name) => name.endsWith('.whl')).sort();
+  if (filenames.length === 0) {
+    const found = names.length > 0 ? `It holds ${names.slice(0, 10).join(', ')}.` : 'It is empty.';
+    throw noWheel(`The job left no wheel in $OUTPUT_DIR. ${found} Make the command write one there.`);
+  }
+  const found: Identified[] = [];
+  for (const filename of filenames) found.push(await identify(join(folders.output, filename)));
+  // `pip wheel` without --no-deps copies the needed wheels too, and their own jobs publish those.
+  const made = found.filter(({ path }) => !task.wheels.some(({ filename }) => filename === basename(path)));
+  requireProject(job, made);
+  const foreign = await foreignProjects(job, found);
+  return made.map(({ path, project }) => ({ path, foreign: foreign.has(project) }));
+}
+
+/** Stores the wheels, so that a run for another channel need not compile them again. */
+export async function saveCompiled(job: JobContext, wheels: readonly CompiledWheel[]): Promise<Compiled> {
+  const stored: Compiled['wheels'] = [];
+  for (const { path, foreign } of wheels) {
+    stored.push({ filename: basename(path), ...(await putBlob(job.work, path)), ...(foreign && { foreign }) });
+  }
+  const against = Object.fromEntries(job.task.wheels.map(({ project, version }) => [project, version]));
+  return { wheels: stored, against, cudaSource: await findCudaSource(job) };
+}
+
+export async function fetchCompiled(
+  { work, folders, signal }: JobContext,
+  { wheels }: Compiled,
+): Promise<CompiledWheel[]> {
+  await mkdir(folders.output, { recursive: true });
+  const fetched: CompiledWheel[] = [];
+  for (const wheel of wheels) {
+    const path = join(folders.output, wheel.filename);
+    await fetchBlob(work, wheel, path, signal);
+    fetched.push({ path, foreign: wheel.foreign ?? false });
+  }
+  return fetched;
+}
+
+interface Identified {
+  readonly path: string;
+  readonly project: string;
+  readonly requires: readonly string[];
+}
+
+function identify(path: string): Promise<Identified> {
+  return withWheel(path, async ({ filename, metadata }) => ({
+    path,
+    project: filename.project,
+    requires: namedProjects(metadata),
+  })).catch((error) => {
+    throw error instanceof InputError ? noWheel(error.message) : error;
+  });
+}
+
+function requireProject({ task }: JobContext, wheels: readonly Identified[]): void {
+  const { project } = task.settings;
+  if (wheels.some((wheel) => project === undefined || wheel.project === normalizeProject(project))) return;
+  const made = wheels.map(({ path }) => basename(path)).join(', ') || 'only copies of the wheels that it needs';
+  throw noWheel(`The job made no wheel of ${project ?? 'its own'}: it made ${made}. Correct "project" or the command.`);
+}
+
+/** The projects that are here only because another wheel requires them: neither the job nor its sources name them. */
+async function foreignProjects(job: JobContext, wheels: readonly Identified[]): Promise<Set<string>> {
+  const named = normalizeProject(job.task.settings.project ?? '');
+  const required = wheels
+    .map(({ project }) => project)
+    .filter((project) => project !== named)
+    .filter((project) => wheels.some((other) => other.project !== project && other.requires.includes(project)));
+  const own = required.length > 0 ? await projectsInSources(job) : new Set<string>();
+  return new Set(required.filter((project) => !own.has(project)));
+}
+
+const BUILD_FILES = ['setup.py', 'CMakeLists.txt', 'meson.build'];
+const COMPILES_CUDA = /^[^#\n]*(?:\.cu\b|CUDAExtension\s*\(|enable_language\s*\(\s*CUDA)/m;
+
+/** The build file, if any, that can compile CUDA. Many of them quietly do without where they find no nvcc. */
+async function findCudaSource({ folders }: JobContext): Promise<string | undefined> {
+  for (const name of BUILD_FILES) {
+    if (COMPILES_CUDA.test(await readFile(join(folders.working, name), 'utf8').catch(() => ''))) return name;
+  }
+  return undefined;
+}
+
+function noWheel(message: string): JobFailure {
+  return new JobFailure('no-wheel', message);
+}
