@@ -1,4 +1,5 @@
-// The first job of a run. It pins all that could move while the run lasts, so that every other job sees the same.
+// The first job of a run. It pins whatever could change during the run (refs, image tags, versions of secrets), so that
+// every other job sees the same inputs.
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
@@ -10,6 +11,7 @@ import { failureOf, JobFailure } from './failure';
 import { hostFacts } from './host-facts';
 import { type ContainerEngine, findEngine } from './images';
 import { pinImage } from './images/pin';
+import { type Observed, warn } from './job/job';
 import { secretVersion } from './secrets';
 import { snapshotGit } from './sources/git';
 import { snapshotPath } from './sources/path';
@@ -18,23 +20,28 @@ import { snapshotSdist } from './sources/sdist';
 
 const AT_ONCE = 8;
 
-type Step<T> = (context: TaskContext) => Promise<T>;
+type Pinning<T> = (context: TaskContext) => Promise<T>;
 
-export async function prepare(task: PrepareTask, context: TaskContext): Promise<Prepared> {
+/** Its warnings are added to `observed`. */
+export async function prepare(
+  task: PrepareTask,
+  context: TaskContext,
+  observed: Observed = { outputs: { wheels: [], installed: [] } },
+): Promise<Prepared> {
   const throttle = pLimit(AT_ONCE);
   const failures: Failure[] = [];
-  /** A failed step does not stop the others, so that one run reports every mistake. */
-  const attempt = async <T>(subject: string, step: Step<T>): Promise<T[]> => {
+  /** One failure does not stop the rest, so that one run reports every mistake. */
+  const attempt = async <T>(subject: string, pin: Pinning<T>): Promise<T[]> => {
     try {
-      return [await throttle(inOwnFolder<T>, step, context)];
+      return [await throttle(inOwnFolder<T>, pin, context)];
     } catch (error) {
       const { code, message } = judge(error);
       failures.push({ code, message: `${subject}${message}` });
       return [];
     }
   };
-  const each = async <Item, T>(items: readonly Item[], step: (item: Item) => Promise<T[]>): Promise<T[]> =>
-    (await Promise.all(items.map(step))).flat();
+  const each = async <Item, T>(items: readonly Item[], pin: (item: Item) => Promise<T[]>): Promise<T[]> =>
+    (await Promise.all(items.map(pin))).flat();
 
   let engine: Promise<ContainerEngine> | undefined;
   const sharedEngine = (): Promise<ContainerEngine> => (engine ??= findEngine(context));
@@ -45,7 +52,7 @@ export async function prepare(task: PrepareTask, context: TaskContext): Promise<
   const [[host], sources, images, versions, wheels] = await Promise.all([
     attempt('', hostFacts),
     each(Object.entries(task.sources), ([name, source]) =>
-      attempt(`Source ${name}: `, async (own) => [name, await snapshot(name, source, own)] as const),
+      attempt(`Source ${name}: `, async (own) => [name, await snapshot(name, source, own, observed)] as const),
     ),
     each(task.images, (image) =>
       attempt('', async (own) => {
@@ -70,20 +77,20 @@ export async function prepare(task: PrepareTask, context: TaskContext): Promise<
   };
 }
 
-async function snapshot(name: string, source: Source, context: TaskContext): Promise<Snapshot> {
+async function snapshot(name: string, source: Source, context: TaskContext, observed: Observed): Promise<Snapshot> {
   const taken =
     source.kind === 'git'
-      ? await snapshotGit(name, source, context)
+      ? await snapshotGit(name, source, context, (code, text) => warn(context, observed, code, text))
       : await (source.kind === 'sdist' ? snapshotSdist(source, context) : snapshotPath(source, context));
   context.log.line(`Source ${name} is ${taken.commit}`);
   return taken;
 }
 
-async function inOwnFolder<T>(step: Step<T>, context: TaskContext): Promise<T> {
+async function inOwnFolder<T>(pin: Pinning<T>, context: TaskContext): Promise<T> {
   context.signal.throwIfAborted();
-  const scratch = await mkdtemp(join(context.scratch, 'step-'));
+  const scratch = await mkdtemp(join(context.scratch, 'pin-'));
   try {
-    return await step({ ...context, scratch });
+    return await pin({ ...context, scratch });
   } finally {
     await rm(scratch, { recursive: true, force: true });
   }

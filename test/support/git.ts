@@ -23,7 +23,11 @@ export function git(folder: string, ...args: string[]) {
 }
 
 /** A repository whose branch `main` has one commit, of `files`. */
-export function makeRepository(files: Record<string, string | Buffer> = {}, folder = tempFolder()) {
+export function makeRepository(
+  files: Record<string, string | Buffer> = {},
+  folder = tempFolder(),
+  objectFormat = 'sha1',
+) {
   const repository = {
     folder,
     url: pathToFileURL(folder).href,
@@ -38,7 +42,7 @@ export function makeRepository(files: Record<string, string | Buffer> = {}, fold
   };
   mkdirSync(folder, { recursive: true });
   writeFiles(folder, files);
-  git(folder, 'init', '--quiet', '--initial-branch', 'main');
+  git(folder, 'init', '--quiet', '--initial-branch', 'main', `--object-format=${objectFormat}`);
   repository.commit();
   return repository;
 }

@@ -13,20 +13,28 @@ export type GitSource = Extract<Source, { kind: 'git' }>;
 export interface GitAccess {
   readonly settings: readonly GitSetting[];
   readonly env?: NodeJS.ProcessEnv;
+  /** What the user should do if the server turns git away. */
+  readonly advice: string;
 }
 
 /** `printf` is built into the shell, so the token is no argument of a process. */
 const HELPER = `!f() { [ "$1" != get ] || printf 'username=%s\\npassword=%s\\n' "$GPU_WHEELS_GIT_USER" "$GPU_WHEELS_GIT_TOKEN"; }; f`;
 
-export async function gitAccess({ url, secret }: GitSource, context: TaskContext): Promise<GitAccess> {
+export function isOnThisMachine(url: string): boolean {
+  return isFolder(url) || url.startsWith('file://');
+}
+
+export async function gitAccess(source: GitSource, context: TaskContext): Promise<GitAccess> {
+  const { url, secret } = source;
+  const advice = adviceWithoutSecret(source, context);
   if (context.plan.deployment.host === 'aws' && isFolder(url) && !isAbsolute(url)) {
     throw new InputError(
       `url: ${url} is a folder, which a stack cannot reach. Give the repository's https:// address.`,
     );
   }
   // Git lets a submodule name a folder only when told to. A repository that is itself a folder may.
-  if (isFolder(url) || url.startsWith('file://')) return { settings: [['protocol.file.allow', 'always']] };
-  if (!/^https?:\/\//i.test(url)) return { settings: [] };
+  if (isOnThisMachine(url)) return { settings: [['protocol.file.allow', 'always']], advice };
+  if (!/^https?:\/\//i.test(url)) return { settings: [], advice };
 
   const address = new URL(url);
   const { origin, hostname } = address;
@@ -35,7 +43,7 @@ export async function gitAccess({ url, secret }: GitSource, context: TaskContext
   const withoutSsh = [`git@${hostname}:`, `ssh://git@${hostname}/`].map(
     (ssh): GitSetting => [`url.${origin}/.insteadOf`, ssh],
   );
-  if (!credentials) return { settings: context.plan.deployment.host === 'aws' ? withoutSsh : [] };
+  if (!credentials) return { settings: context.plan.deployment.host === 'aws' ? withoutSsh : [], advice };
   if (!isPrivate(address)) throw new InputError(`${url} would get the secret ${secret} unencrypted. Use https://.`);
 
   return {
@@ -45,5 +53,16 @@ export async function gitAccess({ url, secret }: GitSource, context: TaskContext
       GPU_WHEELS_GIT_USER: credentials.username ?? (hostname === 'bitbucket.org' ? 'x-token-auth' : 'x-access-token'),
       GPU_WHEELS_GIT_TOKEN: credentials.password,
     },
+    advice: 'Check the URL, and that the secret may read it. A secret goes only to its own host.',
   };
+}
+
+function adviceWithoutSecret({ connection }: GitSource, { plan }: TaskContext): string {
+  if (plan.deployment.host !== 'aws')
+    return 'Check the URL, and that git can clone it here without asking for a password.';
+  if (!connection) return 'Check the URL. A private repository needs a "secret" or a "connection".';
+  return (
+    'A "connection" gives access only to what CodeBuild clones itself, which leaves out Git LFS files. ' +
+    'Give this source a "secret" that holds a token, in place of its "connection".'
+  );
 }

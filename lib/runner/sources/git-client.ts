@@ -28,8 +28,10 @@ const UNREACHABLE = [
   /too slow|early EOF|Empty reply|(Recv|Send) failure|unexpected disconnect|SSL_ERROR_SYSCALL|non-properly terminated/i,
   /(returned error:|RPC failed; HTTP) (5\d\d|429)|No space left/i,
 ];
-const DENIED =
-  /Authentication failed|could not read (Username|Password)|Permission denied|returned error: 40[13]|Repository not found/i;
+const DENIED = [
+  /Authentication failed|could not read (Username|Password)|Permission denied|returned error: 40[13]/i,
+  /Repository (or object )?not found|credentials for \S+ not found|Authorization error|Bad credentials/i,
+];
 
 /** Runs git in one folder. */
 export class Git {
@@ -81,13 +83,7 @@ export class Git {
     const said = [...new Set(lines.filter((line) => !/^(warning|hint):/.test(line)))].slice(-6).join('\n');
     if (UNREACHABLE.some((pattern) => pattern.test(said)))
       return new JobFailure('infrastructure', `git failed: ${said}`);
-    return new InputError(`git failed: ${said}${DENIED.test(said) ? `\n${this.accessAdvice()}` : ''}`);
-  }
-
-  private accessAdvice(): string {
-    if (this.access.env) return 'Check the URL, and that the secret may read it. A secret goes only to its own host.';
-    return this.context.plan.deployment.host === 'aws'
-      ? 'Check the URL. A private repository needs a "secret" or a "connection".'
-      : 'Check the URL, and that git can clone it here without asking for a password.';
+    const denied = DENIED.some((pattern) => pattern.test(said));
+    return new InputError(`git failed: ${said}${denied ? `\n${this.access.advice}` : ''}`);
   }
 }

@@ -1,24 +1,31 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { secondarySourceId } from '../../aws/settings';
 import { InputError } from '../../base/errors';
+import { secondarySourceId } from '../../base/secondary-source';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
+import type { ProgramResult } from '../processes';
+import { isOnThisMachine } from './git-access';
 import type { Git } from './git-client';
-import type { GitSetting } from './git-environment';
 
 /** Git brings the tags along only when it is told where to put what it fetches. */
 const WANTED = 'refs/remotes/origin/wanted';
 const FETCH = ['fetch', '--quiet', '--no-recurse-submodules', '--no-write-fetch-head', '--update-shallow'];
-/** Version tools count commits, so we need them all, but not the files of any but one. */
-export const WITHOUT_OLD_FILES = '--filter=blob:none';
+/**
+ * Version tools count commits, so we need every commit, but the files of only one.
+ *
+ * The filter must never go without the depth, which is git's number for "unlimited". Otherwise, if the other side is a
+ * shallow clone, git misses the parent of the oldest commit and starts a fetch for it. That fetch misses it too and
+ * starts another, without end. Given a depth, git learns where the history stops before it reads any commit.
+ */
+const WITHOUT_OLD_FILES = ['--filter=blob:none', '--depth=2147483647'];
 
 const HASH = /^[0-9a-f]{4,64}$/i;
 const NO_SUCH_REF = /couldn't find remote ref|not our ref|unadvertised object|no such remote ref|invalid refspec/i;
 
 /** Fetches a ref or a commit from `origin`, with its history and the tags in that, and gives the commit. */
 export async function fetchCommit(git: Git, url: string, ref = 'HEAD'): Promise<string> {
-  const result = await git.attempt([...FETCH, WITHOUT_OLD_FILES, 'origin', `+${ref}:${WANTED}`]);
+  const result = await fetchFromOrigin(git, url, ['origin', `+${ref}:${WANTED}`]);
   if (result.code !== 0 && !NO_SUCH_REF.test(result.stderr)) throw git.failure(result);
   const commit =
     result.code === 0 ? await git.commitOf(WANTED) : HASH.test(ref) && (await searchHistory(git, url, ref));
@@ -27,19 +34,37 @@ export async function fetchCommit(git: Git, url: string, ref = 'HEAD'): Promise<
   throw new InputError(`${url} has no branch, tag or commit "${ref}".`);
 }
 
-/** No server can be asked for a short hash, and some not for a full one. */
+function fetchFromOrigin(git: Git, url: string, args: readonly string[]): Promise<ProgramResult> {
+  const attempt = (options: readonly string[]) => git.attempt([...FETCH, ...options, ...args]);
+  // A folder ignores the filter, and the checkout would still try to fetch from it whatever it seemed to lack.
+  return isOnThisMachine(url) ? attempt([]) : withoutOldFiles(attempt);
+}
+
+/** Attempts a fetch or a clone with the options that leave out old files, or without them where the server cannot. */
+export async function withoutOldFiles(
+  attempt: (options: readonly string[]) => Promise<ProgramResult>,
+): Promise<ProgramResult> {
+  const result = await attempt(WITHOUT_OLD_FILES);
+  return result.code !== 0 && /does not support shallow/i.test(result.stderr) ? attempt([]) : result;
+}
+
+/** Looks for a commit in all branches and tags. No server can be asked for a short hash, and some not for a full one. */
 async function searchHistory(git: Git, url: string, hash: string): Promise<string | undefined> {
-  await git.run([...FETCH, WITHOUT_OLD_FILES, '--tags', 'origin', '+refs/heads/*:refs/remotes/origin/*']);
+  const result = await fetchFromOrigin(git, url, ['--tags', 'origin', '+refs/heads/*:refs/remotes/origin/*']);
+  if (result.code !== 0) throw git.failure(result);
   const matches = (await git.list(['rev-list', '--all'])).filter((commit) => commit.startsWith(hash.toLowerCase()));
   if (matches.length > 1) throw new InputError(`Several commits of ${url} start with ${hash}. Give more digits.`);
   return matches[0];
 }
 
-/** What CodeBuild has cloned through a source's connection, whose token nothing else can get. */
+/** The clone that CodeBuild made through a source's connection. CodeBuild keeps the connection's token to itself. */
 export function connectionClone(name: string, git: Git, { env }: TaskContext): Git {
   const folder = env[`CODEBUILD_SRC_DIR_${secondarySourceId(name)}`];
   if (folder && existsSync(join(folder, '.git'))) return git.in(folder);
-  throw new JobFailure('infrastructure', 'CodeBuild has not cloned it through its connection. Deploy the stack again.');
+  throw new JobFailure(
+    'infrastructure',
+    'CodeBuild has not cloned it through its "connection". Deploy the stack again.',
+  );
 }
 
 /** As `fetchCommit`, from a clone on this machine. Undefined if the clone lacks the ref. */
@@ -52,19 +77,4 @@ export async function copyCommit(git: Git, clone: Git, ref = 'HEAD'): Promise<st
     return commit;
   }
   return undefined;
-}
-
-/** The settings that make git take submodules from those that a clone has. */
-export async function submodulesFrom(clone: Git): Promise<GitSetting[]> {
-  const each = 'printf "%s\\t%s\\n" "$PWD" "$(git config remote.origin.url)"';
-  const submodules = await clone.list(['submodule', '--quiet', 'foreach', '--recursive', each]);
-  return submodules.flatMap((line): GitSetting[] => {
-    const [folder, url] = line.split('\t');
-    return url
-      ? [
-          [`url.${folder}.insteadOf`, url],
-          ['protocol.file.allow', 'always'],
-        ]
-      : [];
-  });
 }

@@ -1,6 +1,6 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { InputError } from '../../base/errors';
+import { InputError, messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import type { Snapshot } from '../../run/records';
 import { walk } from '../archives/walk';
@@ -8,7 +8,8 @@ import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import { type GitSource, gitAccess } from './git-access';
 import { Git } from './git-client';
-import { connectionClone, copyCommit, fetchCommit, submodulesFrom, WITHOUT_OLD_FILES } from './git-fetch';
+import { connectionClone, copyCommit, fetchCommit } from './git-fetch';
+import { checkOutSubmodules, type Submodule, submodulesFrom } from './git-submodules';
 import { selectPaths } from './globs';
 import { snapshotEntries } from './snapshot';
 
@@ -16,21 +17,21 @@ import { snapshotEntries } from './snapshot';
 const SETTINGS_IN_VARIABLES = 231;
 const FILTERED_SUBMODULES = 236;
 
+const OTHER_OBJECT_FORMAT = /mismatched algorithms|does not support (this|our) .*(object format|algorithm)/i;
+
 /** A checkout with its `.git`, so that version tools work in it. With `paths`, those files alone. */
-export async function snapshotGit(name: string, source: GitSource, context: TaskContext): Promise<Snapshot> {
+export async function snapshotGit(
+  name: string,
+  source: GitSource,
+  context: TaskContext,
+  warn: (code: string, text: string) => void,
+): Promise<Snapshot> {
   const folder = join(context.scratch, 'checkout');
   await mkdir(folder);
   const git = new Git(folder, await gitAccess(source, context), context);
-  const commit = await checkOut(git, name, source, context);
+  const { commit, submodules } = await checkOut(git, name, source, context);
   const commitTime = Number(await git.run(['log', '-1', '--format=%ct']));
-  const submodules = await git.list([
-    'submodule',
-    '--quiet',
-    'foreach',
-    '--recursive',
-    'printf "%s %s\\n" "$sha1" "$displaypath"',
-  ]);
-  const repositories = [git, ...submodules.map((line) => git.in(join(folder, line.slice(line.indexOf(' ') + 1))))];
+  const repositories = [git, ...submodules.map((submodule) => submodule.git)];
 
   if (source.paths) {
     const all = walk(folder).filter(({ path }) => !path.split('/').includes('.git'));
@@ -44,26 +45,46 @@ export async function snapshotGit(name: string, source: GitSource, context: Task
 
   for (const repository of repositories) await pullLargeFiles(repository, () => true);
   const tags = await keepReachableTags(git);
+  if ((await git.run(['rev-parse', '--is-shallow-repository'])) === 'true')
+    warn('shallow-source', shallow(name, source));
   const { archive } = await snapshotEntries(folder, walk(folder), context);
-  return { archive, identity: sha256(JSON.stringify({ commit, tags, submodules })), commit, commitTime };
+  const pins = submodules.map((submodule) => `${submodule.commit} ${relative(folder, submodule.git.folder)}`);
+  return { archive, identity: sha256(JSON.stringify({ commit, tags, submodules: pins })), commit, commitTime };
 }
 
-async function checkOut(git: Git, name: string, source: GitSource, context: TaskContext): Promise<string> {
+function shallow(name: string, { url }: GitSource): string {
+  return (
+    `The source ${name} comes from a shallow clone (${url}), so older commits and their tags may be missing, and a ` +
+    'version that is worked out from tags may be wrong. Run "git fetch --unshallow --tags" in that clone, or in ' +
+    'GitHub Actions give actions/checkout "fetch-depth: 0".'
+  );
+}
+
+async function checkOut(
+  git: Git,
+  name: string,
+  source: GitSource,
+  context: TaskContext,
+): Promise<{ commit: string; submodules: Submodule[] }> {
   const { url, ref, connection } = source;
   const release = await gitRelease(git);
   if (ref?.startsWith('-')) throw new InputError(`"${ref}" is not a branch, tag or commit.`);
   context.log.line(`Fetching ${ref ?? 'the default branch'} of ${url}`);
-  await git.run(['init', '--quiet']);
-  await git.run(['remote', 'add', '--', 'origin', url]);
-
   const clone = connection && context.plan.deployment.host === 'aws' ? connectionClone(name, git, context) : undefined;
-  const commit = (clone && (await copyCommit(git, clone, ref))) ?? (await fetchCommit(git, url, ref));
+  const fetchAs = async (objectFormat: string): Promise<string> => {
+    await git.run(['init', '--quiet', `--object-format=${objectFormat}`]);
+    await git.run(['remote', 'add', '--', 'origin', url]);
+    return (clone && (await copyCommit(git, clone, ref))) ?? fetchCommit(git, url, ref);
+  };
+  // A repository must be made for SHA-1 or for SHA-256. Asking the server first would cost every run a request.
+  const commit = await fetchAs('sha1').catch(async (error) => {
+    if (!OTHER_OBJECT_FORMAT.test(messageOf(error))) throw error;
+    await rm(join(git.folder, '.git'), { recursive: true });
+    return fetchAs('sha256');
+  });
   await git.run(['checkout', '--quiet', '--detach', commit]);
-
-  const filter = release >= FILTERED_SUBMODULES ? [WITHOUT_OLD_FILES] : [];
-  const update = ['submodule', '--quiet', 'update', '--init', '--recursive', '--jobs=4', ...filter];
-  await git.with(...(clone ? await submodulesFrom(clone) : [])).run(update);
-  return commit;
+  const settings = clone ? await submodulesFrom(clone) : [];
+  return { commit, submodules: await checkOutSubmodules(git.with(...settings), release >= FILTERED_SUBMODULES) };
 }
 
 async function gitRelease(git: Git): Promise<number> {
@@ -90,7 +111,7 @@ async function pullLargeFiles(git: Git, isWanted: (file: string) => boolean): Pr
   await rm(join(await git.run(['rev-parse', '--absolute-git-dir']), 'lfs'), { recursive: true, force: true });
 }
 
-/** Drops every other ref, so that a job sees none that the identity does not cover. */
+/** Keeps the tags in the commit's history and deletes all other refs: the cache would not notice a change in those. */
 async function keepReachableTags(git: Git): Promise<string[]> {
   const format = '--format=%(refname) %(objectname)';
   const tags = new Set(await git.list(['for-each-ref', format, '--merged=HEAD', 'refs/tags']));

@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, symlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import type { TaskContext } from '../../../lib/runner/context';
 import type { GitSource } from '../../../lib/runner/sources/git-access';
@@ -148,6 +149,100 @@ test('submodules come at their pinned commits, to any depth', async () => {
   expect(git(folder, 'status', '--porcelain')).toBe('');
 });
 
+describe('a shallow clone', () => {
+  const root = tempFolder();
+  const MAX_FETCHES = 20;
+  let head: string;
+  let served: string;
+  let requests = 0;
+
+  // A wrong fetch from a shallow clone starts fetches without end, so both ways of reaching this one stop answering.
+  const cappedContext = () => {
+    requests = 0;
+    const HOME = tempFolder({ calls: '' });
+    const capped = `echo >> ${HOME}/calls; [ $(wc -l < ${HOME}/calls) -lt ${MAX_FETCHES} ] && git upload-pack`;
+    git(HOME, 'config', '--file', '.gitconfig', 'remote.origin.uploadpack', capped);
+    const fetches = () => requests + readFileSync(join(HOME, 'calls')).length;
+    return { context: taskContext({ env: { HOME } }), fetches };
+  };
+
+  beforeAll(async () => {
+    const full = makeRepository({ a: '1' }, join(root, 'full'));
+    full.git('tag', 'v1');
+    head = full.commit({ a: '2' });
+    git(root, 'clone', '--depth=1', full.url, 'shallow');
+    const { url } = await serveGit(root);
+    const capped = await serve((request, response) => {
+      if (request.method === 'GET' && ++requests >= MAX_FETCHES) response.writeHead(404).end();
+      else {
+        const { method, headers } = request;
+        const relay = (answer: IncomingMessage) => answer.pipe(response.writeHead(answer.statusCode!, answer.headers));
+        request.pipe(httpRequest(url + request.url, { method, headers }, relay));
+      }
+    });
+    served = capped.url;
+  });
+
+  test.each<[string, () => Omit<GitSource, 'kind'>]>([
+    ['a folder', () => ({ url: join(root, 'shallow') })],
+    ['a file URL, at a short commit', () => ({ url: `file://${root}/shallow`, ref: head.slice(0, 8) })],
+    ['a server', () => ({ url: `${served}/shallow` })],
+    ['a server, at a short commit', () => ({ url: `${served}/shallow`, ref: head.slice(0, 8) })],
+  ])('works as %s, with a warning', async (_, source) => {
+    const { context, fetches } = cappedContext();
+    const taken = await snapshot(source(), context);
+    expect(taken).toMatchObject({ commit: head, files: { a: '2' } });
+    expect(git(taken.folder, 'log', '--format=%H')).toBe(head);
+    expect(logOf(context)).toMatch(/Warning \(shallow-source\).*tags may be missing/);
+    expect(fetches()).toBeLessThan(5);
+  });
+
+  test('works as a submodule', async () => {
+    const app = makeRepository({}, join(root, 'app'));
+    app.git('submodule', 'add', '../shallow', 'library');
+    app.commit();
+    const { context, fetches } = cappedContext();
+    expect((await snapshot({ url: `${served}/app` }, context)).files['library/a']).toBe('2');
+    expect(fetches()).toBeLessThan(8);
+  });
+
+  test('is not what a full clone is taken for', async () => {
+    const { context } = cappedContext();
+    const { folder } = await snapshot({ url: `${served}/full` }, context);
+    expect(git(folder, 'describe', '--tags')).toMatch(/^v1-1-/);
+    expect(logOf(context)).not.toContain('Warning');
+  });
+});
+
+test('a SHA-256 repository works, from a folder and from a server', async () => {
+  const root = tempFolder();
+  const repository = makeRepository({ a: '1' }, join(root, 'repo'), 'sha256');
+  const commit = repository.git('rev-parse', 'HEAD');
+  const url = `${(await serveGit(root)).url}/repo`;
+  for (const source of [{ url: repository.folder }, { url }, { url, ref: commit }]) {
+    expect(await snapshot(source)).toMatchObject({ commit, files: { a: '1' } });
+  }
+});
+
+test('a server of plain files works', async () => {
+  const repository = makeRepository({ a: '1' });
+  repository.git('update-server-info');
+  const { url } = await serve((request, response) => {
+    const file = join(repository.folder, '.git', request.url!.split('?')[0]!);
+    response.writeHead(existsSync(file) ? 200 : 404).end(existsSync(file) ? readFileSync(file) : '');
+  });
+  expect((await snapshot({ url })).files).toEqual({ a: '1' });
+});
+
+test('a nested repository that .gitmodules does not list is an empty folder, as in a clone', async () => {
+  const app = withSubmodules();
+  makeRepository({ b: '1' }, join(app.folder, 'stray'));
+  app.commit();
+  const { files, folder } = await snapshot({ url: app.folder });
+  expect(files).toMatchObject(SUBMODULE_FILES);
+  expect(readdirSync(join(folder, 'stray'))).toEqual([]);
+});
+
 describe('a private repository', () => {
   const TOKEN = 'ghp_s3cr3t/t0ken+$(x)%s';
   const root = tempFolder();
@@ -290,6 +385,23 @@ describe('a source with a connection', () => {
     expect(JSON.stringify(contentsOf(taken.folder, ''))).not.toContain('s3cr3t');
     expect((await snapshot({ url, connection: 'github' }, context)).files['setup.py']).toBe('app');
     expect(server.requests).toEqual([]);
+  });
+
+  (hasLfs ? test : test.skip)('gets public LFS files, and says that private ones need a secret', async () => {
+    const root = tempFolder();
+    const large = makeRepository({}, join(root, 'large'));
+    large.git('lfs', 'install', '--local');
+    large.git('lfs', 'track', '*.bin');
+    large.commit({ 'model.bin': 'weights' });
+    const from = async (login?: string) =>
+      snapshot(
+        { url: `${(await serveGit(root, login)).url}/large`, connection: 'github' },
+        taskContext({ deployment: { host: 'aws' }, env: { CODEBUILD_SRC_DIR_source_my_src: large.folder } }),
+      );
+    expect((await from()).files['model.bin']).toBe('weights');
+    await expect(from('user:password')).rejects.toMatchObject(
+      failure('source', /LFS files. Give this source a "secret"/),
+    );
   });
 
   test('fails on AWS without that clone, and needs none locally', async () => {

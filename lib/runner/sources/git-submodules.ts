@@ -1,0 +1,65 @@
+// Git's own `--recursive` and `foreach` stop at a link to a commit that .gitmodules does not list, which `git add`
+// makes of a nested repository. `git clone` leaves an empty folder there, and so do we.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Git } from './git-client';
+import type { GitSetting } from './git-environment';
+import { withoutOldFiles } from './git-fetch';
+
+export interface Submodule {
+  readonly git: Git;
+  readonly commit: string;
+}
+
+const SUBMODULE_MODE = '160000';
+
+/** Checks out the submodules at their pinned commits, to any depth. `canFilter` says that git takes `--filter` here. */
+export function checkOutSubmodules(git: Git, canFilter: boolean): Promise<Submodule[]> {
+  return findSubmodules(git, async (parent, paths) => {
+    const update = ['submodule', '--quiet', 'update', '--init', '--no-single-branch', '--jobs=4'];
+    const pathspecs = paths.map((path) => `:(literal)${path}`);
+    const attempt = (options: readonly string[]) => parent.attempt([...update, ...options, '--', ...pathspecs]);
+    const result = await (canFilter ? withoutOldFiles(attempt) : attempt([]));
+    if (result.code !== 0) throw parent.failure(result);
+  });
+}
+
+/** The settings that make git take submodules from those that a clone has. */
+export async function submodulesFrom(clone: Git): Promise<GitSetting[]> {
+  const settings: GitSetting[] = [];
+  for (const { git } of await findSubmodules(clone)) {
+    const url = (await git.attempt(['config', 'remote.origin.url'])).stdout.trim();
+    if (url) settings.push([`url.${git.folder}.insteadOf`, url], ['protocol.file.allow', 'always']);
+  }
+  return settings;
+}
+
+/** The submodules that are checked out, each followed by its own. `checkOut` is called before each level is read. */
+async function findSubmodules(
+  git: Git,
+  checkOut?: (parent: Git, paths: string[]) => Promise<void>,
+): Promise<Submodule[]> {
+  const listed = await listedSubmodules(git);
+  if (listed.size > 0) await checkOut?.(git, [...listed.keys()]);
+  const found: Submodule[] = [];
+  for (const [path, commit] of listed) {
+    const inner = git.in(join(git.folder, path));
+    if (existsSync(join(inner.folder, '.git')))
+      found.push({ git: inner, commit }, ...(await findSubmodules(inner, checkOut)));
+  }
+  return found;
+}
+
+/** The path and the commit of each submodule that is both in the tree and in .gitmodules. */
+async function listedSubmodules(git: Git): Promise<Map<string, string>> {
+  if (!existsSync(join(git.folder, '.gitmodules'))) return new Map();
+  const settings = await git.list(['config', '-z', '--file', '.gitmodules', '--list']);
+  const paths = new Set(settings.flatMap((setting) => /^submodule\..*\.path\n(.*)$/.exec(setting)?.[1] ?? []));
+  const entries = await git.list(['ls-files', '-z', '--stage']);
+  return new Map(
+    entries.flatMap((entry) => {
+      const [, mode, commit = '', path = ''] = /^(\d+) (\w+) \d\t(.*)$/s.exec(entry) ?? [];
+      return mode === SUBMODULE_MODE && paths.has(path) ? [[path, commit] as const] : [];
+    }),
+  );
+}
