@@ -97,7 +97,7 @@ p = os.environ["P"]
 print(repr(p), repr(p.encode()), json.dumps(repr(p)), repr(json.dumps(p)), shlex.quote(p), re.escape(p), sep="\\n")`;
     const script = 'export -p | grep " P=" | cut -d= -f2-; printf "%q\\n" "$P"; echo "${P@Q}"; "$0" -c "$1"';
     const env = { P: password, PATH: process.env.PATH };
-    const output = String(execFileSync('bash', ['-c', script, pythonTool('python3'), python], { env }));
+    const output = String(execFileSync('bash', ['--norc', '-c', script, pythonTool('python3'), python], { env }));
     const lines = secretsOf(password).redact(output).trim().split('\n');
     expect(lines.map((line) => line.replace(/^[b$]?[\\'"]*|[\\'"]*$/g, ''))).toEqual(Array(9).fill('***'));
   });

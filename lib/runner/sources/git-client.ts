@@ -69,7 +69,9 @@ export class Git {
 
   attempt(args: readonly string[], input?: string): Promise<ProgramResult> {
     const { env, scratch, signal } = this.context;
-    const own = { ...env, ...this.access.env, GIT_TEMPLATE_DIR: '', GIT_LFS_SKIP_SMUDGE: '1' };
+    // A fetch that may fetch what it finds missing can start itself without end. Releases since 2024 know this switch.
+    const lazy = args[0] === 'fetch' ? { GIT_NO_LAZY_FETCH: '1' } : {};
+    const own = { ...env, ...this.access.env, ...lazy, GIT_TEMPLATE_DIR: '', GIT_LFS_SKIP_SMUDGE: '1' };
     const settings: GitSetting[] = [...SETTINGS, ['core.hooksPath', `${scratch}/hooks`], ...this.access.settings];
     return runProgram('git', args, { cwd: this.folder, env: gitEnvironment(own, settings), input, signal });
   }

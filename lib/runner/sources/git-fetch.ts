@@ -35,7 +35,14 @@ export async function fetchCommit(git: Git, url: string, ref = 'HEAD'): Promise<
 }
 
 function fetchFromOrigin(git: Git, url: string, args: readonly string[]): Promise<ProgramResult> {
-  const attempt = (options: readonly string[]) => git.attempt([...FETCH, ...options, ...args]);
+  const attempt = async (options: readonly string[]): Promise<ProgramResult> => {
+    // A filter stays in the settings even if its fetch failed, and with a server of plain files it too fetches without end.
+    if (options.length === 0) {
+      for (const key of ['promisor', 'partialCloneFilter'])
+        await git.attempt(['config', '--unset', `remote.origin.${key}`]);
+    }
+    return git.attempt([...FETCH, ...options, ...args]);
+  };
   // A folder ignores the filter, and the checkout would still try to fetch from it whatever it seemed to lack.
   return isOnThisMachine(url) ? attempt([]) : withoutOldFiles(attempt);
 }

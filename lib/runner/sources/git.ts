@@ -17,6 +17,8 @@ import { snapshotEntries } from './snapshot';
 const SETTINGS_IN_VARIABLES = 231;
 const FILTERED_SUBMODULES = 236;
 
+/** CodeBuild's way to name one commit of a pull request. */
+const PINNED_PULL_REQUEST = /^refs\/pull\/\d+\/head\^\{([0-9a-f]{40})\}$/;
 const OTHER_OBJECT_FORMAT = /mismatched algorithms|does not support (this|our) .*(object format|algorithm)/i;
 
 /** A checkout with its `.git`, so that version tools work in it. With `paths`, those files alone. */
@@ -66,7 +68,8 @@ async function checkOut(
   source: GitSource,
   context: TaskContext,
 ): Promise<{ commit: string; submodules: Submodule[] }> {
-  const { url, ref, connection } = source;
+  const { url, connection } = source;
+  const ref = source.ref?.replace(PINNED_PULL_REQUEST, '$1');
   const release = await gitRelease(git);
   if (ref?.startsWith('-')) throw new InputError(`"${ref}" is not a branch, tag or commit.`);
   context.log.line(`Fetching ${ref ?? 'the default branch'} of ${url}`);

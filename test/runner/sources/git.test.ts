@@ -48,6 +48,7 @@ describe('a ref', () => {
     ['a tag', 'first', () => 'v1.0'],
     ['a pull request', 'pull', () => 'refs/pull/7/head'],
     ['the commit of a pull request', 'pull', () => commits.pull],
+    ["that commit in CodeBuild's spelling", 'pull', () => `refs/pull/7/head^{${commits.pull}}`],
     ['a short commit', 'untagged', () => commits.untagged!.slice(0, 7).toUpperCase()],
   ])('may be %s', async (_, file, ref) => {
     const taken = await snapshot({ url, ref: ref() });
@@ -227,11 +228,14 @@ test('a SHA-256 repository works, from a folder and from a server', async () => 
 test('a server of plain files works', async () => {
   const repository = makeRepository({ a: '1' });
   repository.git('update-server-info');
-  const { url } = await serve((request, response) => {
+  const { url, requests } = await serve((request, response) => {
+    // The cap ends a git that would fetch without end.
+    if (requests.length > 30) return void response.writeHead(404).end();
     const file = join(repository.folder, '.git', request.url!.split('?')[0]!);
     response.writeHead(existsSync(file) ? 200 : 404).end(existsSync(file) ? readFileSync(file) : '');
   });
   expect((await snapshot({ url })).files).toEqual({ a: '1' });
+  expect(requests.length).toBeLessThan(20);
 });
 
 test('a nested repository that .gitmodules does not list is an empty folder, as in a clone', async () => {
