@@ -118,8 +118,3 @@ export function spellCudaArchs(items: readonly string[]): string[] {
   const archs = items.flatMap(splitCudaArchs).flatMap((text) => parseCudaArch(text) ?? []);
   return [...new Set(archs.map(formatCudaArch))];
 }
-
-export const imageProblem = like(
-  /^([A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?\/)?[a-z0-9][a-z0-9._-]*(\/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$/,
-  'an image, such as nvcr.io/nvidia/pytorch:25.01-py3',
-);

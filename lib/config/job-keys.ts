@@ -3,12 +3,12 @@
 // its comment in spec.ts, and the code that uses it; the compiler or test/config/job-keys.test.ts misses any of the three.
 import { posix } from 'node:path';
 import * as z from 'zod';
+import { imageProblem } from '../base/image-reference';
 import { writeJson } from '../base/json';
 import type { Value } from '../base/values';
 import { indexNameProblem } from '../channel/index-name';
 import { renderProfilerConfig } from '../sagemaker';
 import * as formats from './formats';
-import { imageProblem } from './formats';
 import { MAX_JOBS, MAX_RETRIES } from './limits';
 import { computeProblem } from './machine';
 import { anyScalar, anyValue, count, flag, name, profiler, someOf, text, texts } from './shapes';

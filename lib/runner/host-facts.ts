@@ -1,4 +1,9 @@
-import type { Prepared } from '../run/records';
+// What jobs take from the machine that they run on, and so what their cache keys must cover.
+import { access, constants, realpath, stat } from 'node:fs/promises';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { digestFile, sha256 } from '../base/hash';
+import type { HostFacts } from '../run/reuse/records';
 import type { TaskContext } from './context';
 import { withoutCredentials } from './http';
 import { hostGpu } from './nvidia-smi';
@@ -7,19 +12,90 @@ import { runProgram } from './processes';
 
 const DESCRIBE_PYTHON = 'import sys; print(sys.implementation.name, sys.version.split()[0] + sys.abiflags)';
 
-/** What jobs take from this machine, and so what their cache keys must cover. */
-export async function hostFacts(context: TaskContext): Promise<Prepared['host']> {
+/** Every job inherits these, and they choose where uv finds packages and Pythons. */
+const PACKAGE_VARIABLES = [
+  'UV_DEFAULT_INDEX',
+  'UV_INDEX',
+  'UV_INDEX_URL',
+  'UV_EXTRA_INDEX_URL',
+  'UV_INDEX_STRATEGY',
+  'UV_FIND_LINKS',
+  'UV_PYTHON_INSTALL_MIRROR',
+  'UV_PYTHON_DOWNLOADS_JSON_URL',
+];
+/** A job with no image inherits these, and they choose what it is compiled with and what it loads. */
+const TOOLCHAIN_VARIABLES = [
+  'CUDA_HOME',
+  'CUDA_PATH',
+  'CUDA_VISIBLE_DEVICES',
+  'LD_LIBRARY_PATH',
+  'RUSTUP_HOME',
+  'JAVA_HOME',
+  'SDKROOT',
+  'DEVELOPER_DIR',
+];
+/** PATH itself differs between two shells of one user, so what counts is which of these it leads to. */
+const COMPILERS = ['nvcc', 'cc', 'c++', 'gcc', 'g++'];
+
+/** `files` are the paths, or `file:` URLs, of files on this machine that jobs are told to read. */
+export async function hostFacts(context: TaskContext, files: readonly string[] = []): Promise<HostFacts> {
   const { env, signal, plan } = context;
-  const [python, gpu] = await Promise.all([
+  const [python, gpu, compilers, contents] = await Promise.all([
     // In the runner's own folder, as when a job's environment is made: pyenv chooses a Python by that.
     runProgram('python3', ['-IS', '-c', DESCRIBE_PYTHON], { env, signal }),
     plan.deployment.host === 'local' ? hostGpu(context) : undefined,
+    hashEach(COMPILERS, (name) => describeCompiler(name, env)),
+    hashEach(files, contentOf),
   ]);
   const { indexUrls, findLinks } = pipSettings(context);
   return {
     platform: `${process.platform}-${process.arch}`,
     python: python.code === 0 ? python.stdout.trim() : undefined,
     gpu: gpu?.model,
+    gpus: gpu && { count: gpu.count, model: gpu.model },
+    driver: gpu?.driver,
     indexUrls: [...indexUrls, ...findLinks].map(withoutCredentials),
+    // A token in an index's address may change every hour, and a hash of it would let a reader test guesses.
+    packageVariables: await hashEach(PACKAGE_VARIABLES, (name) => env[name]?.replace(/\/\/[^\s/]*@/g, '//')),
+    toolchain: { ...(await hashEach(TOOLCHAIN_VARIABLES, (name) => env[name])), ...compilers },
+    files: contents,
   };
+}
+
+/** Leaves out a name that has no description. */
+async function hashEach(
+  names: readonly string[],
+  describe: (name: string) => string | undefined | Promise<string | undefined>,
+): Promise<Record<string, string>> {
+  const described = await Promise.all(names.map(async (name) => [name, await describe(name)] as const));
+  return Object.fromEntries(described.flatMap(([name, text]) => (text === undefined ? [] : [[name, sha256(text)]])));
+}
+
+/** Tells one installation from another, and from its own upgrade, without starting it. PyTorch takes CUDA_HOME's nvcc. */
+async function describeCompiler(
+  name: string,
+  { PATH = '', CUDA_HOME }: NodeJS.ProcessEnv,
+): Promise<string | undefined> {
+  const folders = [...(name === 'nvcc' && CUDA_HOME ? [join(CUDA_HOME, 'bin')] : []), ...PATH.split(delimiter)];
+  for (const folder of folders) {
+    const path = await access(join(folder, name), constants.X_OK).then(
+      () => realpath(join(folder, name)),
+      () => undefined,
+    );
+    if (!path) continue;
+    const { size, mtimeMs } = await stat(path);
+    return `${path} ${size} ${mtimeMs}`;
+  }
+  return undefined;
+}
+
+/** A file that cannot be read has no content here. The job that needs it says what is wrong. */
+async function contentOf(place: string): Promise<string | undefined> {
+  try {
+    const path = place.startsWith('file:') ? fileURLToPath(place) : place;
+    // PIP_CONFIG_FILE is often /dev/null, and a device may never end.
+    return (await stat(path)).isFile() ? (await digestFile(path)).sha256 : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -137,6 +137,7 @@ describe('a wheel job', () => {
     ['repair: yes, repairPlatform: manylinux2014_aarch64', 'Expected true or false'],
     ['subdirectory: ../up', 'is not inside'],
     ["subdirectory: 'python\\pkg'", 'with "/" between its parts'],
+    ['image: "a..b_:1"', 'is not an image'],
     ['working-directory: python', 'in "subdirectory"'],
   ])('refuses %s', (keys, message) => {
     expect(errors(withWheel(keys))).toEqual([expect.stringContaining(message)]);

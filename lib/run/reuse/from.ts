@@ -2,10 +2,10 @@ import { suggest } from '../../base/diagnostics';
 import { InputError } from '../../base/errors';
 import { variableName } from '../../base/variable-name';
 import { asBuilt, Channel, readDatedFolder } from '../../channel';
-import type { Job, Pipeline } from '../../config/pipeline';
+import type { Job, Pipeline } from '../../config';
 import { normalizeProject } from '../../wheels';
 import type { RunContext } from '../context';
-import type { Deployment, Prepared, PublishedFile } from '../records';
+import type { Deployment, Prepared, PublishedFile, RunPlan } from '../records';
 import type { RunState } from '../state';
 
 /** What a `from` run tests. */
@@ -15,6 +15,8 @@ export interface Published {
   readonly wheels: PublishedFile[];
   /** For the git sources of the pipeline. */
   readonly commits: Record<string, string>;
+  /** Says which newer releases were passed over, or which of these wheels are yanked. */
+  readonly warnings?: string[];
 }
 
 export async function findPublished(
@@ -56,10 +58,11 @@ async function findInChannel(context: RunContext, deployment: Deployment, from: 
     );
   }
   const channel = new Channel(context.openStore(location));
-  const release = await channel.findRelease(selector);
+  const { release, warnings } = await channel.findUsableRelease(selector);
   return {
     name: `${name}@${release.id}`,
     channel: name,
+    warnings: [...warnings],
     commits: release.provenance?.commits ?? {},
     wheels: release.wheels.flatMap(asBuilt).map((wheel) => {
       const { store, key } = channel.locate(wheel).wheel;
@@ -94,14 +97,21 @@ export function wheelsStandingIn(job: Job, pipeline: Pipeline, published: Prepar
   );
 }
 
+interface FinishedRun {
+  readonly plan: RunPlan;
+  readonly pipeline: Pipeline;
+  readonly prepared?: Prepared;
+  /** The SHA-256 of each wheel that a job installed. */
+  readonly installed: ReadonlySet<string>;
+}
+
 /** Where a `from` run that passed says less about the release than its reader would assume. */
-export function gapsOfFrom({ plan, pipeline, jobs, prepared }: RunState): string[] {
+export function gapsOfRun({ plan, pipeline, prepared, installed }: FinishedRun): string[] {
   if (!plan.from || !prepared) return [];
   const { name } = plan.from;
   const unpinned = Object.entries(prepared.sources).filter(
     ([source]) => pipeline.sources.get(source)?.kind === 'git' && !Object.hasOwn(plan.refs, source),
   );
-  const installed = new Set(jobs.flatMap(({ result }) => result?.outputs.installed ?? []));
   const untested = plan.input.only === undefined ? prepared.wheels.filter(({ sha256 }) => !installed.has(sha256)) : [];
   return [
     ...unpinned.map(
@@ -110,4 +120,9 @@ export function gapsOfFrom({ plan, pipeline, jobs, prepared }: RunState): string
     ),
     ...new Set(untested.map(({ filename }) => `No job installed ${filename} of ${name}.`)),
   ];
+}
+
+export function gapsOfFrom({ plan, pipeline, prepared, jobs }: RunState): string[] {
+  const installed = new Set(jobs.flatMap(({ result }) => result?.outputs.installed ?? []));
+  return gapsOfRun({ plan, pipeline, prepared, installed });
 }
