@@ -9,7 +9,7 @@ import { HttpsProxyAgent } from 'https-proxy-agent';
 import { CodedError, codeOf } from '../base/errors';
 
 const MAX_REDIRECTS = 10;
-const PASSING_STATUSES = [500, 502, 503, 504];
+const PASSING_STATUSES = [429, 500, 502, 503, 504];
 const PASSING_ERRORS = ['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN'];
 
 export interface HttpOptions {

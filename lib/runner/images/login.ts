@@ -8,13 +8,13 @@ import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import { homeOf } from '../home';
 import { type Credentials, readCredentials } from '../secrets';
-import { type ContainerEngine, complaint, runEngine } from './engine';
+import { type ContainerEngine, complaint, runPatiently } from './engine';
 
 /** Registry host to the name of its secret. */
 export type Registries = Readonly<Record<string, string>>;
 export type Login = Required<Credentials>;
 
-/** Undefined leaves it to the engine: the user's own login, or none. */
+/** The login for an image's registry. If there is none, the engine uses the user's own, or pulls anonymously. */
 export async function findLogin(
   { registry, ecr }: ImageReference,
   registries: Registries,
@@ -28,7 +28,7 @@ export async function findLogin(
     const fix = 'must hold JSON with "username" and "password"';
     throw new JobFailure(
       'infrastructure',
-      `${registry} takes no token without a user, so the secret ${secret} ${fix}.`,
+      `${registry} needs a user name as well as a token, so the secret ${secret} ${fix}.`,
     );
   }
   // NGC wants this very name. Other registries that take a bare token ignore the name.
@@ -72,7 +72,7 @@ export async function whileLoggedIn<T>(
     await writeFile(file, JSON.stringify({ auths: { [registry]: {} }, currentContext }), { mode: 0o600 });
     const env = { DOCKER_CONFIG: folder, REGISTRY_AUTH_FILE: file };
     const args = ['login', '--username', username, '--password-stdin', registry];
-    const result = await runEngine(engine, args, context, { env, input: password });
+    const result = await runPatiently(engine, args, context, { env, input: password });
     if (result.code !== 0) {
       const why = context.log.secrets.redact(complaint(result));
       throw new JobFailure('infrastructure', `Could not log in to ${registry}: ${why}`);

@@ -2,8 +2,10 @@ import * as z from 'zod';
 import { formatImage, type ImageReference, isDigest, parseImage } from '../../base/image-reference';
 import type { TaskContext } from '../context';
 import { FULL_DISK, JobFailure } from '../failure';
-import { type ContainerEngine, complaint, runEngine } from './engine';
+import type { ProgramResult } from '../processes';
+import { type ContainerEngine, complaint, runEngine, runPatiently } from './engine';
 import { findLogin, type Registries, whileLoggedIn } from './login';
+import { hasRoomForImage, mayRemoveImages, removeOldImages } from './make-room';
 
 /** The registry in the name of an image that exists only on this machine. */
 export const THIS_MACHINE = 'localhost';
@@ -17,7 +19,7 @@ export interface StoredImage {
   readonly digests: readonly ImageReference[];
 }
 
-/** Makes an image ready to run. A copy that the engine has will do only if a digest or an id names it. */
+/** Makes an image ready to run. A tag is always pulled, since it may have moved; a digest only if the engine lacks it. */
 export async function pullImage(
   engine: ContainerEngine,
   reference: string,
@@ -32,16 +34,26 @@ export async function pullImage(
   const name = formatImage(image);
   if (image.digest && (await findStoredImage(engine, name, context))) return;
 
+  if (mayRemoveImages(context) && !(await hasRoomForImage(context))) await removeOldImages(engine, context);
   context.log.line(`Pulling ${name}`);
   const pull = async (env?: NodeJS.ProcessEnv): Promise<void> => {
-    const result = await runEngine(engine, ['pull', '--quiet', name], context, { env });
+    const run = () => runPatiently(engine, ['pull', '--quiet', name], context, { env });
+    let result = await run();
+    if (isDiskFull(result) && mayRemoveImages(context)) {
+      await removeOldImages(engine, context);
+      result = await run();
+    }
     if (result.code === 0) return;
     const why = context.log.secrets.redact(complaint(result));
-    const advice = /no space left/i.test(why) ? `\n${FULL_DISK}` : '';
+    const advice = isDiskFull(result) ? `\n${FULL_DISK}` : '';
     throw new JobFailure('infrastructure', `Could not pull ${reference} from ${image.registry}: ${why}${advice}`);
   };
   const login = await findLogin(image, registries, context);
   await (login ? whileLoggedIn(engine, image.registry, login, context, pull) : pull());
+}
+
+function isDiskFull({ code, stderr }: ProgramResult): boolean {
+  return code !== 0 && /no space left/i.test(stderr);
 }
 
 export async function requireStoredImage(

@@ -1,11 +1,13 @@
-// The one question that we put to a registry ourselves, since neither engine can answer it without pulling layers.
+// Asks a registry for the digest of an image. Neither docker nor podman can do that without pulling the image.
 import { json } from 'node:stream/consumers';
 import * as z from 'zod';
 import { CodedError, codeOf } from '../../base/errors';
 import { digestStream } from '../../base/hash';
 import { DOCKER_HUB, type ImageReference, isDigest } from '../../base/image-reference';
+import { quote } from '../../base/quote';
 import type { TaskContext } from '../context';
 import { basicAuthorization, type HttpOptions, type HttpResponse, httpRequest, isPrivate } from '../http';
+import { parseChallenges } from './challenges';
 import type { Login } from './login';
 
 /** With the lists accepted, the digest covers every architecture, and each machine pulls its own. */
@@ -33,6 +35,8 @@ export async function fetchDigest(
   const head = header ? await httpRequest(url, options) : anonymous;
   head.message.resume();
   if (head.status !== 200) throw refusal(head, image, login);
+  // A registry may answer with a digest of another algorithm than the one that was asked for.
+  if (image.digest) return image.digest;
   const named = String(head.message.headers['docker-content-digest']);
   if (isDigest(named)) return named;
 
@@ -67,22 +71,24 @@ async function answer(
   { env, signal, log }: TaskContext,
 ): Promise<string | undefined> {
   const basic = login && basicAuthorization(login.username, login.password);
-  const fields = new Map([...challenge.matchAll(/(\w+)="([^"]*)"/g)].map(([, name, value]) => [name, value]));
-  const realm = fields.get('realm');
-  if (!/^Bearer /i.test(challenge) || !realm) return basic;
+  const bearer = parseChallenges(challenge).find(
+    ({ scheme, parameters }) => scheme === 'bearer' && parameters.has('realm'),
+  );
+  if (!bearer) return basic;
 
+  const { realm = '', service, scope = `repository:${image.repository}:pull` } = Object.fromEntries(bearer.parameters);
+  if (!URL.canParse(realm)) throw new CodedError('registry', `its token server, ${quote(realm)}, is not a URL.`);
   const url = new URL(realm);
-  const service = fields.get('service');
   if (service) url.searchParams.set('service', service);
-  url.searchParams.set('scope', `repository:${image.repository}:pull`);
+  for (const one of scope.split(' ').filter(Boolean)) url.searchParams.append('scope', one);
   const response = await httpRequest(url, { env, signal, authorization: onlyTo(url, basic) });
   if (response.status !== 200) {
     response.message.resume();
     throw refusal(response, image, login);
   }
-  const { token = '', access_token = token } = Token.parse(await json(response.message));
-  log.mask(access_token);
-  return `Bearer ${access_token}`;
+  const { token, access_token = '' } = Token.parse(await json(response.message));
+  log.mask(token || access_token);
+  return `Bearer ${token || access_token}`;
 }
 
 function onlyTo(allowed: URL, header: string | undefined): HttpOptions['authorization'] {

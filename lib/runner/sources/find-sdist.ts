@@ -1,12 +1,14 @@
-import { filter, valid } from '@renovatebot/pep440';
 import { codeOf, InputError, messageOf } from '../../base/errors';
-import { compareVersions, normalizeProject } from '../../wheels';
+import { compareVersions, isPrerelease, normalizeProject } from '../../wheels';
+import { tryParseVersion } from '../../wheels/version';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import { withoutCredentials } from '../http';
 import type { PipSettings } from '../pip-config';
+import { runProgram } from '../processes';
 import type { PipSession } from './pip-session';
 import { type Link, readFindLinks, readIndex } from './simple-index';
+import { Specifiers } from './version-specifiers';
 
 export interface Sdist extends Link {
   readonly version: string;
@@ -17,9 +19,14 @@ export async function findSdist(
   requirement: string,
   pip: PipSettings,
   session: PipSession,
-  { log, signal }: TaskContext,
+  context: TaskContext,
 ): Promise<Sdist> {
-  const [, name = '', specifiers = ''] = /^([\w.-]*)(.*)$/s.exec(requirement.replace(/\s/g, '')) ?? [];
+  const { log, signal } = context;
+  const [, name = '', written = ''] = /^([\w.-]*)(.*)$/s.exec(requirement.replace(/\s/g, '')) ?? [];
+  const specifiers = Specifiers.parse(written);
+  if (!specifiers) {
+    throw new InputError(`pip would not read "${written}" as versions. Write them like ==2.7.4, ==2.7.* or >=2.7,<3.`);
+  }
   const project = normalizeProject(name);
   const problems: string[] = [];
   const ask = (place: string, reading: Promise<Link[]>): Promise<Link[]> =>
@@ -38,25 +45,39 @@ export async function findSdist(
     .flatMap((link) => asSdist(link, project) ?? [])
     .sort((a, b) => compareVersions(b.version, a.version) || Number(isZip(a)) - Number(isZip(b)));
 
-  const chosen = choose(sdists, specifiers);
+  const python = sdists.some(({ requiresPython }) => requiresPython) ? await pythonRelease(context) : undefined;
+  const chosen = choose(sdists, specifiers, python);
   if (chosen) {
     for (const problem of problems) log.line(problem);
     if (chosen.yanked !== undefined) log.line(`Warning: ${chosen.filename} is yanked. ${chosen.yanked}`.trim());
+    if (!suitsPython(chosen, python)) {
+      log.line(`Warning: ${chosen.filename} needs Python ${chosen.requiresPython}, and this machine has ${python}.`);
+    }
     return chosen;
   }
-  if (problems.length === 0) throw new InputError(explainAbsence(requirement, sdists, pip));
+  if (problems.length === 0) throw new InputError(explainAbsence(requirement, sdists, pip, python));
   throw new JobFailure('infrastructure', [`Found no sdist of ${requirement}.`, ...problems].join('\n'));
 }
 
 /** As in pip, only an exact pin takes a yanked file, and a pre-release is taken if it is asked for or all there is. */
-function choose(newestFirst: Sdist[], specifiers: string): Sdist | undefined {
-  const best = (sdists: Sdist[]): Sdist | undefined => {
-    const versions = sdists.map(({ version }) => version);
-    const [version] = [...filter(versions, specifiers), ...filter(versions, specifiers, { prereleases: true })];
-    return sdists.find((sdist) => sdist.version === version);
-  };
-  const exact = specifiers.split(',').some((specifier) => specifier.startsWith('==') && !specifier.endsWith('.*'));
-  return best(newestFirst.filter(({ yanked }) => yanked === undefined)) ?? (exact ? best(newestFirst) : undefined);
+function choose(newestFirst: Sdist[], specifiers: Specifiers, python: string | undefined): Sdist | undefined {
+  const allowed = newestFirst.filter(({ version }) => specifiers.allow(version));
+  const suitable = allowed.filter((sdist) => suitsPython(sdist, python));
+  const offered = suitable.filter(({ yanked }) => yanked === undefined);
+  const best = offered.find(({ version }) => specifiers.namePrerelease || !isPrerelease(version)) ?? offered[0];
+  // pip would not take a pinned file that is for another Python. We do, since the job that builds it may have that one.
+  return best ?? (specifiers.isExact ? (suitable[0] ?? allowed[0]) : undefined);
+}
+
+/** Like pip, we ignore a `requires-python` that cannot be read. */
+function suitsPython({ requiresPython = '' }: Link, python: string | undefined): boolean {
+  return python === undefined || (Specifiers.parse(requiresPython)?.allow(python) ?? true);
+}
+
+/** The release of this machine's `python3`, such as 3.12.4. Undefined if there is none. */
+async function pythonRelease({ env, signal }: TaskContext): Promise<string | undefined> {
+  const { stdout } = await runProgram('python3', ['--version'], { env, signal });
+  return /\d+\.\d+\.\d+/.exec(stdout)?.[0];
 }
 
 /** Older sdists keep the dashes of their project's name, so any dash may be the one before the version. */
@@ -64,22 +85,30 @@ function asSdist(link: Link, project: string): Sdist | undefined {
   const stem = /^(.+)\.(?:tar\.gz|tgz|zip)$/i.exec(link.filename)?.[1] ?? '';
   const dash = [...stem.matchAll(/-/g)].find(({ index }) => normalizeProject(stem.slice(0, index)) === project);
   const version = dash && stem.slice(dash.index + 1);
-  return version && valid(version) ? { ...link, version } : undefined;
+  return version && tryParseVersion(version) ? { ...link, version } : undefined;
 }
 
 export function isZip({ filename }: Link): boolean {
   return /\.zip$/i.test(filename);
 }
 
-function explainAbsence(requirement: string, newestFirst: Sdist[], { indexUrls, findLinks }: PipSettings): string {
+function explainAbsence(
+  requirement: string,
+  newestFirst: Sdist[],
+  { indexUrls, findLinks }: PipSettings,
+  python: string | undefined,
+): string {
   const places =
     [...indexUrls, ...findLinks].map(withoutCredentials).join(' or ') || 'any index: pip is set to use none';
   const versions = new Set(
-    newestFirst.map(({ version, yanked }) => (yanked === undefined ? version : `${version} (yanked)`)),
+    newestFirst.map((sdist) => {
+      if (sdist.yanked !== undefined) return `${sdist.version} (yanked)`;
+      return suitsPython(sdist, python) ? sdist.version : `${sdist.version} (not for Python ${python})`;
+    }),
   );
   const advice =
     versions.size > 0
-      ? `The newest that have one: ${[...versions].slice(0, 8).join(', ')}.`
+      ? `The newest versions that have one: ${[...versions].slice(0, 8).join(', ')}.`
       : 'Check the name; for a project that publishes only wheels, give its git "url".';
   return `There is no sdist of ${requirement} in ${places}. ${advice}`;
 }

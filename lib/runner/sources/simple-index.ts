@@ -19,10 +19,13 @@ export interface Link {
   readonly hashes: Readonly<Record<string, string>>;
   /** The reason, which may be empty, if the file is yanked. */
   readonly yanked?: string;
+  /** The versions of Python that the file is for, as specifiers. */
+  readonly requiresPython?: string;
   /** When the file was uploaded, in ISO 8601. Only JSON pages tell. */
   readonly uploadedAt?: string;
 }
 
+const JsonVersion = z.object({ meta: z.object({ 'api-version': z.string() }) });
 const JsonPage = z.object({
   files: z.array(
     z.object({
@@ -31,6 +34,7 @@ const JsonPage = z.object({
       hashes: z.record(z.string(), z.string()).nullish(),
       yanked: z.union([z.boolean(), z.string()]).nullish(),
       'upload-time': z.string().nullish(),
+      'requires-python': z.string().nullish(),
     }),
   ),
 });
@@ -55,32 +59,44 @@ async function readPage(page: URL, session: PipSession): Promise<Link[]> {
   if (status === 404) return [];
   if (status !== 200) throw new CodedError('index', `it answered ${status}`);
   const links = contentType?.includes('json') ? jsonLinks(content, url) : htmlLinks(content, url);
-  // A server has no business naming files of this machine.
+  // A server must not make us read files of this machine.
   return links.filter((link) => link.url.protocol !== 'file:' || page.protocol === 'file:');
 }
 
 function jsonLinks(content: string, base: URL): Link[] {
-  const page = JsonPage.safeParse(JSON.parse(content)).data;
+  const json: unknown = JSON.parse(content);
+  checkApiVersion(JsonVersion.safeParse(json).data?.meta['api-version']);
+  const page = JsonPage.safeParse(json).data;
   if (!page) throw new CodedError('index', 'its answer is not a page of the simple API');
-  return page.files.map(({ filename, url, hashes, yanked, 'upload-time': uploadedAt }) => ({
-    url: new URL(url, base),
-    filename,
-    hashes: hashes ?? {},
-    yanked: yanked === true ? '' : yanked || undefined,
-    uploadedAt: uploadedAt ?? undefined,
+  return page.files.map((file) => ({
+    url: new URL(file.url, base),
+    filename: file.filename,
+    hashes: file.hashes ?? {},
+    yanked: file.yanked === true ? '' : file.yanked || undefined,
+    requiresPython: file['requires-python'] ?? undefined,
+    uploadedAt: file['upload-time'] ?? undefined,
   }));
 }
 
 function htmlLinks(content: string, page: URL): Link[] {
   const links: Link[] = [];
   let base = page;
-  const onopentag = (name: string, { href, 'data-yanked': yanked }: Record<string, string>): void => {
+  const onopentag = (tag: string, attributes: Record<string, string>): void => {
+    const { href, 'data-yanked': yanked, 'data-requires-python': requiresPython } = attributes;
+    if (tag === 'meta' && attributes.name === 'pypi:repository-version') checkApiVersion(attributes.content);
     if (!href || !URL.canParse(href, base.href)) return;
-    if (name === 'base') base = new URL(href, base);
-    if (name === 'a') links.push({ ...linkTo(new URL(href, base)), yanked });
+    if (tag === 'base') base = new URL(href, base);
+    if (tag === 'a') links.push({ ...linkTo(new URL(href, base)), yanked, requiresPython });
   };
   new Parser({ onopentag }).end(content);
   return links;
+}
+
+/** A page of a later major version may mean something else by the same words (PEP 629). */
+function checkApiVersion(version = '1.0'): void {
+  if (Number.parseInt(version, 10) > 1) {
+    throw new CodedError('index', `it uses version ${version} of the simple API, and gpu-wheels reads only version 1`);
+  }
 }
 
 function linkTo(url: URL): Link {

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { promises, readdirSync, type StatsFs } from 'node:fs';
 import { findEngine, pullImage } from '../../../lib/runner/images';
 import { tempFolder } from '../../support/paths';
 import { type ContextOptions, taskContext } from '../../support/task-context';
@@ -91,6 +91,47 @@ describe('pullImage', () => {
       message: 'Could not log in to nvcr.io: denied: ***',
     });
     expect([calls().length, readdirSync(context.scratch)]).toEqual([1, []]);
+  });
+
+  const failsOnce = (said: string) =>
+    `pull*) [ -e "$here/failed" ] || { : > "$here/failed"; echo "${said}" >&2; exit 1; } ;;`;
+  const verbs = (calls: string[]) => calls.map((call) => call.split(' ')[0]);
+
+  test('pulls again when it was throttled, but not when there is no such image', async () => {
+    const throttled = pulling(NGC, {}, {}, failsOnce('toomanyrequests: Rate exceeded'));
+    await throttled.done;
+    expect(verbs(throttled.calls())).toEqual(['pull', 'pull']);
+    const absent = pulling(NGC, {}, {}, failsOnce('manifest unknown'));
+    await expect(absent.done).rejects.toThrow('manifest unknown');
+    expect(verbs(absent.calls())).toEqual(['pull']);
+  });
+
+  describe('old images', () => {
+    const IN_CODEBUILD = { deployment: { host: 'aws' }, env: { CODEBUILD_BUILD_ID: 'project:1' } } as const;
+    const withFreeBytes = (bavail: number) =>
+      jest.spyOn(promises, 'statfs').mockResolvedValue({ bavail, bsize: 1 } as StatsFs);
+    afterEach(() => jest.restoreAllMocks());
+
+    test.each([
+      [10e9, '', ['system', 'pull']],
+      [100e9, '', ['pull']],
+      [100e9, failsOnce('no space left on device'), ['pull', 'system', 'pull']],
+    ])('are removed in CodeBuild only when the disk is short (%#)', async (free, cases, expected) => {
+      withFreeBytes(free);
+      const { done, calls } = pulling(NGC, {}, IN_CODEBUILD, cases);
+      await done;
+      expect(verbs(calls())).toEqual(expected);
+    });
+
+    test.each([
+      ['a local run, even inside CodeBuild', { env: IN_CODEBUILD.env }],
+      ["a stack's job outside CodeBuild", { deployment: IN_CODEBUILD.deployment }],
+    ])('are never removed by %s', async (_, options) => {
+      withFreeBytes(0);
+      const { done, calls } = pulling(NGC, {}, options, failsOnce('no space left on device'));
+      await expect(done).rejects.toThrow('The disk is full');
+      expect(verbs(calls())).toEqual(['pull']);
+    });
   });
 
   test('tells of a full disk', async () => {

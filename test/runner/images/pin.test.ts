@@ -46,6 +46,40 @@ describe('with no engine at all, as on AWS,', () => {
     ]);
   });
 
+  test.each<[string, (realm: string) => string[], string[]?]>([
+    ['Basic, then Bearer', (realm) => ['Basic realm="a, b"', `Bearer realm="${realm}"`]],
+    ['Bearer, then Basic', (realm) => [`Bearer realm="${realm}", Basic realm="registry"`]],
+    ['other capitals and a bare value', (realm) => [`bearer Realm = ${realm}, Service=test`]],
+    [
+      'its own scopes',
+      (realm) => [`Bearer realm="${realm}",scope="aws repository:a:pull,push"`],
+      ['aws', 'repository:a:pull,push'],
+    ],
+  ])('a challenge may have %s', async (_, challenges, scopes = ['repository:app:pull']) => {
+    const { host } = await serve((request, response) => {
+      const { pathname, searchParams } = new URL(request.url!, `http://${host}`);
+      if (pathname === '/token') response.end(JSON.stringify({ token: searchParams.getAll('scope').join('+') }));
+      else if (request.headers.authorization === `Bearer ${scopes.join('+')}`) response.end('manifest');
+      else response.writeHead(401, { 'www-authenticate': challenges(`http://${host}/token`) }).end();
+    });
+    expect(await pin(`${host}/app`)).toBe(`${host}/app@${DIGEST}`);
+  });
+
+  test('a digest may be a SHA-512, be it written or answered', async () => {
+    const long = `sha512:${'a'.repeat(128)}`;
+    const { host } = await serve((request, response) =>
+      response.writeHead(200, { 'docker-content-digest': request.url!.endsWith('latest') ? long : DIGEST }).end(),
+    );
+    expect([await pin(`${host}/app`), await pin(`${host}/app@${long}`)]).toEqual(Array(2).fill(`${host}/app@${long}`));
+  });
+
+  test('a request that is throttled is sent again', async () => {
+    const { host, requests } = await serve((_, response) =>
+      response.writeHead(requests.length === 1 ? 429 : 200, { 'docker-content-digest': DIGEST }).end(),
+    );
+    expect(await pin(`${host}/app`)).toBe(`${host}/app@${DIGEST}`);
+  });
+
   test('the manifest is hashed where the registry names no digest', async () => {
     const { host } = await serve((_, response) => response.end('manifest'));
     expect(await pin(`${host}/app`)).toBe(`${host}/app@${DIGEST}`);

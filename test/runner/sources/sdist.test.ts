@@ -100,6 +100,52 @@ describe.each(['json', 'html'] as const)('an index that answers in %s', (form) =
   });
 });
 
+describe.each(['json', 'html'] as const)('a page in %s', (form) => {
+  const REQUIRES_PYTHON = { '1.0rc1': '', '1.0rc2': '', '1.0': '>=3', '1.1': '>=3.6.*', '2.0': '>=4' };
+  const links = Object.entries(REQUIRES_PYTHON).map(([version, python]) => ({
+    filename: `my_pkg-${version}.tar.gz`,
+    url: `/files/${version}`,
+    'requires-python': python,
+  }));
+  async function indexOf(apiVersion: string) {
+    const anchors = links.map(
+      (link) =>
+        `<a href="${link.url}/${link.filename}" data-requires-python="${link['requires-python'].replace('>', '&gt;')}">`,
+    );
+    const { url } = await serve((request, response) => {
+      const [, folder, version = ''] = request.url!.split('/');
+      if (folder === 'files') response.end(tarball(version));
+      else if (form === 'html') response.end(`<meta name="pypi:repository-version" content="${apiVersion}">${anchors}`);
+      else {
+        response.setHeader('content-type', 'application/vnd.pypi.simple.v1+json');
+        response.end(JSON.stringify({ meta: { 'api-version': apiVersion }, files: links }));
+      }
+    });
+    return { PIP_INDEX_URL: url };
+  }
+
+  test.each([
+    ['my-pkg>=1.0a1,<1.0rc2', '1.0rc1'],
+    ['my-pkg==1.0.0.*', '1.0'],
+    ['my-pkg===1.0', '1.0'],
+    ['my-pkg', '1.1'],
+  ])('meets %s with %s', async (requirement, version) => {
+    expect((await take(requirement, await indexOf('1.9'))).files).toEqual({ version });
+  });
+
+  test('gives a file for another Python only to an exact pin, with a warning', async () => {
+    const env = await indexOf('1.0');
+    await expect(take('my-pkg>=2', env)).rejects.toMatchObject(failure('source', /2.0 \(not for Python 3/));
+    const context = contextOf(env);
+    await takeSnapshot({ kind: 'sdist', requirement: 'my-pkg==2.0' }, context);
+    expect(logOf(context)).toContain('Warning: my_pkg-2.0.tar.gz needs Python >=4');
+  });
+
+  test('is not read if it is of version 2 of the API', async () => {
+    await expect(take('my-pkg', await indexOf('2.0'))).rejects.toThrow('version 2.0 of the simple API');
+  });
+});
+
 test('a zip and a tarball of the same files have one identity, and no code of theirs runs', async () => {
   const ran = join(tempFolder(), 'ran');
   const files = { 'setup.py': `open(${JSON.stringify(ran)}, "w")`, 'src/a.py': 'a' };
