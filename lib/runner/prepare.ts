@@ -50,7 +50,7 @@ export async function prepare(
     task.secrets.flatMap((use) => (use.name === name ? use.variable : []));
 
   const [[host], sources, images, versions, wheels] = await Promise.all([
-    attempt('', hostFacts),
+    attempt('', (own) => hostFacts(own, task.hostFiles)),
     each(Object.entries(task.sources), ([name, source]) =>
       attempt(`Source ${name}: `, async (own) => [name, await snapshot(name, source, own, observed)] as const),
     ),

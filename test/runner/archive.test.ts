@@ -10,7 +10,7 @@ import { sha256 } from '../../lib/base/hash';
 import { mergeTrees, restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
 import { unpackTar } from '../../lib/runner/archives/unpack';
 import { unpackZip } from '../../lib/runner/archives/unzip';
-import { fetchBlob, putBlob, readBlob } from '../../lib/runner/blobs';
+import { fetchBlob, putBlob, readBlob } from '../../lib/store';
 import { tempFolder } from '../support/paths';
 import { contentsOf, taskContext, unpacked } from '../support/task-context';
 

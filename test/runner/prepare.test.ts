@@ -4,10 +4,10 @@ import { PutObjectCommand } from '@aws-sdk/client-s3';
 import { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import { sha256 } from '../../lib/base/hash';
 import { Prepared } from '../../lib/run/records';
-import { readBlob } from '../../lib/runner/blobs';
 import { JobFailure } from '../../lib/runner/failure';
 import { pullImage } from '../../lib/runner/images';
 import { readCredentials, readSecret } from '../../lib/runner/secrets';
+import { readBlob } from '../../lib/store';
 import { makeRepository } from '../support/git';
 import { useMoto } from '../support/moto';
 import { tempFolder } from '../support/paths';
@@ -23,7 +23,7 @@ test('the host is described, without credentials, and its GPU only locally', asy
   chmodSync(join(tools, 'nvidia-smi'), 0o755);
   const env = { PATH: `${tools}:${PATH}`, PIP_NO_INDEX: '0', PIP_INDEX_URL: 'https://me:p@ss@index.example/simple' };
   const prepared = await runPrepare({}, taskContext({ env }));
-  expect(Prepared.parse(prepared).host).toEqual({
+  expect(Prepared.parse(prepared).host).toMatchObject({
     platform: `${process.platform}-${process.arch}`,
     python: expect.stringMatching(/^cpython 3\.\d+\.\d+/),
     gpu: 'NVIDIA A10G',
