@@ -1,11 +1,28 @@
+export {
+  EXECUTION_NAMES,
+  parseTemplate,
+  possibleImages,
+  resolveEarly,
+  resolveImage,
+  resolveSettings,
+} from './expressions';
 export { refProblem } from './formats';
-export { possibleImages, resolveEarly, resolveImage } from './images';
-export { defaultOf, JobSettings, SETTING_RULES } from './job-keys';
+export { handleValidateEvent } from './handler';
+export { defaultOf, type JobKind, JobSettings, SETTING_RULES } from './job-keys';
+export { CONFIG_KINDS, type ConfigKind, recogniseKind, validateConfig } from './kinds';
 export { Fleet, Gpus, Machine, machineOf, PREPARE, type Site } from './machine';
 export { bindParameters } from './parameters';
-export { type ChannelPolicy, type Job, MERGED_FIXTURES, type Pipeline, type RunValues, Source } from './pipeline';
-export { resolveSettings } from './settings';
-export { isFolder } from './sources';
+export {
+  type ChannelPolicy,
+  type Job,
+  MERGED_FIXTURES,
+  type Parameter,
+  type Pipeline,
+  type PublishPolicy,
+  type RunValues,
+} from './pipeline';
+export { readConfigFile } from './read/file';
+export { isFolder, Source } from './sources';
 export type { PipelineSpec } from './spec';
 export {
   type CheckedPipeline,

@@ -2,7 +2,7 @@ import type { Validation } from '../base/diagnostics';
 import { JsonError, parseJson } from '../base/json';
 import type { Value } from '../base/values';
 import { validateProfiler, validateTraining } from '../sagemaker';
-import { effectivePipeline } from './effective';
+import { effectivePipeline } from './expand/effective';
 import { validatePipeline } from './validate';
 
 export const CONFIG_KINDS = ['pipeline', 'profiler', 'training'] as const;

@@ -1,10 +1,10 @@
 import { CodedError, InputError } from '../base/errors';
 import { quote } from '../base/quote';
 import { convertParameter, envText } from '../sagemaker';
+import { constantOf } from './expressions/template';
 import { type Findings, hint } from './findings';
 import type { Parameter, Pipeline } from './pipeline';
 import type { Description } from './schema';
-import { constantOf } from './template';
 import { hasToken } from './tokens';
 import type { Path, Scalar } from './tree';
 

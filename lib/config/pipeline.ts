@@ -1,8 +1,9 @@
-import * as z from 'zod';
-import type { JobKind } from './job-keys';
-import type { JobTemplate } from './template';
+import type { JobDescription, JobKind } from './job-keys';
+import type { Source } from './sources';
+import type { Scalar } from './tree';
 
 export { JobSettings } from './job-keys';
+export { Source } from './sources';
 
 /** A description that passed validation, with its defaults filled in and its matrices expanded. */
 export interface Pipeline {
@@ -27,21 +28,6 @@ export interface Parameter {
   readonly default?: string;
   readonly allowed?: readonly string[];
 }
-
-const paths = z.array(z.string()).optional();
-export const Source = z.discriminatedUnion('kind', [
-  z.object({
-    kind: z.literal('git'),
-    url: z.string(),
-    ref: z.string().optional(),
-    secret: z.string().optional(),
-    connection: z.string().optional(),
-    paths,
-  }),
-  z.object({ kind: z.literal('sdist'), requirement: z.string(), paths }),
-  z.object({ kind: z.literal('path'), path: z.string(), paths }),
-]);
-export type Source = z.infer<typeof Source>;
 
 export interface ChannelPolicy {
   readonly parameters: Readonly<Record<string, string>>;
@@ -97,6 +83,17 @@ export interface Job {
   readonly index?: string;
   /** The keys that may still hold expressions; `resolveSettings` turns them into `JobSettings`. */
   readonly template: JobTemplate;
+}
+
+export type MatrixValues = ReadonlyMap<string, Scalar>;
+
+/** A job as it was written, with what its expressions mean in one cell. */
+export interface JobTemplate {
+  readonly description: JobDescription;
+  readonly matrix: MatrixValues;
+  readonly parameters: ReadonlyMap<string, Parameter>;
+  /** The name of each job whose result is read, to the id of the one cell of it that is needed. */
+  readonly results: ReadonlyMap<string, string>;
 }
 
 /** What a run knows that expressions can name. */

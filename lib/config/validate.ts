@@ -1,20 +1,20 @@
-import { closeSync, openSync, readSync } from 'node:fs';
 import { type Diagnostic, formatDiagnostic } from '../base/diagnostics';
-import { codeOf, InputError, messageOf } from '../base/errors';
-import { advise } from './advice';
-import { readChannels, readPublish } from './channels';
+import { InputError } from '../base/errors';
+import { advise } from './check/advice';
+import { readChannels, readPublish } from './check/channels';
+import { readRegistries, readSources } from './check/sources';
+import { readJobs } from './expand/jobs';
 import { Findings, StopChecking } from './findings';
-import { readJobs } from './jobs';
 import { MAX_DESCRIPTION_BYTES, MAX_VALUES, TOO_MANY_VALUES } from './limits';
 import { readParameters } from './parameters';
 import type { Pipeline } from './pipeline';
-import { readSpec } from './read-spec';
-import { readYaml } from './read-yaml';
-import { readDescription } from './shape';
-import { readRegistries, readSources } from './sources';
+import { readDescription } from './read/description';
+import { readConfigFile } from './read/file';
+import { readSpec } from './read/spec-tree';
+import { readYaml } from './read/yaml-tree';
 import type { PipelineSpec } from './spec';
+import { writeDescription } from './spelling';
 import { countValues, type Tree } from './tree';
-import { writeDescription } from './write';
 
 export interface PipelineValidation {
   /** Absent if any diagnostic is an error. */
@@ -54,34 +54,6 @@ export function readPipelineFile(path: string): Pipeline {
 export function checkPipelineFile(path: string): CheckedPipeline {
   return orThrow(validatePipeline(readConfigFile(path)), path);
 }
-
-/** The text of a file. Of one past the size limit, just enough is read for it to be refused. */
-export function readConfigFile(path: string): string {
-  // Four bytes more, so that the text is past the limit even when its last character is cut off.
-  const buffer = Buffer.allocUnsafe(MAX_DESCRIPTION_BYTES + 4);
-  let size = 0;
-  let file: number | undefined;
-  try {
-    file = openSync(path, 'r');
-    for (let read = -1; read !== 0; size += read) read = readSync(file, buffer, size, buffer.length - size, null);
-    return new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(buffer.subarray(0, size), {
-      stream: size === buffer.length,
-    });
-  } catch (error) {
-    throw new InputError(`Cannot read ${path}: ${READ_PROBLEMS.get(codeOf(error)) ?? messageOf(error)}`);
-  } finally {
-    if (file !== undefined) closeSync(file);
-  }
-}
-
-const READ_PROBLEMS = new Map<string | undefined, string>([
-  ['ENOENT', 'there is no such file.'],
-  ['EISDIR', 'it is a folder. Name the file in it, such as pipeline.yaml.'],
-  [
-    'ERR_ENCODING_INVALID_ENCODED_DATA',
-    'it is not UTF-8 text. Save it as UTF-8; the ">" of Windows PowerShell writes UTF-16.',
-  ],
-]);
 
 function orThrow({ pipeline, diagnostics }: PipelineValidation, file: string): CheckedPipeline {
   const lines = diagnostics.map((diagnostic) => formatDiagnostic(file, diagnostic));

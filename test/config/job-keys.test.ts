@@ -151,6 +151,19 @@ describe('a wheel job', () => {
   });
 });
 
+test.each([
+  ['cudaArchs: [9.0+PTX, 7.5]', 'compute: gpu-small', 1],
+  ['cudaArchs: [8.0]', 'compute: gpu-small', 0],
+  ['cudaArchs: [7.0+PTX]', 'compute: gpu-small', 0],
+  ['cudaArchs: [9.0]', 'compute: gpu-large', 0],
+  ['cudaArchs: [9.0]', 'compute: gpu-small, allow: [unsupported-gpu]', 0],
+  ['cudaArchs: [9.0, "${{ Execution.Channel }}"]', 'compute: gpu-small', 0],
+  ['cudaArchs: [9.0]', '', 0],
+])('a wheel with %s and a test with %s get %i warnings', (wheel, keys, count) => {
+  const found = warnings(withWheel(wheel, withTest(keys)));
+  expect(found).toEqual(Array(count).fill(expect.stringContaining('A10G, which can run none of the "cudaArchs" of w')));
+});
+
 describe('a test', () => {
   test.each([
     ['maxSkipped: 0', { maxSkipped: '0' }],

@@ -60,11 +60,11 @@ wheels:
     ['matrix: { a: [{ b: 1 }] }', 'but found a mapping'],
     ['matrix: { a: ["x\\ny"] }', 'on one line'],
     ['matrix: { a: ["${{ Execution.Date }}"] }', 'takes no expression'],
-    ['matrix: { a-b: [1] }, matrixInclude: [{ A_B: 1 }]', 'both give $MATRIX_A_B'],
+    ['matrix: { a-b: [1] }, matrixInclude: [{ A_B: 1 }]', 'would both become the variable $MATRIX_A_B'],
     ['matrix: { py: [1] }, matrixExclude: [{ pi: 1 }]', 'There is no matrix key "pi". Did you mean "py"?'],
-    ['matrix: { a: [1] }, matrixExclude: [{ a: 1 }]', 'No cell is left'],
+    ['matrix: { a: [1] }, matrixExclude: [{ a: 1 }]', 'excludes every combination'],
     ['matrix: { a: [1] }, matrixExclude: [{}]', 'The entry is empty'],
-    ['matrixInclude: [{ a: 1 }, { a: 1 }]', 'Two cells would be "t[a=1]"'],
+    ['matrixInclude: [{ a: 1 }, { a: 1 }]', 'combination "t[a=1]" twice'],
     [
       'matrix: { a: [1, 2] }, matrixInclude: [{ a: 1, b: x }], image: "${{ matrix.b }}"',
       't[a=2] has no matrix key "b"',
@@ -99,7 +99,7 @@ fixtures:
 
   test('must have a cell that agrees', () => {
     expect(errors(withTest('needs: [a], matrix: { py: [2, 3] }', JOBS))).toEqual([
-      expect.stringContaining('$.tests.t.needs[0]: t[py=3] agrees with no cell of "a"'),
+      expect.stringContaining('$.tests.t.needs[0]: t[py=3] needs the cell of "a"'),
     ]);
   });
 

@@ -135,11 +135,14 @@ describe('an expression', () => {
 
   test.each([
     [undefined, 'onnx wrote nothing to $RESULT_FILE'],
-    ['{"a": 1}', 'the result of onnx: there is no "v"'],
+    ['{"a": 1}', '${{ Steps.onnx.Result.v }}: in the result of onnx, there is no key "v"'],
+    ['[1]', 'a list has no key "v"'],
+    ['{"v": NaN}', 'JSON cannot hold NaN'],
+    [`{"v": "${'a'.repeat(300_000)}"}`, 'larger than 262,144 bytes'],
     ['not JSON', 'the result of onnx'],
     ['{"v": "--index-url=x"}', 'as an option'],
     ['{"v": "a\\u0000"}', 'NUL'],
-  ])('fails the job when the result is %s', async (onnx, message) => {
+  ])('fails the job when the result is unfit (%#)', async (onnx, message) => {
     const run = { results: onnx === undefined ? {} : { onnx } };
     await expect(settingsOf(job('needs: [onnx], install: ["${{ Steps.onnx.Result.v }}"]'), run)).rejects.toMatchObject({
       code: 'bad-expression',

@@ -11,7 +11,7 @@ export class PickleMachine {
 
   constructor(private readonly payload: Buffer) {}
 
-  refuse(problem: string): never {
+  reject(problem: string): never {
     throw new InputError(`the pickle cannot be read at byte ${this.at}: ${problem}`, 'unsupported-value');
   }
 
@@ -27,12 +27,12 @@ export class PickleMachine {
   }
 
   text(length: number): string {
-    return decodeWithSurrogates(this.bytes(length)) ?? this.refuse('a string is not UTF-8');
+    return decodeWithSurrogates(this.bytes(length)) ?? this.reject('a string is not UTF-8');
   }
 
   line(): string {
     const end = this.payload.indexOf('\n', this.at);
-    if (end < 0) this.refuse('it ends too soon');
+    if (end < 0) this.reject('it ends too soon');
     const line = this.text(end - this.at);
     this.at++;
     return line;
@@ -43,7 +43,7 @@ export class PickleMachine {
   }
 
   top(): PythonObject {
-    if (this.available() === 0) this.refuse('a value is missing');
+    if (this.available() === 0) this.reject('a value is missing');
     return this.stack.at(-1) ?? null;
   }
 
@@ -54,7 +54,7 @@ export class PickleMachine {
   }
 
   popMany(count: number): PythonObject[] {
-    if (this.available() < count) this.refuse('a value is missing');
+    if (this.available() < count) this.reject('a value is missing');
     return this.stack.splice(this.stack.length - count);
   }
 
@@ -64,7 +64,7 @@ export class PickleMachine {
 
   /** Removes the last mark, and gives the values above it. */
   popSlice(): PythonObject[] {
-    return this.stack.splice(this.marks.pop() ?? this.refuse('a mark is missing'));
+    return this.stack.splice(this.marks.pop() ?? this.reject('a mark is missing'));
   }
 
   /** Drops the top value, or the last mark if nothing is above it. */
@@ -79,7 +79,7 @@ export class PickleMachine {
 
   recall(index: number): void {
     const object = this.memo.get(index);
-    this.push(object === undefined ? this.refuse(`nothing is stored at memo index ${index}`) : object);
+    this.push(object === undefined ? this.reject(`nothing is stored at memo index ${index}`) : object);
   }
 
   private available(): number {
@@ -87,7 +87,7 @@ export class PickleMachine {
   }
 
   private advance(length: number): number {
-    if (length > this.payload.length - this.at) this.refuse('it ends too soon');
+    if (length > this.payload.length - this.at) this.reject('it ends too soon');
     this.at += length;
     return this.at - length;
   }

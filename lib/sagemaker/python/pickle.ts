@@ -67,19 +67,19 @@ const OPCODES = new Map<number, (m: PickleMachine) => unknown>([
 /** Reads the data in a pickle, and never imports or calls anything. `onOpcode` may throw to bound the work. */
 export function readPickle(payload: Buffer, onOpcode: () => void): PythonObject {
   const machine: PickleMachine = new PickleMachine(payload);
-  if (payload[0] !== PROTO) machine.refuse('it is not a pickle of protocol 2, 3, 4 or 5');
+  if (payload[0] !== PROTO) machine.reject('it is not a pickle of protocol 2, 3, 4 or 5');
   for (;;) {
     onOpcode();
     const opcode = machine.unsigned(1);
     if (opcode === STOP) return machine.top();
-    const perform = OPCODES.get(opcode) ?? machine.refuse(`opcode 0x${opcode.toString(16)} is not supported`);
+    const perform = OPCODES.get(opcode) ?? machine.reject(`opcode 0x${opcode.toString(16)} is not supported`);
     perform(machine);
   }
 }
 
 function checkProtocol(m: PickleMachine): void {
   const protocol = m.unsigned(1);
-  if (protocol < 2 || protocol > 5) m.refuse(`protocol ${protocol} is not 2, 3, 4 or 5`);
+  if (protocol < 2 || protocol > 5) m.reject(`protocol ${protocol} is not 2, 3, 4 or 5`);
 }
 
 function longInt(littleEndian: Buffer): PythonObject {
@@ -96,7 +96,7 @@ function append(m: PickleMachine, items: PythonObject[]): void {
 }
 
 function setItems(m: PickleMachine, items: PythonObject[]): void {
-  if (items.length % 2 !== 0) m.refuse('a key has no value');
+  if (items.length % 2 !== 0) m.reject('a key has no value');
   const target = m.top();
   if (!(target instanceof Dict)) dropItems(m);
   else for (let at = 0; at < items.length; at += 2) target.pairs.push([items[at] ?? null, items[at + 1] ?? null]);
@@ -109,7 +109,7 @@ function addToSet(m: PickleMachine): void {
 
 /** An opaque object accepts items and forgets them. */
 function dropItems(m: PickleMachine): void {
-  if (!(m.top() instanceof Opaque)) m.refuse(`items of this kind cannot be added to ${describeObject(m.top())}`);
+  if (!(m.top() instanceof Opaque)) m.reject(`items of this kind cannot be added to ${describeObject(m.top())}`);
 }
 
 function frozenSet(m: PickleMachine): void {
@@ -119,13 +119,13 @@ function frozenSet(m: PickleMachine): void {
 
 function stackGlobal(m: PickleMachine): void {
   const [module, name] = m.popMany(2);
-  if (typeof module !== 'string' || typeof name !== 'string') m.refuse('a class is not named by two strings');
+  if (typeof module !== 'string' || typeof name !== 'string') m.reject('a class is not named by two strings');
   m.push(new Global(module, name));
 }
 
 function reduce(m: PickleMachine): void {
   const [callee, args] = m.popMany(2);
-  if (!(callee instanceof Opaque && args instanceof Tuple)) m.refuse('a call needs a callable and a tuple');
+  if (!(callee instanceof Opaque && args instanceof Tuple)) m.reject('a call needs a callable and a tuple');
   m.push(resultOfCall(callee, args));
 }
 

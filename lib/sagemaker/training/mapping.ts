@@ -70,12 +70,12 @@ export function environmentVariables(mapping: ValueMap, prefix: string, path: st
   const variables = Array.from(mapping, ([key, value]) => {
     const name = key === '' && prefix === 'SM_' ? '' : prefix + key.toUpperCase();
     const text = envText(value);
-    const refuse = (code: 'T9' | 'T10', message: string) => new TrainingError(code, memberPath(path, key), message);
+    const reject = (code: 'T9' | 'T10', message: string) => new TrainingError(code, memberPath(path, key), message);
     const rival = keyOfName.get(name);
     if (rival !== undefined) {
-      throw refuse('T9', `The keys ${quote(rival)} and ${quote(key)} both become ${quote(name)}. Rename one of them.`);
+      throw reject('T9', `The keys ${quote(rival)} and ${quote(key)} both become ${quote(name)}. Rename one of them.`);
     }
-    if (name.includes('=')) throw refuse('T10', `The key ${quote(key)} holds "=", which no variable's name can.`);
+    if (name.includes('=')) throw reject('T10', `The key ${quote(key)} holds "=", which no variable's name can.`);
     for (const part of [name, text]) checkPassable(part, key, path);
     keyOfName.set(name, key);
     return [name, text] as const;

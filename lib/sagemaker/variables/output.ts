@@ -40,7 +40,7 @@ export class OutputWriter {
     return object;
   }
 
-  private value(given: PythonObject, place: string, depth: number): Value {
+  value(given: PythonObject, place: string, depth = 0): Value {
     const replacement = given instanceof Map ? this.resolved.get(given) : undefined;
     const object = replacement === undefined ? given : replacement;
     if (object === null || typeof object !== 'object') return this.scalar(object, place);
@@ -78,6 +78,11 @@ export class OutputWriter {
     if (this.bytes <= MAX_OUTPUT_BYTES) return;
     throw unsupported(place, 'the output is larger than 262,144 bytes. Pick a smaller part with a path');
   }
+}
+
+/** One value, if JSON can hold it and it is within the limits of an output. `place` names it in the error. */
+export function writableValue(value: Value, place: string): Value {
+  return new OutputWriter(new Map()).value(value, place);
 }
 
 function unsupported(place: string, problem: string): InputError {

@@ -5,7 +5,7 @@ import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../pytho
 import { kindOf } from '../wording';
 import { variableError } from './errors';
 
-type Step = string | bigint;
+type Selector = string | bigint;
 type Key = string | number;
 
 const MAX_INDEXED_KEY = 1024;
@@ -37,7 +37,7 @@ export class PathFinder {
     return current;
   }
 
-  private member(container: PythonObject, step: Step): PythonObject | undefined {
+  private member(container: PythonObject, step: Selector): PythonObject | undefined {
     if (container instanceof Dict) return this.dictMember(container, step);
     if (typeof step === 'string') return container instanceof Map ? container.get(step) : undefined;
     if (Array.isArray(container)) return container.at(Number(step));
@@ -46,7 +46,7 @@ export class PathFinder {
     return remembered(this.strings, container, () => new CodePoints(container)).at(Number(step));
   }
 
-  private dictMember(dict: Dict, step: Step): PythonObject | undefined {
+  private dictMember(dict: Dict, step: Selector): PythonObject | undefined {
     const wanted = indexKey(step);
     if (wanted === undefined) return dict.pairs.findLast(([key]) => equalsLongStep(key, step))?.[1];
     return remembered(this.dicts, dict, () => indexOf(dict)).get(wanted);
@@ -69,7 +69,7 @@ function indexKey(key: PythonObject): Key | undefined {
   return Number.isSafeInteger(Number(key)) ? Number(key) : undefined;
 }
 
-function equalsLongStep(key: PythonObject, step: Step): boolean {
+function equalsLongStep(key: PythonObject, step: Selector): boolean {
   return step === (typeof key === 'number' && Number.isInteger(key) ? BigInt(key) : key);
 }
 

@@ -61,7 +61,7 @@ export function readJsonText(text: string, onValue?: () => void): Value {
   return parseJson(text, { maxDepth: MAX_JSON_DEPTH, onValue, onMember, readInt });
 }
 
-function readJsonBytes(bytes: Buffer, onValue?: () => void): Value {
+export function readJsonBytes(bytes: Buffer, onValue?: () => void): Value {
   return readJsonText(decodeUtf8(bytes), onValue);
 }
 

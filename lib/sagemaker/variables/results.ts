@@ -56,29 +56,29 @@ export class ResultLoader {
   }
 
   private async load(location: Location, turn: Promise<unknown>): Promise<PythonObject> {
-    const refuse = (code: VariableErrorCode, file: string, problem: string): InputError =>
+    const reject = (code: VariableErrorCode, file: string, problem: string): InputError =>
       variableError(code, location.place, `${location.uri}${file} ${problem}`);
     const decoding = <T>(code: VariableErrorCode, file: string, decode: () => T): T => {
       try {
         return decode();
       } catch (error) {
-        throw error instanceof InputError ? refuse(code, file, `cannot be used: ${error.message}`) : error;
+        throw error instanceof InputError ? reject(code, file, `cannot be used: ${error.message}`) : error;
       }
     };
 
     const metadata = await this.read(location, 'metadata.json', async (size) => {
-      if (size > MAX_METADATA_BYTES) throw refuse('integrity', 'metadata.json', 'is larger than the limit of 64 KiB');
+      if (size > MAX_METADATA_BYTES) throw reject('integrity', 'metadata.json', 'is larger than the limit of 64 KiB');
     });
     const { file, digest, decode } = decoding('integrity', 'metadata.json', () => readMetadata(metadata));
 
     const payload = await this.read(location, file, async (size) => {
       await turn;
       if (this.bytes + size <= MAX_PAYLOAD_BYTES) return;
-      throw refuse('unsupported-value', file, `has ${size} bytes, which takes the event's results past 32 MiB`);
+      throw reject('unsupported-value', file, `has ${size} bytes, which takes the event's results past 32 MiB`);
     });
     this.bytes += payload.length;
 
-    if (!matchesDigest(payload, digest, this.hmacKey)) throw refuse('integrity', file, this.mismatch());
+    if (!matchesDigest(payload, digest, this.hmacKey)) throw reject('integrity', file, this.mismatch());
     return decoding('unsupported-value', file, () => decode(payload, () => this.spendValue()));
   }
 

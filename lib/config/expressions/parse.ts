@@ -1,17 +1,19 @@
-import { InputError } from '../base/errors';
-import { quote } from '../base/quote';
-import { MAX_DEPTH } from '../base/values';
-import { hint } from './findings';
-import { type Scalar, scalarOf } from './tree';
+import { InputError } from '../../base/errors';
+import { quote } from '../../base/quote';
+import { MAX_DEPTH } from '../../base/values';
+import { hint } from '../findings';
+import { type Scalar, scalarOf } from '../tree';
 
 export const EXECUTION_NAMES = ['PipelineExecutionId', 'PipelineName', 'StartDateTime', 'Date', 'Channel'] as const;
 
-export type Step = string | bigint;
+/** A key of a mapping, or an index into a list. */
+export type Selector = string | bigint;
 
 export type Expression = { readonly written: string } & (
   | { readonly kind: 'literal'; readonly scalar: Scalar }
-  | { readonly kind: 'matrix' | 'Parameters' | 'Execution' | 'Sources'; readonly name: string }
-  | { readonly kind: 'Steps'; readonly name: string; readonly path: readonly Step[] }
+  | { readonly kind: 'matrix'; readonly name: string }
+  | { readonly kind: 'Parameters' | 'Execution' | 'Sources'; readonly name: string }
+  | { readonly kind: 'Steps'; readonly name: string; readonly path: readonly Selector[] }
 );
 
 const FORMS = new Map([
@@ -26,7 +28,7 @@ const NAME = String.raw`[\p{L}\p{M}\p{N}_-]+`;
 const QUOTED = `'[^']*'(?:'[^']*')*|"[^"]*"`;
 const LITERAL = new RegExp(String.raw`\s*(${QUOTED}|true|false|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=\s*\}\})`, 'y');
 const ROOT = new RegExp(String.raw`\s*(${NAME})`, 'uy');
-const STEP = new RegExp(String.raw`\.(${NAME})|\[(?:(-?\d{1,18})|(${QUOTED}))\]`, 'uy');
+const SELECTOR = new RegExp(String.raw`\.(${NAME})|\[(?:(-?\d{1,18})|(${QUOTED}))\]`, 'uy');
 const END = /\s*\}\}/y;
 
 export function hasExpression(text: string): boolean {
@@ -57,15 +59,15 @@ function parseExpression(text: string, start: number): Expression {
 
   const literal = take(LITERAL)?.[1];
   const root = literal === undefined ? take(ROOT)?.[1] : undefined;
-  const steps: Step[] = [];
-  for (let step = take(STEP); step && steps.length <= MAX_DEPTH; step = take(STEP)) {
-    const [, name, index, quoted = ''] = step;
-    steps.push(name ?? (index === undefined ? unquote(quoted) : BigInt(index)));
+  const selectors: Selector[] = [];
+  for (let selector = take(SELECTOR); selector && selectors.length <= MAX_DEPTH; selector = take(SELECTOR)) {
+    const [, name, index, quoted = ''] = selector;
+    selectors.push(name ?? (index === undefined ? unquote(quoted) : BigInt(index)));
   }
   const isClosed = take(END) !== null;
   const written = text.slice(start, at);
   if (isClosed && literal !== undefined) return { kind: 'literal', scalar: literalOf(literal), written };
-  if (isClosed && root !== undefined) return referenceOf(root, steps, written);
+  if (isClosed && root !== undefined) return referenceOf(root, selectors, written);
 
   const end = text.indexOf('}}', start);
   if (end < 0) throw malformed(`${quote(text.slice(start))} is never closed. End it with "}}".`);
@@ -75,7 +77,7 @@ function parseExpression(text: string, start: number): Expression {
   );
 }
 
-function referenceOf(root: string, [name, ...rest]: Step[], written: string): Expression {
+function referenceOf(root: string, [name, ...rest]: Selector[], written: string): Expression {
   if (typeof name === 'string') {
     const [member, ...path] = rest;
     const isWhole = rest.length === 0;

@@ -1,7 +1,7 @@
-import { fromPlain } from '../base/plain';
-import type { Value } from '../base/values';
-import type { Job, Pipeline } from './pipeline';
-import { fillText, fixedValue } from './template';
+import { fromPlain } from '../../base/plain';
+import type { Value } from '../../base/values';
+import { fillText, fixedValue } from '../expressions/template';
+import type { Job, Pipeline } from '../pipeline';
 
 /** A pipeline as `validate` shows it: with its defaults filled in and its matrices expanded. */
 export function effectivePipeline({ text: _, jobs, ...pipeline }: Pipeline): Value {

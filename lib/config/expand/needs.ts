@@ -1,21 +1,10 @@
-import { groupBy, remembered } from '../base/collections';
-import { quote } from '../base/quote';
-import type { Findings } from './findings';
-import type { JobDescription } from './job-keys';
-import type { Cell } from './matrix';
-import type { Job } from './pipeline';
-import type { MatrixValues } from './template';
-import { hasToken, TOKEN_REFUSED } from './tokens';
-import type { Path } from './tree';
-
-/** A job as it was written, with its cells. One whose matrix could not be expanded has none. */
-export interface Group {
-  readonly name: string;
-  readonly kind: Job['kind'];
-  readonly path: Path;
-  readonly description: JobDescription;
-  readonly cells: readonly Cell[];
-}
+import { groupBy, remembered } from '../../base/collections';
+import { quote } from '../../base/quote';
+import type { Findings } from '../findings';
+import type { Cell, Group } from '../group';
+import type { MatrixValues } from '../pipeline';
+import { hasToken, TOKEN_REFUSED } from '../tokens';
+import type { Path } from '../tree';
 
 export interface Need {
   readonly group: Group;
@@ -37,7 +26,7 @@ export function needsOf(group: Group, groups: ReadonlyMap<string, Group>, findin
       findings.unknown(path, 'wheel or fixture', name, ['fixtures'], choices);
     }
     if (needed?.description.optional && !group.description.optional) {
-      const message = `${quote(name)} is optional, but this job is not, and cannot run without it. Make both or neither optional.`;
+      const message = `${quote(name)} is optional, but if it fails, this job is skipped and the run fails all the same. Make both or neither optional.`;
       findings.warn(path, 'needs-optional', message);
     }
   }

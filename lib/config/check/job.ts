@@ -1,9 +1,9 @@
-import { hasExpression } from './expressions';
-import type { Findings } from './findings';
-import type { JobKey } from './job-keys';
-import { machineOf } from './machine';
+import { hasExpression } from '../expressions/parse';
+import type { Findings } from '../findings';
+import type { Group } from '../group';
+import type { JobKey } from '../job-keys';
+import { machineOf } from '../machine';
 import { checkDistinct, keyPaths } from './names';
-import type { Group } from './needs';
 import { checkProfiler } from './profiler';
 import { checkShellText } from './slips';
 

@@ -1,7 +1,7 @@
-import { MAX_DEPTH } from '../base/values';
-import type { Findings } from './findings';
-import { MAX_DESCRIPTION_BYTES, TOO_DEEP, TOO_LARGE } from './limits';
-import { type Path, scalarOf, type Tree } from './tree';
+import { MAX_DEPTH } from '../../base/values';
+import type { Findings } from '../findings';
+import { MAX_DESCRIPTION_BYTES, TOO_DEEP, TOO_LARGE } from '../limits';
+import { type Path, scalarOf, type Tree } from '../tree';
 
 /** The CDK encodes a number that is known only at deployment as a float below this. */
 const NUMBER_TOKENS_BELOW = -1.8e289;
@@ -9,7 +9,7 @@ const NUMBER_TOKENS_BELOW = -1.8e289;
 /** Reads a description that was written in code, where a whole number is an int. */
 export function readSpec(spec: unknown, findings: Findings): Tree {
   let size = 0;
-  const refuse = (path: Path, code: string, message: string): Tree => {
+  const reject = (path: Path, code: string, message: string): Tree => {
     findings.error(path, code, message);
     findings.markUnusable(path);
     return scalarOf(null);
@@ -20,7 +20,7 @@ export function readSpec(spec: unknown, findings: Findings): Tree {
     if (size > MAX_DESCRIPTION_BYTES) findings.stop([], 'limit', TOO_LARGE);
     if (typeof value === 'number') {
       if (Number.isFinite(value) && value < NUMBER_TOKENS_BELOW) {
-        return refuse(path, 'token', 'A CDK token can stand only in text. Pass it as a string, or give the number.');
+        return reject(path, 'token', 'A CDK token can stand only in text. Pass it as a string, or give the number.');
       }
       return scalarOf(Number.isSafeInteger(value) ? BigInt(value) : value);
     }
@@ -30,7 +30,7 @@ export function readSpec(spec: unknown, findings: Findings): Tree {
     if (Array.isArray(value))
       return { kind: 'list', items: Array.from(value, (item, at) => read(item, [...path, at])) };
     if (!isPlain(value)) {
-      return refuse(path, 'bad-type', 'Only text, numbers, booleans, lists and plain objects can be given here.');
+      return reject(path, 'bad-type', 'Only text, numbers, booleans, lists and plain objects can be given here.');
     }
     const given = Object.entries(value).filter(([, member]) => member !== undefined);
     return { kind: 'mapping', members: new Map(given.map(([key, member]) => [key, read(member, [...path, key])])) };

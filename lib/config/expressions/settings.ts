@@ -1,12 +1,11 @@
-import { remembered } from '../base/collections';
-import { InputError } from '../base/errors';
-import type { Value } from '../base/values';
-import { envText } from '../sagemaker';
-import { type Expression, parseTemplate } from './expressions';
-import { type JobSettings, rulesOf, SETTING_RULES, type Setting, withDefaults } from './job-keys';
-import type { Job, RunValues } from './pipeline';
+import { InputError } from '../../base/errors';
+import type { Value } from '../../base/values';
+import { envText } from '../../sagemaker';
+import { type JobSettings, rulesOf, SETTING_RULES, type Setting, withDefaults } from '../job-keys';
+import type { Job, RunValues } from '../pipeline';
+import { type Expression, parseTemplate } from './parse';
+import { RunResolver } from './run-values';
 import { fillText, fillValue, fixedValue, type Resolved, textsOf } from './template';
-import { resolveExpression } from './variables';
 
 type LookUp = (expression: Expression) => Resolved;
 
@@ -39,14 +38,13 @@ function fill(job: Job, key: Setting, given: unknown, lookUp: LookUp): unknown {
 }
 
 async function resolveAll({ template }: Job, run: RunValues): Promise<LookUp> {
-  const results = new Map<string, Promise<Buffer | undefined>>();
-  const readResult = (id: string) => remembered(results, id, () => run.readResult(id));
+  const resolver = new RunResolver(template, run);
   const resolved = new Map<string, Resolved>();
   const texts = SETTING_RULES.flatMap(([key, { takes }]) => (takes ? [...textsOf(template.description, key)] : []));
   for (const part of texts.flatMap(([text]) => parseTemplate(text))) {
     if (typeof part === 'string' || part.kind === 'literal' || part.kind === 'matrix') continue;
     if (resolved.has(part.written)) continue;
-    const value = await resolveExpression(part, template, { ...run, readResult });
+    const value = await resolver.valueOf(part);
     resolved.set(part.written, { value, written: envText(value) });
   }
   return (expression) => {

@@ -1,8 +1,8 @@
-import { type ProfilerSpec, renderProfilerConfig, validateProfiler } from '../sagemaker';
-import { hasExpression } from './expressions';
-import type { Findings } from './findings';
-import { hasToken, TOKEN_REFUSED } from './tokens';
-import type { Path } from './tree';
+import { type ProfilerSpec, renderProfilerConfig, validateProfiler } from '../../sagemaker';
+import { hasExpression } from '../expressions/parse';
+import type { Findings } from '../findings';
+import { hasToken, TOKEN_REFUSED } from '../tokens';
+import type { Path } from '../tree';
 
 /** The keys of the rendered file, to those of the description. */
 const KEYS = new Map([

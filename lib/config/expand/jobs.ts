@@ -1,19 +1,18 @@
-import { quote } from '../base/quote';
-import { CellCheck, type Scope } from './cell-check';
-import type { Findings } from './findings';
-import { timeoutSeconds } from './formats';
-import { checkGpus, checkGpuUse, checkJob } from './job-check';
-import { type JobDescription, withDefaults } from './job-keys';
-import { MAX_SETTINGS_BYTES } from './limits';
-import { type Cell, MatrixExpander } from './matrix';
-import { CellIndex, type Group, inOrder, type Need, needsOf } from './needs';
-import { type Job, MERGED_FIXTURES } from './pipeline';
-import type { Description } from './schema';
-import { TEMPLATED_KEYS } from './template';
-import { sortedEntries } from './tree';
-import { writeDescription } from './write';
-
-export const SECTIONS = { wheel: 'wheels', fixture: 'fixtures', test: 'tests' } as const;
+import { quote } from '../../base/quote';
+import { CellCheck, type Scope } from '../check/cell';
+import { checkGpus, checkGpuUse, checkJob } from '../check/job';
+import { TEMPLATED_KEYS } from '../expressions/template';
+import type { Findings } from '../findings';
+import { timeoutSeconds } from '../formats';
+import { type Cell, type Group, SECTIONS } from '../group';
+import { type JobDescription, withDefaults } from '../job-keys';
+import { MAX_SETTINGS_BYTES } from '../limits';
+import { type Job, MERGED_FIXTURES } from '../pipeline';
+import type { Description } from '../schema';
+import { writeDescription } from '../spelling';
+import { sortedEntries } from '../tree';
+import { MatrixExpander } from './matrix';
+import { CellIndex, inOrder, type Need, needsOf } from './needs';
 
 /** Every cell of every job, each after those that it needs. */
 export function readJobs(description: Description, scope: Scope): Job[] {
@@ -95,8 +94,12 @@ function neededCells(
       const cells = cell ? index.matching(group, cell.matrix) : [];
       const [example] = group.cells;
       if (cell && path && example && cells.length === 0) {
-        const message = `${cell.id} agrees with no cell of ${quote(group.name)}, such as ${example.id}, on the matrix keys that both have.`;
-        findings.error(path, 'no-matching-cell', `${message} Add its values there, or exclude it here.`);
+        const message = `${cell.id} needs the cell of ${quote(group.name)} that has the same values for the matrix keys that both jobs have, and there is none. That job has cells such as ${example.id}.`;
+        findings.error(
+          path,
+          'no-matching-cell',
+          `${message} Add the missing values to its matrix, or leave this cell out with "matrixExclude".`,
+        );
       }
       return [group.name, cells];
     }),
@@ -150,7 +153,8 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
 function mergeOf(jobs: readonly Job[], scope: Scope): Job {
   const fixtures = jobs.filter(({ kind, optional }) => kind === 'fixture' && !optional);
   if (fixtures.length === 0 && !scope.findings.holdsUnusable(['fixtures'])) {
-    const message = 'There is nothing to publish. Add a job that is not optional under "fixtures", or remove this key.';
+    const message =
+      'There is no fixture to publish, since optional ones are left out. Add a job under "fixtures", or remove this key.';
     scope.findings.error(['publish', 'fixtures'], 'conflict', message);
   }
   const description = { compute: 'cpu-small', command: 'cp -a "$FIXTURES_DIR/." "$OUTPUT_DIR"' };

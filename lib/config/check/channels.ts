@@ -1,10 +1,10 @@
 import { distance } from 'fastest-levenshtein';
-import { quote } from '../base/quote';
-import type { Findings } from './findings';
-import { readValue } from './parameters';
-import type { ChannelPolicy, Parameter, PublishPolicy } from './pipeline';
-import type { Description } from './schema';
-import { sortedEntries } from './tree';
+import { quote } from '../../base/quote';
+import type { Findings } from '../findings';
+import { readValue } from '../parameters';
+import type { ChannelPolicy, Parameter, PublishPolicy } from '../pipeline';
+import type { Description } from '../schema';
+import { sortedEntries } from '../tree';
 
 const BUILT_IN = ['nightly', 'stable'];
 
@@ -58,7 +58,7 @@ function checkNames(names: Set<string>, listed: Map<string, unknown>, findings: 
     findings.error(
       path,
       'name-clash',
-      `${quote(name)} is too like the channel ${quote(owner)}. Use that, or rename it.`,
+      `${quote(name)} differs from the channel ${quote(owner)} only in case, "_" or "-". Use that channel, or rename this one.`,
     );
   }
 }

@@ -1,7 +1,7 @@
-import { InputError } from '../base/errors';
-import { imageProblem } from '../base/image-reference';
-import { parseTemplate } from './expressions';
-import type { Job, Pipeline } from './pipeline';
+import { InputError } from '../../base/errors';
+import { imageProblem } from '../../base/image-reference';
+import type { Job, Pipeline } from '../pipeline';
+import { parseTemplate } from './parse';
 import { fillText, fixedValue } from './template';
 
 /** Past this many images for one cell, a parameter is taken to be free. */

@@ -1,6 +1,6 @@
-import { quote } from '../base/quote';
-import type { Findings } from './findings';
-import type { Path } from './tree';
+import { quote } from '../../base/quote';
+import type { Findings } from '../findings';
+import type { Path } from '../tree';
 
 /** A source's or a matrix key's name as it appears in a variable. */
 export function variablePart(name: string): string {
@@ -15,7 +15,11 @@ export function checkDistinct(paths: Iterable<Path>, becomes: (name: string) => 
     const owner = owners.get(becomes(name)) ?? name;
     owners.set(becomes(name), owner);
     if (owner !== name) {
-      findings.error(path, 'name-clash', `${quote(owner)} and ${quote(name)} both give ${becomes(name)}. Rename one.`);
+      findings.error(
+        path,
+        'name-clash',
+        `${quote(owner)} and ${quote(name)} would both become the variable ${becomes(name)}. Rename one.`,
+      );
     }
   }
 }

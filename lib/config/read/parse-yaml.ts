@@ -1,7 +1,7 @@
 import * as yaml from 'yaml';
-import { MAX_DEPTH } from '../base/values';
-import type { Findings } from './findings';
-import { MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from './limits';
+import { MAX_DEPTH } from '../../base/values';
+import type { Findings } from '../findings';
+import { MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from '../limits';
 
 type ErrorSource = number | readonly [number, ...number[]] | { readonly offset: number };
 
@@ -10,7 +10,7 @@ export const CURLY_QUOTES = 'Curly quotes are not quotes to YAML. Type straight 
 /** The one document of a text. The first syntax error ends the check. */
 export function parseYaml(text: string, lines: yaml.LineCounter, findings: Findings): yaml.Document.Parsed {
   const lineAt = (offset: number): number => lines.linePos(offset).line;
-  const refuse = (offset: number, code: yaml.ErrorCode, message: string): never => {
+  const reject = (offset: number, code: yaml.ErrorCode, message: string): never => {
     const line = lineAt(offset);
     const source = text.slice(lines.lineStarts[line - 1], lines.lineStarts[line]).slice(0, 1000);
     return findings.stop([], 'syntax', `${message.slice(0, 200)}. ${syntaxFix(code, source)}`, line);
@@ -18,7 +18,7 @@ export function parseYaml(text: string, lines: yaml.LineCounter, findings: Findi
   // Repeated keys are found later: the library's own search for them takes quadratic time.
   const composer = new yaml.Composer({ schema: 'core', intAsBigInt: true, uniqueKeys: false, resolveKnownTags: false });
   // What follows a syntax error is mostly its echo, and an Error object for each of a million takes minutes.
-  let problem: Parameters<typeof refuse> | undefined;
+  let problem: Parameters<typeof reject> | undefined;
   Object.assign(composer, {
     onError(source: ErrorSource, code: yaml.ErrorCode, message: string, isWarning?: boolean): void {
       const offset = typeof source === 'number' ? source : 'offset' in source ? source.offset : source[0];
@@ -29,8 +29,8 @@ export function parseYaml(text: string, lines: yaml.LineCounter, findings: Findi
   let first: yaml.Document.Parsed | undefined;
   for (const document of composer.compose(tokensOf(text, lines, findings), true, text.length)) {
     const { contents, errors, range } = document;
-    if (problem) refuse(...problem);
-    for (const { pos, code, message } of errors) refuse(pos[0], code, message);
+    if (problem) reject(...problem);
+    for (const { pos, code, message } of errors) reject(pos[0], code, message);
     if (first && !(yaml.isScalar(contents) && contents.value === null)) {
       findings.stop([], 'syntax', 'A second YAML document starts here. Keep one.', lineAt(range[0]));
     }

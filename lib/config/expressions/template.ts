@@ -1,21 +1,10 @@
-import { InputError } from '../base/errors';
-import type { Value } from '../base/values';
-import { type Expression, parseTemplate } from './expressions';
-import type { Findings } from './findings';
-import { type JobDescription, type JobKey, KEY_RULES } from './job-keys';
-import type { Parameter } from './pipeline';
-import { type Path, type Scalar, scalarOf, textsIn } from './tree';
-
-export type MatrixValues = ReadonlyMap<string, Scalar>;
-
-/** A job as it was written, with what its expressions mean in one cell. */
-export interface JobTemplate {
-  readonly description: JobDescription;
-  readonly matrix: MatrixValues;
-  readonly parameters: ReadonlyMap<string, Parameter>;
-  /** The name of each job whose result is read, to the id of the one cell of it that is needed. */
-  readonly results: ReadonlyMap<string, string>;
-}
+import { InputError } from '../../base/errors';
+import type { Value } from '../../base/values';
+import type { Findings } from '../findings';
+import { type JobDescription, type JobKey, KEY_RULES } from '../job-keys';
+import type { MatrixValues } from '../pipeline';
+import { type Path, type Scalar, scalarOf, textsIn } from '../tree';
+import { type Expression, parseTemplate } from './parse';
 
 /** What an expression stands for, and how that is written where it is joined to other text. */
 export interface Resolved {
@@ -72,6 +61,10 @@ export function constantOf(scalar: Scalar, path: Path, findings: Findings): Scal
   const expression = parts.find((part) => typeof part !== 'string');
   if (!expression) return scalar;
   if (expression.kind === 'literal' && parts.length === 1) return expression.scalar;
-  findings.error(path, 'bad-expression', 'This value is fixed before a run, so it takes no expression. Write it out.');
+  findings.error(
+    path,
+    'bad-expression',
+    'This value is fixed before a run, so it takes no expression. Write the value itself.',
+  );
   return scalar;
 }

@@ -1,14 +1,13 @@
-import { quote } from '../base/quote';
-import { EXECUTION_NAMES, type Expression, hasExpression } from './expressions';
-import { type Findings, hint } from './findings';
-import { type JobKey, rulesOf, withDefaults } from './job-keys';
-import type { Cell } from './matrix';
-import type { Group } from './needs';
-import type { Parameter, Source } from './pipeline';
+import { quote } from '../../base/quote';
+import { EXECUTION_NAMES, type Expression, hasExpression } from '../expressions/parse';
+import { fixedValue, readTemplate, TEMPLATED_KEYS, textsOf } from '../expressions/template';
+import { type Findings, hint } from '../findings';
+import type { Cell, Group } from '../group';
+import { type JobKey, rulesOf, withDefaults } from '../job-keys';
+import type { Parameter, Source } from '../pipeline';
+import { hasToken, TOKEN_REFUSED } from '../tokens';
+import type { Path } from '../tree';
 import { checkNearExpression } from './slips';
-import { fixedValue, readTemplate, TEMPLATED_KEYS, textsOf } from './template';
-import { hasToken, TOKEN_REFUSED } from './tokens';
-import type { Path } from './tree';
 
 /** What the jobs of a description can refer to. */
 export interface Scope {

@@ -1,15 +1,15 @@
 // Walks a tree beside the schema. Unlike `parse`, the walk keeps what is sound, so that its meaning is checked in the
 // same pass, and it reads a number as it was spelled wherever the schema wants text.
 import * as z from 'zod';
-import { quote } from '../base/quote';
-import type { Value } from '../base/values';
-import { type Findings, hint } from './findings';
-import { KEY_RULES } from './job-keys';
-import { type Description, pipelineSchema } from './schema';
-import { anyScalar, anyValue } from './shapes';
-import { hasToken, isListToken, TOKEN_REFUSED } from './tokens';
-import { type Mapping, type Path, sortedEntries, type Tree } from './tree';
-import { spelled } from './write';
+import { quote } from '../../base/quote';
+import type { Value } from '../../base/values';
+import { type Findings, hint } from '../findings';
+import { KEY_RULES } from '../job-keys';
+import { type Description, pipelineSchema } from '../schema';
+import { anyScalar, anyValue } from '../shapes';
+import { spelled } from '../spelling';
+import { hasToken, isListToken, TOKEN_REFUSED } from '../tokens';
+import { type Mapping, type Path, sortedEntries, type Tree } from '../tree';
 
 type Schema = z.core.$ZodType;
 
@@ -112,7 +112,7 @@ class ShapeReader {
     if (schema instanceof z.ZodEnum) {
       if (schema.options.includes(written)) return written;
       const guess = hint(written, schema.options.map(String));
-      return this.refuse(path, 'bad-value', `${quote(written)} is not one of the choices. ${guess}`);
+      return this.reject(path, 'bad-value', `${quote(written)} is not one of the choices. ${guess}`);
     }
     if (schema instanceof z.ZodBoolean) return typeof value === 'boolean' ? value : this.mismatch(path, wanted, tree);
     const number = typeof value === 'bigint' || typeof value === 'number' ? Number(value) : Number.NaN;
@@ -145,20 +145,24 @@ class ShapeReader {
   }
 
   private text(text: string, path: Path): boolean {
-    if (isListToken(text)) this.refuse(path, 'token', 'A CDK token can stand for text, but not for a whole list.');
+    if (isListToken(text)) this.reject(path, 'token', 'A CDK token can stand for text, but not for a whole list.');
     else if (/[\0\p{Surrogate}]/u.test(text)) {
-      this.refuse(path, 'bad-value', 'No program can be given a NUL or half a surrogate pair. Remove it.');
+      this.reject(
+        path,
+        'bad-value',
+        'The text holds a NUL or a broken Unicode character (half a surrogate pair), which no program can be given. Remove it.',
+      );
     } else return true;
     return false;
   }
 
   private constrained<T>(schema: Schema, value: T, path: Path): T | undefined {
     if (typeof value === 'string' && hasToken(value) && path.at(-1) === 'channel') {
-      return this.refuse(path, 'token', TOKEN_REFUSED);
+      return this.reject(path, 'token', TOKEN_REFUSED);
     }
     // A problem deeper down has been reported already.
     const issue = z.safeParse(schema, value).error?.issues.find((issue) => issue.path.length === 0);
-    return issue ? this.refuse(path, 'bad-value', issue.message) : value;
+    return issue ? this.reject(path, 'bad-value', issue.message) : value;
   }
 
   private mismatch(path: Path, wanted: string, tree: Tree): undefined {
@@ -166,10 +170,10 @@ class ShapeReader {
     const isShown = tree.kind === 'scalar' && !/^a (list|mapping)/.test(wanted);
     const found = isNull(tree) ? 'nothing' : isShown ? quote(tree.written) : KINDS[tree.kind];
     const fix = wanted === 'text' ? TEXT_FIXES[tree.kind] : '';
-    return this.refuse(path, 'bad-type', `Expected ${wanted}, but found ${found}.${fix}`);
+    return this.reject(path, 'bad-type', `Expected ${wanted}, but found ${found}.${fix}`);
   }
 
-  private refuse(path: Path, code: string, message: string): undefined {
+  private reject(path: Path, code: string, message: string): undefined {
     this.findings.error(path, code, message);
     return this.drop(path);
   }

@@ -1,11 +1,11 @@
 import * as yaml from 'yaml';
-import { quote } from '../base/quote';
-import { MAX_DEPTH } from '../base/values';
-import type { Findings } from './findings';
-import { MAX_DESCRIPTION_BYTES, TOO_DEEP, TOO_LARGE } from './limits';
+import { quote } from '../../base/quote';
+import { MAX_DEPTH } from '../../base/values';
+import { checkInvisible } from '../check/slips';
+import type { Findings } from '../findings';
+import { MAX_DESCRIPTION_BYTES, TOO_DEEP, TOO_LARGE } from '../limits';
+import type { Mapping, Path, Scalar, Tree } from '../tree';
 import { CURLY_QUOTES, parseYaml } from './parse-yaml';
-import { checkInvisible } from './slips';
-import type { Mapping, Path, Scalar, Tree } from './tree';
 
 /** Reads YAML 1.2, and so JSON too. */
 export function readYaml(text: string, findings: Findings): Tree {
@@ -117,7 +117,12 @@ class TreeBuilder {
   private spend(size: number, line: number | undefined): void {
     this.size += size;
     if (this.size > MAX_DESCRIPTION_BYTES) {
-      this.findings.stop([], 'limit', 'YAML aliases expand the description past 1 MB. Repeat less.', line);
+      this.findings.stop(
+        [],
+        'limit',
+        'YAML aliases expand the description past 1 MB. Use fewer aliases, or smaller anchors.',
+        line,
+      );
     }
   }
 

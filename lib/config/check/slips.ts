@@ -1,7 +1,7 @@
 // What is legal as text, but seldom meant: characters pasted from a document, and expressions that are mistyped.
-import { quote } from '../base/quote';
-import type { Findings } from './findings';
-import type { Path } from './tree';
+import { quote } from '../../base/quote';
+import type { Findings } from '../findings';
+import type { Path } from '../tree';
 
 const INVISIBLE = /[\u00a0\u200b\u202f\u2060\ufeff]/;
 const QUOTED_OR_COMMENT = /\\.|'[^']*'?|"[^"]*"?|#.*/g;
@@ -17,7 +17,12 @@ export function checkInvisible(text: string, path: Path, findings: Findings): vo
 export function checkShellText(script: string, path: Path, findings: Findings): void {
   const code = script.replace(QUOTED_OR_COMMENT, '_');
   const [found] = TYPOGRAPHY.exec(code) ?? [];
-  if (found) findings.warn(path, 'pasted', `To the shell, ${found} is just a letter. Type ", ' or - in its place.`);
+  if (found)
+    findings.warn(
+      path,
+      'pasted',
+      `The shell does not take ${found} for a quote or a dash. Type ", ' or - in its place.`,
+    );
   checkInvisible(code, path, findings);
 }
 
@@ -25,5 +30,9 @@ export function checkShellText(script: string, path: Path, findings: Findings): 
 export function checkNearExpression(text: string, path: Path, findings: Findings): void {
   const [found] = NEARLY_AN_EXPRESSION.exec(text) ?? [];
   if (!found) return;
-  findings.warn(path, 'not-an-expression', `${quote(found)} stays as it is. An expression is written \${{ name }}.`);
+  findings.warn(
+    path,
+    'not-an-expression',
+    `${quote(found)} is not an expression, so it will not be replaced. An expression is written \${{ name }}.`,
+  );
 }

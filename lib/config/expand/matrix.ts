@@ -1,18 +1,13 @@
-import { quote } from '../base/quote';
-import { type Findings, hint } from './findings';
-import type { JobDescription } from './job-keys';
-import { MAX_COMBINATIONS, MAX_JOBS, MAX_MATRIX_KEYS, MAX_MATRIX_VALUE_LENGTH } from './limits';
-import { checkDistinct, keyPaths, variablePart } from './names';
-import { constantOf, type MatrixValues } from './template';
-import { hasToken, TOKEN_REFUSED } from './tokens';
-import { type Path, type Scalar, scalarOf } from './tree';
-import { exactNumeral } from './write';
-
-export interface Cell {
-  readonly id: string;
-  readonly sortedId: string;
-  readonly matrix: MatrixValues;
-}
+import { quote } from '../../base/quote';
+import { checkDistinct, keyPaths, variablePart } from '../check/names';
+import { constantOf } from '../expressions/template';
+import { type Findings, hint } from '../findings';
+import type { Cell } from '../group';
+import type { JobDescription } from '../job-keys';
+import { MAX_COMBINATIONS, MAX_JOBS, MAX_MATRIX_KEYS, MAX_MATRIX_VALUE_LENGTH } from '../limits';
+import { exactNumeral } from '../spelling';
+import { hasToken, TOKEN_REFUSED } from '../tokens';
+import { type Path, type Scalar, scalarOf } from '../tree';
 
 type Combination = Map<string, Scalar>;
 type Axes = Map<string, Scalar[]>;
@@ -43,7 +38,11 @@ export class MatrixExpander {
     if (!this.hasRoom(originals.length + added.length, false, path)) return [];
 
     const cells = this.identify(name, axes, originals, added, path);
-    if (cells.length === 0) this.findings.check([...path, 'matrixExclude'], 'No cell is left. Exclude less.');
+    if (cells.length === 0)
+      this.findings.check(
+        [...path, 'matrixExclude'],
+        'This excludes every combination, so the job would never run. Exclude less.',
+      );
     this.cells += cells.length;
     return cells;
   }
@@ -154,7 +153,8 @@ export class MatrixExpander {
       const keys = [...new Set([...axes.keys(), ...(isEnough ? [] : matrix.keys())])];
       const id = idOf(matrix, keys);
       const place = [...path, at < originals.length ? 'matrix' : 'matrixInclude'];
-      if (cells.has(id)) this.findings.check(place, `Two cells would be ${quote(id)}. Keep one.`);
+      if (cells.has(id))
+        this.findings.check(place, `The matrix gives the combination ${quote(id)} twice. Remove one of them.`);
       cells.set(id, { id, sortedId: idOf(matrix, keys.sort()), matrix });
     }
     return [...cells.values()];
