@@ -6,6 +6,13 @@ export function readHeader(file: Buffer, name: string): string | undefined {
   return findHeader(file, name)?.value.replace(/\s+/g, ' ').trim() || undefined;
 }
 
+/** The values of all headers called `name`, as UTF-8 text. */
+export function readHeaders(file: Buffer, name: string): string[] {
+  return Array.from(matchHeaders(file, name), ([, value = '']) =>
+    Buffer.from(value, 'latin1').toString().replace(/\s+/g, ' ').trim(),
+  );
+}
+
 export function replaceHeader(file: Buffer, name: string, value: string): Buffer {
   const found = findHeader(file, name);
   if (!found) return file;
@@ -13,10 +20,14 @@ export function replaceHeader(file: Buffer, name: string, value: string): Buffer
 }
 
 function findHeader(file: Buffer, name: string): { value: string; start: number; end: number } | undefined {
-  const [headers = ''] = file.toString('latin1').split(/(?:^|\n)\r?\n/, 1);
-  const match = new RegExp(String.raw`^${name}:(.*(?:\r?\n[ \t].*)*)`, 'im').exec(headers);
+  const [match] = matchHeaders(file, name);
   if (!match) return undefined;
   const [whole, value = ''] = match;
   const end = match.index + whole.length;
   return { value, start: end - value.length, end };
+}
+
+function matchHeaders(file: Buffer, name: string): Iterable<RegExpExecArray> {
+  const [headers = ''] = file.toString('latin1').split(/(?:^|\n)\r?\n/, 1);
+  return headers.matchAll(new RegExp(String.raw`^${name}:(.*(?:\r?\n[ \t].*)*)`, 'gim'));
 }

@@ -1,7 +1,12 @@
+export type { Audit, Expectations } from './audit';
 export { cudaArchVariables } from './cuda-archs';
 export { GPUS, type Gpu } from './gpus';
-export { acceptWheels, type Expectations, inspectWheel, type RecordedFile, readWheelRecord } from './inspect';
+export { acceptWheels, type InspectedWheel, inspectWheel } from './inspect';
+export { type RecordedFile, readWheelRecord } from './members';
 export { normalizeProject, parseWheelFilename, type WheelFilename } from './names';
+export { driverBranch } from './native/driver';
+export { providerOf } from './native/providers';
+export { mixedRequirements } from './requirements';
 export { builtFor, gpuRefusal, runsOn, type Support } from './runs-on';
 export { isOvertaken, isStampedBefore, type Stamp, stampVersion, stampWheel } from './stamp';
 export { compareVersions, isPrerelease } from './version';

@@ -20,17 +20,17 @@ export const ALGORITHMS: ReadonlyMap<string, string> = new Map([
 ]);
 
 export function* parseRecordFile(text: string): Generator<RecordRow> {
-  if (text.startsWith('\uFEFF')) throw new Flaw('RECORD starts with a byte order mark, which installers misread.');
   // A CSV line of three fields, of which only the path can need quotes around a comma or a line break.
   const line = /[\r\n]*(?:"((?:[^"]|""){0,65535})"|([^,\r\n]+)),"?([^,"\r\n]*)"?,"?(\d*)"?(?:[\r\n]+|$)/y;
-  for (let nth = 1; line.lastIndex < text.length; nth++) {
+  const end = text.trimEnd().length;
+  for (let nth = 1; line.lastIndex < end; nth++) {
     const start = line.lastIndex;
     const match = line.exec(text);
     if (!match) throw new Flaw(`Row ${nth} of RECORD is not "path,hash,size": ${excerpt(text, start)}`);
     const [, quoted, plain = '', hash, size] = match;
     // Some builders on Windows write RECORD with backslashes.
     const path = (quoted?.replaceAll('""', '"') ?? plain).replaceAll('\\', '/');
-    yield { path, hash: hash ? parseHash(path, hash) : undefined, size: size ? Number(size) : undefined };
+    yield { path, hash: hash ? parseHash(hash) : undefined, size: size ? Number(size) : undefined };
   }
 }
 
@@ -43,9 +43,8 @@ export function formatRecordRow({ path, hash, size }: RecordRow): string {
   return `${fields.join(',')}\n`;
 }
 
-function parseHash(path: string, field: string): RecordRow['hash'] {
+function parseHash(field: string): RecordRow['hash'] {
   const [algorithm = '', digest = ''] = field.split('=');
-  if (!ALGORITHMS.has(algorithm)) throw new Flaw(`RECORD hashes ${path} with "${algorithm}"; use sha256.`);
   // The standard asks for base64, but some builders write hex, and installers let them.
   const isHex = /^(?:[\da-f]{32}){2,4}$/.test(digest);
   return { algorithm, hex: isHex ? digest : Buffer.from(digest, 'base64url').toString('hex') };

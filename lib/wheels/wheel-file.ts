@@ -22,6 +22,8 @@ export interface WheelFile {
   /** The name of the `.dist-info` folder. */
   readonly distInfo: string;
   readonly metadata: Buffer;
+  /** The WHEEL file. */
+  readonly format: Buffer;
   /** Parsed anew for each pass, since the rows of a large wheel take three times the memory of their text. */
   record(): Iterable<RecordRow>;
 }
@@ -53,14 +55,15 @@ async function readWheel(filename: WheelFilename, zip: ZipReader): Promise<Wheel
   const distInfo = findDistInfo(zip);
   const metadata = await readWhole(zip, `${distInfo}/METADATA`);
   checkIdentity(filename, metadata, distInfo);
-  const format = readHeader(await readWhole(zip, `${distInfo}/WHEEL`), 'Wheel-Version');
-  if (!/^1(\.\d+)*$/.test(format ?? '')) {
+  const format = await readWhole(zip, `${distInfo}/WHEEL`);
+  const version = readHeader(format, 'Wheel-Version');
+  if (!/^1(\.\d+)*$/.test(version ?? '')) {
     throw new Flaw(
-      `Its WHEEL file gives ${format ? `Wheel-Version ${format}` : 'no Wheel-Version'}; installers read 1.x.`,
+      `Its WHEEL file gives ${version ? `Wheel-Version ${version}` : 'no Wheel-Version'}; installers read 1.x.`,
     );
   }
   const recordText = (await readWhole(zip, `${distInfo}/RECORD`)).toString();
-  return { filename, zip, distInfo, metadata, record: () => parseRecordFile(recordText) };
+  return { filename, zip, distInfo, metadata, format, record: () => parseRecordFile(recordText) };
 }
 
 function findDistInfo(zip: ZipReader): string {
@@ -91,7 +94,7 @@ function checkIdentity({ project, version }: WheelFilename, metadata: Buffer, di
     throw new Flaw(`${distInfo} is not named after ${project}.`);
 }
 
-async function readWhole(zip: ZipReader, name: string): Promise<Buffer> {
+export async function readWhole(zip: ZipReader, name: string): Promise<Buffer> {
   const entry = zip.entries.get(name);
   if (!entry) throw new Flaw(`It has no ${name}.`);
   if (entry.uncompressedSize > MAX_DIST_INFO_FILE_MB * 2 ** 20) {

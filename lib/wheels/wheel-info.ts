@@ -21,6 +21,8 @@ export const AuditSummary = z.object({
   kernels: z.array(z.array(z.string())).optional(),
   /** The oldest CUDA version, such as `12.4`, that `nvidia-smi` may show on a machine that runs the wheel. */
   driverCuda: z.string().optional(),
+  /** The same for a GPU that only its PTX serves, where that is newer. */
+  jitCuda: z.string().optional(),
   /** Which of torch's binary interfaces it uses: `stable`, `cxx11`, `pre-cxx11`, or `c++` where that does not show. */
   torchAbi: z.string().optional(),
   /** At most one for each code, and none that was allowed. */

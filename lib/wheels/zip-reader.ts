@@ -2,9 +2,10 @@ import { readSync } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
 import { constants, crc32, createInflateRaw, inflateRawSync } from 'node:zlib';
-import { type Entry, fromRandomAccessReaderPromise, RandomAccessReader, type ZipFile } from 'yauzl';
+import { type Entry, fromRandomAccessReaderPromise, type LocalFileHeader, RandomAccessReader } from 'yauzl';
 import { messageOf } from '../base/errors';
 import { Flaw } from './flaw';
+import { compareHeaders } from './zip-headers';
 
 export const STORED = 0;
 const DEFLATED = 8;
@@ -37,10 +38,13 @@ export class ZipReader {
     private readonly file: FileHandle,
     /** By name, in the archive's order. */
     readonly entries: ReadonlyMap<string, StoredEntry>,
+    /** The first file whose own header contradicts the directory, and how. */
+    readonly contradiction?: { readonly path: string; readonly problem: string },
   ) {}
 
   static async open(file: FileHandle): Promise<ZipReader> {
     const entries = new Map<string, StoredEntry>();
+    let contradiction: ZipReader['contradiction'];
     try {
       // yauzl refuses absolute paths, `..` and backslashes.
       const options = { autoClose: false, strictFileNames: true };
@@ -48,12 +52,15 @@ export class ZipReader {
       if (zip.entryCount > MAX_ENTRIES) throw new Flaw(`It has ${zip.entryCount} files; the limit is ${MAX_ENTRIES}.`);
       for await (const entry of zip.eachEntry()) {
         if (entries.has(entry.fileName)) throw new Flaw(`It holds ${entry.fileName} twice.`);
-        entries.set(entry.fileName, await locate(zip, entry));
+        const header = await zip.readLocalFileHeaderPromise(entry);
+        entries.set(entry.fileName, locate(entry, header));
+        const problem = contradiction ? undefined : compareHeaders(file.fd, entry, header);
+        if (problem) contradiction = { path: entry.fileName, problem };
       }
     } catch (error) {
       throw error instanceof Flaw ? error : new Flaw(`It is not a sound zip archive: ${messageOf(error)}`);
     }
-    return new ZipReader(file, entries);
+    return new ZipReader(file, entries, contradiction);
   }
 
   /** The entry as it lies in the archive, still compressed. */
@@ -128,14 +135,13 @@ export async function joined(stream: AsyncIterable<Buffer>): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-async function locate(zip: ZipFile, entry: Entry): Promise<StoredEntry> {
+function locate(entry: Entry, header: LocalFileHeader): StoredEntry {
   const { fileName, compressionMethod, compressedSize, uncompressedSize, crc32 } = entry;
   if (fileName.includes('\0')) throw new Flaw(`The name ${JSON.stringify(fileName)} has a NUL character.`);
   if (entry.isEncrypted() || ![STORED, DEFLATED].includes(compressionMethod)) {
     throw new Flaw(`${fileName} is encrypted, or compressed by another method than deflate.`);
   }
   // pip goes by the directory at the end and uv by the header before each file, so the two must agree.
-  const header = await zip.readLocalFileHeaderPromise(entry);
   if (!header.fileName.equals(entry.fileNameRaw)) throw new Flaw(`${fileName} has another name in its own header.`);
   const { lastModFileDate, lastModFileTime, versionMadeBy, externalFileAttributes } = entry;
   return {

@@ -1,0 +1,73 @@
+import { stat } from 'node:fs/promises';
+import { basename } from 'node:path';
+import type { Command } from 'commander';
+import { mapConcurrently } from '../../base/concurrency';
+import { InputError } from '../../base/errors';
+import { digestFile } from '../../base/hash';
+import { builtFor, type Finding, type InspectedWheel, mixedRequirements, runsOn } from '../../wheels';
+import { error, printable, warning } from '../../wheels/checks/finding';
+import { type Contents, readContents } from '../../wheels/contents';
+import { inspectContents, WHEELS_AT_ONCE } from '../../wheels/inspect';
+import { allowOption } from '../inspect/allow';
+import { type AskedGpu, parseGpu } from '../inspect/gpu-option';
+import { type Inspection, inspectionJson, inspectionText } from '../inspect/show';
+import { EXIT, print, printJson } from '../output';
+
+interface Flags {
+  readonly gpu?: AskedGpu;
+  readonly allow?: string[];
+  readonly json?: boolean;
+}
+
+export function registerInspect(program: Command): void {
+  program
+    .command('inspect')
+    .description('say which GPUs and systems wheels will run on, and what is wrong with them; exits 1 on an error')
+    .argument('<wheel...>', 'wheel files, from any build')
+    .option('--gpu <gpu>', 'ask about one GPU, such as A10G, g5.xlarge or 8.6; it is an error if no kernel runs on it', parseGpu)
+    .addOption(allowOption())
+    .option('--json', 'print one JSON document, with every library and finding')
+    .action(async (paths: string[], flags: Flags) => {
+      const wheels = await inspectAll(paths, flags);
+      if (flags.json) printJson({ wheels: wheels.map((wheel) => inspectionJson(wheel, flags.gpu)) });
+      else print(wheels.map((wheel) => inspectionText(wheel, flags.gpu)).join('\n\n'));
+      const hasError = wheels.some(({ audit }) => audit.findings.some(({ severity }) => severity === 'error'));
+      if (hasError) process.exitCode = EXIT.failed;
+    });
+}
+
+async function inspectAll(paths: readonly string[], { gpu, allow = [] }: Flags): Promise<Inspection[]> {
+  const read = await mapConcurrently(paths, WHEELS_AT_ONCE, (path) =>
+    readContents(path).catch((thrown) => asDamaged(path, thrown)),
+  );
+  const sound = read.filter((wheel): wheel is Contents => 'info' in wheel);
+  const inspected = inspectContents(sound, { allow });
+  return read.map((wheel) => {
+    if (!('info' in wheel)) return wheel;
+    const nth = sound.indexOf(wheel);
+    const own = inspected[nth] as InspectedWheel;
+    const more = [...askedFindings(own, inspected.slice(0, nth), gpu)].filter(({ code }) => !allow.includes(code));
+    return { ...own.info, audit: { ...own.audit, findings: [...own.audit.findings, ...more] } };
+  });
+}
+
+/** What follows from the other arguments of the command. */
+function* askedFindings({ info, audit }: InspectedWheel, earlier: InspectedWheel[], gpu?: AskedGpu): Iterable<Finding> {
+  if (gpu && runsOn(audit, gpu.capability) === 'no') {
+    const message =
+      `None of its kernels can run on compute capability ${gpu.capability}: they are built for ` +
+      `${builtFor(audit).join(', ')}. Use a build for that GPU, or add "${gpu.capability}" to cudaArchs.`;
+    yield error('unsupported-gpu', message);
+  }
+  const mixed = mixedRequirements(info, earlier.map((other) => other.info));
+  if (mixed) yield warning('mixed-requirements', mixed);
+}
+
+/** A file that is no sound wheel is an answer, and the other wheels still get theirs. A missing file is a slip. */
+async function asDamaged(path: string, thrown: unknown): Promise<Inspection> {
+  const isFile = (await stat(path).catch(() => undefined))?.isFile();
+  if (!(thrown instanceof InputError && isFile)) throw thrown;
+  const findings = [{ severity: 'error', code: 'bad-wheel', message: printable(thrown.message) } as const];
+  const { sha256 } = await digestFile(path);
+  return { filename: basename(path), sha256, audit: { libraries: [], external: [], kernels: [], findings } };
+}

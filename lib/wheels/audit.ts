@@ -1,0 +1,88 @@
+import { groupBy } from '../base/collections';
+import { type CudaExpectations, checkKernels } from './checks/kernels';
+import { checkLinking, type External, findExternal, type TorchAbi, torchAbiOf } from './checks/linking';
+import { libraryNames, type Subject, subjectOf } from './checks/subject';
+import { checkTags } from './checks/tags';
+import type { Contents } from './contents';
+import { lowestDriver } from './native/driver';
+import type { Library } from './native/library';
+import type { AuditSummary, Finding } from './wheel-info';
+
+/** What a job or a command says about the wheels that it has. */
+export interface Expectations extends CudaExpectations {
+  readonly allow?: readonly string[];
+  /** The file names of libraries in other wheels that these require. */
+  readonly provided?: readonly string[];
+}
+
+/** What is inside a wheel, where it will run, and what is wrong with it. */
+export interface Audit {
+  /** The oldest manylinux tag that the symbols allow. */
+  readonly platformTag?: string;
+  readonly libraries: readonly Library[];
+  readonly external: readonly External[];
+  /** For `runsOn` and `builtFor`. Empty if a library could not be read, since its kernels might run anywhere. */
+  readonly kernels: string[][];
+  readonly torchAbi?: TorchAbi;
+  /** Errors first, and none that was allowed. */
+  readonly findings: readonly Finding[];
+}
+
+/** A GPU of the future, which only PTX can serve. */
+const FUTURE_SM = 990;
+
+/** Audits the wheels of one job or command, in order. They may hold libraries for each other. */
+export function auditWheels(wheels: readonly Contents[], expectations: Expectations): Audit[] {
+  const job = wheels.map(subjectOf);
+  return job.map((subject) => {
+    const external = findExternal(subject, providedFor(subject, job, expectations.provided));
+    const torchAbi = torchAbiOf(subject);
+    const findings = [
+      ...subject.findings,
+      ...checkTags(subject),
+      ...checkKernels(subject, job, expectations),
+      ...checkLinking(subject, external, torchAbi),
+    ];
+    const kernels = subject.native.flatMap(({ cuda }) => (cuda?.kernels.length ? [[...cuda.kernels]] : []));
+    return {
+      platformTag: subject.platformTag,
+      libraries: subject.libraries,
+      external,
+      kernels: subject.isIncomplete ? [] : [...new Map(kernels.map((own) => [own.join(), own])).values()],
+      torchAbi,
+      findings: findings
+        .filter(({ code }) => !expectations.allow?.includes(code))
+        .sort((a, b) => a.severity.localeCompare(b.severity)),
+    };
+  });
+}
+
+function providedFor({ requirements }: Subject, job: readonly Subject[], provided: readonly string[] = []) {
+  const required = job.filter(({ info }) => requirements.some(({ project }) => project === info.project));
+  return new Map([
+    ...provided.map((name) => [name, 'a required wheel'] as const),
+    ...required.flatMap((wheel) => libraryNames(wheel).map((name) => [name, wheel.info.project] as const)),
+  ]);
+}
+
+export function summarizeAudit(audit: Audit, allow: readonly string[] = []): AuditSummary {
+  const { platformTag, libraries, kernels, torchAbi, findings } = audit;
+  const [driverCuda, jitCuda] = [lowestDriver(libraries), lowestDriver(libraries, FUTURE_SM)];
+  return {
+    ...(platformTag && { platformTag }),
+    ...(kernels.length > 0 && { kernels }),
+    ...(driverCuda && { driverCuda }),
+    ...(jitCuda && jitCuda !== driverCuda && { jitCuda }),
+    ...(torchAbi && { torchAbi }),
+    ...(findings.length > 0 && { findings: oneOfEachCode(findings) }),
+    ...(allow.length > 0 && { allowed: [...allow] }),
+  };
+}
+
+/** A mistake in a build often shows in each of a hundred libraries. */
+export function oneOfEachCode(findings: readonly Finding[]): Finding[] {
+  return Array.from(groupBy(findings, ({ code }) => code).values(), (same) => {
+    const first = same[0] as Finding;
+    return same.length === 1 ? first : { ...first, message: `${first.message} (The first of ${same.length} like it.)` };
+  });
+}

@@ -1,0 +1,162 @@
+// Whether the binaries will find their libraries and symbols on a machine other than the one that built them.
+import { posix } from 'node:path';
+import { remembered } from '../../base/collections';
+import type { Library } from '../native/library';
+import { isSystemLibrary, libcOf } from '../native/manylinux';
+import { isDriverLibrary, isTorchLibrary, projectWith, providerOf, toolkitPart, withoutHash } from '../native/providers';
+import { normalizeProject } from '../names';
+import type { Finding } from '../wheel-info';
+import { listed, warning } from './finding';
+import type { Subject } from './subject';
+
+/** A library that a wheel needs, and that neither it nor every Linux has. */
+export interface External {
+  readonly name: string;
+  /** `driver`, or the required project that holds it. Absent if users must find it themselves. */
+  readonly provider?: string;
+}
+
+/** Which of torch's interfaces a wheel uses. `c++` is one of the two C++ ABIs, where no symbol shows which. */
+export type TorchAbi = 'stable' | 'cxx11' | 'pre-cxx11' | 'c++';
+
+const SYSTEM_FOLDER = /^(\/usr)?\/lib(32|64)?(\/[\w]+-linux-\w+)?\/?$/;
+const TORCH_CXX = /^_Z(?:T[VIS]|GV)?N?K?(?:3c10|2at|5torch|6caffe2)/;
+/** What the interpreter has loaded: its own API, and those parts of glibc that builds often forget to link. */
+const IN_PYTHON = new RegExp(
+  `^(_?Py|_?HPy|_cffi|_*pthread_|sem_|dl(open|sym|close|error|addr|info|vsym)|clock_|shm_|timer_|openpty|forkpty|__tls_get_addr|_ZGV[a-z]|fe[a-z]+$|${
+    '(__)?c?(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|ilogb|pow|sqrt|cbrt|hypot|erfc?|[lt]?gamma|[jy][01n]|' +
+    'ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|fmod|remainder|remquo|f?abs|fm(a|ax|in)|fdim|next(after|toward)|nan|arg|proj|' +
+    'scalbl?n|ldexp|frexp|modf|copysign|fpclassify)[fl]?(_r|_finite)?$'
+  })`,
+);
+
+/** `siblings` says which other wheel at hand holds a library. */
+export function findExternal(subject: Subject, siblings: ReadonlyMap<string, string>): External[] {
+  const required = subject.requirements.map(({ project }) => project);
+  const providers = new Map<string, string | undefined>();
+  for (const library of subject.native) {
+    for (const name of library.needed) {
+      if (isSystemLibrary(name) || subject.bundled.has(name.replace(/^\$.*\//, '')) || providers.get(name)) continue;
+      const known = providers.has(name) ? undefined : (siblings.get(name) ?? providerOf(name, required));
+      providers.set(name, known ?? (toolkitPart(name) ? undefined : searchedProject(library, required)));
+    }
+  }
+  return [...providers.keys()].sort().map((name) => ({ name, provider: providers.get(name) }));
+}
+
+/** A required project into whose folder the library's search path leads, as `$ORIGIN/../pyarrow` does. */
+function searchedProject({ path, searchPath }: Library, required: readonly string[]): string | undefined {
+  const tops = searchPath.flatMap((folder) => {
+    const relative = /^\$\{?ORIGIN\}?(.*)/.exec(folder)?.[1];
+    return relative === undefined ? [] : normalizeProject(posix.join(posix.dirname(path), relative).split('/')[0] ?? '');
+  });
+  return required.find((project) => tops.includes(project.replace(/-cu\d+$/, '')));
+}
+
+export function torchAbiOf({ native, defines }: Subject): TorchAbi | undefined {
+  const imports = native.flatMap(({ symbols }) => symbols?.imports ?? []);
+  const cxx = imports.filter((symbol) => TORCH_CXX.test(symbol) && !defines(symbol));
+  if (cxx.some((symbol) => symbol.includes('cxx11'))) return 'cxx11';
+  // `Ss` is the old std::string.
+  if (cxx.length > 0) return cxx.some((symbol) => symbol.includes('Ss')) ? 'pre-cxx11' : 'c++';
+  return imports.some((symbol) => /^(aoti_)?torch_/.test(symbol) && !defines(symbol)) ? 'stable' : undefined;
+}
+
+export function checkLinking(subject: Subject, external: readonly External[], torchAbi: TorchAbi | undefined): Finding[] {
+  return [
+    ...checkMissing(subject, external),
+    ...checkBundled(subject),
+    ...checkSearchPaths(subject),
+    ...checkSymbols(subject),
+    ...checkTorchPin(subject, torchAbi),
+  ];
+}
+
+function* checkMissing({ native }: Subject, external: readonly External[]): Iterable<Finding> {
+  const missing = new Set(external.flatMap(({ name, provider }) => (provider ? [] : name)));
+  const [first, ...others] = native.filter(({ needed }) => needed.some((name) => missing.has(name)));
+  if (!first) return;
+  const who = others.length > 0 ? `${first.path} and ${others.length} more of its files need` : `${first.path} needs`;
+  const projects = [...missing].flatMap((name) => projectWith(name) ?? []);
+  const message =
+    `${who} ${listed(missing)}, which the wheel neither holds nor gets from a requirement. Bundle what is missing with ` +
+    `auditwheel repair, as "repair: true" does, or require ${projects.length > 0 ? listed(projects) : 'a project that holds it'}.`;
+  yield warning('missing-library', message, first.path);
+}
+
+function* checkBundled({ native, modules, requirements }: Subject): Iterable<Finding> {
+  const requiresTorch = requirements.some(({ project }) => project === 'torch');
+  const needed = new Set(native.flatMap((library) => library.needed));
+  for (const { path } of native) {
+    const file = posix.basename(path);
+    const name = withoutHash(file);
+    let reason: string | undefined;
+    // A toolkit's stubs are there to be linked against, and are never loaded.
+    if (isDriverLibrary(name) && !path.includes('/stubs/')) reason = "must match the machine's NVIDIA driver";
+    else if (isTorchLibrary(name) && (requiresTorch || name !== file)) reason = "clashes with the user's torch";
+    else if (modules.length > 0 && needed.has(file) && /^lib(c\.so\.6|python3)/.test(name)) {
+      reason = 'clashes with the one that Python has loaded';
+    }
+    const remedy = `Leave it out, as \`auditwheel repair --exclude '${name.replace(/\.so.*/, '.so*')}'\` does.`;
+    if (reason) yield warning('never-bundle', `${path} is a copy of a library that ${reason}. ${remedy}`, path);
+  }
+}
+
+function* checkSearchPaths({ native }: Subject): Iterable<Finding> {
+  for (const { path, searchPath } of native) {
+    const folders = searchPath.filter((folder) => folder.startsWith('/') && !SYSTEM_FOLDER.test(folder));
+    if (folders.length === 0) continue;
+    const message =
+      `${path} looks for libraries in ${listed(folders)}, so it may load where it was built and fail for its users. ` +
+      'Link it with a search path that starts with $ORIGIN, or with none.';
+    yield warning('build-path', message, path);
+  }
+}
+
+/**
+ * The linker gives a version to each symbol that it finds in glibc, libstdc++ or the CUDA runtime. So where a module
+ * needs no other library from outside, a symbol without a version must be Python's or the wheel's own.
+ */
+function* checkSymbols(subject: Subject): Iterable<Finding> {
+  const { modules, native, defines, isIncomplete, requirements } = subject;
+  if (isIncomplete || native.some((library) => !library.symbols || libcOf(library) === 'musl')) return;
+  const opaque = withUnknownSymbols(subject);
+  const hasTorch = requirements.some(({ project }) => project === 'torch');
+  for (const { path, library, hasInit } of modules) {
+    if (!hasInit || !library || opaque.has(library)) continue;
+    const unknown = (library.symbols?.imports ?? []).filter(
+      (symbol) => !IN_PYTHON.test(symbol) && !defines(symbol) && !(hasTorch && TORCH_CXX.test(symbol)),
+    );
+    if (unknown.length === 0) continue;
+    const message =
+      `${path} uses ${listed(unknown)}, which neither the wheel nor a library that it needs defines, so importing it ` +
+      'fails unless other code has loaded that first. Add the missing source file or library to its link command.';
+    yield warning('undefined-symbol', message, path);
+  }
+}
+
+/** The libraries that need, directly or through others, one from outside whose symbols may have no version. */
+function withUnknownSymbols({ native }: Subject): Set<Library> {
+  const own = new Set(native.flatMap(({ path, soname = '' }) => [posix.basename(path), soname]));
+  const isVersioned = (name: string): boolean =>
+    /^(ld-linux|lib(c|m|mvec|dl|rt|pthread|util|stdc\+\+|gcc_s|gomp|cudart)\.so\.)/.test(name);
+  const users = new Map<string, Library[]>();
+  for (const library of native) for (const name of library.needed) remembered(users, name, () => []).push(library);
+  const opaque = new Set([...users].flatMap(([name, all]) => (own.has(name) || isVersioned(name) ? [] : all)));
+  // A set's loop also visits what is added during it.
+  for (const { path, soname = '' } of opaque) {
+    for (const name of [posix.basename(path), soname]) for (const user of users.get(name) ?? []) opaque.add(user);
+  }
+  return opaque;
+}
+
+function* checkTorchPin({ requirements, info }: Subject, torchAbi: TorchAbi | undefined): Iterable<Finding> {
+  const clauses = requirements.flatMap(({ project, clauses }) => (project === 'torch' ? clauses : []));
+  // A version such as 2.8+cu12torch2.6 tells users which torch it is for.
+  const isPinned = clauses.some((clause) => /^(==|~=|<)/.test(clause)) || /\+.*(torch|pt\d)/.test(info.version);
+  if (torchAbi === undefined || torchAbi === 'stable' || isPinned) return;
+  const message =
+    "The wheel uses torch's C++ interface, which changes with each release, but it lets pip choose any torch. " +
+    'Require the release that it was built with, as in torch==2.8.*.';
+  yield warning('torch-unpinned', message);
+}

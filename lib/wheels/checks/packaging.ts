@@ -1,0 +1,110 @@
+// What keeps pip or uv from installing a wheel, and what they overlook. The tests try each case with both.
+import { isUtf8 } from 'node:buffer';
+import { quote } from '../../base/quote';
+import { readHeaders } from '../headers';
+import type { Members } from '../members';
+import { parseTags } from '../tags';
+import { tryParseVersion } from '../version';
+import { readWhole, type WheelFile } from '../wheel-file';
+import type { Finding } from '../wheel-info';
+import { error, finding, listed, warning } from './finding';
+
+const REPACK = 'Unpack it with `python -m zipfile -e`, and pack it again with `wheel pack`.';
+const DATA_FOLDERS = ['purelib', 'platlib', 'scripts', 'headers', 'data'];
+
+export async function checkPackaging(
+  filename: string,
+  wheel: WheelFile,
+  members: Members,
+  badRequirement: string | undefined,
+): Promise<Finding[]> {
+  return [
+    ...checkArchive(wheel, members),
+    ...checkMetadata(filename, wheel, badRequirement),
+    ...(await checkScripts(wheel)),
+    ...checkDataFolder(wheel),
+    ...checkStatedTags(wheel),
+  ];
+}
+
+function* checkArchive({ zip }: WheelFile, { wrongRecord, unreadable }: Members): Iterable<Finding> {
+  if (zip.contradiction) {
+    const { path, problem } = zip.contradiction;
+    yield error('zip-headers', `The zip header of ${path} ${problem}, so uv refuses the wheel. ${REPACK}`, path);
+  }
+  if (wrongRecord) {
+    const { path, problem, count } = wrongRecord;
+    const others = count > 1 ? ` It is one of ${count} such mistakes.` : '';
+    const remedy = 'Installers do not mind, but PyPI may. If you changed the wheel after its build, use `wheel pack`.';
+    yield warning('wrong-record', `${problem}${others} ${remedy}`, path);
+  }
+  for (const { path, problem } of unreadable) {
+    const message = `${path} could not be judged: ${problem}. If it is meant to be loaded, check that it still loads.`;
+    yield warning('unreadable-binary', message, path);
+  }
+}
+
+function* checkMetadata(filename: string, wheel: WheelFile, badRequirement: string | undefined): Iterable<Finding> {
+  const [, version = ''] = filename.split('-');
+  if (!tryParseVersion(version)) {
+    const remedy = `Build it with a current backend, which writes ${wheel.filename.version}.`;
+    yield error('bad-metadata', `Installers do not take "${version}" in a file name for a version. ${remedy}`);
+  }
+  for (const [name, file] of Object.entries({ METADATA: wheel.metadata, WHEEL: wheel.format })) {
+    if (isUtf8(file)) continue;
+    const remedy = 'Save the files that it is made from, such as the README, as UTF-8.';
+    yield error('bad-metadata', `${name} is not UTF-8, so pip cannot read it. ${remedy}`, `${wheel.distInfo}/${name}`);
+  }
+  if (badRequirement !== undefined) {
+    const remedy = 'Give each requirement an item of its own, in a form such as "numpy>=2,<3".';
+    const message = `pip cannot read the requirement ${quote(badRequirement)}. ${remedy}`;
+    yield error('bad-metadata', message, `${wheel.distInfo}/METADATA`);
+  }
+}
+
+async function checkScripts({ zip, distInfo }: WheelFile): Promise<Finding[]> {
+  const path = `${distInfo}/entry_points.txt`;
+  if (!zip.entries.has(path)) return [];
+  let section = '';
+  for (const line of (await readWhole(zip, path)).toString().split('\n')) {
+    const text = line.trim();
+    if (text.startsWith('[')) section = text;
+    const isScript = /^\[(console|gui)_scripts\]$/.test(section) && /^[^#;[][^=]*=/.test(text);
+    if (isScript && !/^[^=]+=\s*[\p{L}\p{N}_.]+\s*:\s*[\p{L}\p{N}_]/u.test(text)) {
+      const remedy = 'Write it as name = package.module:function.';
+      return [error('bad-metadata', `pip cannot make the script ${quote(text)}. ${remedy}`, path)];
+    }
+  }
+  return [];
+}
+
+function* checkDataFolder({ zip }: WheelFile): Iterable<Finding> {
+  const inData = [...zip.entries.keys()].filter((path) => /^[^/]*\.data(\/.|$)/.test(path));
+  const strays = inData.filter((path) => !DATA_FOLDERS.includes(/^[^/]*\/([^/]*)\//.exec(path)?.[1] ?? ''));
+  // pip overlooks an empty folder.
+  const stray = strays.find((path) => !path.endsWith('/')) ?? strays[0];
+  if (stray !== undefined) {
+    const [severity, who] = stray.endsWith('/') ? (['warning', 'uv'] as const) : (['error', 'pip'] as const);
+    const remedy = `Move it into the package, or into one of the .data folder's own: ${listed(DATA_FOLDERS)}.`;
+    yield finding(severity, 'bad-data-folder', `${who} has no place to install ${stray}. ${remedy}`, stray);
+  }
+  const nested = inData.find((path) => /^[^/]*\/scripts\/[^/]+\//.test(path));
+  if (nested !== undefined) {
+    const message = `uv refuses ${nested}, because it is in a folder among the scripts. Keep only files there.`;
+    yield warning('bad-data-folder', message, nested);
+  }
+}
+
+function* checkStatedTags({ filename, format, distInfo }: WheelFile): Iterable<Finding> {
+  const stated = readHeaders(format, 'Tag');
+  // Builders differ in whether they list the aliases of a tag, so the two sets need only meet.
+  const own = parseTags(filename.tag);
+  const agrees = (tag: string): boolean => {
+    const other = parseTags(tag);
+    return (['pythons', 'abis', 'platforms'] as const).every((part) => other[part].some((one) => own[part].includes(one)));
+  };
+  if (stated.length === 0 || stated.some(agrees)) return;
+  const remedy = 'Change tags with `wheel tags` or `auditwheel repair`, and not by renaming the file.';
+  const message = `The file name says ${filename.tag}, but WHEEL says ${listed(stated)}, so uv may install it anew each time. ${remedy}`;
+  yield warning('tag-mismatch', message, `${distInfo}/WHEEL`);
+}

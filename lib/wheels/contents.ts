@@ -1,0 +1,55 @@
+import { basename } from 'node:path';
+import { digestFile, sha256 } from '../base/hash';
+import { checkPackaging } from './checks/packaging';
+import { readHeader, readHeaders } from './headers';
+import { readMembers } from './members';
+import type { Library } from './native/library';
+import { digestRequirements, MAX_REQUIREMENT, parseRequirement, type Requirement } from './requirements';
+import { parseTags, type Tags } from './tags';
+import { withWheel } from './wheel-file';
+import type { Finding, WheelInfo } from './wheel-info';
+
+/** All that one pass over a wheel learns, before anything is expected of it. */
+export interface Contents {
+  readonly info: Omit<WheelInfo, 'audit'>;
+  readonly metadata: Buffer;
+  readonly tags: Tags;
+  readonly paths: readonly string[];
+  /** What every user of the wheel gets with it, on some platform. */
+  readonly requirements: readonly Requirement[];
+  readonly libraries: readonly Library[];
+  /** Some binary could not be read whole, so nothing is certain of what the wheel lacks. */
+  readonly isIncomplete: boolean;
+  /** What is wrong with the archive and its metadata. */
+  readonly findings: readonly Finding[];
+}
+
+/** Throws an `InputError` for a file that is no wheel, or is damaged. */
+export function readContents(path: string): Promise<Contents> {
+  return withWheel(path, async (wheel) => {
+    const { filename, metadata } = wheel;
+    const members = await readMembers(wheel);
+    const requiresPython = readHeader(metadata, 'Requires-Python');
+    const lines = readHeaders(metadata, 'Requires-Dist');
+    const parsed = new Map(lines.flatMap((line) => (line.length > MAX_REQUIREMENT ? [] : [[line, parseRequirement(line)]])));
+    const badRequirement = lines.find((line) => parsed.has(line) && !parsed.get(line));
+    return {
+      info: {
+        filename: basename(path),
+        ...(await digestFile(path)),
+        project: filename.project,
+        version: filename.version,
+        ...(requiresPython && { requiresPython }),
+        metadata: { sha256: sha256(metadata), size: metadata.length },
+        requiresDigest: digestRequirements(lines),
+      },
+      metadata,
+      tags: parseTags(filename.tag),
+      paths: [...wheel.zip.entries.keys()],
+      requirements: [...parsed.values()].flatMap((requirement) => (requirement?.isOptional === false ? requirement : [])),
+      libraries: members.libraries,
+      isIncomplete: members.unreadable.length > 0,
+      findings: await checkPackaging(basename(path), wheel, members, badRequirement),
+    };
+  });
+}

@@ -1,0 +1,121 @@
+// The one pass over a wheel's files: each is unpacked, compared with RECORD and, if it is a binary, read.
+import { createHash } from 'node:crypto';
+import { ELF_MAGIC } from './native/elf';
+import { type Binary, type Library, readBinary, weightOf } from './native/library';
+import { Spool } from './native/spool';
+import { ALGORITHMS, type RecordRow } from './record-file';
+import { type WheelFile, withWheel } from './wheel-file';
+import type { AuditSummary } from './wheel-info';
+import type { StoredEntry, ZipReader } from './zip-reader';
+
+export interface Members {
+  readonly libraries: Library[];
+  readonly unreadable: { readonly path: string; readonly problem: string }[];
+  /** The first way in which RECORD is wrong, as a sentence, and how many there are. */
+  wrongRecord?: { readonly path: string; readonly problem: string; count: number };
+}
+
+/** What the libraries of one wheel may take in memory. Those of torch take a tenth of it. */
+const MAX_REMEMBERED = 48 * 2 ** 20;
+
+export async function readMembers({ zip, distInfo, record }: WheelFile): Promise<Members> {
+  const members: Members = { libraries: [], unreadable: [] };
+  const spool = new Spool();
+  let remembered = 0;
+  const keep = (path: string, { library, problem }: Binary): void => {
+    remembered += library ? weightOf(library) : 0;
+    if (remembered > MAX_REMEMBERED) problem = 'the wheel has more libraries and symbols than an audit can hold';
+    else if (library) members.libraries.push(library);
+    if (problem) members.unreadable.push({ path, problem });
+  };
+  const read = async (entry: StoredEntry, algorithm?: string): Promise<string | undefined> => {
+    const hash = algorithm === undefined ? undefined : createHash(algorithm);
+    let isElf: boolean | undefined;
+    spool.clear();
+    for await (const chunk of zip.content(entry)) {
+      hash?.update(chunk);
+      isElf ??= ELF_MAGIC.equals(chunk.subarray(0, ELF_MAGIC.length));
+      if (isElf) spool.append(chunk);
+    }
+    if (isElf) keep(entry.fileName, readBinary(entry.fileName, spool));
+    return hash?.digest('hex');
+  };
+  const complain = (path: string, problem: string): void => {
+    members.wrongRecord ??= { path, problem, count: 0 };
+    members.wrongRecord.count++;
+  };
+
+  try {
+    const unread = new Set(zip.entries.keys());
+    for (const row of record()) {
+      const { path, hash } = row;
+      if (!needsHash(distInfo, path)) continue;
+      const entry = zip.entries.get(path);
+      if (!entry) complain(path, `RECORD lists ${path}, which the wheel does not hold.`);
+      else if (!unread.delete(path)) complain(path, `RECORD lists ${path} twice.`);
+      else {
+        const problem = compareRow(row, entry, await read(entry, hash && ALGORITHMS.get(hash.algorithm)));
+        if (problem) complain(path, problem);
+      }
+    }
+    for (const path of unread) {
+      if (!needsHash(distInfo, path)) continue;
+      complain(path, `The wheel holds ${path}, which RECORD does not list.`);
+      await read(zip.entries.get(path) as StoredEntry);
+    }
+  } finally {
+    spool.close();
+  }
+  members.libraries.sort((a, b) => (a.path < b.path ? -1 : 1));
+  return members;
+}
+
+function compareRow({ path, hash, size }: RecordRow, entry: StoredEntry, hex: string | undefined): string | undefined {
+  if (!hash) return `RECORD has no hash for ${path}.`;
+  if (hex === undefined) return `RECORD hashes ${path} with "${hash.algorithm}", which the standard does not allow.`;
+  const sameSize = size === undefined || size === entry.uncompressedSize;
+  if (sameSize && hex === hash.hex) return undefined;
+  return `${path} does not have the ${sameSize ? 'hash' : 'size'} that RECORD gives.`;
+}
+
+export interface RecordedFile {
+  readonly path: string;
+  /** In hex. Absent for RECORD itself and its signatures. */
+  readonly sha256?: string;
+  readonly size?: number;
+}
+
+/** The files that a wheel really holds. They are unpacked and hashed, unless its audit has found RECORD right. */
+export function readWheelRecord(path: string, audit?: AuditSummary): Promise<RecordedFile[]> {
+  const doubts = audit && [...(audit.allowed ?? []), ...(audit.findings ?? []).map(({ code }) => code)];
+  const isRight = doubts !== undefined && !doubts.includes('wrong-record');
+  return withWheel(path, async ({ zip, distInfo, record }) => {
+    const known = new Map<string, string>();
+    for (const { path, hash } of isRight ? record() : []) if (hash?.algorithm === 'sha256') known.set(path, hash.hex);
+    const files: RecordedFile[] = [];
+    for (const [path, entry] of zip.entries) {
+      if (needsHash(distInfo, path)) {
+        files.push({ path, sha256: known.get(path) ?? (await sha256Of(zip, entry)), size: entry.uncompressedSize });
+      } else if (!isFolder(path)) files.push({ path });
+    }
+    return files;
+  });
+}
+
+async function sha256Of(zip: ZipReader, entry: StoredEntry): Promise<string> {
+  const hash = createHash('sha256');
+  for await (const chunk of zip.content(entry)) hash.update(chunk);
+  return hash.digest('hex');
+}
+
+export function isSignature(distInfo: string, path: string): boolean {
+  return path === `${distInfo}/RECORD.jws` || path === `${distInfo}/RECORD.p7s`;
+}
+
+function needsHash(distInfo: string, path: string): boolean {
+  return !isFolder(path) && path !== `${distInfo}/RECORD` && !isSignature(distInfo, path);
+}
+
+function isFolder(path: string): boolean {
+  return path.endsWith('/');
+}

@@ -1,0 +1,52 @@
+// The two ways in which nvcc compresses an entry of a fat binary. Each gives exactly `size` bytes.
+import { createContext, Script } from 'node:vm';
+import { decompress } from 'fzstd';
+import { Malformed } from './bytes';
+
+const DAMAGED = 'a compressed cubin in it is damaged';
+
+/** One raw LZ4 block: runs of literal bytes, each followed by a copy of earlier output. */
+export function fromLz4(block: Buffer, size: number): Buffer {
+  const output = Buffer.alloc(size);
+  let [from, to] = [0, 0];
+  const next = (): number => {
+    if (from >= block.length) throw new Malformed(DAMAGED);
+    return block.readUInt8(from++);
+  };
+  const lengthFrom = (nibble: number): number => {
+    let length = nibble;
+    for (let more = nibble === 15 ? 255 : 0; more === 255; length += more) more = next();
+    return length;
+  };
+  while (to < size) {
+    const token = next();
+    const literals = lengthFrom(token >> 4);
+    to += block.copy(output, to, from, from + literals);
+    from += literals;
+    if (to === size) break;
+    const distance = next() + 256 * next();
+    if (distance === 0 || distance > to) throw new Malformed(DAMAGED);
+    const end = Math.min(size, to + 4 + lengthFrom(token & 15));
+    // A copy that overlaps itself repeats its start, which is what `fill` does with a pattern.
+    output.fill(output.subarray(to - distance, Math.min(to, end - distance)), to, end);
+    to = end;
+  }
+  return output;
+}
+
+/** A thousand times what the largest cubin that we unpack takes. */
+const ZSTD_TIMEOUT_MS = 5000;
+let watched: { script: Script; context: { work?: () => void } } | undefined;
+
+export function fromZstd(frame: Buffer, size: number): Buffer {
+  const output = Buffer.alloc(size);
+  // fzstd believes the lengths in a frame, so twenty damaged bytes can keep it busy for minutes. Only `vm` can stop it.
+  watched ??= { script: new Script('work()'), context: createContext() };
+  watched.context.work = () => decompress(frame, output);
+  try {
+    watched.script.runInContext(watched.context, { timeout: ZSTD_TIMEOUT_MS });
+  } catch {
+    throw new Malformed(DAMAGED);
+  }
+  return output;
+}

@@ -1,0 +1,83 @@
+import { isSystemLibrary } from './manylinux';
+
+const DRIVER = /^lib(cuda|nvcuvid|nvoptix|cudadebugger|nvidia-[\w-]+)\.so/;
+const TORCH = /^lib(torch(_(cpu|cuda|hip|xpu|python|cuda_\w+|global_deps|nvshmem))?|c10(_\w+)?|shm|caffe2_nvrtc)\.so/;
+
+/** The `nvidia-*` project on PyPI that holds each library of the toolkit, without its `-cu12`. */
+const TOOLKIT: readonly (readonly [library: RegExp, project: string])[] = [
+  [/^cudart$/, 'cuda-runtime'],
+  [/^nvrtc(-builtins)?$/, 'cuda-nvrtc'],
+  [/^(cupti|nvperf_\w+)$/, 'cuda-cupti'],
+  [/^(cublas(Lt)?|nvblas)$/, 'cublas'],
+  [/^cudnn(_\w+)?$/, 'cudnn'],
+  [/^cufftw?$/, 'cufft'],
+  [/^cufile(_rdma)?$/, 'cufile'],
+  [/^curand$/, 'curand'],
+  [/^cusolver(Mg)?$/, 'cusolver'],
+  [/^cusparse$/, 'cusparse'],
+  [/^cusparseLt$/, 'cusparselt'],
+  [/^nccl$/, 'nccl'],
+  [/^nvJitLink$/, 'nvjitlink'],
+  [/^nvshmem(_\w+)?$/, 'nvshmem'],
+  [/^(nvToolsExt|nvtx3interop)$/, 'nvtx'],
+  [/^npp\w+$/, 'npp'],
+  [/^nvjpeg$/, 'nvjpeg'],
+];
+/** The parts whose file names carry the CUDA version; the others count on their own. */
+const NUMBERED_AS_CUDA = ['cuda-runtime', 'cuda-nvrtc', 'cublas', 'nvjitlink'];
+const NOT_WITH_TORCH = ['npp', 'nvjpeg'];
+
+export const isDriverLibrary = (name: string): boolean => DRIVER.test(name);
+export const isTorchLibrary = (name: string): boolean => TORCH.test(name);
+
+/**
+ * Who gives users a library that a wheel needs and does not hold: `system`, `driver`, one of the `required` projects
+ * (whose names are normalised), or nobody.
+ */
+export function providerOf(library: string, required: readonly string[]): string | undefined {
+  if (isSystemLibrary(library)) return 'system';
+  if (isDriverLibrary(library)) return 'driver';
+  const torch = required.find((project) => project === 'torch');
+  if (isTorchLibrary(library) || library === 'libgomp.so.1') return torch;
+  const part = toolkitPart(library);
+  if (!part) return required.find((project) => isNamedAfter(project, library));
+  const major = cudaMajorOf(library);
+  const own = required.find((project) => {
+    const [, name, cuda = '13'] = /^nvidia-(.+?)(?:-cu(\d+))?$/.exec(project) ?? [];
+    // Since CUDA 13 the projects have no suffix.
+    return name === part && (major === undefined || Math.min(major, 13) === Number(cuda));
+  });
+  return own ?? required.find((project) => project === 'cuda-toolkit') ?? (NOT_WITH_TORCH.includes(part) ? undefined : torch);
+}
+
+/** The project on PyPI that holds a library of torch or of the CUDA toolkit, where its file name tells. */
+export function projectWith(library: string): string | undefined {
+  if (isTorchLibrary(library)) return 'torch';
+  const major = cudaMajorOf(library);
+  return major === undefined ? undefined : `nvidia-${toolkitPart(library)}${major < 13 ? `-cu${major}` : ''}`;
+}
+
+/** The CUDA version that a library belongs to, where its file name tells: 12 for `libcudart.so.12`. */
+export function cudaMajorOf(library: string): number | undefined {
+  const major = /\.so\.(\d+)/.exec(library)?.[1];
+  return major && NUMBERED_AS_CUDA.includes(toolkitPart(library) ?? '') ? Number(major) : undefined;
+}
+
+export function toolkitPart(library: string): string | undefined {
+  return TOOLKIT.find(([pattern]) => pattern.test(stemOf(library)))?.[1];
+}
+
+/** A library's name before `auditwheel repair` put a hash into it. */
+export function withoutHash(library: string): string {
+  return library.replace(/(-[0-9a-f]{8})+(?=\.so)/, '');
+}
+
+function stemOf(library: string): string {
+  return withoutHash(library).replace(/^lib|\.so(\..*)?$/g, '');
+}
+
+/** `libcudf.so` comes from `libcudf-cu12`, `libarrow_python.so` from `pyarrow`, `libmkl_rt.so` from `mkl`. */
+function isNamedAfter(project: string, library: string): boolean {
+  const core = project.replace(/^(nvidia-|apache-)?(lib|py)?|-cu(da)?\d+x?$/g, '');
+  return `${stemOf(library).toLowerCase().replaceAll('_', '-')}-`.startsWith(`${core}-`);
+}
