@@ -31,7 +31,9 @@ export function readContents(path: string): Promise<Contents> {
     const members = await readMembers(wheel);
     const requiresPython = readHeader(metadata, 'Requires-Python');
     const lines = readHeaders(metadata, 'Requires-Dist');
-    const parsed = new Map(lines.flatMap((line) => (line.length > MAX_REQUIREMENT ? [] : [[line, parseRequirement(line)]])));
+    const parsed = new Map(
+      lines.flatMap((line) => (line.length > MAX_REQUIREMENT ? [] : [[line, parseRequirement(line)]])),
+    );
     const badRequirement = lines.find((line) => parsed.has(line) && !parsed.get(line));
     return {
       info: {
@@ -46,7 +48,9 @@ export function readContents(path: string): Promise<Contents> {
       metadata,
       tags: parseTags(filename.tag),
       paths: [...wheel.zip.entries.keys()],
-      requirements: [...parsed.values()].flatMap((requirement) => (requirement?.isOptional === false ? requirement : [])),
+      requirements: [...parsed.values()].flatMap((requirement) =>
+        requirement?.isOptional === false ? requirement : [],
+      ),
       libraries: members.libraries,
       isIncomplete: members.unreadable.length > 0,
       findings: await checkPackaging(basename(path), wheel, members, badRequirement),

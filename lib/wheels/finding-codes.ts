@@ -2,7 +2,8 @@
 export const FINDING_CODES = {
   'zip-headers': 'Error: the header before a file contradicts the directory of the archive, so uv refuses the wheel.',
   'bad-metadata': 'Error: pip cannot read the version, a requirement, a script or the encoding of the metadata.',
-  'bad-data-folder': 'The .data folder holds something that installers have no place for. It is an error if pip refuses it.',
+  'bad-data-folder':
+    'The .data folder holds something that installers have no place for. It is an error if pip refuses it.',
   'wrong-architecture':
     'A binary is for another processor than the tag names. It is an error if no extension module fits the tag.',
   'wrong-python':

@@ -23,7 +23,10 @@ export async function inspectWheel(path: string): Promise<InspectedWheel> {
 }
 
 /** Inspects the wheels of one job or one command, in order. Throws an `InputError` if any has an error. */
-export async function acceptWheels(paths: readonly string[], expectations: Expectations = {}): Promise<InspectedWheel[]> {
+export async function acceptWheels(
+  paths: readonly string[],
+  expectations: Expectations = {},
+): Promise<InspectedWheel[]> {
   const wheels = inspectContents(await mapConcurrently(paths, WHEELS_AT_ONCE, readContents), expectations);
   const errors = wheels.flatMap(({ info: { filename, audit } }) =>
     (audit?.findings ?? []).flatMap(({ severity, code, message }) =>

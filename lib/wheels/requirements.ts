@@ -60,7 +60,11 @@ function isMarker(marker: string): boolean {
 /** The same for lines that differ only in order, spacing, letter case, brackets or quotes. */
 export function digestRequirements(lines: readonly string[]): string {
   const normal = lines.map((line) => {
-    const [versions = '', ...marker] = line.replace(/[ ()'"]/g, '').toLowerCase().replaceAll('_', '-').split(';');
+    const [versions = '', ...marker] = line
+      .replace(/[ ()'"]/g, '')
+      .toLowerCase()
+      .replaceAll('_', '-')
+      .split(';');
     return [versions.split(/,|(?<![<>=!~,])(?=[<>=!~])/).sort(), marker].join(';');
   });
   return sha256([...new Set(normal)].sort().join('\n')).slice(0, 8);

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { InputError } from '../../lib/base/errors';
 import { sha256 } from '../../lib/base/hash';
-import { inspectWheel, readWheelRecord } from '../../lib/wheels';
+import { acceptWheels, inspectWheel, readWheelRecord } from '../../lib/wheels';
 import { tempFolder } from '../support/paths';
 import { makeWheel, wheelFiles, writeZip } from '../support/wheels';
 
@@ -55,6 +55,8 @@ test('describes a wheel', async () => {
     version: '1.0rc1+cu121',
     requiresPython: '>=3.9, <4',
     metadata: { sha256: sha256(metadata), size: metadata.length },
+    requiresDigest: expect.stringMatching(/^[0-9a-f]{8}$/),
+    audit: {},
   });
 });
 
@@ -82,9 +84,11 @@ test.each<[string, Files, object?]>([
   ['a SHA-512', withHash(hashOfCode('sha512', 'base64url'))],
 ])('accepts %s', async (_, files, options = {}) => {
   const path = await zipped(files, options);
-  expect((await inspectWheel(path)).info.project).toBe('demo');
-  const record = await readWheelRecord(path);
-  expect([record[0], record.at(-1)]).toEqual([{ path: CODE, sha256: sha256('x = 1\n'), size: 6 }, { path: RECORD }]);
+  const { audit } = (await inspectWheel(path)).info;
+  expect(audit).toEqual({});
+  expect(await readWheelRecord(path, audit)).toEqual(
+    expect.arrayContaining([{ path: CODE, sha256: sha256('x = 1\n'), size: 6 }, { path: RECORD }]),
+  );
 });
 
 test.each<[string, Files]>([
@@ -100,17 +104,35 @@ test.each<[string, Files]>([
   ['METADATA starts with a byte order mark', demo({ [METADATA]: '\uFEFFName: demo\nVersion: 1.0\n' })],
   ['the limit is 16 MB', demo({ [METADATA]: Buffer.alloc(17 * 2 ** 20) })],
   ['Wheel-Version 2.0', demo({ [WHEEL]: 'Wheel-Version: 2.0\n' })],
+  ['Row 1 of RECORD is not "path,hash,size": "a;b;1"', withRecord((text) => `a;b;1\n${text}`)],
+])('refuses a wheel with the message "%s"', async (message, files) => {
+  await expectRefusal(await zipped(files), message);
+});
+
+test.each<[string, Files]>([
   [`${CODE} does not have the hash`, { ...demo(), [CODE]: 'x = 2\n' }],
   [`${CODE} does not have the size`, withRecord((text) => text.replace(',6\n', ',7\n'))],
   ['holds extra.py, which RECORD does not list', { ...demo(), 'extra.py': '' }],
-  [`lists ${CODE}, which it does not hold`, without(CODE)],
+  [`lists ${CODE}, which the wheel does not hold`, without(CODE)],
   [`lists ${CODE} twice`, withRecord((text) => `${text}${CODE},,\n`)],
   [`no hash for ${CODE}`, withHash('')],
   ['with "md5"', withHash(hashOfCode('md5', 'base64url'))],
-  ['Row 1 of RECORD is not "path,hash,size": "a;b;1"', withRecord((text) => `a;b;1\n${text}`)],
-  ['RECORD starts with a byte order mark', withRecord((text) => `\uFEFF${text}`)],
-])('refuses a wheel with the message "%s"', async (message, files) => {
-  await expectRefusal(await zipped(files), message);
+  ['RECORD lists \\u{feff}demo', withRecord((text) => `\uFEFF${text}`)],
+  [`holds ${CODE}, which RECORD does not list. It is one of 3`, withRecord(() => '\n')],
+])('warns that "%s", and still knows the true files', async (message, files) => {
+  const path = await zipped(files);
+  const [{ info }] = await acceptWheels([path]);
+  expect(info.audit?.findings).toMatchObject([
+    { severity: 'warning', code: 'wrong-record', message: expect.stringContaining(message) },
+  ]);
+  const real = Object.entries(files).map(([path, body]) =>
+    path === RECORD ? { path } : { path, sha256: sha256(body), size: body.length },
+  );
+  const [allowed] = await acceptWheels([path], { allow: ['wrong-record'] });
+  expect(allowed.info.audit).toEqual({ allowed: ['wrong-record'] });
+  for (const audit of [info.audit, allowed.info.audit, undefined]) {
+    expect(await readWheelRecord(path, audit)).toEqual(real);
+  }
 });
 
 test.each<[string, (bytes: Buffer) => Buffer | undefined]>([

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { mapConcurrently } from '../../base/concurrency';
 import { sha256 } from '../../base/hash';
 import type { Store } from '../../store/store';
-import { inspectWheel } from '../../wheels';
+import { acceptWheels } from '../../wheels';
 import { channelKeys } from '../layout';
 import type { Release } from '../records/release';
 import { publishAll } from './publish';
@@ -12,23 +12,25 @@ import type { PublishOptions } from './transfers';
 
 export interface PublishFilesOptions extends Pick<PublishOptions, 'onProgress'> {
   readonly index?: string;
+  /** Codes of the audit's findings. */
+  readonly allow?: readonly string[];
   readonly now?: Date;
 }
 
-/** Checks wheel files and publishes them as one untested release. Throws if it is refused. */
+/** Audits wheel files and publishes them as one untested release. Throws if it is refused. */
 export async function publishFiles(
   store: Store,
   paths: readonly string[],
-  { index, now = new Date(), onProgress }: PublishFilesOptions,
+  { index, allow, now = new Date(), onProgress }: PublishFilesOptions,
 ): Promise<Release> {
+  const accepted = await acceptWheels(paths, { index, allow });
   const sidecars = await mkdtemp(join(tmpdir(), 'gpu-wheels-'));
   try {
     const pathOf = new Map<string, string>();
-    const wheels = await mapConcurrently(paths.entries(), 4, async ([nth, path]) => {
-      const { info, metadata } = await inspectWheel(path);
+    const wheels = await mapConcurrently(accepted.entries(), 4, async ([nth, { info, metadata }]) => {
       const sidecar = join(sidecars, String(nth));
       await writeFile(sidecar, metadata);
-      pathOf.set(info.sha256, path).set(info.metadata.sha256, sidecar);
+      pathOf.set(info.sha256, paths[nth] as string).set(info.metadata.sha256, sidecar);
       return { ...info, index, testedBy: [] };
     });
     // Named after its content, so that running the command again after a crash finishes the same release.

@@ -24,7 +24,11 @@ export function registerInspect(program: Command): void {
     .command('inspect')
     .description('say which GPUs and systems wheels will run on, and what is wrong with them; exits 1 on an error')
     .argument('<wheel...>', 'wheel files, from any build')
-    .option('--gpu <gpu>', 'ask about one GPU, such as A10G, g5.xlarge or 8.6; it is an error if no kernel runs on it', parseGpu)
+    .option(
+      '--gpu <gpu>',
+      'ask about one GPU, such as A10G, g5.xlarge or 8.6; it is an error if no kernel runs on it',
+      parseGpu,
+    )
     .addOption(allowOption())
     .option('--json', 'print one JSON document, with every library and finding')
     .action(async (paths: string[], flags: Flags) => {
@@ -59,7 +63,10 @@ function* askedFindings({ info, audit }: InspectedWheel, earlier: InspectedWheel
       `${builtFor(audit).join(', ')}. Use a build for that GPU, or add "${gpu.capability}" to cudaArchs.`;
     yield error('unsupported-gpu', message);
   }
-  const mixed = mixedRequirements(info, earlier.map((other) => other.info));
+  const mixed = mixedRequirements(
+    info,
+    earlier.map((other) => other.info),
+  );
   if (mixed) yield warning('mixed-requirements', mixed);
 }
 

@@ -2,7 +2,7 @@
 import { groupBy } from '../../base/collections';
 import { type Audit, builtFor, driverBranch, type Finding, GPUS, runsOn, type Support } from '../../wheels';
 import { oneOfEachCode } from '../../wheels/audit';
-import { listed, printable } from '../../wheels/checks/finding';
+import { printable } from '../../wheels/checks/finding';
 import { lowestDriver } from '../../wheels/native/driver';
 import { glibcOf } from '../../wheels/native/manylinux';
 import { colors, table } from '../output';
@@ -53,7 +53,8 @@ export function inspectionText({ filename, audit }: Inspection, asked?: AskedGpu
 }
 
 function gpuTable(audit: Audit, asked: AskedGpu | undefined): string {
-  if (audit.kernels.length === 0) return asked ? 'The audit found no precompiled CUDA kernel that could tie it to a GPU.' : '';
+  if (audit.kernels.length === 0)
+    return asked ? 'The audit found no precompiled CUDA kernel that could tie it to a GPU.' : '';
   const words: Record<Support, string> = {
     yes: colors.green('yes'),
     jit: colors.yellow('by JIT'),
@@ -73,10 +74,7 @@ function libraryTable({ libraries, kernels }: Audit): string {
   if (kernels.length < 2) return '';
   const withKernels = libraries.filter(({ cuda }) => cuda?.kernels.length);
   const alike = groupBy(withKernels, ({ cuda }) => builtFor({ kernels: [[...(cuda?.kernels ?? [])]] }).join(', '));
-  const rows = Array.from(alike, ([archs, [first, ...others]]) => [
-    printable(`${first?.path}${others.length > 0 ? ` and ${others.length} more` : ''}`),
-    archs,
-  ]);
+  const rows = Array.from(alike, ([archs, own]) => [printable(firstOf(own.map(({ path }) => path))), archs]);
   return table([['Library', 'Built for'].map(colors.dim), ...rows]);
 }
 
@@ -84,17 +82,23 @@ function factTable(audit: Audit): string {
   const { libraries, kernels, external, platformTag, torchAbi } = audit;
   const rocm = libraries.filter(({ hasRocm }) => hasRocm).map(({ path }) => path);
   const driver = kernels.length === 0 ? lowestDriver(libraries) : undefined;
-  const from = groupBy(external, ({ provider }) => (provider === 'driver' ? 'the driver' : (provider ?? 'the machine')));
+  const from = groupBy(external, ({ provider }) =>
+    provider === 'driver' ? 'the driver' : (provider ?? 'the machine'),
+  );
   const facts = [
     ['Built for', kernels.length === 1 && builtFor(audit).join(', ')],
     ['Kernels', libraries.length > 0 && kernels.length === 0 && 'no precompiled CUDA kernel was found'],
-    ['ROCm', rocm.length > 0 && `present and not judged, in ${listed(rocm)}`],
+    ['ROCm', rocm.length > 0 && `present in ${firstOf(rocm)}, and not judged`],
     ['Lowest driver', driver && driverText(driver)],
     ['Symbols allow', platformTag],
     ['torch', torchAbi && TORCH_ABIS[torchAbi]],
     ...Array.from(from, ([provider, names]) => [`From ${provider}`, names.map(({ name }) => name).join(', ')]),
   ];
   return table(facts.flatMap(([name, value]) => (value ? [[colors.dim(String(name)), printable(String(value))]] : [])));
+}
+
+function firstOf([first, ...others]: readonly string[]): string {
+  return `${first}${others.length > 0 ? ` and ${others.length} more` : ''}`;
 }
 
 function driverText(cuda: string): string {

@@ -1,10 +1,17 @@
 // Whether the binaries will find their libraries and symbols on a machine other than the one that built them.
 import { posix } from 'node:path';
 import { remembered } from '../../base/collections';
+import { normalizeProject } from '../names';
 import type { Library } from '../native/library';
 import { isSystemLibrary, libcOf } from '../native/manylinux';
-import { isDriverLibrary, isTorchLibrary, projectWith, providerOf, toolkitPart, withoutHash } from '../native/providers';
-import { normalizeProject } from '../names';
+import {
+  isDriverLibrary,
+  isTorchLibrary,
+  projectWith,
+  providerOf,
+  toolkitPart,
+  withoutHash,
+} from '../native/providers';
 import type { Finding } from '../wheel-info';
 import { listed, warning } from './finding';
 import type { Subject } from './subject';
@@ -48,7 +55,9 @@ export function findExternal(subject: Subject, siblings: ReadonlyMap<string, str
 function searchedProject({ path, searchPath }: Library, required: readonly string[]): string | undefined {
   const tops = searchPath.flatMap((folder) => {
     const relative = /^\$\{?ORIGIN\}?(.*)/.exec(folder)?.[1];
-    return relative === undefined ? [] : normalizeProject(posix.join(posix.dirname(path), relative).split('/')[0] ?? '');
+    return relative === undefined
+      ? []
+      : normalizeProject(posix.join(posix.dirname(path), relative).split('/')[0] ?? '');
   });
   return required.find((project) => tops.includes(project.replace(/-cu\d+$/, '')));
 }
@@ -62,7 +71,11 @@ export function torchAbiOf({ native, defines }: Subject): TorchAbi | undefined {
   return imports.some((symbol) => /^(aoti_)?torch_/.test(symbol) && !defines(symbol)) ? 'stable' : undefined;
 }
 
-export function checkLinking(subject: Subject, external: readonly External[], torchAbi: TorchAbi | undefined): Finding[] {
+export function checkLinking(
+  subject: Subject,
+  external: readonly External[],
+  torchAbi: TorchAbi | undefined,
+): Finding[] {
   return [
     ...checkMissing(subject, external),
     ...checkBundled(subject),

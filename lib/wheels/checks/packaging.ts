@@ -35,7 +35,7 @@ function* checkArchive({ zip }: WheelFile, { wrongRecord, unreadable }: Members)
   if (wrongRecord) {
     const { path, problem, count } = wrongRecord;
     const others = count > 1 ? ` It is one of ${count} such mistakes.` : '';
-    const remedy = 'Installers do not mind, but PyPI may. If you changed the wheel after its build, use `wheel pack`.';
+    const remedy = 'pip and uv do not mind. If the wheel is yours and was changed after its build, use `wheel pack`.';
     yield warning('wrong-record', `${problem}${others} ${remedy}`, path);
   }
   for (const { path, problem } of unreadable) {
@@ -101,10 +101,12 @@ function* checkStatedTags({ filename, format, distInfo }: WheelFile): Iterable<F
   const own = parseTags(filename.tag);
   const agrees = (tag: string): boolean => {
     const other = parseTags(tag);
-    return (['pythons', 'abis', 'platforms'] as const).every((part) => other[part].some((one) => own[part].includes(one)));
+    return (['pythons', 'abis', 'platforms'] as const).every((part) =>
+      other[part].some((one) => own[part].includes(one)),
+    );
   };
   if (stated.length === 0 || stated.some(agrees)) return;
   const remedy = 'Change tags with `wheel tags` or `auditwheel repair`, and not by renaming the file.';
-  const message = `The file name says ${filename.tag}, but WHEEL says ${listed(stated)}, so uv may install it anew each time. ${remedy}`;
+  const message = `The file name says ${filename.tag}, but WHEEL says ${listed(stated)}. ${remedy}`;
   yield warning('tag-mismatch', message, `${distInfo}/WHEEL`);
 }

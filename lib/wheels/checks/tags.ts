@@ -47,7 +47,8 @@ function importers({ pythons, abis }: Tags, { cpython }: ExtensionModule): 'all'
   const answers = pythons.flatMap((python) =>
     abis.map((abi) => {
       // Windows leaves out the letters of `cp37m`, and debug builds import the modules of release builds too.
-      if (abi.startsWith('cp')) return abi.replace(/[dmu]/g, '') === `cp${cpython.replace(/[dmu]/g, '')}` ? 'all' : 'none';
+      if (abi.startsWith('cp'))
+        return abi.replace(/[dmu]/g, '') === `cp${cpython.replace(/[dmu]/g, '')}` ? 'all' : 'none';
       const [, kind, named] = /^(cp|py)3(\d*)$/.exec(python) ?? [];
       if (kind === 'cp' && abi === 'none') return minor === Number(named) ? 'all' : 'none';
       return kind && minor >= Number(named) ? 'some' : 'none';

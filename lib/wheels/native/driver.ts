@@ -7,6 +7,7 @@ import { cudaMajorOf } from './providers';
 /** The first driver branch of each CUDA version. */
 const BRANCHES: Record<string, number> = {
   '11.0': 450,
+  '11.1': 455,
   '11.8': 520,
   '12.0': 525,
   '12.1': 530,
@@ -23,6 +24,15 @@ const BRANCHES: Record<string, number> = {
   '13.3': 610,
 };
 const FIRST_WITH_ZSTD = '12.4';
+/** No driver that is older than a GPU can drive it. */
+const FIRST_FOR_GPU: Record<number, string> = {
+  86: '11.1',
+  89: '11.8',
+  90: '11.8',
+  100: '12.8',
+  103: '12.9',
+  120: '12.8',
+};
 
 /** The first driver that has a CUDA version, if we know it: 550 for `12.4`. */
 export function driverBranch(cuda: string): number | undefined {
@@ -35,7 +45,9 @@ export function driverBranch(cuda: string): number | undefined {
  */
 export function lowestDriver(libraries: readonly Library[], gpuSm?: number): string | undefined {
   const needs = libraries.flatMap((library) => driverFor(library, gpuSm) ?? []).sort(compareDotted);
-  return needs.findLast((cuda) => Number.parseInt(cuda, 10) === Number.parseInt(needs[0] ?? '', 10));
+  const own = needs.findLast((cuda) => Number.parseInt(cuda, 10) === Number.parseInt(needs[0] ?? '', 10));
+  const first = FIRST_FOR_GPU[gpuSm ?? 0];
+  return own && first && compareDotted(first, own) > 0 ? first : own;
 }
 
 function driverFor({ needed, cuda }: Library, gpuSm: number | undefined): string | undefined {

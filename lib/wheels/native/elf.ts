@@ -119,7 +119,11 @@ function readTables(bytes: Bytes, layout: Layout) {
     return { nameAt: layout.u32(row, 0), type: layout.u32(row, 4), offset, size };
   });
   const names = sections[layout.u16(header, 38 + 3 * w)];
-  return { segments, sections, sectionNames: readPart(bytes, names?.offset ?? 0, names?.size ?? 0, 'list of sections') };
+  return {
+    segments,
+    sections,
+    sectionNames: readPart(bytes, names?.offset ?? 0, names?.size ?? 0, 'list of sections'),
+  };
 }
 
 /** Goes by the segments, as the loader does, since patchelf moves these tables about. */

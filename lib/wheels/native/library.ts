@@ -33,7 +33,13 @@ export function readBinary(path: string, bytes: Bytes): Binary {
 
 /** Roughly how many bytes of memory it takes to remember a library. */
 export function weightOf({ needed, searchPath, versions, symbols, cuda }: Library): number {
-  const texts = [needed, searchPath, versions.map((need) => need.library + need.version), symbols?.imports, cuda?.kernels];
+  const texts = [
+    needed,
+    searchPath,
+    versions.map((need) => need.library + need.version),
+    symbols?.imports,
+    cuda?.kernels,
+  ];
   const textBytes = texts.flat().reduce((sum, text = '') => sum + 32 + text.length, 0);
   return 1000 + textBytes + (symbols?.exports.buffer.byteLength ?? 0);
 }

@@ -47,7 +47,9 @@ export function providerOf(library: string, required: readonly string[]): string
     // Since CUDA 13 the projects have no suffix.
     return name === part && (major === undefined || Math.min(major, 13) === Number(cuda));
   });
-  return own ?? required.find((project) => project === 'cuda-toolkit') ?? (NOT_WITH_TORCH.includes(part) ? undefined : torch);
+  return (
+    own ?? required.find((project) => project === 'cuda-toolkit') ?? (NOT_WITH_TORCH.includes(part) ? undefined : torch)
+  );
 }
 
 /** The project on PyPI that holds a library of torch or of the CUDA toolkit, where its file name tells. */
@@ -67,9 +69,9 @@ export function toolkitPart(library: string): string | undefined {
   return TOOLKIT.find(([pattern]) => pattern.test(stemOf(library)))?.[1];
 }
 
-/** A library's name before `auditwheel repair` put a hash into it. */
+/** A library's name before `auditwheel repair`, or a tool like it, put a hash into it. */
 export function withoutHash(library: string): string {
-  return library.replace(/(-[0-9a-f]{8})+(?=\.so)/, '');
+  return library.replace(/([-.][0-9a-f]{8})+(?=\.so)/, '');
 }
 
 function stemOf(library: string): string {
