@@ -17,6 +17,7 @@ const COMMANDS = {
   status: async () => (await import('./commands/status.js')).registerStatus,
   logs: async () => (await import('./commands/logs.js')).registerLogs,
   download: async () => (await import('./commands/download.js')).registerDownload,
+  inspect: async () => (await import('./commands/inspect.js')).registerInspect,
   publish: async () => (await import('./commands/publish.js')).registerPublish,
   list: async () => (await import('./commands/list.js')).registerList,
   yank: async () => (await import('./commands/yank.js')).registerYank,
