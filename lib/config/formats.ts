@@ -49,9 +49,12 @@ export const secretName: Format = (text) =>
     ? undefined
     : 'Give the name or ARN of a secret in Secrets Manager, such as ci/github-token, and never its value.';
 
+/** CodeBuild's spelling of one commit of a pull request, which may be in a fork. */
+const PULL_REQUEST_COMMIT = /^refs\/pull\/\d+\/head\^\{[0-9a-f]{40}\}$/;
+
 /** Also for a ref that is given when a run starts. */
 export const refProblem: Format = (ref) =>
-  /^$|^[-+/]|[\p{Cc} ~^:?*[\\]|\.\.|@\{|\/$/u.test(ref)
+  /^$|^[-+/]|[\p{Cc} ~^:?*[\\]|\.\.|@\{|\/$/u.test(ref) && !PULL_REQUEST_COMMIT.test(ref)
     ? `${quote(ref)} is not a git ref. Give a branch, a tag or a commit, such as main or v1.2.0.`
     : undefined;
 

@@ -1,58 +1,10 @@
 import { JobSettings } from '../../lib/config';
-import { type JobKey, type JobKind, KEY_RULES } from '../../lib/config/job-keys';
+import { type JobKind, KEY_RULES } from '../../lib/config/job-keys';
+import { SAMPLES } from './samples';
 import { errors, read, settingsOf, warnings, withTest } from './support';
 
 const SECTIONS = { wheel: 'wheels', fixture: 'fixtures', test: 'tests' };
 const KINDS = ['wheel', 'fixture', 'test'] as const;
-
-/** A value that is not the default, for every key. The compiler asks for one when the table gains a row. */
-const SAMPLES: Record<JobKey, unknown> = {
-  source: 'other',
-  subdirectory: 'python',
-  extraSources: ['other'],
-  needs: ['data'],
-  matrix: { n: [3] },
-  matrixInclude: [{ n: 3 }],
-  matrixExclude: [{ n: 2 }],
-  compute: 'gpu-large',
-  image: 'other',
-  keepEntrypoint: true,
-  shmSize: '8g',
-  python: '3.12',
-  setup: 'y',
-  install: ['y'],
-  command: 'y',
-  env: { A: 'a' },
-  secrets: { A: 'a' },
-  awsCredentials: true,
-  gpus: 1,
-  gpuDevices: ['0'],
-  timeout: '5m',
-  hyperparameters: { a: 1 },
-  profiler: {},
-  artifacts: ['a'],
-  cache: false,
-  cacheDirs: ['a'],
-  optional: true,
-  allow: ['missing-library'],
-  module: 'a',
-  project: 'a',
-  isolation: false,
-  index: 'a',
-  cudaArchs: ['8.0'],
-  repair: false,
-  repairExclude: ['liba.so'],
-  repairPlatform: 'manylinux_2_28_x86_64',
-  label: 'a',
-  checkInstall: true,
-  framework: 'a',
-  extras: ['a'],
-  results: 'exit-code',
-  minPassed: 2,
-  maxSkipped: 0,
-  requireGpuUse: true,
-  retries: 1,
-};
 
 function described(kind: JobKind, keys: object): string {
   const job = { source: 'core', image: 'a', command: 'x', compute: 'gpu-small', matrix: { n: [1, 2] }, ...keys };

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readPipelineFile, validatePipeline } from '../../lib/config';
+import { readPipelineFile, refProblem, validatePipeline } from '../../lib/config';
 import { MERGED_FIXTURES } from '../../lib/config/pipeline';
 import { tempFolder } from '../support/paths';
 import { errors, findings, read, settingsOf, warnings, withTest } from './support';
@@ -216,7 +216,7 @@ tests:
     ['env: { A: "\\0" }', 'NUL'],
     ['env: { OUTPUT_DIR: x }', 'cannot be changed'],
     ['env: { A: x }, secrets: { A: y }', 'is in "env" too'],
-    ['hyperparameters: { lr: 1, LR: 2 }', 'both give \\$SM_HP_LR'],
+    ['hyperparameters: { lr: 1, LR: 2 }', 'the variable \\$SM_HP_LR'],
     ['hyperparameters: { a=b: 1 }', 'cannot be empty or hold "="'],
     ['hyperparameters: { a: [.inf] }', 'a[0]: ".inf" is not a finite number'],
     ['setup: "${{ matrix.a }}"', 'no value can become shell code'],
@@ -355,4 +355,10 @@ describe('warnings leave a description valid', () => {
   ])('and there are none for %s', (text) => {
     expect(validatePipeline(text).diagnostics).toEqual([]);
   });
+});
+
+test("a ref may be CodeBuild's spelling of a pull request's commit, and no other revision", () => {
+  const commit = 'a'.repeat(40);
+  expect(refProblem(`refs/pull/7/head^{${commit}}`)).toBeUndefined();
+  for (const ref of [`main^{${commit}}`, 'refs/pull/7/head^{tree}']) expect(refProblem(ref)).toContain('not a git ref');
 });
