@@ -2,12 +2,17 @@
 // Jobs run one at a time through the bundled CLI, and each figure is the median of five cells. The test job installs
 // and guards a wheel of 200 modules; it is compared with the least that a script would do for the same wheel:
 // `python3 -m venv`, `pip install`, and removing the folder. GPU_WHEELS_BENCH_IMAGE names an image with Python and
-// pip, and adds the same jobs in a container. On Linux, one more job prints 1 GB, to compare the runner's peak memory.
+// pip, and adds the same jobs in a container. On Linux, further jobs print up to 1 GB, to compare the runner's time and
+// peak memory with and without a secret to mask. Last, our gzip is compared with zlib's on data like model weights.
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { createGzip } from 'node:zlib';
 import { type JobSummary, RunSummary } from '../lib/run/summary';
+import { gzip } from '../lib/runner/archives/gzip';
 import { judge, median } from './support/figures';
 
 const CELLS = [1, 2, 3, 4, 5];
@@ -27,11 +32,13 @@ with zipfile.ZipFile("src/${WHEEL}", "w") as wheel:
         wheel.writestr(path, text)
 `;
 
+const SECRETS = { TOKEN: randomBytes(30).toString('base64'), LARGE: randomBytes(49_152).toString('base64') };
+
 const folder = mkdtempSync(join(tmpdir(), 'gpu-wheels-bench-'));
 const run = (program: string, ...args: string[]): string =>
   execFileSync(program, args, {
     cwd: folder,
-    env: { ...process.env, PIP_NO_INDEX: '1' },
+    env: { ...process.env, PIP_NO_INDEX: '1', ...SECRETS },
     encoding: 'utf8',
     stdio: 'pipe',
   });
@@ -77,12 +84,35 @@ function secondsByHand(): number {
   return (performance.now() - started) / 1000;
 }
 
-/** The peak memory, in MB, of a run whose one job prints `bytes`. The job's shell is a child of the CLI. */
-function peakAfterPrinting(bytes: number): number {
+/** The time and peak memory of a run whose one job prints `bytes` of Python source. The job's shell is a child of the CLI. */
+function printing(bytes: number, secret?: keyof typeof SECRETS): { seconds: number; megabytes: number } {
   const status = '/proc/$(cut -d" " -f4 /proc/$PPID/stat)/status';
-  const command = `head -c ${bytes} < <(yes "a line of output"); grep VmHWM ${status} > "$PEAK"`;
-  runPipeline({ fixtures: { talk: { compute: 'cpu-small', command, env: { PEAK: join(folder, 'peak') } } } });
-  return Number(/\d+/.exec(readFileSync(join(folder, 'peak'), 'utf8'))) / 1024;
+  const text = `python3 -c 'import argparse; print(open(argparse.__file__).read())'`;
+  const command = `head -c ${bytes} < <(yes "$(${text})"); grep VmHWM ${status} > "$PEAK"`;
+  const talk = {
+    compute: 'cpu-small',
+    command,
+    env: { PEAK: join(folder, 'peak') },
+    secrets: secret && { [secret]: secret },
+  };
+  const seconds = runPipeline({ fixtures: { talk } }).at(-1)?.result?.phases.command ?? Number.NaN;
+  const megabytes = Number(/\d+/.exec(readFileSync(join(folder, 'peak'), 'utf8'))) / 1024;
+  rmSync(join(folder, '.gpu-wheels'), { recursive: true });
+  const masking = secret ? `a secret of ${SECRETS[secret].length} bytes` : 'no secret';
+  console.log(`${bytes / 1e6} MB of output, ${masking}: ${seconds.toFixed(1)} s, ${megabytes.toFixed(0)} MB of memory`);
+  return { seconds, megabytes };
+}
+
+async function compareGzip(): Promise<void> {
+  const weights: Buffer[] = Array(64).fill(randomBytes(1 << 20));
+  const secondsFor = async (stream: Readable): Promise<number> => {
+    const started = performance.now();
+    await stream.forEach(() => {});
+    return (performance.now() - started) / 1000;
+  };
+  const ours = await secondsFor(Readable.from(gzip(weights)));
+  const zlib = await secondsFor(Readable.from(weights).pipe(createGzip({ level: 1, chunkSize: 1 << 20 })));
+  judge("zlib's time for data that does not compress, against ours", zlib / ours, 'at least', 3);
 }
 
 try {
@@ -95,10 +125,17 @@ try {
   console.log(`\nBy hand, with no guards: ${(byHand * 1000).toFixed(0)} ms`);
   judge('A guarded test job against that', ours / byHand, 'at most', 0.6);
   if (process.platform === 'linux') {
-    const [small, large] = [peakAfterPrinting(1e8), peakAfterPrinting(1e9)];
-    console.log(`Peak memory: ${small.toFixed(0)} MB after 100 MB of output, ${large.toFixed(0)} MB after 1 GB`);
-    judge('Ten times the output against one', large / small, 'at most', 1.5);
+    printing(1e9);
+    const [small, large] = [printing(1e8, 'TOKEN'), printing(1e9, 'TOKEN')];
+    judge('Memory for ten times the output against one', large.megabytes / small.megabytes, 'at most', 1.5);
+    judge(
+      'Time to mask the largest secret against a token',
+      printing(1e9, 'LARGE').seconds / large.seconds,
+      'at most',
+      3,
+    );
   }
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }
+void compareGzip();

@@ -1,4 +1,5 @@
-// Node's own `fetch` takes neither a proxy nor a certificate authority.
+// Node's own `fetch` takes neither a proxy nor a certificate authority. undici does, but would replace only `send`, and
+// takes nine times as long to load as the proxy agent does.
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as secureRequest } from 'node:https';
 import { unescape as unquote } from 'node:querystring';
@@ -9,8 +10,8 @@ import { HttpsProxyAgent } from 'https-proxy-agent';
 import { CodedError, codeOf } from '../base/errors';
 
 const MAX_REDIRECTS = 10;
-const PASSING_STATUSES = [429, 500, 502, 503, 504];
-const PASSING_ERRORS = ['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN'];
+const TEMPORARY_STATUSES = [429, 500, 502, 503, 504];
+const TEMPORARY_ERRORS = ['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN'];
 
 export interface HttpOptions {
   /** For `https_proxy`, `http_proxy` and `no_proxy`. */
@@ -74,10 +75,10 @@ async function sendPatiently(url: URL, options: HttpOptions): Promise<IncomingMe
   for (let attempt = 0; attempt < retries; attempt++) {
     try {
       const message = await send(url, options);
-      if (!PASSING_STATUSES.includes(message.statusCode ?? 0)) return message;
+      if (!TEMPORARY_STATUSES.includes(message.statusCode ?? 0)) return message;
       message.resume();
     } catch (error) {
-      if (!PASSING_ERRORS.includes(codeOf(error) ?? '')) throw error;
+      if (!TEMPORARY_ERRORS.includes(codeOf(error) ?? '')) throw error;
     }
     await sleep(250 * 2 ** attempt, undefined, { signal });
   }

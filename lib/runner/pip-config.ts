@@ -1,4 +1,5 @@
-// Where pip would look for packages on this machine. pip itself is not asked: it may be absent, and is slow to start.
+// Where pip would look for packages on this machine. `pip config list` is not used: a machine whose jobs all have an
+// image may have no pip, and starting it would add almost half a second to every job.
 import { existsSync, readFileSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
@@ -85,7 +86,7 @@ function configuredValues(env: NodeJS.ProcessEnv): Map<Option, string> {
     .map(([name, value = '']) => ({ key: name.slice('PIP_'.length), value }));
   const inSection = (name: string): Setting[] => fromFiles.filter(({ section }) => section === name);
 
-  // An empty value takes back what an earlier file set in the same section, and no more.
+  // An empty value cancels what an earlier file set in the same section, but not what another section sets.
   const layers = [inSection('global'), inSection('install'), fromVariables].map(knownOptions);
   return new Map(layers.flatMap((layer) => [...layer].filter(([, value]) => value !== '')));
 }
@@ -148,7 +149,7 @@ function readConfigFile(file: string): Setting[] {
   return settings;
 }
 
-/** A long user name with no password is a token. */
+/** The passwords in any URLs in a text. A long user name with no password is taken for a token. */
 export function passwordsIn(value: string): string[] {
   const logins = [...value.matchAll(/\/\/([^\s/:]*)(?::([^\s/]*))?@/g)];
   return logins

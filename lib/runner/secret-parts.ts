@@ -14,6 +14,8 @@ const PASSWORD_NAME = /pass|pwd|secret|token|key|credential|^(pin|auth|sig)$/;
 const USER_NAME = /^(user(_name|name|_id)?|login)$/;
 const DESCRIPTIVE_NAME =
   /(^|_)(host(name)?|server|machine|domain|registry|endpoint|port|region|engine|type|dbname|database|project_id|email)$/;
+/** A host, an e-mail address, or a name such as us-east-1. */
+const PLACE = /^[\w@.-]+\.[a-z]{2,}(:\d+)?$|^[a-z]+(-[a-z\d]+)+$/;
 const PEM_BOUNDARY = /-----(?:BEGIN|END) [A-Z0-9 ]+-----/g;
 const SECTION_HEADING = /^\[[\w .-]+\]$/;
 const SETTING = /^(?:export )?([A-Za-z_][\w.-]*(?: Id)?)(?:\s*=\s*(?!=)|:\s+)(.+)$/;
@@ -41,7 +43,7 @@ function partsOf(text: string, depth: number): string[] {
   if (fields.length > 2 && fields.every((field) => SETTING.test(field))) {
     return fields.flatMap((field) => lineParts(field, depth));
   }
-  const password = /^[^:]+:(.+)$/.exec(text)?.[1] ?? '';
+  const password = /^[^:=]+[:=](.+)$/.exec(text)?.[1] ?? '';
   return password.length >= MIN_VALUE ? [text, password] : [text];
 }
 
@@ -80,7 +82,7 @@ function lineParts(line: string, depth: number): string[] {
 
 function valueParts(written: string, value: string, depth: number): string[] {
   const name = written.replace(/(?<=[a-z])(?=[A-Z])|[ .-]/g, '_').toLowerCase();
-  if (DESCRIPTIVE_NAME.test(name)) return urlParts(value) ?? (isToken(value) ? [value] : []);
+  if (DESCRIPTIVE_NAME.test(name) && (readsAsOrdinary(value) || PLACE.test(value)) && !isToken(value)) return [];
   if (USER_NAME.test(name) && value.length < MIN_TOKEN && readsAsOrdinary(value)) return [];
   return value.length >= (PASSWORD_NAME.test(name) ? MIN_PASSWORD : MIN_VALUE) ? partsOf(value, depth + 1) : [];
 }

@@ -28,6 +28,12 @@ export async function readSecret(context: TaskContext, name: string, variable?: 
     throw new JobFailure('setup', `The secret ${name} has no value here. Set the environment variable ${variables}.`);
   }
   context.log.mask(value);
+  if (value.includes('\0')) {
+    throw new JobFailure(
+      'setup',
+      `The secret ${name} holds a NUL character, which no variable can. Store it in base64.`,
+    );
+  }
   return value;
 }
 
@@ -44,7 +50,7 @@ export async function readCredentials(context: TaskContext, name: string): Promi
   return login;
 }
 
-/** Something that changes when the secret does, and is of no help in guessing it. */
+/** A text for cache keys that changes when the secret does, and is of no help in guessing the secret. */
 export async function secretVersion(context: TaskContext, name: string, variables: readonly string[]): Promise<string> {
   if (isLocal(context)) {
     const values = await Promise.all([...variables].sort().map((variable) => readSecret(context, name, variable)));

@@ -26,7 +26,7 @@ export class DirectoryStore implements Store {
 
   get(key: string): Promise<StoredObject | undefined> {
     return this.at('read', key, async (path, swaps) => {
-      // The version comes first: an old version with new content loses its swap, whereas the reverse would win.
+      // Read the version first. If the file changes in between, a swap with that old version fails, as it should.
       const token = await swaps.settle();
       const body = await unlessAbsent(readFile(path));
       return body && { body, version: token ?? ORIGINAL + sha256(body) };

@@ -21,7 +21,10 @@ export const statusOf = (error: unknown): number | undefined => sdkError(error).
 /** S3 also answers 404 when the bucket itself is missing, and that must not look like an empty store. */
 export const isAbsent = (error: unknown): boolean => statusOf(error) === 404 && sdkError(error).name !== 'NoSuchBucket';
 
-/** A client for one bucket. It learns the bucket's region from the first answer, whatever region the user has set. */
+/**
+ * A client for one bucket. It learns the bucket's region from the first answer, whatever region the user has set. The
+ * SDK's `followRegionRedirects` forgets the region, and so sends every request twice, each part of an upload included.
+ */
 export class S3Connection {
   private client: Promise<S3Client>;
 

@@ -1,3 +1,5 @@
+// @aws-sdk/lib-storage is not used: for the same upload it takes twice the CPU time and more memory, and copies inside
+// S3 need `inParts` anyway.
 import { createHash } from 'node:crypto';
 import {
   AbortMultipartUploadCommand,

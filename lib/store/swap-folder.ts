@@ -21,7 +21,7 @@ export class SwapFolder {
   async settle(): Promise<string | undefined> {
     const names = await unlessAbsent(readdir(this.path));
     const token = names?.find((name) => name.startsWith(HEAD))?.slice(HEAD.length);
-    // Looking first lets a reader with no right to write get by.
+    // Look before renaming, so that a reader needs no right to write unless a swap is unfinished.
     if (token !== undefined && (await unlessAbsent(stat(this.data(token))))) await this.moveIntoPlace(token);
     return token;
   }

@@ -158,6 +158,8 @@ describe('a secret that has parts', () => {
     ],
     ['a .netrc', `machine ${HOST}\n login deploy password sunshine`, ['sunshine'], `machine ${HOST} login deploy`],
     ['a connection string', `Server=${HOST};User Id=app;Password=sunshine;`, ['sunshine'], `Server=${HOST}; Password=`],
+    ['passwords by service', '{"database": "hunter2!x", "region": "eu-west-2"}', ['hunter2!x'], 'database eu-west-2'],
+    ['one setting', 'DB=sunshine', ['sunshine'], 'DB='],
     ['a user and a password', 'deploy:sunshine', ['sunshine'], 'deploy'],
     ['words', 'my-password-20241225', ['my-password-'], '--password 20241225'],
   ])('%s is masked whole and in each part, and ordinary output is left alone', (_, secret, parts, ordinary) => {

@@ -27,7 +27,7 @@ export class Destination {
     mkdirSync(root, { recursive: true });
   }
 
-  /** Its owner can always write to it, or it could be neither filled nor removed. */
+  /** The folder's owner always gets the right to write, since otherwise it could be neither filled nor removed. */
   addFolder(name: string, mode: number): void {
     const path = checked(name);
     if (path === '.') return;
@@ -53,14 +53,15 @@ export class Destination {
 
   addHardLink(name: string, original: string): void {
     const path = this.locate(original);
-    if (!lstatSync(path, { throwIfNoEntry: false })?.isFile()) throw refusal(name, 'is a hard link to no file in it');
+    if (!lstatSync(path, { throwIfNoEntry: false })?.isFile())
+      throw badArchive(name, 'is a hard link to a file that the archive lacks');
     linkSync(path, this.vacate(name));
   }
 
   private vacate(name: string): string {
     const path = this.locate(name);
     const existing = lstatSync(path, { throwIfNoEntry: false });
-    if (existing?.isDirectory()) throw refusal(name, 'would replace a folder');
+    if (existing?.isDirectory()) throw badArchive(name, 'would replace a folder');
     if (existing) unlinkSync(path);
     return path;
   }
@@ -76,16 +77,16 @@ export class Destination {
     this.ensureFolder(posix.dirname(path), name);
     const existing = lstatSync(join(this.root, path), { throwIfNoEntry: false });
     if (!existing) mkdirSync(join(this.root, path));
-    else if (!existing.isDirectory()) throw refusal(name, `would be written through the link or file ${path}`);
+    else if (!existing.isDirectory()) throw badArchive(name, `would be written through the link or file ${path}`);
     this.realFolders.add(path);
   }
 }
 
 function checked(name: string): string {
-  if (name.startsWith('/') || name.split('/').includes('..')) throw refusal(name, 'would land outside the folder');
+  if (name.startsWith('/') || name.split('/').includes('..')) throw badArchive(name, 'would land outside the folder');
   return posix.join(name, '.');
 }
 
-function refusal(name: string, why: string): CodedError {
-  return new CodedError('bad-archive', `The archive's entry ${name} ${why}.`);
+function badArchive(name: string, why: string): CodedError {
+  return new CodedError('bad-archive', `The archive cannot be unpacked: ${name} ${why}.`);
 }

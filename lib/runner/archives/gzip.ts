@@ -1,5 +1,5 @@
-// One gzip stream made of chunks that are deflated apart, as pigz does. That uses several cores, and lets us store
-// model weights as they are: they hardly compress, and a GPU would wait while we tried.
+// One gzip stream made of chunks that are compressed separately, as pigz does. Unlike zlib's own stream, it can store
+// model weights as they are: they hardly compress, and a GPU would wait while zlib tried (see bench/runner.bench.ts).
 import { promisify } from 'node:util';
 import { constants, crc32, deflateRaw } from 'node:zlib';
 

@@ -5,7 +5,7 @@ import type { Manifest } from '../../run/records';
 /** Something in a folder. Its path is relative to the folder. */
 export type TreeEntry = Omit<Manifest['entries'][number], 'sha256'>;
 
-/** All that `paths` hold, with links not followed. What is missing, and sockets and devices, are left out. */
+/** Lists `paths` and everything under them. It follows no link, and leaves out missing paths, sockets and devices. */
 export function walk(folder: string, paths: readonly string[] = readdirSync(folder)): TreeEntry[] {
   const entries: TreeEntry[] = [];
   const visit = (path: string): void => {

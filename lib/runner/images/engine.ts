@@ -5,7 +5,7 @@ import { NOT_FOUND, type ProgramOptions, type ProgramResult, runProgram } from '
 
 /** Each is lengthened by up to a half, so that jobs that were throttled together do not come back together. */
 const RETRY_WAITS_MS = [1000, 4000, 15_000];
-const PASSING_TROUBLE = [
+const TEMPORARY_TROUBLE = [
   /too ?many ?requests|rate (limit|exceeded)|throttl|(status|code|HTTP)\D{0,20}(429|5\d\d)\b/i,
   /Internal Server Error|Bad Gateway|Service Unavailable|temporary failure/i,
   /\btime(d |-)?out\b|deadline exceeded|connection reset|broken pipe|\bEOF\b/i,
@@ -36,7 +36,7 @@ export async function findEngine({ env, signal }: Pick<TaskContext, 'env' | 'sig
   }
   throw new JobFailure(
     'infrastructure',
-    ['A job with an "image" needs docker or podman, and neither works here.', ...problems].join('\n'),
+    ['A job with an image needs docker or podman, and neither works here.', ...problems].join('\n'),
   );
 }
 
@@ -58,7 +58,7 @@ export async function runPatiently(
 ): Promise<ProgramResult> {
   for (const wait of RETRY_WAITS_MS) {
     const result = await runEngine(engine, args, context, options);
-    if (result.code === 0 || !PASSING_TROUBLE.some((pattern) => pattern.test(complaint(result)))) return result;
+    if (result.code === 0 || !TEMPORARY_TROUBLE.some((pattern) => pattern.test(complaint(result)))) return result;
     context.log.line(`Trying again, because ${engine.program} ${args[0]} said: ${complaint(result)}`);
     await sleep(wait * (1 + Math.random() / 2), undefined, { signal: context.signal });
   }

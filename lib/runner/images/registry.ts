@@ -34,7 +34,7 @@ export async function fetchDigest(
 
   const head = header ? await httpRequest(url, options) : anonymous;
   head.message.resume();
-  if (head.status !== 200) throw refusal(head, image, login);
+  if (head.status !== 200) throw explainStatus(head, image, login);
   // A registry may answer with a digest of another algorithm than the one that was asked for.
   if (image.digest) return image.digest;
   const named = String(head.message.headers['docker-content-digest']);
@@ -42,7 +42,7 @@ export async function fetchDigest(
 
   const manifest = await httpRequest(url, { ...options, method: 'GET' });
   const { sha256 } = await digestStream(manifest.message);
-  if (manifest.status !== 200) throw refusal(manifest, image, login);
+  if (manifest.status !== 200) throw explainStatus(manifest, image, login);
   return `sha256:${sha256}`;
 }
 
@@ -84,7 +84,7 @@ async function answer(
   const response = await httpRequest(url, { env, signal, authorization: onlyTo(url, basic) });
   if (response.status !== 200) {
     response.message.resume();
-    throw refusal(response, image, login);
+    throw explainStatus(response, image, login);
   }
   const { token, access_token = '' } = Token.parse(await json(response.message));
   log.mask(token || access_token);
@@ -95,7 +95,7 @@ function onlyTo(allowed: URL, header: string | undefined): HttpOptions['authoriz
   return (url) => (url.origin === allowed.origin && isPrivate(url) ? header : undefined);
 }
 
-function refusal({ status }: HttpResponse, { registry, ecr }: ImageReference, login?: Login): CodedError {
+function explainStatus({ status }: HttpResponse, { registry, ecr }: ImageReference, login?: Login): CodedError {
   const logIn = `name a secret for ${registry} under "registries"`;
   const denied = ecr
     ? "Check the repository's name, and that its policy lets this account pull."

@@ -48,7 +48,7 @@ function filesOf(folder: string, excluded: string[], above: string[]): string[] 
 }
 
 function unignored(folder: string): string[] {
-  // Status 1 is a folder in a repository that does not ignore it. An ignored one is as good as in no repository.
+  // Status 1 means that the folder is in a repository that does not ignore it. An ignored one is treated as in none.
   const inRepository = existsSync(join(folder, '.git')) || git(folder, ['check-ignore', '--quiet', '.']).status === 1;
   if (inRepository) return listFiles(folder, []);
   const empty = mkdtempSync(join(tmpdir(), 'gpu-wheels-'));

@@ -19,7 +19,7 @@ export async function snapshotEntries(
   return { archive, identity, commit: identity.slice(0, 40) };
 }
 
-/** The rest of a mode tells only of someone's umask. */
+/** Keeps only whether a file is executable. The rest of its mode depends on the umask of whoever made it. */
 function withPlainMode(entry: TreeEntry): TreeEntry {
   if (entry.type === 'link') return entry;
   return { ...entry, mode: entry.type === 'folder' || entry.mode & 0o100 ? 0o755 : 0o644 };

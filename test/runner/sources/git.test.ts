@@ -202,9 +202,11 @@ describe('a shallow clone', () => {
     const app = makeRepository({}, join(root, 'app'));
     app.git('submodule', 'add', '../shallow', 'library');
     app.commit();
-    const { context, fetches } = cappedContext();
-    expect((await snapshot({ url: `${served}/app` }, context)).files['library/a']).toBe('2');
-    expect(fetches()).toBeLessThan(8);
+    for (const url of [`${served}/app`, app.folder, app.url]) {
+      const { context, fetches } = cappedContext();
+      expect((await snapshot({ url }, context)).files['library/a']).toBe('2');
+      expect(fetches()).toBeLessThan(8);
+    }
   });
 
   test('is not what a full clone is taken for', async () => {
