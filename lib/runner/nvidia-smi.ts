@@ -4,14 +4,19 @@ import { type ProgramResult, runProgram } from './processes';
 
 export type Gpu = NonNullable<JobResult['gpu']>;
 
+/** Runs `nvidia-smi` with these arguments, on the machine or in a job's container. */
+export type NvidiaSmi = (args: string[]) => Promise<ProgramResult>;
+
+/** Stands for a CUDA_VISIBLE_DEVICES that is not set, here and in the witness's notes. */
+export const ALL_DEVICES = '*';
+
 export interface GpuReading {
   readonly gpu?: Gpu;
   /** What `nvidia-smi` said, if it found no GPU. */
   readonly complaint?: string;
 }
 
-/** Asks `nvidia-smi`, wherever `run` runs it. */
-export async function readGpu(run: (args: string[]) => Promise<ProgramResult>): Promise<GpuReading> {
+export async function readGpu(run: NvidiaSmi): Promise<GpuReading> {
   const { code, stdout, stderr } = await run(['--query-gpu=name,driver_version', '--format=csv,noheader']);
   const devices = code === 0 ? [...stdout.matchAll(/^(.+?), *(\d+(?:\.\d+)+)\s*$/gm)] : [];
   const driver = devices[0]?.[2];
@@ -25,4 +30,27 @@ export async function readGpu(run: (args: string[]) => Promise<ProgramResult>): 
 /** The GPUs of the runner's own machine, if it has any. */
 export async function hostGpu({ env, signal }: Pick<TaskContext, 'env' | 'signal'>): Promise<Gpu | undefined> {
   return (await readGpu((args) => runProgram('nvidia-smi', args, { env, signal }))).gpu;
+}
+
+/** One row for each GPU, of the given fields of `--query-gpu`. A driver that lacks one of them gives no rows. */
+export async function queryGpus(run: NvidiaSmi, fields: readonly string[]): Promise<string[][]> {
+  const { code, stdout } = await run([`--query-gpu=${fields.join()}`, '--format=csv,noheader,nounits']);
+  const rows = (code === 0 ? stdout.split('\n') : []).map((line) => line.split(',').map((field) => field.trim()));
+  return rows.filter((row) => row.length === fields.length && row[0] !== '');
+}
+
+/**
+ * The places in `uuids` of the GPUs that CUDA shows a program under this CUDA_VISIBLE_DEVICES. Like CUDA, it takes
+ * indexes and the beginnings of UUIDs, and stops at the first entry that names no device.
+ */
+export function visibleDevices(variable: string, count: number, uuids: readonly string[]): number[] {
+  const all = [...Array(count).keys()];
+  // nvidia-smi's query does not list the instances of a partitioned GPU.
+  if (variable === ALL_DEVICES || variable.startsWith('MIG-')) return all;
+  const places = variable.split(',').map((given) => {
+    const entry = given.trim();
+    return entry.startsWith('GPU-') ? uuids.findIndex((uuid) => uuid.startsWith(entry)) : Number.parseInt(entry, 10);
+  });
+  const end = places.findIndex((place) => !all.includes(place));
+  return end < 0 ? places : places.slice(0, end);
 }

@@ -2,6 +2,7 @@
 
 import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { machineOf } from '../../lib/config/machine';
 import type { JobSettings } from '../../lib/config/pipeline';
 import type { Blob, JobTask, RunPlan } from '../../lib/run/records';
 import { performTask, type TaskOptions } from '../../lib/runner';
@@ -39,6 +40,7 @@ export async function taskOf({ files, task, plan, hostEnv, options, ...settings 
     id: 'job',
     kind: 'fixture',
     compute: 'cpu-small',
+    machine: machineOf('cpu-small', { host: 'local' }),
     timeoutSeconds: 200,
     attempt: 1,
     settings: {
@@ -127,7 +129,14 @@ export function isAlive(pid: number | string) {
   return existsSync(stat) && !/\) Z /.test(readFileSync(stat, 'utf8'));
 }
 
+/** Four V100s, whose driver gives no compute capability. They are idle, but for what the file $LOAD says of the second. */
 export const NVIDIA_SMI = `case "$*" in
+  --query-gpu=uuid,memory.used,utilization.gpu\\ *)
+    load=$(cat "$LOAD" 2>/dev/null && rm "$LOAD" || echo 0, 0)
+    printf 'GPU-%s\\n' '0a, 0, 0' "1a, $load" '2a, 0, 0' '3a, 0, 0' ;;
+  --query-gpu=uuid\\ *) printf 'GPU-%sa\\n' 0 1 2 3 ;;
+  --query-gpu=name\\ *) printf 'Tesla V100-SXM2-16GB\\n%.0s' 1 2 3 4 ;;
+  --query-gpu=compute_cap*) echo 'Field "compute_cap" is not a valid field to query.'; exit 2 ;;
   --query-gpu*) printf 'Tesla V100-SXM2-16GB, 535.183.01\\n%.0s' 1 2 3 4 ;;
   *) echo '| NVIDIA-SMI 535.183.01             Driver Version: 535.183.01   CUDA Version: 12.2     |' ;;
 esac`;

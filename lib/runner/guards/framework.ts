@@ -2,9 +2,11 @@ import { JobFailure } from '../failure';
 import { type Answer, ProbeError, type Python } from '../job/python';
 import type { JobLog } from '../log';
 
+type Identity = NonNullable<Answer<'framework'>>;
+
 /** Holds a framework to the version that it had when it was first present. */
 export class FrameworkGuard {
-  private first?: NonNullable<Answer<'framework'>>;
+  private first?: Identity;
 
   constructor(
     private readonly name: string | undefined,
@@ -25,13 +27,24 @@ export class FrameworkGuard {
       this.first = now ?? undefined;
       return;
     }
-    if (now?.version === first.version && now.build === first.build) return;
-    const after = !now ? 'absent' : now.version === first.version ? `another build of ${now.version}` : now.version;
-    throw new JobFailure(
-      'framework-changed',
-      `The framework changed: ${name} was ${first.version}, and is ${after} after ${step}. ` +
-        `Relax whatever requires another ${name}, or choose an image that has the version required.`,
-    );
+    const advice = `Relax whatever requires another ${name}, or choose an image that has the version required.`;
+    this.requireSame(now ?? undefined, `after ${step}. ${advice}`);
+  }
+
+  /** Fails the job if a process of its command, or an environment that the command made, had another framework. */
+  checkCopy(path: string, copy: Identity): void {
+    const advice = `Run the tests with the job's own Python, or give the other environment the same ${this.name}.`;
+    this.requireSame(copy, `in ${path}, which the command used. ${advice}`);
+  }
+
+  private requireSame(now: Identity | undefined, where: string): void {
+    const { name, first } = this;
+    // A copy with no metadata is known only by its build.
+    const sameVersion = now?.version === first?.version || now?.version === '';
+    if (!first || (sameVersion && now?.build === first.build)) return;
+    const found = !now ? 'absent' : sameVersion ? `another build${now.version && ` of ${now.version}`}` : now.version;
+    const message = `The framework changed: ${name} was ${first.version}, and is ${found} ${where}`;
+    throw new JobFailure('framework-changed', message);
   }
 
   requirePresent(): void {

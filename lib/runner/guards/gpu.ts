@@ -1,24 +1,39 @@
+import { groupBy } from '../../base/collections';
+import { GPUS, gpuRefusal } from '../../wheels';
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
 import type { JobContext } from '../job/job';
+import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
-import { type Gpu, readGpu } from '../nvidia-smi';
+import { ALL_DEVICES, type Gpu, type NvidiaSmi, queryGpus, readGpu, visibleDevices } from '../nvidia-smi';
 import { lastLines } from '../processes';
 import GPU_OPERATION from '../python/gpu_operation.py';
 
 const KNOWN_FRAMEWORKS = ['torch', 'tensorflow', 'jax', 'cupy', 'mxnet'];
 const BROKEN_DRIVER = /NVML|communicate with the NVIDIA driver|Unable to determine the device handle|GPU is lost/i;
 
+/** The GPUs that `nvidia-smi` lists in a job's environment, whether or not CUDA may use them there. */
+export interface Devices {
+  /** As a result records them, with the count that the job asked for. */
+  readonly gpu: Gpu;
+  readonly count: number;
+  readonly uuids: readonly string[];
+}
+
+function nvidiaSmiOf(environment: Environment): NvidiaSmi {
+  return (args) => environment.capture(['nvidia-smi', ...args]);
+}
+
 /** Fails the job unless it sees the GPUs that it asked for. */
-export async function requireGpu({ task, log }: JobContext, environment: Environment): Promise<Gpu> {
-  const { gpu, complaint = '' } = await readGpu((args) => environment.capture(['nvidia-smi', ...args]));
+export async function requireGpu({ task, log }: JobContext, environment: Environment): Promise<Devices> {
+  const { gpu, complaint = '' } = await readGpu(nvidiaSmiOf(environment));
   if (BROKEN_DRIVER.test(complaint)) {
     throw new JobFailure('infrastructure', `The machine's NVIDIA driver does not work: ${lastLines(complaint)}`);
   }
   if (!gpu) {
     const why = /not found/.test(complaint) ? 'nvidia-smi is not installed' : lastLines(complaint, 1);
     const advice = 'Where there is none, run with --cpu; if the job needs none, give it compute: cpu-medium.';
-    throw new JobFailure('no-gpu', `No GPU is visible to this ${task.compute} job (${why}). ${advice}`);
+    throw new JobFailure('no-gpu', `No GPU is visible to this ${task.machine.name} job (${why}). ${advice}`);
   }
   const { gpus, gpuDevices, image } = task.settings;
   // A container sees only its own devices; on the machine itself, nvidia-smi lists them all.
@@ -26,11 +41,69 @@ export async function requireGpu({ task, log }: JobContext, environment: Environ
   const wanted = Math.max(gpus ?? 1, ...indexes.map((index) => index + 1));
   if (gpu.count < wanted) {
     const advice = 'Ask for fewer, or choose a larger compute.';
-    throw new JobFailure('no-gpu', `The job needs ${wanted} GPUs, and ${task.compute} has ${gpu.count}. ${advice}`);
+    throw new JobFailure(
+      'no-gpu',
+      `The job needs ${wanted} GPUs, and ${task.machine.name} has ${gpu.count}. ${advice}`,
+    );
   }
   const count = gpuDevices?.length ?? gpus ?? gpu.count;
   log.line(`GPU: ${count} x ${gpu.model}, driver ${gpu.driver}${gpu.cuda ? `, CUDA ${gpu.cuda}` : ''}`);
-  return { ...gpu, count };
+  const uuids = (await queryGpus(nvidiaSmiOf(environment), ['uuid'])).flat();
+  return { gpu: { ...gpu, count }, count: gpu.count, uuids };
+}
+
+/** Fails the job if its variables hide its GPUs from CUDA, which `nvidia-smi` takes no notice of. Gives those in sight. */
+export async function requireVisible(
+  { task }: JobContext,
+  environment: Environment,
+  devices: Devices,
+): Promise<number[]> {
+  const { stdout } = await environment.capture([
+    '/bin/sh',
+    '-c',
+    `printf %s "\${CUDA_VISIBLE_DEVICES-${ALL_DEVICES}}"`,
+  ]);
+  const visible = visibleDevices(stdout, devices.count, devices.uuids);
+  const wanted = task.settings.gpuDevices?.length ?? task.settings.gpus ?? 1;
+  if (visible.length >= wanted) return visible;
+  const shown = visible.length === 0 ? 'no GPU' : `only ${visible.length} of the ${wanted} GPUs that it asks for`;
+  throw new JobFailure(
+    'no-gpu',
+    `CUDA would show this ${task.machine.name} job ${shown}, because CUDA_VISIBLE_DEVICES is "${stdout}". ` +
+      'Correct "gpuDevices", or whatever sets that variable: "env", "setup" or the machine. nvidia-smi -L lists the devices.',
+  );
+}
+
+/** Fails the job if each process that imported a wheel or ran pytest had a CUDA_VISIBLE_DEVICES that names no GPU. */
+export function requireNotHidden({ count, uuids }: Devices, values: ReadonlySet<string>): void {
+  if (values.size === 0 || [...values].some((value) => visibleDevices(value, count, uuids).length > 0)) return;
+  throw new JobFailure(
+    'no-gpu',
+    `The command hid the GPU from its tests: they ran with CUDA_VISIBLE_DEVICES="${[...values][0]}". ` +
+      'Leave that variable alone; if the job needs no GPU, give it compute: cpu-medium.',
+  );
+}
+
+/** Fails the job if, for one of the projects of `wheels`, none of its GPUs can run any wheel's kernels. */
+export async function requireKernels(
+  { task }: JobContext,
+  environment: Environment,
+  visible: readonly number[],
+  wheels: readonly NeededWheel[],
+): Promise<void> {
+  if (!wheels.some(({ audit }) => audit?.kernels?.length)) return;
+  const names = (await queryGpus(nvidiaSmiOf(environment), ['name'])).flat();
+  const capabilities = (await queryGpus(nvidiaSmiOf(environment), ['compute_cap'])).flat();
+  const gpus = visible.map((place) => {
+    const name = names[place] ?? '';
+    // Drivers before 510 do not give the capability.
+    const known = GPUS.find((gpu) => ` ${name.replaceAll('-', ' ')} `.includes(` ${gpu.name} `));
+    return { name, capability: capabilities[place] ?? known?.capability ?? '' };
+  });
+  for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
+    const refusals = candidates.flatMap((wheel) => gpus.map((gpu) => gpuRefusal(wheel, gpu, task.settings.allow)));
+    if (refusals[0] && refusals.every(Boolean)) throw new JobFailure('no-kernels', refusals[0]);
+  }
 }
 
 /** Fails the job if its framework, where we know it, cannot compute on the GPU. */

@@ -1,89 +1,121 @@
 import { createReadStream, existsSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { SaxesParser } from 'saxes';
 import { messageOf } from '../../base/errors';
 import { digestFile } from '../../base/hash';
-import type { JobResult } from '../../run/records';
 import { type TreeEntry, walk } from '../archives/walk';
 import { JobFailure } from '../failure';
+import type { Tally } from './tests';
 
-export type Tests = NonNullable<JobResult['tests']>;
-type Outcome = 'passed' | 'failed' | 'skipped';
 type Attributes = Record<string, string | undefined>;
 
-const MAX_FAILURES = 10;
-const MAX_MESSAGE = 500;
+interface Case {
+  readonly name: string;
+  outcome: 'passed' | 'failed' | 'skipped';
+  why: string;
+}
+
+interface Suite {
+  readonly attributes: Attributes;
+  readonly cases: Case[];
+  empty: boolean;
+  showedFailure: boolean;
+}
+
 const PLUGIN_FILE = /^pytest-[0-9a-f]{32}\.xml$/;
+const NOT_RUN = /^(?:notrun|disabled|skipped|suppressed)$/i;
+/** googletest leaves a case that it never started at time zero, which it writes in local time. */
+const TIME_ZERO = /^(?:1970-01-01|1969-12-31)T/;
+/** ctest counts these as failures, and writes them as skips. */
+const CTEST_FAILURE = /^(?:Unable to find executable|Required Files Missing|Fixture dependency failed)/;
+
+/** The JUnit files in a folder, each with whether it came from a pytest call that our plugin was in. */
+async function listFiles(folder: string): Promise<(TreeEntry & { ofPlugin: boolean })[]> {
+  const all = existsSync(folder) ? walk(folder) : [];
+  const files = [];
+  for (const file of all.filter(({ path, type }) => type === 'file' && /\.xml$/i.test(path))) {
+    files.push({ file, isCopy: PLUGIN_FILE.test(file.path), hash: (await digestFile(join(folder, file.path))).sha256 });
+  }
+  const [copies, asked] = [new Set<string>(), new Set<string>()];
+  for (const { isCopy, hash } of files) (isCopy ? copies : asked).add(hash);
+  return files
+    .filter(({ isCopy, hash }) => !isCopy || !asked.has(hash))
+    .map(({ file, hash }) => ({ ...file, ofPlugin: copies.has(hash) }))
+    .sort((a, b) => (a.path < b.path ? -1 : 1));
+}
 
 /** The JUnit files in a folder, less the plugin's copies of those that pytest was told to write there. */
-export async function junitFiles(folder: string): Promise<TreeEntry[]> {
-  const all = existsSync(folder) ? walk(folder) : [];
-  const files = all.filter(({ path, type }) => type === 'file' && /\.xml$/i.test(path));
-  const hashOf = async ({ path }: TreeEntry): Promise<string> => (await digestFile(join(folder, path))).sha256;
-  const asked = files.filter(({ path }) => !PLUGIN_FILE.test(path));
-  const hashes = new Set<string>();
-  for (const file of asked) hashes.add(await hashOf(file));
-  const distinct = [...asked];
-  for (const file of files) if (PLUGIN_FILE.test(file.path) && !hashes.has(await hashOf(file))) distinct.push(file);
-  return distinct.sort((a, b) => (a.path < b.path ? -1 : 1));
+export function junitFiles(folder: string): Promise<TreeEntry[]> {
+  return listFiles(folder);
 }
 
-/** Sums the JUnit files in a folder. Undefined if there are none. */
-export async function sumJunit(folder: string, redact: (text: string) => string): Promise<Tests | undefined> {
-  const files = await junitFiles(folder);
-  const tests: Tests = { passed: 0, failed: 0, skipped: 0, failures: [] };
-  for (const { path } of files) {
-    try {
-      await addFile(join(folder, path), tests);
-    } catch (error) {
+/** Each JUnit file in a folder with the time that it was written, by which `addJunit` can leave it out. */
+export async function junitStamps(folder: string): Promise<Set<string>> {
+  return new Set(await Promise.all((await listFiles(folder)).map(({ path }) => stampOf(folder, path))));
+}
+
+async function stampOf(folder: string, path: string): Promise<string> {
+  return `${(await stat(join(folder, path))).mtimeMs} ${path}`;
+}
+
+/** Adds the tests of the JUnit files that pytest's own reports do not cover, and tells whether there was such a file. */
+export async function addJunit(
+  folder: string,
+  tally: Tally,
+  earlier: ReadonlySet<string> = new Set(),
+): Promise<boolean> {
+  let found = false;
+  for (const { path, ofPlugin } of await listFiles(folder)) {
+    if (ofPlugin || earlier.has(await stampOf(folder, path))) continue;
+    found = true;
+    await readFile(join(folder, path), tally).catch((error) => {
       throw new JobFailure('bad-output', `$JUNIT_DIR/${path} is not a JUnit XML file: ${messageOf(error)}`);
-    }
-  }
-  // Masked before it is cut, or half a secret could remain.
-  const failures = tests.failures.map(({ name, message }) => ({
-    name: redact(name).slice(0, MAX_MESSAGE),
-    message: redact(message).slice(0, MAX_MESSAGE),
-  }));
-  return files.length > 0 ? { ...tests, failures } : undefined;
-}
-
-async function addFile(path: string, tests: Tests): Promise<void> {
-  const parser = new SaxesParser();
-  const suites: { attributes: Attributes; failedBefore: number; empty: boolean }[] = [];
-  let test: { name: string; outcome: Outcome } | undefined;
-  let explaining: { message: string } | undefined;
-
-  const fail = (name: string, { message = '' }: Attributes): void => {
-    const failure = { name, message };
-    if (tests.failures.length < MAX_FAILURES) tests.failures.push(failure);
-    explaining = message ? undefined : failure;
-  };
-  parser.on('opentag', ({ name: tag, attributes }) => {
-    if (['testsuites', 'testsuite', 'testcase'].includes(tag)) for (const suite of suites) suite.empty = false;
-    if (tag === 'testsuite' || tag === 'testsuites')
-      suites.push({ attributes, failedBefore: tests.failed, empty: true });
-    else if (tag === 'testcase') test = startTest(attributes);
-    else if (tag === 'skipped' && test?.outcome === 'passed') test.outcome = 'skipped';
-    else if ((tag === 'failure' || tag === 'error') && test?.outcome !== 'failed') {
-      fail(test?.name ?? suites.at(-1)?.attributes.name ?? '', attributes);
-      if (test) test.outcome = 'failed';
-      else tests.failed++;
-    }
-  });
-  for (const event of ['text', 'cdata'] as const) {
-    parser.on(event, (text) => {
-      if (explaining) explaining.message ||= text.trim();
     });
   }
-  parser.on('closetag', ({ name: tag }) => {
-    explaining = undefined;
-    if (tag === 'testcase' && test) {
-      // pytest leaves a case with no name for the test that it was interrupted in.
-      if (test.name || test.outcome === 'failed') tests[test.outcome]++;
-      test = undefined;
+  return found;
+}
+
+async function readFile(path: string, tally: Tally): Promise<void> {
+  const parser = new SaxesParser();
+  const suites: Suite[] = [{ attributes: {}, cases: [], empty: false, showedFailure: false }];
+  let test: Case | undefined;
+  let onText: ((text: string) => void) | undefined;
+
+  const settle = (subject: Case, outcome: Case['outcome'], message = ''): void => {
+    Object.assign(subject, { outcome, why: message });
+    onText = (text) => {
+      subject.why ||= text.trim();
+    };
+    if (outcome === 'failed') for (const suite of suites) suite.showedFailure = true;
+  };
+  const begin = (subject: Case): Case => {
+    suites.at(-1)?.cases.push(subject);
+    return subject;
+  };
+  parser.on('opentag', ({ name: tag, attributes }) => {
+    const isSuite = tag === 'testsuite' || tag === 'testsuites';
+    if (isSuite || tag === 'testcase') for (const suite of suites) suite.empty = false;
+    if (isSuite) suites.push({ attributes, cases: [], empty: true, showedFailure: false });
+    else if (tag === 'testcase') test = begin(caseOf(attributes));
+    else if (test?.outcome === 'failed') return;
+    else if (tag === 'failure' || tag === 'error') {
+      settle(test ?? begin(caseOf({ name: suites.at(-1)?.attributes.name })), 'failed', attributes.message);
+    } else if (tag === 'skipped' && test) {
+      settle(test, CTEST_FAILURE.test(attributes.message ?? '') ? 'failed' : 'skipped', attributes.message);
+    } else if (tag === 'system-out' && test?.outcome === 'passed') {
+      const subject = test;
+      onText = (text) => {
+        if (isIdleGoogletest(text)) settle(subject, 'skipped', 'the googletest program ran no test to its end');
+      };
     }
+  });
+  for (const event of ['text', 'cdata'] as const) parser.on(event, (text) => onText?.(text));
+  parser.on('closetag', ({ name: tag }) => {
+    onText = undefined;
+    if (tag === 'testcase') test = undefined;
     const suite = tag === 'testsuite' || tag === 'testsuites' ? suites.pop() : undefined;
-    if (suite) addTotals(suite.attributes, suite.empty, tests.failed > suite.failedBefore, tests);
+    if (suite && addSuite(suite, tally)) for (const outer of suites) outer.showedFailure = true;
   });
 
   let started = false;
@@ -92,43 +124,45 @@ async function addFile(path: string, tests: Tests): Promise<void> {
     started = true;
   }
   parser.close();
+  for (const suite of suites) addSuite(suite, tally);
 }
 
-function startTest({ classname, name, status, result }: Attributes): { name: string; outcome: Outcome } {
-  const notRun = /^(?:notrun|disabled|skipped|suppressed)$/i;
-  const outcome = notRun.test(status ?? '') || notRun.test(result ?? '') ? 'skipped' : 'passed';
-  return { name: [classname, name].filter(Boolean).join('.'), outcome };
+function caseOf({ classname, name, status = '', result = '', timestamp = '' }: Attributes): Case {
+  const full = classname === name ? (name ?? '') : [classname, name].filter(Boolean).join('.');
+  if (result === 'completed' && TIME_ZERO.test(timestamp)) {
+    return {
+      name: full,
+      outcome: 'skipped',
+      why: 'googletest never started it, as after a skip in a global environment',
+    };
+  }
+  return { name: full, outcome: NOT_RUN.test(status) || NOT_RUN.test(result) ? 'skipped' : 'passed', why: '' };
 }
 
-/** A suite's own totals count where it lists no cases, or owns up to failures that none of them shows. */
-function addTotals(attributes: Attributes, empty: boolean, showedFailure: boolean, tests: Tests): void {
+/** To ctest a whole googletest program is one test, which passes even if all of the program's own tests skip. */
+function isIdleGoogletest(output: string): boolean {
+  const isWhole = output.includes('environment set-up.') && !output.includes('was removed since it exceeds');
+  return isWhole && output.includes('Global test environment tear-down') && !/\[ {7}OK \]/.test(output);
+}
+
+/** Tells whether the suite's totals owned up to failures that none of its cases shows. */
+function addSuite({ attributes, cases, empty, showedFailure }: Suite, tally: Tally): boolean {
+  for (const [index, { name, outcome, why }] of cases.entries()) {
+    // pytest leaves a bare case for each try of a test that it ran again, and one with no name where it was interrupted.
+    const wasRunAgain = attributes.name === 'pytest' && cases[index + 1]?.name === name;
+    if (outcome === 'failed') tally.fail(name, why);
+    else if (name === '' || wasRunAgain) continue;
+    // googletest starts a reason with its file and line, which would make each one differ.
+    else if (outcome === 'skipped') tally.skip(why.replace(/^\S+:\d+\n/, ''));
+    else tally.passed++;
+  }
   const sum = (...names: string[]): number =>
     names.reduce((total, name) => total + Math.max(0, Number.parseInt(attributes[name] ?? '', 10) || 0), 0);
   const [failed, skipped] = [sum('failures', 'errors'), sum('skipped', 'skips', 'disabled')];
-  if (!showedFailure) tests.failed += failed;
-  if (!empty) return;
-  tests.skipped += skipped;
-  tests.passed += Math.max(0, sum('tests') - failed - skipped);
-}
-
-/** Fails the job on a failed test or on no passed one. A command that failed for another reason is left to the caller. */
-export function requirePassedTests(tests: Tests | undefined, status: number): void {
-  if (tests?.failed) {
-    const total = tests.passed + tests.failed + tests.skipped;
-    const names = tests.failures.slice(0, 3).map(({ name }) => name);
-    const list = names.length > 0 ? `: ${names.join(', ')}${tests.failed > names.length ? ', ...' : '.'}` : '.';
-    const hidden = status === 0 ? ' The command exited with status 0 all the same.' : '';
-    throw new JobFailure(
-      'tests-failed',
-      `${tests.failed} of ${total} test${total === 1 ? '' : 's'} failed${list}${hidden}`,
-    );
+  if (!showedFailure) tally.failed += failed;
+  if (empty) {
+    tally.skip('', skipped);
+    tally.passed += Math.max(0, sum('tests') - failed - skipped);
   }
-  const pytestFoundNone = status === 5 && tests !== undefined;
-  if (tests?.passed || (status !== 0 && !pytestFoundNone)) return;
-  const why = !tests
-    ? 'No tests ran: the command left no JUnit file in $JUNIT_DIR. Run pytest, write one there, or set results: exit-code.'
-    : tests.skipped > 0
-      ? `No test passed: all tests were skipped (${tests.skipped}). Look in the log for what they could not find.`
-      : 'No tests ran. Check the paths and filters that the command gives its test runner.';
-  throw new JobFailure('no-tests', why);
+  return failed > 0;
 }

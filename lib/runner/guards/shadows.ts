@@ -12,19 +12,31 @@ const TEST_NAME = /^(?:tests?|conftest|test_\w*|\w*_tests?)(?:\.py)?$/;
 const USUAL_PLACES = ['', 'src', 'lib', 'python'];
 const MAX_DEPTH = 3;
 
-const STAND_IN = `# gpu-wheels replaced this package with the installed wheel, and kept only its tests.
+export const STAND_IN = `# gpu-wheels replaced this package with the installed wheel, and kept only its tests.
 __import__("gpu_wheels_forward").forward(__name__, __file__)
 `;
 
 /** A package of which only the tests are left: its name and its folder. */
 export type Forwarded = [name: string, folder: string];
 
-export function removeShadows(source: string, wheels: readonly NeededWheel[], log: JobLog): Forwarded[] {
+/** Whether a path or a dotted name, given as its parts, is that of a test or of something in a folder of tests. */
+export function isOfTests(parts: readonly string[]): boolean {
+  return parts.some((part) => TEST_NAME.test(part));
+}
+
+/** `project` is the job's `subdirectory` of the source, where it has one. */
+export function removeShadows(
+  source: string,
+  wheels: readonly NeededWheel[],
+  log: JobLog,
+  project = source,
+): Forwarded[] {
   const forwarded: Forwarded[] = [];
   const note = (path: string, what = ''): void =>
     log.line(`Removed ${relative(dirname(source), path)}${what} from this job's copy, since it would shadow the wheel`);
-  for (const place of importPlaces(source)) {
-    const usual = USUAL_PLACES.includes(relative(source, place));
+  const tops = [source, project];
+  for (const place of new Set(tops.flatMap((top) => importPlaces(top)))) {
+    const usual = tops.some((top) => USUAL_PLACES.includes(relative(top, place)));
     for (const wheel of wheels) {
       for (const name of wheel.roots) {
         const copies = [...copiesOf(name, place), ...looseModules(name, place, wheel)];
@@ -97,7 +109,7 @@ function entriesOf(folder: string): string[] {
  */
 function keepOnlyTests(path: string): boolean {
   const entries = lstatSync(path).isDirectory() ? walk(path).filter(({ type }) => type !== 'folder') : [];
-  const isTest = (file: string): boolean => file.split('/').some((name) => TEST_NAME.test(name));
+  const isTest = (file: string): boolean => isOfTests(file.split('/'));
   const tests = entries.map((entry) => entry.path).filter((file) => isTest(file) && file.endsWith('.py'));
   if (tests.length === 0) {
     rmSync(path, { recursive: true });

@@ -1,25 +1,61 @@
+import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
-import type { NeededWheel } from '../job/needed-wheels';
+import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forProbe, ProbeError, type Python } from '../job/python';
 
 export type Moment = 'before' | 'after';
 
 const SHOWN = 5;
 
-/** Fails the job unless the installed files are those of the wheels. */
-export async function requireIntact(python: Python, wheels: readonly NeededWheel[], moment: Moment): Promise<void> {
+/** The first few of a list, for a message. */
+export function someOf(items: readonly string[], separator = '; '): string {
+  const more = items.length > SHOWN ? [`and ${items.length - SHOWN} more`] : [];
+  return [...items.slice(0, SHOWN), ...more].join(separator);
+}
+
+/** Fails the job if two wheels have different code at one path, since only the one installed last would be tested. */
+export async function requireNoClash(
+  environment: Environment,
+  python: Python,
+  wheels: readonly NeededWheel[],
+): Promise<void> {
+  for (const [index, one] of wheels.entries()) {
+    for (const other of wheels.slice(0, index)) {
+      const isCode = (path: string): boolean =>
+        [one, other].some(
+          (wheel) => wheel.libraries.includes(path) || isUnder(wheel, moduleName(path) ?? path.replaceAll('/', '.')),
+        );
+      const shared = [...one.files].flatMap(([path, sha256]) =>
+        other.files.has(path) && other.files.get(path) !== sha256 && isCode(path) ? [path] : [],
+      );
+      for (const path of shared) {
+        const members = [one, other].map((wheel) => [environment.inside(wheel.path), path]);
+        if (path.endsWith('/__init__.py') && (await python.ask('namespaces', { members })).every(Boolean)) continue;
+        throw new JobFailure(
+          'wheel-changed',
+          `${other.filename} and ${one.filename} both hold ${path}, with different contents, so installing one ` +
+            'overwrites the other. Test each wheel in a job of its own: give the job "needs", or a matrix key.',
+        );
+      }
+    }
+  }
+}
+
+/** Fails the job unless the installed files are those of the wheels. Gives the folders that they are installed in. */
+export async function requireIntact(python: Python, wheels: readonly NeededWheel[], moment: Moment): Promise<string[]> {
   const advice =
     moment === 'before'
       ? 'Another package writes the same files, or "setup" changed $WHEELS_DIR.'
       : 'The command must not reinstall or edit the package; put what it installs under "install".';
-  const differences = await python.ask('compare', { wheels: forProbe(wheels) });
+  const installations = await python.ask('compare', { wheels: forProbe(wheels) });
   for (const [index, { filename }] of wheels.entries()) {
-    const found = differences[index] ?? [];
+    const found = installations[index]?.differences ?? [];
     if (found.length === 0) continue;
-    const list = found.slice(0, SHOWN).join('; ') + (found.length > SHOWN ? `; and ${found.length - SHOWN} more` : '');
+    const list = someOf(found);
     const message = `The installed files differ from the wheel ${filename} ${moment} the command: ${list}. ${advice}`;
     throw new JobFailure('wheel-changed', message);
   }
+  return [...new Set(installations.flatMap(({ site }) => site ?? []))];
 }
 
 /** Fails the job unless a command in the working folder would import each `module` and package from the wheels. */
@@ -64,7 +100,7 @@ export async function requireImportable(python: Python, wheels: readonly NeededW
   }
 }
 
-export function notFromWheel(what: string): JobFailure {
+function notFromWheel(what: string): JobFailure {
   return new JobFailure(
     'module-not-from-wheel',
     `A module resolves outside the installed wheel: ${what}. Remove that copy, or keep it off Python's path.`,

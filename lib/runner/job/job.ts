@@ -1,4 +1,5 @@
 import type { JobResult, JobTask } from '../../run/records';
+import type { UseCode } from '../../wheels/use';
 import type { TaskContext } from '../context';
 import type { JobFolders } from './folders';
 
@@ -16,4 +17,14 @@ export function warn({ log }: TaskContext, observed: Observed, code: string, tex
   const message = log.secrets.redact(text);
   log.line(`Warning (${code}): ${message}`);
   observed.warnings = [...(observed.warnings ?? []), { code, message }];
+}
+
+export function allows({ task }: JobContext, code: UseCode): boolean {
+  return task.settings.allow?.includes(code) ?? false;
+}
+
+/** Something that the evidence of a job shows, and that does not fail it. */
+export interface Caution {
+  readonly code: UseCode;
+  readonly message: string;
 }

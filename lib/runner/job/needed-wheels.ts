@@ -13,6 +13,8 @@ export type NeededWheel = JobTask['wheels'][number] & {
   readonly files: ReadonlyMap<string, string | null>;
   /** The names by which it is imported: `demo`, or `company.demo` where `company` is a namespace. */
   readonly roots: readonly string[];
+  /** Its compiled extensions and other shared libraries, less those that auditwheel copied in. */
+  readonly libraries: readonly string[];
 };
 
 export interface Interpreter {
@@ -22,12 +24,14 @@ export interface Interpreter {
 }
 
 const MODULE_FILE = /^(?<name>[^.]+)(?:\.py|(?:\.[\w-]+)?\.so)$/;
+const SHARED_LIBRARY = /\.so(?:\.\d+)*$/;
+const COPIED_IN = /\.libs\//;
 /** Wheels ship these by accident, and a test must go on finding its own. */
 const NOT_THE_PRODUCT = /^(?:tests?|testing|conftest|test_\w*|setup|docs?|examples?|benchmarks?|scripts|tools)$/;
 
 export async function readNeededWheel(wheel: JobTask['wheels'][number], folder: string): Promise<NeededWheel> {
   const path = join(folder, wheel.filename);
-  const record = await readWheelRecord(path);
+  const record = await readWheelRecord(path, wheel.audit);
   const distInfo = record.map((file) => /^([^/]+\.dist-info)\/WHEEL$/.exec(file.path)?.[1]).find(Boolean) ?? '';
   const data = `${distInfo.replace(/dist-info$/, 'data')}/`;
   const files = new Map<string, string | null>();
@@ -39,7 +43,20 @@ export async function readNeededWheel(wheel: JobTask['wheels'][number], folder: 
   const roots = importRoots(files).filter(
     (root) => root === wheel.module || !NOT_THE_PRODUCT.test(root.split('.')[0] ?? ''),
   );
-  return { ...wheel, path, distInfo, files, roots };
+  const libraries = [...files.keys()].filter((file) => SHARED_LIBRARY.test(file) && !COPIED_IN.test(file));
+  return { ...wheel, path, distInfo, files, roots, libraries };
+}
+
+/** The name by which one of a wheel's files would be imported, if it is a module. */
+export function moduleName(path: string): string | undefined {
+  const folders = path.split('/');
+  const name = MODULE_FILE.exec(folders.pop() ?? '')?.groups?.name;
+  return name && (name === '__init__' ? folders : [...folders, name]).join('.');
+}
+
+/** Whether a dotted name is one of the wheel's packages or modules, or lies within one. */
+export function isUnder({ roots }: NeededWheel, name: string): boolean {
+  return roots.some((root) => `${name}.`.startsWith(`${root}.`));
 }
 
 function importRoots(files: ReadonlyMap<string, unknown>): string[] {

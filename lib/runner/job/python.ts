@@ -4,6 +4,7 @@ import * as z from 'zod';
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { lastLines } from '../processes';
+import FILES from '../python/gpu_wheels_files.py';
 import PROBE from '../python/probe.py';
 import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
@@ -14,7 +15,10 @@ const ANSWERS = {
   survey: z.object({ tags: texts, projects: texts }),
   framework: z.object({ version: z.string(), build: z.string() }).nullable(),
   tidy: texts,
-  compare: z.array(texts),
+  namespaces: z.array(z.boolean()),
+  compare: z.array(z.object({ site: z.string().optional(), differences: texts })),
+  importers: z.record(z.string(), z.string()),
+  available: texts,
   locate: z.array(
     z.object({ kind: z.enum(['wheel', 'standard', 'elsewhere', 'absent']), path: z.string().optional() }),
   ),
@@ -45,6 +49,7 @@ export class Python {
   /** Whichever of `python` and `python3` is first to be 3.6 or later. An image may have none. */
   static async find(job: JobContext, environment: Environment): Promise<Python | undefined> {
     await environment.place('probe.py', PROBE);
+    await environment.place('gpu_wheels_files.py', FILES);
     for (const program of ['python', 'python3']) {
       try {
         const helpers = environment.inside(job.folders.helpers);

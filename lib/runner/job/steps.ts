@@ -1,13 +1,8 @@
-import { existsSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import type { Environment, Variables } from '../environments/environment';
 import { JobFailure } from '../failure';
-import { FrameworkGuard } from '../guards/framework';
-import { requireGpu, requireUsableGpu } from '../guards/gpu';
-import { requirePassedTests, sumJunit } from '../guards/junit';
-import { enlistPytest, requireNoForeignImport } from '../guards/pytest';
-import { removeShadows } from '../guards/shadows';
-import { requireFromWheel, requireImportable, requireIntact, requireNamesake } from '../guards/wheels';
+import { toolAdvice } from '../guards/copies';
+import { Guards } from '../guards/guards';
 import { buildAdvice, buildWheel } from './build';
 import { installRequirements, installWheels } from './install';
 import type { JobContext, Observed } from './job';
@@ -21,7 +16,7 @@ export class Steps {
   private python?: Python;
   private installed: readonly NeededWheel[] = [];
   private args: readonly string[] = [];
-  private readonly framework: FrameworkGuard;
+  private readonly guards: Guards;
 
   constructor(
     private readonly job: JobContext,
@@ -30,7 +25,7 @@ export class Steps {
     private readonly secrets: Variables,
     private readonly observed: Observed,
   ) {
-    this.framework = new FrameworkGuard(job.task.settings.framework, job.log);
+    this.guards = new Guards(job, environment, needed, observed);
   }
 
   async start(): Promise<void> {
@@ -38,7 +33,7 @@ export class Steps {
     const { settings, gpu } = job.task;
     await environment.start();
     await environment.set(new Map([...jobVariables(job, environment), ...Object.entries(settings.env)]));
-    if (gpu) observed.gpu = await requireGpu(job, environment);
+    if (gpu) await this.guards.findGpus();
     const training = await stageTraining(job, environment, observed.gpu?.count ?? 0);
     this.args = training.args;
     await environment.set(new Map([...Object.entries({ ...training.env, ...settings.env }), ...this.secrets]));
@@ -50,7 +45,8 @@ export class Steps {
 
   async setUp(script: string): Promise<void> {
     const { job, environment } = this;
-    if (this.guardsImageFramework) await this.framework.check(await Python.find(job, environment), 'starting');
+    if (this.guards.holdsImageFramework)
+      await this.guards.framework.check(await Python.find(job, environment), 'starting');
     job.log.line(shown(script));
     const status = await environment.runSetup(script, [...this.secrets.keys()]);
     if (status !== 0) throw new JobFailure('setup', `"setup" ${ending(status)}`);
@@ -59,7 +55,7 @@ export class Steps {
   async install(): Promise<void> {
     const { job, environment, needed } = this;
     const check = async (step: string): Promise<void> => {
-      if (this.guardsImageFramework) await this.framework.check(this.python, step);
+      if (this.guards.holdsImageFramework) await this.guards.framework.check(this.python, step);
     };
     this.python = await Python.find(job, environment);
     await check('"setup"');
@@ -70,70 +66,46 @@ export class Steps {
     if (needed.length > 0) {
       this.installed = await installWheels(job, environment, await this.pip('install its wheels'), needed);
       this.observed.outputs.installed = this.installed.map(({ sha256 }) => sha256);
-      await this.framework.check(this.python, 'installing the wheels');
+      await this.guards.framework.check(this.python, 'installing the wheels');
     }
-    this.framework.requirePresent();
+    this.guards.framework.requirePresent();
   }
 
-  async guardBefore(): Promise<void> {
-    const { job, environment, python, tested } = this;
-    const sources = tested.length > 0 ? Object.keys(job.task.sources).map(job.folders.source).filter(existsSync) : [];
-    if (sources.length > 0) await environment.reclaimFiles();
-    const forwarded = sources.flatMap((source) => removeShadows(source, tested, job.log));
-    await enlistPytest(job, environment, tested, forwarded);
-    if (!python) return;
-    if (this.observed.gpu) await requireUsableGpu(job, environment, python, this.observed.gpu);
-    if (this.installed.length > 0) await requireIntact(python, this.installed, 'before');
-    if (tested.length === 0) return;
-    await requireFromWheel(python, tested, 'before');
-    await requireNamesake(python, tested);
-    await requireImportable(python, tested);
+  guardBefore(): Promise<void> {
+    return this.guards.before(this.python, this.installed);
   }
 
   /** Gives the command's status. */
-  async runCommand(): Promise<number> {
+  runCommand(): Promise<number> {
     const { job, environment } = this;
     const { command } = job.task.settings;
-    if (command === undefined) return buildWheel(job, environment, await this.pip('build a wheel'), this.installed);
-    job.log.line(shown(command));
-    return environment.runCommand(command, this.args);
+    return this.guards.during(async () => {
+      if (command === undefined) return buildWheel(job, environment, await this.pip('build a wheel'), this.installed);
+      job.log.line(shown(command));
+      return environment.runCommand(command, this.args);
+    });
   }
 
-  /** A broken guard comes first: it would explain a failed test, and it voids a passed one. */
   async guardAfter(status: number): Promise<void> {
-    const { job, python, observed } = this;
+    const { job, observed } = this;
     const { kind, settings } = job.task;
-    const judgesTests = kind === 'test' && settings.results === 'junit';
-    await this.environment.reclaimFiles();
-    observed.tests = await sumJunit(job.folders.junit, (text) => job.log.secrets.redact(text)).catch((error) => {
-      if (judgesTests && status === 0) throw error;
-      return undefined;
-    });
-    if (python && this.installed.length > 0) await requireIntact(python, this.installed, 'after');
-    if (python && this.tested.length > 0) await requireFromWheel(python, this.tested, 'after');
-    await requireNoForeignImport(job);
-    await this.framework.check(python, 'the command');
-    if (judgesTests) requirePassedTests(observed.tests, status);
+    await this.guards.after(this.python, status);
     if (status === 0) return;
     const subject = settings.command === undefined ? 'The build' : 'The command';
-    throw new JobFailure('command', `${subject} ${ending(status)}${kind === 'wheel' ? buildAdvice(job) : ''}`);
-  }
-
-  /** The wheels whose modules must not come from anywhere else. A build or a fixture may well import its own source. */
-  private get tested(): readonly NeededWheel[] {
-    return this.job.task.kind === 'test' ? this.installed : [];
-  }
-
-  /** False if the framework is itself a wheel under test, which is meant to replace the image's. */
-  private get guardsImageFramework(): boolean {
-    const { framework } = this.job.task.settings;
-    return framework !== undefined && !this.needed.some(({ roots }) => roots.includes(framework));
+    const advice = kind === 'wheel' ? buildAdvice(job) : testAdvice(settings.command ?? '', observed);
+    throw new JobFailure('command', `${subject} ${ending(status)}${advice}`);
   }
 
   private async pip(purpose: string): Promise<Python> {
     this.python = await requirePip(this.job, this.environment, this.python, purpose);
     return this.python;
   }
+}
+
+/** A tool that builds the project again fails in its own words, since the source has lost the wheel's packages. */
+function testAdvice(command: string, { wheelUse }: Observed): string {
+  const advice = wheelUse?.every(({ imported }) => !imported) && toolAdvice(command);
+  return advice ? ` It never imported the wheel. ${advice}` : '';
 }
 
 function shown(script: string): string {

@@ -1,78 +1,181 @@
-"""Makes every pytest call of a job write its own JUnit file, and notes modules that did not come from their wheel."""
+"""Makes every pytest call of a job write its own JUnit file, and note how it went and how each of its tests ended."""
 
+import collections
 import json
 import os
 import shutil
-import sys
 import uuid
 
 import gpu_wheels_forward
+import gpu_wheels_witness as witness
 import pytest
 
-HERE = os.path.dirname(os.path.abspath(__file__))
-# Counts the pytest sessions around this one. A session that a test starts is that test's business.
-DEPTH = "GPU_WHEELS_PYTEST_DEPTH"
-UNFINISHED = """<testsuite><testcase name="pytest">
-<error message="pytest ended before it wrote its results; it may have crashed"/></testcase></testsuite>"""
+MAX_FAILURES = 10
+# The runner masks secrets in a message before it cuts the message further.
+MAX_MESSAGE = 1 << 16
+INTERNAL_ERROR, USAGE_ERROR = 3, 4
 
-with open(os.path.join(HERE, "settings.json"), encoding="utf-8") as settings_file:
-    SETTINGS = json.load(settings_file)
-for package, package_folder in SETTINGS["forwarded"]:
+for package, package_folder in witness.SETTINGS["forwarded"]:
     gpu_wheels_forward.serve_tests(package, package_folder)
 
 
-class Reporter:
-    def __init__(self, config: object) -> None:
-        self.own = os.path.join(SETTINGS["junit"], "pytest-{}.xml".format(uuid.uuid4().hex))
-        asked = config.option.xmlpath
-        self.asked = asked and os.path.abspath(os.path.expanduser(os.path.expandvars(str(asked))))
-        self.finished = False
-        config.option.xmlpath = asked or self.own
+def name_of(node_id: str) -> str:
+    """The name that a test has in pytest's JUnit file."""
+    address, bracket, parameters = node_id.partition("[")
+    path, *names = address.split("::")
+    module = path[: -len(".py")] if path.endswith(".py") else path
+    return ".".join(filter(None, [module.replace("/", ".")] + names)) + bracket + parameters
+
+
+def explanation(report: object) -> str:
+    if hasattr(report, "wasxfail"):
+        return "expected to fail" + (": {}".format(report.wasxfail) if report.wasxfail else "")
+    if report.skipped and isinstance(report.longrepr, (tuple, list)):
+        reason = report.longrepr[2]
+        return reason[len("Skipped: ") :] if reason.startswith("Skipped: ") else reason
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return crash.message if crash is not None else str(report.longrepr).strip().rpartition("\n")[2]
+
+
+class Test:
+    """One run of one test, which pytest reports in parts: set-up, subtests, body and teardown."""
+
+    def __init__(self, node_id: str) -> None:
+        self.node_id = node_id
+        self.outcome = None
+        self.why = ""
+        self.subtest_passed = False
+        self.subtest_skipped = None
+
+    def add(self, report: object) -> None:
+        if self.outcome == "failed":
+            return
+        if report.failed:
+            self.outcome, self.why = "failed", explanation(report)
+        elif type(report).__name__.lower() == "subtestreport":
+            # The older pytest-subtests does not report every subtest that passes.
+            self.subtest_passed |= report.passed or not type(report).__module__.startswith("_pytest")
+            self.subtest_skipped = explanation(report) if report.skipped else self.subtest_skipped
+        elif report.skipped and self.outcome is None:
+            self.outcome, self.why = "skipped", explanation(report)
+        elif report.passed and report.when == "call":
+            only_skipped = self.subtest_skipped is not None and not self.subtest_passed
+            self.outcome, self.why = ("skipped", self.subtest_skipped) if only_skipped else ("passed", "")
+
+
+class Session:
+    """One call of pytest that no test made. Under xdist, the workers' reports all come here."""
+
+    def __init__(self, args: list) -> None:
+        self.pid = os.getpid()
+        self.running = {}
+        self.counts = collections.Counter()
+        self.skips = collections.Counter()
+        self.failures = []
+        self.expected = None
+        self.torn_down = 0
+        self.interruption = None
+        self.reached_main = False
+        self.own_file = os.path.join(witness.SETTINGS["junit"], "pytest-{}.xml".format(uuid.uuid4().hex))
+        self.asked_file = None
+        witness.note("pytest", " ".join(map(str, args)))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config: object) -> object:
+        self.reached_main = True
+        if hasattr(config.option, "xmlpath"):
+            asked = config.option.xmlpath
+            self.asked_file = asked and os.path.abspath(os.path.expanduser(os.path.expandvars(str(asked))))
+            config.option.xmlpath = asked or self.own_file
+        outcome = yield
+        error = outcome.excinfo and outcome.excinfo[1]
+        self.end(INTERNAL_ERROR if error else outcome.get_result(), error)
 
     def pytest_sessionstart(self) -> None:
-        with open(self.own, "w") as file:
-            file.write(UNFINISHED)
+        witness.note("pytest-started")
 
-    def pytest_sessionfinish(self) -> None:
-        self.finished = True
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self, session: object) -> object:
+        witness.note_devices()
+        yield
+        if not session.config.option.collectonly:
+            self.expected = session.testscollected
 
-    def pytest_unconfigure(self) -> None:
-        # A copy, even of a file in $JUNIT_DIR, since the next call may write over it. The runner counts it once.
-        if self.asked and self.finished:
-            shutil.copyfile(self.asked, self.own)
+    def pytest_collectreport(self, report: object) -> None:
+        if not report.passed:
+            self.pytest_runtest_logreport(report)
+
+    def pytest_runtest_logreport(self, report: object) -> None:
+        key = (report.nodeid, getattr(report, "worker_id", None))
+        when = getattr(report, "when", "collect")
+        if report.outcome not in ("passed", "failed", "skipped"):
+            # A plugin is about to run the test again, and only its last run counts.
+            self.running.pop(key, None)
+            return
+        if when == "setup" and key in self.running:
+            self.count(self.running.pop(key))
+        self.running.setdefault(key, Test(report.nodeid)).add(report)
+        self.torn_down += when == "teardown"
+
+    def pytest_keyboard_interrupt(self, excinfo: object) -> None:
+        self.interruption = str(excinfo.value) or excinfo.typename
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> object:
+        yield
+        # A copy, even of a file in $JUNIT_DIR, since the next call may write over it. The runner counts neither.
+        if self.asked_file and os.path.isfile(self.asked_file):
+            shutil.copyfile(self.asked_file, self.own_file)
+
+    def count(self, test: Test) -> None:
+        self.counts[test.outcome] += 1
+        if test.outcome == "skipped":
+            self.skips[test.why[:MAX_MESSAGE]] += 1
+        elif test.outcome == "failed" and len(self.failures) < MAX_FAILURES:
+            self.failures.append({"name": name_of(test.node_id), "message": test.why[:MAX_MESSAGE]})
+
+    def trouble(self, status: int, error: object) -> object:
+        """Why the session did not run all of its tests, if it did not."""
+        ended = max(self.torn_down, sum(self.counts.values()) - self.counts[None])
+        if self.interruption is not None:
+            return "was interrupted ({})".format(self.interruption)
+        if error or status in (INTERNAL_ERROR, USAGE_ERROR):
+            return "ended with an error of its own or of its arguments"
+        if ended < (self.expected or 0):
+            return "stopped after {} of its {} tests".format(ended, self.expected)
+        return None
+
+    def end(self, status: int, error: object) -> None:
+        # A test may fork, and its child may come back through here.
+        if os.getpid() != self.pid:
+            return
+        for test in self.running.values():
+            self.count(test)
+        summary = {
+            "passed": self.counts["passed"],
+            "failed": self.counts["failed"],
+            "skips": list(self.skips.items()),
+            "failures": self.failures,
+            "trouble": self.trouble(status, error),
+            "meantToRun": self.expected is not None,
+        }
+        witness.note("pytest-ended", json.dumps(summary))
+
+    def clean_up(self) -> None:
+        if not self.reached_main:
+            witness.note("pytest-ended", "null")
 
 
-class Witness:
-    def pytest_sessionfinish(self) -> None:
-        for name, module in list(sys.modules.items()):
-            file = foreign_file(name, module)
-            if file:
-                with open(os.path.join(HERE, "foreign.txt"), "a", encoding="utf-8") as notes:
-                    notes.write("{} from {}\n".format(name, file))
-                return
-
-
-def foreign_file(name: str, module: object) -> str:
-    """The file of a wheel's module, if it does not lie in an installation of that wheel."""
-    dist_info = next((info for root, info in SETTINGS["roots"] if (name + ".").startswith(root + ".")), None)
-    if dist_info is None or any(map(gpu_wheels_forward.TEST_NAME.match, name.split("."))):
-        return ""
-    # Not `getattr`, which would wake a lazy module.
-    file = str(object.__getattribute__(module, "__dict__").get("__file__")) if isinstance(module, type(sys)) else ""
-    for ending in (".py", "/__init__.py"):
-        path = name.replace(".", "/") + ending
-        if file.endswith("/" + path) and not os.path.isdir(os.path.join(file[: -len(path)], dist_info)):
-            return file
-    return ""
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: object, args: list) -> None:
+    if os.environ.get(witness.DEPTH, "0") == "0":
+        session = Session(args)
+        early_config.pluginmanager.register(session)
+        early_config.add_cleanup(session.clean_up)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: object) -> None:
-    depth = int(os.environ.get(DEPTH, "0"))
-    os.environ[DEPTH] = str(depth + 1)
-    config.add_cleanup(lambda: os.environ.update({DEPTH: str(depth)}))
-    is_worker = hasattr(config, "workerinput") or hasattr(config, "slaveinput")
-    if depth == 0 and not is_worker and hasattr(config.option, "xmlpath"):
-        config.pluginmanager.register(Reporter(config))
-    if depth <= is_worker:
-        config.pluginmanager.register(Witness())
+    depth = int(os.environ.get(witness.DEPTH, "0"))
+    os.environ[witness.DEPTH] = str(depth + 1)
+    config.add_cleanup(lambda: os.environ.update({witness.DEPTH: str(depth)}))

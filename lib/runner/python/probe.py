@@ -3,6 +3,7 @@
 It needs only the standard library of Python 3.6.
 """
 
+import ast
 import csv
 import glob
 import hashlib
@@ -14,8 +15,21 @@ import os
 import re
 import sys
 import sysconfig
+import zipfile
+
+from gpu_wheels_files import identify_framework
 
 STAND_IN = b"# gpu-wheels"
+# All the names that the usual ways of declaring a namespace package use.
+NAMESPACE_NAMES = set(
+    "__doc__ __path__ __name__ __import__ pkgutil extend_path pkg_resources declare_namespace "
+    "ImportError ModuleNotFoundError Exception".split()
+)
+# In ASCII, or a Python that a test runs under another locale would fail to read it, and to start.
+PATH_FILE = (
+    "import os, sys; helpers = os.fsdecode({!r}); os.access(helpers + '/settings.json', os.R_OK) "
+    "and (sys.path.append(helpers), __import__('gpu_wheels_witness'))\n"
+)
 
 
 def digest(path: str) -> str:
@@ -50,12 +64,11 @@ def supported_tags() -> list:
 
 
 def describe(helpers: str) -> dict:
-    """Also puts `helpers` on the path, in a way that outlasts a command's own PYTHONPATH."""
+    """Also has this Python start the witness, once that is in `helpers`, whatever the command does to PYTHONPATH."""
     try:
         os.makedirs(sysconfig.get_path("purelib"), exist_ok=True)
         with open(os.path.join(sysconfig.get_path("purelib"), "gpu_wheels.pth"), "w") as file:
-            # In ASCII, or a Python that a test runs under another locale would fail to read it, and to start.
-            file.write("import os, sys; sys.path.append(os.fsdecode({!r}))\n".format(os.fsencode(helpers)))
+            file.write(PATH_FILE.format(os.fsencode(helpers)))
     except OSError:
         pass
     pip = importlib.import_module("pip").__version__ if importlib.util.find_spec("pip") else None
@@ -93,23 +106,17 @@ def is_stand_in(spec: object) -> bool:
         return file.read(len(STAND_IN)) == STAND_IN
 
 
-def framework(name: str) -> object:
-    """Read from metadata where there is any, since importing a framework takes seconds."""
+def framework(name: str, site: str = "") -> object:
+    """Read from metadata where there is any, since importing a framework takes seconds. `site` is another Python's."""
+    if site:
+        sys.path[:] = [site]
     spec = find(name)
     if spec is None or not spec.has_location:
         return None
-    files = [spec.origin]
-    site = spec.origin
-    for _ in range(name.count(".") + (2 if spec.submodule_search_locations else 1)):
-        site = os.path.dirname(site)
-    if spec.submodule_search_locations:
-        files += entries(os.path.dirname(spec.origin), "version.py")
-    build = "".join(digest(file) for file in files if os.path.isfile(file))
-    likely_first = sorted(entries(site, "*.dist-info"), key=lambda path: name not in os.path.basename(path).lower())
-    for dist_info in likely_first:
-        if os.path.relpath(spec.origin, site) in recorded_paths(dist_info):
-            return {"version": dist_info[: -len(".dist-info")].rpartition("-")[2], "build": build}
-    return {"version": str(getattr(importlib.import_module(name), "__version__", "unknown")), "build": build}
+    identity = identify_framework(name, spec.origin)
+    if not identity["version"] and not site:
+        identity["version"] = str(getattr(importlib.import_module(name), "__version__", "unknown"))
+    return identity
 
 
 def site_of(wheel: dict) -> object:
@@ -143,24 +150,96 @@ def tidy(wheels: list) -> list:
     return removed
 
 
+def only_declares_namespace(archive: str, member: str) -> bool:
+    with zipfile.ZipFile(archive) as wheel:
+        name = min((name for name in wheel.namelist() if ("/" + name).endswith("/" + member)), key=len)
+        try:
+            tree = ast.parse(wheel.read(name))
+        except SyntaxError:
+            return False
+    names = set(compile(tree, name, "exec", dont_inherit=True).co_names)
+    return names <= NAMESPACE_NAMES and not any(isinstance(node, ast.Raise) for node in ast.walk(tree))
+
+
+def namespaces(members: list) -> list:
+    """For each wheel and `__init__.py` in it, whether that file does nothing but declare a namespace package."""
+    return [only_declares_namespace(archive, member) for archive, member in members]
+
+
 def compare(wheels: list) -> list:
-    """For each wheel, how its installed files differ from it."""
-    differences = []
+    """For each wheel, where it is installed and how the files there differ from it."""
+    answers = []
     for wheel in wheels:
         site = site_of(wheel)
         if site is None:
-            differences.append(["it is no longer installed"])
+            answers.append({"differences": ["it is no longer installed"]})
             continue
         found = [path + " was added" for path in strays(site, wheel)]
         for path, sha256 in wheel["files"].items():
             file = os.path.join(site, path)
             if not os.path.isfile(file):
                 found.append(path + " is missing")
-            # Wheels that share a namespace may each bring its `__init__.py`.
+            # The runner has made sure that two wheels differ only in files where it does not matter which one wins.
             elif sha256 and digest(file) not in [other["files"].get(path) for other in wheels]:
                 found.append(path + " has changed")
-        differences.append(found)
-    return differences
+        answers.append({"site": site, "differences": found})
+    return answers
+
+
+def text_of(node: object) -> str:
+    """The value of a string literal, which Python 3.6 keeps under another name."""
+    value = vars(node).get("value", vars(node).get("s")) if type(node).__name__ in ("Constant", "Str") else ""
+    return value if isinstance(value, str) else ""
+
+
+def named_in(code: bytes, package: str) -> tuple:
+    """The modules that this code of `package` imports, and all of its string literals."""
+    imported, texts = set(), set()
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import):
+            imported.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
+            module = ".".join(filter(None, above + [node.module]))
+            imported.update(module + "." + alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and node.args:
+            if getattr(node.func, "attr", getattr(node.func, "id", "")) in ("import_module", "__import__"):
+                imported.add(text_of(node.args[0]))
+        else:
+            texts.add(text_of(node))
+    return imported, texts
+
+
+def importers(wheel: dict, files: list, names: list, kindred: list) -> dict:
+    """For each of `names`, one of the wheel's `files` that imports it. A mere mention counts for the `kindred` ones."""
+    site, found = site_of(wheel), {}
+    for file in files:
+        with open(os.path.join(site, file), "rb") as opened:
+            code = opened.read()
+        likely = [name for name in names if name not in found and name.rpartition(".")[2].encode() in code]
+        if not file.endswith(".py"):
+            found.update((name, file) for name in likely if name in kindred)
+        elif likely:
+            try:
+                imported, texts = named_in(code, os.path.dirname(file).replace("/", "."))
+            except (SyntaxError, ValueError, RecursionError):
+                continue
+            for name in likely:
+                candidates = imported | texts if name in kindred else imported
+                if any((candidate + ".").startswith(name + ".") for candidate in candidates):
+                    found[name] = file
+    return found
+
+
+def available(wheels: list, names: list, checkouts: list) -> list:
+    """Those of `names` that users get without the checkout: they are installed, or one of the wheels requires them."""
+    sys.path[:] = [path for path in sys.path if "-packages" in path or not (path + "/").startswith(tuple(checkouts))]
+    required = set()
+    for wheel in wheels:
+        with open(os.path.join(site_of(wheel), wheel["distInfo"], "METADATA"), "rb") as metadata:
+            required.update(re.findall(rb"(?m)^requires-dist: *([\w.-]+)", metadata.read().lower()))
+    required = {re.sub(r"[-_.]+", "_", project.decode()) for project in required}
+    return [name for name in names if re.sub(r"[_.]+", "_", name.lower()) in required or find(name) is not None]
 
 
 def locate(wheels: list, names: list) -> list:
@@ -214,8 +293,7 @@ def main(question: str, arguments_file: str, answer_file: str) -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != own_folder]
     with open(arguments_file, encoding="utf-8") as file:
         arguments = json.load(file)
-    questions = {each.__name__: each for each in (describe, survey, framework, tidy, compare, locate, unpin, load)}
-    answer = questions[question](**arguments)
+    answer = globals()[question](**arguments)
     with open(answer_file, "w") as file:
         json.dump(answer, file)
 

@@ -1,10 +1,14 @@
+import { machineOf } from '../../../lib/config/machine';
+import { GpuPeaks } from '../../../lib/runner/guards/gpu-use';
+import { visibleDevices } from '../../../lib/runner/nvidia-smi';
 import { tempFolder } from '../../support/paths';
-import { type JobOptions, NVIDIA_SMI, programs, runJob, SAVE_VARIABLES, variablesOf } from '../jobs';
+import { type JobOptions, NVIDIA_SMI, neededWheel, programs, runJob, SAVE_VARIABLES, variablesOf } from '../jobs';
+import { expectClean, failure, testJob } from './support';
 
 const onGpu = (nvidiaSmi: string, job: JobOptions = {}) =>
   runJob({
     command: SAVE_VARIABLES,
-    task: { gpu: true, compute: 'gpu-large' },
+    task: { gpu: true, machine: machineOf('gpu-large') },
     hostEnv: { PATH: programs({ 'nvidia-smi': nvidiaSmi }) },
     ...job,
   });
@@ -20,6 +24,9 @@ test.each([
   ['an empty list', 'true', {}, 'no-gpu', /lists no device/],
   ['too few', NVIDIA_SMI, { gpus: 8 }, 'no-gpu', /needs 8 GPUs, and gpu-large has 4/],
   ['a device that is not there', NVIDIA_SMI, { gpuDevices: ['4'] }, 'no-gpu', /needs 5 GPUs/],
+  ['a UUID that is not there', NVIDIA_SMI, { gpuDevices: ['GPU-dead'] }, 'no-gpu', /no GPU, because .* is "GPU-dead"/],
+  ['hiding them in "env"', NVIDIA_SMI, { env: { CUDA_VISIBLE_DEVICES: '' } }, 'no-gpu', /CUDA_VISIBLE_DEVICES is ""/],
+  ['hiding them in "setup"', NVIDIA_SMI, { setup: 'export CUDA_VISIBLE_DEVICES=-1' }, 'no-gpu', /is "-1"/],
   [
     'a broken driver',
     'echo "Failed to initialize NVML: Driver/library version mismatch"; exit 18',
@@ -55,5 +62,88 @@ def ones(size, device):
     const result = await withTorch('raise RuntimeError("CUDA error: no kernel image is available")');
     const message = expect.stringMatching(/torch cannot compute on the Tesla V100.*no kernel image/s);
     expect(result.failure).toEqual({ code: 'gpu-unusable', message });
+  });
+});
+
+test.each([
+  ['*', [0, 1]],
+  ['1, 0', [1, 0]],
+  ['0,2,1', [0]],
+  ['GPU-b', [1]],
+  ['NoDevFiles', []],
+])('CUDA_VISIBLE_DEVICES=%s shows the devices %j of two', (variable, places) => {
+  expect(visibleDevices(variable, 2, ['GPU-aa', 'GPU-bb'])).toEqual(places);
+});
+
+test.each([
+  ['a context that comes and goes', '3 0, 420 0, 3 0', { used: true, peakMemoryMiB: 417, peakUtilisation: 0 }],
+  ["a display's memory", '800 0, 810 0', { used: false, peakMemoryMiB: 10, peakUtilisation: 0 }],
+  ['work in a server that "setup" started', '900 0, 900 70', { used: true, peakMemoryMiB: 0, peakUtilisation: 70 }],
+  ['utilisation left over from before', '0 3, 0 0', { used: false, peakMemoryMiB: 0, peakUtilisation: 3 }],
+  ['a GPU that shares its memory', '[N/A] 0, [N/A] 9', { used: true, peakUtilisation: 9 }],
+  ['a GPU that reports nothing', '[N/A] [N/A]', undefined],
+])('the peaks of %s', (_, samples, use) => {
+  const peaks = new GpuPeaks();
+  for (const [memory, utilisation] of samples.split(', ').map((sample) => sample.split(' ').map(Number))) {
+    peaks.add('GPU-a', memory!, utilisation!);
+  }
+  expect(peaks.use).toEqual(use);
+});
+
+describe('a test on a GPU', () => {
+  function gpuTest(job: JobOptions) {
+    const load = `${tempFolder()}/load`;
+    const hostEnv = { PATH: programs({ 'nvidia-smi': `LOAD=${load}\n${NVIDIA_SMI}` }) };
+    const files = { 'test_a.py': 'def test_a(): pass\n', ...job.files };
+    return testJob([], { ...job, files, hostEnv, env: { LOAD: load }, task: { gpu: true, ...job.task } });
+  }
+  /** The stand-in for `nvidia-smi` shows the load on the second GPU once, and removes it. */
+  const USE = 'echo 2048, 87 > $LOAD.new; mv $LOAD.new $LOAD; while [ -e $LOAD ]; do sleep 0.05; done';
+
+  test('records its peaks, and may hide the GPU from some of its tests', async () => {
+    const command = `${USE}; CUDA_VISIBLE_DEVICES= python -m pytest`;
+    const result = await gpuTest({ command, requireGpuUse: true, gpuDevices: ['GPU-1'] });
+    expectClean(result);
+    expect(result.gpuUse).toEqual({ used: true, peakMemoryMiB: 2048, peakUtilisation: 87 });
+  });
+
+  test('is warned of an idle GPU, and of the commonest reasons if most of its tests skip', async () => {
+    const skips =
+      'import pytest\n@pytest.mark.parametrize("n", range(200))\ndef test(n): pytest.skip("no UCX" if n else "slow")';
+    const result = await gpuTest({ files: { 'test_b.py': skips } });
+    expect(result.failure).toBeUndefined();
+    expect(result.warnings).toEqual([
+      failure('mostly-skipped', /200 of 201 tests were skipped.*no UCX \(199\); slow \(1\)/),
+      failure('gpu-unused', /never seen to use the GPU/),
+    ]);
+  });
+
+  test.each([
+    [
+      'requireGpuUse, although another GPU works',
+      { requireGpuUse: true, gpus: 1, command: `${USE}; python -m pytest` },
+      'gpu-unused',
+    ],
+    [
+      'maxSkipped',
+      { maxSkipped: '0', files: { 'test_b.py': 'import pytest; pytest.importorskip("cupy")' } },
+      'no-tests',
+    ],
+    ['a command that hides the GPU', { command: 'CUDA_VISIBLE_DEVICES= python -m pytest' }, 'no-gpu'],
+  ])('fails under %s', async (_, job, code) => {
+    expect((await gpuTest(job)).failure?.code).toBe(code);
+  });
+
+  test('is held to no limit where --cpu has taken its GPU', async () => {
+    const task = { gpu: false, machine: machineOf('gpu-small') };
+    expectClean(await gpuTest({ task, minPassed: 2, requireGpuUse: true }));
+  });
+
+  test('fails first thing if the GPU can run none of the kernels, unless it allows that', async () => {
+    const wheels = [{ ...(await neededWheel({ name: 'demo', version: '1' })), audit: { kernels: [['sm_90']] } }];
+    const refused = await gpuTest({ task: { wheels } });
+    expect(refused.failure).toEqual(failure('no-kernels', /Tesla V100.*capability is 7.0: they are built for 9.0/));
+    expect(refused.phases).not.toHaveProperty('install');
+    expectClean(await gpuTest({ task: { wheels }, allow: ['unsupported-gpu', 'never-imported', 'gpu-unused'] }));
   });
 });

@@ -1,7 +1,13 @@
-import { requirePassedTests, sumJunit } from '../../../lib/runner/guards/junit';
+import { addJunit } from '../../../lib/runner/guards/junit';
+import { requireEnoughTests, requirePassedTests, Tally, testCautions } from '../../../lib/runner/guards/tests';
 import { tempFolder } from '../../support/paths';
+import { taskOf } from '../jobs';
 
-const sum = (files: Record<string, string>) => sumJunit(tempFolder(files), (text) => text.replace('hunter2', '***'));
+async function sum(files: Record<string, string>) {
+  const tally = new Tally();
+  return (await addJunit(tempFolder(files), tally)) ? tally.total((text) => text.replace('hunter2', '***')) : undefined;
+}
+
 const suite = (cases: string, attributes = '') => `<testsuite name="s" ${attributes}>${cases}</testsuite>`;
 const PASS = '<testcase classname="a" name="ok"/>';
 const SKIP = '<testcase name="later"><skipped/></testcase>';
@@ -68,5 +74,29 @@ describe('the verdict', () => {
   test('a pass, and a command that broke before its tests, are not for this guard', async () => {
     await expect(judge(PASS + SKIP, 0)).resolves.toBeUndefined();
     await expect(judge(undefined, 127)).resolves.toBeUndefined();
+  });
+});
+
+describe('limits, with 93 tests passed and 7 skipped', () => {
+  const tests = { passed: 93, failed: 0, skipped: 7, failures: [], skipReasons: [{ reason: 'no GPU', count: 7 }] };
+
+  test.each([
+    [{ minPassed: 93 }, { minPassed: 94 }, '93 tests passed, and "minPassed" asks for 94.'],
+    [{ maxSkipped: '7' }, { maxSkipped: '6' }, '7 of 100 tests were skipped, and "maxSkipped" allows 6.'],
+    [{ maxSkipped: '7%' }, { maxSkipped: '6.9%' }, 'allows 6.9%. The commonest reasons: no GPU (7).'],
+  ])('%j is met, and %j is not', async (met, missed, message) => {
+    requireEnoughTests(tests, (await taskOf(met)).settings);
+    const { settings } = await taskOf(missed);
+    expect(() => requireEnoughTests(tests, settings)).toThrow(message);
+  });
+
+  test.each([
+    [94, {}, true, 1],
+    [93, {}, true, 0],
+    [94, {}, false, 0],
+    [94, { minPassed: 1 }, true, 0],
+    [94, { maxSkipped: '90%' }, true, 0],
+  ])('%d skips with %j, and a GPU: %s, give %d warnings', async (skipped, limits, onGpu, count) => {
+    expect(testCautions({ ...tests, skipped }, [], (await taskOf(limits)).settings, onGpu)).toHaveLength(count);
   });
 });

@@ -31,19 +31,18 @@ def test_nested(pytester):
   expect(result.tests).toEqual({ passed: 4, failed: 0, skipped: 0, failures: [] });
 });
 
-test('a failure counts although a later call overwrites its file, or pytest crashes, and the status is hidden', async () => {
+test('a failure counts although a later call overwrites its file, and the status is hidden', async () => {
   const result = await runTests({
     files: {
-      'test_a.py':
-        'import os\ndef test_bad(): assert 0, os.environ["TOKEN"]\ndef test_ok(): pass\ndef test_crash(): os._exit(0)\n',
+      'test_a.py': 'import os\ndef test_bad(): assert 0, os.environ["TOKEN"]\ndef test_ok(): pass\n',
     },
-    command: 'for name in bad ok crash; do python -m pytest -k $name --junitxml="$JUNIT_DIR/all.xml" || true; done',
+    command: 'for name in bad ok; do python -m pytest -k $name --junitxml="$JUNIT_DIR/all.xml" || true; done',
     task: { secrets: { TOKEN: 'token' } },
     hostEnv: { TOKEN: 'very-secret-token' },
   });
   expect(result.failure).toMatchObject({
     code: 'tests-failed',
-    message: expect.stringContaining('2 of 3 tests failed'),
+    message: expect.stringContaining('1 of 2 tests failed'),
   });
   expect(result.tests?.failures).toContainEqual({ name: 'test_a.test_bad', message: expect.stringContaining('***') });
   expect(JSON.stringify(result)).not.toContain('very-secret-token');
@@ -94,6 +93,11 @@ test("a copy that the command puts on pytest's path fails the job", async () => 
     command: 'mkdir -p copy/demo; touch copy/demo/__init__.py; PYTHONPATH="copy:$PYTHONPATH" python -m pytest',
     task: await withWheel(),
   });
-  const message = expect.stringMatching(/pytest imported demo from .*copy\/demo\/__init__\.py/);
+  const message = expect.stringMatching(/imported demo from .*copy\/demo\/__init__\.py/);
   expect(result.failure).toEqual({ code: 'module-not-from-wheel', message });
+});
+
+test('a JUnit file from before the command is no evidence', async () => {
+  const result = await runTests({ setup: 'echo \'<testsuite tests="1"/>\' > "$JUNIT_DIR/a.xml"', command: 'true' });
+  expect(result.failure?.code).toBe('no-tests');
 });

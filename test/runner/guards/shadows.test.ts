@@ -10,11 +10,11 @@ import { makeWheel } from '../../support/wheels';
 
 const empty = (paths: string) => Object.fromEntries(paths.split(' ').map((path) => [path, '']));
 
-async function removeFrom(source: string, inWheel: string) {
+async function removeFrom(source: string, inWheel: string, project = source) {
   const path = await makeWheel({ name: 'demo', version: '1', files: empty(inWheel) });
   const wheel = await readNeededWheel({ ...(await inspectWheel(path)).info, job: 'demo' }, dirname(path));
   const log = new JobLog(join(tempFolder(), 'log'));
-  removeShadows(source, [wheel], log);
+  removeShadows(source, [wheel], log, project);
   return log;
 }
 
@@ -58,4 +58,10 @@ test.each([
   const left = walk(source).filter(({ type }) => type === 'file');
   expect(left.map(({ path }) => path).sort()).toEqual(kept.split(' ').sort());
   expect(log.tail()).toMatch(/^Removed \S*demo.* since it would shadow the wheel/);
+});
+
+test("a job's subdirectory is cleared like the top of its source, however deep it lies", async () => {
+  const source = tempFolder(empty('a/b/c/src/demo/__init__.py a/b/c/src/other.py'));
+  await removeFrom(source, 'demo/__init__.py demo/x.py demo/y.py', join(source, 'a/b/c'));
+  expect(readdirSync(join(source, 'a/b/c/src'))).toEqual(['other.py']);
 });

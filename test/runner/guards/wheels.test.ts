@@ -1,6 +1,7 @@
 import { tempFolder } from '../../support/paths';
 import { makeWheel, type WheelOptions } from '../../support/wheels';
 import { type JobOptions, neededWheel, runJob } from '../jobs';
+import { failure } from './support';
 
 const SITE = '"$(echo "$VIRTUAL_ENV"/lib/*/site-packages)"';
 
@@ -8,8 +9,6 @@ async function testWheel(wheel: Partial<WheelOptions> & { module?: string }, job
   const wheels = [await neededWheel({ name: 'demo', version: '1.0', ...wheel })];
   return runJob({ command: 'echo "ran" the command', results: 'exit-code', ...job, task: { kind: 'test', wheels } });
 }
-
-const failure = (code: string, pattern: RegExp) => ({ code, message: expect.stringMatching(pattern) });
 
 describe('the module comes from the wheel', () => {
   test('not if the checkout has it and the wheel lacks it', async () => {

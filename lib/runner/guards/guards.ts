@@ -1,0 +1,144 @@
+import { existsSync } from 'node:fs';
+import type { Environment } from '../environments/environment';
+import { allows, type Caution, type JobContext, type Observed, warn } from '../job/job';
+import type { NeededWheel } from '../job/needed-wheels';
+import type { Python } from '../job/python';
+import { FrameworkGuard } from './framework';
+import { type Devices, requireGpu, requireKernels, requireNotHidden, requireUsableGpu, requireVisible } from './gpu';
+import { judgeGpuUse, sampleDuring } from './gpu-use';
+import { addJunit, junitStamps } from './junit';
+import { type Forwarded, removeShadows } from './shadows';
+import { requireEnoughTests, requirePassedTests, Tally, type Tests, testCautions } from './tests';
+import { judgeWheelUse } from './wheel-use';
+import { requireFromWheel, requireImportable, requireIntact, requireNamesake, requireNoClash } from './wheels';
+import { checkoutsOf, hearWitness, startWitness, type Testimony, type Watch } from './witness';
+
+/** Collects the evidence of one job and judges it. A guard that is not satisfied throws the job's failure. */
+export class Guards {
+  readonly framework: FrameworkGuard;
+  private installed: readonly NeededWheel[] = [];
+  private devices?: Devices;
+  /** The places among `devices` of those that CUDA shows the job. */
+  private visible: readonly number[] = [];
+  private watch?: Watch;
+  /** What was in $JUNIT_DIR before the command says nothing of the wheels. */
+  private earlierJunit?: ReadonlySet<string>;
+
+  constructor(
+    private readonly job: JobContext,
+    private readonly environment: Environment,
+    private readonly needed: readonly NeededWheel[],
+    private readonly observed: Observed,
+  ) {
+    this.framework = new FrameworkGuard(job.task.settings.framework, job.log);
+  }
+
+  /** False if the framework is itself a wheel under test, which is meant to replace the image's. */
+  get holdsImageFramework(): boolean {
+    const { framework } = this.job.task.settings;
+    return framework !== undefined && !this.needed.some(({ roots }) => roots.includes(framework));
+  }
+
+  /** Comes first in a GPU job, so that one that cannot succeed costs seconds. */
+  async findGpus(): Promise<void> {
+    this.devices = await requireGpu(this.job, this.environment);
+    this.observed.gpu = this.devices.gpu;
+    await this.checkGpus(this.devices, this.needed);
+  }
+
+  async before(python: Python | undefined, installed: readonly NeededWheel[]): Promise<void> {
+    this.installed = installed;
+    const { job, environment, tested, devices } = this;
+    const forwarded = await this.clearSources();
+    // Again, since `setup` may have exported variables, and the wheels have been chosen.
+    if (devices) await this.checkGpus(devices, tested);
+    if (python && devices) await requireUsableGpu(job, environment, python, devices.gpu);
+    if (python) await requireNoClash(environment, python, tested);
+    const sites = python && installed.length > 0 ? await requireIntact(python, installed, 'before') : [];
+    if (python && tested.length > 0) {
+      await requireFromWheel(python, tested, 'before');
+      await requireNamesake(python, tested);
+      await requireImportable(python, tested);
+    }
+    this.earlierJunit = await junitStamps(job.folders.junit);
+    const framework = this.holdsImageFramework ? job.task.settings.framework : undefined;
+    this.watch = { wheels: tested, sites, checkouts: checkoutsOf(job, environment), forwarded, framework };
+    await startWitness(job, environment, this.watch);
+  }
+
+  during(command: () => Promise<number>): Promise<number> {
+    if (!this.devices) return command();
+    const uuids = this.devices.uuids.filter((_, place) => this.visible.includes(place));
+    return sampleDuring(this.job, uuids, command, (use) => {
+      this.observed.gpuUse = use;
+    });
+  }
+
+  /**
+   * The wheels are judged before the tests, since other bytes would explain a failed test and void a passed one.
+   * A `status` other than 0 that no guard explains is left to the caller.
+   */
+  async after(python: Python | undefined, status: number): Promise<void> {
+    const { job, environment, framework, devices, watch, observed } = this;
+    const { kind, settings } = job.task;
+    const judgesTests = kind === 'test' && settings.results === 'junit';
+    await environment.reclaimFiles();
+    const testimony = await hearWitness(job.folders.helpers);
+    observed.tests = await this.countTests(testimony, judgesTests && status === 0);
+    if (python && this.installed.length > 0) await requireIntact(python, this.installed, 'after');
+    if (python && watch && this.tested.length > 0) {
+      const cautions = await judgeWheelUse({ job, environment, python, framework, watch, testimony }, observed);
+      // It is no news that a command which failed did not get as far as a wheel.
+      this.caution(cautions.filter(({ code }) => status === 0 || code !== 'never-imported'));
+      // This covers a Python that was started with -S, which has no witness.
+      await requireFromWheel(python, this.tested, 'after');
+    }
+    await framework.check(python, 'the command');
+    for (const { path, ...copy } of testimony.frameworks) framework.checkCopy(path, copy);
+    if (devices && !observed.gpuUse?.used) requireNotHidden(devices, testimony.devices);
+    if (judgesTests) requirePassedTests(observed.tests, status, testimony.sessions);
+    if (status !== 0) return;
+    // Under --cpu a GPU job's tests are expected to skip, and the run does not count as tested.
+    if (devices || !job.task.machine.gpus) requireEnoughTests(observed.tests, settings);
+    if (judgesTests) this.caution(testCautions(observed.tests, testimony.sessions, settings, devices !== undefined));
+    if (devices) this.caution(judgeGpuUse(job, observed.gpuUse));
+  }
+
+  /** The wheels whose modules must not come from anywhere else. A build or a fixture may well import its own source. */
+  private get tested(): readonly NeededWheel[] {
+    return this.job.task.kind === 'test' ? this.installed : [];
+  }
+
+  private async checkGpus(devices: Devices, wheels: readonly NeededWheel[]): Promise<void> {
+    const { job, environment } = this;
+    this.visible = await requireVisible(job, environment, devices);
+    if (job.task.kind === 'test') await requireKernels(job, environment, this.visible, wheels);
+  }
+
+  private async clearSources(): Promise<Forwarded[]> {
+    const { job, environment, tested } = this;
+    const { source: folderOf, working } = job.folders;
+    const sources = tested.length > 0 ? Object.keys(job.task.sources).map(folderOf).filter(existsSync) : [];
+    if (sources.length > 0) await environment.reclaimFiles();
+    return sources
+      .flatMap((source) => removeShadows(source, tested, job.log, working.startsWith(`${source}/`) ? working : source))
+      .map(([name, folder]) => [name, environment.inside(folder)]);
+  }
+
+  /** Undefined if no test runner reported. A JUnit file that cannot be read fails the job only if `strict`. */
+  private async countTests({ sessions }: Testimony, strict: boolean): Promise<Tests | undefined> {
+    const { folders, log } = this.job;
+    const tally = new Tally();
+    for (const session of sessions) tally.addSession(session);
+    const hasFiles = await addJunit(folders.junit, tally, this.earlierJunit).catch((error) => {
+      if (strict) throw error;
+      return false;
+    });
+    const hasReports = hasFiles || sessions.some(({ started, summary }) => started && summary);
+    return hasReports ? tally.total((text) => log.secrets.redact(text)) : undefined;
+  }
+
+  private caution(cautions: readonly Caution[]): void {
+    for (const { code, message } of cautions) if (!allows(this.job, code)) warn(this.job, this.observed, code, message);
+  }
+}

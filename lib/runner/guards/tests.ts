@@ -1,0 +1,148 @@
+// Whether tests really ran, from pytest's own reports and from the JUnit files of other test runners.
+import type { JobSettings } from '../../config/pipeline';
+import type { JobResult } from '../../run/records';
+import { JobFailure } from '../failure';
+import type { Caution } from '../job/job';
+import type { PytestSession } from './witness';
+
+export type Tests = NonNullable<JobResult['tests']>;
+
+const MAX_FAILURES = 10;
+const MAX_REASONS = 5;
+const MAX_MESSAGE = 500;
+
+/** Adds up tests as they are read. */
+export class Tally {
+  passed = 0;
+  failed = 0;
+  private readonly skips = new Map<string, number>();
+  private readonly failures: Tests['failures'] = [];
+
+  skip(reason: string, count = 1): void {
+    if (count > 0) this.skips.set(reason, (this.skips.get(reason) ?? 0) + count);
+  }
+
+  fail(name: string, message: string): void {
+    this.failed++;
+    if (this.failures.length < MAX_FAILURES) this.failures.push({ name, message });
+  }
+
+  addSession({ summary }: PytestSession): void {
+    if (!summary) return;
+    this.passed += summary.passed;
+    for (const [reason, count] of summary.skips) this.skip(reason, count);
+    for (const { name, message } of summary.failures) this.fail(name, message);
+    this.failed += summary.failed - summary.failures.length;
+  }
+
+  total(redact: (text: string) => string): Tests {
+    // Masked before it is cut, or half a secret could remain.
+    const shown = (text: string): string => redact(text).slice(0, MAX_MESSAGE);
+    const skips = [...this.skips].sort(([, a], [, b]) => b - a);
+    const skipReasons = skips
+      .filter(([reason]) => reason !== '')
+      .slice(0, MAX_REASONS)
+      .map(([reason, count]) => ({ reason: shown(reason), count }));
+    return {
+      passed: this.passed,
+      failed: this.failed,
+      skipped: skips.reduce((sum, [, count]) => sum + count, 0),
+      failures: this.failures.map(({ name, message }) => ({ name: shown(name), message: shown(message) })),
+      ...(skipReasons.length > 0 && { skipReasons }),
+    };
+  }
+}
+
+/**
+ * Fails the job on a failed test, on a pytest call that broke off, or if no test passed. `status` is the command's; one
+ * that failed for another reason is left to the caller.
+ */
+export function requirePassedTests(
+  tests: Tests | undefined,
+  status: number,
+  sessions: readonly PytestSession[] = [],
+): void {
+  const hidden = status === 0 ? ' The command exited with status 0 all the same.' : '';
+  if (tests?.failed) {
+    const names = tests.failures.slice(0, 3).map(({ name }) => name);
+    const list = names.length > 0 ? `: ${names.join(', ')}${tests.failed > names.length ? ', ...' : '.'}` : '.';
+    throw new JobFailure('tests-failed', `${tests.failed} of ${counted(totalOf(tests))} failed${list}${hidden}`);
+  }
+  for (const session of sessions) {
+    const trouble = troubleOf(session);
+    if (trouble && (status === 0 || session.started)) {
+      throw new JobFailure('tests-failed', `${callOf(session)} ${trouble}, so some tests never ran.${hidden}`);
+    }
+  }
+  const pytestFoundNone = status === 5 && tests !== undefined;
+  if (tests?.passed || (status !== 0 && !pytestFoundNone)) return;
+  const why = !tests
+    ? 'No tests ran: the command left no JUnit file in $JUNIT_DIR. Run pytest, write one there, or set results: exit-code.'
+    : tests.skipped > 0
+      ? `No test passed: all tests were skipped (${tests.skipped}).${reasonsOf(tests)}`
+      : 'No tests ran. Check the paths, filters and options that the command gives its test runner.';
+  throw new JobFailure('no-tests', why);
+}
+
+/** Fails the job if it breaks its own `minPassed` or `maxSkipped`. */
+export function requireEnoughTests(found: Tests | undefined, { minPassed, maxSkipped }: JobSettings): void {
+  const tests = found ?? { passed: 0, failed: 0, skipped: 0, failures: [] };
+  if (minPassed !== undefined && tests.passed < minPassed) {
+    const skips = tests.skipped > 0 ? ` ${skippedOf(tests)}.${reasonsOf(tests)}` : '';
+    throw new JobFailure('no-tests', `${counted(tests.passed)} passed, and "minPassed" asks for ${minPassed}.${skips}`);
+  }
+  if (maxSkipped === undefined) return;
+  const skipped = maxSkipped.endsWith('%') ? (tests.skipped * 100) / totalOf(tests) : tests.skipped;
+  if (skipped > Number.parseFloat(maxSkipped)) {
+    throw new JobFailure('no-tests', `${skippedOf(tests)}, and "maxSkipped" allows ${maxSkipped}.${reasonsOf(tests)}`);
+  }
+}
+
+/** `onGpu` is whether the job had a GPU. Without one, it is no news that GPU tests skip. */
+export function testCautions(
+  tests: Tests | undefined,
+  sessions: readonly PytestSession[],
+  { minPassed, maxSkipped }: JobSettings,
+  onGpu: boolean,
+): Caution[] {
+  const cautions: Caution[] = [];
+  if (!tests?.passed || minPassed !== undefined) return cautions;
+  if (onGpu && maxSkipped === undefined && tests.skipped > totalOf(tests) / 2) {
+    const advice = 'Set "maxSkipped" or "minPassed" to say how many you expect.';
+    cautions.push({ code: 'mostly-skipped', message: `${skippedOf(tests)} on a GPU.${reasonsOf(tests)} ${advice}` });
+  }
+  const empty = sessions.find(
+    ({ summary }) => summary?.meantToRun && summary.passed + summary.failed + summary.skips.length === 0,
+  );
+  if (empty) {
+    const message = `${callOf(empty)} ran no test. Check the paths, filters and options that it is given.`;
+    cautions.push({ code: 'empty-session', message });
+  }
+  return cautions;
+}
+
+function troubleOf({ started, summary }: PytestSession): string | null {
+  if (summary) return summary.trouble;
+  return started ? 'crashed or was killed' : 'failed as it started, as when a conftest.py cannot be imported';
+}
+
+function callOf({ args }: PytestSession): string {
+  return `"${`pytest ${args}`.trim()}"`;
+}
+
+function totalOf({ passed, failed, skipped }: Tests): number {
+  return passed + failed + skipped;
+}
+
+function counted(count: number): string {
+  return `${count} test${count === 1 ? '' : 's'}`;
+}
+
+function skippedOf(tests: Tests): string {
+  return `${tests.skipped} of ${counted(totalOf(tests))} ${tests.skipped === 1 ? 'was' : 'were'} skipped`;
+}
+
+function reasonsOf({ skipReasons = [] }: Tests): string {
+  const reasons = skipReasons.slice(0, 3).map(({ reason, count }) => `${reason.replace(/\s+/g, ' ')} (${count})`);
+  return reasons.length > 0 ? ` The commonest reasons: ${reasons.join('; ')}.` : '';
+}

@@ -1,0 +1,184 @@
+// The witness is Python code that runs in every Python process of a job's command. This starts it and reads its notes.
+import { createReadStream, existsSync, realpathSync } from 'node:fs';
+import { chmod, rm, writeFile } from 'node:fs/promises';
+import { basename, join, normalize } from 'node:path';
+import { createInterface } from 'node:readline';
+import * as z from 'zod';
+import type { Environment } from '../environments/environment';
+import type { JobContext } from '../job/job';
+import type { NeededWheel } from '../job/needed-wheels';
+import FILES from '../python/gpu_wheels_files.py';
+import FORWARD from '../python/gpu_wheels_forward.py';
+import PLUGIN from '../python/gpu_wheels_pytest.py';
+import WITNESS from '../python/gpu_wheels_witness.py';
+import SITECUSTOMIZE from '../python/sitecustomize.py';
+import type { Forwarded } from './shadows';
+
+/** What the witness looks out for. Folders are named as the job knows them. */
+export interface Watch {
+  readonly wheels: readonly NeededWheel[];
+  /** Where the wheels were installed and found intact. */
+  readonly sites: readonly string[];
+  /** The job's sources, each with a final slash. */
+  readonly checkouts: readonly string[];
+  readonly forwarded: readonly Forwarded[];
+  readonly framework?: string;
+}
+
+export interface LoadedModule {
+  readonly name: string;
+  readonly path: string;
+}
+
+/** A module that was loaded under one of the wheels' names. */
+export interface Load extends LoadedModule {
+  /** Its SHA-256, or `intact` for a file of the job's own installation that the command had not touched. */
+  readonly content: string;
+  /** It was loaded by an installed program that runs no tests, such as a linter, as that program's dependency. */
+  readonly byTool: boolean;
+}
+
+const SessionSummary = z.object({
+  passed: z.int(),
+  failed: z.int(),
+  skips: z.array(z.tuple([z.string(), z.int()])),
+  failures: z.array(z.object({ name: z.string(), message: z.string() })),
+  /** Why it did not run all of its tests. It completes "pytest ...". */
+  trouble: z.string().nullable(),
+  /** False for calls such as `--help` and `--collect-only`. */
+  meantToRun: z.boolean(),
+});
+
+/** One call of pytest. It has no summary if it died. */
+export interface PytestSession {
+  args: string;
+  started: boolean;
+  summary?: z.infer<typeof SessionSummary>;
+}
+
+/** What the processes of a command noted, each thing once. */
+export interface Testimony {
+  readonly loads: Load[];
+  /** The modules of the sources that were loaded under other names than the wheels'. */
+  readonly fromCheckout: LoadedModule[];
+  readonly frameworks: { path: string; version: string; build: string }[];
+  /** The loaded files that have the name of one of the wheels' libraries. */
+  readonly libraries: Set<string>;
+  /** The same for those that failed to load, each with its error. */
+  readonly unloadable: Map<string, string>;
+  /** The values of CUDA_VISIBLE_DEVICES, or `ALL_DEVICES`, under which a wheel was imported or pytest ran. */
+  readonly devices: Set<string>;
+  readonly sessions: PytestSession[];
+}
+
+export function checkoutsOf({ task, folders }: JobContext, environment: Environment): string[] {
+  const sources = Object.keys(task.sources).map(folders.source).filter(existsSync);
+  // Python knows its working folder by the real path, and PYTHONPATH as it was given.
+  const spellings = sources.flatMap((source) => [
+    environment.inside(source),
+    ...(task.settings.image ? [] : [realpathSync(source)]),
+  ]);
+  return [...new Set(spellings)].map((folder) => `${folder}/`);
+}
+
+/** Puts the witness and the pytest plugin in a folder, from which a Python that has it on its path starts them. */
+export async function writeWitness(folder: string, watch: Watch, kind: string, junit: string): Promise<void> {
+  const settings = {
+    kind,
+    junit,
+    roots: watch.wheels.flatMap(({ roots }) => roots.map((root) => `${root}.`)),
+    libraries: watch.wheels.flatMap(({ libraries }) => libraries.map((path) => basename(path))),
+    sites: watch.sites.map((site) => `${site}/`),
+    checkouts: watch.wheels.length > 0 ? watch.checkouts : [],
+    forwarded: watch.forwarded,
+    framework: watch.framework ?? '',
+  };
+  const files = {
+    'gpu_wheels_files.py': FILES,
+    'gpu_wheels_forward.py': FORWARD,
+    'gpu_wheels_pytest.py': PLUGIN,
+    'gpu_wheels_witness.py': WITNESS,
+    ...(kind === 'test' && { 'sitecustomize.py': SITECUSTOMIZE }),
+    notes: '',
+  };
+  for (const [name, text] of Object.entries(files)) await writeFile(join(folder, name), text);
+  // In a container, a command may run its tests as another user.
+  await chmod(join(folder, 'notes'), 0o666);
+  await writeFile(join(folder, 'settings.json'), JSON.stringify(settings));
+}
+
+/** From now on, every Python process of the job is witnessed, and every pytest call reports its tests. */
+export async function startWitness(
+  { folders, task }: JobContext,
+  environment: Environment,
+  watch: Watch,
+): Promise<void> {
+  await writeWitness(folders.helpers, watch, task.kind, environment.inside(folders.junit));
+  // For a Python that the command brings itself. The job's own also has a .pth file.
+  await environment.prepend('PYTHONPATH', environment.inside(folders.helpers));
+  await environment.prepend('PYTEST_PLUGINS', 'gpu_wheels_pytest', ',');
+}
+
+/** Reads the notes in the witness's folder. Processes that start after this are not witnessed. */
+export async function hearWitness(folder: string): Promise<Testimony> {
+  await rm(join(folder, 'settings.json'), { force: true });
+  const notes = new Notes();
+  for await (const line of createInterface(createReadStream(join(folder, 'notes')))) notes.add(line);
+  return notes.finish();
+}
+
+class Notes {
+  private readonly testimony: Testimony = {
+    loads: [],
+    fromCheckout: [],
+    frameworks: [],
+    libraries: new Set(),
+    unloadable: new Map(),
+    devices: new Set(),
+    sessions: [],
+  };
+  private readonly seen = new Set<string>();
+  /** By process. */
+  private readonly open = new Map<string, PytestSession>();
+  /** By process and path, since a process may load a library at its second try. */
+  private readonly failed = new Map<string, [path: string, error: string]>();
+
+  add(line: string): void {
+    const [pid = '', kind = '', ...fields] = line.split('\t');
+    const [first = '', second = ''] = fields;
+    const session = this.open.get(pid);
+    if (kind === 'pytest') {
+      // The witness announces a call before the plugin does.
+      const next = session && !session.started ? session : { args: first, started: false };
+      if (next !== session) this.testimony.sessions.push(next);
+      this.open.set(pid, next);
+    } else if (kind === 'pytest-started' && session) {
+      session.started = true;
+    } else if (kind === 'pytest-ended' && session) {
+      session.summary = SessionSummary.nullable().parse(JSON.parse(first)) ?? undefined;
+      this.open.delete(pid);
+    } else if (kind === 'unloadable') {
+      this.failed.set(`${pid} ${first}`, [normalize(first), second]);
+    } else if (kind === 'library') {
+      this.failed.delete(`${pid} ${first}`);
+      this.testimony.libraries.add(normalize(first));
+    } else if (!this.seen.has(line.slice(pid.length))) {
+      this.seen.add(line.slice(pid.length));
+      this.addFact(kind, fields);
+    }
+  }
+
+  finish(): Testimony {
+    for (const [path, error] of this.failed.values()) this.testimony.unloadable.set(path, error);
+    return this.testimony;
+  }
+
+  private addFact(kind: string, [first = '', second = '', third = '', fourth]: string[]): void {
+    const { loads, fromCheckout, frameworks, devices } = this.testimony;
+    if (kind === 'module')
+      loads.push({ name: first, path: normalize(second), content: third, byTool: fourth === 'tool' });
+    if (kind === 'checkout') fromCheckout.push({ name: first, path: normalize(second) });
+    if (kind === 'framework') frameworks.push({ path: first, version: second, build: third });
+    if (kind === 'devices') devices.add(first);
+  }
+}

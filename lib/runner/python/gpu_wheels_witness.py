@@ -1,0 +1,233 @@
+"""Notes what a Python process of a job loads. It judges nothing: `guards/witness.ts` reads the notes afterwards.
+
+Importing this module starts it. It adds no finder and no frame to an import of Python code, keeps no file open, and
+lets no error of its own escape. Each note is written at once, so it outlasts a crash or `os._exit`.
+"""
+
+import _frozen_importlib
+import _frozen_importlib_external
+import _imp
+import atexit
+import posix
+import sys
+
+import gpu_wheels_files
+
+# Tracebacks, the `stacklevel` of warnings, and coverage all pass over frames that bear the import system's name.
+_imp._fix_co_filename(sys._getframe().f_code, "<frozen importlib._bootstrap_external>")
+
+HERE = __file__.rpartition("/")[0]
+# The runner writes the settings just before the command, and whatever the command changes is newer than they are.
+STARTED = posix.stat(HERE + "/settings.json").st_ctime_ns
+# They hold only lists and text, which Python reads as JSON does. Importing `json` would take longer than all the rest.
+SETTINGS = eval(b"".join(gpu_wheels_files.blocks(HERE + "/settings.json")))
+ROOTS, SITES, CHECKOUTS = (tuple(SETTINGS[key]) for key in ("roots", "sites", "checkouts"))
+LIBRARIES = frozenset(SETTINGS["libraries"])
+STANDARD_LIBRARY = getattr(sys.modules.get("os"), "__file__", "").rpartition("/")[0] + "/"
+PLUGIN = "gpu_wheels_pytest"
+# Counts the pytest sessions around this process. A session that a test starts is that test's business.
+DEPTH = "GPU_WHEELS_PYTEST_DEPTH"
+
+noted = set()
+
+
+def note(*fields: str) -> None:
+    line = "\t".join(field.replace("\t", " ").replace("\n", " ") for field in (str(posix.getpid()),) + fields)
+    descriptor = posix.open(HERE + "/notes", posix.O_WRONLY | posix.O_APPEND)
+    try:
+        posix.write(descriptor, line.encode("utf-8", "replace") + b"\n")
+    finally:
+        posix.close(descriptor)
+
+
+def is_new(*key: str) -> bool:
+    """True only the first time that it is asked of a key."""
+    known = key in noted
+    noted.add(key)
+    return not known
+
+
+def quietly(action: object, *args: object) -> None:
+    try:
+        action(*args)
+    except Exception:
+        pass
+
+
+def variable(name: str, default: str = "") -> str:
+    return sys.modules["os"].environ.get(name, default)
+
+
+def absolute(path: str) -> str:
+    return path if path.startswith("/") else posix.getcwd() + "/" + path
+
+
+def serves_a_tool() -> bool:
+    """Whether this is an installed program, such as a linter, that imports a dependency of its own and runs no test."""
+    if "_pytest" in sys.modules or "unittest" in sys.modules:
+        return False
+    installed = False
+    frame = sys._getframe()
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if "-packages/" in file:
+            installed = installed or not (frame.f_globals.get("__name__", "") + ".").startswith(ROOTS)
+        elif not file.startswith(("<frozen", STANDARD_LIBRARY, sys.prefix + "/bin/")):
+            return False
+        frame = frame.f_back
+    return installed
+
+
+def content(path: str, loader: object = None) -> str:
+    """A file's hash, or "intact" for one that the runner checked before the command and that is unchanged since."""
+    try:
+        if path.startswith(SITES) and posix.stat(path).st_ctime_ns < STARTED:
+            return "intact"
+        return gpu_wheels_files.sha256(gpu_wheels_files.blocks(path))
+    except NotADirectoryError:
+        # It is a member of a zip archive.
+        return gpu_wheels_files.sha256([loader.get_data(path)])
+
+
+def note_devices() -> None:
+    if is_new("devices"):
+        note("devices", variable("CUDA_VISIBLE_DEVICES", "*"))
+
+
+def note_module(spec: object) -> None:
+    name = spec.name
+    if not spec.has_location:
+        return
+    path = absolute(spec.origin)
+    if (name + ".").startswith(ROOTS):
+        if is_new(name, path):
+            found = content(path, spec.loader)
+            note("module", name, path, found, "tool" if found != "intact" and serves_a_tool() else "")
+            note_devices()
+    elif name == SETTINGS["framework"]:
+        if is_new(name, path) and not serves_a_tool():
+            identity = gpu_wheels_files.identify_framework(name, path)
+            note("framework", path, identity["version"], identity["build"])
+    elif path.startswith(CHECKOUTS) and "-packages/" not in path and is_new(name, path):
+        note("checkout", name, path)
+
+
+def note_library(path: str, error: object = None) -> None:
+    """Notes that a file with the name of one of the wheels' compiled files was loaded, or why it was not."""
+    # For a bare name the system searches, and `note_mapped_libraries` finds out where.
+    if "/" not in path or path.rpartition("/")[2] not in LIBRARIES:
+        return
+    path = absolute(path)
+    if error is not None:
+        noted.discard(("library", path))
+        note("unloadable", path, str(error))
+    elif is_new("library", path):
+        note("library", path)
+
+
+def note_modules_so_far() -> None:
+    """Finds the modules that came before the witness, or by a loader of the old kind, and the one of `python -m`."""
+    for module in list(sys.modules.values()):
+        # Neither `getattr` nor `isinstance`, which would wake a lazy module.
+        if issubclass(type(module), type(sys)):
+            spec = object.__getattribute__(module, "__dict__").get("__spec__")
+            if spec is not None:
+                quietly(note_module, spec)
+
+
+def note_mapped_libraries() -> None:
+    """Finds the libraries that native code has loaded."""
+    lines = b"".join(gpu_wheels_files.blocks("/proc/self/maps")).decode("utf-8", "replace").splitlines()
+    for path in {line[line.index("/") :] for line in lines if "/" in line}:
+        # An extension whose initialisation failed stays mapped.
+        if ("tried", path) not in noted:
+            note_library(path)
+
+
+def watching(load: object, path_of: object, completes: bool = True) -> object:
+    """Wraps a step in the loading of a compiled file, whose error the caller might swallow."""
+
+    def tell(args: tuple, error: object) -> None:
+        path = str(path_of(*args))
+        noted.add(("tried", path))
+        if completes or error is not None:
+            note_library(path, error)
+
+    def watched(*args: object, **options: object) -> object:
+        try:
+            loaded = load(*args, **options)
+        except Exception as error:
+            quietly(tell, args, error)
+            raise
+        quietly(tell, args, None)
+        return loaded
+
+    return watched
+
+
+def on_pytest() -> None:
+    """Notes that pytest is this process's program, since it can die before it loads our plugin."""
+    frame = sys._getframe()
+    while frame.f_back is not None:
+        frame = frame.f_back
+    program = frame.f_locals.get("mod_name") if sys.argv[0] == "-m" else sys.argv[0].rpartition("/")[2]
+    has_plugin = PLUGIN in variable("PYTEST_PLUGINS") and PLUGIN not in " ".join(sys.argv)
+    is_a_query = "--version" in sys.argv or "-V" in sys.argv
+    if program in ("pytest", "py.test") and has_plugin and not is_a_query and variable(DEPTH, "0") == "0":
+        note("pytest", " ".join(sys.argv[1:]))
+
+
+def on_tox() -> None:
+    """tox starts its commands with variables of its own choosing, so ours are added to those."""
+
+    def pass_on(event: str, args: tuple) -> None:
+        if event == "subprocess.Popen" and isinstance(args[3], dict):
+            for name, ours, separator in (("PYTHONPATH", HERE, ":"), ("PYTEST_PLUGINS", PLUGIN, ",")):
+                others = [entry for entry in args[3].get(name, "").split(separator) if entry and entry != ours]
+                args[3][name] = separator.join([ours] + others)
+
+    if variable(DEPTH, "0") == "0":
+        sys.addaudithook(lambda event, args: quietly(pass_on, event, args))
+
+
+def on_ctypes() -> None:
+    ctypes = sys.modules["ctypes"]
+    ctypes._dlopen = watching(ctypes._dlopen, lambda path, *_: path)
+
+
+# `ctypes` imports `_endian` last, when its `_dlopen` is there to be wrapped.
+ON_IMPORT = {"pytest": on_pytest, "tox": on_tox, "ctypes._endian": on_ctypes}
+
+
+def at_exit() -> None:
+    quietly(note_modules_so_far)
+    if LIBRARIES:
+        quietly(note_mapped_libraries)
+
+
+def start() -> None:
+    # Every module that is made from a spec passes through here, whichever finder, loader or program makes it.
+    initialise = _frozen_importlib._init_module_attrs
+
+    def initialise_and_note(spec: object, module: object, **options: object) -> object:
+        try:
+            if spec.name in ON_IMPORT:
+                quietly(ON_IMPORT.pop(spec.name))
+            note_module(spec)
+        except Exception:
+            pass
+        return initialise(spec, module, **options)
+
+    _frozen_importlib._init_module_attrs = initialise_and_note
+    if LIBRARIES:
+        loader = _frozen_importlib_external.ExtensionFileLoader
+        loader.create_module = watching(loader.create_module, lambda loader, _: loader.path, completes=False)
+        loader.exec_module = watching(loader.exec_module, lambda loader, _: loader.path)
+    else:
+        del ON_IMPORT["ctypes._endian"]
+    atexit.register(at_exit)
+    note_modules_so_far()
+
+
+if SETTINGS["kind"] == "test":
+    quietly(start)

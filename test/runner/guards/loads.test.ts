@@ -1,0 +1,180 @@
+// Whole test jobs, judged by what their processes loaded.
+import { dirname } from 'node:path';
+import { tempFolder } from '../../support/paths';
+import { makeWheel } from '../../support/wheels';
+import { hasOldPython, oldPython } from './old-python';
+import { compileExtension, expectClean, failure, lentTools, PYTEST, testJob } from './support';
+
+const script = (command: string, files: Record<string, string> = {}) => ({
+  command,
+  files,
+  results: 'exit-code' as const,
+});
+const SITE = '"$(echo "$VIRTUAL_ENV"/lib/*/site-packages)"';
+
+describe('other bytes under the name of a wheel', () => {
+  const elsewhere = tempFolder({ 'demo/__init__.py': 'other = True\n' });
+
+  test.each([
+    ['an xdist worker', `PYTHONPATH="${elsewhere}:$PYTHONPATH" python -m pytest -p xdist.plugin -n 1`],
+    ['unittest, with PYTHONPATH replaced', `PYTHONPATH=${elsewhere} python -m unittest test_a`],
+    [
+      'an isolated process with no variables',
+      `env -i "$(which python)" -I -c 'import sys; sys.path[:0] = ["${elsewhere}"]; import demo'`,
+    ],
+  ])('fail the job in %s', async (_, command) => {
+    const result = await testJob([{}], script(command, { 'test_a.py': 'import demo\ndef test_a(): pass\n' }));
+    expect(result.failure).toEqual(
+      failure('module-not-from-wheel', new RegExp(`imported demo from ${elsewhere}/demo`)),
+    );
+  });
+
+  test('fail the job although the command puts the file back', async () => {
+    const command = `cd ${SITE}; cp demo/__init__.py ~; echo 1 >> demo/__init__.py; python -c 'import demo'; cp ~/__init__.py demo`;
+    expect((await testJob([{}], script(command))).failure).toEqual(failure('wheel-changed', /even for a while/));
+  });
+
+  test('pass where the job allows them', async () => {
+    const command = `python -c 'import demo'; PYTHONPATH=${elsewhere} python -c 'import demo'`;
+    expectClean(await testJob([{}], { ...script(command), allow: ['other-copy'] }));
+  });
+
+  test('pass as the dependency of an installed tool that runs no test', async () => {
+    const tool = tempFolder({ 'site-packages/demo.py': '', 'site-packages/linter.py': 'import demo' });
+    const command = `python -c 'import demo'; PYTHONPATH=${tool}/site-packages python -m linter`;
+    expectClean(await testJob([{}], script(command)));
+  });
+
+  (hasOldPython ? test : test.skip)('fail the job in Python 3.6', async () => {
+    const job = script(`python -V; python -c 'import demo'; PYTHONPATH=${elsewhere} python -c 'import demo'`);
+    const result = await testJob([{}], {
+      ...job,
+      python: '3.6',
+      env: { PYTHONPATH: '' },
+      hostEnv: { PATH: dirname(await oldPython()) },
+    });
+    expect(result.text).toContain('Python 3.6');
+    expect(result.wheelUse).toMatchObject([{ imported: true }]);
+    expect(result.failure).toEqual(failure('module-not-from-wheel', /imported demo from/));
+  });
+});
+
+describe('a module that the wheel lacks', () => {
+  const files = { 'demo_ops/__init__.py': '', 'kernels.py': '', 'acme/ops.py': '', 'acme/demo/__init__.py': '' };
+
+  test.each([
+    ['demo_ops', 'demo', 'import demo_ops'],
+    ['demo_ops', 'demo', 'name = "demo_ops"; __import__(name)'],
+    ['kernels', 'demo', 'from kernels import __name__'],
+    ['acme.ops', 'acme/demo', 'from .. import ops'],
+  ])('may not be %s of the checkout, for %s to run "%s"', async (name, folder, code) => {
+    const wheel = {
+      module: folder.replace('/', '.'),
+      files: { [`${folder}/__init__.py`]: `def run():\n    ${code}\n` },
+    };
+    // The test imports it first, so that the wheel's own import loads nothing.
+    const result = await testJob([wheel], script(`python -c 'import ${name}, ${wheel.module} as m; m.run()'`, files));
+    expect(result.failure).toEqual(
+      failure('module-not-from-wheel', new RegExp(`${name} is not in the wheel.*imports it`)),
+    );
+  });
+
+  test('is a warning if only the tests import it, and it is named after the project', async () => {
+    const result = await testJob([{}], script(`python -c 'import demo, demo_ops, kernels'`, files));
+    expect(result.failure).toBeUndefined();
+    expect(result.warnings).toEqual([failure('checkout-module', /demo_ops is not in the wheel/)]);
+  });
+});
+
+describe('two wheels that hold the same path', () => {
+  const pair = (one: string, other: string) =>
+    [one, other].map((text, n) => ({
+      name: `demo-cu1${n + 1}`,
+      files: { 'demo/__init__.py': text, [`demo/m${n}.py`]: '' },
+    }));
+
+  test('fail the job, whichever is installed last', async () => {
+    const result = await testJob(pair('', 'raise ImportError("cu12")').reverse(), script('python -c "import demo"'));
+    expect(result.failure).toEqual(failure('wheel-changed', /demo_cu12.* and demo_cu11.* both hold demo\/__init__.py/));
+  });
+
+  test('pass if it only declares their namespace, and each is known to be imported or not', async () => {
+    const wheels = pair(
+      '"""Shared."""\n__path__ = __import__("pkgutil").extend_path(__path__, __name__)\n',
+      'from pkgutil import extend_path\n__path__ = extend_path(__path__, __name__)\n',
+    );
+    const result = await testJob(wheels, script('python -c "import demo.m0"'));
+    expect(result.failure).toBeUndefined();
+    expect(result.wheelUse?.map(({ imported }) => imported)).toEqual([true, false]);
+    expect(result.warnings).toEqual([failure('never-imported', /demo_cu12.* was installed, but never imported/)]);
+  });
+});
+
+describe('compiled code', () => {
+  test('is recorded as loaded or not, with a warning of an error that the package swallowed', async () => {
+    const fast = await compileExtension('_fast');
+    const files = {
+      'demo/__init__.py': `import ctypes
+from . import _fast
+ctypes.CDLL(__path__[0] + "/libops.so")
+try: from . import _cuda
+except ImportError: _cuda = None`,
+      'demo/_fast.so': fast,
+      'demo/libops.so': fast,
+      'demo/_unused.so': fast,
+      'demo/_cuda.so': await compileExtension('_cuda', 'nobody_defines_this()'),
+      'demo.libs/libgomp-1234.so.1': fast,
+    };
+    const test = 'import demo, pytest\ndef test_cpu(): pass\ndef test_cuda(): demo._cuda or pytest.skip()\n';
+    const result = await testJob([{ files }], { files: { 'test_a.py': test } });
+    expect(result.failure).toBeUndefined();
+    expect(result.wheelUse).toMatchObject([
+      { loaded: ['demo/_fast.so', 'demo/libops.so'], neverLoaded: ['demo/_unused.so', 'demo/_cuda.so'] },
+    ]);
+    const message = /demo\/_cuda\.so \(undefined symbol: nobody_defines_this\)/;
+    expect(result.warnings).toEqual([failure('extension-not-loaded', message)]);
+  });
+
+  test("may not be the checkout's build of the wheel's library", async () => {
+    const library = await compileExtension('ops');
+    const wheel = {
+      files: { 'demo/__init__.py': 'import ctypes; ctypes.CDLL("libops.so")', 'demo/libops.so': 'broken' },
+    };
+    const job = {
+      ...script('LD_LIBRARY_PATH=$PWD/build python -c "import demo"'),
+      files: { 'build/libops.so': library },
+    };
+    expect((await testJob([wheel], job)).failure).toEqual(
+      failure('module-not-from-wheel', /build\/libops.so from the checkout/),
+    );
+  });
+});
+
+test("helpers, plugins, coverage, subprocesses and the user's sitecustomize raise no alarm", async () => {
+  const index = tempFolder();
+  await makeWheel({ name: 'demo-extra', version: '1', files: { 'demo/extra.py': '' }, folder: index });
+  const init = '"""\nimport helpers\n"""\ndef load(name):\n    return __import__(name)\n';
+  const result = await testJob([{ files: { 'demo/__init__.py': init }, requires: ['demo-extra'] }], {
+    files: {
+      'demo/__init__.py': init,
+      'helpers.py': '',
+      'my_plugin.py': '',
+      'custom/sitecustomize.py': 'import builtins; builtins.CUSTOM = True',
+      'tests/test_a.py': `import importlib.util, shutil, subprocess, sys, demo, demo.extra, helpers
+def test_all(tmp_path):
+    assert CUSTOM and demo.load("my_plugin")
+    (tmp_path / "made.py").write_text("")
+    importlib.util.module_from_spec(importlib.util.spec_from_file_location("demo.made", tmp_path / "made.py"))
+    shutil.copytree(demo.__path__[0], tmp_path / "demo")
+    subprocess.check_call([sys.executable, "-c", "import demo; assert CUSTOM"], cwd=tmp_path)
+`,
+    },
+    setup: 'export PYTHONPATH="$PYTHONPATH:$PWD/custom"',
+    command:
+      'python -m pytest -p pytest_cov.plugin --cov=demo --cov-fail-under=100 --cov-report=xml:"$JUNIT_DIR/cov.xml"',
+    env: { PYTHONPATH: `${PYTEST}:${await lentTools(/^(?:pytest_cov|coverage)$/)}` },
+    hostEnv: { PIP_FIND_LINKS: index },
+  });
+  expectClean(result);
+  expect(result.tests?.passed).toBe(1);
+});
