@@ -18,13 +18,13 @@ export function attemptLogs(host: Host, runId: string, { id, status, attempts, r
   const cached = status === 'cached' ? result?.log : undefined;
   if (cached) return [{ key: cached, title: id, retried: false, ended: true, open: () => storedLog(work, cached) }];
   const retried = attempts.length > 1;
-  return attempts.map(({ wave, ordinal, result }, index) => ({
-    key: workKeys.log({ runId, wave, ordinal }),
+  return attempts.map(({ attempt, ordinal, result }, index) => ({
+    key: workKeys.log({ runId, attempt, ordinal }),
     title: retried ? `${id} (attempt ${index + 1})` : id,
     retried,
     ended: result !== undefined,
     // A build that was lost stored no log, but may have printed why.
-    open: () => (result?.log ? storedLog(work, result.log) : host.liveLog({ runId, wave, ordinal })),
+    open: () => (result?.log ? storedLog(work, result.log) : host.liveLog({ runId, attempt, ordinal })),
   }));
 }
 

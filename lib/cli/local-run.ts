@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { CodedError, InputError } from '../base/errors';
-import { conclude, newRunId, plan, type RunContext, type RunInput } from '../run';
-import { driveRun } from '../run/drive';
+import { renderHtml } from '../report';
+import { conclude, concludeAbandoned, driveRun, newRunId, plan, type RunContext, type RunInput } from '../run';
 import type { Deployment } from '../run/records';
 import type { RunSummary } from '../run/summary';
 import { runTask } from '../runner';
@@ -9,7 +9,7 @@ import { failureOf } from '../runner/failure';
 import { untilInterrupted } from './interrupt';
 import { expireOldWork, type LocalOptions, localContext, localDeployment } from './local-store';
 import { note } from './output';
-import { adoptRun, leaveRun } from './run-process';
+import { adoptRun, leaveRun, livingProcess } from './run-process';
 import { RunProgress } from './run-progress';
 
 /** Runs a pipeline file on this machine, with progress on stderr. */
@@ -21,6 +21,13 @@ export async function runLocally(file: string, input: RunInput, options: LocalOp
 export async function planLocally(deployment: Deployment, input: RunInput, store: string): Promise<string> {
   const context = await localContext(store);
   await expireOldWork(context);
+  await concludeAbandoned(context, {
+    renderReport: renderHtml,
+    cause: 'Its process died.',
+    isUnderWay: async (runId) => (await livingProcess(store, runId)) !== undefined,
+  }).catch((error: unknown) =>
+    note(`The release of an earlier run could not be finished. ${failureOf(error).message}`),
+  );
   const runId = newRunId(context.now());
   try {
     // Before the plan, since a plan with no process is a run that died.
@@ -50,16 +57,19 @@ async function finishRun(context: RunContext, runId: string, jobs: number, signa
   const progress = new RunProgress();
   try {
     return await driveRun(context, runId, {
-      jobs,
+      lanes: jobs,
+      renderReport: renderHtml,
       signal,
       perform: (address, task) =>
         progress.follow(task, (onPhase) => runTask(context.work, address, { signal, onPhase })),
     });
   } catch (error) {
     // If the store itself is what broke, this fails too, and the first error is the one to show.
-    const summary = await conclude(context, runId, { ended: 'failed', cause: failureOf(error).message }).catch(
-      () => undefined,
-    );
+    const summary = await conclude(context, runId, {
+      renderReport: renderHtml,
+      ended: 'failed',
+      cause: failureOf(error).message,
+    }).catch(() => undefined);
     if (summary) return summary;
     throw storeFailure(`Run ${runId} broke off`, error);
   }

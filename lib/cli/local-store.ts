@@ -9,7 +9,7 @@ import type { Source } from '../config/pipeline';
 import { isFolder } from '../config/sources';
 import type { RunContext } from '../run';
 import type { Deployment } from '../run/records';
-import { WORK_LIFETIME } from '../run/reuse/cache';
+import { WORK_LIFETIME } from '../run/reuse';
 import { openStore } from '../store/open';
 import { noteCautions } from './cautions';
 
@@ -37,7 +37,6 @@ export function localDeployment(file: string, { store, cpu = false, ref }: Local
     pathSources: Object.fromEntries(folders),
     channels: localChannels([...pipeline.channels.keys()], store),
     secrets: {},
-    gpuFleets: [],
     untrusted: false,
     cpuOnly: cpu,
   };

@@ -4,6 +4,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
+import { machineOf } from '../config';
 import { readTask } from '../run';
 import { workKeys } from '../run/keys';
 import type { JobTask, RunPlan } from '../run/records';
@@ -43,7 +44,7 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
     performTask(
       work,
       localPlan,
-      { ...task, gpu: task.gpu && !options.cpu },
+      { ...task, machine: machineOf(task.machine.name, localPlan.deployment), gpu: task.gpu && !options.cpu },
       {
         signal,
         onOutput(chunk) {
@@ -75,7 +76,7 @@ function theJob({ jobs }: RunSummary, id: string): JobSummary {
 async function recordedTask(work: Store, run: RunSummary, job: JobSummary): Promise<{ plan: RunPlan; task: JobTask }> {
   const last = job.attempts.at(-1);
   if (!last) throw new InputError(`${job.id} did not start in run ${run.id}: it is ${job.status}. ${job.reason ?? ''}`);
-  const { plan, task } = await readTask(work, { runId: run.id, wave: last.wave, ordinal: last.ordinal });
+  const { plan, task } = await readTask(work, { runId: run.id, attempt: last.attempt, ordinal: last.ordinal });
   if (task.kind === 'prepare') throw new InputError('prepare cannot run alone. Leave --job out to repeat the run.');
   // Its cached folders were made on another machine, and may have expired.
   return { plan, task: plan.deployment.host === 'local' ? task : { ...task, cacheDirs: undefined } };

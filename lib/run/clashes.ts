@@ -1,10 +1,10 @@
 import type { Manifest } from './records';
 
-type Entry = Manifest['entries'][number];
+type Member = Manifest['entries'][number];
 
 /** Says why these fixtures cannot be merged into one folder, if they cannot. Equal entries are no clash. */
 export function findClash(fixtures: readonly { job: string; manifest: Manifest }[]): string | undefined {
-  const owners = new Map<string, { job: string; entry: Entry }>();
+  const owners = new Map<string, { job: string; entry: Member }>();
   for (const { job, manifest } of fixtures) {
     for (const entry of manifest.entries) {
       const owner = owners.get(entry.path);

@@ -1,18 +1,21 @@
-import { renderHtml } from '../report';
 import { createRecord, readRecord, untilSwapped, updateRecord } from '../store/records';
+import type { RunAccount } from './account';
 import type { RunContext } from './context';
+import { AnySummary } from './format-1';
 import { workKeys } from './keys';
 import { channelOf, lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
 import { describeRelease, releaseIdOf, releaseRequest } from './release';
-import { gapsOfFrom } from './reuse/from';
-import { readPlan, readState } from './runs';
+import { gapsOfFrom } from './reuse';
+import { listRuns, readAccount, readPlan } from './runs';
 import type { RunState } from './state';
-import { readLiveState, summarise } from './summarise';
-import { RunSummary } from './summary';
+import { summarise } from './summarise';
+import type { RunSummary } from './summary';
 import { judge, refusingVerdict, Verdict } from './verdict';
 
 export interface ConcludeOptions {
+  /** Makes the page that is stored beside the summary. */
+  renderReport(summary: RunSummary): string;
   /** Asked between files. Once it says yes, `conclude` gives undefined, and a second call carries on. */
   shouldPause?(): boolean;
   /** The run was cut short. A release that it had begun is finished; none is started. */
@@ -31,13 +34,28 @@ const ENDINGS = {
 export async function conclude(
   context: RunContext,
   runId: string,
-  options: ConcludeOptions = {},
+  options: ConcludeOptions,
 ): Promise<RunSummary | undefined> {
   const { work } = context;
   const summary =
-    (await readRecord(work, workKeys.summary(runId), RunSummary)) ?? (await finishRun(context, runId, options));
-  if (summary) await writeReport(context, summary);
+    (await readRecord(work, workKeys.summary(runId), AnySummary)) ?? (await finishRun(context, runId, options));
+  if (summary) await writeReport(context, summary.id, options.renderReport(summary));
   return summary;
+}
+
+/**
+ * Concludes the runs that died between their verdict and their summary, which finishes any release that they had begun.
+ * Until then such a release owns file names that it does not list. On AWS a rule does this as each execution ends.
+ */
+export async function concludeAbandoned(
+  context: RunContext,
+  { isUnderWay, ...options }: ConcludeOptions & { isUnderWay(runId: string): Promise<boolean> },
+): Promise<void> {
+  const { work } = context;
+  for (const runId of await listRuns(context, Number.POSITIVE_INFINITY)) {
+    if ((await work.head(workKeys.summary(runId))) || !(await work.head(workKeys.verdict(runId)))) continue;
+    if (!(await isUnderWay(runId))) await conclude(context, runId, { ...options, ended: 'failed' });
+  }
 }
 
 async function finishRun(
@@ -48,16 +66,17 @@ async function finishRun(
   const { work, now } = context;
   const { ended, cause } = options;
   const plan = await readPlan(work, runId);
-  const state = ended ? await readLiveState(context, plan) : await readState(work, plan);
+  const account = await readAccount(context, plan, { live: ended !== undefined });
   const cutShort = ended && refusingVerdict(ended, [ENDINGS[ended], cause].join(' ').trim(), now());
   const verdict = await createRecord(
     work,
     workKeys.verdict(runId),
     Verdict,
-    cutShort ?? (await giveVerdict(context, state)),
+    cutShort ?? (await giveVerdict(context, account)),
   );
 
-  let outcome: Partial<RunSummary> = verdict.status === 'passed' ? { warnings: gapsOfFrom(state) } : {};
+  let outcome: Partial<RunSummary> =
+    verdict.status === 'passed' && plan.from ? { warnings: warningsOfFrom(account) } : {};
   const channel = verdict.wheels.length > 0 || verdict.fixtures ? channelOf(context, plan) : undefined;
   if (channel && cutShort) {
     const release = await channel.finish(releaseIdOf(plan));
@@ -65,7 +84,7 @@ async function finishRun(
       ? await describeRelease(channel, plan, release)
       : { status: cutShort.status, reason: cutShort.reason };
   } else if (channel) {
-    const release = await channel.publish(releaseRequest(context, state, verdict), {
+    const release = await channel.publish(releaseRequest(context, account, verdict), {
       shouldPause: options.shouldPause,
     });
     if (!release) return undefined;
@@ -73,31 +92,37 @@ async function finishRun(
   }
 
   const { status, reason, withheld } = verdict;
-  const summary = { ...summarise(state, status), reason, withheld, endedAt: now().toISOString(), ...outcome };
+  const summary = { ...summarise(account, status), reason, withheld, endedAt: now().toISOString(), ...outcome };
   // Stopping an execution does not stop its Lambda. If that went on to publish, its account is the true one.
-  return updateRecord(work, workKeys.summary(runId), RunSummary, (first) =>
+  return updateRecord(work, workKeys.summary(runId), AnySummary, (first) =>
     first && (first.releaseId || !summary.releaseId) ? first : summary,
   );
 }
 
-async function giveVerdict(context: RunContext, state: RunState): Promise<Verdict> {
-  const verdict = judge(state, context.now());
+async function giveVerdict(context: RunContext, account: RunAccount): Promise<Verdict> {
+  const { state } = account;
+  const verdict = judge(account, context.now());
   if (verdict.status !== 'passed') return verdict;
-  const clash = await refuseFixtures(finalFixtures(state), lookupsOf(context, state.plan));
+  const clash = await refuseFixtures(finalFixtures(state), lookupsOf(context, state));
   return clash ? refusingVerdict('failed', clash.message, context.now()) : verdict;
 }
 
 /** The fixtures that no job takes are the product of the run, and are handed over as one folder. */
 function finalFixtures({ jobs, pipeline }: RunState): Parameters<typeof refuseFixtures>[0] {
   const needed = new Set(pipeline.jobs.flatMap(({ needs }) => needs));
-  return jobs.flatMap(({ job, result, succeeded }) =>
-    succeeded && result?.outputs.fixture && !needed.has(job.id) ? [{ job: job.id, ...result.outputs.fixture }] : [],
+  return jobs.flatMap(({ job, outputs }) =>
+    outputs?.fixture && !needed.has(job.id) ? [{ job: job.id, ...outputs.fixture }] : [],
   );
 }
 
-async function writeReport({ work }: RunContext, summary: RunSummary): Promise<void> {
-  const key = workKeys.report(summary.id);
-  const page = renderHtml(summary);
+function warningsOfFrom(account: RunAccount): string[] {
+  const { plan, pipeline, prepared, jobs } = account.state;
+  const installed = new Set(jobs.flatMap((job) => account.result(job)?.outputs.installed ?? []));
+  return [...(plan.from?.warnings ?? []), ...gapsOfFrom({ plan, pipeline, prepared, installed })];
+}
+
+async function writeReport({ work }: RunContext, runId: string, page: string): Promise<void> {
+  const key = workKeys.report(runId);
   await untilSwapped(key, async () => {
     const version = (await work.get(key))?.version;
     return (await work.swap(key, version, page, { contentType: 'text/html; charset=utf-8' }))

@@ -1,6 +1,6 @@
 import type { Store } from '../store/store';
 
-/** The outside world, as Plan, Schedule and Conclude see it. */
+/** The outside world, as Plan, Next and Conclude see it. */
 export interface RunContext {
   readonly work: Store;
   /** Opens a channel, or the prefix that a `from` run tests. */

@@ -1,8 +1,13 @@
-export { conclude } from './conclude';
+export type { Loss } from './attempts';
+export { type ConcludeOptions, conclude, concludeAbandoned } from './conclude';
 export type { RunContext } from './context';
+export { driveRun } from './drive';
 export { forecast, type JobForecast } from './forecast';
+export { UPGRADED } from './format-1';
 export { RunInput } from './input';
+export { type AttemptAddress, attemptName, WORK_ACCESS, type WorkAccess, workKeys } from './keys';
+export type { Turn } from './lanes';
+export { type Answer, type NextOptions, next, type ParkOptions, park } from './next';
 export { draftPlan, newRunId, plan } from './plan';
-export { listRuns, readPlan, readTask, recordLostTask } from './runs';
-export { schedule } from './schedule';
-export { loadSummary } from './summarise';
+export { listRuns, readPlan, readTask } from './runs';
+export { loadSummary, unconcluded } from './summarise';

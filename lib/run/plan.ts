@@ -3,14 +3,15 @@ import * as z from 'zod';
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
 import { sha256 } from '../base/hash';
-import { bindParameters, parsePipeline, refProblem } from '../config';
+import { bindParameters, refProblem } from '../config';
 import type { Pipeline } from '../config/pipeline';
-import { createRecord, readRecord } from '../store/records';
+import { createRecord } from '../store/records';
 import type { RunContext } from './context';
 import { parseRunInput, type RunInput } from './input';
 import { workKeys } from './keys';
 import { type Deployment, RunPlan } from './records';
-import { findPublished, requireInstaller } from './reuse/from';
+import { findPublished, requireInstaller } from './reuse';
+import { findPlan, parseDescription } from './runs';
 import { selectJobs, withoutBuilds } from './select';
 
 export interface RunRequest {
@@ -38,12 +39,13 @@ export async function plan(context: RunContext, request: RunRequest): Promise<Ru
     throw new InputError(`"${runId}" cannot name a run. Use up to 80 letters, digits, "-" and "_".`);
   }
   const { triggerId } = parseRunInput(request.input);
-  const draft = (await readRecord(work, workKeys.plan(runId), RunPlan)) ?? (await draftPlan(context, request));
+  const earlier = await findPlan(work, runId);
+  const draft = earlier ?? (await draftPlan(context, request));
   if (triggerId !== undefined) {
     const claim = await createRecord(work, workKeys.trigger(sha256(triggerId)), TriggerClaim, { runId });
     if (claim.runId !== runId) return undefined;
   }
-  const created = await createRecord(work, workKeys.plan(runId), RunPlan, draft);
+  const created = earlier ?? (await createRecord(work, workKeys.plan(runId), RunPlan, draft));
   await work.create(workKeys.started(created.startedAt, runId), '');
   return created;
 }
@@ -52,7 +54,7 @@ export async function plan(context: RunContext, request: RunRequest): Promise<Ru
 export async function draftPlan(context: RunContext, request: RunRequest): Promise<RunPlan> {
   const { deployment } = request;
   const input = parseRunInput(request.input);
-  const pipeline = parsePipeline(deployment.description, 'the pipeline');
+  const pipeline = parseDescription(deployment.description, 'the pipeline');
   const only = input.only === undefined ? undefined : [input.only].flat();
   checkRefs(pipeline, input.refs ?? {});
   const from = input.from === undefined ? undefined : await findPublished(context, deployment, pipeline, input.from);
@@ -80,7 +82,7 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
     publish,
     noCache: input.noCache ?? false,
     jobs: jobs.map(({ id }) => id),
-    from: from && { name: from.name, wheels: from.wheels },
+    from: from && { name: from.name, wheels: from.wheels, warnings: from.warnings },
   };
 }
 

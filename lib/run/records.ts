@@ -1,10 +1,16 @@
 // What a run keeps in the work store. Each record is written once, so any step may be delivered twice.
 import * as z from 'zod';
-import { Machine, machineOf } from '../config/machine';
+import { Fleet, Machine } from '../config/machine';
 import { JobSettings, Source } from '../config/pipeline';
+import { inFormat } from '../store/records';
 import { Sha256, WheelInfo } from '../wheels/wheel-info';
 import { JobEvidence } from './evidence';
 import { Compiled, HostFacts, Keys } from './reuse/records';
+
+/** The records under `runs/` have a format number of their own. `format-1/` reads those of the first release. */
+export function runRecord<Schema extends z.ZodType>(schema: Schema): Schema {
+  return inFormat(2, schema);
+}
 
 const texts = z.record(z.string(), z.string());
 
@@ -22,8 +28,8 @@ export const Deployment = z.object({
   channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string().optional() })),
   /** Secret name to ARN, for those that the stack binds; any other is looked up by name. */
   secrets: texts,
-  /** The fleets that have GPUs. */
-  gpuFleets: z.array(z.string()),
+  /** The reserved fleets that the stack binds, by the name that jobs give as their `compute`. */
+  fleets: z.record(z.string(), Fleet).optional(),
   accountId: z.string().optional(),
   /** Runs other people's code: no job secrets and no publishing. */
   untrusted: z.boolean(),
@@ -45,26 +51,30 @@ export const PublishedFile = z.object({
 export type PublishedFile = z.infer<typeof PublishedFile>;
 
 /** `runs/<id>/plan.json` */
-export const RunPlan = z.object({
-  id: z.string(),
-  pipeline: z.string(),
-  /** For a scheduled run, the time that it was scheduled for. */
-  startedAt: z.iso.datetime(),
-  deployment: Deployment,
-  /** The input as given, for `rerun`. */
-  input: z.record(z.string(), z.unknown()),
-  /** Every parameter's value, as text. */
-  parameters: texts,
-  refs: texts,
-  channel: z.string(),
-  publish: z.boolean(),
-  noCache: z.boolean(),
-  /** The ids of the jobs that take part, without `prepare`. */
-  jobs: z.array(z.string()),
-  from: z
-    .object({ name: z.string(), wheels: z.array(PublishedFile), warnings: z.array(z.string()).optional() })
-    .optional(),
-});
+export const RunPlan = runRecord(
+  z.object({
+    id: z.string(),
+    pipeline: z.string(),
+    /** For a scheduled run, the time that it was scheduled for. */
+    startedAt: z.iso.datetime(),
+    deployment: Deployment,
+    /** The input as given, for `rerun`. */
+    input: z.record(z.string(), z.unknown()),
+    /** Every parameter's value, as text. */
+    parameters: texts,
+    refs: texts,
+    channel: z.string(),
+    publish: z.boolean(),
+    noCache: z.boolean(),
+    /** The ids of the jobs that take part, without `prepare`. */
+    jobs: z.array(z.string()),
+    from: z
+      .object({ name: z.string(), wheels: z.array(PublishedFile), warnings: z.array(z.string()).optional() })
+      .optional(),
+    /** The run is of format 1: it can be read and concluded, but not continued. */
+    inWaves: z.boolean().optional(),
+  }),
+);
 export type RunPlan = z.infer<typeof RunPlan>;
 
 export const Snapshot = z.object({
@@ -113,9 +123,7 @@ const taskBase = {
   /** The job's place in the run: 0 for `prepare`, then by `RunPlan.jobs`. */
   ordinal: z.int(),
   id: z.string(),
-  /** `prepare` for that job, which has a project of its own on AWS. */
-  compute: z.string(),
-  machine: Machine.default(machineOf('cpu-small')),
+  machine: Machine,
   timeoutSeconds: z.int(),
   /** From 1. */
   attempt: z.int(),
@@ -143,7 +151,7 @@ export const JobTask = z.object({
   /** `image` is pinned by digest here. */
   settings: JobSettings,
   matrix: texts,
-  /** Whether the job must find a GPU: it has GPU compute, and the run is not `--cpu`. */
+  /** Whether the job must find a GPU: its machine is meant to have one, and the run does not do without. */
   gpu: z.boolean(),
   /** Variable to secret name. */
   secrets: texts,
@@ -169,7 +177,8 @@ export const JobTask = z.object({
 });
 export type JobTask = z.infer<typeof JobTask>;
 
-export const Task = z.discriminatedUnion('kind', [PrepareTask, JobTask]);
+/** `runs/<id>/tasks/<attempt>-<ordinal>.json`: all that a runner needs to know of one attempt. */
+export const Task = runRecord(z.discriminatedUnion('kind', [PrepareTask, JobTask]));
 export type Task = z.infer<typeof Task>;
 
 export const Failure = z.object({
@@ -199,7 +208,7 @@ export const Failure = z.object({
     'check-install',
     // The GPU of a test can run none of a wheel's kernels.
     'no-kernels',
-    // Refused by Schedule, at no cost in GPU time.
+    // Refused before a machine starts, at no cost in GPU time.
     'bad-expression',
     'fixture-clash',
     'unpublishable',
@@ -226,50 +235,51 @@ export const Outputs = z.object({
 });
 export type Outputs = z.infer<typeof Outputs>;
 
-/** `runs/<id>/results/<wave>-<ordinal>.json`: one attempt at one job. It passed if it has no `failure`. */
-export const JobResult = z.object({
-  failure: Failure.optional(),
-  startedAt: z.iso.datetime(),
-  seconds: z.number(),
-  /** The build is known never to have had a machine. Without this, 0 seconds means that nobody knows. */
-  neverStarted: z.boolean().optional(),
-  /** Seconds spent in each phase of the runner. */
-  phases: z.record(z.string(), z.number()),
-  outputs: Outputs,
-  /** The key of the whole log in the work store. */
-  log: z.string().optional(),
-  /** The last lines of the log of a failed attempt. */
-  logTail: z.string().optional(),
-  ...JobEvidence.shape,
-  /** What did not fail the attempt, but someone should look at. */
-  warnings: z.array(JobWarning).optional(),
-  /** The job's `artifacts` and its JUnit files, as a gzipped tar archive. */
-  artifacts: Blob.optional(),
-  cacheDirs: Blob.optional(),
-  /** On AWS. */
-  build: z.object({ id: z.string(), url: z.string() }).optional(),
-});
+/** `runs/<id>/results/<attempt>-<ordinal>.json`: one attempt at one job. It passed if it has no `failure`. */
+export const JobResult = runRecord(
+  z.object({
+    failure: Failure.optional(),
+    startedAt: z.iso.datetime(),
+    seconds: z.number(),
+    /** The build is known never to have had a machine. Without this, 0 seconds means that nobody knows. */
+    neverStarted: z.boolean().optional(),
+    /** Seconds spent in each phase of the runner. */
+    phases: z.record(z.string(), z.number()),
+    outputs: Outputs,
+    /** The key of the whole log in the work store. */
+    log: z.string().optional(),
+    /** The last lines of the log of a failed attempt. */
+    logTail: z.string().optional(),
+    ...JobEvidence.shape,
+    /** What did not fail the attempt, but someone should look at. */
+    warnings: z.array(JobWarning).optional(),
+    /** The job's `artifacts` and its JUnit files, as a gzipped tar archive. */
+    artifacts: Blob.optional(),
+    cacheDirs: Blob.optional(),
+    /** On AWS. */
+    build: z.object({ id: z.string(), url: z.string() }).optional(),
+  }),
+);
 export type JobResult = z.infer<typeof JobResult>;
 
-/** The end of a job that Schedule settled without starting it, or overruled afterwards. */
-export const Decision = z.object({
-  ordinal: z.int(),
-  status: z.enum(['cached', 'skipped', 'failed']),
-  reason: z.string().optional(),
-  failure: Failure.optional(),
-  /** For a cached job, the pass that stands in for it. */
-  result: JobResult.optional(),
-  origin: z.enum(['cache', 'channel']).optional(),
-  image: z.string().optional(),
-  keys: JobTask.shape.keys.optional(),
-});
-export type Decision = z.infer<typeof Decision>;
-
-/** `runs/<id>/waves/<n>.json`, from 0. A wave with no tasks is the last. */
-export const Wave = z.object({
-  /** The results of the previous wave's tasks, in their order, frozen: one that arrives later is never read. */
-  results: z.array(JobResult),
-  decisions: z.array(Decision),
-  tasks: z.array(Task),
-});
-export type Wave = z.infer<typeof Wave>;
+/**
+ * `runs/<id>/frozen/<attempt>-<ordinal>.json`: how an attempt ended, as the run counts it. No runner can write here. A
+ * result that stands in for a job, which then has no attempt, is frozen as its attempt 0.
+ */
+export const Frozen = runRecord(
+  z.object({
+    result: JobResult,
+    /**
+     * What kept the attempt from leaving a result, where that decides what comes next. With `no-quota`, its machine will
+     * never take it. With `crowded`, its machine had no place for it just then.
+     */
+    loss: z.enum(['no-quota', 'crowded', 'stopped']).optional(),
+    /** Pinned by digest. */
+    image: z.string().optional(),
+    keys: Keys.optional(),
+    /** Where a result that stands in was found, and what to tell the user of that. */
+    origin: z.enum(['cache', 'channel']).optional(),
+    reason: z.string().optional(),
+  }),
+);
+export type Frozen = z.infer<typeof Frozen>;

@@ -1,16 +1,18 @@
 // What would keep a run from publishing or a job from starting, and can be seen without a GPU.
-import { isPrerelease } from '../wheels';
+import { mapConcurrently } from '../base/concurrency';
+import { gpuRefusal, isPrerelease } from '../wheels';
+import { strandedPin } from '../wheels/pins';
 import type { WheelInfo } from '../wheels/wheel-info';
 import { findClash } from './clashes';
+import { REQUESTS_AT_ONCE } from './context';
 import type { Lookups } from './lookups';
 import { type Failure, type JobTask, Manifest } from './records';
 import type { JobState, RunState } from './state';
-import { billedMinutes } from './usage';
 
 /** Why the wheels that a job built could not be published, whatever the tests say. */
 export async function refuseWheels(state: RunState, built: JobState, lookups: Lookups): Promise<Failure | undefined> {
   if (!state.plan.publish) return undefined;
-  for (const wheel of built.result?.outputs.wheels ?? []) {
+  for (const wheel of built.outputs?.wheels ?? []) {
     const message =
       refusePrerelease(state, wheel) ??
       refuseTwin(state, built, wheel) ??
@@ -30,10 +32,10 @@ function refusePrerelease({ plan, pipeline }: RunState, { filename, version }: W
 
 function refuseTwin(state: RunState, built: JobState, wheel: WheelInfo): string | undefined {
   const twin = state.jobs.find(
-    ({ job, result, succeeded }) =>
+    ({ job, outputs, succeeded }) =>
       succeeded &&
       job.index === built.job.index &&
-      result?.outputs.wheels.some(({ filename, sha256 }) => filename === wheel.filename && sha256 !== wheel.sha256),
+      outputs?.wheels.some(({ filename, sha256 }) => filename === wheel.filename && sha256 !== wheel.sha256),
   );
   return (
     twin &&
@@ -55,14 +57,34 @@ async function refuseName(
     : `${refusal} The stamp comes from the time of the commit, so a new commit gets a new name.`;
 }
 
-/** Why a task cannot start with so few GPU minutes left. */
-export function refuseBudget({ gpu, timeoutSeconds }: JobTask, minutesLeft: number): Failure | undefined {
-  const minutes = billedMinutes(timeoutSeconds);
-  if (!gpu || minutes <= minutesLeft) return undefined;
-  const message =
-    `It may take ${minutes} GPU minutes, and ${Math.max(0, minutesLeft)} of maxGpuMinutes are left. ` +
-    'Shorten its timeout, or raise maxGpuMinutes.';
-  return { code: 'budget', message };
+/**
+ * The wheel jobs that require, by an exact version, another wheel of the run whose stamp has changed that version. Only
+ * wheels that a test installs together count: otherwise the pin may well mean a release on another index.
+ */
+export async function refusePins(state: RunState, lookups: Lookups): Promise<[JobState, Failure][]> {
+  const mode = state.pipeline.channels.get(state.plan.channel)?.stamp ?? 'none';
+  if (mode === 'none' || state.plan.from) return [];
+  const wheelsOf = ({ outputs, succeeded }: JobState): WheelInfo[] => (succeeded && outputs?.wheels) || [];
+  const groups = state.jobs.flatMap(({ job }) => (job.kind === 'test' ? [job.needs] : []));
+  const refusals = await mapConcurrently(state.wheelJobs, REQUESTS_AT_ONCE, async (built) => {
+    const beside = new Set(groups.filter((needs) => needs.includes(built.job.id)).flat());
+    const installed = [...beside].flatMap((id) => wheelsOf(state.get(id)));
+    for (const wheel of wheelsOf(built)) {
+      const siblings = installed.filter(({ project }) => project !== wheel.project);
+      const message = siblings.length > 0 && strandedPin(wheel, await lookups.readBlob(wheel.metadata), siblings, mode);
+      if (message) return [[built, { code: 'unpublishable', message }] satisfies [JobState, Failure]];
+    }
+    return [];
+  });
+  return refusals.flat();
+}
+
+/** Why a test would show nothing on its machine: the GPU that it is known to have can run none of a wheel's kernels. */
+export function refuseGpu({ kind, gpu, machine, wheels, settings }: JobTask): Failure | undefined {
+  const { model: name, capability } = machine.gpus ?? {};
+  if (kind !== 'test' || !gpu || capability === undefined) return undefined;
+  const message = wheels.map((wheel) => gpuRefusal(wheel, { name, capability }, settings.allow)).find(Boolean);
+  return message === undefined ? undefined : { code: 'no-kernels', message };
 }
 
 /** Why these fixtures cannot share a folder. */

@@ -1,14 +1,23 @@
 // From a passing verdict to a release in the run's channel.
 
 import { groupBy } from '../base/collections';
-import { type Channel, indexUrlOf, isBucketUrl, privateIndexAdvice } from '../channel';
-import { pipLines } from '../channel/pip-line';
-import type { Provenance, Release, ReleasedWheel, ReleaseRequest } from '../channel/release';
-import type { RunContext } from './context';
+import { mapConcurrently } from '../base/concurrency';
+import {
+  type Channel,
+  indexUrlOf,
+  isBucketUrl,
+  type Provenance,
+  pipLines,
+  privateIndexAdvice,
+  type Release,
+  type ReleasedWheel,
+  type ReleaseRequest,
+} from '../channel';
+import type { RunAccount } from './account';
+import { REQUESTS_AT_ONCE, type RunContext } from './context';
 import { workKeys } from './keys';
 import { compactTime } from './plan';
 import type { RunPlan } from './records';
-import type { RunState } from './state';
 import type { RunSummary } from './summary';
 import type { Verdict } from './verdict';
 
@@ -17,8 +26,8 @@ export function releaseIdOf({ id, startedAt }: RunPlan): string {
   return /^\d{8}-\d{6}-/.test(id) ? id : `${compactTime(startedAt)}-${id}`;
 }
 
-export function releaseRequest({ work }: RunContext, state: RunState, verdict: Verdict): ReleaseRequest {
-  const { plan, pipeline } = state;
+export function releaseRequest({ work }: RunContext, account: RunAccount, verdict: Verdict): ReleaseRequest {
+  const { plan, pipeline } = account.state;
   return {
     id: releaseIdOf(plan),
     createdAt: verdict.decidedAt,
@@ -26,7 +35,7 @@ export function releaseRequest({ work }: RunContext, state: RunState, verdict: V
     datedFolder: pipeline.publish.datedFolders,
     wheels: distinctFiles(verdict.wheels),
     fixtures: verdict.fixtures,
-    provenance: provenanceOf(state),
+    provenance: provenanceOf(account),
     locate: ({ sha256, size }) => ({ store: work, key: workKeys.blob(sha256), sha256, size }),
   };
 }
@@ -40,7 +49,8 @@ function distinctFiles(wheels: readonly ReleasedWheel[]): ReleasedWheel[] {
   });
 }
 
-function provenanceOf(state: RunState): Provenance {
+function provenanceOf(account: RunAccount): Provenance {
+  const { state } = account;
   const { plan, pipeline } = state;
   const repositories = Object.entries(state.prepared?.sources ?? {}).filter(
     ([name]) => pipeline.sources.get(name)?.kind === 'git',
@@ -52,25 +62,20 @@ function provenanceOf(state: RunState): Provenance {
     cpuOnly: state.cpuOnly,
     tests: state.jobs
       .filter(({ job, succeeded }) => job.kind === 'test' && succeeded)
-      .map(({ job, result, image }) => ({
-        job: job.id,
-        passed: result?.tests?.passed,
-        image,
-        gpu: result?.gpu?.model,
-      })),
+      .map((test) => {
+        const { result, image } = account.of(test);
+        return { job: test.job.id, passed: result?.tests?.passed, image, gpu: result?.gpu?.model };
+      }),
   };
 }
 
-export async function describeRelease(
-  { store }: Channel,
-  plan: RunPlan,
-  release: Release,
-): Promise<Partial<RunSummary>> {
+export async function describeRelease(channel: Channel, plan: RunPlan, release: Release): Promise<Partial<RunSummary>> {
   if (release.state === 'refused') {
     // The names were free before the tests, so someone else has been at the channel since.
     const advice = 'If another run has just published the same sources, run again instead: that tests its wheels.';
     return { status: 'failed', reason: `The channel refused the release. ${release.reason} ${advice}` };
   }
+  const { store } = channel;
   const mainUrl = plan.deployment.channels[plan.channel]?.indexUrl ?? indexUrlOf(store.location);
   const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, `${index}/simple/`) : mainUrl);
   const published = release.wheels.map(({ job, buildKey, alsoBuiltBy, testedBy, ...wheel }) => ({
@@ -80,10 +85,18 @@ export async function describeRelease(
   const used = [...new Set(published.map(({ indexUrl }) => indexUrl))];
   return {
     published,
+    nothingNew: await listedBefore(channel, release),
     releaseId: release.id,
     warnings: [...(release.warnings ?? []), ...(used.some(isBucketUrl) ? [privateIndexAdvice(store.location)] : [])],
     // Where every wheel went to one variant, that is the index to install from.
     indexUrl: used.length === 1 ? used[0] : mainUrl,
     install: await pipLines(store, release.wheels, urlOf),
   };
+}
+
+/** Whether the release has wheels, and an earlier one had listed each of them. */
+async function listedBefore(channel: Channel, { id, wheels }: Release): Promise<boolean> {
+  const projects = new Set(wheels.map(({ project }) => project));
+  const listed = await mapConcurrently(projects, REQUESTS_AT_ONCE, (project) => channel.list({ project }));
+  return wheels.length > 0 && !listed.flat().some(({ release }) => release === id);
 }

@@ -1,97 +1,98 @@
-// Reads runs from the work store.
+// Reads runs from the work store, in whichever format they were written.
+import { remembered } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
 import { CodedError } from '../base/errors';
 import { parsePipeline } from '../config';
 import type { Pipeline } from '../config/pipeline';
-import { createRecord, readRecord } from '../store/records';
+import { readRecord } from '../store/records';
 import type { Store } from '../store/store';
+import { REUSED, RunAccount } from './account';
+import { endingOf, noSuchAttempt, notesOf, readRecordedTask, readResult } from './attempts';
 import { REQUESTS_AT_ONCE, type RunContext } from './context';
-import { type TaskAddress, workKeys } from './keys';
-import { JobResult, RunPlan, type Task, Wave } from './records';
+import { AnyPlan, readWaves, readWaveTask } from './format-1';
+import { type AttemptAddress, STARTED, workKeys } from './keys';
+import { Progress } from './progress';
+import { Frozen, type RunPlan, type Task } from './records';
 import { RunState } from './state';
 
+export function findPlan(work: Store, runId: string): Promise<RunPlan | undefined> {
+  return readRecord(work, workKeys.plan(runId), AnyPlan);
+}
+
 export async function readPlan(work: Store, runId: string): Promise<RunPlan> {
-  const plan = await readRecord(work, workKeys.plan(runId), RunPlan);
+  const plan = await findPlan(work, runId);
   if (!plan) throw new CodedError('no-such-run', `There is no run ${runId} in ${work.location}.`);
   return plan;
 }
 
-/** Every wave needs the pipeline, and expanding a large matrix costs about as much as the rest of the wave. */
+export async function readTask(work: Store, address: AttemptAddress): Promise<{ plan: RunPlan; task: Task }> {
+  const plan = await readPlan(work, address.runId);
+  return { plan, task: await (plan.inWaves ? readWaveTask(work, plan, address) : readRecordedTask(work, address)) };
+}
+
+/** Every step needs the pipeline, and expanding a large matrix costs far more than the rest of a step. */
 let lastParsed: { description: string; pipeline: Pipeline } | undefined;
 
-export function emptyState(plan: RunPlan): RunState {
-  const { description } = plan.deployment;
-  if (lastParsed?.description !== description) {
-    lastParsed = { description, pipeline: parsePipeline(description, `the pipeline of run ${plan.id}`) };
-  }
-  return new RunState(plan, lastParsed.pipeline);
+export function parseDescription(description: string, name: string): Pipeline {
+  if (lastParsed?.description !== description) lastParsed = { description, pipeline: parsePipeline(description, name) };
+  return lastParsed.pipeline;
 }
 
-/** The run after its first `waves` waves, or after all that there are. */
-export async function readState(work: Store, plan: RunPlan, waves = Number.POSITIVE_INFINITY): Promise<RunState> {
-  const state = emptyState(plan);
-  for (let number = 0; number < waves; number++) {
-    const wave = await readRecord(work, workKeys.wave(plan.id, number), Wave);
-    if (wave) state.apply(wave);
-    else if (Number.isFinite(waves)) throw new CodedError('no-such-run', `Run ${plan.id} has no wave ${number}.`);
-    else break;
-  }
-  return state;
+export function pipelineOf({ id, deployment }: RunPlan): Pipeline {
+  return parseDescription(deployment.description, `the pipeline of run ${id}`);
 }
 
-/** What the runners of the newest wave have written so far. A result that cannot be read counts as a lost build. */
-export function readResults({ work, now }: RunContext, state: RunState): Promise<(JobResult | undefined)[]> {
-  return mapConcurrently(state.lastWave, REQUESTS_AT_ONCE, ({ wave, task }) =>
-    readRecord(work, workKeys.result({ runId: state.plan.id, wave, ordinal: task.ordinal }), JobResult).catch(
-      (error: unknown) => {
-        if (error instanceof CodedError && error.code === 'bad-record') return lostResult(now(), error.message);
-        throw error;
-      },
-    ),
-  );
+/** Without `progress`, the state in which the run begins. */
+export function stateOf(plan: RunPlan, progress?: Progress): RunState {
+  return new RunState(plan, pipelineOf(plan), progress);
 }
 
-export async function readTask(work: Store, address: TaskAddress): Promise<{ plan: RunPlan; task: Task }> {
-  const { runId, wave, ordinal } = address;
-  const [plan, record] = await Promise.all([readPlan(work, runId), readRecord(work, workKeys.wave(runId, wave), Wave)]);
-  const task = record?.tasks.find((task) => task.ordinal === ordinal);
-  if (!task) throw new CodedError('no-such-run', `Wave ${wave} of run ${runId} has no job number ${ordinal}.`);
-  return { plan, task };
+/** `live` adds the results that runners have written and no lane has frozen: good for showing, never for publishing. */
+export async function readAccount(context: RunContext, plan: RunPlan, { live = false } = {}): Promise<RunAccount> {
+  const { work } = context;
+  const { state, frozen } = plan.inWaves ? await readWaves(work, stateOf(plan)) : await readAttempts(work, plan);
+  await mapConcurrently(live ? state.all : [], REQUESTS_AT_ONCE, async (current) => {
+    const { running } = current;
+    if (!running) return;
+    const address = state.addressOf(current, running.attempt);
+    const [{ task }, result] = await Promise.all([readTask(work, address), readResult(context, address)]);
+    remembered(frozen, current.ordinal, () => new Map()).set(running.attempt, { ...notesOf(task), result });
+    if (!result) return;
+    running.ending = endingOf({ result });
+    state.handOver(current, { result });
+  });
+  return new RunAccount(state, frozen);
+}
+
+/** A frozen record never changes, so a command that watches a run reads each of them once. */
+const frozenSeen = new WeakMap<Store, Map<string, Frozen>>();
+
+async function readAttempts(work: Store, plan: RunPlan): ReturnType<typeof readWaves> {
+  const state = stateOf(plan, await readRecord(work, workKeys.progress(plan.id), Progress));
+  const seen = frozenSeen.get(work) ?? new Map<string, Frozen>();
+  frozenSeen.set(work, seen);
+  const addresses = state.all.flatMap((current) => {
+    const ended = current.attempts.flatMap(({ attempt, ending }) => (ending ? attempt : []));
+    return [...(current.progress.reused ? [REUSED] : []), ...ended].map((attempt) => state.addressOf(current, attempt));
+  });
+  const frozen = new Map<number, Map<number, Partial<Frozen>>>();
+  await mapConcurrently(addresses, REQUESTS_AT_ONCE, async (address) => {
+    const key = workKeys.frozen(address);
+    const record = seen.get(key) ?? (await readRecord(work, key, Frozen));
+    if (!record) throw noSuchAttempt(address);
+    seen.set(key, record);
+    remembered(frozen, address.ordinal, () => new Map()).set(address.attempt, record);
+  });
+  return { state, frozen };
 }
 
 /** The ids of the newest runs, newest first. */
 export async function listRuns({ work }: RunContext, limit: number): Promise<string[]> {
   const keys: string[] = [];
-  for await (const { key } of work.list('started/')) keys.push(key);
+  for await (const { key } of work.list(STARTED)) keys.push(key);
   return keys
     .sort()
     .reverse()
     .slice(0, limit)
     .map((key) => key.slice(key.indexOf('-') + 1));
-}
-
-export function lostResult(now: Date, message: string): JobResult {
-  return {
-    failure: { code: 'infrastructure', message },
-    startedAt: now.toISOString(),
-    seconds: 0,
-    phases: {},
-    outputs: { wheels: [], installed: [] },
-  };
-}
-
-/** Says why a build left no result, and how long it ran if that is known. If it did leave one, that stands. */
-export async function recordLostTask(
-  context: RunContext,
-  address: TaskAddress,
-  message: string,
-  seconds?: number,
-): Promise<void> {
-  const key = workKeys.result(address);
-  if (await context.work.head(key)) return;
-  const { task } = await readTask(context.work, address);
-  const image = task.kind === 'prepare' ? undefined : task.settings.image;
-  const told = image ? `${message} The job's image is ${image}.` : message;
-  const lost = lostResult(new Date(context.now().getTime() - (seconds ?? 0) * 1000), told);
-  await createRecord(context.work, key, JobResult, { ...lost, seconds: seconds ?? 0, neverStarted: seconds === 0 });
 }

@@ -1,108 +1,122 @@
+// A run as its plan and its progress tell it. Nothing here reads or writes a store.
+import { remembered } from '../base/collections';
 import { CodedError } from '../base/errors';
-import { computeSize } from '../config/compute';
+import { type Machine, machineOf, PREPARE } from '../config';
 import type { Job, Pipeline } from '../config/pipeline';
-import type { Decision, Failure, JobResult, Prepared, RunPlan, Task, Wave } from './records';
+import type { AttemptAddress } from './keys';
+import type { Claim, Decision, JobProgress, Progress } from './progress';
+import type { Failure, Frozen, Outputs, Prepared, RunPlan } from './records';
+import { mayRetry } from './retries';
 import { asStandIn } from './select';
 import type { JobSummary } from './summary';
 
-export interface Attempt {
-  readonly wave: number;
-  readonly task: Task;
-  result?: JobResult;
-}
+/** The job that every run begins with. It is scheduled like any other, and all others wait for it. */
+const PREPARE_JOB = {
+  id: PREPARE,
+  name: PREPARE,
+  kind: 'prepare',
+  matrix: {},
+  needs: [] as readonly string[],
+  compute: PREPARE,
+  timeoutSeconds: 60 * 60,
+  optional: false,
+  retries: 0,
+} as const;
 
-/** Failures that another attempt might not meet. */
-const RETRIED: readonly Failure['code'][] = [
-  'infrastructure',
-  'timeout',
-  'setup',
-  'install',
-  'command',
-  'no-gpu',
-  'gpu-unusable',
-  'tests-failed',
-];
+export type AnyJob = Job | typeof PREPARE_JOB;
 
 /** What has happened to one job so far. */
-export class JobState<Definition extends Job | undefined = Job> {
-  readonly attempts: Attempt[] = [];
-  decision?: Decision;
-
+export class JobState<Definition extends AnyJob = Job> {
   constructor(
     readonly ordinal: number,
     readonly job: Definition,
+    readonly machine: Machine,
+    readonly progress: JobProgress,
   ) {}
 
   get status(): JobSummary['status'] {
-    if (this.decision) return this.decision.status;
-    const last = this.attempts.at(-1);
-    if (!last) return 'waiting';
-    if (!last.result) return 'running';
-    if (!last.result.failure) return 'passed';
-    const mayRetry = this.attempts.length <= (this.job?.retries ?? 0) && RETRIED.includes(last.result.failure.code);
-    return mayRetry ? 'waiting' : 'failed';
+    const { decision, claims } = this.progress;
+    if (decision) return decision.status;
+    if (this.running) return 'running';
+    const last = this.attempts.at(-1)?.ending;
+    if (!last || claims.at(-1)?.ending?.turnedAway) return 'waiting';
+    if (!last.failure) return 'passed';
+    return mayRetry(this.attempts, this.job.retries) ? 'waiting' : 'failed';
   }
 
   get settled(): boolean {
-    return this.status !== 'waiting' && this.status !== 'running';
+    return !['waiting', 'running'].includes(this.status);
   }
 
   get succeeded(): boolean {
-    return this.status === 'passed' || this.status === 'cached';
+    return ['passed', 'cached'].includes(this.status);
   }
 
-  get result(): JobResult | undefined {
-    return this.decision?.result ?? this.attempts.at(-1)?.result;
+  /** The attempts that count: not those that a full machine turned away. */
+  get attempts(): Claim[] {
+    return this.progress.claims.filter(({ ending }) => !ending?.turnedAway);
   }
 
-  get failure(): Failure | undefined {
-    return this.decision?.failure ?? this.result?.failure;
+  /** The attempt that has been claimed and has not ended. */
+  get running(): Claim | undefined {
+    const last = this.progress.claims.at(-1);
+    return last?.ending ? undefined : last;
   }
 
-  get task(): Task | undefined {
-    return this.attempts.at(-1)?.task;
+  get nextAttempt(): number {
+    return this.progress.claims.length + 1;
   }
 
-  get buildKey(): string | undefined {
-    return (this.task?.kind === 'prepare' ? undefined : this.task?.keys.build) ?? this.decision?.keys?.build;
+  /** What it made, if it succeeded and anything depends on that. */
+  get outputs(): Outputs | undefined {
+    return this.progress.handover?.outputs;
   }
 
-  get image(): string | undefined {
-    return (this.task?.kind === 'prepare' ? undefined : this.task?.settings.image) ?? this.decision?.image;
+  decide(decision: Decision): void {
+    this.progress.decision = decision;
+    this.progress.queued = undefined;
+  }
+
+  fail(failure: Failure): void {
+    this.decide({ status: 'failed', failure });
   }
 }
 
-/** A run as its waves tell it. It holds nothing that cannot be worked out again from the records. */
 export class RunState {
-  readonly prepare = new JobState(0, undefined);
+  readonly prepare: JobState<typeof PREPARE_JOB>;
+  /** The jobs of the description that take part. */
   readonly jobs: readonly JobState[];
+  /** `prepare` and those, by ordinal. */
+  readonly all: readonly JobState<AnyJob>[];
   private readonly byId: ReadonlyMap<string, JobState>;
-  private latest: readonly Attempt[] = [];
-  private waves = 0;
 
+  /** Changes to the state are made in `progress`. */
   constructor(
     readonly plan: RunPlan,
     readonly pipeline: Pipeline,
+    readonly progress: Progress = { jobs: [], lanes: [], places: [] },
   ) {
+    const machines = new Map<string, Machine>();
+    const stateOf = <Definition extends AnyJob>(job: Definition, ordinal: number): JobState<Definition> => {
+      progress.jobs[ordinal] ??= { claims: [] };
+      const machine = remembered(machines, job.compute, () => machineOf(job.compute, plan.deployment));
+      return new JobState(ordinal, job, machine, progress.jobs[ordinal]);
+    };
     const planned = new Set(plan.jobs);
+    this.prepare = stateOf(PREPARE_JOB, 0);
     this.jobs = pipeline.jobs
       .filter(({ id }) => planned.has(id))
-      .map((job) => (plan.from ? asStandIn(job) : job))
-      .map((job, index) => new JobState(index + 1, job));
+      .map((job, index) => stateOf(plan.from ? asStandIn(job) : job, index + 1));
+    this.all = [this.prepare, ...this.jobs];
     this.byId = new Map(this.jobs.map((state) => [state.job.id, state]));
   }
 
-  /** The attempts of the newest wave. */
-  get lastWave(): readonly Attempt[] {
-    return this.latest;
-  }
-
-  get attempts(): Attempt[] {
-    return [this.prepare, ...this.jobs].flatMap(({ attempts }) => attempts);
-  }
-
   get prepared(): Prepared | undefined {
-    return this.prepare.succeeded ? this.prepare.result?.outputs.prepared : undefined;
+    return this.prepare.outputs?.prepared;
+  }
+
+  get wheelJobs(): JobState[] {
+    return this.jobs.filter(({ job }) => job.kind === 'wheel');
   }
 
   get(id: string): JobState {
@@ -111,41 +125,39 @@ export class RunState {
     return state;
   }
 
-  /** Whether the job's compute has a GPU, even if `--cpu` does without. */
-  wantsGpu({ compute }: Job): boolean {
-    return computeSize(compute)?.family === 'gpu' || this.plan.deployment.gpuFleets.includes(compute);
-  }
-
-  usesGpu(job: Job): boolean {
-    return this.wantsGpu(job) && !this.plan.deployment.cpuOnly;
-  }
-
-  /** Whether some GPU job does without one. */
-  get cpuOnly(): boolean {
-    return this.plan.deployment.cpuOnly && this.jobs.some(({ job }) => this.wantsGpu(job));
-  }
-
-  apply({ results, decisions, tasks }: Wave): void {
-    this.settle(results);
-    for (const decision of decisions) this.decide(decision);
-    this.latest = tasks.map((task) => ({ wave: this.waves, task }));
-    for (const attempt of this.latest) this.at(attempt.task.ordinal).attempts.push(attempt);
-    this.waves++;
-  }
-
-  /** Takes the results of the newest wave, in the order of its tasks. */
-  settle(results: readonly (JobResult | undefined)[]): void {
-    for (const [index, attempt] of this.latest.entries()) attempt.result = results[index];
-  }
-
-  decide(decision: Decision): void {
-    const state = this.at(decision.ordinal);
-    state.decision = { ...state.decision, ...decision };
-  }
-
-  private at(ordinal: number): JobState<Job | undefined> {
-    const state = ordinal === 0 ? this.prepare : this.jobs[ordinal - 1];
+  at(ordinal: number): JobState<AnyJob> {
+    const state = this.all[ordinal];
     if (!state) throw new CodedError('bad-record', `Run ${this.plan.id} has no job number ${ordinal}.`);
     return state;
   }
+
+  addressOf({ ordinal }: JobState<AnyJob>, attempt: number): AttemptAddress {
+    return { runId: this.plan.id, ordinal, attempt };
+  }
+
+  /** Keeps what later jobs and the channel take from a job, if it succeeded. */
+  handOver(current: JobState<AnyJob>, { result, keys }: Frozen): void {
+    const { id, kind } = current.job;
+    const isTaken = kind !== 'test' || this.jobs.some(({ job }) => job.needs.includes(id));
+    if (isTaken && current.succeeded) current.progress.handover = { outputs: result.outputs, keys };
+  }
+
+  /**
+   * Whether a job must find a GPU. Under `--cpu` none has to. Nor does a local job that names a fleet, on a computer
+   * with no GPU: nothing says there whether the fleet has any.
+   */
+  usesGpu({ machine }: JobState<AnyJob>): boolean {
+    if (!machine.gpus || this.plan.deployment.cpuOnly) return false;
+    const isLocalFleet = machine.backend === 'local' && machine.size === undefined;
+    return !(isLocalFleet && this.prepared && this.prepared.host.gpu === undefined);
+  }
+
+  /** Whether some job that is meant to have a GPU does without one. */
+  get cpuOnly(): boolean {
+    return this.jobs.some((job) => job.machine.gpus && !this.usesGpu(job));
+  }
+}
+
+export function isPrepare(state: JobState<AnyJob>): state is JobState<typeof PREPARE_JOB> {
+  return state.job.kind === 'prepare';
 }

@@ -1,32 +1,39 @@
-import type { Job } from '../config/pipeline';
 import { readRecord } from '../store/records';
+import type { RunAccount } from './account';
+import { sum } from './budget';
 import type { RunContext } from './context';
+import { AnySummary } from './format-1';
 import { workKeys } from './keys';
-import { RunPlan } from './records';
-import { readResults, readState } from './runs';
-import type { JobState, RunState } from './state';
-import { type JobSummary, RunSummary } from './summary';
+import { findPlan, readAccount, readPlan } from './runs';
+import type { AnyJob, JobState } from './state';
+import type { JobSummary, RunSummary } from './summary';
 import { usageOf } from './usage';
 
 /** A run that has ended, or one that is under way, as far as it has come. */
 export async function loadSummary(context: RunContext, runId: string): Promise<RunSummary | undefined> {
   const { work } = context;
-  const ended = await readRecord(work, workKeys.summary(runId), RunSummary);
+  const ended = await readRecord(work, workKeys.summary(runId), AnySummary);
   if (ended) return ended;
-  const plan = await readRecord(work, workKeys.plan(runId), RunPlan);
-  return plan && summarise(await readLiveState(context, plan), 'running');
+  const plan = await findPlan(work, runId);
+  return plan && summarise(await readAccount(context, plan, { live: true }), 'running');
 }
 
-/** The run with the results that no wave has frozen yet. Good for showing, never for publishing. */
-export async function readLiveState(context: RunContext, plan: RunPlan): Promise<RunState> {
-  const state = await readState(context.work, plan);
-  state.settle(await readResults(context, state));
-  return state;
+/** A run that ended without writing its summary, as far as its records go. */
+export async function unconcluded(
+  context: RunContext,
+  runId: string,
+  status: RunSummary['status'],
+  reason: string,
+): Promise<RunSummary> {
+  const account = await readAccount(context, await readPlan(context.work, runId), { live: true });
+  return { ...summarise(account, status), reason };
 }
 
-export function summarise(state: RunState, status: RunSummary['status']): RunSummary {
+export function summarise(account: RunAccount, status: RunSummary['status']): RunSummary {
+  const { state } = account;
   const { plan } = state;
-  const jobs = [state.prepare, ...state.jobs].map((job) => summariseJob(state, job));
+  const jobs = state.all.map((job) => summariseJob(account, job));
+  const reusedPasses = jobs.flatMap(({ origin, result }) => (origin === 'cache' && result ? result.startedAt : []));
   return {
     id: plan.id,
     pipeline: plan.pipeline,
@@ -38,33 +45,41 @@ export function summarise(state: RunState, status: RunSummary['status']): RunSum
     parameters: plan.parameters,
     sources: state.prepared?.sources ?? {},
     jobs: status === 'running' ? jobs : jobs.map(cutShort),
+    oldestPassAt: reusedPasses.sort()[0],
     published: [],
     withheld: [],
-    warnings: [],
-    usage: usageOf(state),
+    warnings: plan.from?.warnings ?? [],
+    usage: usageOf(account),
   };
 }
 
-function summariseJob(state: RunState, current: JobState<Job | undefined>): JobSummary {
-  const { job, status, attempts, result } = current;
-  const failure = status === 'failed' ? current.failure : undefined;
-  const flaky = status === 'passed' && attempts.length > 1;
-  const seconds = attempts.reduce((total, attempt) => total + (attempt.result?.seconds ?? 0), 0);
+function summariseJob(account: RunAccount, current: JobState<AnyJob>): JobSummary {
+  const { job, machine, ordinal, status, attempts } = current;
+  const { result, image, origin, reason } = account.of(current);
+  const failure = account.failure(current);
+  const earlier = status === 'passed' ? attempts.slice(0, -1) : [];
+  // An attempt that was lost says nothing about the job.
+  const flaky = earlier.some(({ ending }) => ending?.failure !== 'infrastructure');
+  const retried = flaky
+    ? `Flaky: it passed on attempt ${attempts.length}.`
+    : `It passed on attempt ${attempts.length}, after an infrastructure failure.`;
   return {
-    id: job?.id ?? 'prepare',
-    name: job?.name ?? 'prepare',
-    kind: job?.kind ?? 'prepare',
-    matrix: job?.matrix ?? {},
-    compute: job?.compute ?? 'prepare',
-    gpu: job !== undefined && state.usesGpu(job),
-    optional: job?.optional ?? false,
+    id: job.id,
+    name: job.name,
+    kind: job.kind,
+    matrix: job.matrix,
+    compute: machine.name,
+    machine,
+    gpu: account.state.usesGpu(current),
+    optional: job.optional,
     status,
-    reason: failure?.message ?? (flaky ? `Flaky: it passed on attempt ${attempts.length}.` : current.decision?.reason),
+    reason: failure?.message ?? (earlier.length > 0 ? retried : (current.progress.decision?.reason ?? reason)),
     failure,
     flaky,
-    image: current.image,
-    seconds: Math.round(seconds * 1000) / 1000,
-    attempts: attempts.map(({ wave, task, result }) => ({ wave, ordinal: task.ordinal, result })),
+    origin: status === 'cached' ? origin : undefined,
+    image,
+    seconds: Math.round(sum(attempts, ({ ending }) => ending?.seconds ?? 0) * 1000) / 1000,
+    attempts: attempts.map(({ attempt }) => ({ attempt, ordinal, result: account.attempt(current, attempt).result })),
     result,
   };
 }

@@ -1,12 +1,10 @@
 // Turns a job into the task that a runner is given.
 import { CodedError } from '../base/errors';
-import { machineOf, resolveImage, resolveSettings } from '../config';
+import { resolveImage, resolveSettings } from '../config';
 import type { Job, RunValues, Source } from '../config/pipeline';
 import type { Blob, JobTask, Prepared, PrepareTask } from './records';
-import { keysOf, type UnkeyedTask } from './reuse/cache-key';
-import type { JobState, RunState } from './state';
-
-const PREPARE_TIMEOUT_SECONDS = 60 * 60;
+import { hostFilesOf, keysOf } from './reuse';
+import type { AnyJob, JobState, RunState } from './state';
 
 export function prepareTask(state: RunState): PrepareTask {
   const { plan, pipeline } = state;
@@ -17,70 +15,59 @@ export function prepareTask(state: RunState): PrepareTask {
     jobs.flatMap((job) => Object.entries(secretsOf(state, job))).map((pair) => [`${pair}`, pair]),
   );
   return {
-    ordinal: 0,
-    id: 'prepare',
+    ...taskBase(state.prepare),
     kind: 'prepare',
-    compute: 'prepare',
-    machine: machineOf('prepare', plan.deployment),
-    timeoutSeconds: PREPARE_TIMEOUT_SECONDS,
-    attempt: 1,
     sources: Object.fromEntries(sources.map(([name, source]) => [name, locateSource(state, name, source)])),
     images: [...new Set(jobs.flatMap((job) => resolveImage(job, plan.parameters) ?? []))],
     registries: Object.fromEntries(pipeline.registries),
     secrets: [...secrets.values()].map(([variable, name]) => ({ name, variable })),
     wheels: plan.from?.wheels ?? [],
+    hostFiles: hostFilesOf(jobs, plan.parameters),
   };
 }
 
 /** `needs` are the needed jobs that succeeded. Throws a `CodedError` if an expression cannot be resolved. */
 export async function jobTask(
   state: RunState,
-  { job, ordinal, attempts }: JobState,
+  current: JobState,
   needs: readonly JobState[],
   prepared: Prepared,
   readBlob: (blob: Blob) => Promise<Buffer>,
 ): Promise<JobTask> {
+  const { job } = current;
   const settings = await resolveSettings(job, runValues(state, prepared, readBlob));
   const sources = Object.fromEntries(sourcesOf(job).map((name) => [name, pinned(prepared.sources, name)]));
-  const task: UnkeyedTask = {
-    ordinal,
-    id: job.id,
+  const task: Omit<JobTask, 'keys'> = {
+    ...taskBase(current),
     kind: job.kind,
-    compute: job.compute,
-    machine: machineOf(job.compute, state.plan.deployment),
     index: job.index,
-    timeoutSeconds: job.timeoutSeconds,
-    attempt: attempts.length + 1,
     settings: { ...settings, image: settings.image && pinned(prepared.images, settings.image) },
     matrix: job.matrix,
-    gpu: state.usesGpu(job),
+    gpu: state.usesGpu(current),
     secrets: secretsOf(state, job),
     registries: Object.fromEntries(state.pipeline.registries),
     awsCredentials: job.awsCredentials,
     source: job.source,
     sources,
-    wheels: needs.flatMap(({ job, result }) =>
-      (result?.outputs.wheels ?? []).map((wheel) => ({ ...wheel, job: job.id, module: job.module })),
+    wheels: needs.flatMap(({ job, outputs }) =>
+      (outputs?.wheels ?? []).map((wheel) => ({ ...wheel, job: job.id, module: job.module })),
     ),
-    fixtures: needs.flatMap(({ job, result }) =>
-      result?.outputs.fixture ? [{ ...result.outputs.fixture, job: job.id, name: job.name }] : [],
+    fixtures: needs.flatMap(({ job, outputs }) =>
+      outputs?.fixture ? [{ ...outputs.fixture, job: job.id, name: job.name }] : [],
     ),
     stamp: job.kind === 'wheel' ? stampOf(state, job, prepared) : undefined,
   };
   const keys = keysOf(task, {
+    job,
     prepared,
-    sortedId: job.sortedId,
     imageTag: settings.image,
-    index: job.index,
-    withoutGpu: state.wantsGpu(job) && !task.gpu,
-    needs: Object.fromEntries(
-      needs.map(({ job, buildKey, result }) => [
-        job.sortedId,
-        { id: job.id, buildKey, result: result?.outputs.result?.sha256 },
-      ]),
-    ),
+    needs: needs.map(({ job, progress: { handover } }) => ({ job, keys: handover?.keys, result: handover })),
   });
   return { ...task, keys };
+}
+
+function taskBase({ ordinal, job, machine, nextAttempt }: JobState<AnyJob>) {
+  return { ordinal, id: job.id, machine, timeoutSeconds: job.timeoutSeconds, attempt: nextAttempt };
 }
 
 function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) => Promise<Buffer>): RunValues {
@@ -96,7 +83,7 @@ function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) =
     },
     commits: Object.fromEntries(Object.entries(prepared.sources).map(([name, { commit }]) => [name, commit])),
     async readResult(jobId) {
-      const blob = state.get(jobId).result?.outputs.result;
+      const blob = state.get(jobId).outputs?.result;
       return blob && readBlob(blob);
     },
   };

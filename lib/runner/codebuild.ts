@@ -1,4 +1,4 @@
-import { buildLink } from '../aws/console';
+import { buildLink } from '../base/aws-console';
 import type { JobResult } from '../run/records';
 
 /** The CodeBuild build that the runner is in, if it is in one. */

@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf } from '../base/errors';
+import { UPGRADED } from '../run/format-1';
 import { openStore } from '../store/open';
 import { echoTo } from './echo';
 import { runTask } from './task';
@@ -10,12 +11,17 @@ const count = z.string().regex(/^\d+$/).transform(Number);
 const Variables = z.object({
   GPU_WHEELS_STORE: z.string().min(1),
   GPU_WHEELS_RUN: z.string().min(1),
-  GPU_WHEELS_WAVE: count,
+  GPU_WHEELS_ATTEMPT: count,
   GPU_WHEELS_ORDINAL: count,
 });
 
 /** Gives the exit status: 0 if the job passed, 1 if it failed, and 2 if the variables do not name a task. */
 export async function main(env: NodeJS.ProcessEnv): Promise<number> {
+  // An execution keeps the definition that it began with, and the first release's named a wave.
+  if (env.GPU_WHEELS_WAVE !== undefined) {
+    console.error(UPGRADED);
+    return 2;
+  }
   const { data, error } = Variables.safeParse(env);
   if (!data) {
     const names = error.issues.map(({ path }) => path[0]).join(', ');
@@ -27,7 +33,7 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
   // CodeBuild promises its disk space only under this folder.
   const workFolder = env.CODEBUILD_SRC_DIR;
   try {
-    const address = { runId: data.GPU_WHEELS_RUN, wave: data.GPU_WHEELS_WAVE, ordinal: data.GPU_WHEELS_ORDINAL };
+    const address = { runId: data.GPU_WHEELS_RUN, attempt: data.GPU_WHEELS_ATTEMPT, ordinal: data.GPU_WHEELS_ORDINAL };
     const { failure, seconds } = await runTask(openStore(data.GPU_WHEELS_STORE), address, {
       env,
       signal: stop.signal,

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { CodedError, messageOf } from '../base/errors';
 import { digestFile } from '../base/hash';
-import { type TaskAddress, workKeys } from '../run/keys';
+import { type AttemptAddress, workKeys } from '../run/keys';
 import { type Failure, JobResult, type RunPlan, type Task } from '../run/records';
 import { readTask } from '../run/runs';
 import { createRecord, readRecord } from '../store/records';
@@ -34,7 +34,7 @@ export interface TaskOptions {
 }
 
 /** Reads a task, does it, and stores its log and its result. A task that already has a result is not done again. */
-export async function runTask(work: Store, address: TaskAddress, options: TaskOptions = {}): Promise<JobResult> {
+export async function runTask(work: Store, address: AttemptAddress, options: TaskOptions = {}): Promise<JobResult> {
   const key = workKeys.result(address);
   const [earlier, { plan, task }] = await Promise.all([readRecord(work, key, JobResult), readTask(work, address)]);
   if (earlier) return earlier;
@@ -113,7 +113,7 @@ async function perform(
   context.signal.throwIfAborted();
   if (task.kind === 'prepare') {
     phases.enter('prepare');
-    observed.outputs.prepared = await prepare(task, context);
+    observed.outputs.prepared = await prepare(task, context, observed);
   } else {
     await runJob(
       { ...context, task, folders: foldersOf(context.scratch, task) },

@@ -3,11 +3,22 @@ import * as z from 'zod';
 import { CodedError, messageOf } from '../base/errors';
 import type { Headers, Store } from './store';
 
-/** Every record carries this number, so that a later release knows what it is reading. */
+/** Every record carries a format number, so that a later release knows what it is reading. Most have this one. */
 export const FORMAT = 1;
+
+const formats = new WeakMap<z.ZodType, number>();
+
+/** Gives the records of one schema a later format number. Earlier ones are still read, as far as the schema takes them. */
+export function inFormat<Schema extends z.ZodType>(format: number, schema: Schema): Schema {
+  formats.set(schema, format);
+  return schema;
+}
+
+const formatOf = (schema: z.ZodType): number => formats.get(schema) ?? FORMAT;
 
 const HEADERS: Headers = { contentType: 'application/json', cacheControl: 'no-cache' };
 const MAX_SWAPS = 200;
+const Formatted = z.object({ format: z.int() });
 
 export async function readRecord<T>(store: Store, key: string, schema: z.ZodType<T>): Promise<T | undefined> {
   return (await readVersioned(store, key, schema)).record;
@@ -28,10 +39,21 @@ export async function readVersioned<T>(store: Store, key: string, schema: z.ZodT
 
 /** Writes a record that never changes, and gives the one that stands: ours, or that of whoever came first. */
 export async function createRecord<T>(store: Store, key: string, schema: z.ZodType<T>, record: T): Promise<T> {
-  if (await store.create(key, recordText(record), HEADERS)) return record;
+  if (await store.create(key, recordText(schema, record), HEADERS)) return record;
   const winner = await readRecord(store, key, schema);
   if (winner === undefined) throw new CodedError('store', `${store.location}/${key} was deleted while in use.`);
   return winner;
+}
+
+/** Replaces the `version` that was read, or creates the record if there was none. False if another writer won. */
+export function swapRecord<T>(
+  store: Store,
+  key: string,
+  schema: z.ZodType<T>,
+  version: string | undefined,
+  record: T | undefined,
+): Promise<boolean> {
+  return store.swap(key, version, recordText(schema, record), HEADERS);
 }
 
 /**
@@ -49,7 +71,7 @@ export async function updateRecord<T, Next extends T | undefined>(
   return untilSwapped(`${store.location}/${key}`, async () => {
     const { record: current, version } = earlier.pop() ?? (await readVersioned(store, key, schema));
     const next = change(current);
-    const stands = next === current || (await store.swap(key, version, recordText(next), HEADERS));
+    const stands = next === current || (await swapRecord(store, key, schema, version, next));
     return stands ? { value: next } : undefined;
   });
 }
@@ -64,8 +86,8 @@ export async function untilSwapped<T>(what: string, attempt: () => Promise<{ val
   throw new CodedError('store', `Other writers changed ${what} ${MAX_SWAPS} times in a row. Try again.`);
 }
 
-function recordText(record: unknown): string {
-  return `${JSON.stringify({ format: FORMAT, ...Object(record) })}\n`;
+function recordText(schema: z.ZodType, record: unknown): string {
+  return `${JSON.stringify({ format: formatOf(schema), ...Object(record) })}\n`;
 }
 
 function parseRecord<T>(place: string, body: Buffer, schema: z.ZodType<T>): T {
@@ -76,9 +98,9 @@ function parseRecord<T>(place: string, body: Buffer, schema: z.ZodType<T>): T {
   } catch (error) {
     throw damaged(messageOf(error));
   }
-  const format = z.object({ format: z.int() }).safeParse(json).data?.format;
+  const format = Formatted.safeParse(json).data?.format;
   if (format === undefined) throw damaged('it has no format number.');
-  if (format > FORMAT) {
+  if (format > formatOf(schema)) {
     throw new CodedError('newer-format', `${place} has format ${format}. Upgrade cdk-gpu-wheels to read it.`);
   }
   const parsed = schema.safeParse(json);

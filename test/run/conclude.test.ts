@@ -1,19 +1,15 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Channel } from '../../lib/channel';
-import { conclude, schedule } from '../../lib/run';
-import { workKeys } from '../../lib/run/keys';
+import { workKeys } from '../../lib/run';
 import { faultyStore } from '../support/faults';
 import { type Simulation, statuses } from '../support/simulation';
-import { CORE, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';
+import { CORE, DAY, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';
 
 async function runUpToConclude(simulation: Simulation) {
   const runId = await simulation.start();
-  for (let wave = 0; ; wave++) {
-    const { tasks } = await schedule(simulation.context, { runId, wave });
-    if (tasks.length === 0) return runId;
-    for (const task of tasks) await simulation.perform({ runId, wave, ordinal: task.ordinal }, task);
-  }
+  await simulation.timed(runId, 1);
+  return runId;
 }
 
 test('a release records its commits and the tests that installed each wheel', async () => {
@@ -27,6 +23,51 @@ test('a release records its commits and the tests that installed each wheel', as
   });
   expect(release.provenance).toMatchObject({ runId: summary.id, commits: { core: summary.sources.core.commit } });
   expect(readFileSync(join(simulation.folder, workKeys.report(summary.id)), 'utf8')).toContain(CORE);
+});
+
+test('what the audit and the tests saw reaches the release and the summary, also when it is reused', async () => {
+  const simulation = simulate(SIMPLE);
+  const audit = { platformTag: 'manylinux_2_28_x86_64', kernels: [['sm_86']] };
+  const use = { imported: true, loaded: ['core/_C.so'], neverLoaded: ['core/_spare.so'] };
+  const warnings = [{ code: 'extension-not-loaded', message: 'No test loaded core/_spare.so.' }];
+  const gpu = { model: 'NVIDIA A10G', count: 1, driver: '580.65' };
+  simulation.behaviours.core = { audit };
+  simulation.behaviours.unit = ({ wheels: [{ sha256, filename }] }) => ({
+    seen: { gpu, warnings, wheelUse: [{ sha256, filename, ...use }] },
+  });
+  const evidence = [{ job: 'unit', gpu: { model: 'NVIDIA A10G', capability: '8.6', driver: '580.65' }, use }];
+  for (const status of ['passed', 'cached']) {
+    const { jobs, published } = await simulation.run({}, { host: 'aws' });
+    expect(jobs[2]).toMatchObject({ status, result: { warnings } });
+    expect(published).toMatchObject([{ audit, evidence }]);
+    expect((await new Channel(simulation.channel()).findRelease('latest')).wheels).toMatchObject([{ audit, evidence }]);
+  }
+  const { jobs } = await simulation.run({ noCache: true }, { host: 'aws' });
+  expect(jobs[1]).toMatchObject({ origin: 'channel', result: { outputs: { wheels: [{ audit }] } } });
+});
+
+test('a run in which everything was cached says that nothing is new, and how old the passes are', async () => {
+  const simulation = simulate(SIMPLE);
+  const first = await simulation.run();
+  expect([first.nothingNew, first.oldestPassAt]).toEqual([false, undefined]);
+  simulation.time += 3 * DAY;
+  expect(await simulation.run()).toMatchObject({ nothingNew: true, oldestPassAt: first.jobs[1].result?.startedAt });
+});
+
+test('a run that reports a yanked wheel as published warns of it', async () => {
+  const simulation = simulate(SIMPLE);
+  await simulation.run();
+  await new Channel(simulation.channel()).yank([CORE], { reason: 'It leaks.' });
+  expect((await simulation.run()).warnings).toEqual([expect.stringMatching(/core-1.0.*yanked.*It leaks/)]);
+});
+
+test('every index that the summary names exists, also when all the wheels go to variants', async () => {
+  const variants = 'source: core, matrix: { cuda: [121, 124] }, index: "cu${{ matrix.cuda }}"';
+  const simulation = simulate(SIMPLE.replace('source: core', () => variants));
+  const { indexUrl, published } = await simulation.run();
+  for (const url of [indexUrl, ...published.map((wheel) => wheel.indexUrl)]) {
+    expect(await simulation.channel().head(`${new URL(url!).pathname.slice(1)}index.html`)).toBeDefined();
+  }
 });
 
 test('a channel that has only the URL of its private bucket says how to reach it', async () => {
@@ -68,6 +109,19 @@ describe('an optional job that fails', () => {
     expect(await simulation.listed()).toEqual([CORE]);
   });
 
+  test('and so has an optional test skipped, withholds the wheels that the test was for', async () => {
+    const simulation = simulate(`${SIMPLE.replace('command: pytest', 'command: pytest, compute: cpu-small')}
+  kernels: { needs: [core, models], optional: true, command: pytest }
+fixtures:
+  models: { optional: true, command: generate }`);
+    simulation.behaviours.models = { fail: 'command' };
+    expect(await simulation.run()).toMatchObject({
+      status: 'passed',
+      withheld: [{ filename: CORE, reason: 'The optional test kernels did not run. It needs models, which failed.' }],
+    });
+    expect(await simulation.listed()).toEqual([]);
+  });
+
   test('for lack of GPU minutes, without starting, withholds the wheels that it was to test', async () => {
     const edge = '  edge: { needs: [rules], optional: true, timeout: 9h, command: pytest }';
     const summary = await simulate(`${DEBUGGER}${edge}\nmaxGpuMinutes: 300`).run();
@@ -103,6 +157,20 @@ describe('before any test starts', () => {
     expect(simulation.started).toEqual(['prepare', 'core']);
     expect(statuses(await simulation.run())).toEqual({ core: 'failed', unit: 'skipped' });
     expect(statuses(await simulation.run({ publish: false }))).toEqual({ core: 'cached', unit: 'passed' });
+  });
+
+  test('a pin that the stamp of another wheel has broken is refused, if a test installs both', async () => {
+    const run = (tests: string) => {
+      const wheels = 'wheels:\n  rules: { source: rules }\n  core: { source: core }';
+      const simulation = simulate(`${wheels}\ntests:\n  ${tests}\nchannels:\n  nightly: { stamp: dev }`);
+      simulation.behaviours.rules = { requires: 'core==1.0' };
+      return simulation.run();
+    };
+    const together = await run('unit: { command: pytest }');
+    expect(statuses(together)).toEqual({ rules: 'failed', core: 'passed', unit: 'skipped' });
+    expect(together.reason).toMatch(/requires core==1.0, but .* "needs"/);
+    const apart = await run('a: { needs: [core], command: pytest }\n  b: { needs: [rules], command: pytest }');
+    expect(apart.published).toHaveLength(2);
   });
 
   test('stable refuses a pre-release', async () => {
@@ -227,7 +295,7 @@ test('a staged wheel that is swapped after its tests is not published', async ()
   const simulation = simulate(SIMPLE);
   const runId = await runUpToConclude(simulation);
   writeFileSync(join(simulation.folder, workKeys.blob(simulation.task('unit').wheels[0].sha256)), 'build 2');
-  await expect(conclude(simulation.context, runId)).rejects.toThrow(/SHA-256|hash/);
+  await expect(simulation.conclude(runId)).rejects.toThrow(/SHA-256|hash/);
   expect(await simulation.listed()).toEqual([]);
 });
 
@@ -235,7 +303,7 @@ test('of two runs that built one commit at once, the second is told to run again
   const simulation = simulate(SIMPLE);
   const slow = await runUpToConclude(simulation);
   const { published } = await simulation.run({ noCache: true });
-  expect(await conclude(simulation.context, slow)).toMatchObject({
+  expect(await simulation.conclude(slow)).toMatchObject({
     status: 'failed',
     reason: expect.stringMatching(/refused the release.*run again/),
   });
@@ -245,17 +313,17 @@ test('of two runs that built one commit at once, the second is told to run again
 test('Conclude that runs out of time carries on in the next call', async () => {
   const simulation = simulate(DEBUGGER);
   const runId = await runUpToConclude(simulation);
-  expect(await conclude(simulation.context, runId, { shouldPause: () => true })).toBeUndefined();
+  expect(await simulation.conclude(runId, { shouldPause: () => true })).toBeUndefined();
   expect(await simulation.listed()).toEqual([]);
-  expect((await conclude(simulation.context, runId))?.published).toHaveLength(2);
+  expect((await simulation.conclude(runId))?.published).toHaveLength(2);
 });
 
 describe('a run that is cut short', () => {
   test('starts no release, even when all its jobs passed', async () => {
     const simulation = simulate(SIMPLE);
     const runId = await runUpToConclude(simulation);
-    expect((await conclude(simulation.context, runId, { ended: 'timed-out' }))?.status).toBe('timed-out');
-    expect((await conclude(simulation.context, runId))?.status).toBe('timed-out');
+    expect((await simulation.conclude(runId, { ended: 'timed-out' }))?.status).toBe('timed-out');
+    expect((await simulation.conclude(runId))?.status).toBe('timed-out');
     expect(await simulation.listed()).toEqual([]);
   });
 
@@ -266,13 +334,13 @@ describe('a run that is cut short', () => {
       faultyStore(store, ({ key, writes }) => {
         if (writes && key.startsWith('projects/')) throw new Error('killed');
       });
-    await expect(conclude(simulation.context, runId)).rejects.toThrow('killed');
+    await expect(simulation.conclude(runId)).rejects.toThrow('killed');
     simulation.wrap = (store) => store;
-    expect((await conclude(simulation.context, runId, { ended: 'stopped' }))?.published).toHaveLength(2);
+    expect((await simulation.conclude(runId, { ended: 'stopped' }))?.published).toHaveLength(2);
     expect(await simulation.listed()).toEqual([CORE, RULES]);
   });
 
-  test('keeps the passes of the wave that was under way', async () => {
+  test('keeps the pass of an attempt that was under way', async () => {
     const simulation = simulate(DEBUGGER);
     const stop = new AbortController();
     simulation.behaviours.core = () => {

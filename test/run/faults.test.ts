@@ -1,7 +1,7 @@
 // Whatever the stores do at any one call, nothing untested is published, nothing published is lost, and a rerun passes.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel } from '../../lib/channel';
-import { conclude, plan, schedule } from '../../lib/run';
+import { concludeAbandoned, next, plan } from '../../lib/run';
 import { faultyStore, type StoreCall } from '../support/faults';
 import type { Memory } from '../support/memory-store';
 import type { Simulation } from '../support/simulation';
@@ -71,6 +71,28 @@ test('a step whose write lost its reply is delivered again, and the same run pas
   }
 });
 
+test('the next run finishes a release whose run was killed at any write, even with its cache gone', async () => {
+  for (let writes = 0, killed = true; killed; writes++) {
+    const memory = new Map(published);
+    const simulation = simulateInMemory(SIMPLE, memory);
+    const tested = recordTested(simulation);
+    const runId = await simulation.start();
+    await simulation.timed(runId, 1);
+    let left = writes;
+    simulation.wrap = (store) =>
+      faultyStore(store, (call) => call.writes && call.phase === 'before' && left-- <= 0 && refuse());
+    killed = !(await simulation.conclude(runId).catch(() => undefined));
+    if (!killed) expect(writes).toBeGreaterThan(10);
+
+    simulation.wrap = (store) => store;
+    for (const key of memory.keys()) if (key.startsWith('/store/cache/')) memory.delete(key);
+    await concludeAbandoned(simulation.context, { renderReport: () => '', isUnderWay: async () => false });
+    expect((await simulation.run()).status).toBe('passed');
+    await expectOnlyTestedBytes(simulation, tested);
+    expect((await new Channel(simulation.channel()).verify()).problems).toEqual([]);
+  }
+});
+
 test('no fault at a write lets a wheel out whose test failed', async () => {
   for await (const simulation of eachCall(({ writes }) => writes, refuse)) {
     simulation.behaviours.unit = { fail: 'tests-failed' };
@@ -90,11 +112,11 @@ test('every step delivered twice at once, with each write delayed in turn, gives
     };
     const runId = 'only';
     await twice(() => plan(simulation.context, { runId, deployment: simulation.deployment(), input: {} }));
-    for (let wave = 0; wave < 4; wave++) {
-      const { tasks } = await twice(() => schedule(simulation.context, { runId, wave }));
-      for (const task of tasks) await simulation.perform({ runId, wave, ordinal: task.ordinal }, task);
+    for (let turn = 0; turn < 4; turn++) {
+      const answer = await twice(() => next(simulation.context, { runId, lane: 0, turn }, { wake() {} }));
+      if (answer.action === 'start') await simulation.perform(answer.address, answer.task);
     }
-    expect((await twice(() => conclude(simulation.context, runId)))?.status).toBe('passed');
+    expect((await twice(() => simulation.conclude(runId)))?.status).toBe('passed');
     expect(await simulation.listed()).toEqual([EARLIER, CORE]);
   }
 });

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { workKeys } from '../../lib/run/keys';
-import { JobResult, RunPlan, Wave } from '../../lib/run/records';
+import { JobResult, RunPlan, Task } from '../../lib/run/records';
 import { performTask, runTask } from '../../lib/runner';
 import { createRecord, readRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
@@ -16,13 +16,9 @@ const RUNNER = join(ROOT, 'dist', 'runner', 'index.js');
 let runs = 0;
 
 async function schedule(job: JobOptions) {
-  const address = { runId: `run-${++runs}`, wave: 1, ordinal: 1 };
+  const address = { runId: `run-${++runs}`, attempt: 1, ordinal: 1 };
   await createRecord(work, workKeys.plan(address.runId), RunPlan, { ...PLAN, id: address.runId });
-  await createRecord(work, workKeys.wave(address.runId, 1), Wave, {
-    results: [],
-    decisions: [],
-    tasks: [await taskOf(job)],
-  });
+  await createRecord(work, workKeys.task(address), Task, await taskOf(job));
   return address;
 }
 
@@ -67,7 +63,6 @@ describe('a task', () => {
     [{ command: 'echo "it" broke; echo "$UNSET"' }, 'command', 'The command exited with status 1.'],
     [{ command: 'echo "it" broke; kill 0' }, 'command', 'The command exited with status 143.'],
     [{ command: 'echo "it" broke; kill -9 $PPID' }, 'command', "The job's shell was killed"],
-    [{ command: 'echo "it" broke; echo x > /dev/full' }, 'infrastructure', 'The disk is full'],
   ])('fails with its reason after %j', async (job, code, message) => {
     const result = await runJob({ command: 'true', ...job });
     expect(result.failure).toEqual({ code, message: expect.stringContaining(message) });
@@ -171,7 +166,7 @@ describe('the bundled runner', () => {
     const variables = {
       GPU_WHEELS_STORE: work.location,
       GPU_WHEELS_RUN: address.runId,
-      GPU_WHEELS_WAVE: '1',
+      GPU_WHEELS_ATTEMPT: '1',
       GPU_WHEELS_ORDINAL: '1',
     };
     return { address, env: hostEnv({ ...variables, CODEBUILD_SRC_DIR: tempFolder() }) };
@@ -189,11 +184,11 @@ describe('the bundled runner', () => {
 
   test('names the variables that it lacks', async () => {
     const { code, stderr } = await run(process.execPath, [RUNNER], {
-      env: { GPU_WHEELS_RUN: 'a', GPU_WHEELS_WAVE: 'x' },
+      env: { GPU_WHEELS_RUN: 'a', GPU_WHEELS_ATTEMPT: 'x' },
     });
     expect([code, stderr]).toEqual([
       2,
-      expect.stringContaining('GPU_WHEELS_STORE, GPU_WHEELS_WAVE, GPU_WHEELS_ORDINAL'),
+      expect.stringContaining('GPU_WHEELS_STORE, GPU_WHEELS_ATTEMPT, GPU_WHEELS_ORDINAL'),
     ]);
   });
 

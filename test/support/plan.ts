@@ -11,7 +11,6 @@ export const PLAN: RunPlan = {
     pathSources: {},
     channels: {},
     secrets: {},
-    gpuFleets: [],
     untrusted: false,
     cpuOnly: false,
   },

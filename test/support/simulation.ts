@@ -1,28 +1,55 @@
-// The real engine over real stores, with a made-up runner, so that thousands of jobs take seconds.
+// The real run loop over real stores, with a made-up runner, so that thousands of jobs take seconds.
 import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { remembered } from '../../lib/base/collections';
 import { sha256 } from '../../lib/base/hash';
-import { parsePipeline } from '../../lib/config';
-import { plan, type RunContext, type RunInput } from '../../lib/run';
-import { driveRun } from '../../lib/run/drive';
-import { type TaskAddress, workKeys } from '../../lib/run/keys';
-import { type Deployment, type Failure, JobResult, type JobTask, type Task } from '../../lib/run/records';
+import { type Pipeline, parsePipeline } from '../../lib/config';
+import { renderHtml } from '../../lib/report';
+import {
+  type AttemptAddress,
+  type ConcludeOptions,
+  conclude,
+  driveRun,
+  type Loss,
+  plan,
+  type RunContext,
+  type RunInput,
+  workKeys,
+} from '../../lib/run';
+import {
+  type Deployment,
+  type Failure,
+  JobResult,
+  type JobTask,
+  type Prepared,
+  type Task,
+} from '../../lib/run/records';
 import type { RunSummary } from '../../lib/run/summary';
 import { openStore } from '../../lib/store/open';
 import { createRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
-import { stampVersion } from '../../lib/wheels';
+import { stampVersion, type WheelInfo } from '../../lib/wheels';
+import { Clock, type LaneOptions, runLanes } from './lanes';
 
 /** What a job does, where it should not simply pass. */
 export interface Behaviour {
   fail?: Failure['code'];
   /** It leaves no result. */
   die?: boolean;
+  /** It leaves no result, and on `timed` lanes its backend says why. */
+  loss?: Loss;
   seconds?: number;
   version?: string;
   /** The bytes of its wheel, for a build that is reproducible. */
   bytes?: string;
   files?: Record<string, string>;
   result?: string;
+  /** What the audit says of its wheel. */
+  audit?: WheelInfo['audit'];
+  /** The `Requires-Dist` of its wheel. */
+  requires?: string;
+  /** What else its result holds. */
+  seen?: Partial<JobResult>;
   /** Which of the wheels that it is given it installs. */
   installs?: (filename: string) => boolean;
 }
@@ -31,12 +58,17 @@ export class Simulation {
   /** The content of each source and image; changing one is a new commit or a moved tag. */
   readonly contents: Record<string, string> = {};
   readonly behaviours: Record<string, Behaviour | ((task: JobTask) => Behaviour)> = {};
-  /** The tasks of the latest run, with their waves. */
-  tasks: (Task & { wave: number })[] = [];
+  /** The tasks of the latest run, in the order in which they started. */
+  tasks: Task[] = [];
   time = Date.now();
   /** Commits that change no file, which a source with `paths` does not count in its identity. */
   emptyCommits = 0;
   wrap: (store: Store) => Store = (store) => store;
+  lanes = 1;
+  renderReport = renderHtml;
+  /** What `prepare` finds on its machine, beside the usual. */
+  host: Partial<Prepared['host']> = {};
+  private readonly parsed = new Map<string, Pipeline>();
   private runs = 0;
   private builds = 0;
 
@@ -58,8 +90,8 @@ export class Simulation {
     return this.tasks.map(({ id }) => id);
   }
 
-  task(id: string): JobTask & { wave: number } {
-    return this.tasks.findLast((task) => task.id === id) as JobTask & { wave: number };
+  task(id: string): JobTask {
+    return this.tasks.findLast((task) => task.id === id) as JobTask;
   }
 
   channel(name = 'nightly'): Store {
@@ -78,7 +110,7 @@ export class Simulation {
   }
 
   deployment(changes: Partial<Deployment> = {}): Deployment {
-    const pipeline = parsePipeline(this.description, 'pipeline.yaml');
+    const pipeline = remembered(this.parsed, this.description, () => parsePipeline(this.description, 'pipeline.yaml'));
     const channels = [...pipeline.channels.keys()].map((name) => {
       return [name, { location: this.channel(name).location, indexUrl: `https://${name}.example/simple/` }];
     });
@@ -88,7 +120,6 @@ export class Simulation {
       pathSources: Object.fromEntries([...pipeline.sources.keys()].map((name) => [name, name])),
       channels: Object.fromEntries(channels),
       secrets: {},
-      gpuFleets: [],
       untrusted: false,
       cpuOnly: false,
       ...changes,
@@ -107,21 +138,56 @@ export class Simulation {
   }
 
   drive(runId: string, signal?: AbortSignal): Promise<RunSummary> {
-    return driveRun(this.context, runId, { jobs: 1, signal, perform: (address, task) => this.perform(address, task) });
+    const { lanes, renderReport } = this;
+    return driveRun(this.context, runId, {
+      lanes,
+      signal,
+      renderReport,
+      perform: (address, task) => this.perform(address, task),
+    });
   }
 
-  async perform(address: TaskAddress, task: Task): Promise<void> {
-    this.tasks.push({ ...task, wave: address.wave });
+  /**
+   * Runs the jobs on lanes side by side, each attempt taking its `seconds` on a made-up clock, and does not conclude.
+   * Gives when each attempt started and ended.
+   */
+  async timed(runId: string, lanes: number, options: Partial<LaneOptions> = {}) {
+    const clock = options.clock ?? new Clock();
+    const inTurn = pLimit(1);
+    const spans: { id: string; start: number; end: number }[] = [];
+    const counts = await runLanes(runId, {
+      lanes,
+      clock,
+      deliver: (step) => inTurn(() => step(this.context)),
+      build: async (address, task) => {
+        const { seconds = 30, loss } = await this.perform(address, task);
+        spans.push({ id: task.id, start: clock.seconds, end: clock.seconds + seconds });
+        await clock.sleep(seconds);
+        return loss;
+      },
+      ...options,
+    });
+    return { ...counts, spans };
+  }
+
+  conclude(runId: string, options: Partial<ConcludeOptions> = {}): Promise<RunSummary | undefined> {
+    return conclude(this.context, runId, { renderReport: this.renderReport, ...options });
+  }
+
+  async perform(address: AttemptAddress, task: Task): Promise<Behaviour> {
+    this.tasks.push(task);
     const chosen = this.behaviours[task.id] ?? {};
     const behaviour = typeof chosen === 'function' ? chosen(task as JobTask) : chosen;
-    if (behaviour.die) return;
+    if (behaviour.die || behaviour.loss) return behaviour;
     await createRecord(this.open(this.folder), workKeys.result(address), JobResult, {
       failure: behaviour.fail && { code: behaviour.fail, message: `${task.id} went wrong.` },
       startedAt: new Date(this.time).toISOString(),
       seconds: behaviour.seconds ?? 30,
       phases: {},
+      ...behaviour.seen,
       outputs: { wheels: [], installed: [], ...(await this.outputs(task, behaviour)) },
     });
+    return behaviour;
   }
 
   /** Each channel is also the bucket of its name. */
@@ -169,24 +235,24 @@ export class Simulation {
       sources: Object.fromEntries(sources),
       images: Object.fromEntries(task.images.map((tag) => [tag, `image@sha256:${sha256(tag + this.contents[tag])}`])),
       secretVersions: Object.fromEntries(task.secrets.map(({ name }) => [name, this.contents[name] ?? 'first'])),
-      host: { platform: 'linux-x64', python: '3.12.1', indexUrls: [] },
+      host: { platform: 'linux-x64', python: '3.12.1', indexUrls: [], ...this.host },
       wheels,
     };
   }
 
   /** Like most real builds, this one never gives the same bytes twice. */
-  private wheel(task: JobTask, { version = '1.0', bytes }: Behaviour): ReturnType<Simulation['describeWheel']> {
+  private async wheel(task: JobTask, { version = '1.0', bytes, audit, requires }: Behaviour): Promise<WheelInfo> {
     const { stamp } = task;
     const stamped = stamp ? stampVersion(version, { ...stamp, time: new Date(stamp.time * 1000) }) : version;
-    return this.describeWheel(
-      `${task.id.split('[')[0]}-${stamped}-py3-none-any.whl`,
-      bytes ?? `build ${++this.builds}`,
-    );
+    const filename = `${task.id.split('[')[0]}-${stamped}-py3-none-any.whl`;
+    return { ...(await this.describeWheel(filename, bytes ?? `build ${++this.builds}`, requires)), audit };
   }
 
-  private async describeWheel(filename: string, bytes: string): Promise<JobResult['outputs']['wheels'][number]> {
+  private async describeWheel(filename: string, bytes: string, requires?: string): Promise<WheelInfo> {
     const [project = '', version = ''] = filename.split('-');
-    const metadata = await this.blob(`Name: ${project}\nVersion: ${version}\n`);
+    const metadata = await this.blob(
+      `Name: ${project}\nVersion: ${version}\n${requires ? `Requires-Dist: ${requires}\n` : ''}`,
+    );
     return { filename, project, version, metadata, ...(await this.blob(bytes)) };
   }
 

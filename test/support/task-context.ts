@@ -1,5 +1,6 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { machineOf } from '../../lib/config';
 import type { Source } from '../../lib/config/pipeline';
 import type { Blob, Deployment, PrepareTask } from '../../lib/run/records';
 import { restoreFolder } from '../../lib/runner/archive';
@@ -36,7 +37,13 @@ export const logOf = (context: TaskContext) => readFileSync(context.log.path, 'u
 
 export function runPrepare(task: Partial<PrepareTask>, context = taskContext()) {
   const empty = { sources: {}, images: [], registries: {}, secrets: [], wheels: [] };
-  const place = { ordinal: 0, id: 'prepare', compute: 'prepare', timeoutSeconds: 3600, attempt: 1 };
+  const place = {
+    ordinal: 0,
+    id: 'prepare',
+    machine: machineOf('prepare', context.plan.deployment),
+    timeoutSeconds: 3600,
+    attempt: 1,
+  };
   return prepare({ kind: 'prepare', ...place, ...empty, ...task }, context);
 }
 

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { mapConcurrently } from '../../base/concurrency';
 import type { Channel, Release } from '../../channel';
 import { unpackTar } from '../../runner/archives/unpack';
-import { fetchFile, streamFile } from '../../runner/blobs';
+import { fetchFile, streamFile } from '../../store';
 import { fileName } from './file-name';
 import type { Parts } from './parts';
 

@@ -9,7 +9,7 @@ import { MERGED_FIXTURES } from '../../config/pipeline';
 import { renderHtml } from '../../report';
 import type { JobSummary, RunSummary } from '../../run/summary';
 import { mergeTrees, restoreFolder } from '../../runner/archive';
-import { fetchBlob } from '../../runner/blobs';
+import { fetchBlob } from '../../store';
 import type { Host } from '../hosts/host';
 import { attemptLogs } from '../job-logs';
 import { fileName } from './file-name';

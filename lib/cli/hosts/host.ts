@@ -1,7 +1,4 @@
-import type { RunContext } from '../../run';
-import type { TaskAddress } from '../../run/keys';
-import { readPlan } from '../../run/runs';
-import { readLiveState, summarise } from '../../run/summarise';
+import type { AttemptAddress, RunContext } from '../../run';
 import type { RunSummary } from '../../run/summary';
 
 /** Where runs happen: this machine, or a deployed stack. The commands that operate on runs see only this. */
@@ -20,20 +17,9 @@ export interface Host {
   summary(runId: string): Promise<RunSummary | undefined>;
   stop(runId: string): Promise<void>;
   /** The log of an attempt that has not stored one. */
-  liveLog(address: TaskAddress): LogReader;
+  liveLog(address: AttemptAddress): LogReader;
   channelLocation(name: string): string;
 }
 
 /** Each call gives what is new since the last. */
 export type LogReader = () => AsyncIterable<Buffer>;
-
-/** A run that ended without writing its summary, as far as its records go. */
-export async function unconcluded(
-  context: RunContext,
-  runId: string,
-  status: RunSummary['status'],
-  reason: string,
-): Promise<RunSummary> {
-  const state = await readLiveState(context, await readPlan(context.work, runId));
-  return { ...summarise(state, status), reason };
-}

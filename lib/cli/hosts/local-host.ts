@@ -3,12 +3,11 @@ import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import { mapConcurrently } from '../../base/concurrency';
 import { codeOf, InputError } from '../../base/errors';
-import { listRuns, loadSummary, type RunContext } from '../../run';
-import { type TaskAddress, workKeys } from '../../run/keys';
+import { type AttemptAddress, listRuns, loadSummary, type RunContext, unconcluded, workKeys } from '../../run';
 import type { RunSummary } from '../../run/summary';
 import { openStore } from '../../store/open';
 import { livingProcess } from '../run-process';
-import { type Host, type LogReader, unconcluded } from './host';
+import type { Host, LogReader } from './host';
 
 /** The runs in a folder on this machine. Opening it makes nothing. */
 export class LocalHost implements Host {
@@ -52,7 +51,7 @@ export class LocalHost implements Host {
   }
 
   /** When the job ends, the growing file gives way to a stored one with the same bytes. */
-  liveLog(address: TaskAddress): LogReader {
+  liveLog(address: AttemptAddress): LogReader {
     const stored = join(this.context.work.location, workKeys.log(address));
     let start = 0;
     return async function* () {

@@ -6,7 +6,6 @@ import type { Job, Pipeline } from '../../config';
 import { normalizeProject } from '../../wheels';
 import type { RunContext } from '../context';
 import type { Deployment, Prepared, PublishedFile, RunPlan } from '../records';
-import type { RunState } from '../state';
 
 /** What a `from` run tests. */
 export interface Published {
@@ -120,9 +119,4 @@ export function gapsOfRun({ plan, pipeline, prepared, installed }: FinishedRun):
     ),
     ...new Set(untested.map(({ filename }) => `No job installed ${filename} of ${name}.`)),
   ];
-}
-
-export function gapsOfFrom({ plan, pipeline, prepared, jobs }: RunState): string[] {
-  const installed = new Set(jobs.flatMap(({ result }) => result?.outputs.installed ?? []));
-  return gapsOfRun({ plan, pipeline, prepared, installed });
 }

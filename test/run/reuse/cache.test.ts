@@ -167,7 +167,7 @@ test('each of two cells that built the very same file finds it in the channel', 
 async function forecastOf(simulation: Simulation) {
   const { context } = simulation;
   const plan = await draftPlan(context, { runId: 'draft', deployment: simulation.deployment(), input: NO_PUBLISH });
-  const address = { runId: 'draft', wave: 0, ordinal: 0 };
+  const address = { runId: 'draft', attempt: 1, ordinal: 0 };
   return forecast(context, plan, async (task) => {
     await simulation.perform(address, task);
     return (await readRecord(context.work, workKeys.result(address), JobResult))!;

@@ -1,0 +1,37 @@
+// The whole account of a run: its state, and the frozen results that the progress record only sums up.
+import type { Failure, Frozen, JobResult } from './records';
+import type { AnyJob, JobState, RunState } from './state';
+
+/** What is known of each job's attempts: by ordinal, then by attempt. Attempt 0 is a result that was reused. */
+export type FrozenResults = ReadonlyMap<number, ReadonlyMap<number, Partial<Frozen>>>;
+
+export class RunAccount {
+  constructor(
+    readonly state: RunState,
+    private readonly frozen: FrozenResults,
+  ) {}
+
+  attempt({ ordinal }: JobState<AnyJob>, attempt: number): Partial<Frozen> {
+    return this.frozen.get(ordinal)?.get(attempt) ?? {};
+  }
+
+  /** The record that counts for a job: the reused one, or its last attempt's. */
+  of(current: JobState<AnyJob>): Partial<Frozen> {
+    const last = current.progress.reused ? REUSED : current.attempts.at(-1)?.attempt;
+    return last === undefined ? {} : this.attempt(current, last);
+  }
+
+  result(current: JobState<AnyJob>): JobResult | undefined {
+    return this.of(current).result;
+  }
+
+  failure(current: JobState<AnyJob>): Failure | undefined {
+    const { decision } = current.progress;
+    if (current.status !== 'failed') return undefined;
+    const failure = decision?.failure ?? this.result(current)?.failure;
+    return failure && decision?.reason ? { ...failure, message: `${failure.message} ${decision.reason}` } : failure;
+  }
+}
+
+/** The attempt number under which a reused result is frozen. */
+export const REUSED = 0;

@@ -1,0 +1,198 @@
+// The step that every lane repeats. It reads the run's progress, works out the lane's turn, and writes the progress back
+// on condition that no other lane has done so in between. All else that it writes is safe to write again.
+import { mapConcurrently } from '../base/concurrency';
+import { CodedError } from '../base/errors';
+import { createRecord, readVersioned, swapRecord, untilSwapped } from '../store/records';
+import { REUSED } from './account';
+import { endingOf, freeze, type Loss, readRecordedTask, STOPPED } from './attempts';
+import { sum } from './budget';
+import { REQUESTS_AT_ONCE, type RunContext } from './context';
+import { enterOutcome, examine, type Outcome, refuseQueued, vetWheels } from './examine';
+import { UPGRADED } from './format-1';
+import { type AttemptAddress, workKeys } from './keys';
+import {
+  byMachine,
+  endAttempt,
+  enterLane,
+  laneOf,
+  lastClaim,
+  readyJobs,
+  type Turn,
+  takeTurn,
+  tokensToWake,
+} from './lanes';
+import { type Lookups, lookupsOf } from './lookups';
+import { Progress } from './progress';
+import { type Failure, Frozen, type RunPlan, Task } from './records';
+import { pipelineOf, readPlan, stateOf } from './runs';
+import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
+
+export type Answer =
+  /** `alone`: no other attempt of the run was on the task's machine when this one was claimed. */
+  | { readonly action: 'start'; readonly address: AttemptAddress; readonly task: Task; readonly alone: boolean }
+  /** Park, and take the next turn when woken, or after `seconds`. */
+  | { readonly action: 'idle'; readonly seconds: number }
+  | { readonly action: 'done' };
+
+export interface ParkOptions {
+  /** Wakes the lane that parked with this token. It may have been woken already, or have timed out. */
+  wake(token: string): Promise<void> | void;
+}
+
+export interface NextOptions extends ParkOptions {
+  /** Asked only if the lane's last attempt left no result. */
+  explainLoss?(task: Task): Loss | Promise<Loss>;
+  /** Whether whoever drives the run can afford another attempt, after so many turns of all lanes together. */
+  hasRoom?(turns: number): Promise<boolean>;
+  /** Keep the lane's last result, and end the lane. */
+  readonly stopping?: boolean;
+}
+
+const NO_ROOM: Failure = {
+  code: 'infrastructure',
+  message: "The execution's history is nearly full. Run again: the jobs that passed are cached.",
+};
+
+/** A park that timed out was seldom needed, so each in a row is longer. The last length repeats. */
+const PARK_MINUTES = [5, 20, 80, 320] as const;
+
+/** Ends a lane's last attempt, and says what the lane does now. Asked again, it gives the same answer. */
+export async function next(context: RunContext, turn: Turn, options: NextOptions): Promise<Answer> {
+  const plan = await readPlan(context.work, turn.runId);
+  if (plan.inWaves) throw new CodedError('upgraded', UPGRADED);
+  const step = new NextStep(context, plan, turn, options);
+  const isAnswered = (state: RunState): boolean => (laneOf(state, turn)?.turn ?? -1) >= turn.turn;
+  let state: RunState;
+  do {
+    state = await changeProgress(context, plan, async (state) => {
+      if (isAnswered(state)) return false;
+      await step.advance(state);
+      return true;
+    });
+  } while (!isAnswered(state));
+  await mapConcurrently(tokensToWake(state), REQUESTS_AT_ONCE, async (token) => options.wake(token));
+  return answerTo(context, state, turn);
+}
+
+/** Leaves the token by which a lane that was told to idle is woken. If work has come since, it is woken at once. */
+export async function park(context: RunContext, turn: Turn, token: string, { wake }: ParkOptions): Promise<void> {
+  const state = await changeProgress(context, await readPlan(context.work, turn.runId), async (state) => {
+    const lane = laneOf(state, turn);
+    if (lane?.turn !== turn.turn || lane.state !== 'idle' || lane.token === token) return false;
+    lane.token = token;
+    return true;
+  });
+  const due = laneOf(state, turn)?.token === token ? tokensToWake(state) : [token];
+  await mapConcurrently(due, REQUESTS_AT_ONCE, async (token) => wake(token));
+}
+
+/** Applies `change` to the newest state until no other lane gets in between. It says whether it changed anything. */
+function changeProgress(
+  { work }: RunContext,
+  plan: RunPlan,
+  change: (state: RunState) => Promise<boolean>,
+): Promise<RunState> {
+  const key = workKeys.progress(plan.id);
+  return untilSwapped(`${work.location}/${key}`, async () => {
+    const { record, version } = await readVersioned(work, key, Progress);
+    const state = stateOf(plan, record);
+    const stands = !(await change(state)) || (await swapRecord(work, key, Progress, version, state.progress));
+    return stands ? { value: state } : undefined;
+  });
+}
+
+async function answerTo({ work }: RunContext, state: RunState, turn: Turn): Promise<Answer> {
+  const last = lastClaim(state, turn);
+  if (last?.claim.turn === turn.turn) {
+    const address = state.addressOf(last.current, last.claim.attempt);
+    return { action: 'start', address, task: await readRecordedTask(work, address), alone: last.claim.alone ?? false };
+  }
+  const lane = laneOf(state, turn);
+  if (lane?.state === 'done' && lane.turn === turn.turn) return { action: 'done' };
+  const parksInARow = turn.turn - (last?.claim.turn ?? -1);
+  return { action: 'idle', seconds: 60 * Math.max(...PARK_MINUTES.slice(0, parksInARow)) };
+}
+
+/** One turn of one lane. What it has learnt from the store it keeps, in case it has to start over. */
+class NextStep {
+  private readonly lookups: Lookups;
+  private frozen?: Promise<Frozen>;
+  private room?: Promise<boolean>;
+
+  constructor(
+    private readonly context: RunContext,
+    plan: RunPlan,
+    private readonly turn: Turn,
+    private readonly options: NextOptions,
+  ) {
+    this.lookups = lookupsOf(context, { plan, pipeline: pipelineOf(plan) });
+  }
+
+  /** Takes the turn, or goes as far towards that as it can before the progress has to be written. */
+  async advance(state: RunState): Promise<void> {
+    const { lane, turn } = this.turn;
+    const recorded = new Set(state.all.flatMap(({ job, settled }) => (settled ? job.id : [])));
+    await this.endLastAttempt(state);
+    if (this.options.stopping) return enterLane(state, { lane, turn, state: 'done' });
+    if (await this.fillQueues(state, recorded)) takeTurn(state, this.turn);
+  }
+
+  private async endLastAttempt(state: RunState): Promise<void> {
+    const last = lastClaim(state, this.turn);
+    if (!last || last.claim.ending) return;
+    const { current, claim } = last;
+    const { stopping, explainLoss } = this.options;
+    const explain = stopping ? () => STOPPED : explainLoss;
+    const job = isPrepare(current) ? undefined : state.get(current.job.id).job;
+    this.frozen ??= freeze(this.context, state.addressOf(current, claim.attempt), job, this.lookups.reuse, explain);
+    const frozen = await this.frozen;
+    endAttempt(state, last, endingOf(frozen), frozen.loss === 'crowded');
+    state.handOver(current, frozen);
+    await vetWheels(state, current, this.lookups);
+  }
+
+  /**
+   * Examines ready jobs until every machine has enough of them queued for the free lanes, and no more than a batch
+   * beyond that. A job that ends without running can make others ready, so this goes round.
+   *
+   * It gives false at a job with a need whose end is not yet `recorded`. A task is written once, so it must not rest on
+   * a decision that a racing lane may still make otherwise.
+   */
+  private async fillQueues(state: RunState, recorded: ReadonlySet<string>): Promise<boolean> {
+    const { lanes } = state.progress;
+    const free = 1 + lanes.filter(({ lane, state }) => state === 'idle' && lane !== this.turn.lane).length;
+    this.room ??= this.options.hasRoom?.(sum(lanes, ({ turn }) => turn + 1)) ?? Promise.resolve(true);
+    const obstacle = (await this.room) ? undefined : NO_ROOM;
+    const unexamined = (jobs: readonly JobState<AnyJob>[], count: number): JobState<AnyJob>[] =>
+      jobs.slice(0, count).filter(({ progress }) => !progress.queued);
+
+    for (let changed = true; changed; ) {
+      const batch = [...byMachine(readyJobs(state)).values()].flatMap((jobs) =>
+        unexamined(jobs, free).length > 0 ? unexamined(jobs, free + REQUESTS_AT_ONCE) : [],
+      );
+      const needs = batch.flatMap((ready) => (isPrepare(ready) ? [] : [state.prepare.job.id, ...ready.job.needs]));
+      if (!needs.every((id) => recorded.has(id))) return false;
+      const examined = await mapConcurrently(batch, REQUESTS_AT_ONCE, async (job) => ({
+        job,
+        outcome: await this.outcomeOf(state, job),
+      }));
+      for (const { job, outcome } of examined) await enterOutcome(state, job, outcome, this.lookups);
+      changed = refuseQueued(state, obstacle) || batch.length > 0;
+    }
+    return true;
+  }
+
+  /** Runners read the work store alone, so all that an outcome leans on is put there before the outcome counts. */
+  private async outcomeOf(state: RunState, current: JobState<AnyJob>): Promise<Outcome> {
+    const { work } = this.context;
+    const outcome = await examine(state, current, this.lookups);
+    if ('decision' in outcome) return outcome;
+    if (!isPrepare(current)) await this.lookups.reuse.secure(state.get(current.job.id).job, outcome);
+    if ('task' in outcome) {
+      const key = workKeys.task(state.addressOf(current, current.nextAttempt));
+      return { task: await createRecord(work, key, Task, outcome.task) };
+    }
+    const key = workKeys.frozen(state.addressOf(current, REUSED));
+    return { standIn: await createRecord(work, key, Frozen, outcome.standIn) };
+  }
+}
