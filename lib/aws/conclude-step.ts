@@ -1,6 +1,7 @@
+import { renderHtml } from '../report';
 import { conclude } from '../run';
 import type { RunSummary } from '../run/summary';
-import { engineContext, type Invocation } from './environment';
+import { type Invocation, runContext } from './environment';
 import { reportEnd, type StatusChange } from './run-end';
 
 /** Enough to copy one more wheel of the largest size. */
@@ -21,10 +22,10 @@ export async function concludeStep(
   event: { readonly runId: string } | StatusChange,
   invocation: Invocation,
 ): Promise<Conclusion | undefined> {
-  if ('detail' in event) return reportEnd(engineContext(), event);
+  if ('detail' in event) return reportEnd(runContext(), event);
   const { runId } = event;
   const shouldPause = (): boolean => invocation.getRemainingTimeInMillis() < PAUSE_WITH_MILLISECONDS_LEFT;
-  const summary = await conclude(engineContext(), runId, { shouldPause });
+  const summary = await conclude(runContext(), runId, { renderReport: renderHtml, shouldPause });
   if (!summary) return { runId, status: 'paused' };
   const { status, published, indexUrl } = summary;
   const reason = summary.reason?.slice(0, 8000) ?? `The run ${status}.`;

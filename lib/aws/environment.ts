@@ -1,8 +1,7 @@
-import * as z from 'zod';
 import { CodedError } from '../base/errors';
-import type { RunContext } from '../run/context';
+import type { RunContext } from '../run';
 import { openStore } from '../store/open';
-import type { StepEnvironment } from './settings';
+import { type StepEnvironment, Targets } from './settings';
 
 /** The part of a Lambda function's second argument that we use. */
 export interface Invocation {
@@ -17,11 +16,11 @@ export function variable(name: string): string {
 
 export const setting: (name: keyof StepEnvironment) => string = variable;
 
-export function engineContext(): RunContext {
+export function runContext(): RunContext {
   return { work: openStore(setting('WORK_STORE')), openStore, now: () => new Date() };
 }
 
-/** Each compute, and `prepare`, to the name of its CodeBuild project. */
-export function projects(): ReadonlyMap<string, string> {
-  return new Map(Object.entries(z.record(z.string(), z.string()).parse(JSON.parse(setting('PROJECTS')))));
+/** The name of each of a backend's machines, to the resource that the stack has made for it. */
+export function targets(backend: string): ReadonlyMap<string, string> {
+  return new Map(Object.entries(Targets.parse(JSON.parse(setting('TARGETS')))[backend] ?? {}));
 }

@@ -1,31 +1,35 @@
-// Step Functions fails an execution at 25,000 events, with no chance to conclude. So Schedule keeps count.
+// Step Functions fails an execution at 25,000 events, with no chance to conclude. So the lanes keep count.
 import { GetExecutionHistoryCommand, SFNClient } from '@aws-sdk/client-sfn';
-import { MAX_WAVE } from '../run/next-wave';
 import { awsClientConfig } from '../store/aws';
-import { START_RETRIES, STEP_RETRIES } from './limits';
+import { MAX_LANES, START_RETRIES, STEP_RETRIES } from './limits';
 
-const HISTORY_LIMIT = 25_000;
+export const HISTORY_LIMIT = 25_000;
+
+/** Entered, scheduled, started, ended and exited. A task that goes on after its call is also submitted. */
+const CALL_EVENTS = 5;
+const TASK_EVENTS = 6;
+const CHOICE_EVENTS = 2;
+/** Next, the choice, and a build or a park. */
+const TURN_EVENTS = CALL_EVENTS + CHOICE_EVENTS + TASK_EVENTS;
+/** Next is retried to its limit, and the build is refused, then tried by a second state to the limit of that. */
+const WORST_TURN_EVENTS = TURN_EVENTS + 3 * STEP_RETRIES + CHOICE_EVENTS + TASK_EVENTS + 3 * START_RETRIES;
+/** A lane's iteration of the Map, and the turn in which it ends. */
+const LANE_EVENTS = 2 + CALL_EVENTS + 2 * CHOICE_EVENTS;
 /** For Plan and for Conclude, which may take many calls. */
-const RESERVE = 1000;
+const OUTSIDE_LANES = 500;
 
-const STEP_EVENTS = 5 + 3 * STEP_RETRIES;
-/** One try, the way from the first refusal to the state that retries, and the retries. */
-const BUILD_EVENTS = 8 + 4 + 4 * START_RETRIES;
-/** At worst a build has a wave to itself (Schedule, a choice and the Map), and ends in the step that explains it. */
-const WORST_EVENTS_PER_BUILD = STEP_EVENTS + 6 + BUILD_EVENTS + STEP_EVENTS + 2;
+/** Past this no attempt starts, which leaves every lane room to finish its turn and to end. */
+export const USABLE_EVENTS = HISTORY_LIMIT - OUTSIDE_LANES - MAX_LANES * (WORST_TURN_EVENTS + LANE_EVENTS);
 
-/** How many more builds the history is sure to hold. It asks only when the worst case could cut a wave short. */
-export async function roomInHistory(executionArn: string, tasksStarted: number): Promise<number> {
-  const atLeast = roomAfter(tasksStarted * WORST_EVENTS_PER_BUILD);
-  return atLeast >= MAX_WAVE ? atLeast : roomAfter(await countEvents(executionArn));
+/** The events of a run's turns, if no call has to be retried. */
+export function eventsOf({ starts, parks }: { starts: number; parks: number }): number {
+  return (starts + parks) * TURN_EVENTS;
 }
 
-function roomAfter(events: number): number {
-  return Math.max(0, Math.floor((HISTORY_LIMIT - RESERVE - events) / WORST_EVENTS_PER_BUILD));
-}
-
-async function countEvents(executionArn: string): Promise<number> {
+/** Whether another attempt may start. It asks Step Functions only once the worst case could have filled the history. */
+export async function historyHasRoom(executionArn: string, turns: number): Promise<boolean> {
+  if (turns * WORST_TURN_EVENTS < USABLE_EVENTS) return true;
   const newest = { executionArn, reverseOrder: true, maxResults: 1, includeExecutionData: false };
   const { events } = await new SFNClient(awsClientConfig()).send(new GetExecutionHistoryCommand(newest));
-  return events?.[0]?.id ?? 0;
+  return (events?.[0]?.id ?? 0) < USABLE_EVENTS;
 }

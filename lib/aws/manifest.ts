@@ -7,7 +7,7 @@ export const StackManifest = z.object({
   planFunction: z.string(),
   /** An `s3://` location. */
   workStore: z.string(),
-  /** Holds a stream `<runId>/<wave>-<ordinal>/<build uuid>` for each build. */
+  /** Holds a stream `<runId>/<attempt>-<ordinal>/<build uuid>` for each build. */
   logGroup: z.string(),
   channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string() })),
   /** The sizes and fleets that jobs run on. */

@@ -3,7 +3,7 @@ import { draftPlan, plan } from '../run';
 import { Deployment } from '../run/records';
 import { openStore } from '../store/open';
 import { readRecord } from '../store/records';
-import { engineContext, setting, variable } from './environment';
+import { runContext, setting, variable } from './environment';
 import { BAD_INPUT } from './limits';
 import { bindingVariable, DeploymentFile, fillTemplate, type JsonTemplate } from './settings';
 
@@ -18,17 +18,24 @@ export interface PlanEvent {
 export interface PlanAnswer {
   readonly status: 'planned' | 'duplicate' | 'valid';
   readonly runId: string;
-  readonly wave: 0;
+  /** The numbers of the run's lanes, from 0. */
+  readonly lanes?: readonly number[];
+  /** An execution that began under version 0.1 needs this to reach the step that tells it of the upgrade. */
+  readonly wave?: 0;
 }
 
 export async function planStep({ runId, input, checkOnly }: PlanEvent): Promise<PlanAnswer> {
   try {
     const request = { runId, input, deployment: await readDeployment() };
     if (checkOnly) {
-      await draftPlan(engineContext(), request);
-      return { status: 'valid', runId, wave: 0 };
+      await draftPlan(runContext(), request);
+      return { status: 'valid', runId };
     }
-    return { status: (await plan(engineContext(), request)) ? 'planned' : 'duplicate', runId, wave: 0 };
+    const planned = await plan(runContext(), request);
+    if (!planned) return { status: 'duplicate', runId };
+    // `prepare` needs a lane even if no job is selected.
+    const length = Math.min(Number(setting('LANES')), Math.max(1, planned.jobs.length));
+    return { status: 'planned', runId, lanes: Array.from({ length }, (_, lane) => lane), wave: 0 };
   } catch (error) {
     throw error instanceof InputError ? new CodedError(BAD_INPUT, error.message) : error;
   }

@@ -1,14 +1,12 @@
 import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
 import { executionLink, objectLink } from '../base/aws-console';
-import { renderNotice } from '../report';
-import { conclude } from '../run';
-import type { RunContext } from '../run/context';
-import { workKeys } from '../run/keys';
+import { renderHtml, renderNotice } from '../report';
+import { conclude, type RunContext, workKeys } from '../run';
 import type { RunSummary } from '../run/summary';
 import { awsClientConfig } from '../store/aws';
+import { BACKENDS } from './backends';
 import { errorMessage } from './cause';
-import { projects, setting, variable } from './environment';
-import { stopLeftoverBuilds } from './leftover-builds';
+import { setting, targets, variable } from './environment';
 import { metricsLine } from './metrics';
 
 const ENDINGS = { FAILED: 'failed', TIMED_OUT: 'timed-out', ABORTED: 'stopped', SUCCEEDED: undefined } as const;
@@ -38,11 +36,24 @@ export async function reportEnd(context: RunContext, { detail: execution }: Stat
     return;
   }
   // Each is tried whatever becomes of the other. If one fails, Lambda delivers the event again.
-  const stopping = stopLeftoverBuilds(projects().values(), runId, new Date(execution.startDate));
-  const ending = { ended: ENDINGS[execution.status], cause: errorMessage(execution.cause ?? '') };
+  const stopping = stopLeftovers(execution);
+  const ending = {
+    renderReport: renderHtml,
+    ended: ENDINGS[execution.status],
+    cause: errorMessage(execution.cause ?? ''),
+  };
   const reporting = conclude(context, runId, ending).then((summary) => announceOnce(context, execution, summary));
   await Promise.allSettled([stopping, reporting]);
   await Promise.all([stopping, reporting]);
+}
+
+/** Step Functions stops the attempts of an aborted execution only on a best-effort basis, and a GPU bills until then. */
+function stopLeftovers({ name: runId, startDate }: Execution): Promise<unknown> {
+  return Promise.all(
+    Object.entries(BACKENDS).map(([name, backend]) =>
+      backend.stopLeftovers(targets(name).values(), runId, new Date(startDate)),
+    ),
+  );
 }
 
 async function announceOnce({ work, now }: RunContext, execution: Execution, summary?: RunSummary): Promise<void> {

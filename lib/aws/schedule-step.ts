@@ -1,78 +1,79 @@
-import { mapConcurrently } from '../base/concurrency';
-import { readTask, recordLostTask, schedule } from '../run';
-import type { RunContext } from '../run/context';
-import type { TaskAddress } from '../run/keys';
+// The function behind a lane's two states: Next, which takes a turn, and Park, which leaves a token to be woken by.
+import { SendTaskSuccessCommand, SFNClient } from '@aws-sdk/client-sfn';
+import { CodedError } from '../base/errors';
+import { type Loss, type NextOptions, next, park, type Turn, UPGRADED } from '../run';
 import type { Task } from '../run/records';
-import { engineContext, projects, variable } from './environment';
-import { roomInHistory } from './history';
-import { MAX_BUILD_MINUTES } from './limits';
-import { billedSeconds, type CaughtError, explainLostBuild } from './lost-build';
-import { secondarySourceId } from './settings';
+import { awsClientConfig } from '../store/aws';
+import type { CaughtError } from './backend';
+import { backendOf } from './backends';
+import { runContext, targets, variable } from './environment';
+import { historyHasRoom } from './history';
 
-/** The runner keeps the job's deadline itself. This leaves it time to start, and to store its log and result. */
-const TIMEOUT_MARGIN_MINUTES = 15;
+/** A lane that was woken already, whose park timed out, or whose execution has ended. */
+const NOT_PARKED = ['TaskTimedOut', 'TaskDoesNotExist', 'InvalidToken'];
 
-interface WaveEvent {
-  readonly runId: string;
-  readonly wave: number;
+/** Once the history is nearly full, a lane cannot afford to look again before the longest attempt has ended. */
+const LAST_PARK_SECONDS = 2 * 24 * 3600;
+
+/** What a lane carries from state to state: the answer to its last turn. */
+export interface LaneState extends Turn {
+  /** `idle`, `done`, or the name of the backend that is to start `order`. */
+  readonly action: string;
+  readonly order?: object;
+  /** The timeout of an idle lane's park. */
+  readonly seconds?: number;
+  /** The state machine adds this if the attempt's state failed. */
+  readonly error?: CaughtError;
+}
+
+interface NextEvent {
+  /** Before its first turn, a lane has only `runId` and `lane`. */
+  readonly last: Pick<LaneState, 'runId' | 'lane'> & Partial<LaneState>;
   readonly executionArn: string;
 }
 
-interface LostBuildEvent extends TaskAddress {
-  readonly error: CaughtError;
+interface ParkEvent {
+  readonly idle: LaneState;
+  readonly token: string;
 }
 
-interface BuildOrder {
-  readonly ordinal: number;
-  readonly project: string;
-  readonly timeoutMinutes: number;
-  /** What CodeBuild checks out for each source that has a `connection`. */
-  readonly sourceVersions: readonly { SourceIdentifier: string; SourceVersion: string }[];
-}
-
-export interface WaveAnswer {
-  readonly runId: string;
+/** From an execution that began under version 0.1, and so still follows that version's state machine. */
+interface WaveEvent {
   readonly wave: number;
-  /** None when the run is ready to conclude. */
-  readonly jobs: readonly BuildOrder[];
 }
 
-export function scheduleStep(event: WaveEvent | LostBuildEvent): Promise<WaveAnswer | undefined> {
-  return 'error' in event ? recordLostBuild(engineContext(), event) : nextBuilds(engineContext(), event);
+export async function scheduleStep(event: NextEvent | ParkEvent | WaveEvent): Promise<LaneState | undefined> {
+  if ('wave' in event) throw new CodedError('Upgraded', UPGRADED);
+  if ('token' in event) return void (await park(runContext(), event.idle, event.token, { wake }));
+  const { runId, lane, turn = -1, error } = event.last;
+  const explainLoss =
+    error && (({ machine }: Task) => backendOf(machine).explainLoss(error, machine, variable('AWS_REGION')));
+  return takeTurn({ runId, lane, turn: turn + 1 }, event.executionArn, explainLoss);
 }
 
-async function nextBuilds(context: RunContext, event: WaveEvent): Promise<WaveAnswer> {
-  const { runId, wave, executionArn } = event;
-  const { tasks } = await schedule(context, { runId, wave }, { room: (count) => roomInHistory(executionArn, count) });
-  const orders = await mapConcurrently(tasks, 16, async (task) => {
-    const project = projects().get(task.compute);
-    if (project !== undefined) return [orderOf(task, project)];
-    const message = `The stack was updated during the run, and has no project for ${task.compute} any more. Start a new run.`;
-    await recordLostTask(context, { runId, wave, ordinal: task.ordinal }, message, 0);
-    return [];
-  });
-  const jobs = orders.flat();
-  if (jobs.length === 0 && tasks.length > 0) return nextBuilds(context, { ...event, wave: wave + 1 });
-  return { runId, wave, jobs };
-}
-
-function orderOf(task: Task, project: string): BuildOrder {
-  const sources = task.kind === 'prepare' ? Object.entries(task.sources) : [];
-  return {
-    ordinal: task.ordinal,
-    project,
-    timeoutMinutes: Math.min(MAX_BUILD_MINUTES, Math.ceil(task.timeoutSeconds / 60) + TIMEOUT_MARGIN_MINUTES),
-    sourceVersions: sources.flatMap(([name, source]) =>
-      source.kind === 'git' && source.connection !== undefined && source.ref !== undefined
-        ? [{ SourceIdentifier: secondarySourceId(name), SourceVersion: source.ref }]
-        : [],
-    ),
+async function takeTurn(turn: Turn, executionArn: string, explainLoss: NextOptions['explainLoss']): Promise<LaneState> {
+  let room = true;
+  const hasRoom = async (turns: number): Promise<boolean> => {
+    room = await historyHasRoom(executionArn, turns);
+    return room;
   };
+  const answer = await next(runContext(), turn, { wake, explainLoss, hasRoom });
+  if (answer.action === 'done') return { ...turn, action: 'done' };
+  if (answer.action === 'idle') return { ...turn, action: 'idle', seconds: room ? answer.seconds : LAST_PARK_SECONDS };
+
+  const { machine } = answer.task;
+  const target = targets(machine.backend).get(machine.name);
+  if (target !== undefined)
+    return { ...turn, action: machine.backend, order: backendOf(machine).order(answer, target) };
+  const message = `The stack was updated during the run, and can no longer run jobs on ${machine.name}. Start a new run.`;
+  const loss: Loss = { message, seconds: 0, kind: 'no-quota' };
+  return takeTurn({ ...turn, turn: turn.turn + 1 }, executionArn, () => loss);
 }
 
-/** A job that failed by itself has stored its own result by now, and that one stands. */
-async function recordLostBuild(context: RunContext, { error, ...address }: LostBuildEvent): Promise<undefined> {
-  const { task } = await readTask(context.work, address);
-  const message = explainLostBuild(error, task.compute, variable('AWS_REGION'));
-  await recordLostTask(context, address, message, billedSeconds(error));
+async function wake(taskToken: string): Promise<void> {
+  try {
+    await new SFNClient(awsClientConfig()).send(new SendTaskSuccessCommand({ taskToken, output: '{}' }));
+  } catch (error) {
+    if (!NOT_PARKED.includes(Object(error).name)) throw error;
+  }
 }

@@ -1,5 +1,6 @@
 // What the stack tells its Lambda functions. The constructs write it and the handlers read it.
 import * as z from 'zod';
+import type { Machine } from '../config';
 
 /** JSON text with holes inside its strings. A number stands for a value that is known only once the stack is deployed. */
 export const JsonTemplate = z.array(z.union([z.string(), z.int()]));
@@ -9,14 +10,22 @@ export type JsonTemplate = z.infer<typeof JsonTemplate>;
 export const DeploymentFile = z.object({ description: JsonTemplate, surroundings: JsonTemplate });
 export type DeploymentFile = z.infer<typeof DeploymentFile>;
 
+export type BackendName = Exclude<Machine['backend'], 'local'>;
+
+/** By backend and by the name of a machine: the resource, such as a CodeBuild project, that runs its attempts. */
+export const Targets = z.record(z.string(), z.record(z.string(), z.string()));
+export type Targets = z.infer<typeof Targets>;
+
 export interface StepEnvironment {
   /** An `s3://` location. */
   readonly WORK_STORE: string;
   /** The bucket and key of the `DeploymentFile`. */
   readonly DEPLOYMENT_BUCKET: string;
   readonly DEPLOYMENT_KEY: string;
-  /** JSON: each compute, and `prepare`, to the name of its CodeBuild project. */
-  readonly PROJECTS: string;
+  /** `Targets`, as JSON. */
+  readonly TARGETS: string;
+  /** The most lanes that a run has. */
+  readonly LANES: string;
   readonly TOPIC_ARN?: string;
   readonly NOTIFY_ON_SUCCESS?: 'true';
 }
@@ -29,6 +38,3 @@ export function fillTemplate(template: JsonTemplate, bindingOf: (hole: number) =
     .map((piece) => (typeof piece === 'string' ? piece : JSON.stringify(bindingOf(piece)).slice(1, -1)))
     .join('');
 }
-
-/** The identifier of the secondary source through which `prepare` reads a source that has a `connection`. */
-export const secondarySourceId = (source: string): string => `source_${source.replaceAll('-', '_')}`;

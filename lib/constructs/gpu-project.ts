@@ -5,7 +5,7 @@ import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct } from 'constructs';
-import { MAX_BUILD_MINUTES } from '../aws/limits';
+import { MAX_BUILD_MINUTES } from '../aws/codebuild/limits';
 import { shellWord } from '../base/shell-word';
 import { acknowledgeOwnWildcards, acknowledgeProject } from './acknowledge';
 import { buildImage, grantImagePull, isInEcr } from './build-image';

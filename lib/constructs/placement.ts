@@ -2,7 +2,7 @@
 import { Annotations, Stack, Token } from 'aws-cdk-lib';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type { IConstruct } from 'constructs';
-import { GPU_REGIONS } from '../aws/availability';
+import { GPU_REGIONS } from '../aws/codebuild/availability';
 import { failSynth } from './fail-synth';
 
 interface Network {

@@ -1,5 +1,5 @@
 import { json } from 'node:stream/consumers';
-import { roomInHistory } from '../../lib/aws/history';
+import { historyHasRoom } from '../../lib/aws/history';
 import { serve } from '../support/servers';
 
 const asked: unknown[] = [];
@@ -13,15 +13,19 @@ beforeAll(async () => {
   process.env.AWS_ENDPOINT_URL = url;
 });
 
-test('asks Step Functions only once the worst case could cut a wave short', async () => {
-  expect(await roomInHistory('run', 150)).toBeGreaterThanOrEqual(100);
+beforeEach(() => {
+  asked.length = 0;
+});
+
+test('asks Step Functions only once the worst case could have filled the history', async () => {
+  expect(await historyHasRoom('run', 300)).toBe(true);
   expect(asked).toEqual([]);
-  events = 900 * 8;
-  expect(await roomInHistory('run', 900)).toBeGreaterThanOrEqual(100);
+  events = 1200 * 13;
+  expect(await historyHasRoom('run', 1200)).toBe(true);
   expect(asked).toEqual([{ executionArn: 'run', reverseOrder: true, maxResults: 1, includeExecutionData: false }]);
 });
 
-test('leaves no room while enough of the history remains to conclude', async () => {
-  events = 24_000;
-  expect(await roomInHistory('run', 900)).toBe(0);
+test('leaves no room while enough of the history remains for every lane to end', async () => {
+  events = 22_000;
+  expect(await historyHasRoom('run', 1600)).toBe(false);
 });

@@ -1,4 +1,8 @@
-import { billedSeconds, explainLostBuild } from '../../lib/aws/lost-build';
+import type { CaughtError } from '../../lib/aws/backend';
+import { explainLostBuild } from '../../lib/aws/codebuild/lost-build';
+import { machineOf } from '../../lib/config';
+
+const lossOf = (error: CaughtError, compute = 'gpu-small') => explainLostBuild(error, machineOf(compute), 'eu-west-1');
 
 const BUILD = {
   BuildStatus: 'TIMED_OUT',
@@ -11,7 +15,7 @@ const BUILD = {
 };
 
 test.each([BUILD, { Build: BUILD }])('reads the build in a cause, bare or wrapped', (cause) => {
-  expect(explainLostBuild({ Error: 'States.TaskFailed', Cause: JSON.stringify(cause) }, 'gpu-small', 'eu-west-1')).toBe(
+  expect(lossOf({ Error: 'States.TaskFailed', Cause: JSON.stringify(cause) }, 'gpu-small').message).toBe(
     'The gpu-small build left no result. It ended as TIMED_OUT in the phase QUEUED (BUILD_TIMED_OUT). ' +
       'Its log: https://example.com/log',
   );
@@ -19,7 +23,7 @@ test.each([BUILD, { Build: BUILD }])('reads the build in a cause, bare or wrappe
 
 test.each(['not authorized', JSON.stringify(BUILD).slice(0, 40)])('passes on any other cause: %s', (Cause) => {
   const error = { Error: 'CodeBuild.AccessDeniedException', Cause };
-  expect(explainLostBuild(error, 'cpu-small', 'eu-west-1')).toContain(`${error.Error}: ${Cause}`);
+  expect(lossOf(error, 'cpu-small').message).toContain(`${error.Error}: ${Cause}`);
 });
 
 test('tells a full queue, which may clear, from a quota of 0', () => {
@@ -27,13 +31,10 @@ test('tells a full queue, which may clear, from a quota of 0', () => {
     Error: 'CodeBuild.AccountLimitExceededException',
     Cause: `Cannot have more than ${count} builds in queue for the account`,
   });
-  const saysZero = (count: number) => explainLostBuild(refusal(count), 'gpu-small', 'eu-west-1').includes('quota is 0');
-  expect([0, 5, 10].map(saysZero)).toEqual([true, false, false]);
-  expect(explainLostBuild(refusal(5), 'gpu-large', 'eu-west-1')).toMatch(
-    /L-D906BEE7.*eu-west-1, or lower maxConcurrency/,
-  );
-  expect(explainLostBuild(refusal(0), 'prepare', 'eu-west-1')).toContain('L-9D07B6EF (concurrently running cpu-small');
-  expect(explainLostBuild(refusal(5), 'h100', 'eu-west-1')).toContain('the fleet "h100"');
+  expect([0, 5, 10].map((count) => lossOf(refusal(count)).kind)).toEqual(['no-quota', 'crowded', 'crowded']);
+  expect(lossOf(refusal(5), 'gpu-large').message).toMatch(/L-D906BEE7.*eu-west-1/);
+  expect(lossOf(refusal(0), 'prepare').message).toContain('L-9D07B6EF (concurrently running cpu-small');
+  expect(lossOf(refusal(5), 'h100').message).toContain('the fleet "h100"');
 });
 
 const ended = (...Phases: object[]) => JSON.stringify({ BuildStatus: 'FAULT', Phases });
@@ -47,10 +48,14 @@ test.each([
   ['names no phase', undefined, 'States.TaskFailed', ended()],
   ['was lost from sight', undefined, 'States.Timeout', undefined],
 ])('the billed seconds of a build that %s are %s', (_, seconds, name, Cause) => {
-  expect(billedSeconds({ Error: name, Cause })).toBe(seconds);
+  expect(lossOf({ Error: name, Cause }).seconds).toBe(seconds);
 });
 
 test("a build that CodeBuild timed out while the runner worked points at the account's cap", () => {
   const Cause = ended({ PhaseType: 'BUILD', PhaseStatus: 'TIMED_OUT' });
-  expect(explainLostBuild({ Error: 'States.TaskFailed', Cause }, 'gpu-small', 'eu-west-1')).toContain('45 minutes');
+  expect(lossOf({ Error: 'States.TaskFailed', Cause }, 'gpu-small').message).toContain('45 minutes');
+});
+
+test('a build that timed out in the queue found its machine crowded', () => {
+  expect(lossOf({ Error: 'States.TaskFailed', Cause: JSON.stringify(BUILD) }).kind).toBe('crowded');
 });

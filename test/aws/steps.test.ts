@@ -1,7 +1,7 @@
 // The ends and corners of a run that need no build, in process, over a directory.
 import { text } from 'node:stream/consumers';
 import { concludeStep } from '../../lib/aws/conclude-step';
-import { engineContext } from '../../lib/aws/environment';
+import { runContext } from '../../lib/aws/environment';
 import type { StatusChange } from '../../lib/aws/run-end';
 import { scheduleStep } from '../../lib/aws/schedule-step';
 import { plan } from '../../lib/run';
@@ -26,7 +26,7 @@ const deployment = {
   pathSources: {},
   channels: {},
   secrets: {},
-  gpuFleets: [],
+  fleets: {},
   untrusted: true,
   cpuOnly: false,
 };
@@ -53,10 +53,10 @@ beforeEach(async () => {
   denied = undefined;
   Object.assign(process.env, {
     WORK_STORE: tempFolder(),
-    PROJECTS: '{"prepare":"the-project"}',
+    TARGETS: '{"codebuild":{"prepare":"the-project"}}',
     NOTIFY_ON_SUCCESS: '',
   });
-  await plan(engineContext(), { runId, deployment, input: { refs: { 'my-lib': 'v2' } } });
+  await plan(runContext(), { runId, deployment, input: { refs: { 'my-lib': 'v2' } } });
 });
 
 const end = (status: StatusChange['detail']['status'], cause: string | null = null) =>
@@ -65,57 +65,52 @@ const end = (status: StatusChange['detail']['status'], cause: string | null = nu
     { getRemainingTimeInMillis: () => 900_000 },
   );
 
+const turn = async (last: object) => (await scheduleStep({ last: { runId, lane: 0, ...last }, executionArn: '' }))!;
+
 test("has CodeBuild check a connected source out at the run's ref", async () => {
-  expect((await scheduleStep({ runId, wave: 0, executionArn: '' }))?.jobs).toEqual([
-    {
-      ordinal: 0,
-      project: 'the-project',
-      timeoutMinutes: 75,
-      sourceVersions: [{ SourceIdentifier: 'source_my_lib', SourceVersion: 'v2' }],
-    },
-  ]);
+  expect((await turn({})).order).toMatchObject({
+    project: 'the-project',
+    timeoutMinutes: 75,
+    sourceVersions: [{ SourceIdentifier: 'source_my_lib', SourceVersion: 'v2' }],
+  });
 });
 
 test('fails a job whose project a deployment took away, and goes on to the end', async () => {
-  process.env.PROJECTS = '{}';
-  expect((await scheduleStep({ runId, wave: 0, executionArn: '' }))?.jobs).toEqual([]);
+  process.env.TARGETS = '{}';
+  expect((await turn({})).action).toBe('done');
   const conclusion = await concludeStep({ runId }, { getRemainingTimeInMillis: () => 900_000 });
   expect(conclusion).toMatchObject({ status: 'failed', reason: expect.stringContaining('updated during the run') });
 });
 
-describe('with 15 GPU minutes for two jobs of 10, whose first build leaves no result', () => {
+describe('with 15 GPU minutes for a job of 10, whose first build leaves no result', () => {
   const died = (DurationInSeconds: number) => ({
     Error: 'States.TaskFailed',
     Cause: JSON.stringify({ BuildStatus: 'FAULT', Phases: [{ PhaseType: 'BUILD', DurationInSeconds }] }),
   });
 
   test.each([
-    ['was refused', 'running', 0, { Error: 'CodeBuild.AccountLimitExceededException', Cause: 'more than 0 builds' }],
-    ['ran for 4 minutes', 'running', 4, died(240)],
-    ['ran for 6 minutes', 'failed', 6, died(360)],
-    ['may have run to its timeout', 'failed', 0, { Error: 'States.Timeout' }],
-  ])('if that %s, the second is %s', async (_, status, gpuMinutes, error) => {
-    process.env.PROJECTS = '{"prepare":"a","gpu-small":"b"}';
-    const context = engineContext();
-    const fixtures = { models: { matrix: { n: ['1', '2'] }, timeout: '10m', command: 'true' } };
+    ['was throttled', 'codebuild', 0, { Error: 'CodeBuild.AWSCodeBuildException', Cause: 'Rate exceeded' }],
+    ['ran for 4 minutes', 'codebuild', 4, died(240)],
+    ['ran for 6 minutes', 'done', 6, died(360)],
+    ['may have run to its timeout', 'done', 0, { Error: 'States.Timeout' }],
+  ])("if that %s, the lane's next action is %s", async (_, action, gpuMinutes, error) => {
+    process.env.TARGETS = '{"codebuild":{"prepare":"a","gpu-small":"b"}}';
+    const context = runContext();
+    const fixtures = { models: { timeout: '10m', command: 'true' } };
     const budgeted = { ...deployment, description: JSON.stringify({ name: 'demo', fixtures }), maxGpuMinutes: 15 };
-    const run = { runId: 'budgeted', executionArn: '' };
+    const run = { runId: 'budgeted' };
     await plan(context, { ...run, deployment: budgeted, input: {} });
-    await scheduleStep({ ...run, wave: 0 });
-    await runTask(context.work, { ...run, wave: 0, ordinal: 0 });
-    await scheduleStep({ ...run, wave: 1 });
-    await scheduleStep({ runId: run.runId, wave: 1, ordinal: 1, error });
-    await scheduleStep({ ...run, wave: 2 });
+    const preparing = await turn(run);
+    await runTask(context.work, { ...run, attempt: 1, ordinal: 0 });
+    const building = await turn(preparing);
 
-    expect(await loadSummary(context, run.runId)).toMatchObject({
-      jobs: [{ status: 'passed' }, { failure: { code: 'infrastructure' } }, { status }],
-      usage: { gpuMinutes },
-    });
+    expect((await turn({ ...building, error })).action).toBe(action);
+    expect((await loadSummary(context, run.runId))?.usage).toMatchObject({ gpuMinutes });
   });
 });
 
 test('tells of a pass only when asked to, and then says how to install', async () => {
-  const { work } = engineContext();
+  const { work } = runContext();
   const summary = await createRecord(work, workKeys.summary(runId), RunSummary, { ...sampleRun([]), id: runId });
   await end('SUCCEEDED');
   expect(notices).toEqual([]);
@@ -128,7 +123,7 @@ test('tells of a pass only when asked to, and then says how to install', async (
 
 test('reports a run that timed out as such', async () => {
   await end('TIMED_OUT');
-  expect((await loadSummary(engineContext(), runId))?.status).toBe('timed-out');
+  expect((await loadSummary(runContext(), runId))?.status).toBe('timed-out');
   expect(notices.map((notice) => notice.get('Subject'))).toEqual(['demo timed out']);
 });
 

@@ -1,14 +1,14 @@
-// The life of a stack, against moto, which deploys it and records executions but runs none. The tests go in order.
-import { readFileSync, writeFileSync } from 'node:fs';
+// The life of a stack, against moto, which deploys it and records executions but runs none.
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { CloudWatchLogs } from '@aws-sdk/client-cloudwatch-logs';
 import { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import { SFN } from '@aws-sdk/client-sfn';
-import { engineContext } from '../../lib/aws/environment';
+import { runContext } from '../../lib/aws/environment';
 import type { StackManifest } from '../../lib/aws/manifest';
 import { findManifest } from '../../lib/cli/aws/find-stack';
-import { schedule } from '../../lib/run';
-import { driveRun } from '../../lib/run/drive';
+import { renderHtml } from '../../lib/report';
+import { driveRun, next } from '../../lib/run';
 import { runTask } from '../../lib/runner';
 import { useMoto } from '../support/moto';
 import { tempFolder, writeFiles } from '../support/paths';
@@ -63,6 +63,15 @@ tests:
   });
   await gpuWheels(['init', '--cdk'], { cwd });
   cdk = cdkIn(join(cwd, 'cdk-app'));
+  await cdk('bootstrap');
+  // A stack that moto makes through a change set has no outputs.
+  await cdk('deploy', '--app', 'cdk.out', '--method', 'direct', '--require-approval', 'never');
+  manifest = await findManifest('DemoWheels', 'Pipeline', 'us-east-1');
+  await new SecretsManager().createSecret({ Name: 'ci/token', SecretString: 'hunter2' });
+}, 900_000);
+
+afterEach(() => {
+  Object.assign(services, { gpuQuota: undefined, cpuQuota: 0, mayInvoke: true });
 });
 
 test('doctor names what a new account lacks', async () => {
@@ -78,12 +87,7 @@ test('doctor names what a new account lacks', async () => {
   });
 });
 
-test('the app that init writes deploys, and doctor is then content', async () => {
-  await cdk('bootstrap');
-  // A stack that moto makes through a change set has no outputs.
-  await cdk('deploy', '--app', 'cdk.out', '--method', 'direct', '--require-approval', 'never');
-  manifest = await findManifest('DemoWheels', 'Pipeline', 'us-east-1');
-  await new SecretsManager().createSecret({ Name: 'ci/token', SecretString: 'hunter2' });
+test('doctor is content with the deployed app that init wrote', async () => {
   services.gpuQuota = 2;
   services.cpuQuota = undefined;
   expect(await doctor(...STACK)).toEqual({
@@ -97,7 +101,7 @@ test('the app that init writes deploys, and doctor is then content', async () =>
     'gpu-small quota': 'ok',
     'secret ci/token': 'ok',
   });
-}, 900_000);
+});
 
 test.each<[string[], NodeJS.ProcessEnv, string]>([
   [[], { AWS_ACCESS_KEY_ID: '' }, 'There are no AWS credentials. Sign in'],
@@ -118,30 +122,42 @@ test('--profile takes its keys and its region from the AWS files', async () => {
     config: '[profile ci]\nregion = us-east-1\naws_access_key_id = a\naws_secret_access_key = b\n',
   });
   const env = { AWS_REGION: '', AWS_CONFIG_FILE: join(folder, 'config') };
-  const result = await gpuWheels(['runs', ...STACK, '--profile', 'ci'], { env });
-  expect(result).toEqual({ code: 0, stdout: '', stderr: 'There are no runs in the stack DemoWheels.\n' });
+  const result = await gpuWheels(['runs', ...STACK, '--profile', 'ci', '--json'], { env });
+  expect([result.code, JSON.parse(result.stdout)]).toEqual([0, await json('runs')]);
 });
 
 test('start refuses bad input before there is an execution', async () => {
+  const before = await executions();
   expect(await cli('start', '--param', 'Sise=2')).toMatchObject({ code: 2, stderr: expect.stringContaining('Size') });
-  expect(await executions()).toEqual([]);
+  expect(await executions()).toEqual(before);
 });
 
 describe('a run whose GPU job finds no GPU', () => {
   let id: string;
+  let waited: { code: number | null; stdout: string };
 
-  test('start --wait follows it to its verdict', async () => {
+  beforeAll(async () => {
+    const earlier = (await executions()).map(({ name }) => name);
+    const started = async () => (await executions()).find(({ name }) => !earlier.includes(name))?.name;
     const waiting = inBackground('start', '--param', 'Size=7', '--wait', '--json');
-    await until(async () => (await executions()).length > 0 || waiting.child.exitCode !== null);
-    id = (await executions())[0]!.name!;
+    await until(async () => (await started()) !== undefined || waiting.child.exitCode !== null);
+    id = (await started())!;
     await planRun(id);
-    const context = engineContext();
+    const context = runContext();
     // Hides the GPU of a machine that has one.
     const programs = tempFolder();
     writeFileSync(join(programs, 'nvidia-smi'), '#!/bin/sh\nexit 9', { mode: 0o755 });
     const env = { ...process.env, PATH: `${programs}:${process.env.PATH}` };
-    await driveRun(context, id, { jobs: 2, perform: (address) => runTask(context.work, address, { env }) });
-    const { code, stdout } = await waiting.ended;
+    await driveRun(context, id, {
+      lanes: 2,
+      renderReport: renderHtml,
+      perform: (address) => runTask(context.work, address, { env }),
+    });
+    waited = await waiting.ended;
+  });
+
+  test('start --wait follows it to its verdict', () => {
+    const { code, stdout } = waited;
     expect(code).toBe(1);
     expect(JSON.parse(stdout)).toMatchObject({
       id,
@@ -150,14 +166,14 @@ describe('a run whose GPU job finds no GPU', () => {
   });
 
   test('runs, logs and download read it from the work bucket', async () => {
-    expect((await json('runs')).runs).toMatchObject([{ id, status: 'failed' }]);
-    expect((await cli('logs')).stdout).toMatch(/^==> gpu <==\n.*no-gpu/s);
-    const { wheels } = await json('download');
+    expect((await json('runs')).runs).toContainEqual(expect.objectContaining({ id, status: 'failed' }));
+    expect((await cli('logs', id)).stdout).toMatch(/^==> gpu <==\n.*no-gpu/s);
+    const { wheels } = await json('download', id);
     expect(readFileSync(join(cwd, wheels, basename(wheel)))).toEqual(readFileSync(wheel));
   });
 
   test('rerun --job repeats that job here, with the wheel that was built there', async () => {
-    const { code, stderr } = await gpuWheels(['rerun', ...STACK, '--job', 'gpu', '--cpu'], {
+    const { code, stderr } = await gpuWheels(['rerun', id, ...STACK, '--job', 'gpu', '--cpu'], {
       cwd,
       env: { TOKEN: 'mine' },
     });
@@ -167,16 +183,19 @@ describe('a run whose GPU job finds no GPU', () => {
 });
 
 test('rerun starts the same input, also for one who may not check it; logs follow its build until stop', async () => {
+  const { id } = await json('start', '--param', 'Size=7');
+  await planRun(id);
+  await cli('stop', id);
   services.mayInvoke = false;
-  const { id: runId } = await json('rerun');
+  const { id: runId } = await json('rerun', id);
   expect(await inputOf(runId)).toMatchObject({ parameters: { Size: '7' } });
   expect(await json('status', runId)).toMatchObject({ status: 'running', jobs: [] });
 
   await planRun(runId);
-  await schedule(engineContext(), { runId, wave: 0 });
+  await next(runContext(), { runId, lane: 0, turn: 0 }, { wake() {} });
   const follower = inBackground('logs', runId, '--follow');
   const logs = new CloudWatchLogs();
-  const stream = { logGroupName: manifest.logGroup, logStreamName: `${runId}/0-0/build` };
+  const stream = { logGroupName: manifest.logGroup, logStreamName: `${runId}/1-0/build` };
   const printed = (message: string) =>
     logs.putLogEvents({ ...stream, logEvents: [{ message, timestamp: Date.now() }] });
   await logs.createLogStream(stream);
@@ -195,7 +214,17 @@ test("download --from reads the stack's channel", async () => {
   expect(readFileSync(join(cwd, wheels, basename(wheel)))).toEqual(readFileSync(wheel));
 });
 
-test('cdk destroy removes the stack', async () => {
-  await cdk('destroy', '--app', 'cdk.out', '--force');
-  expect(await cli('status')).toMatchObject({ code: 2, stderr: expect.stringContaining('There is no stack') });
-});
+test('cdk destroy removes a stack', async () => {
+  // A copy under another name, so that the other tests keep theirs.
+  const copy = join(cwd, 'cdk-app', 'copy.out');
+  cpSync(join(cwd, 'cdk-app', 'cdk.out'), copy, { recursive: true });
+  const assembly = JSON.parse(readFileSync(join(copy, 'manifest.json'), 'utf8'));
+  assembly.artifacts.DemoWheels.properties.stackName = 'Copy';
+  writeFileSync(join(copy, 'manifest.json'), JSON.stringify(assembly));
+  const runs = () => gpuWheels(['runs', '--stack', 'Copy']);
+
+  await cdk('deploy', '--app', copy, '--method', 'direct', '--require-approval', 'never');
+  expect(await runs()).toEqual({ code: 0, stdout: '', stderr: 'There are no runs in the stack Copy.\n' });
+  await cdk('destroy', '--app', copy, '--force');
+  expect(await runs()).toMatchObject({ code: 2, stderr: expect.stringContaining('There is no stack') });
+}, 900_000);

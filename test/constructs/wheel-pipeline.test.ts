@@ -9,6 +9,7 @@ import { type PipelineSpec, WheelBucket, type WheelPipelineProps } from '../../l
 import { StackManifest } from '../../lib/aws/manifest';
 import { metricsLine } from '../../lib/aws/metrics';
 import { may, statementsOf } from '../support/aws/policies';
+import released from '../support/aws/released-stack.json';
 import { deploymentOf, newPipeline, newStack, resolved, templateOf } from '../support/aws/synth';
 
 describe('with its defaults', () => {
@@ -26,6 +27,10 @@ describe('with its defaults', () => {
       'PipelineStepsLogs93CE3601',
       'PipelineWork06930A96',
     ]);
+  });
+
+  test('keeps every other logical id of version 0.1 too', () => {
+    expect(deployed.resources.map(({ id }) => id)).toEqual(expect.arrayContaining(released.logicalIds));
   });
 
   test('has a private, encrypted work bucket whose objects expire after 30 days', () => {

@@ -1,17 +1,21 @@
 // A pipeline run the way AWS will run it, from the synthesised assembly, with every call checked against its role.
-import { readdirSync } from 'node:fs';
-import { basename, dirname } from 'node:path';
+import { readdirSync, readFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { CfnParameter } from 'aws-cdk-lib';
 import { Topic } from 'aws-cdk-lib/aws-sns';
+import { eventsOf } from '../../lib/aws/history';
 import { sha256 } from '../../lib/base/hash';
 import { Account, type Faults } from '../support/aws/account';
+import type { Build } from '../support/aws/builds';
 import { statesError } from '../support/aws/functions';
+import released from '../support/aws/released-stack.json';
 import { newPipeline, newStack } from '../support/aws/synth';
 import { makeRepository } from '../support/git';
 import { useMoto } from '../support/moto';
-import { tempFolder } from '../support/paths';
+import { ROOT, tempFolder } from '../support/paths';
 import { serve, serveGit } from '../support/servers';
+import { until } from '../support/until';
 import { makeWheel } from '../support/wheels';
 
 const GIT_TOKEN = 'git-token-5f1c9a';
@@ -32,21 +36,32 @@ let account: Account;
 let commit: string;
 
 const project = (request: any) => /project(prepare|cpusmall|cpumedium|gpusmall)/.exec(request.ProjectName)?.[1];
-const ordinal = (request: any) => request.EnvironmentVariablesOverride[2].Value;
+const attemptOf = ({ request }: Build) => request.LogsConfigOverride.CloudWatchLogs.StreamName.split('/')[1];
 const statuses = ({ jobs }: any) => Object.fromEntries(jobs.map(({ id, status }: any) => [id, status]));
 const job = ({ jobs }: any, id: string) => jobs.find((job: any) => job.id === id);
 
 /** Runs, and gives what the run left behind. */
 async function run(input?: unknown, faults?: Faults) {
-  account.builds.length = 0;
-  account.notices.length = 0;
   const execution = await account.execute(input, faults);
-  return { execution, summary: await account.summary(execution), builds: [...account.builds].reverse() };
+  const { builds, notices, execution: machine } = account;
+  return {
+    execution,
+    machine,
+    summary: await account.summary(execution),
+    builds: [...builds].reverse(),
+    notices: [...notices],
+  };
 }
 
 afterEach(() => expect(account.gateway.calls.filter(({ allowed }) => !allowed)).toEqual([]));
 
 describe('a pipeline with a git source, a path source and secrets', () => {
+  let first: Awaited<ReturnType<typeof run>>;
+  const refusals = new Map([
+    ['cpumedium', ['AccountLimitExceededException']],
+    ['cpusmall', ['AWSCodeBuildException', 'AWSCodeBuildException']],
+  ]);
+
   beforeAll(async () => {
     const wheels = tempFolder();
     await makeWheel({ name: 'core', version: '1.0', folder: wheels });
@@ -86,29 +101,28 @@ describe('a pipeline with a git source, a path source and secrets', () => {
     };
     newPipeline(stack, spec, { notificationTopic: new Topic(stack, 'Topic') });
     account = await Account.deploy(moto, stack, { Greeting: GREETING });
-  });
-  afterAll(() => account.close());
 
-  test('passes and publishes, though starts are refused, Conclude pauses and every step comes twice', async () => {
-    const refusals = new Map([
-      ['cpumedium', ['AccountLimitExceededException']],
-      ['cpusmall', ['AWSCodeBuildException', 'AWSCodeBuildException']],
-    ]);
     const onStart = (request: any) => {
       const refusal = refusals.get(project(request)!)?.pop();
       if (refusal) throw statesError(`CodeBuild.${refusal}`, 'Try later');
     };
-    const faults = { onStart, twice: true, hurried: true };
-    const { execution, summary, builds } = await run({ triggerId: 'first' }, faults);
+    first = await run({ triggerId: 'first' }, { onStart, twice: true, hurried: true });
+  }, 300_000);
+  afterAll(() => account.close());
 
+  test('passes and publishes, though starts are refused, Conclude pauses and every step comes twice', async () => {
+    const { execution, machine, summary, builds, notices } = first;
     expect(summary.reason).toBeUndefined();
     expect(statuses(summary)).toEqual({ prepare: 'passed', core: 'passed', long: 'passed', unit: 'passed' });
     expect(JSON.parse(execution.output!)).toMatchObject({ status: 'passed', published: 1 });
     expect([...refusals.values()].flat()).toEqual([]);
     expect(builds).toHaveLength(4);
-    expect(account.steps.filter((step) => step === 'Conclude')).toHaveLength(2);
+    expect(machine.count('Conclude')).toBe(2);
+    // Each lane parks while `prepare` runs, and another lane's turn ends every park.
+    expect(machine.woken).toBeGreaterThanOrEqual(2);
+    expect(machine.timedOut).toBe(0);
     expect(summary.sources.core.commit).toBe(commit);
-    expect(account.notices).toEqual([]);
+    expect(notices).toEqual([]);
 
     const [tested] = job(summary, 'unit').result.outputs.installed;
     expect(sha256(await account.read('ChannelNightly', `files/${tested}/${WHEEL}`))).toBe(tested);
@@ -119,14 +133,14 @@ describe('a pipeline with a git source, a path source and secrets', () => {
     const unit = shared[1]!;
     expect(unit.request.LogsConfigOverride.CloudWatchLogs).toMatchObject({
       GroupName: account.stack.output('LogGroup'),
-      StreamName: `${execution.name}/2-${ordinal(unit.request)}`,
+      StreamName: `${execution.name}/1-3`,
     });
     expect(readdirSync(`${unit.folder}/junit`)).toHaveLength(1);
   });
 
   test('no secret reached a log, a record or the template, and each role read only its own', async () => {
     const records = (await account.list('WorkStore')).map(({ key }) => account.read('WorkStore', key));
-    const logs = [...account.builds, ...account.functions.values()].map(({ log }) => log);
+    const logs = [...first.builds, ...account.functions.values()].map(({ log }) => log);
     const everything = [...(await Promise.all(records)), ...logs, JSON.stringify(account.stack.resources)].join('\n');
     expect(everything).not.toMatch(new RegExp(`${GIT_TOKEN}|${JOB_SECRET}`));
     const reads = account.gateway.calls
@@ -143,12 +157,14 @@ describe('a pipeline with a git source, a path source and secrets', () => {
     const before = await account.list('WorkStore');
     const execution = await account.execute({ triggerId: 'first' });
     expect(execution).toMatchObject({ status: 'SUCCEEDED', output: '"duplicate"' });
-    expect(account.steps).toEqual(['Plan']);
+    expect(account.execution.tasks).toEqual(['Plan']);
     expect(await account.list('WorkStore')).toEqual(before);
   });
 
   test('a failing test is built once, fails the execution, publishes nothing and is told of once', async () => {
     const before = await account.list('ChannelStable');
+    const conclude = account.functions.get(account.stack.find('AWS::Lambda::Function', 'Conclude').name)!;
+    conclude.log = '';
     const parameters = { Outcome: "<failure message='wrong answer'/>" };
     const { execution, summary, builds } = await run({ parameters, channel: 'stable' });
 
@@ -163,16 +179,8 @@ describe('a pipeline with a git source, a path source and secrets', () => {
       expect.objectContaining({ Subject: 'demo failed: unit', Message: expect.stringContaining('wrong answer') }),
     ]);
     expect(account.notices[0]!.Message).toContain(execution.executionArn);
-    const metrics = account.functions.get(account.stack.find('AWS::Lambda::Function', 'Conclude').name)!.log;
-    expect(
-      metrics
-        .trim()
-        .split('\n')
-        .map((line) => JSON.parse(line)),
-    ).toMatchObject([
-      { Runs: 1, FailedRuns: 0, CacheHits: 0 },
-      { Runs: 1, FailedRuns: 1, CacheHits: 2 },
-    ]);
+    await until(() => conclude.log !== '');
+    expect(JSON.parse(conclude.log)).toMatchObject({ Runs: 1, FailedRuns: 1, CacheHits: 2 });
   });
 
   test('a run with `from` tests the published wheel', async () => {
@@ -182,18 +190,27 @@ describe('a pipeline with a git source, a path source and secrets', () => {
   });
 
   test('bad input fails at once, and is told of', async () => {
-    account.notices.length = 0;
     const execution = await account.execute({ chanel: 'stable' });
     expect(execution).toMatchObject({ status: 'FAILED', error: 'BadInput' });
-    expect(account.steps).toEqual(['Plan']);
+    expect(account.execution.tasks).toEqual(['Plan']);
     expect(account.notices.map(({ Message }) => Message)).toEqual([expect.stringContaining('Did you mean "channel"?')]);
   });
 });
 
-describe('a pipeline whose GPU builds go wrong', () => {
-  const onGpu = (outcome: NonNullable<Faults['insteadOfBuild']>): Faults => ({
-    insteadOfBuild: (build, stop) => (project(build.request) === 'gpusmall' ? outcome(build, stop) : undefined),
+describe('a pipeline whose builds go wrong', () => {
+  const on = (name: string, outcome: NonNullable<Faults['insteadOfBuild']>): Faults => ({
+    insteadOfBuild: (build, really) => (project(build.request) === name ? outcome(build, really) : undefined),
   });
+  const die = async (build: Build) => {
+    const Phases = [{ PhaseType: 'PROVISIONING', PhaseStatus: 'FAULT', Contexts: [{ Message: 'Internal error' }] }];
+    build.buildStatus = 'FAULT';
+    throw statesError('States.TaskFailed', JSON.stringify({ Build: { BuildStatus: 'FAULT', Phases } }));
+  };
+  const queueFull = (size: number) =>
+    statesError(
+      'CodeBuild.AccountLimitExceededException',
+      `Cannot have more than ${size} builds in queue for the account`,
+    );
   let image: string;
 
   beforeAll(async () => {
@@ -203,57 +220,139 @@ describe('a pipeline whose GPU builds go wrong', () => {
     );
     image = `${registry.host}/cuda`;
     const stack = newStack();
-    const matrix = { n: ['1', '2', '3', '4'] };
-    const fixtures = { models: { image: `${image}:13`, command: 'true' }, many: { matrix, command: 'true' } };
+    const onCpu = { compute: 'cpu-small', command: 'echo 1 > "$OUTPUT_DIR/one"' };
+    const fixtures = {
+      models: { image: `${image}:13`, command: 'true' },
+      many: { ...onCpu, matrix: { n: ['1', '2', '3'] } },
+      late: { ...onCpu, env: { LATE: 'yes' } },
+    };
     const props = { notificationTopic: new Topic(stack, 'Topic') };
     newPipeline(stack, { sources: undefined, wheels: undefined, tests: undefined, fixtures }, props);
     account = await Account.deploy(moto, stack);
   });
   afterAll(() => account.close());
 
-  test('a build that dies without a result is an infrastructure failure, with its phase and image', async () => {
-    const Phases = [{ PhaseType: 'PROVISIONING', PhaseStatus: 'FAULT', Contexts: [{ Message: 'Internal error' }] }];
-    const fault = onGpu(async (build) => {
-      build.buildStatus = 'FAULT';
-      throw statesError('States.TaskFailed', JSON.stringify({ Build: { BuildStatus: 'FAULT', Phases } }));
-    });
-    const { execution, summary } = await run({ only: 'models' }, fault);
+  test('a run passes though a build and every wake-up are lost, and its history is as long as reckoned', async () => {
+    const faults = on('cpusmall', (build) => (attemptOf(build) === '1-2' ? die(build) : undefined));
+    const { summary, machine, builds } = await run({ only: 'many', noCache: true }, { ...faults, losesWakeUps: true });
+
+    expect(summary.status).toBe('passed');
+    expect(builds.map(attemptOf).sort()).toEqual(['1-0', '1-1', '1-2', '1-3', '2-2']);
+    expect([machine.woken, machine.timedOut > 0]).toEqual([0, true]);
+    const besideTurns = machine.events - eventsOf({ starts: builds.length, parks: machine.timedOut });
+    // Plan, Conclude and their choices, the ends of the execution and the Map, and 11 for each of three lanes.
+    expect(besideTurns).toBe(2 * (5 + 2) + 2 + 2 + 4 + 3 * 11);
+  });
+
+  test('a job whose builds all die fails after three, with the phase and the image', async () => {
+    const before = await account.list('ChannelNightly');
+    const { execution, summary, builds } = await run({ only: 'models' }, on('gpusmall', die));
     const { code, message } = job(summary, 'models').failure;
     expect([execution.status, code]).toEqual(['FAILED', 'infrastructure']);
+    expect(builds.map(attemptOf)).toEqual(['1-0', '1-1', '2-1', '3-1']);
     expect(message).toMatch(new RegExp(`FAULT in the phase PROVISIONING \\(Internal error\\).*${image}@sha256:`));
-    expect(await account.list('ChannelNightly')).toEqual([]);
+    expect(await account.list('ChannelNightly')).toEqual(before);
+  });
+
+  test('a pass that arrives after its build was given up counts neither in that run nor in the next', async () => {
+    let finishLate: () => Promise<void>;
+    const faults = on('cpusmall', async (build, really) => {
+      if (attemptOf(build) === '1-1') finishLate = really;
+      if (attemptOf(build) === '2-1') await finishLate();
+      throw statesError('States.Timeout', '');
+    });
+    const { execution, summary } = await run({ only: 'late' }, faults);
+    const late = JSON.parse(`${await account.read('WorkStore', `runs/${execution.name}/results/1-1.json`)}`);
+    expect([late.failure, summary.status]).toEqual([undefined, 'failed']);
+    expect(statuses((await run({ only: 'late' })).summary).late).toBe('passed');
   });
 
   test.each([
     [0, 1],
-    [5, 11],
-  ])(
-    'if the queue holds %d builds, each job fails at try %d and names the quota and the region',
-    async (size, tries) => {
-      let refused = 0;
-      const onStart = (request: any) => {
-        if (project(request) !== 'gpusmall') return;
-        refused++;
-        const cause = `Cannot have more than ${size} builds in queue for the account`;
-        throw statesError('CodeBuild.AccountLimitExceededException', cause);
-      };
-      const { execution, summary } = await run({}, { onStart });
-      expect(execution.status).toBe('FAILED');
-      expect(refused).toBe(5 * tries);
-      for (const { failure } of summary.jobs.slice(1)) expect(failure.message).toMatch(/L-F1FE1B52.* in us-east-1/);
-    },
-  );
+    [5, 3 * 11],
+  ])("if others' builds fill a queue of %d, a job fails at try %d and names the quota", async (size, tries) => {
+    let refused = 0;
+    const onStart = (request: any) => {
+      if (project(request) !== 'gpusmall') return;
+      refused++;
+      throw queueFull(size);
+    };
+    const { execution, summary } = await run({ only: 'models' }, { onStart });
+    expect([execution.status, refused]).toEqual(['FAILED', tries]);
+    expect(job(summary, 'models').failure.message).toMatch(/L-F1FE1B52.* in us-east-1/);
+  });
+
+  test("where one build fills the queue, the run's other jobs wait behind it and lose no attempt", async () => {
+    let refused = 0;
+    const onStart = () => {
+      if (!account.builds.some(({ buildStatus }) => buildStatus === 'IN_PROGRESS')) return;
+      refused++;
+      throw queueFull(1);
+    };
+    // The first build lasts until the other two jobs have been turned away, and their lanes have parked again.
+    const faults = on('cpusmall', async (_, really) => {
+      await until(() => account.builds.length > 2 || (refused >= 2 && account.execution.parked === 2));
+      await really();
+    });
+    const { summary, builds } = await run({ only: 'many', noCache: true }, { ...faults, onStart });
+    expect([summary.status, builds.length]).toEqual(['passed', 4]);
+    expect(summary.jobs.map(({ attempts }: any) => attempts.length)).toEqual([1, 1, 1, 1]);
+  });
 
   test('a stopped run leaves none of its builds running, and is reported as stopped', async () => {
-    const stopping = onGpu((build, stop) => {
+    const stopping = on('gpusmall', (build) => {
       const environment = { environmentVariables: [{ name: 'GPU_WHEELS_RUN', value: 'another' }] };
       account.builds.unshift({ ...build, id: `${build.id}-of-another-run`, environment });
-      stop();
-      return Promise.reject(statesError('States.TaskFailed', 'stopped'));
+      account.execution.abort();
+      return new Promise(() => {});
     });
-    const { summary, builds } = await run({ only: 'models' }, stopping);
+    const { summary, builds, notices } = await run({ only: 'models' }, stopping);
     expect(summary.status).toBe('stopped');
     expect(builds.map(({ buildStatus }) => buildStatus)).toEqual(['SUCCEEDED', 'STOPPED', 'IN_PROGRESS']);
-    expect(account.notices.map(({ Subject }) => Subject)).toEqual([expect.stringContaining('stopped')]);
+    expect(notices.map(({ Subject }) => Subject)).toEqual([expect.stringContaining('stopped')]);
+  });
+
+  describe('an execution that began under version 0.1, and keeps its definition,', () => {
+    const definitionFrom = (StartAt: string) => {
+      const definition = JSON.parse(account.stack.resolve({ 'Fn::Sub': JSON.stringify(released.definition) }));
+      return { ...definition, StartAt };
+    };
+    const toldOfUpgrade = ({ execution, summary, notices }: Awaited<ReturnType<typeof run>>) => {
+      expect([execution.status, summary.status]).toEqual(['FAILED', 'failed']);
+      const texts = [execution.cause, summary.reason, ...notices.map(({ Message }) => Message)];
+      expect(texts).toEqual(Array(3).fill(expect.stringContaining('was upgraded while this run was under way')));
+    };
+
+    /** A run that version 0.1 recorded, as it stood before it was concluded, moved to this stack. */
+    async function underWay(runId: string) {
+      const store = join(ROOT, 'test/run/format-1');
+      const wanted = new RegExp(`^(blobs/|runs/${runId}/(plan|waves/|results/))`);
+      for (const key of readdirSync(store, { recursive: true, encoding: 'utf8' }).filter((key) => wanted.test(key))) {
+        let body = readFileSync(join(store, key));
+        if (key.endsWith('plan.json')) {
+          const plan = JSON.parse(`${body}`);
+          plan.deployment.channels = JSON.parse(account.stack.output('Manifest')).channels;
+          body = Buffer.from(JSON.stringify(plan));
+        }
+        await account.write('WorkStore', key, body);
+      }
+    }
+
+    test('is told of the upgrade if that came before its plan', async () => {
+      toldOfUpgrade(await run({}, { definition: definitionFrom('Plan') }));
+    });
+
+    test('is told of the upgrade at its next wave', async () => {
+      const name = '20261225-140826-7124eb';
+      await underWay(name);
+      toldOfUpgrade(await run({ runId: name, wave: 2 }, { name, definition: definitionFrom('Schedule') }));
+    });
+
+    test('publishes if all its jobs had passed', async () => {
+      const name = '20261225-140830-1b1776';
+      await underWay(name);
+      const { execution } = await run({ runId: name }, { name, definition: definitionFrom('Conclude') });
+      expect(JSON.parse(execution.output!)).toMatchObject({ status: 'passed', published: 1 });
+    });
   });
 });

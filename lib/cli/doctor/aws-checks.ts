@@ -6,9 +6,10 @@ import {
 } from '@aws-sdk/client-service-quotas';
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
-import { GPU_REGIONS, QUOTA_CODES } from '../../aws/availability';
-import { PREPARE_COMPUTE } from '../../aws/limits';
+import type { Quota } from '../../aws/backend';
+import { backendOf } from '../../aws/backends';
 import { namedSecrets } from '../../aws/named-secrets';
+import { machineOf, PREPARE } from '../../config';
 import type { Pipeline } from '../../config/pipeline';
 import { awsClientConfig } from '../../store/aws';
 import { findManifest } from '../aws/find-stack';
@@ -50,18 +51,23 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   const deployed = stack !== undefined && checks.every(({ status }) => status === 'ok');
   // Whoever may not look is not thereby kept from running.
   const unknown = (message: string): Finding => warning(`Could not check: ${message}`);
-  const ofNeeded = <T>(bySize: ReadonlyMap<string, T>): [string, T][] =>
-    [...bySize].filter(([size]) => size === PREPARE_COMPUTE || needs.computes.includes(size));
+  const quotas = quotasOf(needs.computes);
   const rest = [
     check('bootstrap', () => bootstrap(region, deployed), unknown),
-    ...ofNeeded(GPU_REGIONS).map(([compute, regions]) => ({
-      name: `${compute} in ${region}`,
-      ...offered(regions, region),
-    })),
-    ...ofNeeded(QUOTA_CODES).map(([compute, code]) => check(`${compute} quota`, () => quota(code, region), unknown)),
+    ...quotas.flatMap(({ name, regions }) =>
+      regions ? { name: `${name} in ${region}`, ...offered(regions, region) } : [],
+    ),
+    ...quotas.map((needed) => check(`${needed.name} quota`, () => quota(needed, region), unknown)),
     ...needs.secrets.map((name) => check(`secret ${name}`, () => secret(name, region), unknown)),
   ];
   return [...checks, ...(await Promise.all(rest))];
+}
+
+/** Each quota once, though several machines may count against it. */
+function quotasOf(computes: readonly string[]): Quota[] {
+  const machines = [PREPARE, ...computes].map((compute) => machineOf(compute));
+  const quotas = machines.flatMap((machine) => backendOf(machine).quotas(machine));
+  return [...new Map(quotas.map((quota) => [quota.code, quota])).values()];
 }
 
 function needsOf(pipeline: Pipeline | undefined): Needs {
@@ -85,15 +91,15 @@ function offered(regions: readonly string[], region: string): Finding {
   return regions.includes(region) ? ok('offered') : warning(`It is known to be offered only in ${regions.join(', ')}.`);
 }
 
-async function quota(QuotaCode: string, region: string): Promise<Finding> {
+async function quota({ service, code }: Quota, region: string): Promise<Finding> {
   const client = new ServiceQuotasClient(awsClientConfig());
-  const request = { ServiceCode: 'codebuild', QuotaCode };
+  const request = { ServiceCode: service, QuotaCode: code };
   // A quota that was never changed may have no value of the account's own.
-  const { Quota } =
+  const { Quota: found } =
     (await client.send(new GetServiceQuotaCommand(request)).catch(absentOn('NoSuchResourceException'))) ??
     (await client.send(new GetAWSDefaultServiceQuotaCommand(request)));
-  if (Quota?.Value) return ok(`${Quota.Value} at a time`);
-  const raise = `aws service-quotas request-service-quota-increase --region ${region} --service-code codebuild --quota-code ${QuotaCode} --desired-value 2`;
+  if (found?.Value) return ok(`${found.Value} at a time`);
+  const raise = `aws service-quotas request-service-quota-increase --region ${region} --service-code ${service} --quota-code ${code} --desired-value 2`;
   return failed(`It is 0, so no such build can start. Ask for more:\n${raise}`);
 }
 

@@ -1,4 +1,3 @@
-import { CloudWatchLogsClient } from '@aws-sdk/client-cloudwatch-logs';
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import {
   DescribeExecutionCommand,
@@ -8,22 +7,29 @@ import {
   StartExecutionCommand,
   StopExecutionCommand,
 } from '@aws-sdk/client-sfn';
+import { backendOf } from '../../aws/backends';
 import { errorMessage } from '../../aws/cause';
 import { BAD_INPUT } from '../../aws/limits';
 import type { StackManifest } from '../../aws/manifest';
 import { mapConcurrently } from '../../base/concurrency';
 import { suggest } from '../../base/diagnostics';
 import { InputError, messageOf } from '../../base/errors';
-import { loadSummary, newRunId, type RunContext, type RunInput } from '../../run';
-import type { TaskAddress } from '../../run/keys';
+import {
+  type AttemptAddress,
+  loadSummary,
+  newRunId,
+  type RunContext,
+  type RunInput,
+  readTask,
+  unconcluded,
+} from '../../run';
 import type { RunSummary } from '../../run/summary';
 import { awsClientConfig } from '../../store/aws';
 import { openStore } from '../../store/open';
-import { buildLog } from '../aws/build-log';
 import { findManifest } from '../aws/find-stack';
 import { absentOn, failedTo, requireSession } from '../aws/session';
 import { note } from '../output';
-import { type Host, type LogReader, unconcluded } from './host';
+import type { Host, LogReader } from './host';
 
 const STATUSES = {
   RUNNING: 'running',
@@ -43,7 +49,6 @@ export class AwsHost implements Host {
   readonly store = undefined;
   readonly pollMilliseconds = 3000;
   private readonly sfn = new SFNClient(awsClientConfig());
-  private readonly logs = new CloudWatchLogsClient(awsClientConfig());
   /** For a moment after an execution has started, Step Functions may deny that it exists. */
   private readonly justStarted = new Map<string, Execution>();
 
@@ -104,8 +109,18 @@ export class AwsHost implements Host {
       .catch(failedTo(`stop the run ${runId}`));
   }
 
-  liveLog(address: TaskAddress): LogReader {
-    return buildLog(this.logs, this.manifest.logGroup, address);
+  liveLog(address: AttemptAddress): LogReader {
+    const { work } = this.context;
+    const { logGroup } = this.manifest;
+    let read: LogReader | undefined;
+    return async function* () {
+      read ??= backendOf((await readTask(work, address)).task.machine).liveLog(logGroup, address);
+      try {
+        yield* read();
+      } catch (error) {
+        failedTo(`read the log group ${logGroup}`)(error);
+      }
+    };
   }
 
   channelLocation(name: string): string {

@@ -56,23 +56,18 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     pathSources: stagePathSources(scope, props.definition, builds.prepareRole),
     channels: addresses,
     secrets: secrets.bound,
-    gpuFleets: Object.entries(props.fleets ?? {}).flatMap(([name, { gpu }]) => (gpu ? [name] : [])),
+    fleets: builds.fleets,
     accountId: Stack.of(scope).account,
     untrusted: props.untrusted ?? false,
     cpuOnly: false,
     maxGpuMinutes: props.maxGpuMinutes,
   };
-  const steps = new Steps(scope, 'Steps', { ...props, deployment, workBucket, projects: builds.projects });
-  const timeout = props.timeout ?? DEFAULT_TIMEOUT;
-  const { stateMachine } = new RunMachine(scope, 'Run', {
-    steps,
-    projects: [...builds.projects.values()],
-    buildLogs: builds.logGroup,
-    maxConcurrency: props.maxConcurrency ?? DEFAULT_CONCURRENCY,
-    timeout,
-  });
+  const { backends } = builds;
+  const { maxConcurrency = DEFAULT_CONCURRENCY, timeout = DEFAULT_TIMEOUT } = props;
+  const steps = new Steps(scope, 'Steps', { ...props, deployment, workBucket, backends, maxConcurrency });
+  const { stateMachine } = new RunMachine(scope, 'Run', { steps, backends, maxConcurrency, timeout });
 
-  const computes = new Set(builds.computes);
+  const computes = new Set(builds.machines.map(({ name }) => name));
   const parts = { channels, workBucket, secrets, builds, steps, stateMachine, timeout, computes };
   grantAccess(parts, props);
   if (props.outputs === false) return parts;

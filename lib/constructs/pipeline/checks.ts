@@ -1,5 +1,6 @@
 import { Annotations, Duration, Token } from 'aws-cdk-lib';
 import type { IConstruct } from 'constructs';
+import { MAX_LANES } from '../../aws/limits';
 import { suggest } from '../../base/diagnostics';
 import type { Pipeline } from '../../config/pipeline';
 import { isFolder } from '../../config/sources';
@@ -7,8 +8,6 @@ import { failSynth } from '../fail-synth';
 import { checkNetwork } from '../placement';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
-/** An inline Map runs no more iterations at once. */
-const MAX_CONCURRENCY = 40;
 /** A blob that a run leans on has at least 15 days left. */
 const MAX_RUN_DAYS = 14;
 export const DEFAULT_TIMEOUT = Duration.days(3);
@@ -19,8 +18,8 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
   if ([maxConcurrency, maxGpuMinutes].some(Token.isUnresolved) || timeout.isUnresolved()) {
     failSynth(scope, 'maxConcurrency, maxGpuMinutes and timeout cannot be tokens. Give the values themselves.');
   }
-  if (!Number.isInteger(maxConcurrency) || maxConcurrency < 1 || maxConcurrency > MAX_CONCURRENCY) {
-    failSynth(scope, `maxConcurrency is ${maxConcurrency}. Give a whole number from 1 to ${MAX_CONCURRENCY}.`);
+  if (!Number.isInteger(maxConcurrency) || maxConcurrency < 1 || maxConcurrency > MAX_LANES) {
+    failSynth(scope, `maxConcurrency is ${maxConcurrency}. Give a whole number from 1 to ${MAX_LANES}.`);
   }
   if (!Number.isFinite(maxGpuMinutes) || maxGpuMinutes < 0) {
     failSynth(scope, `maxGpuMinutes is ${maxGpuMinutes}. Give 0 or more, or leave it out for no limit.`);

@@ -1,8 +1,40 @@
 import { PhysicalName, Token } from 'aws-cdk-lib';
-import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
+import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type { Construct } from 'constructs';
+import { secondarySourceId } from '../../base/secondary-source';
+import type { Pipeline } from '../../config/pipeline';
 import { failSynth } from '../fail-synth';
+import type { WheelPipelineProps } from '../wheel-pipeline-props';
+
+const MAX_SECONDARY_SOURCES = 12;
+
+export interface ConnectedSource {
+  readonly source: codebuild.ISource;
+  /** The ARN of its connection. */
+  readonly connection: string;
+}
+
+/** No program can ask a connection for a token, so CodeBuild itself has to check these sources out. */
+export function connectedSources(
+  scope: Construct,
+  pipeline: Pipeline,
+  connections: WheelPipelineProps['connections'],
+): ConnectedSource[] {
+  const connected = [...pipeline.sources].flatMap(([name, source]) => {
+    if (source.kind !== 'git' || source.connection === undefined) return [];
+    const repository =
+      gitHubRepository(source.url) ??
+      failSynth(scope, `The source "${name}" has a connection, but is not on github.com. Give it a secret instead.`);
+    const options = { identifier: secondarySourceId(name), fetchSubmodules: true, reportBuildStatus: false };
+    const connection = connectionArnOf(scope, source.connection, connections);
+    return [{ source: codebuild.Source.gitHub({ ...repository, ...options }), connection }];
+  });
+  if (connected.length > MAX_SECONDARY_SOURCES) {
+    failSynth(scope, `At most ${MAX_SECONDARY_SOURCES} sources can have a connection. Give the others a secret.`);
+  }
+  return connected;
+}
 
 /** The ARN that a source's `connection` stands for. */
 export function connectionArnOf(scope: Construct, name: string, bound: Readonly<Record<string, string>> = {}): string {

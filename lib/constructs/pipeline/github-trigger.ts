@@ -4,13 +4,14 @@ import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
-import { MAX_BUILD_MINUTES } from '../../aws/limits';
+import { MAX_BUILD_MINUTES } from '../../aws/codebuild/limits';
+import { machineOf } from '../../config';
 import { acknowledgeProject, acknowledgeWildcards } from '../acknowledge';
 import { buildImage } from '../build-image';
+import { environmentOf } from '../compute/codebuild-environment';
 import { failSynth } from '../fail-synth';
 import type { GitHubTriggerOptions } from '../trigger-options';
 import { connectionArnOf, createBuildRole, gitHubRepository, throughConnection } from './connection';
-import { machineOf } from './machines';
 import { gitSource, type RunTarget, runInputOf } from './run-input';
 import { START_AND_AWAIT_RUN, START_RUN } from './trigger-commands';
 
@@ -65,7 +66,7 @@ export class GitHubTrigger extends Construct {
       buildStatusContext: reportStatus ? `${target.pipeline.name} (${id})` : undefined,
     };
     this.size = reportStatus ? waitingSize(this, target) : 'cpu-small';
-    const { type, image, computeType } = machineOf(this, this.size, {});
+    const { type, image, computeType } = environmentOf(this, machineOf(this.size));
     const minutes = START_MINUTES + (reportStatus ? Math.ceil(runTimeout.toMinutes({ integral: false })) : 0);
     const role = createBuildRole(this, 'Role', [connection]);
     this.project = new codebuild.Project(this, 'Project', {
@@ -80,6 +81,7 @@ export class GitHubTrigger extends Construct {
       environment: { buildImage: buildImage(type, image), computeType: computeType as codebuild.ComputeType },
       environmentVariables: {
         STATE_MACHINE_ARN: { value: stateMachine.stateMachineArn },
+        CLONED_BY_CODEBUILD: { value: `${source.connection !== undefined}` },
         RUN_INPUT: { value: Stack.of(this).toJsonString(input) },
       },
       timeout: Duration.minutes(Math.min(minutes, MAX_BUILD_MINUTES)),

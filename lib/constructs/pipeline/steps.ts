@@ -1,5 +1,4 @@
 import { ArnFormat, Duration, Stack, Validations } from 'aws-cdk-lib';
-import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as logs from 'aws-cdk-lib/aws-logs';
@@ -7,33 +6,21 @@ import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import type { StepEnvironment } from '../../aws/settings';
+import { WORK_ACCESS, type WorkAccess } from '../../run/keys';
 import type { Deployment } from '../../run/records';
 import { acknowledgeWildcards } from '../acknowledge';
 import { createBundledFunction } from '../bundled-function';
+import type { ComputeBackend } from '../compute/backend';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { deploymentAsset } from './assets';
 import { PipelineLogGroup } from './log-group';
-import { grantWork, type WorkAccess } from './work-bucket';
-
-type StepName = 'plan' | 'schedule' | 'conclude';
-
-const WORK_ACCESS: Record<StepName, WorkAccess> = {
-  plan: { read: ['runs/*', 'triggers/*'], write: ['runs/*/plan.json', 'triggers/*', 'started/*'] },
-  schedule: {
-    read: ['runs/*', 'blobs/*', 'cache/*'],
-    write: ['runs/*/waves/*', 'runs/*/results/*', 'blobs/*', 'cache/*'],
-  },
-  conclude: {
-    read: ['runs/*', 'blobs/*'],
-    write: ['runs/*/verdict.json', 'runs/*/summary.json', 'runs/*/report.html', 'runs/*/announced'],
-    remove: ['runs/*/announced'],
-  },
-};
+import { grantWork } from './work-bucket';
 
 export interface StepsProps extends WheelPipelineProps {
   readonly deployment: Deployment;
   readonly workBucket: s3.IBucket;
-  readonly projects: ReadonlyMap<string, codebuild.IProject>;
+  readonly backends: readonly ComputeBackend[];
+  readonly maxConcurrency: number;
 }
 
 /** The three functions of a run. They run no code of the user's. */
@@ -50,29 +37,28 @@ export class Steps extends Construct {
     private readonly props: StepsProps,
   ) {
     super(scope, id);
-    const { projects, notificationTopic: topic } = props;
+    const { backends, notificationTopic: topic } = props;
     this.logGroup = new PipelineLogGroup(this, 'Logs', props);
 
     const { asset, bindings } = deploymentAsset(this, 'Deployment', props.deployment);
     const file = { DEPLOYMENT_BUCKET: asset.s3BucketName, DEPLOYMENT_KEY: asset.s3ObjectKey };
-    this.plan = this.addStep('Plan', 'plan', { ...file, ...bindings });
+    this.plan = this.addStep('Plan', WORK_ACCESS.plan, { LANES: `${props.maxConcurrency}`, ...file, ...bindings });
     asset.bucket.grantRead(this.plan, asset.s3ObjectKey);
 
-    const names = [...projects].map(([compute, { projectName }]) => [compute, projectName]);
-    const PROJECTS = Stack.of(this).toJsonString(Object.fromEntries(names));
-    this.schedule = this.addStep('Schedule', 'schedule', { PROJECTS });
+    const TARGETS = Stack.of(this).toJsonString(
+      Object.fromEntries(backends.map(({ name, targets }) => [name, targets])),
+    );
+    this.schedule = this.addStep('Schedule', WORK_ACCESS.next, { TARGETS });
+    // IAM documents no resource type for this action. Only who holds a lane's token can wake it.
+    iam.Grant.addToPrincipal({ grantee: this.schedule, actions: ['states:SendTaskSuccess'], resourceArns: ['*'] });
 
-    this.conclude = this.addStep('Conclude', 'conclude', {
-      PROJECTS,
+    this.conclude = this.addStep('Conclude', WORK_ACCESS.conclude, {
+      TARGETS,
       ...(topic && { TOPIC_ARN: topic.topicArn }),
       ...(props.notifyOnSuccess && { NOTIFY_ON_SUCCESS: 'true' }),
     });
     topic?.grantPublish(this.conclude);
-    iam.Grant.addToPrincipal({
-      grantee: this.conclude,
-      actions: ['codebuild:ListBuildsForProject', 'codebuild:BatchGetBuilds', 'codebuild:StopBuild'],
-      resourceArns: [...projects.values()].map(({ projectArn }) => projectArn),
-    });
+    for (const backend of backends) backend.grantStopLeftovers(this.conclude);
   }
 
   /** In a policy of its own: the machine waits for the function, and the function for its role's default policy. */
@@ -90,18 +76,20 @@ export class Steps extends Construct {
     Validations.of(policy).acknowledge({ id: 'AwsSolutions-IAM5', reason: 'Executions are named at run time.' });
   }
 
-  private addStep(id: string, bundle: StepName, environment: Partial<StepEnvironment>): lambda.Function {
+  private addStep(id: string, access: WorkAccess, environment: Partial<StepEnvironment>): lambda.Function {
     const { workBucket, definition } = this.props;
     const step = createBundledFunction(this, id, {
-      bundle,
+      bundle: id.toLowerCase(),
       description: `The ${id} step of ${definition.name}`.slice(0, 256),
       logGroup: this.logGroup,
       memorySize: 1024,
       timeout: Duration.minutes(15),
       environment: { WORK_STORE: workBucket.s3UrlForObject(), ...environment },
     });
-    grantWork(workBucket, step, WORK_ACCESS[bundle]);
-    const reason = "Keys are named at run time, and the CDK's grants on buckets and keys name families of actions.";
+    grantWork(workBucket, step, access);
+    const reason =
+      "Keys are named at run time, the CDK's grants on buckets and keys name families of actions, and " +
+      'states:SendTaskSuccess takes no resource.';
     if (step.role) acknowledgeWildcards(step.role, reason);
     return step;
   }

@@ -1,10 +1,14 @@
 // The commands of a GitHub trigger's build, in bash. They leave the checkout first, and run nothing from it.
 
-/** The commit and the event's hash are hexadecimal, so no name that a contributor chose reaches the JSON. */
+/** Only the commit, a pull request's number and a hash are filled in, so no name that a contributor chose reaches the JSON. */
 const startRun = (event: string): string[] => [
   'cd /',
   `event=$(echo "${event}" | sha256sum | cut -c 1-32)`,
-  'input=${RUN_INPUT/<commit>/$CODEBUILD_RESOLVED_SOURCE_VERSION}',
+  'commit=$CODEBUILD_RESOLVED_SOURCE_VERSION',
+  // CodeBuild is not known to find a fork's commit by its hash alone.
+  'if [[ $CLONED_BY_CODEBUILD = true && $CODEBUILD_SOURCE_VERSION =~ ^pr/([0-9]+)$ ]]; then ' +
+    'commit="refs/pull/${BASH_REMATCH[1]}/head^{$commit}"; fi',
+  'input=${RUN_INPUT/<commit>/$commit}',
   'run=$(aws stepfunctions start-execution --state-machine-arn "$STATE_MACHINE_ARN" ' +
     '--input "${input/<event>/$event}" --query executionArn --output text)',
   'echo "Started the run ${run##*:}."',

@@ -3,16 +3,10 @@ import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as kms from 'aws-cdk-lib/aws-kms';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import type { Construct } from 'constructs';
+import type { WorkAccess } from '../../run/keys';
 
 /** Longer than a cache entry's 7 days and the longest run together, so that no blob expires while it is needed. */
 const KEEP = Duration.days(30);
-
-/** What a role may do in the work bucket, as patterns of keys. */
-export interface WorkAccess {
-  readonly read: readonly string[];
-  readonly write?: readonly string[];
-  readonly remove?: readonly string[];
-}
 
 /** The bucket that holds runs, blobs and the cache. */
 export function createWorkBucket(
@@ -37,8 +31,8 @@ export function createWorkBucket(
   return bucket;
 }
 
-export function grantWork(bucket: s3.IBucket, grantee: iam.IGrantable, access: WorkAccess): void {
-  const { read, write = [], remove = [] } = access;
+export function grantWork(bucket: s3.IBucket, grantee: iam.IGrantable, access: Partial<WorkAccess>): void {
+  const { read = [], write = [], remove = [] } = access;
   const grant = (actions: string[], resourceArns: string[]): void => {
     if (resourceArns.length > 0) iam.Grant.addToPrincipal({ grantee, actions, resourceArns });
   };

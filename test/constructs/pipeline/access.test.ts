@@ -1,7 +1,9 @@
+import validateAsl from 'asl-validator';
 import * as ecr from 'aws-cdk-lib/aws-ecr';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { type PipelineSpec, WheelBucket } from '../../../lib';
+import { taskStates } from '../../support/aws/execution';
 import { may, statementsOf } from '../../support/aws/policies';
 import { ACCOUNT, REGION, type ResolvedStack } from '../../support/aws/resolve';
 import { deploymentOf, newPipeline, newStack, resolved } from '../../support/aws/synth';
@@ -63,26 +65,46 @@ describe('a trusted pipeline', () => {
     ['s3:DeleteObject', channel, ''],
     ['s3:PutObject', work('blobs/1'), 'Job Prepare Schedule'],
     ['s3:DeleteObject', work('blobs/1'), ''],
-    ['s3:PutObject', work('runs/1/results/0-1.json'), 'Job Prepare Schedule'],
+    ['s3:PutObject', work('runs/1/results/0-1.json'), 'Job Prepare'],
     ['s3:PutObject', work('runs/1/logs/0-1.log'), 'Job Prepare'],
     ['s3:PutObject', work('runs/1/plan.json'), 'Plan'],
-    ['s3:PutObject', work('runs/1/waves/0.json'), 'Schedule'],
+    ['s3:PutObject', work('runs/1/progress.json'), 'Schedule'],
+    ['s3:GetObject', work('runs/1/progress.json'), 'Conclude Schedule'],
+    ['s3:PutObject', work('runs/1/tasks/1-1.json'), 'Schedule'],
+    ['s3:PutObject', work('runs/1/frozen/1-1.json'), 'Schedule'],
+    ['states:SendTaskSuccess', '*', 'Schedule'],
     ['s3:PutObject', work('cache/1.json'), 'Schedule'],
     ['s3:PutObject', work('runs/1/verdict.json'), 'Conclude'],
   ])('%s on %s is for: %s', (action, resource, roles) => {
     expect(whoMay(deployed, action, resource)).toBe(roles);
   });
 
-  test('no role has a whole service, and only the ECR login has every resource', () => {
+  test('no role has a whole service, and only actions that take no resource have every one', () => {
     const statements = deployed.all('AWS::IAM::Role').flatMap(({ name }) => statementsOf(deployed, name));
     expect(statements.flatMap(({ Action }) => Action).filter((action) => /(^|:)\*$/.test(action))).toEqual([]);
     const unbounded = statements.filter(({ Resource }) => [Resource].flat().includes('*'));
-    expect(new Set(unbounded.flatMap(({ Action }) => Action))).toEqual(new Set(['ecr:GetAuthorizationToken']));
+    expect(new Set(unbounded.flatMap(({ Action }) => Action))).toEqual(
+      new Set(['ecr:GetAuthorizationToken', 'states:SendTaskSuccess']),
+    );
   });
 
   test('tells the runner of bound secrets, and the CLI of all', () => {
     expect(deploymentOf(stack).secrets).toEqual({ codecov });
     expect(JSON.parse(deployed.output('Manifest')).secrets).toEqual(['ci/git', 'ci/ngc', codecov]);
+  });
+
+  test('names versions of sources only in the states for an order that has some', () => {
+    expect(validateAsl(deployed.definition).errorsText()).toBe('');
+    const naming = taskStates(deployed.definition).filter(
+      ([, { Parameters }]) => Parameters['SecondarySourcesVersionOverride.$'],
+    );
+    expect(naming.map(([name]) => name).sort()).toEqual([
+      'Build with sources',
+      'Build with sources when there is room',
+    ]);
+    const { Choices } = deployed.definition.States.Lanes.ItemProcessor.States['What now?'];
+    expect(Choices.map(({ Next }: any) => Next)).toEqual(['Park', 'Build with sources', 'Build', 'Lane done']);
+    expect(Choices[1].And).toContainEqual({ Variable: '$.order.sourceVersions', IsPresent: true });
   });
 
   test('has CodeBuild check a connected source out for prepare alone', () => {

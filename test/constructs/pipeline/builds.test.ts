@@ -2,7 +2,7 @@ import validateAsl from 'asl-validator';
 import { Fn } from 'aws-cdk-lib';
 import { Annotations, Match } from 'aws-cdk-lib/assertions';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
-import { taskStates } from '../../support/aws/account';
+import { taskStates } from '../../support/aws/execution';
 import { may } from '../../support/aws/policies';
 import { ACCOUNT, REGION } from '../../support/aws/resolve';
 import { deploymentOf, newPipeline, newStack, resolved } from '../../support/aws/synth';
@@ -101,7 +101,10 @@ describe('on fleets', () => {
       ComputeType: 'CUSTOM_INSTANCE_TYPE',
       Fleet: { FleetArn: 'arn:aws:codebuild:r:1:fleet/h100:1' },
     });
-    expect(deploymentOf(stack).gpuFleets).toEqual(['h100']);
+    expect(deploymentOf(stack).fleets).toEqual({
+      graviton: { architecture: 'aarch64' },
+      h100: { architecture: 'x86_64', gpus: {} },
+    });
   });
 
   test.each([

@@ -1,5 +1,6 @@
 // The commands of a trigger that reports a status, run by bash with the real AWS CLI, under the trigger's own policy.
 
+import { refProblem } from '../../../lib/config';
 import { startGateway } from '../../support/aws/gateway';
 import { allows } from '../../support/aws/policies';
 import { newPipeline, newStack, resolved } from '../../support/aws/synth';
@@ -8,7 +9,8 @@ import { run } from '../../support/programs';
 
 const options = { source: 'core', connectionArn: 'arn:aws:x', pullRequests: true, reportStatus: true };
 const stack = newStack();
-newPipeline(stack, {}, { untrusted: true }).addGitHubTrigger('Pulls', options);
+const sources = { core: { url: 'https://github.com/example/core.git', connection: 'arn:aws:x' } };
+newPipeline(stack, { sources }, { untrusted: true }).addGitHubTrigger('Pulls', options);
 const deployed = resolved(stack);
 const { name: project, Properties } = deployed.find('AWS::CodeBuild::Project', 'Pulls');
 const executionArn = `${deployed.output('StateMachineArn').replace(':stateMachine:', ':execution:')}:the-run`;
@@ -90,7 +92,8 @@ test('the build ends as its own run does, whatever older pushes and other pull r
       ['pr/70', 6],
     ],
   );
-  expect(passed).toMatchObject({ code: 0, input: { refs: { core: 'a'.repeat(40) } } });
+  expect(passed).toMatchObject({ code: 0, input: { refs: { core: `refs/pull/7/head^{${'a'.repeat(40)}}` } } });
+  expect(refProblem(passed.input.refs.core)).toBeUndefined();
   const failed = await check(['FAILED']);
   expect(failed).toMatchObject({ code: 1, stdout: 'Started the run the-run.\nFAILED\tunit failed.\n' });
   // With one triggerId, the second run would succeed as a duplicate.

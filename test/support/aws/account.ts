@@ -1,41 +1,45 @@
 // Runs a synthesised stack the way AWS will, from nothing but its assembly.
 import { randomUUID } from 'node:crypto';
-import { CreateBucketCommand, GetObjectCommand, ListObjectsV2Command, type S3Client } from '@aws-sdk/client-s3';
+import {
+  CreateBucketCommand,
+  GetObjectCommand,
+  ListObjectsV2Command,
+  PutObjectCommand,
+  type S3Client,
+} from '@aws-sdk/client-s3';
 import type { App, Stack } from 'aws-cdk-lib';
-import { StateMachine } from 'aws-local-stepfunctions';
 import { serve } from '../servers';
 import { publishAssets } from './assets';
 import { type Build, newBuild, runBuild } from './builds';
+import { Execution } from './execution';
 import { startFunction, statesError } from './functions';
 import { startGateway } from './gateway';
 import { allows } from './policies';
 import { ACCOUNT, REGION, ResolvedStack } from './resolve';
 
-// The interpreter needs it, and Node 20 lacks it.
-(Promise as any).withResolvers ??= () => {
-  const resolvers: any = {};
-  resolvers.promise = new Promise((resolve, reject) => Object.assign(resolvers, { resolve, reject }));
-  return resolvers;
-};
-
 export interface Faults {
   /** Called for each `StartBuild`. It throws to refuse the start. */
   onStart?(request: any): void;
-  /** Takes the place of the buildspec when it gives a promise. */
-  insteadOfBuild?(build: Build, stopExecution: () => void): Promise<unknown> | undefined;
+  /** Takes the place of the buildspec when it gives a promise. `really` runs the buildspec after all. */
+  insteadOfBuild?(build: Build, really: () => Promise<void>): Promise<unknown> | undefined;
   /** Delivers each call of a function twice. */
   twice?: boolean;
   /** Tells Conclude's first call that it is nearly out of time. */
   hurried?: boolean;
+  /** Answers each `SendTaskSuccess`, and wakes no one. */
+  losesWakeUps?: boolean;
+  /** The name and the definition of an execution that began under another release. */
+  name?: string;
+  definition?: object;
 }
 
 export class Account {
   readonly builds: Build[] = [];
   readonly notices: { Subject: string; Message: string }[] = [];
   readonly functions = new Map<string, ReturnType<typeof startFunction>>();
-  /** The states that the last execution called, in order. */
-  steps: string[] = [];
-  historyEvents = 0;
+  /** The last that was started. */
+  execution!: Execution;
+  private faults: Faults = {};
   gateway!: Awaited<ReturnType<typeof startGateway>>;
   private assets!: Map<string, string>;
 
@@ -73,32 +77,18 @@ export class Account {
   /** Runs an execution to its end, and delivers the event of that end to the stack's rule. */
   async execute(input: unknown = {}, faults: Faults = {}) {
     const machine = this.stack.find('AWS::StepFunctions::StateMachine');
-    const name = randomUUID();
+    const { name = randomUUID(), definition = this.stack.definition } = faults;
     const executionArn = `arn:aws:states:${REGION}:${ACCOUNT}:execution:${machine.name}:${name}`;
     const stateMachineArn = this.stack.output('StateMachineArn');
     const startDate = Date.now();
-    const { definition } = this.stack;
-    const tasks = taskStates(definition);
-    this.steps = [];
-    const execution = new StateMachine(definition).run(input as any, {
-      context: { Execution: { Id: executionArn, Name: name } },
-      overrides: {
-        taskResourceLocalHandlers: Object.fromEntries(
-          tasks.map(([state, { Resource }]) => [
-            state,
-            (request: any) => this.task(state, Resource, request, faults, () => execution.abort()),
-          ]),
-        ),
-        retryIntervalOverrides: Object.fromEntries(tasks.map(([state]) => [state, 1])),
-      },
+    this.builds.length = 0;
+    this.notices.length = 0;
+    this.faults = faults;
+    this.execution = new Execution(definition, input, executionArn, {
+      invoke: (functionArn, event) => this.invoke(functionArn, event),
+      startBuild: (request) => this.build(request),
     });
-    const end: { status: string; output?: string; error?: string; cause?: string } = await execution.result.then(
-      (output) => ({ status: 'SUCCEEDED', output: JSON.stringify(output) }),
-      ({ name, cause }) =>
-        name === 'ExecutionAbortedError'
-          ? { status: 'ABORTED' }
-          : { status: 'FAILED', error: cause.name, cause: cause.message },
-    );
+    const end = await this.execution.ended;
     const detail = { executionArn, stateMachineArn, name, startDate, ...end };
     await this.deliver(detail);
     return detail;
@@ -126,18 +116,21 @@ export class Account {
     return JSON.parse(`${await this.read('WorkStore', `runs/${name}/summary.json`)}`);
   }
 
-  private async task(state: string, resource: string, request: any, faults: Faults, stop: () => void) {
-    const first = !this.steps.includes(state);
-    this.steps.push(state);
-    if (resource === 'arn:aws:states:::codebuild:startBuild.sync') return this.build(request, faults, stop);
-    this.asMachine('lambda:InvokeFunction', resource);
-    const running = this.functions.get(resource.split(':').at(-1)!)!;
-    if (faults.hurried && first && state === 'Conclude') return running.invoke(request, 1000);
-    if (faults.twice) await running.invoke(request);
-    return running.invoke(request);
+  /** Writes as no role does: what an earlier release left. */
+  async write(location: string, Key: string, Body: Buffer) {
+    await this.s3.send(new PutObjectCommand({ Bucket: this.stack.output(location).slice('s3://'.length), Key, Body }));
   }
 
-  private async build(request: any, faults: Faults, stop: () => void) {
+  private async invoke(functionArn: string, event: unknown) {
+    this.asMachine('lambda:InvokeFunction', functionArn);
+    const running = this.functions.get(functionArn.split(':').at(-1)!)!;
+    if (this.faults.hurried && this.execution.count('Conclude') === 1) return running.invoke(event, 1000);
+    if (this.faults.twice) await running.invoke(event);
+    return running.invoke(event);
+  }
+
+  private async build(request: any) {
+    const { faults } = this;
     const project = this.stack.all('AWS::CodeBuild::Project').find(({ name }) => name === request.ProjectName)!;
     this.asMachine('codebuild:StartBuild', `arn:aws:codebuild:${REGION}:${ACCOUNT}:project/${project.name}`);
     faults.onStart?.(request);
@@ -145,8 +138,9 @@ export class Account {
     this.builds.unshift(build);
     const { ServiceRole, Source } = project.Properties;
     this.record(ServiceRole, 's3:GetObject', `arn:aws:s3:::${Source.Location}`);
-    await (faults.insteadOfBuild?.(build, stop) ??
-      runBuild(project, build, this.assets.get(Source.Location)!, await this.buildPlatform(ServiceRole)));
+    const really = async () =>
+      runBuild(project, build, this.assets.get(Source.Location)!, await this.buildPlatform(ServiceRole));
+    await (faults.insteadOfBuild?.(build, really) ?? really());
     const described = { Build: { Id: build.id, BuildStatus: build.buildStatus } };
     if (build.buildStatus !== 'SUCCEEDED') throw statesError('States.TaskFailed', JSON.stringify(described));
     return described;
@@ -198,7 +192,10 @@ export class Account {
         this.builds.find(({ id }) => id === input.id)!.buildStatus = 'STOPPED';
         return {};
       case 'states:GetExecutionHistory':
-        return { events: [{ id: this.historyEvents }] };
+        return { events: [{ id: this.execution.events }] };
+      case 'states:SendTaskSuccess':
+        if (this.faults.losesWakeUps || this.execution.wake(input.taskToken, input.output)) return {};
+        return statesError('TaskTimedOut', 'The task has been closed');
       case 'sns:Publish':
         this.notices.push(input);
         return '<PublishResponse><PublishResult><MessageId>1</MessageId></PublishResult></PublishResponse>';
@@ -206,11 +203,4 @@ export class Account {
         return undefined;
     }
   }
-}
-
-export function taskStates({ States }: any): [string, any][] {
-  return Object.entries<any>(States).flatMap(([name, state]): [string, any][] => {
-    if (state.Type === 'Map') return taskStates(state.ItemProcessor);
-    return state.Type === 'Task' ? [[name, state]] : [];
-  });
 }

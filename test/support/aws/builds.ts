@@ -20,6 +20,8 @@ export interface Build {
 
 export function newBuild(project: Resource, request: any): Build {
   const variables = [...project.Properties.Environment.EnvironmentVariables, ...request.EnvironmentVariablesOverride];
+  // Whether CodeBuild takes an empty list is not known.
+  expect(request.SecondarySourcesVersionOverride).not.toEqual([]);
   for (const { Type, Value } of variables) expect([Type, typeof Value]).toEqual(['PLAINTEXT', 'string']);
   return {
     id: `${project.name}:${randomUUID()}`,

@@ -14,7 +14,7 @@ export interface Call {
 
 interface Rules {
   allows(role: string, action: string, resource: string): boolean;
-  /** The answer of a service that the test plays itself, or undefined to let moto answer. */
+  /** The answer of a service that the test plays itself, or undefined to let moto answer. It may be an error. */
   answer(action: string, input: any): object | string | undefined;
 }
 
@@ -39,6 +39,7 @@ export async function startGateway(moto: string, rules: Rules) {
     if (made.some(({ allowed }) => !allowed)) return outgoing.writeHead(403).end();
 
     const answer = rules.answer(needs[0]![0], input);
+    if (answer instanceof Error) return outgoing.writeHead(400, { 'x-amzn-errortype': answer.name }).end('{}');
     if (answer !== undefined) return outgoing.end(typeof answer === 'string' ? answer : JSON.stringify(answer));
     const { expect: _, 'transfer-encoding': __, ...headers } = incoming.headers;
     const options = { method: incoming.method, path: incoming.url, headers: { ...headers, host: new URL(moto).host } };

@@ -94,7 +94,10 @@ export class ResolvedStack {
     if (name === 'Fn::Join') return argument[1].join(argument[0]);
     if (name === 'Fn::Split') return argument[1].split(argument[0]);
     if (name === 'Fn::Select') return argument[1][argument[0]];
-    if (name === 'Fn::Sub') return argument.replace(/\$\{(.*?)\}/g, (_: string, id: string) => this.valueOf(id, 'Ref'));
+    if (name === 'Fn::Sub') {
+      const fill = (_: string, id: string, attribute = 'Ref') => this.valueOf(id, attribute);
+      return argument.replace(/\$\{([^.}]*)(?:\.(\w+))?\}/g, fill);
+    }
     throw new Error(`Unresolved intrinsic ${name}`);
   }
 

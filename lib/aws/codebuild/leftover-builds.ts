@@ -5,10 +5,9 @@ import {
   paginateListBuildsForProject,
   StopBuildCommand,
 } from '@aws-sdk/client-codebuild';
-import { mapConcurrently } from '../base/concurrency';
-import { awsClientConfig } from '../store/aws';
+import { mapConcurrently } from '../../base/concurrency';
+import { awsClientConfig } from '../../store/aws';
 
-/** Step Functions stops the builds of an aborted execution only on a best-effort basis, and a GPU bills until then. */
 export async function stopLeftoverBuilds(projects: Iterable<string>, runId: string, since: Date): Promise<void> {
   const client = new CodeBuildClient({ ...awsClientConfig(), maxAttempts: 8 });
   await mapConcurrently(projects, 2, async (projectName) => {

@@ -1,4 +1,6 @@
 // What an account can run where.
+import type { Machine } from '../../config';
+import type { Quota } from '../backend';
 
 const SMALL = ['us-east-1', 'us-west-2', 'ca-central-1', 'eu-central-1', 'eu-west-1', 'eu-west-2', 'ap-northeast-1'];
 
@@ -9,7 +11,7 @@ export const GPU_REGIONS: ReadonlyMap<string, readonly string[]> = new Map([
 ]);
 
 /** The Service Quotas code of concurrently running builds, for each on-demand size. A new account may have 0 of any. */
-export const QUOTA_CODES: ReadonlyMap<string, string> = new Map([
+const QUOTA_CODES: ReadonlyMap<string, string> = new Map([
   ['cpu-small', 'L-9D07B6EF'],
   ['cpu-medium', 'L-2DC20C30'],
   ['cpu-large', 'L-4DDC4A99'],
@@ -23,3 +25,9 @@ export const QUOTA_CODES: ReadonlyMap<string, string> = new Map([
   ['gpu-small', 'L-F1FE1B52'],
   ['gpu-large', 'L-D906BEE7'],
 ]);
+
+/** A fleet has none that could keep a build from starting: its machines exist already. */
+export function quotasOf({ size = '' }: Machine): Quota[] {
+  const code = QUOTA_CODES.get(size);
+  return code ? [{ name: size, service: 'codebuild', code, regions: GPU_REGIONS.get(size) }] : [];
+}

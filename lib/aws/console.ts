@@ -1,1 +1,0 @@
-export { buildLink } from '../base/aws-console';

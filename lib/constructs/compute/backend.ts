@@ -1,0 +1,46 @@
+// A backend is a service that runs attempts. This is its half in the stack; lib/aws has the half that runs.
+import type * as ec2 from 'aws-cdk-lib/aws-ec2';
+import type * as iam from 'aws-cdk-lib/aws-iam';
+import type * as logs from 'aws-cdk-lib/aws-logs';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
+import type { Asset } from 'aws-cdk-lib/aws-s3-assets';
+import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
+import type { BackendName } from '../../aws/settings';
+import type { Machine } from '../../config';
+import type { Pipeline } from '../../config/pipeline';
+import type { WheelPipelineProps } from '../wheel-pipeline-props';
+
+/** What every backend of a pipeline is given. */
+export interface BackendProps extends WheelPipelineProps {
+  readonly pipeline: Pipeline;
+  /** Those that this backend is to provide. */
+  readonly machines: readonly Machine[];
+  /** The program that runs an attempt. */
+  readonly runner: Asset;
+  readonly jobRole: iam.IRole;
+  readonly workBucket: s3.IBucket;
+  readonly logGroup: logs.ILogGroup;
+  readonly securityGroups?: ec2.ISecurityGroup[];
+}
+
+/** A way into a backend's states, for the lanes whose `order` meets all of `conditions`. */
+export interface Route {
+  readonly conditions: readonly sfn.Condition[];
+  readonly state: sfn.IChainable;
+}
+
+export interface ComputeBackend {
+  readonly name: BackendName;
+  /** The name of each machine, to the resource that runs its attempts. */
+  readonly targets: Readonly<Record<string, string>>;
+
+  /**
+   * The states that start a lane's `order` and wait for its end. However that goes, they lead to `next` with the lane's
+   * state as it was, and with any error under `error`. An error that left the lane would abort all the others.
+   */
+  routes(next: sfn.IChainable): Route[];
+  /** Allows what those states do. */
+  grantRun(stateMachine: iam.IGrantable): void;
+  /** Allows finding and stopping what an ended run left running. */
+  grantStopLeftovers(grantee: iam.IGrantable): void;
+}
