@@ -39,7 +39,6 @@ export async function taskOf({ files, task, plan, hostEnv, options, ...settings 
     ordinal: 1,
     id: 'job',
     kind: 'fixture',
-    compute: 'cpu-small',
     machine: machineOf('cpu-small', { host: 'local' }),
     timeoutSeconds: 200,
     attempt: 1,
