@@ -3,6 +3,7 @@ import { plainText } from '../base/text';
 import {
   jobWarnings,
   reasonOf,
+  releaseLine,
   renderMarkdown,
   runWarnings,
   statusOf,
@@ -42,6 +43,8 @@ function runDocument(summary: RunSummary): object {
     reason,
     jobs: summary.jobs.map(jobDocument),
     published: summary.published.map(({ filename, sha256 }) => ({ filename, sha256 })),
+    nothingNew: summary.nothingNew,
+    oldestPassAt: summary.oldestPassAt,
     indexUrl,
     withheld,
     warnings: runWarnings(summary),
@@ -108,11 +111,12 @@ function hasUsage({ usage, host }: RunSummary): boolean {
   return host === 'aws' || usage.gpuMinutes > 0 || usage.savedGpuMinutes > 0;
 }
 
-function publishedLines({ published, channel, releaseId, indexUrl }: RunSummary): string[] {
+function publishedLines(summary: RunSummary): string[] {
+  const { published, channel, releaseId, indexUrl } = summary;
   if (!releaseId) return [];
   const files = published.map(({ index, filename, sha256 }) => ['', index ? `${index}/${filename}` : filename, sha256]);
   if (files.length === 0) return [`Published the merged fixtures to ${channel}.`];
-  return [`Published to ${channel}${indexUrl ? `, ${indexUrl}` : ''}`, table(files)];
+  return [`${releaseLine(summary)}${indexUrl ? `, ${indexUrl}` : ''}`, table(files)];
 }
 
 function paint(status: JobSummary['status'] | RunSummary['status'], text: string = status): string {

@@ -2,4 +2,4 @@ export { renderMarkdown } from './markdown';
 export { type NoticeLinks, renderNotice } from './notice';
 export { renderHtml } from './page';
 export { jobWarnings, runWarnings, warningsOf } from './warnings';
-export { reasonOf, statusOf, testCounts, usageLine, VERDICTS } from './words';
+export { reasonOf, releaseLine, statusOf, testCounts, usageLine } from './words';

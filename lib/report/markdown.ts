@@ -7,6 +7,7 @@ import {
   elapsedSeconds,
   failedJobs,
   reasonOf,
+  releaseLine,
   statusOf,
   tally,
   testCounts,
@@ -32,8 +33,9 @@ export function renderMarkdown(summary: RunSummary): string {
     some(warningsOf(summary), MAX_FAILED_JOBS, (warning) => `- **Warning:** ${text(warning, MAX_WARNING)}`),
     titled('Failures', some(failedJobs(summary), MAX_FAILED_JOBS, failure)),
     titled('Jobs', jobTable(summary.jobs)),
+    summary.nothingNew ? text(`${releaseLine(summary)}.`) : '',
     titled(
-      'Published',
+      summary.nothingNew ? 'Wheels' : 'Published',
       some(summary.published, MAX_ROWS, ({ filename, sha256 }) => `- ${text(filename)} \`${sha256}\``),
     ),
     titled('Install', install && install.length <= MAX_INSTALL ? install.replace(/^/gm, '    ') : ''),

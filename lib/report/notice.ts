@@ -1,7 +1,7 @@
 import { oneLine } from '../base/text';
 import type { JobSummary, RunSummary } from '../run/summary';
 import { warningsOf } from './warnings';
-import { buildUrl, failedJobs, reasonOf, tally, usageLine, utcTime, VERDICTS } from './words';
+import { buildUrl, failedJobs, reasonOf, releaseLine, tally, usageLine, utcTime, VERDICTS } from './words';
 
 // SNS takes a subject of under 100 characters, and a message of 262,144 bytes.
 const MAX_SUBJECT = 99;
@@ -30,7 +30,8 @@ export function renderNotice(summary: RunSummary, links: NoticeLinks): { subject
     ...failed.map(failure),
     ...warningsOf(summary).map((warning) => [`Warning: ${warning}`]),
     [
-      ...summary.published.map((wheel) => `Published ${wheel.filename}`),
+      summary.published.length > 0 && `${releaseLine(summary)}:`,
+      ...summary.published.map((wheel) => `- ${wheel.filename}`),
       ...(summary.install ?? []).filter((line) => line.length <= MAX_LINE),
     ],
     summary.withheld.map(({ filename, reason }) => `Withheld ${filename}: ${reason}`),

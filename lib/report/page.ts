@@ -1,6 +1,8 @@
 import { type Content, html, Markup } from '../base/markup';
 import { duration, fileSize } from '../base/units';
+import { wheelFacts } from '../channel';
 import type { JobSummary, RunSummary } from '../run/summary';
+import { GPUS, runsOn, type WheelInfo } from '../wheels';
 import { grid } from './grid';
 import gridCss from './grid.css';
 import { jobDetails } from './job-details';
@@ -10,11 +12,22 @@ import pageCss from './page.css';
 import { timeline } from './timeline';
 import timelineCss from './timeline.css';
 import { warningsOf } from './warnings';
-import { costLabel, dollars, elapsedSeconds, failedJobs, tally, unpriced, utcTime, VERDICTS } from './words';
+import {
+  costLabel,
+  dollars,
+  elapsedSeconds,
+  failedJobs,
+  releaseLine,
+  tally,
+  unpriced,
+  utcTime,
+  VERDICTS,
+} from './words';
 
 /** With more failures than this, only the first starts unfolded. */
 const MAX_OPEN_FAILURES = 3;
 const MAX_OPEN_WARNINGS = 5;
+const SUPPORT_NOTES = { yes: '', jit: ' (by JIT)', partly: ' (partly)' };
 
 /** The run as one page that has no script and loads nothing. */
 export function renderHtml(summary: RunSummary): string {
@@ -57,7 +70,7 @@ function verdict(summary: RunSummary): Markup {
   const elapsed = elapsedSeconds(summary);
   const figures: [string, Content][] = [
     ['Duration', elapsed === undefined ? '…' : duration(elapsed)],
-    ['Wheels published', summary.published.length],
+    ['Wheels published', summary.nothingNew ? 0 : summary.published.length],
     ['GPU minutes', usage.gpuMinutes],
     ['Saved by the cache', html`${usage.savedGpuMinutes} <small>GPU min</small>`],
     [costLabel(summary), html`${dollars(summary)}${unpriced(summary) && html` <small>${unpriced(summary)}</small>`}`],
@@ -65,6 +78,7 @@ function verdict(summary: RunSummary): Markup {
   return html`<header class="${tone}">
     <h1>${sign(tone)}<span>${summary.pipeline} <em>${VERDICTS[status]}</em></span></h1>
     ${summary.reason && html`<p class="lead">${summary.reason}</p>`}
+    ${summary.nothingNew && html`<p class="lead">${releaseLine(summary)}.</p>`}
     <p class="meta">Run ${code(summary.id)} &middot; ${utcTime(summary.startedAt)} &middot; channel ${summary.channel} &middot; ${summary.host === 'aws' ? 'on AWS' : 'local'}</p>
     <dl class="figures">${figures.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>
   </header>`;
@@ -81,17 +95,34 @@ function warnings(summary: RunSummary): Content {
 
 function wheels(summary: RunSummary): Content {
   const built = summary.jobs.flatMap((job) => job.result?.outputs.wheels ?? []);
-  const all = new Map([...built, ...summary.published].map((wheel) => [wheel.sha256, wheel]));
+  const all = new Map<string, RunSummary['published'][number]>(
+    [...built, ...summary.published].map((wheel) => [wheel.sha256, wheel]),
+  );
   const published = new Set(summary.published.map((wheel) => wheel.sha256));
-  const rows = [...all.values()].map(({ filename, sha256, size }) => {
-    const withheld = summary.withheld.find((wheel) => wheel.filename === filename);
+  const rows = [...all.values()].map((wheel) => {
+    const { filename, sha256, size } = wheel;
+    const withheld = summary.withheld.find((other) => other.filename === filename);
     const fate = published.has(sha256) ? 'published' : withheld ? 'withheld' : 'not published';
     const tone = published.has(sha256) ? 'passed' : withheld ? 'flaky' : 'skipped';
     return html`<li class="${tone}"><div><b>${filename}</b> <span class="tag">${fate}</span> <small>${fileSize(size)}</small></div>
-      ${withheld && html`<div>${withheld.reason}</div>`}<small>${code(`sha256:${sha256}`)}</small></li>`;
+      ${withheld && html`<div>${withheld.reason}</div>`}<small>${code(`sha256:${sha256}`)}</small>
+      ${facts([...wheelFacts(wheel), ...auditFacts(wheel)])}</li>`;
   });
   const body = html`<div class="card"><ul class="wheels">${rows}</ul>${summary.install?.map(preformatted)}</div>`;
   return rows.length > 0 && section('Wheels', body, summary.releaseId && `release ${summary.releaseId}`);
+}
+
+function auditFacts({ audit }: WheelInfo): [string, Content][] {
+  const runs = GPUS.flatMap(({ name, capability }) => {
+    const support = runsOn(audit, capability);
+    return support && support !== 'no' ? name + SUPPORT_NOTES[support] : [];
+  });
+  return [
+    ['Runs on', runs.join(', ')],
+    ['Driver', audit?.driverCuda && `for CUDA ${audit.driverCuda} or later`],
+    ['Platform', code(audit?.platformTag)],
+    ['Torch ABI', audit?.torchAbi],
+  ];
 }
 
 function inputs(summary: RunSummary): Content {

@@ -1,4 +1,6 @@
 // What the terminal, the page, the Markdown summary and the notice all say, so that they agree.
+import { count } from '../base/text';
+import { duration } from '../base/units';
 import type { JobSummary, RunSummary } from '../run/summary';
 
 export const VERDICTS: Record<RunSummary['status'], string> = {
@@ -13,8 +15,8 @@ const STATUSES = ['failed', 'running', 'waiting', 'passed', 'cached', 'skipped']
 
 /** `1 failed, 4 passed, 2 cached` */
 export function tally(jobs: readonly JobSummary[]): string {
-  const counts = STATUSES.map((status) => ({ status, count: jobs.filter((job) => job.status === status).length }));
-  const parts = counts.filter(({ count }) => count > 0).map(({ status, count }) => `${count} ${status}`);
+  const counts = STATUSES.map((status) => ({ status, amount: jobs.filter((job) => job.status === status).length }));
+  const parts = counts.filter(({ amount }) => amount > 0).map(({ status, amount }) => `${amount} ${status}`);
   return parts.join(', ') || 'no jobs';
 }
 
@@ -45,6 +47,20 @@ export function elapsedSeconds({ startedAt, endedAt }: RunSummary): number | und
 
 export function utcTime(iso: string): string {
   return `${iso.slice(0, 10)} ${iso.slice(11, 16)} UTC`;
+}
+
+/** What became of the wheels of a run that has a release. */
+export function releaseLine({ channel, nothingNew, oldestPassAt, startedAt }: RunSummary): string {
+  if (!nothingNew) return `Published to ${channel}`;
+  const age = oldestPassAt && (Date.parse(startedAt) - Date.parse(oldestPassAt)) / 1000;
+  const passes =
+    age && age > 0 ? ` The oldest cached pass is from ${utcTime(oldestPassAt)}, ${roughly(age)} before this run.` : '';
+  return `Nothing is new.${passes} These wheels were already in ${channel}`;
+}
+
+function roughly(seconds: number): string {
+  const days = Math.floor(seconds / 86_400);
+  return days > 0 ? count(days, 'day') : duration(seconds);
 }
 
 export function dollars({ usage }: RunSummary): string {

@@ -66,6 +66,22 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
     expect(text).toContain('pip install --index-url https://wheels.example/simple/ kernels==1.4.0');
   });
 
+  test('says of a published wheel where it runs, which tests imported it, and what none of them loaded', async () => {
+    const use = { imported: true, loaded: ['kernels/_fast.so'], neverLoaded: ['kernels/_sparse.so'] };
+    const evidence = [{ job: 'gpu', gpu: { model: 'NVIDIA A10G', capability: '8.6' }, use }];
+    const audit = { kernels: [['sm_80 compute_90']], platformTag: 'manylinux_2_28_x86_64', driverCuda: '12.4' };
+    await show(sampleRun([], { published: [{ ...WHEEL, audit, evidence }] }));
+    const [names, values] = [await texts('.wheels dt'), await texts('.wheels dd')];
+    expect(Object.fromEntries(names.map((name, at) => [name, values[at]]))).toMatchObject({
+      'Tested on': 'NVIDIA A10G (8.6)',
+      'Imported by': 'gpu',
+      'Extensions loaded': 'kernels/_fast.so',
+      'Never loaded': 'kernels/_sparse.so',
+      'Runs on': expect.stringMatching(/^A100, A10G, .*H100 \(by JIT\)/),
+      Platform: 'manylinux_2_28_x86_64',
+    });
+  });
+
   test('the keyboard goes from a tile to its job, and folds it again', async () => {
     await show(sampleRun([sampleJob('gpu', {}, [200, 60])]));
     for (const key of ['Tab', 'Tab', 'Tab']) await page.keyboard.press(key);

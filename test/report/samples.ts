@@ -35,7 +35,7 @@ export function sampleJob(
     failure: result.failure,
     flaky: false,
     seconds,
-    attempts: [{ wave: 1, ordinal: 1, result }],
+    attempts: [{ attempt: 1, ordinal: 1, result }],
     result,
     ...overrides,
   };

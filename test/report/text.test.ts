@@ -40,6 +40,14 @@ test('each form warns that a --cpu run proves nothing about GPUs, and names what
   }
 });
 
+test('each form says when nothing is new, and how old the passes are', () => {
+  const run = sampleRun([], { nothingNew: true, oldestPassAt: '2026-03-18T01:00:00Z' });
+  for (const form of [renderHtml(run), renderMarkdown(run), renderNotice(run, {}).message]) {
+    expect(form).toContain('Nothing is new. The oldest cached pass is from 2026-03-18 01:00 UTC, 4 days before');
+    expect(form).not.toContain('Published');
+  }
+});
+
 describe('Markdown', () => {
   test('gives the verdict, the failures and a row for each job', () => {
     expect(renderMarkdown(matrixRun(1, 2, 2))).toBe(String.raw`## kernels failed
