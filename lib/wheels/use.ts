@@ -27,7 +27,7 @@ export const USE_CODES = {
   'other-copy': 'The command installed or loaded a copy of a package that differs from the wheel under test.',
   'checkout-module': 'A module of the project came from the checkout, because the wheel lacks it.',
   'never-imported': 'A wheel was installed, but the command never imported it.',
-  'extension-not-loaded': 'A compiled extension failed to load, and the program went on without it.',
+  'extension-not-loaded': "A compiled extension failed to load, or a GPU test loaded none of a wheel's compiled code.",
   'mostly-skipped': 'More than half of the tests of a GPU job were skipped.',
   'empty-session': 'One call of pytest ran no test, although another did.',
   'gpu-unused': 'A job had a GPU, and its command was never seen to use it.',

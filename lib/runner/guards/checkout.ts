@@ -3,10 +3,12 @@ import { JobFailure } from '../failure';
 import type { Caution } from '../job/job';
 import { moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forProbe, type Python } from '../job/python';
-import { inCheckout, type LoadedFiles } from './loads';
+import type { Loads } from './loads';
 import { isOfTests } from './shadows';
 import { absentNamesake } from './wheels';
 import type { LoadedModule, Testimony, Watch } from './witness';
+
+const IMPORTABLE = /^\p{ID_Continue}+(?:\.\p{ID_Continue}+)*$/u;
 
 /**
  * Fails the job if code of a wheel that ran imports a module which came from the checkout. Of a module that only looks
@@ -16,10 +18,13 @@ export async function requireNothingBorrowed(
   python: Python,
   watch: Watch,
   { fromCheckout }: Testimony,
-  loaded: LoadedFiles,
+  loads: Loads,
 ): Promise<Caution[]> {
   const { wheels, checkouts } = watch;
-  const candidates = fromCheckout.filter(({ path }) => !isOfTests(inCheckout(watch, path)?.split('/') ?? ['test']));
+  const candidates = fromCheckout.filter(({ name, path }) => {
+    const parts = loads.inCheckout(path)?.split('/');
+    return parts && !isOfTests(parts) && IMPORTABLE.test(name);
+  });
   if (candidates.length === 0) return [];
   const all = candidates.map(({ name }) => name);
   const available = new Set(await python.ask('available', { wheels: forProbe(wheels), names: all, checkouts }));
@@ -27,7 +32,7 @@ export async function requireNothingBorrowed(
   const names = borrowed.map(({ name }) => name);
   const cautions: Caution[] = [];
   for (const wheel of borrowed.length > 0 ? wheels : []) {
-    const files = [...(loaded.get(wheel) ?? [])].filter((file) => !isOfTests(file.split('/')));
+    const files = loads.modulesOf(wheel).filter((file) => !isOfTests(file.split('/')));
     const akin = borrowed.filter((module) => isAkin(module, wheel));
     const kindred = akin.map(({ name }) => name);
     const importers = await python.ask('importers', { wheel: forProbe([wheel])[0], files, names, kindred });

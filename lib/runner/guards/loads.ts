@@ -1,6 +1,5 @@
-// Judges the modules and libraries that a test's processes loaded under the names of its wheels.
 import { basename } from 'node:path';
-import { groupBy } from '../../base/collections';
+import { groupBy, remembered } from '../../base/collections';
 import { sha256 } from '../../base/hash';
 import type { WheelUse } from '../../wheels/use';
 import { JobFailure } from '../failure';
@@ -12,112 +11,161 @@ import { someOf } from './wheels';
 import type { Load, Testimony, Watch } from './witness';
 
 const STAND_IN_HASH = sha256(STAND_IN);
+const INTACT = 'intact';
 
-/** The modules of one wheel that were loaded, by their paths in it. */
-export type LoadedFiles = ReadonlyMap<NeededWheel, ReadonlySet<string>>;
-
-export interface SortedLoads {
-  readonly own: LoadedFiles;
+/** Sorts what a test's processes loaded under the names of its wheels into the wheels' own bytes and others. */
+export class Loads {
+  /** The modules that were loaded, by their paths in each wheel. */
+  private readonly own = new Map<NeededWheel, Set<string>>();
   /** The loads that took the place of a wheel's module. */
-  readonly foreign: readonly [Load, NeededWheel][];
-}
+  private readonly foreign: [Load, NeededWheel][] = [];
+  /** The extensions that the command put into a wheel's installed packages. */
+  private readonly added: [Load, NeededWheel][] = [];
 
-/** The path of a file within the source that holds it, unless it lies in an environment or outside every source. */
-export function inCheckout({ checkouts }: Watch, path: string): string | undefined {
-  const checkout = checkouts.find((folder) => path.startsWith(folder));
-  return checkout === undefined || path.includes('-packages/') ? undefined : path.slice(checkout.length);
-}
-
-/** Tells the loads of the wheels' own bytes from those of other bytes. */
-export function sortLoads(watch: Watch, { loads }: Testimony): SortedLoads {
-  const members = watch.wheels.flatMap((wheel) => [...wheel.files].map(([path, hash]) => ({ wheel, path, hash })));
-  const modules = groupBy(members, ({ path }) => moduleName(path));
-  const own = new Map(watch.wheels.map((wheel) => [wheel, new Set<string>()]));
-  const foreign: [Load, NeededWheel][] = [];
-  for (const load of loads) {
-    const { name, path, content } = load;
-    const expected = modules.get(name) ?? [];
-    const isChecked = (file: string): boolean => watch.sites.some((site) => path === `${site}/${file}`);
-    const same = expected.filter((file) => (content === 'intact' ? isChecked(file.path) : content === file.hash));
-    // The checkout's files may be the wheel's byte for byte, and still have beside them data that the wheel lacks.
-    const isSource = inCheckout(watch, path) !== undefined;
-    if (load.byTool || content === STAND_IN_HASH || (isSource && isOfTests(name.split('.')))) continue;
-    if (same.length > 0 && !isSource) {
-      for (const file of same) own.get(file.wheel)?.add(file.path);
-      continue;
+  constructor(
+    private readonly watch: Watch,
+    private readonly testimony: Testimony,
+  ) {
+    const members = watch.wheels.flatMap((wheel) => [...wheel.files].map(([file, hash]) => ({ wheel, file, hash })));
+    const modules = groupBy(members, ({ file }) => moduleName(file));
+    for (const load of testimony.loads) {
+      const { name, path, content } = load;
+      // The checkout's files may be the wheel's byte for byte, and still have beside them data that the wheel lacks.
+      const source = this.inCheckout(path);
+      if (content === STAND_IN_HASH || (source !== undefined && isOfTests(name.split('.')))) continue;
+      const expected = modules.get(name) ?? [];
+      const same = expected.filter(({ file, hash }) => source === undefined && this.isFile(path, content, file, hash));
+      for (const { wheel, file } of same) remembered(this.own, wheel, () => new Set()).add(file);
+      const wheel = expected[0]?.wheel ?? watch.wheels.find((each) => isUnder(each, name));
+      if (same.length > 0 || !wheel) continue;
+      // A name that the wheel has no module for may be a plugin's, an alias, or that of code made as the tests ran.
+      const isCompiled = path.endsWith('.so') && !path.includes('/__pycache__/');
+      const isLeftOut =
+        `.${moduleName(path)}`.endsWith(`.${name}`) || (isCompiled && !isOfTests(source?.split('/') ?? []));
+      if (expected.length > 0 || (source !== undefined && isLeftOut)) this.foreign.push([load, wheel]);
+      else if (isCompiled && content !== INTACT && this.isInSite(path)) this.added.push([load, wheel]);
     }
-    // A name that the wheel has no module for may be a plugin's, an alias, or that of code made as the tests ran.
-    const usurps = expected.length > 0 ? content !== 'intact' : isSource && `.${moduleName(path)}`.endsWith(`.${name}`);
-    const wheel = expected[0]?.wheel ?? watch.wheels.find((each) => isUnder(each, name));
-    if (usurps && wheel) foreign.push([load, wheel]);
   }
-  return { own, foreign };
-}
 
-/** Fails the job if other bytes ran in the place of a wheel's. */
-export function requireOwnBytes(watch: Watch, { foreign }: SortedLoads, testimony: Testimony, command: string): void {
-  for (const [{ name, path }, { filename }] of foreign) {
-    if (watch.sites.some((site) => path.startsWith(`${site}/`))) {
-      throw new JobFailure(
+  /** The path of a file within the source that holds it, unless it is an installed file or outside every source. */
+  inCheckout(path: string): string | undefined {
+    const { checkouts, wheels } = this.watch;
+    const checkout = checkouts.find((folder) => path.startsWith(folder));
+    if (checkout === undefined || path.includes('-packages/')) return undefined;
+    const isUnpacked = this.testimony.installations.some(
+      (folder) => path.startsWith(`${folder}/`) && wheels.some(({ files }) => files.has(path.slice(folder.length + 1))),
+    );
+    return isUnpacked ? undefined : path.slice(checkout.length);
+  }
+
+  modulesOf(wheel: NeededWheel): string[] {
+    return [...(this.own.get(wheel) ?? [])];
+  }
+
+  /** Whether a `site-packages` folder has its own copy of a package for the sake of a tool that runs no tests. */
+  servesTool(site: string): boolean {
+    return this.testimony.loads.some(({ path, byTool }) => byTool && path.startsWith(`${site}/`));
+  }
+
+  /** Fails the job if other bytes ran in the place of a wheel's. `command` hints at the tool that brought them. */
+  requireOwnBytes(command: string): void {
+    for (const [{ name, path, byTool }, wheel] of this.foreign) {
+      // If nothing else imported the wheel, then what looked like a tool was the test.
+      if (!byTool || !this.own.has(wheel)) throw this.notOwn(`imported ${name}`, path, wheel, command);
+    }
+    for (const wheel of this.watch.wheels) {
+      for (const library of wheel.libraries) {
+        const { own, rebuilt, namesakes } = this.loadsOf(wheel, library);
+        const other = rebuilt.find((path) => !this.servesTool(path.slice(0, -library.length - 1)));
+        if (other !== undefined) throw this.notOwn(`loaded ${library}`, other, wheel, command);
+        const built = own ? undefined : namesakes.find((path) => this.inCheckout(path) !== undefined);
+        if (built === undefined) continue;
+        throw new JobFailure(
+          'module-not-from-wheel',
+          `The command loaded the library ${built} from the checkout, and never the ${library} of ${wheel.filename}. ` +
+            "Keep the checkout's copy off LD_LIBRARY_PATH, or do not build it in a test.",
+        );
+      }
+    }
+  }
+
+  useOf(wheel: NeededWheel): WheelUse {
+    // The `__init__.py` of a shared namespace is loaded along with either wheel.
+    const isShared = (path: string): boolean =>
+      this.watch.wheels.some((other) => other !== wheel && other.files.has(path));
+    const hasOwnModules = [...wheel.files.keys()].some((path) => moduleName(path) !== undefined && !isShared(path));
+    const modules = this.modulesOf(wheel).filter((path) => !hasOwnModules || !isShared(path));
+    const loaded = wheel.libraries.filter((library) => this.loadsOf(wheel, library).own);
+    return {
+      imported: modules.length > 0 || loaded.length > 0,
+      loaded,
+      neverLoaded: wheel.libraries.filter((library) => !loaded.includes(library)),
+    };
+  }
+
+  /** `onGpu` is whether the job had a GPU. Elsewhere, testing a wheel's pure Python fallback is a usual thing to do. */
+  cautions(wheel: NeededWheel, onGpu: boolean): Caution[] {
+    const { filename, roots } = wheel;
+    const { imported, loaded, neverLoaded } = this.useOf(wheel);
+    const cautions: Caution[] = [];
+    const errors = neverLoaded.flatMap((library) => {
+      const [path, error] = [...this.testimony.unloadable].find(([each]) => each.endsWith(`/${library}`)) ?? [];
+      return error === undefined ? [] : [`${library} (${error.replace(`${path}: `, '')})`];
+    });
+    if (errors.length > 0) {
+      const message = `The tests ran without compiled code of ${filename} that failed to load: ${someOf(errors)}.`;
+      cautions.push({ code: 'extension-not-loaded', message });
+    } else if (!imported && roots.length > 0) {
+      const message =
+        `${filename} was installed, but never imported: no Python process of the command was seen to load ` +
+        `${someOf(roots, ', ')}. This job shows little about that wheel. Test it, or leave it out of "needs".`;
+      cautions.push({ code: 'never-imported', message });
+    } else if (onGpu && imported && loaded.length === 0 && neverLoaded.length > 0) {
+      const message = `This GPU test loaded none of the compiled code of ${filename}: ${someOf(neverLoaded, ', ')}.`;
+      cautions.push({ code: 'extension-not-loaded', message });
+    }
+    const [added] = this.added.find(([, owner]) => owner === wheel) ?? [];
+    if (added) {
+      const message = `The command imported ${added.name} from ${added.path}, which it put there and which is not in ${filename}.`;
+      cautions.push({
+        code: 'other-copy',
+        message: `${message} Users get that extension only if the package builds it itself.`,
+      });
+    }
+    return cautions;
+  }
+
+  /** Whether a wheel's library was loaded, the other bytes loaded at its path, and the files of its name elsewhere. */
+  private loadsOf(wheel: NeededWheel, library: string): { own: boolean; rebuilt: string[]; namesakes: string[] } {
+    const all = this.testimony.libraries.filter(([path]) => basename(path) === basename(library));
+    const others = all.filter(([path, content]) => !this.isFile(path, content, library, wheel.files.get(library)));
+    // The path of a library at the top of a wheel is just its name, which any package may use.
+    const isAtItsPath = (path: string): boolean => library.includes('/') && path.endsWith(`/${library}`);
+    return {
+      own: others.length < all.length,
+      rebuilt: others.flatMap(([path, content]) => (content !== INTACT && isAtItsPath(path) ? [path] : [])),
+      namesakes: others.map(([path]) => path),
+    };
+  }
+
+  /** Whether what was loaded from `path` is a wheel's `file`, which has this hash. */
+  private isFile(path: string, content: string, file: string, hash: string | null | undefined): boolean {
+    return content === INTACT ? this.watch.sites.some((site) => path === `${site}/${file}`) : content === hash;
+  }
+
+  private isInSite(path: string): boolean {
+    return this.watch.sites.some((site) => path.startsWith(`${site}/`));
+  }
+
+  private notOwn(action: string, path: string, { filename }: NeededWheel, command: string): JobFailure {
+    if (this.isInSite(path)) {
+      const what = `When the command ${action}, the file ${path} was not one of the wheel ${filename}.`;
+      return new JobFailure(
         'wheel-changed',
-        `When the command imported ${name}, the file ${path} was not that of the wheel ${filename}. ` +
-          'The command must not reinstall or edit the package, even for a while.',
+        `${what} Nothing may reinstall, edit or add to the package, even for a while.`,
       );
     }
-    const what = `The command imported ${name} from ${path}, which is not the file that ${filename} installs.`;
-    throw new JobFailure('module-not-from-wheel', `${what} ${howToTest(path, command)}`);
+    const what = `The command ${action} from ${path}, which is not the file that ${filename} installs.`;
+    return new JobFailure('module-not-from-wheel', `${what} ${howToTest(path, command)}`);
   }
-  for (const wheel of watch.wheels) {
-    for (const library of wheel.libraries) {
-      const namesakes = [...testimony.libraries].filter((path) => basename(path) === basename(library));
-      const path = namesakes.find((each) => inCheckout(watch, each) !== undefined);
-      if (path === undefined || namesakes.some((each) => isInstalled(watch, each, library))) continue;
-      throw new JobFailure(
-        'module-not-from-wheel',
-        `The command loaded the library ${path} from the checkout, and never the ${library} of ${wheel.filename}. ` +
-          "Keep the checkout's copy off LD_LIBRARY_PATH, or do not build it in a test.",
-      );
-    }
-  }
-}
-
-function isInstalled(watch: Watch, path: string, library: string): boolean {
-  return path.endsWith(`/${library}`) && inCheckout(watch, path) === undefined;
-}
-
-export function useOf(wheel: NeededWheel, watch: Watch, { own }: SortedLoads, { libraries }: Testimony): WheelUse {
-  const isLoaded = (library: string): boolean => [...libraries].some((path) => isInstalled(watch, path, library));
-  // The `__init__.py` of a shared namespace is loaded along with either wheel.
-  const isShared = (path: string): boolean => watch.wheels.some((other) => other !== wheel && other.files.has(path));
-  const hasOwnModules = [...wheel.files.keys()].some((path) => moduleName(path) !== undefined && !isShared(path));
-  const modules = [...(own.get(wheel) ?? [])].filter((path) => !hasOwnModules || !isShared(path));
-  const loaded = wheel.libraries.filter(isLoaded);
-  return {
-    imported: modules.length > 0 || loaded.length > 0,
-    loaded,
-    neverLoaded: wheel.libraries.filter((library) => !loaded.includes(library)),
-  };
-}
-
-export function useCautions(wheel: NeededWheel, use: WheelUse, { unloadable }: Testimony): Caution[] {
-  const cautions: Caution[] = [];
-  if (!use.imported && wheel.roots.length > 0) {
-    cautions.push({
-      code: 'never-imported',
-      message:
-        `${wheel.filename} was installed, but never imported: no Python process of the command was seen to load ` +
-        `${someOf(wheel.roots, ', ')}. This job shows little about that wheel. Test it, or leave it out of "needs".`,
-    });
-  }
-  const errors = use.neverLoaded.flatMap((library) => {
-    const failure = [...unloadable].find(([path]) => path.endsWith(`/${library}`));
-    return failure ? [`${library} (${failure[1].replace(`${failure[0]}: `, '').slice(0, 1000)})`] : [];
-  });
-  if (errors.length > 0) {
-    cautions.push({
-      code: 'extension-not-loaded',
-      message: `The tests ran without compiled code of ${wheel.filename} that failed to load: ${someOf(errors)}.`,
-    });
-  }
-  return cautions;
 }

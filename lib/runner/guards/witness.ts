@@ -1,7 +1,7 @@
 // The witness is Python code that runs in every Python process of a job's command. This starts it and reads its notes.
 import { createReadStream, existsSync, realpathSync } from 'node:fs';
 import { chmod, rm, writeFile } from 'node:fs/promises';
-import { basename, join, normalize } from 'node:path';
+import { join, normalize } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as z from 'zod';
 import type { Environment } from '../environments/environment';
@@ -61,9 +61,11 @@ export interface Testimony {
   readonly loads: Load[];
   /** The modules of the sources that were loaded under other names than the wheels'. */
   readonly fromCheckout: LoadedModule[];
+  /** The folders, other than the job's own, from which a module was loaded that had a wheel's metadata beside it. */
+  readonly installations: string[];
   readonly frameworks: { path: string; version: string; build: string }[];
-  /** The loaded files that have the name of one of the wheels' libraries. */
-  readonly libraries: Set<string>;
+  /** The loaded files that have the name of one of the wheels' libraries, each with its `content` or nothing. */
+  readonly libraries: [path: string, content: string][];
   /** The same for those that failed to load, each with its error. */
   readonly unloadable: Map<string, string>;
   /** The values of CUDA_VISIBLE_DEVICES, or `ALL_DEVICES`, under which a wheel was imported or pytest ran. */
@@ -87,7 +89,8 @@ export async function writeWitness(folder: string, watch: Watch, kind: string, j
     kind,
     junit,
     roots: watch.wheels.flatMap(({ roots }) => roots.map((root) => `${root}.`)),
-    libraries: watch.wheels.flatMap(({ libraries }) => libraries.map((path) => basename(path))),
+    libraries: watch.wheels.flatMap(({ libraries }) => libraries),
+    distInfos: watch.wheels.map(({ distInfo }) => distInfo),
     sites: watch.sites.map((site) => `${site}/`),
     checkouts: watch.wheels.length > 0 ? watch.checkouts : [],
     forwarded: watch.forwarded,
@@ -132,7 +135,8 @@ class Notes {
     loads: [],
     fromCheckout: [],
     frameworks: [],
-    libraries: new Set(),
+    installations: [],
+    libraries: [],
     unloadable: new Map(),
     devices: new Set(),
     sessions: [],
@@ -159,12 +163,10 @@ class Notes {
       this.open.delete(pid);
     } else if (kind === 'unloadable') {
       this.failed.set(`${pid} ${first}`, [normalize(first), second]);
-    } else if (kind === 'library') {
-      this.failed.delete(`${pid} ${first}`);
-      this.testimony.libraries.add(normalize(first));
-    } else if (!this.seen.has(line.slice(pid.length))) {
+    } else {
+      if (kind === 'library') this.failed.delete(`${pid} ${first}`);
+      if (!this.seen.has(line.slice(pid.length))) this.addFact(kind, fields);
       this.seen.add(line.slice(pid.length));
-      this.addFact(kind, fields);
     }
   }
 
@@ -174,10 +176,12 @@ class Notes {
   }
 
   private addFact(kind: string, [first = '', second = '', third = '', fourth]: string[]): void {
-    const { loads, fromCheckout, frameworks, devices } = this.testimony;
+    const { loads, fromCheckout, installations, libraries, frameworks, devices } = this.testimony;
     if (kind === 'module')
       loads.push({ name: first, path: normalize(second), content: third, byTool: fourth === 'tool' });
     if (kind === 'checkout') fromCheckout.push({ name: first, path: normalize(second) });
+    if (kind === 'installation') installations.push(normalize(first));
+    if (kind === 'library') libraries.push([normalize(first), second]);
     if (kind === 'framework') frameworks.push({ path: first, version: second, build: third });
     if (kind === 'devices') devices.add(first);
   }

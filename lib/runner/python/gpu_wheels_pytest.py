@@ -176,6 +176,11 @@ def pytest_load_initial_conftests(early_config: object, args: list) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: object) -> None:
-    depth = int(os.environ.get(witness.DEPTH, "0"))
-    os.environ[witness.DEPTH] = str(depth + 1)
-    config.add_cleanup(lambda: os.environ.update({witness.DEPTH: str(depth)}))
+    before = {witness.DEPTH: os.environ.get(witness.DEPTH, "0"), "PYTEST_PLUGINS": os.environ.get("PYTEST_PLUGINS", "")}
+    config.add_cleanup(lambda: os.environ.update(before))
+    os.environ[witness.DEPTH] = str(int(before[witness.DEPTH]) + 1)
+    # A pytest that a test starts may be unable to import this plugin. xdist's workers need it only to forward tests.
+    if not witness.SETTINGS["forwarded"]:
+        os.environ["PYTEST_PLUGINS"] = ",".join(
+            name for name in before["PYTEST_PLUGINS"].split(",") if name != __name__
+        )

@@ -22,7 +22,8 @@ STARTED = posix.stat(HERE + "/settings.json").st_ctime_ns
 # They hold only lists and text, which Python reads as JSON does. Importing `json` would take longer than all the rest.
 SETTINGS = eval(b"".join(gpu_wheels_files.blocks(HERE + "/settings.json")))
 ROOTS, SITES, CHECKOUTS = (tuple(SETTINGS[key]) for key in ("roots", "sites", "checkouts"))
-LIBRARIES = frozenset(SETTINGS["libraries"])
+LIBRARIES = tuple("/" + path for path in SETTINGS["libraries"])
+LIBRARY_NAMES = frozenset(path.rpartition("/")[2] for path in LIBRARIES)
 STANDARD_LIBRARY = getattr(sys.modules.get("os"), "__file__", "").rpartition("/")[0] + "/"
 PLUGIN = "gpu_wheels_pytest"
 # Counts the pytest sessions around this process. A session that a test starts is that test's business.
@@ -94,6 +95,12 @@ def note_devices() -> None:
         note("devices", variable("CUDA_VISIBLE_DEVICES", "*"))
 
 
+def note_installation(folder: str) -> None:
+    """Notes a folder that a wheel was installed or unpacked into, which may lie within a checkout."""
+    if is_new(folder) and any(posix.access(folder + "/" + name, posix.F_OK) for name in SETTINGS["distInfos"]):
+        note("installation", folder)
+
+
 def note_module(spec: object) -> None:
     name = spec.name
     if not spec.has_location:
@@ -104,6 +111,8 @@ def note_module(spec: object) -> None:
             found = content(path, spec.loader)
             note("module", name, path, found, "tool" if found != "intact" and serves_a_tool() else "")
             note_devices()
+            if found != "intact":
+                note_installation(path.rsplit("/", name.count(".") + 1 + ("/__init__." in path))[0])
     elif name == SETTINGS["framework"]:
         if is_new(name, path) and not serves_a_tool():
             identity = gpu_wheels_files.identify_framework(name, path)
@@ -115,14 +124,14 @@ def note_module(spec: object) -> None:
 def note_library(path: str, error: object = None) -> None:
     """Notes that a file with the name of one of the wheels' compiled files was loaded, or why it was not."""
     # For a bare name the system searches, and `note_mapped_libraries` finds out where.
-    if "/" not in path or path.rpartition("/")[2] not in LIBRARIES:
+    if "/" not in path or path.rpartition("/")[2] not in LIBRARY_NAMES:
         return
     path = absolute(path)
     if error is not None:
         noted.discard(("library", path))
         note("unloadable", path, str(error))
     elif is_new("library", path):
-        note("library", path)
+        note("library", path, content(path) if path.endswith(LIBRARIES) else "")
 
 
 def note_modules_so_far() -> None:
@@ -141,7 +150,7 @@ def note_mapped_libraries() -> None:
     for path in {line[line.index("/") :] for line in lines if "/" in line}:
         # An extension whose initialisation failed stays mapped.
         if ("tried", path) not in noted:
-            note_library(path)
+            quietly(note_library, path)
 
 
 def watching(load: object, path_of: object, completes: bool = True) -> object:

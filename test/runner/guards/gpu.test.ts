@@ -134,6 +134,17 @@ describe('a test on a GPU', () => {
     expect((await gpuTest(job)).failure?.code).toBe(code);
   });
 
+  test("is warned if it loads none of a wheel's compiled code", async () => {
+    const files = { 'demo/__init__.py': '', 'demo/_cuda.so': '' };
+    const wheels = [await neededWheel({ name: 'demo', version: '1', files })];
+    const result = await gpuTest({
+      task: { wheels },
+      command: `${USE}; python -c 'import demo'`,
+      results: 'exit-code',
+    });
+    expect(result.warnings).toEqual([failure('extension-not-loaded', /none of the compiled code.*demo\/_cuda.so/)]);
+  });
+
   test('is held to no limit where --cpu has taken its GPU', async () => {
     const task = { gpu: false, machine: machineOf('gpu-small') };
     expectClean(await gpuTest({ task, minPassed: 2, requireGpuUse: true }));

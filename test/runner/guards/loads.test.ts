@@ -13,6 +13,7 @@ const script = (command: string, files: Record<string, string> = {}) => ({
 const SITE = '"$(echo "$VIRTUAL_ENV"/lib/*/site-packages)"';
 
 describe('other bytes under the name of a wheel', () => {
+  const tool = tempFolder({ 'site-packages/demo.py': '', 'site-packages/linter.py': 'import demo' });
   const elsewhere = tempFolder({ 'demo/__init__.py': 'other = True\n' });
 
   test.each([
@@ -34,13 +35,17 @@ describe('other bytes under the name of a wheel', () => {
     expect((await testJob([{}], script(command))).failure).toEqual(failure('wheel-changed', /even for a while/));
   });
 
+  test('fail the job if only a tool imported the package at all', async () => {
+    const result = await testJob([{}], script(`PYTHONPATH=${tool}/site-packages python -m linter`));
+    expect(result.failure).toEqual(failure('module-not-from-wheel', /imported demo from .*site-packages\/demo.py/));
+  });
+
   test('pass where the job allows them', async () => {
     const command = `python -c 'import demo'; PYTHONPATH=${elsewhere} python -c 'import demo'`;
     expectClean(await testJob([{}], { ...script(command), allow: ['other-copy'] }));
   });
 
   test('pass as the dependency of an installed tool that runs no test', async () => {
-    const tool = tempFolder({ 'site-packages/demo.py': '', 'site-packages/linter.py': 'import demo' });
     const command = `python -c 'import demo'; PYTHONPATH=${tool}/site-packages python -m linter`;
     expectClean(await testJob([{}], script(command)));
   });
@@ -133,6 +138,35 @@ except ImportError: _cuda = None`,
     ]);
     const message = /demo\/_cuda\.so \(undefined symbol: nobody_defines_this\)/;
     expect(result.warnings).toEqual([failure('extension-not-loaded', message)]);
+  });
+
+  describe('in a copy of the wheel that lies in the checkout', () => {
+    const unpacked = async (change: string) => {
+      const library = await compileExtension('_fast');
+      const init = 'import ctypes; ctypes.CDLL(__path__[0] + "/libops.so")';
+      const command = `python -m zipfile -e "$WHEELS_DIR"/*.whl copy; ${change}; PYTHONPATH=copy python -c "import demo"`;
+      return testJob([{ files: { 'demo/__init__.py': init, 'demo/libops.so': library } }], script(command, { a: '' }));
+    };
+
+    test('passes if the copy is whole', async () => {
+      const result = await unpacked('true');
+      expectClean(result);
+      expect(result.wheelUse).toMatchObject([{ loaded: ['demo/libops.so'] }]);
+    });
+
+    test('fails if only a library that ctypes loads is another', async () => {
+      const result = await unpacked('echo >> copy/demo/libops.so');
+      expect(result.failure).toEqual(failure('module-not-from-wheel', /loaded demo\/libops.so from .*copy/));
+    });
+  });
+
+  test('that the wheel lacks may not come from the checkout, and is a warning if it is put among the installed files', async () => {
+    const files = { 'build/_fast.so': await compileExtension('_fast') };
+    const job = (command: string) => testJob([{}], { ...script(command), files });
+    const found = await job(`python -c 'import demo; demo.__path__.append("build"); import demo._fast'`);
+    expect(found.failure).toEqual(failure('module-not-from-wheel', /imported demo._fast from .*build/));
+    const copied = await job(`cp build/_fast.so ${SITE}/demo; python -c 'import demo._fast'`);
+    expect(copied.warnings).toEqual([failure('other-copy', /demo._fast.*is not in demo-1.0/)]);
   });
 
   test("may not be the checkout's build of the wheel's library", async () => {

@@ -7,7 +7,9 @@ import { mustRun, run } from '../../support/programs';
 import { hasOldPython, oldPython } from './old-python';
 
 const DEMO = 'import warnings\nwarnings.warn("old", stacklevel=2)\n';
-const wheels = [{ roots: ['demo'], libraries: ['demo/_broken.so'] }] as unknown as NeededWheel[];
+const wheels = [
+  { roots: ['demo'], distInfo: 'demo-1.dist-info', libraries: ['demo/_broken.so'] },
+] as unknown as NeededWheel[];
 const project = tempFolder({
   'demo/__init__.py': DEMO,
   'demo/raises.py': 'raise ValueError("no")\n',
