@@ -68,8 +68,8 @@ export interface WheelPipelineProps {
   readonly untrusted?: boolean;
 
   /**
-   * How many builds a run may have under way or queued, from 1 to 40. CodeBuild queues five builds for each that
-   * the account's quota lets run, and refuses more.
+   * How many builds a run may have under way or queued, from 1 to 40. It may be higher than the account's quota:
+   * a job that CodeBuild has no room for waits for one of the run's builds to end.
    *
    * @default 5
    */

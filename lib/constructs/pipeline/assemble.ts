@@ -21,7 +21,7 @@ import { PipelineSecrets } from './secrets';
 import { Steps } from './steps';
 import { createWorkBucket } from './work-bucket';
 
-/** With the smallest quota, 1, CodeBuild still queues this many. */
+/** With the smallest quota, 1, CodeBuild queues this many in most accounts. */
 const DEFAULT_CONCURRENCY = 5;
 
 export interface PipelineParts {
