@@ -1,6 +1,8 @@
 // A stamp or a label changes a wheel's version, and so breaks the other wheels of the run that pin the old one.
 import { satisfies, validRange } from '@renovatebot/pep440';
+import { readHeaders } from './headers';
 import { normalizeProject } from './names';
+import { parseRequirement, type Requirement } from './requirements';
 import { compareVersions, formatVersion, hasLabel, parseVersion, tryParseVersion, upcoming } from './version';
 
 /** Another wheel of the same run, with its final version. */
@@ -18,10 +20,9 @@ const END_OF_HEADERS = /\n\r?\n|$/;
 const REQUIRES_DIST =
   /^(?<head>Requires-Dist:[ \t]*(?<name>[\w.-]+)(?:[ \t]*\[[^\]\n]*\])?)(?<range>[^;@\r\n]*)(?<marker>.*)/gim;
 
-/** The normalised projects that a wheel requires, on any system and for any extra. */
-export function namedProjects(metadata: Buffer): string[] {
-  const lines = split(metadata).headers.matchAll(REQUIRES_DIST);
-  return Array.from(lines, ({ groups }) => normalizeProject(groups?.name ?? ''));
+/** What a wheel requires, on any system and for any extra. */
+export function requirementsOf(metadata: Buffer): Requirement[] {
+  return readHeaders(metadata, 'Requires-Dist').flatMap((line) => parseRequirement(line) ?? []);
 }
 
 /** `metadata` with each requirement that a sibling met as it was built, but no longer does, pinned to that sibling. */

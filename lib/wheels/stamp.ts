@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { sha256 } from '../base/hash';
 import { replaceHeader } from './headers';
-import { isSignature } from './inspect';
+import { isSignature } from './members';
 import { formatWheelFilename, normalizeProject } from './names';
 import { followSiblings, type Sibling } from './pins';
 import { formatRecordRow } from './record-file';

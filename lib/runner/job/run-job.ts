@@ -7,6 +7,7 @@ import { junitFiles } from '../guards/junit';
 import type { Phases } from '../phases';
 import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '../wheel-job/compiled';
 import { finishWheels } from '../wheel-job/finish';
+import { repairWheels } from '../wheel-job/repair';
 import { saveCacheDirs } from './cache-dirs';
 import { DiskWatch } from './disk-watch';
 import { fetchInputs, fetchNeededWheels } from './inputs';
@@ -75,7 +76,7 @@ async function runSteps(
   secrets: Variables,
   observed: Observed,
 ): Promise<CompiledWheel[]> {
-  const { setup } = job.task.settings;
+  const { setup, repair } = job.task.settings;
   phases.enter('environment');
   const environment = await openEnvironment(job);
   const steps = new Steps(job, environment, needed, secrets, observed);
@@ -94,7 +95,10 @@ async function runSteps(
     phases.enter('guards');
     await steps.guardAfter(status);
     if (job.task.kind !== 'wheel') return [];
-    return await collectWheels(job);
+    const wheels = await collectWheels(job);
+    if (!repair) return wheels;
+    phases.enter('repair');
+    return await repairWheels(job, environment, wheels, needed);
   } finally {
     phases.enter('cleanup');
     await environment.close();

@@ -4,7 +4,7 @@ import { basename, join } from 'node:path';
 import { InputError } from '../../base/errors';
 import type { Compiled } from '../../run/reuse/records';
 import { normalizeProject } from '../../wheels';
-import { namedProjects } from '../../wheels/pins';
+import { requirementsOf } from '../../wheels/pins';
 import { withWheel } from '../../wheels/wheel-file';
 import { fetchBlob, putBlob } from '../blobs';
 import { JobFailure } from '../failure';
@@ -69,7 +69,7 @@ function identify(path: string): Promise<Identified> {
   return withWheel(path, async ({ filename, metadata }) => ({
     path,
     project: filename.project,
-    requires: namedProjects(metadata),
+    requires: requirementsOf(metadata).map(({ project }) => project),
   })).catch((error) => {
     throw error instanceof InputError ? noWheel(error.message) : error;
   });

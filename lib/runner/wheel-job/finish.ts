@@ -4,20 +4,18 @@ import { basename, join } from 'node:path';
 import { InputError } from '../../base/errors';
 import { workKeys } from '../../run/keys';
 import type { Compiled } from '../../run/reuse/records';
-import { acceptWheels, parseWheelFilename, readWheelRecord, type WheelInfo } from '../../wheels';
+import { acceptWheels, type InspectedWheel, parseWheelFilename, readWheelRecord } from '../../wheels';
 import { type Marks, markVersion, markWheel } from '../../wheels/stamp';
 import { putBlob } from '../blobs';
 import { JobFailure } from '../failure';
 import { type JobContext, type Observed, warn } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
 import type { Phases } from '../phases';
+import { checkInstall } from './check-install';
 import type { CompiledWheel } from './compiled';
 import { librariesOf } from './search-paths';
 
-export interface FinishedWheel extends CompiledWheel {
-  readonly info: WheelInfo;
-  readonly metadata: Buffer;
-}
+export type FinishedWheel = CompiledWheel & InspectedWheel;
 
 /** Makes the bytes that the tests will install and the channel will list, and puts them in the job's outputs. */
 export async function finishWheels(
@@ -47,6 +45,10 @@ export async function finishWheels(
     const cause = `${compiled.cudaSource} can compile CUDA, but the wheel has no GPU code: the build may have found no nvcc.`;
     caution('no-kernels', `${cause} Set "cudaArchs" to insist on it, or "allow: [no-kernels]" for a CPU build.`);
   }
+  if (job.task.settings.checkInstall) {
+    phases.enter('check-install');
+    await checkInstall(job, own, needed, caution);
+  }
   phases.enter('upload');
   for (const wheel of finished) await store(job, compiled, wheel);
   observed.outputs = { ...observed.outputs, wheels: finished.map(({ info }) => info), compiled };
@@ -70,12 +72,7 @@ async function markAndAudit(
     ...(await acceptWheels(foreign, { allow })),
   ];
   const paths = [...marked, ...foreign];
-  return audited.map(({ info, metadata }, at) => ({
-    info,
-    metadata,
-    path: paths[at] ?? '',
-    foreign: at >= own.length,
-  }));
+  return audited.map((inspected, at) => ({ ...inspected, path: paths[at] ?? '', foreign: at >= own.length }));
 }
 
 function marksOf({ task }: JobContext, { against }: Compiled, own: readonly string[]): Marks {

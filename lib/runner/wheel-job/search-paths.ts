@@ -1,5 +1,6 @@
 // Where a repaired library must look for the libraries that other wheels install beside it.
 import { posix } from 'node:path';
+import { toolkitPart } from '../../wheels/native/providers';
 import type { NeededWheel } from '../job/needed-wheels';
 
 /** The file name of each library in these wheels, to its folder in `site-packages`. */
@@ -11,12 +12,17 @@ export function librariesOf(wheels: readonly Pick<NeededWheel, 'files'>[]): Map<
 /** These kept a folder of their own when CUDA 13 moved the toolkit's parts into one. */
 const BESIDE_THE_TOOLKIT = new Set(['cudnn', 'cusparselt', 'nccl', 'nvshmem']);
 
-/** The folder in `site-packages` that holds the libraries of one of NVIDIA's projects; undefined for any other. */
-export function nvidiaFolder(project: string): string | undefined {
-  const [, part, major = '13'] = /^nvidia-(.+?)(?:-cu(\d+))?$/.exec(project) ?? [];
-  if (part === undefined) return undefined;
-  const shared = Number(major) >= 13 && !BESIDE_THE_TOOLKIT.has(part);
-  return `nvidia/${shared ? `cu${major}` : part.replaceAll('-', '_')}/lib`;
+/** The folders in `site-packages` where NVIDIA's project `provider` may put `library`; none for any other project. */
+export function nvidiaFolders(library: string, provider: string | undefined): string[] {
+  const part = toolkitPart(library);
+  // This project only requires the parts, of either version of CUDA.
+  const projects = provider === 'cuda-toolkit' && part ? [`nvidia-${part}`, `nvidia-${part}-cu12`] : [provider ?? ''];
+  return projects.flatMap((project) => {
+    const [, name, major = '13'] = /^nvidia-(.+?)(?:-cu(\d+))?$/.exec(project) ?? [];
+    if (name === undefined) return [];
+    const shared = Number(major) >= 13 && !BESIDE_THE_TOOLKIT.has(name);
+    return `nvidia/${shared ? `cu${major}` : name.replaceAll('-', '_')}/lib`;
+  });
 }
 
 /** The search path by which the library at `member` of a wheel reaches `folder` of `site-packages`. */

@@ -66,8 +66,17 @@ describe('a build that can compile CUDA, and did not', () => {
   };
   const pure = (more = {}) => makeWheel({ name: 'demo', version: '1', files: { 'demo/__init__.py': '', ...more } });
 
+  test('is given cudaArchs in the words of each build system, and fails', async () => {
+    const command = `echo "$TORCH_CUDA_ARCH_LIST $CUDAARCHS $FORCE_CUDA"; cp ${await pure()} "$OUTPUT_DIR"`;
+    const result = await building([], { files, command, cudaArchs: ['8.6', '9.0+PTX'] });
+    expect(result.text).toContain('8.6;9.0+PTX 86-real;90 1\n');
+    expect(result.failure).toEqual({ code: 'bad-wheel', message: expect.stringContaining('cudaArchs') });
+    expect(result.outputs).toEqual({ wheels: [], installed: [] });
+  });
+
   test.each([
     ['its source', { files }],
+    ['its index', { task: { index: 'cu124' } }],
     ['both', { files, task: { index: 'cu124' } }],
   ])('draws one warning, by %s', async (_, job) => {
     const { failure, warnings } = await building([await pure()], job);

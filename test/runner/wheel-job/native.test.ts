@@ -1,0 +1,183 @@
+// `repair` and `checkInstall`, with the real auditwheel and extensions that link the real CUDA runtime.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { readWheelRecord } from '../../../lib/wheels';
+import { cudaToolkit } from '../../support/cuda';
+import { toolEnvironment } from '../../support/installers';
+import { pythonTool, tempFolder } from '../../support/paths';
+import { describeWithPodman, podmanEnv, testImage } from '../../support/podman';
+import { mustRun } from '../../support/programs';
+import { makeWheel, type WheelOptions } from '../../support/wheels';
+import { type JobOptions, lentPytest } from '../jobs';
+import { building, download, filenames } from './support';
+
+const MODULE = `#include <Python.h>
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_ext"};
+PyMODINIT_FUNC PyInit__ext(void) { return PyModuleDef_Init(&module); }`;
+const CUDART = '-l:libcudart.so.13';
+const DRIVER = '-l:libcuda.so.1';
+
+const scratch = tempFolder({ 'ext.c': MODULE, 'empty.c': '' });
+const index = tempFolder();
+let toolkit: string;
+let hostEnv: NodeJS.ProcessEnv;
+let include: string;
+let tag: string;
+
+async function compile(source: string, name: string, ...flags: string[]) {
+  const common = ['-shared', '-fPIC', `-I${include}`, `-L${toolkit}`, '-L.', '-Wl,--no-as-needed'];
+  await mustRun('gcc', [...common, source, '-o', name, ...flags], { cwd: scratch });
+  return readFileSync(join(scratch, name));
+}
+
+const library = (name: string, ...flags: string[]) => compile('empty.c', name, `-Wl,-soname,${name}`, ...flags);
+
+async function extension(flags: string[], { files, ...options }: Partial<WheelOptions> = {}) {
+  const own = {
+    'demo/__init__.py': 'from . import _ext',
+    'demo/_ext.abi3.so': await compile('ext.c', 'ext.so', ...flags),
+  };
+  return makeWheel({ name: 'demo', version: '1', tag, files: { ...own, ...files }, ...options });
+}
+
+const build = (wheels: string[], job: JobOptions = {}) =>
+  building(wheels, { module: 'demo', ...job, hostEnv: { ...hostEnv, ...job.hostEnv } });
+
+const codesOf = ({ warnings = [] }: { warnings?: { code: string }[] }) => warnings.map(({ code }) => code);
+
+async function bundledIn({ outputs }: Awaited<ReturnType<typeof build>>) {
+  const paths = (await readWheelRecord(await download(outputs.wheels[0]))).map(({ path }) => path);
+  return paths.flatMap((path) => /^demo\.libs\/(\w+)/.exec(path)?.[1] ?? []).sort();
+}
+
+beforeAll(async () => {
+  toolkit = (await cudaToolkit()).lib;
+  const ask = 'import platform, sysconfig; print(sysconfig.get_path("include"), platform.machine())';
+  const [headers, machine] = (await mustRun(pythonTool('python'), ['-c', ask])).trim().split(' ');
+  [include, tag] = [headers, `cp38-abi3-linux_${machine}`];
+  const tools = await toolEnvironment('auditwheel==6.8.2', 'patchelf');
+  const onPath = tempFolder();
+  await mustRun('ln', ['-s', join(tools, 'auditwheel'), join(tools, 'patchelf'), onPath]);
+  hostEnv = { PATH: onPath, PIP_FIND_LINKS: index };
+  await library('libcuda.so.1');
+  const files = { 'nvidia/cu13/lib/libcudart.so.13': readFileSync(join(toolkit, 'libcudart.so.13')) };
+  await makeWheel({ name: 'nvidia-cuda-runtime', version: '13.0', files, folder: index });
+});
+
+describe.each([
+  [
+    'on LD_LIBRARY_PATH',
+    () => ({ flags: [CUDART], hostEnv: { LD_LIBRARY_PATH: toolkit } }),
+    'cannot open shared object',
+  ],
+  [
+    'by an absolute RUNPATH',
+    () => ({ flags: [CUDART, `-Wl,-rpath,${toolkit}`], hostEnv: {} }),
+    'which users will not have',
+  ],
+])('an extension that finds the CUDA runtime %s', (_, setUp, reason) => {
+  test('draws a warning, and fails checkInstall', async () => {
+    const { flags, hostEnv } = setUp();
+    const result = await build([await extension(flags)], { hostEnv, checkInstall: true });
+    expect(codesOf(result)).toContain('missing-library');
+    expect(result.failure).toEqual({ code: 'check-install', message: expect.stringContaining(reason) });
+    expect(result.failure?.message).toContain('libcudart.so.13');
+  });
+
+  test('is cured by repair', async () => {
+    const { flags, hostEnv } = setUp();
+    const result = await build([await extension(flags)], { hostEnv, checkInstall: true, repair: true });
+    expect([result.failure, result.warnings]).toEqual([undefined, undefined]);
+    expect(filenames(result)).toEqual([expect.stringContaining('manylinux')]);
+    expect(await bundledIn(result)).toEqual(['libcudart']);
+  });
+});
+
+describe('repair', () => {
+  test('links to the runtime that the wheel requires, also from a library that it bundles', async () => {
+    await library('libhelper.so.1', CUDART, `-Wl,-rpath,${toolkit}`);
+    const wheel = await extension(['-l:libhelper.so.1', `-Wl,-rpath,${scratch}`], {
+      requires: ['nvidia-cuda-runtime'],
+    });
+    const result = await build([wheel], { repair: true, checkInstall: true });
+    expect([result.failure, result.warnings]).toEqual([undefined, undefined]);
+    expect(await bundledIn(result)).toEqual(['libhelper']);
+  });
+
+  test('links to a required wheel of the same job, and leaves a pure wheel alone', async () => {
+    const files = { 'core/__init__.py': '', 'core/lib/libengine.so': await library('libengine.so') };
+    const core = await makeWheel({ name: 'engine-room', version: '1', tag, files });
+    const demo = await extension(['-lengine', `-Wl,-rpath,${scratch}`], { requires: ['engine-room==1'] });
+    const result = await build([demo, core, await makeWheel({ name: 'pure', version: '1' })], {
+      files: { 'pyproject.toml': '[project]\nname = "engine-room"' },
+      repair: true,
+      checkInstall: true,
+    });
+    expect([result.failure, result.warnings]).toEqual([undefined, undefined]);
+    expect(await bundledIn(result)).toEqual([]);
+    expect(filenames(result)[2]).toBe('pure-1-py3-none-any.whl');
+  });
+
+  test('leaves out the driver, torch and repairExclude, and gives the tag that is asked for', async () => {
+    for (const name of ['libtorch_cpu.so', 'libmpi.so.40']) await library(name);
+    const wheel = await extension([DRIVER, '-ltorch_cpu', '-l:libmpi.so.40', `-Wl,-rpath,${scratch}`]);
+    const repairPlatform = tag.replace(/.*linux/, 'manylinux_2_34');
+    const result = await build([wheel], { repair: true, repairExclude: ['libmpi.so.*'], repairPlatform });
+    expect(filenames(result)).toEqual([expect.stringContaining(repairPlatform)]);
+    expect(await bundledIn(result)).toEqual([]);
+  });
+
+  test('names a library that it cannot find', async () => {
+    const { failure } = await build([await extension([CUDART])], {
+      repair: true,
+      env: { CUDA_HOME: '', CUDACXX: 'none' },
+    });
+    expect(failure).toEqual({ code: 'repair', message: expect.stringMatching(/needs libcudart.so.13.*repairExclude/) });
+  });
+});
+
+describe('checkInstall', () => {
+  const pure = (code: string) => makeWheel({ name: 'demo', version: '1', files: { 'demo/__init__.py': code } });
+  const checked = async (wheel: Promise<string>, job: JobOptions = {}) =>
+    (await build([await wheel], { checkInstall: true, ...job })).failure;
+  const failure = (text: string) => ({ code: 'check-install', message: expect.stringContaining(text) });
+
+  test('does not lend the wheel what the job has installed', async () => {
+    const job = { env: { PYTHONPATH: lentPytest() }, setup: 'python -c "import packaging"', module: undefined };
+    expect(await checked(pure('import packaging'), job)).toEqual(failure("No module named 'packaging'"));
+  });
+
+  test('forgives a missing driver, however it is reported', async () => {
+    const init =
+      'try:\n  from ._ext import run\nexcept ImportError as error:\n  raise OSError("no backend") from error';
+    expect(await checked(extension([DRIVER], { files: { 'demo/__init__.py': init } }))).toBeUndefined();
+  });
+
+  test('forgives nothing that hides behind the driver', async () => {
+    const files = { 'demo/__init__.py': 'from ._ext import run\nimport numpy' };
+    expect(await checked(extension([DRIVER], { files }))).toEqual(failure("No module named 'numpy'"));
+    expect(await checked(extension([DRIVER, CUDART]))).toEqual(failure('and also libcudart.so.13'));
+  });
+
+  test('fails a crash, and a dependency that does not exist', async () => {
+    expect(await checked(pure('import os; os.abort()'))).toEqual(failure('status 134'));
+    const wheel = makeWheel({ name: 'demo', version: '1', requires: ['absent'] });
+    expect(await checked(wheel)).toEqual(failure('pip could not install'));
+  });
+
+  test('says so where it cannot try a wheel', async () => {
+    const result = await build([await makeWheel({ name: 'demo', version: '1', tag: 'py3-none-win_amd64' })], {
+      checkInstall: true,
+    });
+    expect([result.failure, codesOf(result)]).toEqual([undefined, ['install-not-checked']]);
+  });
+
+  describeWithPodman('in an image', () => {
+    test("does not lend the wheel the image's packages", async () => {
+      const files = { 'demo-1-py3-none-any.whl': readFileSync(await pure('import wheel')) };
+      const job = { files, image: await testImage('python'), hostEnv: podmanEnv(), checkInstall: true };
+      const result = await build(['*.whl'], { ...job, setup: 'python -c "import wheel"' });
+      expect(result.failure).toEqual(failure("No module named 'wheel'"));
+    });
+  });
+});
