@@ -1,23 +1,9 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { parse } from 'yaml';
-import { pipelineFile } from '../../lib/cli/init/pipeline-file';
-import { readPythonProject } from '../../lib/cli/init/python-project';
-import { validatePipeline } from '../../lib/config';
 import { makeRepository } from '../support/git';
 import { tempFolder, writeFiles } from '../support/paths';
 import { gpuWheels } from '../support/programs';
-
-const named = (name: string, rest = '') => ({
-  'pyproject.toml': `[project]\nname = "${name}"\nversion = "1.0"\n${rest}`,
-});
-
-/** The pipeline written for these files, which must be valid and draw no warning. */
-function pipelineFor(files: Record<string, string>, module?: string) {
-  const text = pipelineFile(readPythonProject(tempFolder(files), module));
-  expect(validatePipeline(text).diagnostics).toEqual([]);
-  return parse(text);
-}
+import { named, pipelineFor } from './init-support';
 
 test.each<[string, Record<string, string>, object]>([
   ['a flat layout', { ...named('My.Lib'), 'my_lib/__init__.py': '', 'extra/__init__.py': '' }, { module: 'my_lib' }],
@@ -43,13 +29,22 @@ test.each<[string, Record<string, string>, object]>([
     { 'setup.py': 'setup(name="p", ext_modules=[CUDAExtension(\n  "q", ["q.cu"])])' },
     { module: 'q', project: 'p' },
   ],
+  ['CMake', { ...named('p'), 'CMakeLists.txt': 'nanobind_add_module(q q.cpp)' }, { module: 'q', project: 'p' }],
+  ['Meson', { ...named('p'), 'meson.build': "py.extension_module('q', 'q.c')" }, { module: 'q', project: 'p' }],
+  ['a crate', { ...named('p-rs'), 'Cargo.toml': '[package]\nname = "p-rs"' }, { module: 'p_rs' }],
+  [
+    "a crate's library",
+    { ...named('p'), 'Cargo.toml': '[package]\nname = "p"\n[lib]\ncrate-type = ["cdylib"]\nname = "q"' },
+    { module: 'q', project: 'p' },
+  ],
   [
     'a byte order mark and CRLF',
     { 'pyproject.toml': '\ufeff[project]\r\nname = "3d"\r\n', 'q/__init__.py': '' },
     { module: 'q', project: '3d' },
   ],
 ])('finds the module of %s', (_, files, wheel) => {
-  expect(pipelineFor(files).wheels.wheel).toEqual({ source: 'code', ...wheel });
+  const { module, project } = pipelineFor(files).wheels.wheel;
+  expect({ module, project }).toEqual(wheel);
 });
 
 test("takes the framework and the tests' requirements from the project", () => {

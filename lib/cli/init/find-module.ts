@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { InputError } from '../../base/errors';
 import { normalizeProject } from '../../wheels';
 import type { ProjectFiles } from './project-files';
@@ -11,6 +11,13 @@ const DECLARATIONS = [
   'tool.maturin.module-name',
   'tool.uv.build-backend.module-name',
 ];
+/** How each kind of build file names an extension module. */
+const EXTENSIONS = {
+  'setup.py': /Extension\(\s*(?:name\s*=\s*)?["']([\w.]+)["']/g,
+  'CMakeLists.txt': /(?:(?:pybind11|nanobind)_add_module|python3?_add_library)\s*\(\s*(\w+)/gi,
+  'meson.build': /\.extension_module\(\s*'(\w+)'/g,
+  'Cargo.toml': /^\[lib\][^[]*(?:=\s*\[[^[]*)*?^name\s*=\s*["'](\w+)/gm,
+};
 const NOT_SHIPPED = /^(tests?|test_.*|testing|docs?|examples?|scripts|tools|benchmarks?|setup|conftest|noxfile|tasks)$/;
 
 /** The import name of a project, from what it declares or else from its flat or `src` layout. */
@@ -19,9 +26,18 @@ export function findModule(files: ProjectFiles, project: string): string {
   const [declared] = files.texts(...DECLARATIONS);
   if (declared) return declared.replace(/\s*;.*/, '');
 
-  const configuredRoots = files.texts('tool.setuptools.package-dir.', 'tool.setuptools.packages.find.where');
+  const configuredRoots = files.texts(
+    'tool.setuptools.package-dir.',
+    'tool.setuptools.packages.find.where',
+    'tool.maturin.python-source',
+  );
+  const packages = files.texts('tool.scikit-build.wheel.packages', 'tool.hatch.build.targets.wheel.packages');
   const roots = [...configuredRoots, 'src', 'python', '.', 'lib'];
-  const layouts = [...roots.map((root) => modulesIn(join(folder, root))), extensionsOf(files)];
+  const layouts = [
+    packages.map((path) => basename(path)),
+    ...roots.map((root) => modulesIn(join(folder, root))),
+    extensionsOf(files),
+  ];
   const namesake = layouts.flat().find((module) => normalizeProject(module) === normalizeProject(project));
   if (namesake) return namesake;
 
@@ -34,8 +50,11 @@ export function findModule(files: ProjectFiles, project: string): string {
 /** A project that is all C or CUDA has no module to be seen until it is built. */
 function extensionsOf(files: ProjectFiles): string[] {
   const declared = [files.at('tool.setuptools.ext-modules')].flat().map((extension) => Object(extension).name);
-  const inSetup = [...files.read('setup.py').matchAll(/Extension\(\s*(?:name\s*=\s*)?["']([\w.]+)["']/g)];
-  return [...declared, ...inSetup.map(([, name]) => name)].filter((name) => typeof name === 'string');
+  const inBuildFiles = Object.entries(EXTENSIONS).flatMap(([file, pattern]) => [...files.read(file).matchAll(pattern)]);
+  // maturin names the module after the crate, unless its library has a name of its own.
+  const [crate] = files.read('Cargo.toml').match(/(?<=^name\s*=\s*["'])[\w-]+/m) ?? [];
+  const names = [...declared, ...inBuildFiles.map(([, name]) => name)].filter((name) => typeof name === 'string');
+  return names.length === 0 && crate ? [crate.replaceAll('-', '_')] : names;
 }
 
 /** The packages in a folder or, if it has none, its modules. */

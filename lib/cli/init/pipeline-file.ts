@@ -1,53 +1,27 @@
 import { posix } from 'node:path';
-import { stringify } from 'yaml';
-import { shellWord } from '../../base/shell-word';
 import { normalizeProject } from '../../wheels';
 import { DEFAULT_FILE } from '../options';
 import { APP_FOLDER } from './cdk-app';
-import type { PythonProject } from './python-project';
-
-/** A value on one line, quoted wherever YAML would read it as something else. */
-const yaml = (value: string | readonly string[]): string =>
-  stringify(value, { collectionStyle: 'flow', flowCollectionPadding: false, lineWidth: 0 }).trimEnd();
-
-const word = (text: string): string => (/^[\w./-]+$/.test(text) ? text : shellWord(text));
-
-function pipelineName({ name }: PythonProject): string {
-  const plain = normalizeProject(name.replace(/[^\w.-]+/g, '-')).replace(/^[^a-z]+|-+$/g, '');
-  return plain.slice(0, 40) || 'wheels';
-}
+import type { Tests } from './find-tests';
+import { requires } from './project-files';
+import type { Package, PythonProject } from './python-project';
+import { chooseToolchain, MANYLINUX_IMAGE, type Toolchain } from './toolchain';
+import { block, entry, flatten, type Lines, script, variables, word } from './yaml-lines';
 
 export function pipelineFile(project: PythonProject): string {
-  const { name, module, framework, buildsWithFramework, placeInRepository = '.' } = project;
-  const enter = placeInRepository === '.' ? '' : `cd ${word(placeInRepository)}; `;
+  const { packages } = project;
+  const isWorkspace = packages.length > 1;
   const lines = [
-    `name: ${yaml(pipelineName(project))}`,
+    entry('name', jobName(project.name)),
     '',
-    'sources:',
-    ...sourceLines(project),
+    block('sources', sourceLines(project)),
     '',
-    'wheels:',
-    '  wheel:',
-    '    source: code',
-    `    module: ${yaml(module)}`,
-    normalizeProject(name) !== normalizeProject(module) && `    project: ${yaml(name)}`,
-    enter !== '' && `    command: ${yaml(`${enter}pip wheel --no-deps -w "$OUTPUT_DIR" .`)}`,
-    ...(buildsWithFramework
-      ? [
-          `    # The build imports ${framework}. To compile CUDA, do so against the one in the image that you test in:`,
-          '    # image: nvcr.io/nvidia/pytorch:25.01-py3',
-          '    # isolation: false',
-        ]
-      : []),
+    block(
+      'wheels',
+      packages.map((own) => block(isWorkspace ? jobName(own.name) : 'wheel', wheelLines(own))),
+    ),
     '',
-    'tests:',
-    '  gpu:',
-    '    source: code',
-    "    # With no image, the job gets a fresh virtual environment. To test in a framework's own containers:",
-    '    # matrix: { tag: ["24.10", "25.01"] }',
-    '    # image: nvcr.io/nvidia/pytorch:${{ matrix.tag }}-py3',
-    framework && `    framework: ${framework}`,
-    ...testLines(project, enter),
+    block('tests', testJobs(project)),
     '',
     'channels:',
     '  # Gives each nightly build a version of its own, since a published file name never gets other bytes.',
@@ -55,39 +29,167 @@ export function pipelineFile(project: PythonProject): string {
     '',
     'publish: { channel: nightly }',
   ];
-  return `${lines.filter((line) => typeof line === 'string').join('\n')}\n`;
+  return `${flatten(lines).join('\n')}\n`;
 }
 
-function sourceLines({ placeInRepository }: PythonProject): string[] {
-  if (placeInRepository === undefined) {
+function jobName(project: string): string {
+  const plain = normalizeProject(project.replace(/[^\w.-]+/g, '-')).replace(/^[^a-z]+|-+$/g, '');
+  return plain.slice(0, 40) || 'wheels';
+}
+
+function sourceLines({ top, place, needsGit }: PythonProject): Lines {
+  if (needsGit) {
     return [
-      '  # This folder, less what git ignores. A stack can follow a repository instead: { url: https://..., ref: main }',
-      '  code:',
-      '    path: .',
-      '    # So that an edit of these reruns only the jobs that it changes.',
-      `    paths: ${yaml([`!${DEFAULT_FILE}`, `!${APP_FOLDER}`])}`,
+      '# The last commit, with its tags: the build asks git for the version, and a "path" source has no .git.',
+      "# A stack needs the repository's address instead: { url: https://..., ref: main }",
+      `code: { url: ${top} }`,
     ];
   }
+  const folder = top === '.' ? 'This folder' : 'All that the build reads';
   return [
-    '  # The last commit, with its tags: the build asks git for the version, and a "path" source has no .git.',
-    "  # A stack needs the repository's address instead: { url: https://..., ref: main }",
-    `  code: { url: ${posix.relative(`/${placeInRepository}`, '/') || '.'} }`,
+    `# ${folder}, less what git ignores. A stack can follow a repository instead: { url: https://..., ref: main }`,
+    block('code', [
+      entry('path', top),
+      '# So that an edit of these reruns only the jobs that it changes.',
+      entry(
+        'paths',
+        [DEFAULT_FILE, APP_FOLDER].map((name) => `!${posix.join(place, name)}`),
+      ),
+    ]),
   ];
 }
 
-function testLines({ module, tests }: PythonProject, enter: string): (string | undefined)[] {
-  if (!tests) {
-    return [
-      '    # No tests were found, so this only imports the wheel. For pytest, add "install: [pytest]" and drop "results".',
-      '    results: exit-code',
-      `    command: ${yaml(`python -c "import ${module}"`)}`,
-    ];
-  }
-  const { paths, requirements, extra, requirementsFile } = tests;
+function wheelLines(own: Package): Lines {
+  const { name, module, native, cibuildwheel } = own;
+  const leftOut = cibuildwheel?.leftOut.join(', ');
   return [
-    requirementsFile && `    setup: ${yaml(`${enter}pip install -r ${requirementsFile}`)}`,
-    extra && `    extras: ${yaml([extra])}`,
-    `    install: ${yaml(requirements)}`,
-    `    command: ${yaml([`${enter}python -m pytest`, ...paths.map(word)].join(' '))}`,
+    'source: code',
+    entry('subdirectory', own.subdirectory),
+    entry('needs', own.siblings.map(jobName), 'so that a pin on them follows their stamps'),
+    entry('module', module),
+    normalizeProject(name) !== normalizeProject(module) && entry('project', name),
+    native && compileLines(own, chooseToolchain(own)),
+    native?.cuda && cudaLines(own),
+    native && repairLines(own),
+    !!leftOut && `# Not carried over from [tool.cibuildwheel]: ${leftOut}.`,
+  ];
+}
+
+function compileLines({ native, cibuildwheel, buildRequirements }: Package, toolchain: Toolchain): Lines {
+  const { image, pythons, torch } = toolchain;
+  const cuda = native?.cuda;
+  const isolation = !native?.linksTorch && cibuildwheel?.isolation !== false;
+  const tools = buildRequirements.length > 0 ? buildRequirements : ['setuptools', 'wheel', 'packaging'];
+  const withTorch = torch && native?.linksTorch ? [torch, ...(requires(tools, 'ninja') ? [] : ['ninja'])] : [];
+  const install = [...withTorch, ...tools.filter((tool) => withTorch.length === 0 || !requires([tool], 'torch'))];
+  const settings = [...(cibuildwheel?.configSettings ?? []), ...(cuda?.configSettings ?? [])];
+  const flags = [...(isolation ? [] : ['--no-build-isolation']), ...settings.flatMap((each) => ['-C', word(each)])];
+  const env = { ...cuda?.env, ...cibuildwheel?.build.env };
+  if (cuda?.env.CMAKE_ARGS && cibuildwheel?.build.env.CMAKE_ARGS) env.CMAKE_ARGS += ` ${cuda.env.CMAKE_ARGS}`;
+  return [
+    cuda && entry('compute', 'cpu-large', 'compiling needs cores and memory, but no GPU'),
+    entry('image', image, cuda && 'manylinux with the CUDA toolkit'),
+    !image && [
+      '# A wheel loads only on systems as new as the one that built it. To serve older ones too, build in manylinux:',
+      `# image: ${MANYLINUX_IMAGE}`,
+      '# python: "3.12"',
+    ],
+    pythonLines(pythons),
+    variables(env),
+    script('setup', cibuildwheel?.build.setup ?? []),
+    !isolation && entry('install', install),
+    settings.length > 0
+      ? entry('command', `pip wheel --no-deps --verbose ${flags.join(' ')} -w "$OUTPUT_DIR" .`)
+      : !isolation && 'isolation: false # builds against the packages of "install"',
+  ];
+}
+
+function cudaLines({ native }: Package): Lines {
+  const { archs = [], archsFixedBy } = native?.cuda ?? {};
+  const comment = archsFixedBy
+    ? `${archsFixedBy} chooses its own; the wheel must hold at least these`
+    : 'the GPUs to compile for; the wheel must then hold code for each';
+  return [`cudaArchs: [${archs.map((arch) => `"${arch}"`).join(', ')}] # ${comment}`];
+}
+
+function repairLines({ native, cibuildwheel, requirements }: Package): Lines {
+  const repair = cibuildwheel ? cibuildwheel.repair : { exclude: [], platform: undefined };
+  const pinsTorch = requirements.some((requirement) => /^torch\s*[=~]=/i.test(requirement));
+  return [
+    repair && [
+      'repair: true # bundles the libraries that users lack, and gives the wheel a manylinux tag',
+      entry('repairExclude', repair.exclude),
+      entry('repairPlatform', repair.platform),
+    ],
+    'checkInstall: true # imports the wheel with only its declared dependencies, before any test',
+    native?.linksTorch &&
+      !pinsTorch && [
+        '# The wheel loads only with the torch that built it. Remove this line once the project requires that release.',
+        'allow: [torch-unpinned]',
+      ],
+  ];
+}
+
+function pythonLines(pythons: readonly string[]): Lines {
+  if (pythons.length < 2) return entry('python', pythons[0]);
+  return [block('matrix', entry('python', pythons)), 'python: ${{ matrix.python }}'];
+}
+
+function testJobs({ packages, sharedTests, place }: PythonProject): Lines {
+  const [only] = packages;
+  if (only && packages.length === 1 && !sharedTests)
+    return block('gpu', testLines(packages, only.tests, only.subdirectory));
+  const closureOf = (own: Package): Package[] => [own, ...packages.filter(({ name }) => own.siblings.includes(name))];
+  const needs = (tested: readonly Package[]): Lines =>
+    packages.length > 1
+      ? entry(
+          'needs',
+          tested.map(({ name }) => jobName(name)),
+        )
+      : [];
+  return [
+    sharedTests && block('all-tests', testLines(packages, sharedTests, place === '.' ? undefined : place)),
+    packages
+      .filter(({ tests }) => tests || !sharedTests)
+      .map((own) =>
+        block(`${jobName(own.name)}-tests`, [
+          needs(closureOf(own)),
+          testLines(closureOf(own), own.tests, own.subdirectory),
+        ]),
+      ),
+  ];
+}
+
+/** The first of `tested` is the package whose tests these are. */
+function testLines(tested: readonly Package[], tests: Tests | undefined, subdirectory: string | undefined): Lines {
+  const toolchains = tested.map(chooseToolchain);
+  const pythons = toolchains.find((each) => each.pythons.length > 0)?.pythons ?? [];
+  const framework = tested.find((own) => own.framework)?.framework;
+  const hasCuda = tested.some(({ native }) => native?.cuda);
+  // JAX from PyPI runs on the CPU unless it is given this extra.
+  const forGpu = [toolchains.find(({ torch }) => torch)?.torch, hasCuda && framework === 'jax' && 'jax[cuda12]'];
+  const usesPytest = /\bpytest\b/.test(tests?.command.join() ?? '');
+  return [
+    'source: code',
+    entry('subdirectory', subdirectory),
+    !hasCuda &&
+      pythons.length === 0 && [
+        "# With no image, the job gets a fresh virtual environment. To test in a framework's own containers:",
+        '# matrix: { tag: ["24.10", "25.01"] }',
+        '# image: nvcr.io/nvidia/pytorch:${{ matrix.tag }}-py3',
+      ],
+    pythonLines(pythons),
+    entry('framework', framework),
+    variables(tests?.env),
+    script('setup', tests?.setup ?? []),
+    entry('extras', tests?.extras),
+    entry('install', [...flatten(forGpu), ...(tests?.requirements ?? [])]),
+    !tests &&
+      '# No tests were found, so this only imports the wheel. For pytest, add "install: [pytest]" and drop "results".',
+    !usesPytest && 'results: exit-code',
+    script('command', tests?.command ?? [`python -c "import ${tested[0]?.module}"`]),
+    hasCuda &&
+      usesPytest &&
+      entry('maxSkipped', '25%', 'tests that find no GPU or no kernel skip; lower it to what you expect'),
   ];
 }

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { InputError, messageOf } from '../../base/errors';
+import { listPathFiles } from '../../runner/sources/path-files';
 import { normalizeProject } from '../../wheels';
 
 // It has a CommonJS build, but types only for its ES module.
@@ -9,6 +10,7 @@ const toml: typeof import('smol-toml', { with: { 'resolution-mode': 'import' }})
 /** The files in which a Python project describes itself. */
 export class ProjectFiles {
   private readonly pyproject: unknown;
+  private listed?: string[];
 
   constructor(readonly folder: string) {
     try {
@@ -20,6 +22,12 @@ export class ProjectFiles {
 
   has(path: string): boolean {
     return existsSync(join(this.folder, path));
+  }
+
+  /** Every file in the folder that git does not ignore. */
+  list(): string[] {
+    this.listed ??= listPathFiles(this.folder);
+    return this.listed;
   }
 
   /** The text of a file without its byte order mark; nothing if there is no such file. */
@@ -41,6 +49,6 @@ export class ProjectFiles {
 export function requires(requirements: readonly string[], project: string): boolean {
   return requirements.some((requirement) => {
     const name = normalizeProject(/[\w.-]+/.exec(requirement)?.[0] ?? '');
-    return name.replace(/-(gpu|cuda\d+x)$/, '') === project;
+    return [name, name.replace(/-(gpu|cuda\d+x)$/, '')].includes(normalizeProject(project));
   });
 }

@@ -1,22 +1,47 @@
 import { spawnSync } from 'node:child_process';
-import { basename, posix } from 'node:path';
+import { basename, posix, relative, resolve } from 'node:path';
 import { parse as parseIni } from 'ini';
 import { InputError } from '../../base/errors';
 import { gitEnvironment } from '../../runner/sources/git-environment';
+import { type Cibuildwheel, readCibuildwheel } from './cibuildwheel';
 import { findModule } from './find-module';
 import { findTests, type Tests } from './find-tests';
+import { findNativeBuild, type NativeBuild } from './native-build';
 import { ProjectFiles, requires } from './project-files';
+import { findWorkspace, withSiblings } from './workspace';
 
-/** What a first pipeline needs to know of the project at hand. */
+/** What a first pipeline needs to know of the folder at hand. */
 export interface PythonProject {
   readonly name: string;
+  /** The way from that folder up to the top of the source, which is `.` unless a build reads files above it. */
+  readonly top: string;
+  /** The way back down. */
+  readonly place: string;
+  /** A build asks git for the version, so the source must be the repository and not a folder. */
+  readonly needsGit: boolean;
+  /** One, except in a workspace. */
+  readonly packages: readonly Package[];
+  /** The tests at the top of a workspace that is no package itself. */
+  readonly sharedTests?: Tests;
+}
+
+/** A project that gives a wheel. */
+export interface Package {
+  readonly name: string;
   readonly module: string;
+  /** Its folder in the source, unless it is at the top. */
+  readonly subdirectory?: string;
+  /** The names of the other packages that it depends on. */
+  readonly siblings: readonly string[];
   /** The import name of the GPU framework that it depends on. */
   readonly framework?: string;
-  /** Its build imports that framework, as a CUDA extension's does. */
-  readonly buildsWithFramework: boolean;
-  /** Where it lies in its repository (`.` at the top), if its build asks git for the version. */
-  readonly placeInRepository?: string;
+  readonly requirements: readonly string[];
+  readonly buildRequirements: readonly string[];
+  readonly requiresPython?: string;
+  /** One wheel serves every version of Python. */
+  readonly isStableAbi: boolean;
+  readonly native?: NativeBuild;
+  readonly cibuildwheel?: Cibuildwheel;
   readonly tests?: Tests;
 }
 
@@ -30,34 +55,67 @@ export function readPythonProject(folder: string, module?: string): PythonProjec
   if (!BUILD_FILES.some((file) => files.has(file))) {
     throw new InputError(`${folder} has no pyproject.toml or setup.py. Run init in the folder of a Python project.`);
   }
-  const name = files.texts('project.name', 'tool.poetry.name')[0] ?? setuptoolsName(files);
+  const { members, top: needed } = findWorkspace(files);
+  const asksGit = members.some((member) => BUILD_FILES.some((file) => VERSION_FROM_GIT.test(member.read(file))));
+  const repository = asksGit ? repositoryOf(folder) : undefined;
+  const top = repository ?? needed;
+  const packages = members.map((member) => ({
+    ...readPackage(member, member.folder === folder ? module : undefined),
+    subdirectory: relative(top, member.folder) || undefined,
+    siblings: withSiblings(member, members)
+      .slice(1)
+      .flatMap((sibling) => sibling.texts('project.name')),
+  }));
+  const own = packages[members.findIndex((member) => member.folder === folder)];
+  return {
+    name: own?.name ?? nameOf(files) ?? basename(folder),
+    top: relative(folder, top) || '.',
+    place: relative(top, folder) || '.',
+    needsGit: repository !== undefined,
+    packages,
+    sharedTests: own ? undefined : findTests(files, basename(folder)),
+  };
+}
+
+function readPackage(files: ProjectFiles, module: string | undefined): Omit<Package, 'siblings'> {
+  const name = nameOf(files);
   if (name !== undefined && !/^[A-Za-z0-9][\w.-]*$/.test(name)) {
     throw new InputError(`"${name}" cannot name a wheel. Give the project a name of ASCII letters, digits and "-_.".`);
   }
   const poetry = Object.keys(Object(files.at('tool.poetry.dependencies')));
-  const dependencies = [...files.texts('project.dependencies'), ...poetry];
-  const framework = FRAMEWORKS.find((candidate) => requires(dependencies, candidate));
-  const found = module ?? findModule(files, name ?? basename(folder));
-  const asksGit = BUILD_FILES.some((file) => VERSION_FROM_GIT.test(files.read(file)));
+  const requirements = [...files.texts('project.dependencies'), ...poetry];
+  const found = module ?? findModule(files, name ?? basename(files.folder));
+  const native = findNativeBuild(files);
+  const cibuildwheel = readCibuildwheel(files);
+  const settings = ['pyproject.toml', 'setup.py', 'Cargo.toml'].map((file) => files.read(file)).join('\n');
   return {
     name: name ?? found,
     module: found,
-    framework,
-    buildsWithFramework: framework !== undefined && requires(files.texts('build-system.requires'), framework),
-    placeInRepository: asksGit ? committedPlace(folder) : undefined,
-    tests: findTests(files, found),
+    framework: native?.linksTorch ? 'torch' : FRAMEWORKS.find((candidate) => requires(requirements, candidate)),
+    requirements,
+    buildRequirements: files.texts('build-system.requires'),
+    requiresPython: files.texts('project.requires-python')[0],
+    isStableAbi: /^[^#\n]*(?:py-api\s*=|py_limited_api|limited-api\s*=\s*true|["/]abi3(?:-py\d+)?")/m.test(settings),
+    native,
+    cibuildwheel,
+    tests: findTests(files, found, cibuildwheel),
   };
 }
 
-function setuptoolsName(files: ProjectFiles): string | undefined {
-  const configured: unknown = parseIni(files.read('setup.cfg')).metadata?.name;
+function nameOf(files: ProjectFiles): string | undefined {
+  const [declared] = files.texts('project.name', 'tool.poetry.name');
+  const configured: unknown = declared ?? parseIni(files.read('setup.cfg')).metadata?.name;
   if (typeof configured === 'string') return configured;
-  return /\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']/.exec(files.read('setup.py'))?.[1];
+  const setup = files.read('setup.py');
+  const [, literal, constant] = /\bsetup\(\s*name\s*=\s*(?:["']([\w.-]+)["']|(\w+)\s*,)/.exec(setup) ?? [];
+  return constant ? new RegExp(`^${constant}\\s*=\\s*["']([\\w.-]+)["']\\s*$`, 'm').exec(setup)?.[1] : literal;
 }
 
 /** Undefined for a folder that no commit holds, such as an unpacked sdist, which carries its version with it. */
-function committedPlace(folder: string): string | undefined {
+function repositoryOf(folder: string): string | undefined {
   const args = ['ls-tree', '-z', '--name-only', '--full-name', 'HEAD', ...BUILD_FILES];
   const { stdout } = spawnSync('git', args, { cwd: folder, env: gitEnvironment(process.env), encoding: 'utf8' });
-  return stdout ? posix.dirname(stdout.slice(0, stdout.indexOf('\0'))) : undefined;
+  if (!stdout) return undefined;
+  const place = posix.dirname(stdout.slice(0, stdout.indexOf('\0')));
+  return resolve(folder, posix.relative(`/${place}`, '/'));
 }

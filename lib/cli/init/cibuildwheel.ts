@@ -1,0 +1,106 @@
+// Reads `[tool.cibuildwheel]` as cibuildwheel would for manylinux on x86-64.
+import picomatch from 'picomatch';
+import type { ProjectFiles } from './project-files';
+
+export interface Cibuildwheel {
+  readonly image: string;
+  /** Whether the image is a plain manylinux one, which has no CUDA toolkit. */
+  readonly isPlainImage: boolean;
+  /** Whether `build` and `skip` select this version of CPython. */
+  builds(python: string): boolean;
+  readonly build: Steps;
+  readonly configSettings: readonly string[];
+  readonly isolation: boolean;
+  /** Undefined where the project has turned the repair off. */
+  readonly repair?: { readonly exclude: readonly string[]; readonly platform?: string };
+  readonly test: Steps & {
+    readonly command: readonly string[];
+    readonly requirements: readonly string[];
+    readonly extras: readonly string[];
+    readonly groups: readonly string[];
+  };
+  /** The options that bear on Linux, and that have not been carried over. */
+  readonly leftOut: readonly string[];
+}
+
+interface Steps {
+  readonly env: Readonly<Record<string, string>>;
+  /** Lines of shell. */
+  readonly setup: readonly string[];
+}
+
+const LEFT_OUT = ['overrides', 'archs', 'environment-pass', 'test-skip', 'container-engine', 'dependency-versions'];
+const ASSIGNMENT = /(\w+)=((?:"(?:\\.|[^"\\])*"|'[^']*'|\$\([^)]*\)|[^\s"'])*)/g;
+
+export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined {
+  if (!files.at('tool.cibuildwheel')) return undefined;
+  const option = (name: string): unknown =>
+    files.at(`tool.cibuildwheel.linux.${name}`) ?? files.at(`tool.cibuildwheel.${name}`);
+  const list = (name: string): string[] => [option(name)].flat().filter((item) => typeof item === 'string');
+  const words = (name: string, separator = /\s+/): string[] =>
+    typeof option(name) === 'string' ? list(name).join().split(separator).filter(Boolean) : list(name);
+  const script = (...names: string[]): string[] =>
+    names
+      .flatMap(list)
+      .map((line) => line.replace(/\{(?:project|package)\}/g, '.').trim())
+      .filter(Boolean);
+  const steps = (environment: string, ...scripts: string[]): Steps => {
+    const { env, setup } = variablesOf(option(environment));
+    return { env, setup: [...setup, ...script(...scripts)] };
+  };
+  const selects = (name: string, python: string): boolean => {
+    const identifier = `cp${python.replace('.', '')}-manylinux_x86_64`;
+    return list(name).some((globs) => picomatch.isMatch(identifier, globs.split(/\s+/).filter(Boolean)));
+  };
+
+  const [image = 'manylinux_2_28'] = list('manylinux-x86_64-image');
+  const [, policy, cuda] = /^(manylinux\w+?)(_cuda\w+)?$/.exec(image) ?? [];
+  const repair = list('repair-wheel-command').join(' ');
+  const flagValues = (flag: string): string[] =>
+    Array.from(repair.matchAll(new RegExp(`${flag}[= ]+["']?([\\w.*+-]+)`, 'g')), ([, value = '']) => value);
+  const isOwnRepair = repair !== '' && !/^(?:\w+=\S+ +)*auditwheel repair [^&;|]*$/.test(repair);
+  return {
+    image: policy ? `quay.io/${cuda ? 'manylinux_cuda' : 'pypa'}/${policy}_x86_64${cuda ?? ''}` : image,
+    isPlainImage: policy ? !cuda : image.startsWith('quay.io/pypa/'),
+    builds: (python) => (list('build').length === 0 || selects('build', python)) && !selects('skip', python),
+    build: steps('environment', 'before-all', 'before-build'),
+    configSettings: settingsOf(option('config-settings')),
+    isolation: !/--no-(?:build-)?isolation/.test(JSON.stringify(option('build-frontend') ?? '')),
+    repair:
+      option('repair-wheel-command') === ''
+        ? undefined
+        : { exclude: flagValues('--exclude'), platform: flagValues('--plat')[0] },
+    test: {
+      ...steps('test-environment', 'before-test'),
+      command: script('test-command'),
+      requirements: words('test-requires'),
+      extras: words('test-extras', /[\s,]+/),
+      groups: words('test-groups'),
+    },
+    leftOut: [
+      ...LEFT_OUT.filter((name) => option(name) !== undefined),
+      ...(isOwnRepair ? ['repair-wheel-command'] : []),
+    ],
+  };
+}
+
+/** cibuildwheel lets the shell expand a value and `env` does not, so where one needs that, they all become exports. */
+function variablesOf(given: unknown): Steps {
+  const quoted = (value: unknown): string => `"${String(value).replaceAll('"', '\\"')}"`;
+  const written =
+    typeof given === 'string'
+      ? Array.from(given.matchAll(ASSIGNMENT), ([, name = '', value = '']) => ({ name, value }))
+      : Object.entries(Object(given)).map(([name, value]) => ({ name, value: quoted(value) }));
+  const plain = written.map(({ name, value }) => [name, /^(["']?)([^$`\\"']*)\1$/.exec(value)?.[2]]);
+  if (plain.every(([, value]) => value !== undefined)) return { env: Object.fromEntries(plain), setup: [] };
+  // `setup` runs under `set -u`, and such a value often extends a variable that may not be set.
+  const exports = written.map(({ name, value }) => `export ${name}=${value}`);
+  return { env: {}, setup: ['set +u', ...exports] };
+}
+
+function settingsOf(given: unknown): string[] {
+  if (typeof given === 'string') {
+    return (given.match(/(?:"[^"]*"|'[^']*'|[^\s"'])+/g) ?? []).map((word) => word.replace(/["']/g, ''));
+  }
+  return Object.entries(Object(given)).flatMap(([name, values]) => [values].flat().map((value) => `${name}=${value}`));
+}
