@@ -14,7 +14,12 @@ wheels:
       - { cuda: 126, toolkit: 12.6.3 }
     source: flash
     module: flash_attn
-    index: cu${{ matrix.cuda }} # both CUDA versions give the same file names, so each has its own index
+    cudaArchs: ["8.0", "9.0"]
+    repair: true # leaves out torch and the CUDA runtime, which torch brings
+    label: cu${{ matrix.cuda }} # 2.7.4.post1+cu124 and 2.7.4.post1+cu126
+    index: cu${{ matrix.cuda }} # or pip would give everybody the higher label
+    checkInstall: true
+    allow: [torch-unpinned] # it requires any torch, so users must bring 2.6.0 themselves
     compute: cpu-2xlarge # compiling needs memory and cores, but no GPU
     image: nvidia/cuda:${{ matrix.toolkit }}-devel-ubuntu22.04
     python: ${{ matrix.python }}
@@ -26,7 +31,7 @@ wheels:
     env:
       PIP_EXTRA_INDEX_URL: &torch-index https://download.pytorch.org/whl/cu${{ matrix.cuda }}
       FLASH_ATTENTION_FORCE_BUILD: "TRUE" # or setup.py downloads someone else's wheel
-      FLASH_ATTN_CUDA_ARCHS: 80;90
+      FLASH_ATTN_CUDA_ARCHS: 80;90 # setup.py has a list of its own; cudaArchs checks the result
       MAX_JOBS: 12
       PYTORCH_NVCC: ccache nvcc
       CCACHE_DIR: /ccache
@@ -44,4 +49,5 @@ tests:
     framework: torch
     env: { PIP_EXTRA_INDEX_URL: *torch-index }
     command: python -m pytest tests/test_flash_attn.py::test_flash_attn_qkvpacked
+    maxSkipped: 0
     retries: 1

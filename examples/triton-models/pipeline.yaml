@@ -2,7 +2,7 @@
 name: triton-models
 
 parameters:
-  TritonVersion: { type: string, default: "20.07" }
+  TritonVersion: { type: string, default: "20.10" } # the first whose TensorRT, 7.2.1, runs on an A10G
   OnnxVersion: { type: string, default: 1.6.0 }
   OnnxOpset: { type: integer, default: 0 } # 0 is ONNX's own default
   CudaDevice: { type: integer, default: 0 }
@@ -10,7 +10,7 @@ parameters:
 sources:
   triton:
     url: https://github.com/triton-inference-server/server.git
-    ref: r20.07
+    ref: r20.10
     paths: [qa/common/gen_*.py, qa/common/test_util.py] # a change to any other file reruns nothing
   helpers: { path: ., paths: [generate.sh] }
 

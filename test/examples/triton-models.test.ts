@@ -61,10 +61,10 @@ describeWithPodman('examples/triton-models', () => {
   beforeAll(async () => {
     const generators = KINDS.map((kind) => [`qa/common/gen_qa_${kind}models.py`, GENERATOR]);
     triton = makeRepository({ ...Object.fromEntries(generators), 'qa/common/test_util.py': '' });
-    triton.git('checkout', '-b', 'r20.07');
+    triton.git('checkout', '-b', 'r20.10');
     const folder = tempFolder();
     for (const version of ['1.6.0', '1.7.0']) await makeWheel({ name: 'onnx', version, folder });
-    for (const tag of ['20.07-py3', '20.07-tf1-py3']) await deriveImage('python', `localhost/example-ngc:${tag}`, NGC);
+    for (const tag of ['20.10-py3', '20.10-tf1-py3']) await deriveImage('python', `localhost/example-ngc:${tag}`, NGC);
     const ubuntu = await deriveImage('python', 'localhost/example-ubuntu:1', UBUNTU);
     example = copyExample(
       'triton-models',
@@ -77,14 +77,14 @@ describeWithPodman('examples/triton-models', () => {
     podman(
       'rmi',
       '--force',
-      ...['ngc:20.07-py3', 'ngc:20.07-tf1-py3', 'ubuntu:1'].map((name) => `localhost/example-${name}`),
+      ...['ngc:20.10-py3', 'ngc:20.10-tf1-py3', 'ubuntu:1'].map((name) => `localhost/example-${name}`),
     ),
   );
 
   test('merges four stages into twelve repositories, and publishes them', async () => {
     expect(Object.values(statuses(await example.run()))).toEqual(Array(6).fill('passed'));
     const { fixtures } = await example.cli('download', '--from', 'nightly', '--fixtures', '--out', tempFolder());
-    const root = join(fixtures, '20.07');
+    const root = join(fixtures, '20.10');
     expect(readdirSync(root)).toHaveLength(12);
     const versions = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((path) => basename(path) === '1');
     expect(versions.sort()).toEqual(MODELS.map((model) => `${model}/1`).sort());
