@@ -5,7 +5,7 @@ import { formatCudaArch, parseCudaArch } from '../wheels/cuda-archs';
 import { FINDING_CODES } from '../wheels/finding-codes';
 import { USE_CODES } from '../wheels/use';
 import { hint } from './findings';
-import { MAX_TIMEOUT_MINUTES } from './limits';
+import { MAX_CACHE_DAYS, MAX_TIMEOUT_MINUTES } from './limits';
 
 export type Format = (text: string) => string | undefined;
 
@@ -14,19 +14,27 @@ const like =
   (text) =>
     text.length <= 2000 && pattern.test(text) ? undefined : `${quote(text)} is not ${wanted}.`;
 
-const TIMEOUT = /^(?:(\d+(?:\.\d+)?)h)? ?(?:(\d+(?:\.\d+)?)m)? ?(?:(\d+)s)?$/i;
+const DURATION = /^(?:(\d+(?:\.\d+)?)d)? ?(?:(\d+(?:\.\d+)?)h)? ?(?:(\d+(?:\.\d+)?)m)? ?(?:(\d+)s)?$/i;
 
 /** 0 for text that is not a duration. */
-export function timeoutSeconds(text: string): number {
-  const [, hours = 0, minutes = 0, seconds = 0] = TIMEOUT.exec(text) ?? [];
-  return Math.round(Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
+export function secondsOf(text: string): number {
+  const [, days = 0, hours = 0, minutes = 0, seconds = 0] = DURATION.exec(text) ?? [];
+  return Math.round((Number(days) * 24 + Number(hours)) * 3600 + Number(minutes) * 60 + Number(seconds));
 }
 
 export const timeout: Format = (text) => {
-  const seconds = timeoutSeconds(text);
+  const seconds = secondsOf(text);
   if (seconds === 0) return `${quote(text)} is not a timeout. Give a number and its unit, such as 45s, 90m or 3h.`;
   if (seconds <= MAX_TIMEOUT_MINUTES * 60) return undefined;
   return `${quote(text)} is longer than CodeBuild allows. Give at most ${MAX_TIMEOUT_MINUTES}m, or split the job.`;
+};
+
+export const cacheLifetime: Format = (text) => {
+  const seconds = secondsOf(text);
+  if (seconds === 0)
+    return `${quote(text)} is not a duration such as 12h or 3d. To keep no pass, write "cache: false".`;
+  if (seconds <= MAX_CACHE_DAYS * 24 * 3600) return undefined;
+  return `${quote(text)} is longer than a run's outputs are kept. Give at most ${MAX_CACHE_DAYS}d.`;
 };
 
 export const requirement: Format = (text) => {

@@ -124,6 +124,8 @@ export const JOB_KEYS = {
   profiler: { ...works, shape: profiler, becomes: { shape: text, convert: renderProfilerConfig } },
   artifacts: { ...works, shape: texts, takes: 'anything', format: formats.innerPath, default: [] },
   cache: { ...plan, shape: flag, default: true },
+  // Dependencies that are not pinned move, so a pass is believed only for a while.
+  cacheFor: { ...plan, shape: text, takes: 'matrix', format: formats.cacheLifetime, default: '7d' },
   cacheDirs: { ...works, shape: texts, takes: 'anything', format: formats.folder, default: [] },
   optional: { ...plan, shape: flag, default: false },
   allow: { ...checksWheel, on: ['wheel', 'test'], shape: texts, takes: 'matrix', format: formats.findingCode },

@@ -13,6 +13,8 @@ export const MAX_MATRIX_VALUE_LENGTH = 1000;
 export const MAX_SETTINGS_BYTES = 10 * 1024 * 1024;
 /** CodeBuild allows 2,160, and the runner needs time to start and to store what the job left. */
 export const MAX_TIMEOUT_MINUTES = 2150;
+/** The work store expires an object this long after it was written, so no pass can be kept for longer. */
+export const MAX_CACHE_DAYS = 30;
 export const MAX_RETRIES = 10;
 export const MAX_DIAGNOSTICS = 200;
 

@@ -71,6 +71,8 @@ export interface Job {
   readonly timeoutSeconds: number;
   readonly optional: boolean;
   readonly cache: boolean;
+  /** For how long a pass may stand in for the job. */
+  readonly cacheSeconds: number;
   readonly retries: number;
   /** Variable to secret name. */
   readonly secrets: Readonly<Record<string, string>>;

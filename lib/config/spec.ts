@@ -284,6 +284,13 @@ export interface JobSpec {
    */
   readonly cache?: boolean;
   /**
+   * For how long a pass may stand in for the job, such as `12h` or `3d`; at most `30d`. A short time shows sooner that
+   * a new release of a dependency has broken it.
+   *
+   * @default "7d"
+   */
+  readonly cacheFor?: string;
+  /**
    * Folders, such as a compiler's cache, that are carried from one run of the job to the next.
    *
    * @default - none

@@ -27,6 +27,7 @@ export const SAMPLES: Record<JobKey, unknown> = {
   profiler: {},
   artifacts: ['a'],
   cache: false,
+  cacheFor: '12h',
   cacheDirs: ['a'],
   optional: true,
   allow: ['missing-library'],

@@ -31,6 +31,8 @@ function checkCompanions(group: Group, findings: Findings): void {
   for (const key of has(group, 'image', findings) ? [] : given('keepEntrypoint', 'shmSize')) {
     unused(key, `"${key}" does nothing without an "image".`);
   }
+  if (job.cacheFor !== undefined && job.cache === false)
+    unused('cacheFor', '"cacheFor" does nothing while "cache" is false.');
   if (job.subdirectory !== undefined && !has(group, 'source', findings)) {
     conflict('subdirectory', '"subdirectory" names a folder of the source that the job works in. Add "source".');
   }

@@ -3,7 +3,7 @@ import { CellCheck, type Scope } from '../check/cell';
 import { checkGpus, checkGpuUse, checkJob } from '../check/job';
 import { TEMPLATED_KEYS } from '../expressions/template';
 import type { Findings } from '../findings';
-import { timeoutSeconds } from '../formats';
+import { secondsOf } from '../formats';
 import { type Cell, type Group, SECTIONS } from '../group';
 import { type JobDescription, withDefaults } from '../job-keys';
 import { MAX_SETTINGS_BYTES } from '../limits';
@@ -136,9 +136,10 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
       extra && extra !== source ? extra : [],
     ),
     compute: compute ?? job.compute,
-    timeoutSeconds: timeoutSeconds(check.fixed('timeout')[0] ?? ''),
+    timeoutSeconds: secondsOf(check.fixed('timeout')[0] ?? ''),
     optional: job.optional,
     cache: job.cache,
+    cacheSeconds: secondsOf(check.fixed('cacheFor')[0] ?? ''),
     retries: job.retries,
     secrets: Object.fromEntries(sortedEntries(secrets)),
     awsCredentials: job.awsCredentials,

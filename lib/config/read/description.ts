@@ -169,7 +169,8 @@ class ShapeReader {
     // A value is not shown where a list or a mapping was wanted: it may be an address with a password in it.
     const isShown = tree.kind === 'scalar' && !/^a (list|mapping)/.test(wanted);
     const found = isNull(tree) ? 'nothing' : isShown ? quote(tree.written) : KINDS[tree.kind];
-    const fix = wanted === 'text' ? TEXT_FIXES[tree.kind] : '';
+    const fix =
+      wanted === 'text' ? TEXT_FIXES[tree.kind] : isQuoted(tree, wanted) ? ' Remove the quotes around it.' : '';
     return this.reject(path, 'bad-type', `Expected ${wanted}, but found ${found}.${fix}`);
   }
 
@@ -190,6 +191,14 @@ const TEXT_FIXES = {
   list: ' For several lines, write "|" and indent them below it.',
   mapping: ' Put text that holds ": " or starts with "{" in quotes.',
 };
+
+/** Whether it is text that would be the number or the boolean that is wanted, but for its quotes. */
+function isQuoted(tree: Tree, wanted: string): boolean {
+  if (tree.kind !== 'scalar' || typeof tree.value !== 'string') return false;
+  return wanted === 'true or false'
+    ? /^(true|false)$/i.test(tree.value)
+    : /number$/.test(wanted) && /^\d+$/.test(tree.value);
+}
 
 function isNull(tree: Tree): boolean {
   return tree.kind === 'scalar' && tree.value === null;

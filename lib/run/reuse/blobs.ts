@@ -1,12 +1,13 @@
 // Runners read only the work store, so all that a run leans on must be there, and stay there until the run ends.
 import { mapConcurrently } from '../../base/concurrency';
+import { MAX_CACHE_DAYS } from '../../config';
 import type { Store, StoredFile } from '../../store/store';
 import { REQUESTS_AT_ONCE, type RunContext } from '../context';
 import { workKeys } from '../keys';
 import type { Blob, Outputs } from '../records';
 
 /** The work store expires an object this long after it was written. */
-export const WORK_LIFETIME = 30 * 24 * 60 * 60 * 1000;
+export const WORK_LIFETIME = MAX_CACHE_DAYS * 24 * 60 * 60 * 1000;
 
 /** The size tells a file that a crash cut short. Whoever reads the blob checks its hash. */
 export async function holdsBlob(work: Store, { sha256, size }: Blob): Promise<boolean> {

@@ -105,7 +105,7 @@ interface FinishedRun {
 }
 
 /** Where a `from` run that passed says less about the release than its reader would assume. */
-export function gapsOfRun({ plan, pipeline, prepared, installed }: FinishedRun): string[] {
+export function gapsOfFrom({ plan, pipeline, prepared, installed }: FinishedRun): string[] {
   if (!plan.from || !prepared) return [];
   const { name } = plan.from;
   const unpinned = Object.entries(prepared.sources).filter(

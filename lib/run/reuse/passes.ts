@@ -9,8 +9,6 @@ import { workKeys } from '../keys';
 import { Blob, JobResult, type JobTask, type RunPlan } from '../records';
 import { blobsOf, holdsBlob } from './blobs';
 
-/** Dependencies that are not pinned move, so a pass is believed for a week. A hit does not extend that. */
-const LIFETIME = 7 * 24 * 60 * 60 * 1000;
 const WRITERS_KEPT = 16;
 
 const Written = z.object({
@@ -41,12 +39,12 @@ export class Passes {
     private readonly plan: RunPlan,
   ) {}
 
-  /** A pass that has not lapsed, would fit the task's timeout, and whose outputs are all still there. */
-  async find(key: string, { timeoutSeconds }: JobTask): Promise<JobResult | undefined> {
+  /** A pass that has not lapsed, would fit the task's timeout, and whose outputs are all still there. A hit does not extend its life. */
+  async find(key: string, { cacheSeconds, timeoutSeconds }: Job): Promise<JobResult | undefined> {
     const { work, now } = this.context;
     const { startedAt = '', pass } = (await this.read(workKeys.cache(key), Outcome)) ?? {};
     // A clock that was far ahead must not make a pass last until it is right.
-    if (!pass || Math.abs(now().getTime() - Date.parse(startedAt)) > LIFETIME) return undefined;
+    if (!pass || Math.abs(now().getTime() - Date.parse(startedAt)) > cacheSeconds * 1000) return undefined;
     // The timeout is in no key, so that raising it for one slow cell does not rerun the others.
     if (pass.seconds > timeoutSeconds) return undefined;
     const found = await Promise.all(blobsOf(pass.outputs, pass.artifacts).map((blob) => holdsBlob(work, blob)));

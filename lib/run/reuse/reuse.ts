@@ -50,7 +50,7 @@ export class Reuse {
     }
 
     const { compile } = task.keys;
-    const compiled = compile && this.mayCache(job) && (await this.passes.find(compile, task))?.outputs.compiled;
+    const compiled = compile && this.mayCache(job) && (await this.passes.find(compile, job))?.outputs.compiled;
     if (compiled) return { task: { ...task, compiled } };
     const cacheDirs = task.settings.cacheDirs.length > 0 ? (await this.passes.lastRun(job))?.cacheDirs : undefined;
     return { task: { ...task, cacheDirs } };
@@ -105,7 +105,7 @@ export class Reuse {
   }
 
   private async findPass(job: Job, task: JobTask): Promise<JobResult | undefined> {
-    const pass = this.mayCache(job) ? await this.passes.find(task.keys.cache, task) : undefined;
+    const pass = this.mayCache(job) ? await this.passes.find(task.keys.cache, job) : undefined;
     return pass && (await this.haveCurrentStamp(pass.outputs.wheels, task)) ? pass : undefined;
   }
 

@@ -93,6 +93,44 @@ test('a failure without the cache takes back the earlier pass', async () => {
   expect(await again()).toEqual(['unit']);
 });
 
+test.each([
+  ['with the clock an hour fast', 3_600_000, {}],
+  ['for a scheduled time in the future', 0, { scheduledTime: '2099-01-01T00:00:00Z' }],
+])('a pass that was made %s is taken back by a later failure too', async (_, error, input) => {
+  const simulation = simulate(SIMPLE);
+  simulation.time += error;
+  await simulation.run({ ...NO_PUBLISH, ...input });
+  simulation.time -= error;
+  expect(statuses(await simulation.run(NO_PUBLISH)).unit).toBe('cached');
+  simulation.behaviours.unit = { fail: 'tests-failed' };
+  await simulation.run({ ...NO_PUBLISH, noCache: true });
+  expect(statuses(await simulation.run(NO_PUBLISH)).unit).toBe('failed');
+});
+
+test('a pass from a clock that was a year fast does not last for a year', async () => {
+  const { simulation, again } = await afterOneRun(SIMPLE);
+  simulation.time -= 365 * DAY;
+  expect(await again()).toEqual(['core', 'unit']);
+});
+
+test('`cacheFor` sets the life of a pass, also of one that was made before', async () => {
+  const { simulation, again } = await afterOneRun(SIMPLE);
+  simulation.description = simulation.description.replace('pytest', 'pytest, cacheFor: 12h');
+  simulation.time += 0.4 * DAY;
+  expect(await again()).toEqual([]);
+  simulation.time += 0.2 * DAY;
+  expect(await again()).toEqual(['unit']);
+});
+
+test('`prepare` is asked for the files that jobs with no image hand to pip, and a change to one reruns its job', async () => {
+  const { simulation, again } = await afterOneRun(`${SIMPLE}
+  pinned: { matrix: { n: [1] }, env: { PIP_CONSTRAINT: "/pins/\${{ matrix.n }}.txt" }, command: pytest }
+  boxed: { image: a, env: { PIP_CONSTRAINT: /etc/pip/constraint.txt }, command: pytest }`);
+  expect(simulation.tasks[0]).toMatchObject({ hostFiles: ['/pins/1.txt'] });
+  simulation.host = { files: { '/pins/1.txt': 'edited' } };
+  expect(await again()).toEqual(['pinned[n=1]']);
+});
+
 test('a --cpu result never satisfies a GPU job', async () => {
   const simulation = simulate(DEBUGGER);
   expect((await simulation.run(NO_PUBLISH, { cpuOnly: true })).cpuOnly).toBe(true);

@@ -176,7 +176,7 @@ test.each(SETTING_RULES.filter(([, { on }]) => on?.includes('wheel') ?? true))(
 
 test.each([
   [{ isolation: true, keepEntrypoint: false, install: [], env: {}, repair: false, label: '', subdirectory: '.' }, ''],
-  [{ timeout: '3h', optional: true }, ''],
+  [{ timeout: '3h', cacheFor: '1d', optional: true }, ''],
   [{ artifacts: ['build.log'], cacheDirs: ['.ccache'], module: 'core' }, 'cache compile'],
   [{ compute: 'cpu-2xlarge' }, 'cache compile'],
   [{ compute: 'xeon' }, 'cache compile'],
