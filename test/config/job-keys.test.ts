@@ -1,5 +1,8 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { JobSettings } from '../../lib/config';
-import { type JobKind, KEY_RULES } from '../../lib/config/job-keys';
+import { type JobKind, KEY_RULES, SETTING_RULES } from '../../lib/config/job-keys';
+import { ROOT } from '../support/paths';
 import { SAMPLES } from './samples';
 import { errors, read, settingsOf, warnings, withTest } from './support';
 
@@ -44,6 +47,21 @@ describe.each(KEY_RULES)('%s', (key, { on = KINDS, use }) => {
       expect(errors(described(kind, { [key]: SAMPLES[key] }))).toEqual([expect.stringContaining(`Only a ${on[0]}`)]);
     }
   });
+});
+
+/** The names that the code under these folders takes from `settings`, as `settings.name` or by destructuring. */
+function settingsReadIn(...folders: string[]): Set<string> {
+  const files = folders.flatMap((folder) =>
+    readdirSync(folder, { recursive: true }).map((name) => join(folder, `${name}`)),
+  );
+  const code = files.filter((file) => file.endsWith('.ts')).map((file) => readFileSync(file, 'utf8'));
+  const uses = code.join('').matchAll(/settings\.(\w+)|\{([^{}]*)\}(?: = [\w.]*settings|: JobSettings)\b/g);
+  return new Set([...uses].flatMap(([, one, several]) => (one ?? several ?? '').match(/\w+/g) ?? []));
+}
+
+test('the runner reads every setting', () => {
+  const used = settingsReadIn(join(ROOT, 'lib', 'runner'));
+  expect(SETTING_RULES.map(([key]) => key).filter((key) => !used.has(key))).toEqual([]);
 });
 
 const withWheel = (keys: string, rest = '') =>
@@ -131,6 +149,10 @@ describe('a test', () => {
     ['maxSkipped: 0.1', 'such as 10%'],
     ['maxSkipped: 101%', 'up to 100%'],
     ['maxSkipped: -1', 'neither a count'],
+    ['minPassed: "10"', 'Remove the quotes'],
+    ['requireGpuUse: "true"', 'Remove the quotes'],
+    ['cacheFor: 31d', 'at most 30d'],
+    ['cacheFor: 7', 'not a duration such as'],
     ['minPassed: 0', 'Give 1 or more'],
     ['requireGpuUse: true, compute: cpu-small', 'cpu-small has no GPU'],
     ['requireGpuUse: true, allow: [gpu-unused]', 'Keep one'],
