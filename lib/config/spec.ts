@@ -346,7 +346,7 @@ export interface WheelJobSpec extends JobSpec {
   /**
    * With `repair`: the file names or patterns of more libraries to leave out of the wheel, such as `libcudnn.so.*`.
    *
-   * @default - none
+   * @default - only the GPU driver, and libraries that a requirement of the wheel provides
    */
   readonly repairExclude?: string[];
   /**

@@ -52,7 +52,7 @@ export async function hostFacts(context: TaskContext, files: readonly string[] =
     platform: `${process.platform}-${process.arch}`,
     python: python.code === 0 ? python.stdout.trim() : undefined,
     gpu: gpu?.model,
-    gpus: gpu && { count: gpu.count, model: gpu.model },
+    gpuCount: gpu?.count,
     driver: gpu?.driver,
     indexUrls: [...indexUrls, ...findLinks].map(withoutCredentials),
     // A token in an index's address may change every hour, and a hash of it would let a reader test guesses.

@@ -16,7 +16,7 @@ function folderOfPrograms(scripts: Record<string, string>): string {
 
 test('the driver is recorded', async () => {
   const tools = folderOfPrograms({ 'nvidia-smi': '#!/bin/sh\necho "NVIDIA A10G, 550.90.07"' });
-  expect(await factsWith({ PATH: `${tools}:${PATH}` })).toMatchObject({ driver: '550.90.07', gpus: { count: 1 } });
+  expect(await factsWith({ PATH: `${tools}:${PATH}` })).toMatchObject({ driver: '550.90.07', gpuCount: 1 });
 });
 
 test.each([

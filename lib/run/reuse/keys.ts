@@ -42,7 +42,7 @@ function ownInputs(task: UnkeyedTask, { job, prepared }: Surroundings): Record<s
     ...settings,
     stamp: task.stamp?.mode,
     runner: RUNNER_FORMAT,
-    compute: [machine.name, machine.architecture, host.platform, gpu, gpu && [machine.gpus, host.gpu, host.gpus]],
+    compute: [machine.name, machine.architecture, host.platform, gpu, gpu && [machine.gpus, host.gpu, host.gpuCount]],
     '--cpu': lacksGpu(task),
     // A container is given the machine's driver along with its GPUs, and a job with no image can always load it.
     driver: gpu || onHost ? host.driver : undefined,

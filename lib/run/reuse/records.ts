@@ -1,6 +1,5 @@
 // The parts of a run's records that say what earlier work may stand in for a job.
 import * as z from 'zod';
-import { Gpus } from '../../config/machine';
 import { Sha256 } from '../../wheels/wheel-info';
 
 const texts = z.record(z.string(), z.string());
@@ -46,7 +45,7 @@ export const HostFacts = z.object({
   python: z.string().optional(),
   /** The model of the GPUs. */
   gpu: z.string().optional(),
-  gpus: Gpus.optional(),
+  gpuCount: z.int().optional(),
   driver: z.string().optional(),
   /** pip's indexes, without credentials. */
   indexUrls: z.array(z.string()),

@@ -5,7 +5,7 @@ import { type ProfilerConfig, readConfig, usesModelParallel } from './config';
 import { readDocument } from './document';
 import { Rejection, Report } from './report';
 import type { SectionName } from './section';
-import { type Step, Window } from './window';
+import { type TrainingStep, Window } from './window';
 
 /** smdebug's parser over the life of a training process, which reads the file again at every step. */
 export class ProfilerConfigParser {
@@ -47,7 +47,7 @@ export class ProfilerConfigParser {
   }
 
   /** Whether a section profiles at this step and time, in seconds since the epoch. */
-  canStart(name: SectionName, step: Step | number, now: number): boolean {
+  canStart(name: SectionName, step: TrainingStep | number, now: number): boolean {
     if (this.config.status !== 'PROFILER_ENABLED') return false;
     const { enabled, range } = this.config.sections[name];
     const window = remembered(this.windows, name, () => new Window(range));

@@ -4,7 +4,7 @@ import { repr } from '../python/text';
 import { Context, checkSize, refusal } from '../validation';
 import { ProfilerConfigParser } from './parser';
 import type { SectionName } from './section';
-import type { Step } from './window';
+import type { TrainingStep } from './window';
 
 /**
  * What smdebug would make of a `profilerconfig.json`, and what is wrong with it. `context` is
@@ -25,7 +25,7 @@ export function validateProfiler(text: string, context?: unknown): Validation<Va
   }
 }
 
-function effective(parser: ProfilerConfigParser, step: Step, now: number): Value {
+function effective(parser: ProfilerConfigParser, step: TrainingStep, now: number): Value {
   const { config } = parser;
   if (config.status !== 'PROFILER_ENABLED') return object({ enabled: false, status: config.status });
   const { localPath, maxFileSizeBytes, closeIntervalSeconds, fileOpenFail } = config.general;

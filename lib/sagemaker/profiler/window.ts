@@ -7,7 +7,7 @@ export interface Range {
 }
 
 /** `*` is the time before the first step and after the last. */
-export type Step = bigint | '*';
+export type TrainingStep = bigint | '*';
 
 export const NO_RANGE: Range = { startStep: null, numSteps: null, startTime: null, duration: null };
 
@@ -31,7 +31,7 @@ export class Window {
 
   constructor(private readonly range: Range) {}
 
-  canStart(step: Step, now: number): boolean {
+  canStart(step: TrainingStep, now: number): boolean {
     const { startStep, numSteps, startTime, duration } = this.range;
     if (hasSteps(this.range)) {
       if (step === '*') return true;
