@@ -21,10 +21,11 @@ export async function requireNothingBorrowed(
   loads: Loads,
 ): Promise<Caution[]> {
   const { wheels, checkouts } = watch;
-  const candidates = fromCheckout.filter(({ name, path }) => {
+  const modules = fromCheckout.filter(({ name, path }) => {
     const parts = loads.inCheckout(path)?.split('/');
     return parts && !isOfTests(parts) && IMPORTABLE.test(name);
   });
+  const candidates = [...modules, ...loads.namedLikeTests];
   if (candidates.length === 0) return [];
   const all = candidates.map(({ name }) => name);
   const available = new Set(await python.ask('available', { wheels: forProbe(wheels), names: all, checkouts }));
@@ -53,7 +54,7 @@ export async function requireNothingBorrowed(
 /** Whether a module is named after one of the wheel's packages, shares their namespace, or lies in a `src` folder. */
 function isAkin({ name, path }: LoadedModule, { roots }: NeededWheel): boolean {
   const [top = ''] = name.split('.');
-  if (top.includes('test')) return false;
+  if (top.includes('test') || isOfTests(name.split('.'))) return false;
   const isNamedAfter = (root: string): boolean => `${top.replace(/^_/, '')}_`.startsWith(`${root.split('.')[0]}_`);
   return roots.some(isNamedAfter) || (moduleName(path) ?? '').endsWith(`.src.${name}`);
 }

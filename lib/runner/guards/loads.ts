@@ -12,9 +12,12 @@ import type { Load, Testimony, Watch } from './witness';
 
 const STAND_IN_HASH = sha256(STAND_IN);
 const INTACT = 'intact';
+const SURELY_TESTS = /\.(?:tests|conftest)(?:\.|$)|\.test\./;
 
 /** Sorts what a test's processes loaded under the names of its wheels into the wheels' own bytes and others. */
 export class Loads {
+  /** Modules such as `demo.stat_tests`, which the wheel lacks and the checkout supplied because of their names. */
+  readonly namedLikeTests: Load[] = [];
   /** The modules that were loaded, by their paths in each wheel. */
   private readonly own = new Map<NeededWheel, Set<string>>();
   /** The loads that took the place of a wheel's module. */
@@ -32,8 +35,12 @@ export class Loads {
       const { name, path, content } = load;
       // The checkout's files may be the wheel's byte for byte, and still have beside them data that the wheel lacks.
       const source = this.inCheckout(path);
-      if (content === STAND_IN_HASH || (source !== undefined && isOfTests(name.split('.')))) continue;
       const expected = modules.get(name) ?? [];
+      if (content === STAND_IN_HASH) continue;
+      if (source !== undefined && isOfTests(name.split('.'))) {
+        if (expected.length === 0 && !SURELY_TESTS.test(name)) this.namedLikeTests.push(load);
+        continue;
+      }
       const same = expected.filter(({ file, hash }) => source === undefined && this.isFile(path, content, file, hash));
       for (const { wheel, file } of same) remembered(this.own, wheel, () => new Set()).add(file);
       const wheel = expected[0]?.wheel ?? watch.wheels.find((each) => isUnder(each, name));

@@ -65,12 +65,20 @@ describe('other bytes under the name of a wheel', () => {
 });
 
 describe('a module that the wheel lacks', () => {
-  const files = { 'demo_ops/__init__.py': '', 'kernels.py': '', 'acme/ops.py': '', 'acme/demo/__init__.py': '' };
+  const files = {
+    'demo/__init__.py': '',
+    'demo/stat_tests.py': '',
+    'demo_ops/__init__.py': '',
+    'kernels.py': '',
+    'acme/ops.py': '',
+    'acme/demo/__init__.py': '',
+  };
 
   test.each([
     ['demo_ops', 'demo', 'import demo_ops'],
     ['demo_ops', 'demo', 'name = "demo_ops"; __import__(name)'],
     ['kernels', 'demo', 'from kernels import __name__'],
+    ['demo.stat_tests', 'demo', 'from . import stat_tests'],
     ['acme.ops', 'acme/demo', 'from .. import ops'],
   ])('may not be %s of the checkout, for %s to run "%s"', async (name, folder, code) => {
     const wheel = {
