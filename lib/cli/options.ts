@@ -9,9 +9,10 @@ export function storeOption(): Option {
 }
 
 export function jobsOption(): Option {
-  return new Option('--jobs <n>', 'how many local jobs run at once (default: the number of cores)').argParser(
-    positiveInteger,
-  );
+  return new Option(
+    '--jobs <n>',
+    'how many local jobs run at once (default: the number of cores, at least 2)',
+  ).argParser(positiveInteger);
 }
 
 export function positiveInteger(text: string): number {

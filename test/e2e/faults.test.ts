@@ -49,6 +49,35 @@ test('a run killed in any phase publishes nothing and leaves nothing behind, and
   expect(readFileSync(servers, 'utf8').trim().split('\n').filter(isAlive)).toEqual([]);
 });
 
+/** `gpu-wheels run`, which kills itself once its release has claimed its file names, and before it lists them. */
+const KILLED_RELEASE = `
+import { main } from './lib/cli/program';
+import { DirectoryStore } from './lib/store/directory-store';
+const { swap } = DirectoryStore.prototype;
+DirectoryStore.prototype.swap = function (key, ...rest) {
+  if (key.startsWith('projects/')) process.kill(process.pid, 'SIGKILL');
+  return swap.call(this, key, ...rest);
+};
+void main(['run']);
+`;
+
+test('the next run finishes a release that was killed, even if it publishes nothing itself', async () => {
+  const job = { compute: 'cpu-small', env: { WHEEL: await makeWheel({ name: 'demo', version: '1' }) } };
+  const pipeline = {
+    name: 'killed',
+    wheels: { demo: { ...job, command: 'cp "$WHEEL" "$OUTPUT_DIR"' } },
+    tests: { unit: { ...job, command: 'python -c "import demo"', results: 'exit-code' } },
+  };
+  const options = { cwd: tempFolder({ 'pipeline.yaml': JSON.stringify(pipeline) }), env: hostEnv() };
+  const verify = async () => (await gpuWheels(['verify', '.gpu-wheels/channels/nightly'], options)).code;
+  expect((await run(process.execPath, [await bundleScript(KILLED_RELEASE)], options)).code).toBeNull();
+  expect(await verify()).toBe(1);
+  await gpuWheels(['run', '--no-publish'], options);
+  expect(await verify()).toBe(0);
+  const { runs } = JSON.parse((await gpuWheels(['runs', '--json'], options)).stdout);
+  expect(runs).toMatchObject([{ published: [] }, { status: 'passed', published: [{}] }]);
+});
+
 const MOUNT = ['--map-root-user', '--mount', 'sh', '-ec', 'mount -t tmpfs -o "$0" disk "$1"; shift; "$@"'];
 const canMount = spawnSync('unshare', [...MOUNT, 'size=1m', tempFolder(), 'true']).status === 0;
 if (!canMount) process.stderr.write('Skipping the tests of small disks: they need user namespaces.\n');

@@ -5,6 +5,9 @@ import timers from 'node:timers/promises';
 import { Channel } from '../../lib/channel';
 import { attemptName, type RunContext, workKeys } from '../../lib/run';
 import type { JobTask } from '../../lib/run/records';
+import { pipelineOf, readPlan } from '../../lib/run/runs';
+import type { JobSummary } from '../../lib/run/summary';
+import type { WheelInfo } from '../../lib/wheels';
 import { faultyStore } from '../support/faults';
 import { Clock, runLanes } from '../support/lanes';
 import { type Memory, memoryStore } from '../support/memory-store';
@@ -58,6 +61,8 @@ async function runOnce(simulation: Simulation, dice: Dice, passes: Set<string>):
   const [started, running] = [new Set<string>(), new Set<string>()];
   const lastAttempts = new Map<string, { task: JobTask; passed: boolean }>();
   const mistakes: string[] = [];
+  const budget = Number(/maxGpuMinutes: (\d+)/.exec(simulation.description)?.[1] ?? Number.POSITIVE_INFINITY);
+  let gpuMinutesPromised = 0;
 
   /** A delivery of a step, whose requests may be slow, and which may die before or after any of them. */
   const unreliable = (): RunContext => {
@@ -72,7 +77,7 @@ async function runOnce(simulation: Simulation, dice: Dice, passes: Set<string>):
   const killed = (error: Error) => {
     if (error.message !== 'killed') mistakes.push(String(error.stack));
     happened.add('a step was killed');
-    return mistakes.length > 0 ? Promise.reject(error) : undefined;
+    return mistakes.length > 0 ? Promise.reject(new Error(mistakes.join('\n'))) : undefined;
   };
 
   await runLanes(runId, {
@@ -102,6 +107,9 @@ async function runOnce(simulation: Simulation, dice: Dice, passes: Set<string>):
       started.add(attemptName(address));
       running.add(task.id);
       const behaviour = randomBehaviour(dice);
+      const gpuMinutes = task.kind !== 'prepare' && task.gpu ? task.timeoutSeconds / 60 : 0;
+      gpuMinutesPromised += gpuMinutes;
+      if (gpuMinutesPromised > budget) mistakes.push(`${task.id} started although it could exceed the budget.`);
       const perform = (how: Behaviour) => {
         simulation.behaviours[task.id] = how;
         return simulation.perform(address, task);
@@ -109,6 +117,7 @@ async function runOnce(simulation: Simulation, dice: Dice, passes: Set<string>):
       await clock.sleep(behaviour.seconds ?? 1);
       await perform(behaviour);
       running.delete(task.id);
+      if (gpuMinutes > 0 && !behaviour.die) gpuMinutesPromised -= gpuMinutes - Math.ceil((behaviour.seconds ?? 0) / 60);
       const passed = !behaviour.fail && !behaviour.die && !behaviour.loss;
       if (task.kind === 'test') {
         lastAttempts.set(task.id, { task, passed });
@@ -129,13 +138,22 @@ async function runOnce(simulation: Simulation, dice: Dice, passes: Set<string>):
   const { jobs, published, status, usage } = (await simulation.conclude(runId))!;
   const unfinished = jobs.filter(({ reason }) => reason?.startsWith('The run ended before'));
   assert.deepEqual(unfinished, [], 'The lanes ended before every job had.');
-  const isGreen = jobs.every((job) => job.optional || ['passed', 'cached'].includes(job.status));
+  const succeeded = (job: JobSummary) => ['passed', 'cached'].includes(job.status);
+  const isPublished = ({ sha256 }: WheelInfo) => published.some((wheel) => wheel.sha256 === sha256);
+  const isGreen = jobs.every((job) => job.optional || succeeded(job));
   assert.equal(status === 'passed', isGreen);
-  const budget = Number(/maxGpuMinutes: (\d+)/.exec(simulation.description)?.[1] ?? Number.POSITIVE_INFINITY);
   assert(usage.gpuMinutes <= budget, 'The run went over its budget.');
   for (const { task, passed } of lastAttempts.values()) {
-    const isPublished = task.wheels.some((wheel) => published.some(({ sha256 }) => sha256 === wheel.sha256));
-    assert(passed || !isPublished, `A wheel was published although ${task.id} failed.`);
+    assert(passed || !task.wheels.some(isPublished), `A wheel was published although ${task.id} failed.`);
+  }
+  for (const test of pipelineOf(await readPlan(simulation.context.work, runId)).jobs.filter(
+    ({ kind }) => kind === 'test',
+  )) {
+    const needed = jobs.flatMap(({ id, result }) => (test.needs.includes(id) ? (result?.outputs.wheels ?? []) : []));
+    assert(
+      !needed.some(isPublished) || jobs.some((job) => job.id === test.id && succeeded(job)),
+      `A wheel was published without ${test.id}.`,
+    );
   }
   for (const { filename, sha256 } of await new Channel(simulation.channel()).list()) {
     assert(passes.has(sha256), `No test passed with ${filename}.`);
