@@ -203,6 +203,23 @@ describe('a uv workspace', () => {
     expect(tests['all-tests'].needs).toBeUndefined();
   });
 
+  test('may have at its top a package with no module, and packages that require each other', () => {
+    const top = named(
+      'all',
+      `dynamic = ["dependencies"]
+[build-system]
+requires = ["hatchling"]
+[tool.hatch.metadata.hooks.uv-dynamic-versioning]
+dependencies = ["plugin[x]=={{ version }}"]
+${files['pyproject.toml']}`,
+    );
+    const circular = member('core', 'dependencies = ["plugin"]');
+    const { wheels, tests } = pipelineFor({ ...files, ...top, ...circular, 'tests/test_all.py': '' });
+    expect(Object.keys(tests)).toEqual(['all-tests', 'plugin-tests']);
+    expect(wheels.all).toEqual({ source: 'code', needs: ['core', 'plugin'] });
+    expect([wheels.core.needs, wheels.plugin.needs]).toEqual([undefined, undefined]);
+  });
+
   test('seen from one package, is that package and those that it depends on', () => {
     const { sources, wheels } = pipelineFor(files, undefined, 'libs/plugin');
     expect([sources.code.path, Object.keys(wheels)]).toEqual(['../..', ['plugin', 'core']]);

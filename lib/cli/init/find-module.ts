@@ -22,9 +22,23 @@ const NOT_SHIPPED = /^(tests?|test_.*|testing|docs?|examples?|scripts|tools|benc
 
 /** The import name of a project, from what it declares or else from its flat or `src` layout. */
 export function findModule(files: ProjectFiles, project: string): string {
+  const candidates = candidatesOf(files, project);
+  if (candidates[0] && candidates.length === 1) return candidates[0];
+  const found =
+    candidates.length > 0 ? `it could be ${candidates.join(' or ')}` : `no package is in ${files.folder} or src/`;
+  throw new InputError(`Cannot tell what ${project} is imported as: ${found}. Name it with --module.`);
+}
+
+/** As `findModule`, but undefined where that would ask. */
+export function guessModule(files: ProjectFiles, project: string): string | undefined {
+  const [only, ...others] = candidatesOf(files, project);
+  return others.length === 0 ? only : undefined;
+}
+
+function candidatesOf(files: ProjectFiles, project: string): string[] {
   const { folder } = files;
   const [declared] = files.texts(...DECLARATIONS);
-  if (declared) return declared.replace(/\s*;.*/, '');
+  if (declared) return [declared.replace(/\s*;.*/, '')];
 
   const configuredRoots = files.texts(
     'tool.setuptools.package-dir.',
@@ -39,12 +53,7 @@ export function findModule(files: ProjectFiles, project: string): string {
     extensionsOf(files),
   ];
   const namesake = layouts.flat().find((module) => normalizeProject(module) === normalizeProject(project));
-  if (namesake) return namesake;
-
-  const candidates = layouts.find((modules) => modules.length > 0) ?? [];
-  if (candidates[0] && candidates.length === 1) return candidates[0];
-  const found = candidates.length > 0 ? `it could be ${candidates.join(' or ')}` : `no package is in ${folder} or src/`;
-  throw new InputError(`Cannot tell what ${project} is imported as: ${found}. Name it with --module.`);
+  return namesake ? [namesake] : (layouts.find((modules) => modules.length > 0) ?? []);
 }
 
 /** A project that is all C or CUDA has no module to be seen until it is built. */
@@ -59,7 +68,10 @@ function extensionsOf(files: ProjectFiles): string[] {
 
 /** The packages in a folder or, if it has none, its modules. */
 function modulesIn(root: string): string[] {
-  const names = entriesOf(root).filter((name) => !NOT_SHIPPED.test(name.replace(/\.py$/, '')));
+  const names = entriesOf(root)
+    .filter((name) => !NOT_SHIPPED.test(name.replace(/\.py$/, '')))
+    // A folder with a pyproject.toml is another project.
+    .filter((name) => !existsSync(join(root, name, 'pyproject.toml')));
   const isPackage = (...path: string[]): boolean => existsSync(join(root, ...path, '__init__.py'));
   const packages = names.filter((name) => isPackage(name));
   if (packages.length > 0) return packages;

@@ -18,7 +18,7 @@ export function pipelineFile(project: PythonProject): string {
     '',
     block(
       'wheels',
-      packages.map((own) => block(isWorkspace ? jobName(own.name) : 'wheel', wheelLines(own))),
+      packages.map((own) => block(isWorkspace ? jobName(own.name) : 'wheel', wheelLines(own, packages))),
     ),
     '',
     block('tests', testJobs(project)),
@@ -59,15 +59,21 @@ function sourceLines({ top, place, needsGit }: PythonProject): Lines {
   ];
 }
 
-function wheelLines(own: Package): Lines {
+function wheelLines(own: Package, packages: readonly Package[]): Lines {
+  // Two jobs cannot need each other, though two packages can.
+  const needs = packages.filter((other) => own.siblings.includes(other.name) && !other.siblings.includes(own.name));
   const { name, module, native, cibuildwheel } = own;
   const leftOut = cibuildwheel?.leftOut.join(', ');
   return [
     'source: code',
     entry('subdirectory', own.subdirectory),
-    entry('needs', own.siblings.map(jobName), 'so that a pin on them follows their stamps'),
+    entry(
+      'needs',
+      needs.map((other) => jobName(other.name)),
+      'so that a pin on them follows their stamps',
+    ),
     entry('module', module),
-    normalizeProject(name) !== normalizeProject(module) && entry('project', name),
+    normalizeProject(name) !== normalizeProject(module ?? name) && entry('project', name),
     native && compileLines(own, chooseToolchain(own)),
     native?.cuda && cudaLines(own),
     native && repairLines(own),
@@ -165,6 +171,7 @@ function testLines(tested: readonly Package[], tests: Tests | undefined, subdire
   const toolchains = tested.map(chooseToolchain);
   const pythons = toolchains.find((each) => each.pythons.length > 0)?.pythons ?? [];
   const framework = tested.find((own) => own.framework)?.framework;
+  const module = tested[0]?.module;
   const hasCuda = tested.some(({ native }) => native?.cuda);
   // JAX from PyPI runs on the CPU unless it is given this extra.
   const forGpu = [toolchains.find(({ torch }) => torch)?.torch, hasCuda && framework === 'jax' && 'jax[cuda12]'];
@@ -185,9 +192,9 @@ function testLines(tested: readonly Package[], tests: Tests | undefined, subdire
     entry('extras', tests?.extras),
     entry('install', [...flatten(forGpu), ...(tests?.requirements ?? [])]),
     !tests &&
-      '# No tests were found, so this only imports the wheel. For pytest, add "install: [pytest]" and drop "results".',
+      '# No tests were found, so this only tries the wheel. For pytest, add "install: [pytest]" and drop "results".',
     !usesPytest && 'results: exit-code',
-    script('command', tests?.command ?? [`python -c "import ${tested[0]?.module}"`]),
+    script('command', tests?.command ?? [module ? `python -c "import ${module}"` : 'python -m pip check']),
     hasCuda &&
       usesPytest &&
       entry('maxSkipped', '25%', 'tests that find no GPU or no kernel skip; lower it to what you expect'),

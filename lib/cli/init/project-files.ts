@@ -40,6 +40,12 @@ export class ProjectFiles {
     return dotted.split('.').reduce((table, key) => Object(table)[key], this.pyproject);
   }
 
+  /** What the project requires to run, wherever its tools have it say so. */
+  requirements(): string[] {
+    const listed = this.texts('project.dependencies', 'tool.hatch.metadata.hooks.uv-dynamic-versioning.dependencies');
+    return [...listed, ...Object.keys(Object(this.at('tool.poetry.dependencies')))];
+  }
+
   /** The strings at these paths, whether each has one or a list. */
   texts(...paths: string[]): string[] {
     return paths.flatMap((path) => this.at(path)).filter((value) => typeof value === 'string');

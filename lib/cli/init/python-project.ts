@@ -4,7 +4,7 @@ import { parse as parseIni } from 'ini';
 import { InputError } from '../../base/errors';
 import { gitEnvironment } from '../../runner/sources/git-environment';
 import { type Cibuildwheel, readCibuildwheel } from './cibuildwheel';
-import { findModule } from './find-module';
+import { findModule, guessModule } from './find-module';
 import { findTests, type Tests } from './find-tests';
 import { findNativeBuild, type NativeBuild } from './native-build';
 import { ProjectFiles, requires } from './project-files';
@@ -21,14 +21,15 @@ export interface PythonProject {
   readonly needsGit: boolean;
   /** One, except in a workspace. */
   readonly packages: readonly Package[];
-  /** The tests at the top of a workspace that is no package itself. */
+  /** The tests at the top of a workspace, which may use any of its packages. */
   readonly sharedTests?: Tests;
 }
 
 /** A project that gives a wheel. */
 export interface Package {
   readonly name: string;
-  readonly module: string;
+  /** Absent where it cannot be told, for a member of a workspace. Such a package often only requires the others. */
+  readonly module?: string;
   /** Its folder in the source, unless it is at the top. */
   readonly subdirectory?: string;
   /** The names of the other packages that it depends on. */
@@ -60,36 +61,37 @@ export function readPythonProject(folder: string, module?: string): PythonProjec
   const repository = asksGit ? repositoryOf(folder) : undefined;
   const top = repository ?? needed;
   const packages = members.map((member) => ({
-    ...readPackage(member, member.folder === folder ? module : undefined),
+    ...readPackage(member, member.folder === folder ? module : undefined, members.length > 1),
     subdirectory: relative(top, member.folder) || undefined,
     siblings: withSiblings(member, members)
       .slice(1)
       .flatMap((sibling) => sibling.texts('project.name')),
   }));
   const own = packages[members.findIndex((member) => member.folder === folder)];
+  const isTop = files.at('tool.uv.workspace') !== undefined && members.length > 1;
   return {
     name: own?.name ?? nameOf(files) ?? basename(folder),
     top: relative(folder, top) || '.',
     place: relative(top, folder) || '.',
     needsGit: repository !== undefined,
-    packages,
-    sharedTests: own ? undefined : findTests(files, basename(folder)),
+    packages: packages.map((each) => (isTop && each === own ? { ...each, tests: undefined } : each)),
+    sharedTests: own ? (isTop ? own.tests : undefined) : findTests(files, basename(folder)),
   };
 }
 
-function readPackage(files: ProjectFiles, module: string | undefined): Omit<Package, 'siblings'> {
+function readPackage(files: ProjectFiles, module: string | undefined, inWorkspace: boolean): Omit<Package, 'siblings'> {
   const name = nameOf(files);
   if (name !== undefined && !/^[A-Za-z0-9][\w.-]*$/.test(name)) {
     throw new InputError(`"${name}" cannot name a wheel. Give the project a name of ASCII letters, digits and "-_.".`);
   }
-  const poetry = Object.keys(Object(files.at('tool.poetry.dependencies')));
-  const requirements = [...files.texts('project.dependencies'), ...poetry];
-  const found = module ?? findModule(files, name ?? basename(files.folder));
+  const requirements = files.requirements();
+  const project = name ?? basename(files.folder);
+  const found = module ?? (inWorkspace ? guessModule(files, project) : findModule(files, project));
   const native = findNativeBuild(files);
   const cibuildwheel = readCibuildwheel(files);
   const settings = ['pyproject.toml', 'setup.py', 'Cargo.toml'].map((file) => files.read(file)).join('\n');
   return {
-    name: name ?? found,
+    name: name ?? found ?? project,
     module: found,
     framework: native?.linksTorch ? 'torch' : FRAMEWORKS.find((candidate) => requires(requirements, candidate)),
     requirements,
@@ -98,7 +100,7 @@ function readPackage(files: ProjectFiles, module: string | undefined): Omit<Pack
     isStableAbi: /^[^#\n]*(?:py-api\s*=|py_limited_api|limited-api\s*=\s*true|["/]abi3(?:-py\d+)?")/m.test(settings),
     native,
     cibuildwheel,
-    tests: findTests(files, found, cibuildwheel),
+    tests: findTests(files, found ?? project, cibuildwheel),
   };
 }
 

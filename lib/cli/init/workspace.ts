@@ -30,7 +30,7 @@ export function findWorkspace(files: ProjectFiles): Workspace {
 export function withSiblings(member: ProjectFiles, members: readonly ProjectFiles[]): ProjectFiles[] {
   const found = new Set([member]);
   for (const each of found) {
-    const requirements = each.texts('project.dependencies', 'build-system.requires');
+    const requirements = [...each.requirements(), ...each.texts('build-system.requires')];
     for (const other of members) if (requires(requirements, other.texts('project.name')[0] ?? '')) found.add(other);
   }
   return [...found];

@@ -39,20 +39,20 @@ export async function checkInstall(
 ): Promise<void> {
   const read = ({ path, info }: FinishedWheel): Promise<NeededWheel> =>
     readNeededWheel({ ...info, job: job.task.id }, dirname(path));
-  const own = await Promise.all(wheels.map(read));
-  for (const finished of wheels) {
+  const all = await Promise.all(wheels.map(read));
+  for (const finished of wheels.filter(({ foreign }) => !foreign)) {
     const wheel = await read(finished);
     job.log.line(`Checking that ${wheel.filename} installs and imports in a clean environment`);
     const clean = cleanJob(job);
     await makeFolders(clean.folders);
-    const siblings = [...own, ...needed].filter(({ project }) => project !== wheel.project);
+    const siblings = [...all, ...needed].filter(({ project }) => project !== wheel.project);
     for (const { path, filename } of [wheel, ...siblings]) await link(path, join(clean.folders.wheels, filename));
     const environment = await openEnvironment(clean);
     try {
       const python = await startPython(clean, environment, wheel);
       if (await fits(python, wheel)) {
         await install(clean, environment, python, wheel, siblings);
-        await requireImport(clean, environment, python, finished, modulesOf(job, wheel, own));
+        await requireImport(clean, environment, python, finished, modulesOf(job, wheel, all));
       } else {
         const why = `${wheel.filename} is for another platform or Python than this job's`;
         caution('install-not-checked', `${why}, so "checkInstall" could not try it. Give it a job of its own.`);
@@ -124,14 +124,14 @@ async function install(
 }
 
 /** The job's `module`, or for a wheel that does not hold it, the packages that the wheel does hold. */
-function modulesOf({ task }: JobContext, wheel: NeededWheel, own: readonly NeededWheel[]): string[] {
+function modulesOf({ task }: JobContext, wheel: NeededWheel, all: readonly NeededWheel[]): string[] {
   const holds = ({ files }: NeededWheel, name: string, ending: RegExp): boolean => {
     const stem = name.replaceAll('.', '/');
     return [...files.keys()].some((path) => path.startsWith(stem) && ending.test(path.slice(stem.length)));
   };
   const { module } = task.settings;
   const holdsModule = (each: NeededWheel): boolean => holds(each, module ?? '', /^[./]/);
-  if (module !== undefined && (holdsModule(wheel) || !own.some(holdsModule))) return [module];
+  if (module !== undefined && (holdsModule(wheel) || !all.some(holdsModule))) return [module];
   // A plain `.so` is more often a library than a module.
   return wheel.roots.filter((root) => holds(wheel, root, /^(?:\/__init__\.py|\.py|\.[\w-]+\.so)$/));
 }
@@ -160,7 +160,7 @@ async function requireImport(
     log.line(error);
     const advice = /cannot open shared object|Error loading shared library/.test(error)
       ? `A library is missing. ${bundle}`
-      : 'The wheel may lack a file, or fail to declare a dependency.';
+      : 'The wheel may lack a file, leave a dependency undeclared, or admit a version of one that it cannot use.';
     throw failure(`${subject} fails. ${advice}\n${lastLines(error, 4)}`);
   }
   const [library, file] = Object.entries(borrowed)[0] ?? [];

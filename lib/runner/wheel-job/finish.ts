@@ -47,7 +47,7 @@ export async function finishWheels(
   }
   if (job.task.settings.checkInstall) {
     phases.enter('check-install');
-    await checkInstall(job, own, needed, caution);
+    await checkInstall(job, finished, needed, caution);
   }
   phases.enter('upload');
   for (const wheel of finished) await store(job, compiled, wheel);

@@ -147,6 +147,19 @@ describe('checkInstall', () => {
     expect(await checked(pure('import packaging'), job)).toEqual(failure("No module named 'packaging'"));
   });
 
+  test('fails a wheel that requires the runtime, and does not know where pip puts it', async () => {
+    const wheel = extension([CUDART], { requires: ['nvidia-cuda-runtime'] });
+    expect(await checked(wheel)).toEqual(failure('libcudart.so.13: cannot open shared object'));
+  });
+
+  test('takes the newest torch, unless the job has allowed that the wheel does not pin it', async () => {
+    for (const version of ['2.0', '2.1']) await makeWheel({ name: 'torch', version, folder: index });
+    const files = { 'demo/__init__.py': 'import torch; assert torch.__version__ == "2.0", "another torch"' };
+    const wheel = makeWheel({ name: 'demo', version: '1', requires: ['torch'], files });
+    expect(await checked(wheel, { install: ['torch==2.0'] })).toEqual(failure('another torch'));
+    expect(await checked(wheel, { install: ['torch==2.0'], allow: ['torch-unpinned'] })).toBeUndefined();
+  });
+
   test('forgives a missing driver, however it is reported', async () => {
     const init =
       'try:\n  from ._ext import run\nexcept ImportError as error:\n  raise OSError("no backend") from error';
