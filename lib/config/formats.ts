@@ -3,9 +3,9 @@
 import { quote } from '../base/quote';
 import { formatCudaArch, parseCudaArch } from '../wheels/cuda-archs';
 import { FINDING_CODES } from '../wheels/finding-codes';
-import { USE_CODES } from '../wheels/use';
 import { hint } from './findings';
 import { MAX_CACHE_DAYS, MAX_TIMEOUT_MINUTES } from './limits';
+import { EVIDENCE_CODES } from './warning-codes';
 
 export type Format = (text: string) => string | undefined;
 
@@ -102,7 +102,7 @@ export const countOrShare: Format = (text) =>
     ? undefined
     : `${quote(text)} is neither a count of tests, such as 3, nor a share of them up to 100%, such as 10%.`;
 
-const CODES = Object.keys({ ...FINDING_CODES, ...USE_CODES });
+const CODES = Object.keys({ ...FINDING_CODES, ...EVIDENCE_CODES });
 
 export const findingCode: Format = (text) =>
   CODES.includes(text) ? undefined : `No finding has the code ${quote(text)}. ${hint(text, CODES)}`;

@@ -21,15 +21,3 @@ export function combineUse(uses: readonly WheelUse[]): WheelUse {
     neverLoaded: [...neverLoaded].sort(),
   };
 }
-
-/** What the evidence of a job can show, by the codes that the job's `allow` accepts. The first two can fail a test. */
-export const USE_CODES = {
-  'other-copy': 'The command installed or loaded a copy of a package that differs from the wheel under test.',
-  'checkout-module': 'A module of the project came from the checkout, because the wheel lacks it.',
-  'never-imported': 'A wheel was installed, but the command never imported it.',
-  'extension-not-loaded': "A compiled extension failed to load, or a GPU test loaded none of a wheel's compiled code.",
-  'mostly-skipped': 'More than half of the tests of a GPU job were skipped.',
-  'empty-session': 'One call of pytest ran no test, although another did.',
-  'gpu-unused': 'A job had a GPU, and its command was never seen to use it.',
-} as const;
-export type UseCode = keyof typeof USE_CODES;

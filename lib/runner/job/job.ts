@@ -1,5 +1,5 @@
+import type { EvidenceCode } from '../../config/warning-codes';
 import type { JobResult, JobTask } from '../../run/records';
-import type { UseCode } from '../../wheels/use';
 import type { TaskContext } from '../context';
 import type { JobFolders } from './folders';
 
@@ -19,12 +19,12 @@ export function warn({ log }: TaskContext, observed: Observed, code: string, tex
   observed.warnings = [...(observed.warnings ?? []), { code, message }];
 }
 
-export function allows({ task }: JobContext, code: UseCode): boolean {
+export function allows({ task }: JobContext, code: EvidenceCode): boolean {
   return task.settings.allow?.includes(code) ?? false;
 }
 
 /** Something that the evidence of a job shows, and that does not fail it. */
 export interface Caution {
-  readonly code: UseCode;
+  readonly code: EvidenceCode;
   readonly message: string;
 }

@@ -1,0 +1,55 @@
+/** What the manual says of one code of a failure or a warning. */
+export interface CodeHelp {
+  readonly meaning: string;
+  readonly advice: string;
+}
+
+/** The warnings that the evidence of a job can give. A job's `allow` accepts these codes. */
+export const EVIDENCE_CODES = {
+  'never-imported': {
+    meaning: 'A wheel was installed, but the command never imported it.',
+    advice: 'Test that wheel, or leave it out of the job\'s "needs".',
+  },
+  'extension-not-loaded': {
+    meaning:
+      "A compiled file of a wheel failed to load and the program went on, or a GPU test loaded none of a wheel's compiled files.",
+    advice: 'Mend the error that the warning quotes, or add a test that uses the compiled code.',
+  },
+  'checkout-module': {
+    meaning:
+      'The tests imported a package from the checkout that looks like part of the project, and the wheel lacks it.',
+    advice:
+      "If users need it, add it to the build's packages. Allowing this code lets the wheel's own code import it too.",
+  },
+  'other-copy': {
+    meaning: "The command put an extension module among a wheel's installed files, and loaded it.",
+    advice:
+      'Build that extension into the wheel. Allowing this code also lets the command use other copies of the package, as a test against an old release must.',
+  },
+  'mostly-skipped': {
+    meaning: 'More than half of the tests of a GPU job were skipped.',
+    advice: 'Remove the causes that the warning lists, or set "maxSkipped" or "minPassed" to what you expect.',
+  },
+  'empty-session': {
+    meaning: 'One call of pytest ran no test, although another did.',
+    advice: 'Check the paths, filters and options of that call.',
+  },
+  'gpu-unused': {
+    meaning: 'The job had a GPU, and its command was never seen to use it.',
+    advice: 'Find out why the code stayed on the CPU, or give the job a CPU compute, which costs less.',
+  },
+} as const satisfies Record<string, CodeHelp>;
+export type EvidenceCode = keyof typeof EVIDENCE_CODES;
+
+/** Every warning that a job can give, apart from the findings in its wheels, which are `FINDING_CODES`. */
+export const WARNING_CODES = {
+  ...EVIDENCE_CODES,
+  'shallow-source': {
+    meaning: 'A git source is a shallow clone, so a version that is worked out from its tags may be wrong.',
+    advice: 'Run "git fetch --unshallow --tags" in that clone, or give actions/checkout "fetch-depth: 0".',
+  },
+  'already-published': {
+    meaning: 'The channel already has this wheel from the same sources and settings, so the published file was tested.',
+    advice: 'To publish a new build, raise the version or give the channel a "stamp".',
+  },
+} as const satisfies Record<string, CodeHelp>;
