@@ -4,7 +4,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 
 const SUFFIX = '.bench.ts';
-const LOADERS = ['--import', 'tsx', '--require', join(__dirname, 'support', 'text-modules.cjs')];
+const LOADERS = ['--import', 'tsx', '--require', join(__dirname, '..', 'scripts', 'text-modules.cjs')];
 const known = readdirSync(__dirname)
   .filter((file) => file.endsWith(SUFFIX))
   .map((file) => file.slice(0, -SUFFIX.length));

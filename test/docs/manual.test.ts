@@ -28,14 +28,13 @@ test.each(pages)('the links of %s lead somewhere', (page) => {
   expect(broken).toEqual([]);
 });
 
-test('the README lists every page of the manual', () => {
-  expect(pages.filter((page) => page.startsWith('docs/') && !read('README.md').includes(`(${page})`))).toEqual([]);
+test('the index of the manual lists every page', () => {
+  const listed = (page: string) => read('docs/README.md').includes(`(${page.slice('docs/'.length)})`);
+  expect(pages.filter((page) => page.startsWith('docs/') && !listed(page))).toEqual(['docs/README.md']);
 });
 
-test('docs/constructs.md is the API as it stands; after a change that you meant, run `npm run docs`', async () => {
-  expect(
-    await mustRun(process.execPath, ['--import', 'tsx', 'scripts/api-reference.ts', '--print'], { cwd: ROOT }),
-  ).toBe(read('docs/constructs.md'));
+test('the reference is the code as it stands; after a change that you meant, run `npm run docs`', async () => {
+  expect(await mustRun('npm', ['run', '--silent', 'reference', '--', '--check'], { cwd: ROOT })).toBe('');
 });
 
 test('every message in docs/troubleshooting.md is one that the code gives', () => {

@@ -1,21 +1,8 @@
-// Writes docs/constructs.md from the jsii assembly. The page is also the API report: a test holds it to the code, so
-// a change to the public API shows in its diff. `--print` writes to stdout instead.
-import { writeFileSync } from 'node:fs';
+// The page is also the API report: a test holds it to the code, so a change to the public API shows in its diff.
 import * as jsii from '@jsii/spec';
-
-function prose({ docs }: jsii.Documentable): string {
-  return [docs?.summary, docs?.remarks].filter(Boolean).join('\n\n');
-}
-
-function table(heading: string[], rows: string[][]): string {
-  const cell = (text: string): string => text.replace(/\s*\n\s*/g, ' ').replaceAll('|', '\\|');
-  const line = (row: string[]): string => `| ${row.map(cell).join(' | ')} |`;
-  return rows.length === 0 ? '' : [heading, heading.map(() => '---'), ...rows].map(line).join('\n');
-}
-
-function shortName(fqn: string): string {
-  return fqn.replace(/^[^.]+\.(aws_)?/, '');
-}
+import { defaultOf, prose, shortName, types } from './assembly';
+import { SECTIONS } from './keys';
+import { table } from './markdown';
 
 function typeName(type: jsii.TypeReference): string {
   if (jsii.isNamedTypeReference(type)) return shortName(type.fqn);
@@ -33,12 +20,7 @@ function signature(name: string, { parameters = [] }: jsii.Callable): string {
 }
 
 function keysOf({ properties = [] }: jsii.InterfaceType): string {
-  const rows = properties.map((key) => [
-    `\`${key.name}\``,
-    `\`${typeName(key.type)}\``,
-    key.optional ? (key.docs?.default?.replace(/^- /, '') ?? 'none') : 'required',
-    prose(key),
-  ]);
+  const rows = properties.map((key) => [`\`${key.name}\``, `\`${typeName(key.type)}\``, defaultOf(key), prose(key)]);
   return table(['Key', 'Type', 'Default', 'Meaning'], rows);
 }
 
@@ -80,22 +62,15 @@ function section(type: jsii.Type): string[] {
   return [...head, parentsOf(type), jsii.isInterfaceType(type) && type.datatype ? keysOf(type) : membersOf(type)];
 }
 
-const types = Object.values(jsii.loadAssemblyFromPath('.', false).types ?? {});
-const isSpec = (type: jsii.Type): boolean => type.name.endsWith('Spec');
-const page = [
-  '# Constructs',
-  '<!-- Made by `npm run docs` from the comments in lib/. -->',
-  'All of this is exported by `cdk-gpu-wheels`, and in Python by `cdk_gpu_wheels`, with names in snake case.\n' +
-    '[Running on AWS](aws.md) and [Serving a channel](serving.md) show the constructs in use.',
-  '## Classes',
-  ...types.filter(jsii.isClassType).flatMap(section),
-  '## Props, interfaces and enums',
-  ...types.filter((type) => !jsii.isClassType(type) && !isSpec(type)).flatMap(section),
-  '## The pipeline in code',
-  ...types.filter(isSpec).flatMap(section),
-]
-  .filter(Boolean)
-  .join('\n\n');
-
-if (process.argv.includes('--print')) console.log(page);
-else writeFileSync('docs/constructs.md', `${page}\n`);
+export function constructsPage(): string[] {
+  return [
+    '# Constructs',
+    'All of this is exported by `cdk-gpu-wheels`, and in Python by `cdk_gpu_wheels`, with names in snake case.\n' +
+      '[Running on AWS](../aws.md) and [Serving a channel](../serving.md) show the constructs in use. `PipelineSpec` and the\n' +
+      'types in it have [a page of their own](keys.md).',
+    '## Classes',
+    ...types.filter(jsii.isClassType).flatMap(section),
+    '## Props, interfaces and enums',
+    ...types.filter((type) => !jsii.isClassType(type) && !SECTIONS.has(type.name)).flatMap(section),
+  ];
+}

@@ -1,0 +1,19 @@
+// Writes docs/reference from the code, as `npm run docs`. With `--check` it writes nothing, and names the stale pages.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { cliPage } from './cli';
+import { constructsPage } from './constructs';
+import { keysPage } from './keys';
+
+const PAGES = { keys: keysPage, cli: cliPage, constructs: constructsPage };
+
+async function main(): Promise<void> {
+  for (const [name, paragraphsOf] of Object.entries(PAGES)) {
+    const path = `docs/reference/${name}.md`;
+    const paragraphs = ['<!-- `npm run docs` writes this page from the code. -->', ...(await paragraphsOf())];
+    const text = `${paragraphs.filter(Boolean).join('\n\n')}\n`;
+    if (!process.argv.includes('--check')) writeFileSync(path, text);
+    else if (readFileSync(path, 'utf8') !== text) console.log(`${path} is stale.`);
+  }
+}
+
+void main();
