@@ -1,3 +1,6 @@
+import { readCibuildwheel } from '../../lib/cli/init/cibuildwheel';
+import { ProjectFiles } from '../../lib/cli/init/project-files';
+import { tempFolder } from '../support/paths';
 import { named, pipelineFor } from './init-support';
 
 const project = (backend: string, rest = '') => ({
@@ -61,6 +64,15 @@ Extension("demo._C", ["k.cu"], ["-gencode", "arch=compute_90a,code=sm_90a"])`,
       { env: { DEMO_FORCE_BUILD: 'TRUE' }, cudaArchs: ['9.0a'] },
     ],
     [
+      'a CMakeLists.txt that setup.py does not run, and a switch that would drop the CPU code',
+      {
+        ...project('"setuptools"'),
+        'CMakeLists.txt': 'option(WITH_CUDA "" OFF)',
+        'setup.py': 'os.getenv("FORCE_ONLY_CUDA", "0") == "1"\nCUDAExtension("demo._C", ["k.cu"])',
+      },
+      { env: undefined, cudaArchs: ARCHS },
+    ],
+    [
       'Meson, which reads no list of architectures',
       {
         ...project('"meson-python"'),
@@ -88,6 +100,23 @@ Extension("demo._C", ["k.cu"], ["-gencode", "arch=compute_90a,code=sm_90a"])`,
     expect(wheels.wheel).toMatchObject({ isolation: false, install: [torch, 'ninja', 'setuptools'], cudaArchs: ARCHS });
     expect(wheels.wheel.allow).toEqual(allow);
     expect(tests.gpu).toMatchObject({ framework: 'torch', install: [wheels.wheel.install[0], 'pytest'] });
+  });
+
+  test.each(['nvidia-cuda-nvcc==13.0.88', 'cuda-toolkit[cudart, nvcc]'])('that requires %s needs no image', (nvcc) => {
+    const { wheel } = pipelineFor({ ...project(`"scikit-build-core", "${nvcc}"`), 'k.cu': '' }).wheels;
+    expect(wheel).toMatchObject({ cudaArchs: ARCHS, repair: true });
+    expect([wheel.image, wheel.python, wheel.setup]).toEqual([undefined, undefined, undefined]);
+  });
+
+  test('gets its toolkit from PyPI under --no-image, with the libraries that it names and a JAX to match', () => {
+    const files = {
+      ...project('"scikit-build-core"', 'dependencies = ["jax"]\n[tool.cibuildwheel]\nbuild = "cp31*"'),
+      'CMakeLists.txt': 'enable_language(CUDA)\ntarget_link_libraries(k CUDA::cufft)',
+    };
+    const { wheels, tests } = pipelineFor(files, { image: false });
+    expect(wheels.wheel.setup).toMatch(/cuda-toolkit\[nvcc,.*,cufft\]==13/);
+    expect([wheels.wheel.image, wheels.wheel.matrix, tests.gpu.python]).toEqual([undefined, undefined, undefined]);
+    expect(tests.gpu.install).toContain('jax[cuda13]');
   });
 
   test.each([
@@ -139,6 +168,22 @@ repair-wheel-command = "auditwheel repair --exclude 'libmpi.so.*' --plat=manylin
     });
   });
 
+  test('builds for each Python until the stable ABI takes over', () => {
+    const { wheel } = jobsFor('[tool.scikit-build]\nwheel.py-api = "cp312"\n[tool.cibuildwheel]');
+    expect(wheel.matrix).toEqual({ python: ['3.10', '3.11', '3.12'] });
+  });
+
+  test.each([
+    ['*-win_amd64', []],
+    ['cp312-*', ['overrides', 'test-skip']],
+  ])('with exceptions for %s, names %j as left out', (selector, names) => {
+    const settings = `[tool.cibuildwheel]
+test-skip = "${selector}"
+[[tool.cibuildwheel.overrides]]
+select = "${selector}"`;
+    expect(readCibuildwheel(new ProjectFiles(tempFolder(named('a', settings))))?.leftOut(['3.12'])).toEqual(names);
+  });
+
   test('leaves variables that need expanding to the shell, and respects a repair that is off', () => {
     const { wheel, gpu } = jobsFor(`[tool.cibuildwheel]
 environment = { PATH = "$HOME/.cargo/bin:$PATH" }
@@ -162,7 +207,7 @@ test('bindings that compile a crate from further up get the folder that holds bo
     'bindings/python/pyproject.toml': project('"maturin"')['pyproject.toml'],
     'bindings/python/Cargo.toml': '[package]\nname = "demo"\n[dependencies]\ncore = { path = "../../core" }',
   };
-  const { sources, wheels, tests } = pipelineFor(files, undefined, 'bindings/python');
+  const { sources, wheels, tests } = pipelineFor(files, { folder: 'bindings/python' });
   expect(sources.code).toEqual({
     path: '../..',
     paths: ['!bindings/python/pipeline.yaml', '!bindings/python/cdk-app'],
@@ -203,6 +248,12 @@ describe('a uv workspace', () => {
     expect(tests['all-tests'].needs).toBeUndefined();
   });
 
+  test('takes none of its own packages from PyPI for the tests', () => {
+    const groups = '[dependency-groups]\ndev = ["core", "numpy"]';
+    const top = { 'pyproject.toml': `${files['pyproject.toml']}\n${groups}`, 'tests/test_all.py': '' };
+    expect(pipelineFor({ ...files, ...top }).tests['all-tests'].install).toEqual(['pytest', 'numpy']);
+  });
+
   test('may have at its top a package with no module, and packages that require each other', () => {
     const top = named(
       'all',
@@ -221,7 +272,7 @@ ${files['pyproject.toml']}`,
   });
 
   test('seen from one package, is that package and those that it depends on', () => {
-    const { sources, wheels } = pipelineFor(files, undefined, 'libs/plugin');
+    const { sources, wheels } = pipelineFor(files, { folder: 'libs/plugin' });
     expect([sources.code.path, Object.keys(wheels)]).toEqual(['../..', ['plugin', 'core']]);
   });
 });

@@ -9,9 +9,15 @@ export const named = (name: string, rest = '') => ({
   'pyproject.toml': `[project]\nname = "${name}"\nversion = "1.0"\n${rest}`,
 });
 
+interface InitOptions {
+  module?: string;
+  folder?: string;
+  image?: boolean;
+}
+
 /** The pipeline written for these files, which must be valid and draw no warning. */
-export function pipelineFor(files: Record<string, string>, module?: string, folder = '.') {
-  const text = pipelineFile(readPythonProject(join(tempFolder(files), folder), module));
+export function pipelineFor(files: Record<string, string>, { module, folder = '.', image = true }: InitOptions = {}) {
+  const text = pipelineFile(readPythonProject(join(tempFolder(files), folder), module), image);
   expect(validatePipeline(text).diagnostics).toEqual([]);
   return parse(text);
 }

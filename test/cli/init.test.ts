@@ -93,7 +93,7 @@ test('a project with no tests gets a check that its wheel imports', () => {
 test('asks rather than guess between two packages', () => {
   const files = { ...named('a'), 'x/__init__.py': '', 'y/__init__.py': '' };
   expect(() => pipelineFor(files)).toThrow('it could be x or y. Name it with --module.');
-  expect(pipelineFor(files, 'y').wheels.wheel.module).toBe('y');
+  expect(pipelineFor(files, { module: 'y' }).wheels.wheel.module).toBe('y');
 });
 
 test.each([

@@ -12,6 +12,7 @@ import { print, printJson } from '../output';
 
 interface InitFlags {
   readonly cdk?: boolean;
+  readonly image: boolean;
   readonly module?: string;
   readonly json?: boolean;
 }
@@ -19,18 +20,19 @@ interface InitFlags {
 export function registerInit(program: Command): void {
   program
     .command('init')
-    .description(`write a ${DEFAULT_FILE} for a Python project; never overwrites`)
-    .argument('[folder]', 'the folder of its pyproject.toml', '.')
+    .description(`write a first ${DEFAULT_FILE} for a Python project, without overwriting any file`)
+    .argument('[folder]', "the folder that holds the project's pyproject.toml or setup.py", '.')
     .option('--cdk', `also write a CDK app that deploys it, in ${APP_FOLDER}/`)
-    .option('--module <name>', 'what the project is imported as (default: found from its layout)')
+    .option('--no-image', 'build without a container image; a CUDA project then gets its compiler from PyPI')
+    .option('--module <name>', 'the name under which the project is imported (default: found from its files)')
     .option('--json', 'print one JSON document')
     .action(init);
 }
 
-function init(folder: string, { cdk, module, json }: InitFlags): void {
+function init(folder: string, { cdk, image, module, json }: InitFlags): void {
   const file = join(folder, DEFAULT_FILE);
   // `--cdk` may come later than the pipeline file, and then adds to it.
-  const text = cdk && existsSync(file) ? undefined : pipelineFile(readPythonProject(resolve(folder), module));
+  const text = cdk && existsSync(file) ? undefined : pipelineFile(readPythonProject(resolve(folder), module), image);
   const pipeline =
     text === undefined ? readPipelineFile(file) : parsePipeline(text, `the ${DEFAULT_FILE} to be written`);
   const stack = cdk ? stackName(pipeline.name) : undefined;
@@ -47,14 +49,19 @@ function init(folder: string, { cdk, module, json }: InitFlags): void {
     writeFileSync(path, content, { flag: 'wx' });
   }
 
+  const usesImage = /^ *image: /m.test(text ?? '');
   if (json) printJson({ files: [...files.keys()], stack });
-  else print([...[...files.keys()].map((path) => `Wrote ${path}`), nextSteps(folder, stack)].join('\n'));
+  else print([...[...files.keys()].map((path) => `Wrote ${path}`), nextSteps(folder, stack, usesImage)].join('\n'));
 }
 
-function nextSteps(folder: string, stack: string | undefined): string {
+function nextSteps(folder: string, stack: string | undefined, usesImage: boolean): string {
+  const withoutImage = `
+
+It builds in a container image, which needs Docker or Podman. To build on this machine itself, delete
+${DEFAULT_FILE} and run "gpu-wheels init --no-image".`;
   const local = `
 Try it${folder === '.' ? '' : `, in ${folder}`} (leave --cpu out if this machine has a GPU):
-  gpu-wheels run ${DEFAULT_FILE} --cpu`;
+  gpu-wheels run ${DEFAULT_FILE} --cpu${usesImage ? withoutImage : ''}`;
   if (!stack) return `${local}\n\nFor AWS, "gpu-wheels init --cdk" adds a CDK app.`;
   return `${local}
 

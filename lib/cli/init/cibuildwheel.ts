@@ -19,8 +19,8 @@ export interface Cibuildwheel {
     readonly extras: readonly string[];
     readonly groups: readonly string[];
   };
-  /** The options that bear on Linux, and that have not been carried over. */
-  readonly leftOut: readonly string[];
+  /** The options that bear on the builds for these versions of CPython, and that have not been carried over. */
+  leftOut(pythons: readonly string[]): string[];
 }
 
 interface Steps {
@@ -29,7 +29,7 @@ interface Steps {
   readonly setup: readonly string[];
 }
 
-const LEFT_OUT = ['overrides', 'archs', 'environment-pass', 'test-skip', 'container-engine', 'dependency-versions'];
+const LEFT_OUT = ['archs', 'environment-pass', 'container-engine', 'dependency-versions'];
 const ASSIGNMENT = /(\w+)=((?:"(?:\\.|[^"\\])*"|'[^']*'|\$\([^)]*\)|[^\s"'])*)/g;
 
 export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined {
@@ -48,10 +48,7 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
     const { env, setup } = variablesOf(option(environment));
     return { env, setup: [...setup, ...script(...scripts)] };
   };
-  const selects = (name: string, python: string): boolean => {
-    const identifier = `cp${python.replace('.', '')}-manylinux_x86_64`;
-    return list(name).some((globs) => picomatch.isMatch(identifier, globs.split(/\s+/).filter(Boolean)));
-  };
+  const overridden = [files.at('tool.cibuildwheel.overrides')].flat().flatMap((each) => Object(each).select ?? []);
 
   const [image = 'manylinux_2_28'] = list('manylinux-x86_64-image');
   const [, policy, cuda] = /^(manylinux\w+?)(_cuda\w+)?$/.exec(image) ?? [];
@@ -62,7 +59,8 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
   return {
     image: policy ? `quay.io/${cuda ? 'manylinux_cuda' : 'pypa'}/${policy}_x86_64${cuda ?? ''}` : image,
     isPlainImage: policy ? !cuda : image.startsWith('quay.io/pypa/'),
-    builds: (python) => (list('build').length === 0 || selects('build', python)) && !selects('skip', python),
+    builds: (python) =>
+      (list('build').length === 0 || selects(list('build'), python)) && !selects(list('skip'), python),
     build: steps('environment', 'before-all', 'before-build'),
     configSettings: settingsOf(option('config-settings')),
     isolation: !/--no-(?:build-)?isolation/.test(JSON.stringify(option('build-frontend') ?? '')),
@@ -77,11 +75,18 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
       extras: words('test-extras', /[\s,]+/),
       groups: words('test-groups'),
     },
-    leftOut: [
+    leftOut: (pythons) => [
+      ...(pythons.some((python) => selects(overridden, python)) ? ['overrides'] : []),
+      ...(pythons.some((python) => selects(list('test-skip'), python)) ? ['test-skip'] : []),
       ...LEFT_OUT.filter((name) => option(name) !== undefined),
       ...(isOwnRepair ? ['repair-wheel-command'] : []),
     ],
   };
+}
+
+function selects(selectors: readonly unknown[], python: string): boolean {
+  const globs = selectors.join(' ').split(/\s+/).filter(Boolean);
+  return picomatch.isMatch(`cp${python.replace('.', '')}-manylinux_x86_64`, globs);
 }
 
 /** cibuildwheel lets the shell expand a value and `env` does not, so where one needs that, they all become exports. */

@@ -15,6 +15,10 @@ export interface CudaBuild {
   readonly env: Readonly<Record<string, string>>;
   /** The same as settings of the build backend, each `name=value`. */
   readonly configSettings: readonly string[];
+  /** NVIDIA's compiler is among its build requirements, so it needs no toolkit from the machine or an image. */
+  readonly bringsCompiler: boolean;
+  /** The toolkit's libraries that its build files name, such as `cublas`. */
+  readonly libraries: readonly string[];
 }
 
 /** A cubin also runs on later GPUs of its major version, and PTX on any later GPU: this serves the T4 and all since. */
@@ -22,14 +26,10 @@ const DEFAULT_ARCHS = ['7.5', '8.0', '9.0+PTX'];
 const DEFAULT_GENCODES = ['75,code=sm_75', '80,code=sm_80', '90,code=sm_90', '90,code=compute_90'];
 const COMMON_ARCHS = ['7.5', '8.0', '8.6', '8.9', '9.0'];
 
-const NATIVE_TOOLS = [
-  'scikit-build-core',
-  'scikit-build',
-  'py-build-cmake',
-  'meson-python',
-  'maturin',
-  'setuptools-rust',
-];
+const CUDA_LIBRARIES = ['cublas', 'cufft', 'curand', 'cusolver', 'cusparse', 'nvjitlink', 'nvrtc', 'nvtx'];
+
+const CMAKE_TOOLS = ['scikit-build-core', 'scikit-build', 'py-build-cmake'];
+const NATIVE_TOOLS = [...CMAKE_TOOLS, 'meson-python', 'maturin', 'setuptools-rust'];
 const NATIVE_TABLES = [
   'tool.scikit-build',
   'tool.meson-python',
@@ -40,7 +40,8 @@ const NATIVE_TABLES = [
 const NOT_BUILT = /(?:^|\/)(?:tests?|docs?|examples?|samples?|benchmarks?|tutorials?)\//;
 const CMAKE_CUDA = /\b(?:enable_language|project)\s*\([^)]*\bCUDA\b/i;
 /** The name of a switch such as USE_CUDA or DEMO_WITH_GPU. */
-const CUDA_SWITCH = /^(?!.*(?:^|_)(?:NO|SKIP|DISABLE|WITHOUT|TESTS?)_)(?:.*_)?(?:CUDA|GPU)(?:_ENABLED?|_SUPPORT)?$/i;
+const CUDA_SWITCH =
+  /^(?!.*(?:^|_)(?:NO|SKIP|DISABLE|WITHOUT|ONLY|TESTS?)_)(?:.*_)?(?:CUDA|GPU)(?:_ENABLED?|_SUPPORT)?$/i;
 
 /** Undefined for a project that is pure Python, even if it ships `.cu` files to compile on the user's machine. */
 export function findNativeBuild(files: ProjectFiles): NativeBuild | undefined {
@@ -54,7 +55,9 @@ export function findNativeBuild(files: ProjectFiles): NativeBuild | undefined {
   if (!compiles) return undefined;
 
   const [cmakeFolder = '.'] = files.texts('tool.scikit-build.cmake.source-dir');
-  const cmake = code(`${cmakeFolder}/CMakeLists.txt`);
+  // Many a project has a CMakeLists.txt only for those who use it from C++.
+  const runsCmake = [...CMAKE_TOOLS, 'cmake'].some((tool) => requires(tools, tool)) || /cmake/i.test(setup);
+  const cmake = runsCmake ? code(`${cmakeFolder}/CMakeLists.txt`) : '';
   const meson = code('meson.build');
   const linksTorch =
     /torch\.utils\b.*cpp_extension|CUDAExtension/.test(setup) || /find_package\s*\(\s*Torch\b/i.test(cmake);
@@ -74,7 +77,10 @@ export function findNativeBuild(files: ProjectFiles): NativeBuild | undefined {
     ...(tellNvcc && { NVCC_APPEND_FLAGS: DEFAULT_GENCODES.map((code) => `-gencode=arch=compute_${code}`).join(' ') }),
   };
   const configSettings = mesonSwitches(code('meson.options') + code('meson_options.txt'));
-  return { linksTorch, cuda: { archs: DEFAULT_ARCHS, ...fixed, env, configSettings } };
+  const bringsCompiler =
+    requires(tools, 'nvidia-cuda-nvcc') || /cuda-toolkit\s*\[[^\]]*\b(?:nvcc|all)\b/.test(tools.join());
+  const libraries = CUDA_LIBRARIES.filter((name) => (setup + cmake + meson).toLowerCase().includes(name));
+  return { linksTorch, cuda: { archs: DEFAULT_ARCHS, ...fixed, env, configSettings, bringsCompiler, libraries } };
 }
 
 function fixedArchs(texts: Record<string, string>): Pick<CudaBuild, 'archs' | 'archsFixedBy'> | undefined {

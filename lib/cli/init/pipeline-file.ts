@@ -8,8 +8,11 @@ import type { Package, PythonProject } from './python-project';
 import { chooseToolchain, MANYLINUX_IMAGE, type Toolchain } from './toolchain';
 import { block, entry, flatten, type Lines, script, variables, word } from './yaml-lines';
 
-export function pipelineFile(project: PythonProject): string {
-  const { packages } = project;
+/** A package, with what is to build it. */
+type Build = Package & { readonly toolchain: Toolchain };
+
+export function pipelineFile(project: PythonProject, mayUseImage = true): string {
+  const packages = project.packages.map((own) => ({ ...own, toolchain: chooseToolchain(own, mayUseImage) }));
   const isWorkspace = packages.length > 1;
   const lines = [
     entry('name', jobName(project.name)),
@@ -21,10 +24,10 @@ export function pipelineFile(project: PythonProject): string {
       packages.map((own) => block(isWorkspace ? jobName(own.name) : 'wheel', wheelLines(own, packages))),
     ),
     '',
-    block('tests', testJobs(project)),
+    block('tests', testJobs(project, packages)),
     '',
     'channels:',
-    '  # Gives each nightly build a version of its own, since a published file name never gets other bytes.',
+    '  # A published file is never replaced, so the stamp gives each nightly wheel a version of its own.',
     '  nightly: { stamp: dev }',
     '',
     'publish: { channel: nightly }',
@@ -40,17 +43,18 @@ function jobName(project: string): string {
 function sourceLines({ top, place, needsGit }: PythonProject): Lines {
   if (needsGit) {
     return [
-      '# The last commit, with its tags: the build asks git for the version, and a "path" source has no .git.',
-      "# A stack needs the repository's address instead: { url: https://..., ref: main }",
+      '# The build asks git for its version, so the source is the last commit of this repository, with its tags.',
+      "# To run on AWS, give the repository's address instead: code: { url: https://..., ref: main }",
       `code: { url: ${top} }`,
     ];
   }
-  const folder = top === '.' ? 'This folder' : 'All that the build reads';
+  const folder = top === '.' ? 'This folder' : 'The folder that holds all that the build reads';
   return [
-    `# ${folder}, less what git ignores. A stack can follow a repository instead: { url: https://..., ref: main }`,
+    `# ${folder}, without the files that git ignores.`,
+    '# To build from a repository instead, write: code: { url: https://..., ref: main }',
     block('code', [
       entry('path', top),
-      '# So that an edit of these reruns only the jobs that it changes.',
+      '# These are left out of the source, so that editing them does not make every job run again.',
       entry(
         'paths',
         [DEFAULT_FILE, APP_FOLDER].map((name) => `!${posix.join(place, name)}`),
@@ -59,29 +63,29 @@ function sourceLines({ top, place, needsGit }: PythonProject): Lines {
   ];
 }
 
-function wheelLines(own: Package, packages: readonly Package[]): Lines {
+function wheelLines(own: Build, packages: readonly Package[]): Lines {
   // Two jobs cannot need each other, though two packages can.
   const needs = packages.filter((other) => own.siblings.includes(other.name) && !other.siblings.includes(own.name));
-  const { name, module, native, cibuildwheel } = own;
-  const leftOut = cibuildwheel?.leftOut.join(', ');
+  const { name, module, native, cibuildwheel, toolchain } = own;
+  const leftOut = cibuildwheel?.leftOut(toolchain.pythons).join(', ');
   return [
     'source: code',
     entry('subdirectory', own.subdirectory),
     entry(
       'needs',
       needs.map((other) => jobName(other.name)),
-      'so that a pin on them follows their stamps',
+      'it requires these, and must require the versions that this run gives them',
     ),
     entry('module', module),
     normalizeProject(name) !== normalizeProject(module ?? name) && entry('project', name),
-    native && compileLines(own, chooseToolchain(own)),
+    native && compileLines(own),
     native?.cuda && cudaLines(own),
     native && repairLines(own),
     !!leftOut && `# Not carried over from [tool.cibuildwheel]: ${leftOut}.`,
   ];
 }
 
-function compileLines({ native, cibuildwheel, buildRequirements }: Package, toolchain: Toolchain): Lines {
+function compileLines({ native, cibuildwheel, buildRequirements, toolchain }: Build): Lines {
   const { image, pythons, torch } = toolchain;
   const cuda = native?.cuda;
   const isolation = !native?.linksTorch && cibuildwheel?.isolation !== false;
@@ -102,7 +106,7 @@ function compileLines({ native, cibuildwheel, buildRequirements }: Package, tool
     ],
     pythonLines(pythons),
     variables(env),
-    script('setup', cibuildwheel?.build.setup ?? []),
+    script('setup', [...toolchain.setup, ...(cibuildwheel?.build.setup ?? [])]),
     !isolation && entry('install', install),
     settings.length > 0
       ? entry('command', `pip wheel --no-deps --verbose ${flags.join(' ')} -w "$OUTPUT_DIR" .`)
@@ -111,11 +115,15 @@ function compileLines({ native, cibuildwheel, buildRequirements }: Package, tool
 }
 
 function cudaLines({ native }: Package): Lines {
-  const { archs = [], archsFixedBy } = native?.cuda ?? {};
+  const { archs = [], archsFixedBy, env = {} } = native?.cuda ?? {};
   const comment = archsFixedBy
-    ? `${archsFixedBy} chooses its own; the wheel must hold at least these`
+    ? `${archsFixedBy} chooses the GPUs itself; the wheel must hold code for at least these`
     : 'the GPUs to compile for; the wheel must then hold code for each';
-  return [`cudaArchs: [${archs.map((arch) => `"${arch}"`).join(', ')}] # ${comment}`];
+  const [repeatedIn] = Object.entries(env).find(([, value]) => /=(?:compute_)?\d\d/.test(value)) ?? [];
+  return [
+    !!repeatedIn && `# This build takes its list of GPUs from ${repeatedIn}, so change both lists together.`,
+    `cudaArchs: [${archs.map((arch) => `"${arch}"`).join(', ')}] # ${comment}`,
+  ];
 }
 
 function repairLines({ native, cibuildwheel, requirements }: Package): Lines {
@@ -141,11 +149,11 @@ function pythonLines(pythons: readonly string[]): Lines {
   return [block('matrix', entry('python', pythons)), 'python: ${{ matrix.python }}'];
 }
 
-function testJobs({ packages, sharedTests, place }: PythonProject): Lines {
+function testJobs({ sharedTests, place }: PythonProject, packages: readonly Build[]): Lines {
   const [only] = packages;
   if (only && packages.length === 1 && !sharedTests)
     return block('gpu', testLines(packages, only.tests, only.subdirectory));
-  const closureOf = (own: Package): Package[] => [own, ...packages.filter(({ name }) => own.siblings.includes(name))];
+  const closureOf = (own: Build): Build[] => [own, ...packages.filter(({ name }) => own.siblings.includes(name))];
   const needs = (tested: readonly Package[]): Lines =>
     packages.length > 1
       ? entry(
@@ -167,14 +175,16 @@ function testJobs({ packages, sharedTests, place }: PythonProject): Lines {
 }
 
 /** The first of `tested` is the package whose tests these are. */
-function testLines(tested: readonly Package[], tests: Tests | undefined, subdirectory: string | undefined): Lines {
-  const toolchains = tested.map(chooseToolchain);
+function testLines(tested: readonly Build[], tests: Tests | undefined, subdirectory: string | undefined): Lines {
+  const toolchains = tested.map(({ toolchain }) => toolchain);
   const pythons = toolchains.find((each) => each.pythons.length > 0)?.pythons ?? [];
   const framework = tested.find((own) => own.framework)?.framework;
   const module = tested[0]?.module;
   const hasCuda = tested.some(({ native }) => native?.cuda);
-  // JAX from PyPI runs on the CPU unless it is given this extra.
-  const forGpu = [toolchains.find(({ torch }) => torch)?.torch, hasCuda && framework === 'jax' && 'jax[cuda12]'];
+  const forGpu = [toolchains.find(({ torch }) => torch)?.torch, toolchains.find(({ jax }) => jax)?.jax];
+  // The job installs the run's own wheels of these, and not the ones on PyPI.
+  const isTested = (each: string): boolean => !each.includes('[') && tested.some(({ name }) => requires([each], name));
+  const requirements = tests?.requirements.filter((each) => !isTested(each));
   const usesPytest = /\bpytest\b/.test(tests?.command.join() ?? '');
   return [
     'source: code',
@@ -190,13 +200,13 @@ function testLines(tested: readonly Package[], tests: Tests | undefined, subdire
     variables(tests?.env),
     script('setup', tests?.setup ?? []),
     entry('extras', tests?.extras),
-    entry('install', [...flatten(forGpu), ...(tests?.requirements ?? [])]),
+    entry('install', [...flatten(forGpu), ...(requirements ?? [])]),
     !tests &&
       '# No tests were found, so this only tries the wheel. For pytest, add "install: [pytest]" and drop "results".',
     !usesPytest && 'results: exit-code',
     script('command', tests?.command ?? [module ? `python -c "import ${module}"` : 'python -m pip check']),
     hasCuda &&
       usesPytest &&
-      entry('maxSkipped', '25%', 'tests that find no GPU or no kernel skip; lower it to what you expect'),
+      entry('maxSkipped', '25%', 'on a GPU, the job fails if more tests skip; lower this to what you expect'),
   ];
 }

@@ -39,8 +39,8 @@ export interface Package {
   readonly requirements: readonly string[];
   readonly buildRequirements: readonly string[];
   readonly requiresPython?: string;
-  /** One wheel serves every version of Python. */
-  readonly isStableAbi: boolean;
+  /** The first version of Python for which it builds against the stable ABI, if it does at all. */
+  readonly stableAbiFrom?: string;
   readonly native?: NativeBuild;
   readonly cibuildwheel?: Cibuildwheel;
   readonly tests?: Tests;
@@ -54,7 +54,8 @@ const VERSION_FROM_GIT =
 export function readPythonProject(folder: string, module?: string): PythonProject {
   const files = new ProjectFiles(folder);
   if (!BUILD_FILES.some((file) => files.has(file))) {
-    throw new InputError(`${folder} has no pyproject.toml or setup.py. Run init in the folder of a Python project.`);
+    const advice = 'Run init in the folder of a Python project, or name that folder: gpu-wheels init FOLDER';
+    throw new InputError(`${folder} has no pyproject.toml or setup.py. ${advice}`);
   }
   const { members, top: needed } = findWorkspace(files);
   const asksGit = members.some((member) => BUILD_FILES.some((file) => VERSION_FROM_GIT.test(member.read(file))));
@@ -89,7 +90,6 @@ function readPackage(files: ProjectFiles, module: string | undefined, inWorkspac
   const found = module ?? (inWorkspace ? guessModule(files, project) : findModule(files, project));
   const native = findNativeBuild(files);
   const cibuildwheel = readCibuildwheel(files);
-  const settings = ['pyproject.toml', 'setup.py', 'Cargo.toml'].map((file) => files.read(file)).join('\n');
   return {
     name: name ?? found ?? project,
     module: found,
@@ -97,11 +97,17 @@ function readPackage(files: ProjectFiles, module: string | undefined, inWorkspac
     requirements,
     buildRequirements: files.texts('build-system.requires'),
     requiresPython: files.texts('project.requires-python')[0],
-    isStableAbi: /^[^#\n]*(?:py-api\s*=|py_limited_api|limited-api\s*=\s*true|["/]abi3(?:-py\d+)?")/m.test(settings),
+    stableAbiFrom: stableAbiOf(files),
     native,
     cibuildwheel,
     tests: findTests(files, found ?? project, cibuildwheel),
   };
+}
+
+function stableAbiOf(files: ProjectFiles): string | undefined {
+  const settings = ['pyproject.toml', 'setup.py', 'Cargo.toml'].map((file) => files.read(file)).join('\n');
+  const lines = settings.match(/^[^#\n]*(?:py-api\s*=|py_limited_api|limited-api\s*=\s*true|["/]abi3(?:-py\d+)?").*/gm);
+  return lines ? `3.${/\b(?:cp|py)3(\d+)/.exec(lines.join())?.[1] ?? 0}` : undefined;
 }
 
 function nameOf(files: ProjectFiles): string | undefined {

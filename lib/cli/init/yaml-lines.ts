@@ -5,6 +5,9 @@ import { shellWord } from '../../base/shell-word';
 /** Lines, among which those that do not apply may stand as `false` or `undefined`. */
 export type Lines = readonly (string | false | undefined | Lines)[];
 
+/** A list of more characters than this gets a line for each item. */
+const LONGEST_LIST = 100;
+
 export function flatten(lines: Lines): string[] {
   return lines.flatMap((line) => (typeof line === 'string' ? line : flatten(line || [])));
 }
@@ -18,7 +21,9 @@ export function block(key: string, lines: Lines): string[] {
 /** A key with its value; nothing if that is absent or an empty list. */
 export function entry(key: string, value: string | readonly string[] | undefined, comment?: string): string[] {
   if (value === undefined || (typeof value !== 'string' && value.length === 0)) return [];
-  return [`${yaml(key)}: ${yaml(value)}${comment ? ` # ${comment}` : ''}`];
+  const note = comment ? ` # ${comment}` : '';
+  if (typeof value === 'string' || yaml(value).length <= LONGEST_LIST) return [`${yaml(key)}: ${yaml(value)}${note}`];
+  return [`${yaml(key)}:${note}`, ...value.map((item) => `  - ${yaml(item)}`)];
 }
 
 export function script(key: string, commands: readonly string[]): string[] {
@@ -34,7 +39,7 @@ export function variables(values: Readonly<Record<string, string>> = {}): string
 }
 
 /** A value on one line, quoted wherever YAML would read it as something else. */
-export function yaml(value: string | readonly string[]): string {
+function yaml(value: string | readonly string[]): string {
   return stringify(value, {
     collectionStyle: 'flow',
     flowCollectionPadding: false,
