@@ -8,6 +8,11 @@ import { validateProfiler, validateTraining } from '../../lib/sagemaker';
 import { parseLiteral } from '../../lib/sagemaker/python/literal';
 import { readPickle } from '../../lib/sagemaker/python/pickle';
 import { OutputWriter } from '../../lib/sagemaker/variables/output';
+import { auditWheels } from '../../lib/wheels/audit';
+import { readBinary } from '../../lib/wheels/native/library';
+import { parseRequirement } from '../../lib/wheels/requirements';
+import { parseTags } from '../../lib/wheels/tags';
+import { makeContainer, makeElf, PACKED_CUBIN } from './binaries';
 
 /** `[1, -2.5, 'é', (None, True), {'k': [b'x', {3}], 2: 10 ** 30}, OrderedDict(a=1)]` in protocol 4. */
 const PICKLE = Buffer.from(
@@ -65,6 +70,76 @@ const TRAINING_JOB = JSON.stringify({
   inputDataConfig: { train: {} },
 });
 
+const LINKING = {
+  soname: 'a.so',
+  needed: ['libc.so.6', 'libcudart.so.12'],
+  runpath: '/opt:$ORIGIN/../b',
+  versions: { 'libc.so.6': ['GLIBC_2.17', 'GLIBC_2.34'], 'libstdc++.so.6': ['CXXABI_1.3'] },
+  imports: ['PyList_New', '_ZN2at1fE'],
+  exports: ['PyInit_a'],
+};
+const FATBIN = Buffer.concat([
+  makeContainer({ target: 'sm_80', payload: PACKED_CUBIN.lz4, packed: { as: 'lz4', size: PACKED_CUBIN.size } }),
+  makeContainer({ target: 'sm_90a', payload: PACKED_CUBIN.zstd, packed: { as: 'zstd', size: PACKED_CUBIN.size } }),
+  Buffer.alloc(8),
+  makeContainer('sm_75', 'compute_75', 'lto_75'),
+]);
+const ELF_FILES = (['x86_64', 'i686', 's390x'] as const).map((machine) =>
+  makeElf({ ...LINKING, machine, sections: { '.nv_fatbin': makeContainer('sm_80') } }),
+);
+
+/** Bytes with a few runs overwritten, so that all else stays where the headers say, and perhaps cut short. */
+const overwritten = (originals: Buffer[]) =>
+  fc
+    .tuple(
+      fc.constantFrom(...originals),
+      fc.array(fc.tuple(fc.noBias(fc.nat()), fc.constantFrom(1, 1, 2, 4, 8), fc.nat(255)), { maxLength: 5 }),
+      fc.option(fc.noBias(fc.nat()), { freq: 2 }),
+    )
+    .map(([original, edits, cut]) => {
+      const bytes = Buffer.from(original);
+      for (const [place, length, value] of edits)
+        bytes
+          .subarray(place % bytes.length)
+          .subarray(0, length)
+          .fill(value);
+      return cut !== null && cut % 4 === 0 ? bytes.subarray(0, cut % bytes.length) : bytes;
+    });
+
+/** Reads a binary and audits a wheel of it. The reader must give something, within a few passes over the file. */
+function auditBinary(file: Buffer): void {
+  let taken = 0;
+  const read = (offset: number, length: number): Buffer => {
+    assert(offset >= 0 && offset + length <= file.length);
+    taken += length;
+    return file.subarray(offset, offset + length);
+  };
+  const { library } = readBinary('a.abi3.so', { size: file.length, read });
+  assert(taken <= 20 * file.length + 2 ** 16);
+  const info = { filename: '', sha256: '', size: 0, project: 'a', version: '1', metadata: { sha256: '', size: 0 } };
+  const wheel = { info, metadata: file, tags: parseTags('cp39-abi3-manylinux_2_17_x86_64'), paths: ['a.abi3.so'] };
+  const libraries = library ? [library] : [];
+  const [audit] = auditWheels([{ ...wheel, libraries, requirements: [], findings: [], isIncomplete: false }], {
+    cudaArchs: ['8.0+PTX'],
+  });
+  for (const { message } of audit?.findings ?? []) assert.doesNotMatch(message, /\p{Cc}/u);
+}
+
+const REQUIREMENT_WORDS = `a a-b [ ] , ( ) ; @ == >= ~= === < 1 1.0 .* +x 'x' "y" and or in not extra os_name file:a`;
+export const requirementLines = fc
+  .oneof(
+    words(REQUIREMENT_WORDS),
+    damaged(
+      fc.constantFrom(
+        `a[b, c] (>=1.0, !=1.5.*); os_name == "x" and (extra == 'y' or 'a' not in sys_platform)`,
+        'a.b~=1.2,==1.2.3+cu12',
+        'a @ file:///a.whl ; extra=="b"',
+      ),
+      word(REQUIREMENT_WORDS),
+    ),
+  )
+  .map((line) => line.replace(/\s+/g, ' ').trim());
+
 /** Gives undefined for a coded error, and lets any other escape. */
 function attempt<T>(work: () => T): T | undefined {
   try {
@@ -85,6 +160,14 @@ function isStrictJson(text: string): boolean {
 }
 
 export const FUZZ_TARGETS: Record<string, fc.IRawProperty<unknown, false>> = {
+  elf: fc.property(overwritten(ELF_FILES), auditBinary),
+  fatbin: fc.property(overwritten([FATBIN]), fc.boolean(), (section, isRelocatable) => {
+    auditBinary(makeElf({ sections: { [isRelocatable ? '__nv_relfatbin' : '.nv_fatbin']: section } }));
+  }),
+  requirement: fc.property(requirementLines, (line) => {
+    const requirement = parseRequirement(line);
+    if (requirement) assert.match(requirement.project, /^[a-z\d]([a-z\d-]*[a-z\d])?$/);
+  }),
   pickle: fc.property(pickles, (payload) => {
     const written = attempt(() => new OutputWriter(new Map()).list([readPickle(payload, () => {})], 'args'));
     if (written) assert(isStrictJson(writeJson(written)));

@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspectWheel } from '../../lib/wheels';
+import { makeContainer, writeLongWheel } from '../support/binaries';
 import { bundleScript } from '../support/bundle';
 import { runMeasured } from '../support/measured';
 import { pythonTool, tempFolder } from '../support/paths';
@@ -72,10 +73,19 @@ test('a wheel larger than 256 MiB is stamped, checked and stored in less than th
   expect(received).toBe(size);
 });
 
+test('a library larger than 256 MiB is audited in less than that', async () => {
+  const wheel = join(tempFolder(), 'large-1-py3-none-linux_x86_64.whl');
+  // An odd size makes the headers fall across every boundary of the reader.
+  await writeLongWheel(wheel, makeContainer({ target: 'sm_90', payload: Buffer.alloc(99_992) }, 'compute_90'), 3000);
+  const audit = await within256MiB(wheel, 'return (await inspectWheel(wheel)).info.audit');
+  expect(audit.kernels).toEqual([['sm_90 compute_90']]);
+});
+
 test('a wheel of 100,000 files is checked and stamped in less than 256 MiB, and one of more is refused', async () => {
   const files = (count: number) =>
     `{f"big/include/some/part_{n // 100}/header_{n}.h": [] for n in range(${count - 3})}`;
-  expect(await within256MiB(await bigWheel(files(100_000)), STAMP)).toMatch(STAMPED);
+  const code = 'return (await inspectWheel(await stampWheel(wheel, stamp, folder))).info.filename';
+  expect(await within256MiB(await bigWheel(files(100_000)), code)).toMatch(STAMPED);
   await expect(inspectWheel(await bigWheel(files(100_001)))).rejects.toThrow('100001 files; the limit is 100000');
 });
 

@@ -11,10 +11,6 @@ export class Malformed extends Error {}
 /** The most that is read in one piece, whatever length a header states. */
 const MAX_PIECE = 64 * 2 ** 20;
 
-export function bytesOf(buffer: Buffer): Bytes {
-  return { size: buffer.length, read: (offset, length) => buffer.subarray(offset, offset + length) };
-}
-
 /** Reads a part whose place the file itself has stated, and which may therefore be anywhere. */
 export function readPart(bytes: Bytes, offset: number, length: number, part: string): Buffer {
   if (offset + length > bytes.size) throw new Malformed(`its ${part} lies past the end of the file`);

@@ -34,26 +34,24 @@ const FLAG = { debug: 0x2, lz4: 0x2000, zstd: 0x8000, a: 0x100000, f: 0x200000 }
 
 /** A cubin without kernels has a few thousand bytes, so a larger one than this need not be opened. */
 const MAX_EMPTY_CUBIN = 2 ** 16;
-const MAX = { entries: 1000, distinctContainers: 200, openedCubins: 5000, cubinForToolkit: 2 ** 20 };
+const MAX = { entries: 128, distinctContainers: 100, openedCubins: 5000, cubinForToolkit: 2 ** 20 };
 
 export function readCudaCode(bytes: Bytes, elf: Pick<Elf, 'section'>): CudaCode | undefined {
   const { linked, withKernels } = readLinked(bytes, elf.section('.nv_fatbin'));
-  // With -rdc the linked container has only cubins. Each file's PTX is kept apart, and the driver links that anew.
-  const relocatable = new Map<string, Payload[]>();
-  for (const container of containers(bytes, elf.section('__nv_relfatbin'))) remember(relocatable, container);
-  const loosePtx = [...relocatable.values()].flat().filter(isPtx);
-  const relinkable = distinct(loosePtx).filter(({ sm }) =>
-    [...relocatable.values()].every((container) => container.some((entry) => targetRunsOn(entry, sm))),
-  );
+  // With -rdc the linked container has only cubins, or nothing. Elsewhere relocatable code is the toolkit's own.
+  const mayRelink = withKernels.length === 0 || withKernels.some((container) => !container.some(isPtx));
+  const relinkable = mayRelink ? readRelinkable(bytes, elf.section('__nv_relfatbin')) : [];
+  const units = withKernels.map((container) => (container.some(isPtx) ? container : [...container, ...relinkable]));
+  if (units.length === 0 && relinkable.length > 0) units.push(relinkable);
 
-  const all = [...linked.flat(), ...loosePtx];
+  const all = [...linked.flat(), ...relinkable];
   if (all.length === 0) return undefined;
   const [ptx, cubins] = [all.filter(isPtx), all.filter((entry) => !isPtx(entry))];
   const names = (entries: Payload[]) => distinct(entries).map((entry) => formatTarget({ ...entry, kind: 'sm' }));
   return {
     cubins: names(cubins),
     ptx: names(ptx),
-    kernels: [...new Set(withKernels.map((own) => signature(own.some(isPtx) ? own : [...own, ...relinkable])))].sort(),
+    kernels: [...new Set(units.map(signature))].sort(),
     ptxVersion: ptx.length > 0 ? ptx.reduce((newest, { version }) => Math.max(newest, version), 0) : undefined,
     toolkit: ptx.length > 0 ? undefined : toolkitOf(bytes, cubins),
     usesZstd: all.some(({ flags }) => flags & FLAG.zstd),
@@ -75,6 +73,16 @@ function readLinked(bytes: Bytes, section: Extent | undefined) {
     if (hasKernels || container.some(isPtx)) remember(linked, container);
   }
   return { linked: [...linked.values()], withKernels: [...withKernels.values()] };
+}
+
+/** The PTX from which the driver can link the kernels anew, which takes usable code from every source file. */
+function readRelinkable(bytes: Bytes, section: Extent | undefined): Payload[] {
+  const known = new Map<string, Payload[]>();
+  for (const container of containers(bytes, section)) remember(known, container);
+  const files = [...known.values()];
+  return distinct(files.flat().filter(isPtx)).filter(({ sm }) =>
+    files.every((container) => container.some((entry) => targetRunsOn(entry, sm))),
+  );
 }
 
 function remember(known: Map<string, Payload[]>, container: Payload[]): void {

@@ -1,0 +1,44 @@
+import { fromLz4, fromZstd } from '../../../lib/wheels/native/decompress';
+import { makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../../support/binaries';
+import { auditOf, matching, readBuffer, told } from '../support';
+
+const withFatbin = (...parts: Buffer[]) => makeElf({ sections: { '.nv_fatbin': Buffer.concat(parts) } });
+
+test('unpacks what the lz4 and zstd programs packed', () => {
+  const names = Array.from({ length: 12 }, (_, n) => `.nv.info.k${n}\0.nv.shared.k${n * n}\0`).join('');
+  const original = `${names}${'\0'.repeat(300)}.text.kernel\0abcdefghijklm`;
+  const { lz4, zstd, size } = PACKED_CUBIN;
+  expect([String(fromLz4(lz4, size)), String(fromZstd(zstd, size))]).toEqual([original, original]);
+});
+
+test('passes over padding, empty containers and entries of other kinds', () => {
+  const file = withFatbin(
+    makeContainer(),
+    Buffer.alloc(5000),
+    makeContainer('lto_90', 'new_95', 'sm_80'),
+    makeContainer('lto_90'),
+  );
+  expect(readBuffer(file).library?.cuda).toMatchObject({ cubins: ['sm_80'], ptx: [], kernels: ['sm_80'] });
+});
+
+test.each([
+  ['header lies past the end', Buffer.from('\x7fELF')],
+  ['table of sections lies past the end', makeElf().subarray(0, -1)],
+  ['no sound container', withFatbin(makeContainer('sm_80').subarray(0, -8))],
+  ['no sound entry', withFatbin(makeContainer('sm_80').fill(0, 20, 32))],
+  ['compressed cubin', withFatbin(makeContainer({ target: 'sm_80', packed: { as: 'zstd', size: 100 } }))],
+  ['different sets of targets', makeCudaLibrary(Array.from({ length: 101 }, (_, sm) => `sm_${sm}`))],
+  ['imports more than', makeElf({ imports: Array(30_001).fill('f') })],
+])('a binary of which it says "%s" gets a warning, and makes nothing else certain', async (problem, file) => {
+  const files = { 'demo/a.so': file, 'demo/b.so': makeCudaLibrary(['sm_90']) };
+  const audit = await auditOf(files, { cudaArchs: ['8.0'] });
+  expect(told(audit)).toEqual(matching([new RegExp(`^warning unreadable-binary: demo/a.so .*${problem}`)]));
+  expect(audit.kernels).toEqual([]);
+});
+
+test('stops remembering libraries when they would take too much memory', async () => {
+  const file = makeElf({ imports: Array(3000).fill('f'.repeat(1000)) });
+  const audit = await auditOf(Object.fromEntries(Array.from({ length: 18 }, (_, n) => [`demo/${n}.so`, file])));
+  expect(told(audit)).toEqual(matching([/more libraries and symbols/, /more libraries and symbols/]));
+  expect(audit.libraries).toHaveLength(16);
+});
