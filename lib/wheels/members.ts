@@ -1,5 +1,6 @@
 // The one pass over a wheel's files: each is unpacked, compared with RECORD and, if it is a binary, read.
 import { createHash } from 'node:crypto';
+import { limitedUnzstd } from './native/decompress';
 import { ELF_MAGIC } from './native/elf';
 import { type Binary, type Library, readBinary, weightOf } from './native/library';
 import { Spool } from './native/spool';
@@ -15,12 +16,12 @@ export interface Members {
   wrongRecord?: { readonly path: string; readonly problem: string; count: number };
 }
 
-/** What the libraries of one wheel may take in memory. Those of torch take a tenth of it. */
+/** What the libraries of one wheel may take in memory. */
 const MAX_REMEMBERED = 48 * 2 ** 20;
 
 export async function readMembers({ zip, distInfo, record }: WheelFile): Promise<Members> {
   const members: Members = { libraries: [], unreadable: [] };
-  const spool = new Spool();
+  const [spool, unzstd] = [new Spool(), limitedUnzstd()];
   let remembered = 0;
   const keep = (path: string, { library, problem }: Binary): void => {
     remembered += library ? weightOf(library) : 0;
@@ -37,7 +38,7 @@ export async function readMembers({ zip, distInfo, record }: WheelFile): Promise
       isElf ??= ELF_MAGIC.equals(chunk.subarray(0, ELF_MAGIC.length));
       if (isElf) spool.append(chunk);
     }
-    if (isElf) keep(entry.fileName, readBinary(entry.fileName, spool));
+    if (isElf) keep(entry.fileName, readBinary(entry.fileName, spool, unzstd));
     return hash?.digest('hex');
   };
   const complain = (path: string, problem: string): void => {

@@ -38,7 +38,7 @@ export function parseRequirement(line: string): Requirement | undefined {
 }
 
 function isClause(clause: string): boolean {
-  const [, operator, text = ''] = /^(===|[=~!<>]=|[<>]) ?([^\s)]*)$/.exec(clause) ?? [];
+  const [, operator, text = ''] = /^(===|[=~!<>]=|[<>]) ?([^\s)]+)$/.exec(clause) ?? [];
   if (operator === undefined || operator === '===') return operator !== undefined;
   const isMatch = operator === '==' || operator === '!=';
   if (text.endsWith('.*')) return isMatch && /^v?(\d+!)?(\d+\.)+\*$/i.test(text);

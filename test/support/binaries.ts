@@ -34,7 +34,7 @@ export function makeElf(options: ElfOptions = {}): Buffer {
     bytes.writeUIntLE(value, 0, Math.min(width, 6));
     return isLittle ? bytes : bytes.reverse();
   };
-  const [u8, u16, u32, w] = [1, 2, 4, word].map(int);
+  const [u8, u16, u32, w] = [int(1), int(2), int(4), int(word)];
   const join = (...parts: (Buffer | Buffer[])[]) => Buffer.concat(parts.flat());
 
   let strings = '\0';
@@ -89,7 +89,7 @@ export function makeElf(options: ElfOptions = {}): Buffer {
     Buffer.alloc(sectionSize),
     placed.map(({ body, offset, type, info, rowSize }, nth) =>
       join(
-        u32(sectionNames[nth]),
+        u32(sectionNames[nth] ?? 0),
         u32(type),
         [2, offset, offset, body.length].map(w),
         u32(1),
@@ -119,7 +119,7 @@ export function makeContainer(...entries: (string | EntryOptions)[]): Buffer {
 }
 
 function makeEntry({ target, payload = Buffer.from('.text.kernel'), packed, ptxVersion = [8, 4] }: EntryOptions) {
-  const [, kind, sm, suffix] = /^(\w+)_(\d+)(\w?)$/.exec(target) ?? [];
+  const [, kind = '', sm, suffix = ''] = /^(\w+)_(\d+)(\w?)$/.exec(target) ?? [];
   const entry = Buffer.alloc(64 + 8 * Math.ceil(payload.length / 8));
   entry.writeUInt16LE({ compute: 1, sm: 2, lto: 8 }[kind] ?? 0, 0);
   entry.writeUInt32LE(64, 4);

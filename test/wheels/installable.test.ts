@@ -55,7 +55,7 @@ test('both install a wheel that gets only warnings, or none', async () => {
     version: '1.0',
     tag: 'cp36-cp36m-linux_x86_64',
     requires: ['six (>=1.0,) ; extra == "a"'],
-    files: { ...scripts('demo = demo.cli : main [a]'), 'demo-1.0.data/data/a': '', 'demo/a.data': '' },
+    files: { ...scripts('demo = demo.cli:main [a]'), 'demo-1.0.data/data/a': '', 'demo/a.data': '' },
   });
   const changed = { ...files, 'demo/a.data': 'changed', 'unlisted.py': '' };
   const wheel = await writeZip(join(tempFolder(), 'demo-1.0-py3-none-any.whl'), changed);

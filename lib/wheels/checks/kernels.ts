@@ -66,7 +66,9 @@ function* checkArchs({ native, isIncomplete }: Subject, cudaArchs: readonly stri
         formatTarget({ kind: 'sm', sm: arch.sm, suffix: arch.suffix || suffix }),
       );
       if (!names.some((name) => cubins.has(name))) return formatCudaArch(arch);
-      return arch.ptx && !names.some((name) => ptx.has(name)) ? `the PTX of ${formatCudaArch(arch)}` : [];
+      return arch.ptx && !names.some((name) => ptx.has(name))
+        ? `the PTX of ${formatCudaArch({ ...arch, ptx: false })}`
+        : [];
     });
   if (missing.length === 0) return;
   const kernels = [[...cubins], [...ptx].map((name) => name.replace('sm', 'compute'))];

@@ -1,5 +1,5 @@
 // The two ways in which nvcc compresses an entry of a fat binary. Each gives exactly `size` bytes.
-import { createContext, Script } from 'node:vm';
+import { createContext, runInContext } from 'node:vm';
 import { decompress } from 'fzstd';
 import { Malformed } from './bytes';
 
@@ -34,19 +34,26 @@ export function fromLz4(block: Buffer, size: number): Buffer {
   return output;
 }
 
-/** A thousand times what the largest cubin that we unpack takes. */
-const ZSTD_TIMEOUT_MS = 5000;
-let watched: { script: Script; context: { work?: () => void } } | undefined;
+export type Unzstd = (frame: Buffer, size: number) => Buffer;
 
-export function fromZstd(frame: Buffer, size: number): Buffer {
-  const output = Buffer.alloc(size);
-  // fzstd believes the lengths in a frame, so twenty damaged bytes can keep it busy for minutes. Only `vm` can stop it.
-  watched ??= { script: new Script('work()'), context: createContext() };
-  watched.context.work = () => decompress(frame, output);
-  try {
-    watched.script.runInContext(watched.context, { timeout: ZSTD_TIMEOUT_MS });
-  } catch {
-    throw new Malformed(DAMAGED);
-  }
-  return output;
+/**
+ * fzstd believes the lengths in a frame, so twenty damaged bytes can keep it busy for minutes, and only `vm` can stop
+ * it. This gives a function whose calls may take `allowedMs` between them. A sound wheel needs a hundredth of that.
+ */
+export function limitedUnzstd(allowedMs = 10_000): Unzstd {
+  let leftMs = allowedMs;
+  let context: object | undefined;
+  return (frame, size) => {
+    if (leftMs <= 0) throw new Malformed("the wheel's compressed cubins take too long to unpack");
+    const [output, start] = [Buffer.alloc(size), performance.now()];
+    context = Object.assign(context ?? createContext(), { work: () => decompress(frame, output) });
+    try {
+      runInContext('work()', context, { timeout: Math.ceil(leftMs) + 1 });
+      return output;
+    } catch {
+      throw new Malformed(DAMAGED);
+    } finally {
+      leftMs -= performance.now() - start;
+    }
+  };
 }

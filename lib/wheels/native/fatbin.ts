@@ -3,7 +3,7 @@
 import { formatTarget, type Target } from '../cuda-archs';
 import { type Kernels, targetRunsOn } from '../runs-on';
 import { type Bytes, Malformed, readPart } from './bytes';
-import { fromLz4, fromZstd } from './decompress';
+import { fromLz4, type Unzstd } from './decompress';
 import type { Elf, Extent } from './elf';
 
 /** The CUDA code of one library. */
@@ -36,8 +36,8 @@ const FLAG = { debug: 0x2, lz4: 0x2000, zstd: 0x8000, a: 0x100000, f: 0x200000 }
 const MAX_EMPTY_CUBIN = 2 ** 16;
 const MAX = { entries: 128, distinctContainers: 100, openedCubins: 5000, cubinForToolkit: 2 ** 20 };
 
-export function readCudaCode(bytes: Bytes, elf: Pick<Elf, 'section'>): CudaCode | undefined {
-  const { linked, withKernels } = readLinked(bytes, elf.section('.nv_fatbin'));
+export function readCudaCode(bytes: Bytes, elf: Pick<Elf, 'section'>, unzstd: Unzstd): CudaCode | undefined {
+  const { linked, withKernels } = readLinked(bytes, elf.section('.nv_fatbin'), unzstd);
   // With -rdc the linked container has only cubins, or nothing. Elsewhere relocatable code is the toolkit's own.
   const mayRelink = withKernels.length === 0 || withKernels.some((container) => !container.some(isPtx));
   const relinkable = mayRelink ? readRelinkable(bytes, elf.section('__nv_relfatbin')) : [];
@@ -53,18 +53,20 @@ export function readCudaCode(bytes: Bytes, elf: Pick<Elf, 'section'>): CudaCode 
     ptx: names(ptx),
     kernels: [...new Set(units.map(signature))].sort(),
     ptxVersion: ptx.length > 0 ? ptx.reduce((newest, { version }) => Math.max(newest, version), 0) : undefined,
-    toolkit: ptx.length > 0 ? undefined : toolkitOf(bytes, cubins),
+    toolkit: ptx.length > 0 ? undefined : toolkitOf(bytes, cubins, unzstd),
     usesZstd: all.some(({ flags }) => flags & FLAG.zstd),
     isDebug: all.some(({ flags }) => flags & FLAG.debug),
   };
 }
 
 /** One container of each kind. Linking with nvcc adds a stub without kernels or PTX, for targets of its own. */
-function readLinked(bytes: Bytes, section: Extent | undefined) {
+function readLinked(bytes: Bytes, section: Extent | undefined, unzstd: Unzstd) {
   const [linked, withKernels] = [new Map<string, Payload[]>(), new Map<string, Payload[]>()];
   let opened = 0;
   const hasCode = (cubin: Payload): boolean =>
-    cubin.unpackedSize > MAX_EMPTY_CUBIN || ++opened > MAX.openedCubins || unpack(bytes, cubin).includes('.text.');
+    cubin.unpackedSize > MAX_EMPTY_CUBIN ||
+    ++opened > MAX.openedCubins ||
+    unpack(bytes, cubin, unzstd).includes('.text.');
   for (const container of containers(bytes, section)) {
     if (withKernels.has(keyOf(container))) continue;
     const cubins = container.filter((entry) => !isPtx(entry));
@@ -146,19 +148,19 @@ function readEntries(bytes: Bytes, start: number, end: number): Payload[] {
   return entries;
 }
 
-function unpack(bytes: Bytes, { offset, size, unpackedSize, flags }: Payload): Buffer {
+function unpack(bytes: Bytes, { offset, size, unpackedSize, flags }: Payload, unzstd: Unzstd): Buffer {
   const packed = readPart(bytes, offset, size, 'fat binary');
-  if (flags & FLAG.zstd) return fromZstd(packed, unpackedSize);
+  if (flags & FLAG.zstd) return unzstd(packed, unpackedSize);
   return flags & FLAG.lz4 ? fromLz4(packed, unpackedSize) : packed;
 }
 
 /** Newer cubins name their toolkit in a note. Older ones keep it, as in 124, where ELF has its own version. */
-function toolkitOf(bytes: Bytes, cubins: readonly Payload[]): number | undefined {
+function toolkitOf(bytes: Bytes, cubins: readonly Payload[], unzstd: Unzstd): number | undefined {
   const [smallest] = cubins.toSorted((a, b) => a.unpackedSize - b.unpackedSize);
   if (!smallest) return undefined;
   const isPlain = smallest.size === smallest.unpackedSize;
   if (!isPlain && smallest.unpackedSize > MAX.cubinForToolkit) return undefined;
-  const cubin = unpack(bytes, { ...smallest, size: Math.min(smallest.size, MAX.cubinForToolkit) });
+  const cubin = unpack(bytes, { ...smallest, size: Math.min(smallest.size, MAX.cubinForToolkit) }, unzstd);
   const noted = /, release (\d\d)\.\d/.exec(cubin.toString('latin1'))?.[1];
   const major = noted ? Number(noted) : Math.floor((cubin[20] ?? 0) / 10);
   return major >= 8 ? major : undefined;

@@ -1,4 +1,5 @@
 import { type Bytes, Malformed } from './bytes';
+import { limitedUnzstd } from './decompress';
 import { type Elf, readElf } from './elf';
 import { type CudaCode, readCudaCode } from './fatbin';
 
@@ -17,14 +18,14 @@ export interface Binary {
 }
 
 /** Reads a file that starts as ELF does. Any bytes give an answer. */
-export function readBinary(path: string, bytes: Bytes): Binary {
+export function readBinary(path: string, bytes: Bytes, unzstd = limitedUnzstd()): Binary {
   let library: Library | undefined;
   try {
     const elf = readElf(bytes);
     if (!elf) return {};
     const { section, ...linking } = elf;
     library = { path, ...linking, hasRocm: section('.hip_fatbin') !== undefined };
-    return { library: { ...library, cuda: readCudaCode(bytes, elf) } };
+    return { library: { ...library, cuda: readCudaCode(bytes, elf, unzstd) } };
   } catch (error) {
     if (error instanceof Malformed) return { library, problem: error.message };
     throw error;

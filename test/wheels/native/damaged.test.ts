@@ -1,4 +1,4 @@
-import { fromLz4, fromZstd } from '../../../lib/wheels/native/decompress';
+import { fromLz4, limitedUnzstd } from '../../../lib/wheels/native/decompress';
 import { makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../../support/binaries';
 import { auditOf, matching, readBuffer, told } from '../support';
 
@@ -8,7 +8,14 @@ test('unpacks what the lz4 and zstd programs packed', () => {
   const names = Array.from({ length: 12 }, (_, n) => `.nv.info.k${n}\0.nv.shared.k${n * n}\0`).join('');
   const original = `${names}${'\0'.repeat(300)}.text.kernel\0abcdefghijklm`;
   const { lz4, zstd, size } = PACKED_CUBIN;
-  expect([String(fromLz4(lz4, size)), String(fromZstd(zstd, size))]).toEqual([original, original]);
+  expect([String(fromLz4(lz4, size)), String(limitedUnzstd()(zstd, size))]).toEqual([original, original]);
+});
+
+test('gives up on a zstd frame that asks for billions of copies', () => {
+  const endless = Buffer.from('28b52ffd20ff4d000000ffffff5400013401', 'hex');
+  const unzstd = limitedUnzstd(20);
+  expect(() => unzstd(endless, 255)).toThrow('damaged');
+  expect(() => unzstd(endless, 255)).toThrow('take too long');
 });
 
 test('passes over padding, empty containers and entries of other kinds', () => {

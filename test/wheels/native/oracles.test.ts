@@ -78,11 +78,15 @@ test.each([
 ])('reads what nvcc makes of $steps', async ({ steps, runs, stub, findings = [] }) => {
   const file = await compile(...steps);
   const audit = await auditOf({ 'demo/lib.so': file }, { tag: 'py3-none-linux_x86_64', allow: ['unportable-tag'] });
-  const dump = await mustRun((await cudaToolkit()).cuobjdump, ['-all', join(folder, 'out.so')]);
-  const dumped = (kind: string) => new Set(dump.match(new RegExp(`(?<=Fatbin ${kind} code:\n=+\narch = )\\w+`, 'g')));
+  const dumped = async (kind: string, ...flags: string[]) => {
+    const dump = await mustRun((await cudaToolkit()).cuobjdump, [...flags, join(folder, 'out.so')]);
+    return new Set(dump.match(new RegExp(`(?<=Fatbin ${kind} code:\n=+\narch = )\\w+`, 'g')));
+  };
   const { cubins = [], ptx } = audit.libraries[0].cuda ?? {};
   expect(cubins).not.toContain(stub);
-  expect([new Set([...cubins, ...(stub ? [stub] : [])]), new Set(ptx)]).toEqual([dumped('elf'), dumped('ptx')]);
+  expect(new Set([...cubins, ...(stub ? [stub] : [])])).toEqual(await dumped('elf'));
+  // Without -all it hides the PTX of relocatable code.
+  expect(new Set(ptx)).toEqual(await dumped('ptx', '-all'));
   expect(CAPABILITIES.map((capability) => runsOn(audit, capability)).join(' ')).toBe(runs);
   // The runtime is linked statically, so only the kernels tell which toolkit it was.
   expect(lowestDriver(audit.libraries)).toBe('13.0');
