@@ -9,8 +9,10 @@ import { compareHeaders } from './zip-headers';
 
 export const STORED = 0;
 const DEFLATED = 8;
+const CUT_SHORT = 'It was cut short while it was being read.';
 const MAX_ENTRIES = 100_000;
-const CHUNK = 1 << 17;
+/** With smaller pieces, handing them between threads takes as long as unpacking them. */
+const CHUNK = 1 << 20;
 
 export type ZipEntry = Readonly<
   Pick<
@@ -68,7 +70,7 @@ export class ZipReader {
     for (let done = 0; done < compressedSize; ) {
       const chunk = Buffer.allocUnsafe(Math.min(CHUNK, compressedSize - done));
       const { bytesRead } = await this.file.read(chunk, 0, chunk.length, start + done);
-      if (bytesRead === 0) throw new Flaw('It was cut short while it was being read.');
+      if (bytesRead === 0) throw new Flaw(CUT_SHORT);
       done += bytesRead;
       yield chunk.subarray(0, bytesRead);
     }
@@ -78,7 +80,7 @@ export class ZipReader {
     let size = 0;
     let checksum = 0;
     try {
-      for await (const chunk of await this.unpack(entry)) {
+      for await (const chunk of this.unpack(entry)) {
         size += chunk.length;
         if (size > entry.uncompressedSize) break;
         if (chunk.length > 0) checksum = crc32(chunk, checksum);
@@ -92,17 +94,20 @@ export class ZipReader {
     }
   }
 
-  private async unpack(entry: StoredEntry): Promise<AsyncIterable<Buffer> | Buffer[]> {
-    const packed = this.packed(entry);
-    if (entry.compressionMethod === STORED) return packed;
-    // Most files of a wheel are small, and a stream for each would take most of the time.
-    if (Math.max(entry.compressedSize, entry.uncompressedSize) < CHUNK) {
+  private unpack(entry: StoredEntry): AsyncIterable<Buffer> | Buffer[] {
+    const { compressionMethod, compressedSize, uncompressedSize } = entry;
+    // Most files of a wheel are small, and a stream or a trip to another thread for each would take most of the time.
+    if (Math.max(compressedSize, uncompressedSize) < CHUNK) {
+      const packed = Buffer.allocUnsafe(compressedSize);
+      if (readSync(this.file.fd, packed, 0, compressedSize, entry.start) < compressedSize) throw new Flaw(CUT_SHORT);
       // By default zlib takes 16 KiB for each, however small.
-      const chunkSize = constants.Z_MIN_CHUNK + entry.uncompressedSize;
-      return [inflateRawSync(await joined(packed), { chunkSize, maxOutputLength: CHUNK })];
+      const options = { chunkSize: constants.Z_MIN_CHUNK + uncompressedSize, maxOutputLength: uncompressedSize + 1 };
+      return [compressionMethod === STORED ? packed : inflateRawSync(packed, options)];
     }
-    // An error reaches the reader through the stream that is returned.
-    return pipeline(packed, createInflateRaw({ chunkSize: CHUNK }), () => {});
+    if (compressionMethod === STORED) return this.packed(entry);
+    // The mark lets zlib's thread work ahead of ours. An error reaches the reader through the stream that is returned.
+    const options = { chunkSize: CHUNK, readableHighWaterMark: 2 * CHUNK };
+    return pipeline(this.packed(entry), createInflateRaw(options), () => {});
   }
 }
 
@@ -121,9 +126,9 @@ class HeaderReader extends RandomAccessReader {
   ): void {
     try {
       const bytesRead = readSync(this.fd, buffer, offset, length, position);
-      setImmediate(done, bytesRead < length ? new Error('it ends too soon') : null);
+      process.nextTick(done, bytesRead < length ? new Error('it ends too soon') : null);
     } catch (error) {
-      setImmediate(done, new Error(messageOf(error)));
+      process.nextTick(done, new Error(messageOf(error)));
     }
   }
 }

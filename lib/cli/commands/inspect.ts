@@ -1,13 +1,16 @@
+// lib/wheels is imported file by file, because loading the schemas of its index takes as long as a small wheel does.
 import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
 import { mapConcurrently } from '../../base/concurrency';
 import { InputError } from '../../base/errors';
 import { digestFile } from '../../base/hash';
-import { builtFor, type Finding, type InspectedWheel, mixedRequirements, runsOn } from '../../wheels';
 import { error, printable, warning } from '../../wheels/checks/finding';
 import { type Contents, readContents } from '../../wheels/contents';
-import { inspectContents, WHEELS_AT_ONCE } from '../../wheels/inspect';
+import { type InspectedWheel, inspectContents, WHEELS_AT_ONCE } from '../../wheels/inspect';
+import { mixedRequirements } from '../../wheels/requirements';
+import { builtFor, runsOn } from '../../wheels/runs-on';
+import type { Finding } from '../../wheels/wheel-info';
 import { allowOption } from '../inspect/allow';
 import { type AskedGpu, parseGpu } from '../inspect/gpu-option';
 import { type Inspection, inspectionJson, inspectionText } from '../inspect/show';

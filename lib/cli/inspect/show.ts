@@ -1,10 +1,12 @@
 // An audit as `inspect` prints it, for people and for programs.
 import { groupBy } from '../../base/collections';
-import { type Audit, builtFor, driverBranch, type Finding, GPUS, runsOn, type Support } from '../../wheels';
-import { oneOfEachCode } from '../../wheels/audit';
+import { type Audit, oneOfEachCode } from '../../wheels/audit';
 import { printable } from '../../wheels/checks/finding';
-import { lowestDriver } from '../../wheels/native/driver';
+import { GPUS } from '../../wheels/gpus';
+import { driverBranch, lowestDriver } from '../../wheels/native/driver';
 import { glibcOf } from '../../wheels/native/manylinux';
+import { builtFor, runsOn, type Support } from '../../wheels/runs-on';
+import type { Finding } from '../../wheels/wheel-info';
 import { colors, table } from '../output';
 import type { AskedGpu } from './gpu-option';
 

@@ -68,7 +68,9 @@ export function glibcOf({ versions }: Library): string | undefined {
 }
 
 export function compareDotted(a: string, b: string): number {
-  return a.localeCompare(b, 'en', { numeric: true });
+  const [left = [], right = []] = [a, b].map((text) => text.match(/\d+/g)?.map(Number) ?? []);
+  const nth = left.findIndex((number, nth) => number !== right[nth]);
+  return nth < 0 ? left.length - right.length : (left[nth] ?? 0) - (right[nth] ?? -1);
 }
 
 /** The minor number of the glibc that a platform tag promises to be enough, if it is a manylinux tag. */
