@@ -1,6 +1,9 @@
 // METADATA and WHEEL are e-mail headers, then perhaps a blank line and a description.
 // Latin-1 maps each byte to one character, so whatever we do not change is written back as it was.
 
+/** Python also takes a carriage return alone for the end of a line. */
+export const BLANK_LINE = /(?:^|\n)[\r\n]|\r\r/;
+
 /** The value of the first header called `name`, in any letter case. */
 export function readHeader(file: Buffer, name: string): string | undefined {
   return findHeader(file, name)?.value.replace(/\s+/g, ' ').trim() || undefined;
@@ -28,6 +31,6 @@ function findHeader(file: Buffer, name: string): { value: string; start: number;
 }
 
 function matchHeaders(file: Buffer, name: string): Iterable<RegExpExecArray> {
-  const [headers = ''] = file.toString('latin1').split(/(?:^|\n)\r?\n/, 1);
-  return headers.matchAll(new RegExp(String.raw`^${name}:(.*(?:\r?\n[ \t].*)*)`, 'gim'));
+  const [headers = ''] = file.toString('latin1').split(BLANK_LINE, 1);
+  return headers.matchAll(new RegExp(String.raw`^${name}:(.*(?:(?:\r\n?|\n)[ \t].*)*)`, 'gim'));
 }

@@ -4,8 +4,6 @@ import { type Audit, auditWheels, type Expectations, summarizeAudit } from './au
 import { type Contents, readContents } from './contents';
 import type { WheelInfo } from './wheel-info';
 
-export { isSignature } from './members';
-
 export interface InspectedWheel {
   readonly info: WheelInfo;
   /** Its METADATA file, which an index serves beside it. */

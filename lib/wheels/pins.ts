@@ -1,8 +1,8 @@
 // A stamp or a label changes a wheel's version, and so breaks the other wheels of the run that pin the old one.
-import { satisfies, validRange } from '@renovatebot/pep440';
-import { readHeaders } from './headers';
+import { BLANK_LINE, readHeaders } from './headers';
 import { normalizeProject } from './names';
 import { parseRequirement, type Requirement } from './requirements';
+import { Specifiers } from './specifiers';
 import { compareVersions, formatVersion, hasLabel, parseVersion, tryParseVersion, upcoming } from './version';
 
 /** Another wheel of the same run, with its final version. */
@@ -15,7 +15,6 @@ export interface Sibling {
 
 type StampMode = 'dev' | 'local';
 
-const END_OF_HEADERS = /\n\r?\n|$/;
 /** The parts of a line are the project with its extras, and the versions. What follows is a marker. */
 const REQUIRES_DIST =
   /^(?<head>Requires-Dist:[ \t]*(?<name>[\w.-]+)(?:[ \t]*\[[^\]\n]*\])?)(?<range>[^;@\r\n]*)(?<marker>.*)/gim;
@@ -66,8 +65,9 @@ function versionToPin(
   mode: StampMode | undefined,
   label: string | undefined,
 ): string | undefined {
-  if (!validRange(range)) return undefined;
-  const meets = (version: string): boolean => range.split(',').every((clause) => meetsClause(version, clause));
+  const specifiers = Specifiers.parse(range);
+  if (!specifiers) return undefined;
+  const meets = (version: string): boolean => specifiers.allow(version);
   const intended = siblings
     .filter(({ version, formerly = version }) => [formerly, ...earlierVersions(version, range, mode)].some(meets))
     .map(({ version }) => version);
@@ -102,13 +102,6 @@ function earlierVersions(version: string, range: string, mode: StampMode | undef
   );
 }
 
-/** The library overlooks the local part of `==1.0+cu124`. */
-function meetsClause(version: string, clause: string): boolean {
-  const [, operator, local] = /^(==|!=)([^=].*\+.*)/.exec(clause) ?? [];
-  if (local === undefined) return satisfies(version, clause, { prereleases: true });
-  return (compareVersions(version, local) === 0) === (operator === '==');
-}
-
 function siblingsNamed(name: string, siblings: readonly Sibling[]): Sibling[] {
   return siblings.filter(({ project }) => project === normalizeProject(name));
 }
@@ -120,6 +113,6 @@ function bare(range: string): string {
 /** Latin-1 maps each byte to one character, so whatever is not changed is written back as it was. */
 function split(metadata: Buffer): { headers: string; description: string } {
   const text = metadata.toString('latin1');
-  const end = text.search(END_OF_HEADERS);
+  const end = BLANK_LINE.exec(text)?.index ?? text.length;
   return { headers: text.slice(0, end), description: text.slice(end) };
 }

@@ -1,7 +1,7 @@
 // The `Requires-Dist` lines of a wheel, in the grammar of PEP 508 as pip reads it.
 import { sha256 } from '../base/hash';
 import { normalizeProject } from './names';
-import { tryParseVersion } from './version';
+import { Specifiers } from './specifiers';
 import type { WheelInfo } from './wheel-info';
 
 export interface Requirement {
@@ -38,13 +38,7 @@ export function parseRequirement(line: string): Requirement | undefined {
 }
 
 function isClause(clause: string): boolean {
-  const [, operator, text = ''] = /^(===|[=~!<>]=|[<>]) ?([^\s)]+)$/.exec(clause) ?? [];
-  if (operator === undefined || operator === '===') return operator !== undefined;
-  const isMatch = operator === '==' || operator === '!=';
-  if (text.endsWith('.*')) return isMatch && /^v?(\d+!)?(\d+\.)+\*$/i.test(text);
-  const version = tryParseVersion(text);
-  if (!version || isMatch) return version !== undefined;
-  return version.local.length === 0 && (operator !== '~=' || version.release.length > 1);
+  return /^(===|[=~!<>]=|[<>]) ?[^\s)]+$/.test(clause) && Specifiers.parse(clause) !== undefined;
 }
 
 /** Shrinks comparisons, and then whatever joins or encloses them, until one is left or nothing more can be done. */
@@ -75,8 +69,12 @@ type Requirer = Pick<WheelInfo, 'filename' | 'project' | 'version' | 'requiresDi
 /** Says so if another file of the wheel's version requires other things than it does. */
 export function mixedRequirements(wheel: Requirer, others: readonly Requirer[]): string | undefined {
   const other = others.find(
-    ({ project, version, requiresDigest = wheel.requiresDigest }) =>
-      project === wheel.project && version === wheel.version && requiresDigest !== wheel.requiresDigest,
+    ({ filename, project, version, requiresDigest = wheel.requiresDigest }) =>
+      // Two files of the same name are never in the same index.
+      filename !== wheel.filename &&
+      project === wheel.project &&
+      version === wheel.version &&
+      requiresDigest !== wheel.requiresDigest,
   );
   if (!other || wheel.requiresDigest === undefined) return undefined;
   return (

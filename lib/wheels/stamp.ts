@@ -94,10 +94,6 @@ export function markWheel(path: string, marks: Marks, outDir: string): Promise<s
   });
 }
 
-export function stampWheel(path: string, stamp: Stamp, outDir: string): Promise<string> {
-  return markWheel(path, { stamp }, outDir);
-}
-
 function* withVersion(wheel: WheelFile, version: string, metadata: Buffer): Iterable<PackedEntry> {
   const { filename, zip, distInfo, record } = wheel;
   const moved = (path: string): string =>

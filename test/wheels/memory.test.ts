@@ -39,7 +39,7 @@ async function bigWheel(files: string, hole = 0) {
 async function within256MiB(wheel: string, code: string, env?: NodeJS.ProcessEnv) {
   const script = await bundleScript(`
     import { openStore } from './lib/store/open';
-    import { inspectWheel, stampWheel } from './lib/wheels';
+    import { inspectWheel, markWheel } from './lib/wheels';
     const [, , wheel, folder] = process.argv;
     const stamp = { mode: 'dev', time: new Date(0) };
     (async () => { ${code} })().then((answer) => console.log(JSON.stringify(answer)));`);
@@ -49,7 +49,7 @@ async function within256MiB(wheel: string, code: string, env?: NodeJS.ProcessEnv
   return JSON.parse(stdout);
 }
 
-const STAMP = 'return stampWheel(wheel, stamp, folder)';
+const STAMP = 'return markWheel(wheel, { stamp }, folder)';
 const STAMPED = /big-2.dev19700101000000-py3-none-any.whl$/;
 
 test('a wheel larger than 256 MiB is stamped, checked and stored in less than that', async () => {
@@ -63,7 +63,7 @@ test('a wheel larger than 256 MiB is stamped, checked and stored in less than th
     request.on('end', () => response.end('<Result><UploadId>1</UploadId></Result>'));
   });
   const code = `
-    const path = await stampWheel(wheel, stamp, folder);
+    const path = await markWheel(wheel, { stamp }, folder);
     const { info } = await inspectWheel(path);
     await openStore(folder).upload('blob', { path, ...info });
     await openStore('s3://bucket').copy('blob', { store: openStore(folder), key: 'blob', ...info });
@@ -84,7 +84,7 @@ test('a library larger than 256 MiB is audited in less than that', async () => {
 test('a wheel of 100,000 files is checked and stamped in less than 256 MiB, and one of more is refused', async () => {
   const files = (count: number) =>
     `{f"big/include/some/part_{n // 100}/header_{n}.h": [] for n in range(${count - 3})}`;
-  const code = 'return (await inspectWheel(await stampWheel(wheel, stamp, folder))).info.filename';
+  const code = 'return (await inspectWheel(await markWheel(wheel, { stamp }, folder))).info.filename';
   expect(await within256MiB(await bigWheel(files(100_000)), code)).toMatch(STAMPED);
   await expect(inspectWheel(await bigWheel(files(100_001)))).rejects.toThrow('100001 files; the limit is 100000');
 });

@@ -1,5 +1,5 @@
 // The image, Python, CUDA toolkit and framework with which a first pipeline builds and tests a package.
-import { satisfies, validRange } from '@renovatebot/pep440';
+import { admits } from '../../wheels';
 import type { CudaBuild } from './native-build';
 import { requires } from './project-files';
 import type { Package } from './python-project';
@@ -76,8 +76,4 @@ function torchRequirement({ requirements, buildRequirements }: Package, version:
   const own = [...buildRequirements, ...requirements].filter((requirement) => requires([requirement], 'torch'));
   const refusing = own.find((requirement) => !admits(requirement.replace(/^[^<>=!~]*|;.*/g, ''), version));
   return refusing ?? `torch==${version}`;
-}
-
-function admits(range: string, version: string): boolean {
-  return !validRange(range) || satisfies(version, range);
 }

@@ -1,8 +1,7 @@
 import { join } from 'node:path';
-import { satisfies, validRange } from '@renovatebot/pep440';
 import { groupBy } from '../../base/collections';
 import type { JobTask } from '../../run/records';
-import { parseWheelFilename, readWheelRecord } from '../../wheels';
+import { admits, parseWheelFilename, readWheelRecord } from '../../wheels';
 import { JobFailure } from '../failure';
 
 /** A wheel that a job needs, as it was before the job could touch it. */
@@ -99,11 +98,9 @@ export function chooseWheels(wheels: readonly NeededWheel[], python: Interpreter
   });
 }
 
-function rankOf({ filename, requiresPython }: NeededWheel, python: Interpreter): number {
-  // pip, too, ignores a Requires-Python that it cannot read.
-  const refused = requiresPython && validRange(requiresPython) && !satisfies(python.version, requiresPython);
+function rankOf({ filename, requiresPython = '' }: NeededWheel, python: Interpreter): number {
   const sets = parseWheelFilename(filename).tag.toLowerCase().split('-');
   const fits = (tag: string): boolean => tag.split('-').every((part, at) => sets[at]?.split('.').includes(part));
-  const rank = refused ? -1 : python.tags.findIndex(fits);
+  const rank = admits(requiresPython, python.version) ? python.tags.findIndex(fits) : -1;
   return rank < 0 ? Number.POSITIVE_INFINITY : rank;
 }

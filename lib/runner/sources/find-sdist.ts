@@ -1,5 +1,5 @@
 import { codeOf, InputError, messageOf } from '../../base/errors';
-import { compareVersions, isPrerelease, normalizeProject } from '../../wheels';
+import { admits, compareVersions, isPrerelease, normalizeProject, Specifiers } from '../../wheels';
 import { tryParseVersion } from '../../wheels/version';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
@@ -8,7 +8,6 @@ import type { PipSettings } from '../pip-config';
 import { runProgram } from '../processes';
 import type { PipSession } from './pip-session';
 import { type Link, readFindLinks, readIndex } from './simple-index';
-import { Specifiers } from './version-specifiers';
 
 export interface Sdist extends Link {
   readonly version: string;
@@ -71,7 +70,7 @@ function choose(newestFirst: Sdist[], specifiers: Specifiers, python: string | u
 
 /** Like pip, we ignore a `requires-python` that cannot be read. */
 function suitsPython({ requiresPython = '' }: Link, python: string | undefined): boolean {
-  return python === undefined || (Specifiers.parse(requiresPython)?.allow(python) ?? true);
+  return python === undefined || admits(requiresPython, python);
 }
 
 /** The release of this machine's `python3`, such as 3.12.4. Undefined if there is none. */

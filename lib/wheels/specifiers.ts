@@ -1,5 +1,5 @@
-// Version specifiers such as `>=1.0,<2`, by PEP 440. The pep440 package differs from pip on `<`, `>`, `===` and `.*`.
-import { compareVersions, formatVersion, parseVersion, tryParseVersion, type Version } from '../../wheels/version';
+// Version specifiers such as `>=1.0,<2`, by PEP 440. npm's pep440 package differs from pip on `<`, `>`, `===` and `.*`.
+import { compareVersions, formatVersion, parseVersion, tryParseVersion, type Version } from './version';
 
 interface Clause {
   readonly operator: string;
@@ -37,6 +37,11 @@ export class Specifiers {
   allow(version: string): boolean {
     return this.clauses.every((clause) => meets(parseVersion(version), clause));
   }
+}
+
+/** Whether a version meets specifiers such as those of Requires-Python. Like pip, it ignores ones that it cannot read. */
+export function admits(specifiers: string, version: string): boolean {
+  return Specifiers.parse(specifiers)?.allow(version) ?? true;
 }
 
 function isValid({ operator, text }: Clause): boolean {
