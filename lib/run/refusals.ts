@@ -1,4 +1,5 @@
 // What would keep a run from publishing or a job from starting, and can be seen without a GPU.
+import { groupBy } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
 import { gpuRefusal, isPrerelease } from '../wheels';
 import { strandedPin } from '../wheels/pins';
@@ -83,8 +84,12 @@ export async function refusePins(state: RunState, lookups: Lookups): Promise<[Jo
 export function refuseGpu({ kind, gpu, machine, wheels, settings }: JobTask): Failure | undefined {
   const { model: name, capability } = machine.gpus ?? {};
   if (kind !== 'test' || !gpu || capability === undefined) return undefined;
-  const message = wheels.map((wheel) => gpuRefusal(wheel, { name, capability }, settings.allow)).find(Boolean);
-  return message === undefined ? undefined : { code: 'no-kernels', message };
+  // The test installs one wheel of each project, and which one depends on its Python, which is not known yet.
+  for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
+    const refusals = candidates.map((wheel) => gpuRefusal(wheel, { name, capability }, settings.allow));
+    if (refusals[0] && refusals.every(Boolean)) return { code: 'no-kernels', message: refusals[0] };
+  }
+  return undefined;
 }
 
 /** Why these fixtures cannot share a folder. */
