@@ -23,6 +23,8 @@ export interface Audit {
   readonly external: readonly External[];
   /** For `runsOn` and `builtFor`. Empty if a library could not be read, since its kernels might run anywhere. */
   readonly kernels: string[][];
+  /** Some binary could not be read whole. */
+  readonly isIncomplete: boolean;
   readonly torchAbi?: TorchAbi;
   /** Errors first, and none that was allowed. */
   readonly findings: readonly Finding[];
@@ -49,12 +51,16 @@ export function auditWheels(wheels: readonly Contents[], expectations: Expectati
       libraries: subject.libraries,
       external,
       kernels: subject.isIncomplete ? [] : [...new Map(kernels.map((own) => [own.join(), own])).values()],
+      isIncomplete: subject.isIncomplete,
       torchAbi,
-      findings: findings
-        .filter(({ code }) => !expectations.allow?.includes(code))
-        .sort((a, b) => a.severity.localeCompare(b.severity)),
+      findings: notAllowed(findings, expectations.allow),
     };
   });
+}
+
+/** Errors come first. */
+export function notAllowed(findings: readonly Finding[], allow: readonly string[] = []): Finding[] {
+  return findings.filter(({ code }) => !allow.includes(code)).sort((a, b) => a.severity.localeCompare(b.severity));
 }
 
 function providedFor({ requirements }: Subject, job: readonly Subject[], provided: readonly string[] = []) {

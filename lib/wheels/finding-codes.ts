@@ -1,35 +1,121 @@
-/** What each code of a finding means. An error is a certainty, and all else is a warning. */
+interface CodeDescription {
+  /** An error is certain to hurt users, and stops a job or a `publish`. Where both can occur, the meaning says when. */
+  readonly severity: 'error' | 'warning' | 'error or warning';
+  /** One sentence of Markdown, for the manual's table of codes. */
+  readonly meaning: string;
+}
+
+/** The findings of an audit, by the codes that `allow` accepts. */
 export const FINDING_CODES = {
-  'zip-headers': 'Error: the header before a file contradicts the directory of the archive, so uv refuses the wheel.',
-  'bad-metadata': 'Error: pip cannot read the version, a requirement, a script or the encoding of the metadata.',
-  'bad-data-folder':
-    'The .data folder holds something that installers have no place for. It is an error if pip refuses it.',
-  'wrong-architecture':
-    'A binary is for another processor than the tag names. It is an error if no extension module fits the tag.',
-  'wrong-python':
-    'An extension module is named for another Python than the tags. It is an error if no module can be imported.',
-  'no-kernels':
-    'The wheel has no GPU code. It is an error under cudaArchs, and a warning if its job suggests that it should.',
-  'missing-cuda-arch': "Error: the wheel lacks an architecture that its job's cudaArchs declares.",
-  'unsupported-gpu': "Error: none of the wheel's kernels can run on the GPU of a test, or on the one given to --gpu.",
-  'uneven-kernels': 'Warning: the source files of one library were compiled for different GPUs.',
-  'debug-kernels': 'Warning: kernels were compiled with -G, which turns their optimisation off.',
-  'native-in-pure': 'Warning: a wheel that is tagged for any platform holds Linux libraries.',
-  'unportable-tag': 'Warning: a plain linux tag tells installers nothing of the systems that the wheel loads on.',
-  'newer-than-tag': 'Warning: a binary needs a newer glibc or libstdc++ than the tag promises, or another C library.',
-  'outside-abi3': 'Warning: a module of an abi3 wheel uses more than the stable ABI of the Python that its tag names.',
-  'missing-library': 'Warning: a needed library is not in the wheel, in a declared requirement or on every Linux.',
-  'never-bundle': "Warning: the wheel holds a copy of a library that must be the user's own, such as the GPU driver.",
-  'build-path': 'Warning: a binary looks for libraries in a folder of the machine that built it.',
-  'undefined-symbol': 'Warning: an extension module uses a symbol that none of the libraries that it needs defines.',
-  'torch-unpinned': 'Warning: the wheel is tied to the release of torch that built it, and does not require that one.',
-  'unreadable-binary': 'Warning: a binary is damaged or in an unknown form, so the audit could not judge all of it.',
-  'wrong-record': 'Warning: RECORD does not describe the files of the wheel. pip and uv install it all the same.',
-  'tag-mismatch': 'Warning: the tags in the WHEEL file are not those of the file name.',
-  'mixed-requirements': 'Warning: the files of one version differ in what they require.',
-  'foreign-wheel': "Warning: a wheel job's output holds a wheel that the job downloaded and did not build.",
-  'install-not-checked': 'Warning: checkInstall could not show that the installed wheel can be imported.',
-} as const;
+  'zip-headers': {
+    severity: 'error',
+    meaning: "The zip header of a file contradicts the archive's directory, so uv refuses to install the wheel.",
+  },
+  'bad-metadata': {
+    severity: 'error',
+    meaning: "pip cannot read the wheel's version, one of its requirements or scripts, or one of its metadata files.",
+  },
+  'bad-data-folder': {
+    severity: 'error or warning',
+    meaning:
+      "Installers have no place for something in the wheel's `.data` folder, which is an error if pip refuses it and a warning if only uv does.",
+  },
+  'wrong-architecture': {
+    severity: 'error or warning',
+    meaning:
+      "A binary was compiled for another processor or system than the wheel's tag names, which is an error if no extension module fits the tag.",
+  },
+  'wrong-python': {
+    severity: 'error or warning',
+    meaning:
+      "An extension module was compiled for another Python than the wheel's tags name, which is an error if none of the modules can be imported.",
+  },
+  'no-kernels': {
+    severity: 'error or warning',
+    meaning:
+      'The wheel holds no CUDA code, which is an error if its job sets `cudaArchs` and a warning if only its index or label names CUDA.',
+  },
+  'missing-cuda-arch': {
+    severity: 'error',
+    meaning: 'The wheel has no kernels for an architecture that its job lists in `cudaArchs`.',
+  },
+  'unsupported-gpu': {
+    severity: 'error',
+    meaning: "None of the wheel's kernels can run on the GPU of a test, or on the one given to `inspect --gpu`.",
+  },
+  'uneven-kernels': {
+    severity: 'warning',
+    meaning: 'The source files of one library were compiled for different GPUs, so some GPU can run only part of it.',
+  },
+  'debug-kernels': {
+    severity: 'warning',
+    meaning: "Some kernels were compiled with nvcc's `-G` flag, which makes them many times slower.",
+  },
+  'native-in-pure': {
+    severity: 'warning',
+    meaning: 'The wheel is tagged for any platform, but it holds Linux binaries.',
+  },
+  'unportable-tag': {
+    severity: 'warning',
+    meaning: 'The wheel has a tag such as `linux_x86_64`, which does not tell installers which systems can load it.',
+  },
+  'newer-than-tag': {
+    severity: 'warning',
+    meaning: "A binary needs a newer glibc or libstdc++ than the wheel's tag promises, or a different C library.",
+  },
+  'outside-abi3': {
+    severity: 'warning',
+    meaning:
+      'The wheel is tagged `abi3`, but a module uses a function that is not in the stable ABI of the Python that the tag names.',
+  },
+  'missing-library': {
+    severity: 'warning',
+    meaning:
+      'A binary needs a library that is not in the wheel, in a project that the wheel requires, or on every Linux system.',
+  },
+  'never-bundle': {
+    severity: 'warning',
+    meaning: "The wheel holds a copy of a library that must be the user's own, such as the NVIDIA driver or torch.",
+  },
+  'build-path': {
+    severity: 'warning',
+    meaning: 'A binary looks for libraries in a folder of the machine that built it.',
+  },
+  'undefined-symbol': {
+    severity: 'warning',
+    meaning: 'An extension module uses a symbol that none of its libraries defines, so importing it is likely to fail.',
+  },
+  'torch-unpinned': {
+    severity: 'warning',
+    meaning: 'The wheel works only with the release of torch that built it, but it lets pip choose another.',
+  },
+  'unreadable-binary': {
+    severity: 'warning',
+    meaning:
+      'A binary is damaged or in an unknown format, so the audit claims nothing about the GPUs that the wheel runs on.',
+  },
+  'wrong-record': {
+    severity: 'warning',
+    meaning:
+      "The wheel's `RECORD` file lists other files, hashes or sizes than the wheel has, although pip and uv still install it.",
+  },
+  'tag-mismatch': {
+    severity: 'warning',
+    meaning: "The tags in the wheel's `WHEEL` file differ from those in its file name.",
+  },
+  'mixed-requirements': {
+    severity: 'warning',
+    meaning: 'Two wheels of the same project and version list different requirements.',
+  },
+  'foreign-wheel': {
+    severity: 'warning',
+    meaning: "A wheel job's output folder holds a wheel that the job downloaded and did not build.",
+  },
+  'install-not-checked': {
+    severity: 'warning',
+    meaning: '`checkInstall` could not show that the installed wheel can be imported.',
+  },
+} as const satisfies Record<string, CodeDescription>;
 
 export type FindingCode = keyof typeof FINDING_CODES;
 

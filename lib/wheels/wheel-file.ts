@@ -2,7 +2,7 @@ import { open, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import { Flaw } from './flaw';
-import { readHeader } from './headers';
+import { BLANK_LINE, readHeader } from './headers';
 import { normalizeProject, parseWheelFilename, type WheelFilename } from './names';
 import { parseRecordFile, type RecordRow } from './record-file';
 import { compareVersions, tryParseVersion } from './version';
@@ -24,6 +24,7 @@ export interface WheelFile {
   readonly metadata: Buffer;
   /** The WHEEL file. */
   readonly format: Buffer;
+  readonly recordHasBlankLine: boolean;
   /** Parsed anew for each pass, since the rows of a large wheel take three times the memory of their text. */
   record(): Iterable<RecordRow>;
 }
@@ -63,7 +64,8 @@ async function readWheel(filename: WheelFilename, zip: ZipReader): Promise<Wheel
     );
   }
   const recordText = (await readWhole(zip, `${distInfo}/RECORD`)).toString();
-  return { filename, zip, distInfo, metadata, format, record: () => parseRecordFile(recordText) };
+  const recordHasBlankLine = BLANK_LINE.test(recordText);
+  return { filename, zip, distInfo, metadata, format, recordHasBlankLine, record: () => parseRecordFile(recordText) };
 }
 
 function findDistInfo(zip: ZipReader): string {

@@ -3,7 +3,7 @@ import type { FileHandle } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
 import { constants, crc32, createInflateRaw, inflateRawSync } from 'node:zlib';
 import { type Entry, fromRandomAccessReaderPromise, type LocalFileHeader, RandomAccessReader } from 'yauzl';
-import { messageOf } from '../base/errors';
+import { codeOf, messageOf } from '../base/errors';
 import { Flaw } from './flaw';
 import { compareHeaders } from './zip-headers';
 
@@ -87,11 +87,10 @@ export class ZipReader {
         yield chunk;
       }
     } catch (error) {
+      if (codeOf(error) === 'ERR_BUFFER_TOO_LARGE') throw damaged(entry);
       throw new Flaw(`${entry.fileName} cannot be unpacked: ${messageOf(error)}.`);
     }
-    if (size !== entry.uncompressedSize || checksum !== entry.crc32) {
-      throw new Flaw(`${entry.fileName} is damaged: its size or CRC is not the one that the archive states.`);
-    }
+    if (size !== entry.uncompressedSize || checksum !== entry.crc32) throw damaged(entry);
   }
 
   private unpack(entry: StoredEntry): AsyncIterable<Buffer> | Buffer[] {
@@ -109,6 +108,10 @@ export class ZipReader {
     const options = { chunkSize: CHUNK, readableHighWaterMark: 2 * CHUNK };
     return pipeline(this.packed(entry), createInflateRaw(options), () => {});
   }
+}
+
+function damaged({ fileName }: ZipEntry): Flaw {
+  return new Flaw(`${fileName} is damaged: its size or CRC is not the one that the archive states.`);
 }
 
 /** yauzl makes four tiny reads for each file, and a trip to the thread pool costs many times such a read. */

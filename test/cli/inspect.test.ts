@@ -71,6 +71,12 @@ test('prints a table of GPUs, what the wheel needs, and its findings', async () 
   }
 });
 
+test('does not take a damaged library for one without kernels', async () => {
+  const wheel = await demoWheel({ 'demo/a.so': makeCudaLibrary(['sm_90']).subarray(0, -1), 'demo/b.so': makeElf() });
+  const { code, stdout } = await gpuWheels(['inspect', wheel, '--gpu', 'T4']);
+  expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining('it is not known which GPUs') });
+});
+
 test('--gpu asks about one GPU, and fails if no kernel runs on it', async () => {
   const wheel = await cudaWheel();
   const [yes, no] = [
@@ -91,6 +97,9 @@ test.each([
   ['L40S', '8.9'],
   ['rtx-pro-6000', '12.0'],
   ['p6-b300.48xlarge', '10.3'],
+  ['RTX Blackwell', '12.0'],
+  ['NVIDIA GeForce RTX 4090', '8.9'],
+  ['rtx3080', '8.6'],
   ['sm_120', '12.0'],
   [' 86 ', '8.6'],
 ])('--gpu %j is capability %s', (text, capability) => {
@@ -113,7 +122,7 @@ test('an error exits 1 unless it is allowed, and a damaged file does not hide th
 
 test.each([
   [['--allow', 'wrong-pyton'], 'The nearest is wrong-python'],
-  [['--gpu', 'A10'], 'Give a compute capability'],
+  [['--gpu', 'Blackwell'], 'Give a compute capability'],
   [[], 'does not exist'],
 ])('bad input %j exits 2', async (flags, message) => {
   const outcome = await gpuWheels(['inspect', 'a-1-py3-none-any.whl', ...flags]);

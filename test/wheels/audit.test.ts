@@ -45,6 +45,12 @@ describe('tags', () => {
     ['renamed for PyPy', plain, tag('pp311-pypy311_pp73'), [/^error wrong-python/]],
     ['renamed for macOS', plain, cp311('macosx_11_0_arm64'), [/^error wrong-architecture/]],
     [
+      'a macOS module renamed for Linux',
+      { 'demo/_c.cpython-311-darwin.so': '' },
+      {},
+      [/^error wrong-architecture: .* is for macOS/],
+    ],
+    [
       'a Windows module renamed',
       { 'demo/_c.cp311-win_amd64.pyd': 'MZ' },
       tag('cp312-cp312', 'win_amd64'),
@@ -162,6 +168,20 @@ describe('linking', () => {
       [],
     ],
     ['an unpinned torch', torch(CXX11), { requires: ['torch>=2'] }, [/^warning torch-unpinned/]],
+    ['a torch that may be any 2.x', torch(CXX11), { requires: ['torch~=2.8'] }, [/^warning torch-unpinned/]],
+    ['a torch that is not required', torch(), {}, [/Add torch to the wheel's requirements\.$/]],
+    [
+      'libraries of the toolkit, and another',
+      needing('libcudart.so.13', 'libcufft.so.12', 'libnccl.so.2', 'libz3.so'),
+      {},
+      [/Add nvidia-cuda-runtime, nvidia-cufft and nvidia-nccl-cu13 to .* bundle the other libraries/],
+    ],
+    [
+      "parts of glibc that Python has loaded, beside a function of the project's own",
+      { [CP311]: extension({ imports: ['dlmopen', 'aio_read', 'roundevenf', 'conj', 'fesetround', 'fetch'] }) },
+      {},
+      [/^warning undefined-symbol: \S+ uses fetch, which/],
+    ],
     ['a pinned torch', torch(CXX11), { requires: ['torch (>=2.8, <2.9)'] }, []],
     ["torch's stable ABI", torch('aoti_torch_get_dim'), { requires: ['torch'] }, []],
   ]);

@@ -63,6 +63,7 @@ test('describes a wheel', async () => {
 test.each([
   ['Name: demo\r\nVersion: 1.0\r\nRequires-Python: >=3.9\r\n\r\nRequires-Python: <3\r\n', '>=3.9'],
   ['NAME:Demo\nversion: 1.0.0 \nrequires-python: >=3.9,\n  <4', '>=3.9, <4'],
+  ['Name: demo\rVersion: 1.0\r\rRequires-Python: <3\r', undefined],
   ['License: text\n Version: 2\n \n more\nName: demo\nVersion: 1.0\n\nRequires-Python: <3\n', undefined],
 ])('reads the METADATA %j', async (text, requiresPython) => {
   const { info, metadata } = await inspectWheel(await zipped(demo({ [METADATA]: text })));
@@ -75,7 +76,7 @@ test.each<[string, Files, object?]>([
   ['a vendored .dist-info', demo({ 'demo/_vendor/six-1.dist-info/METADATA': 'Name: six' })],
   ['odd names, and empty and large files', demo({ 'a, "b" 日本語': '', constructor: 'x'.repeat(1e6) })],
   ['a signature', { ...demo(), [`${RECORD}.jws`]: '{}' }],
-  ['CRLF and blank lines in RECORD', withRecord((text) => `\r\n${text.replaceAll('\n', '\r\n\r\n')}`)],
+  ['CRLF in RECORD', withRecord((text) => text.replaceAll('\n', '\r\n'))],
   ['no last line break in RECORD', withRecord((text) => text.trimEnd())],
   ['every field of RECORD quoted', withRecord((text) => text.replace(/^(.*),(.*),(.*)$/gm, '"$1","$2","$3"'))],
   ['backslashes in RECORD', withRecord((text) => text.replaceAll('/', '\\'))],
@@ -118,7 +119,7 @@ test.each<[string, Files]>([
   [`no hash for ${CODE}`, withHash('')],
   ['with "md5"', withHash(hashOfCode('md5', 'base64url'))],
   ['RECORD lists \\u{feff}demo', withRecord((text) => `\uFEFF${text}`)],
-  [`holds ${CODE}, which RECORD does not list. It is one of 3`, withRecord(() => '\n')],
+  [`holds ${CODE}, which RECORD does not list. It is one of 3`, withRecord(() => '')],
 ])('warns that "%s", and still knows the true files', async (message, files) => {
   const path = await zipped(files);
   const [{ info }] = await acceptWheels([path]);

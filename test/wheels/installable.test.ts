@@ -49,6 +49,14 @@ test('a version with an underscore for its hyphen is refused', async () => {
   expect([await pipInstalls(wheel), await uvInstalls(wheel)]).toEqual([false, false]);
 });
 
+test('a RECORD with blank lines, as the csv module writes it on Windows, is refused', async () => {
+  const [files, record] = [wheelFiles({ name: 'demo', version: '1.0' }), 'demo-1.0.dist-info/RECORD'];
+  const changed = { ...files, [record]: String(files[record]).replaceAll('\n', '\r\r\n') };
+  const wheel = await writeZip(join(tempFolder(), 'demo-1.0-py3-none-any.whl'), changed);
+  expect(told((await inspectWheel(wheel)).audit)).toEqual(matching([/^error bad-metadata: RECORD has a blank line/]));
+  expect(await pipInstalls(wheel)).toBe(false);
+});
+
 test('both install a wheel that gets only warnings, or none', async () => {
   const files = wheelFiles({
     name: 'demo',
@@ -136,9 +144,14 @@ test("notices when a version's files differ in their requirements, and not in ho
   const infoOf = async (requires: string[], options = {}) =>
     (await inspectWheel(await demo({ requires, ...options }))).info;
   const first = await infoOf(['a_b>=1,<2', 'c; os_name == "posix"']);
-  const same = await infoOf(["c ; os_name=='posix'", 'A-B (<2, >=1)']);
+  const same = await infoOf(["c ; os_name=='posix'", 'A-B (<2, >=1)'], { tag: 'py2-none-any' });
   const other = await infoOf(['a_b>=1,<2'], { tag: 'py3-none-win_amd64' });
-  const harmless = [same, await infoOf([], { version: '1.1' }), { ...other, requiresDigest: undefined }];
+  const harmless = [
+    same,
+    await infoOf([]),
+    await infoOf([], { version: '1.1' }),
+    { ...other, requiresDigest: undefined },
+  ];
   expect(mixedRequirements(first, harmless)).toBeUndefined();
   expect(mixedRequirements(first, [same, other])).toContain(`${first.filename} and ${other.filename} differ`);
 });

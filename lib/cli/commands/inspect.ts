@@ -5,6 +5,7 @@ import type { Command } from 'commander';
 import { mapConcurrently } from '../../base/concurrency';
 import { InputError } from '../../base/errors';
 import { digestFile } from '../../base/hash';
+import { notAllowed } from '../../wheels/audit';
 import { error, printable, warning } from '../../wheels/checks/finding';
 import { type Contents, readContents } from '../../wheels/contents';
 import { type InspectedWheel, inspectContents, WHEELS_AT_ONCE } from '../../wheels/inspect';
@@ -43,7 +44,7 @@ export function registerInspect(program: Command): void {
     });
 }
 
-async function inspectAll(paths: readonly string[], { gpu, allow = [] }: Flags): Promise<Inspection[]> {
+async function inspectAll(paths: readonly string[], { gpu, allow }: Flags): Promise<Inspection[]> {
   const read = await mapConcurrently(paths, WHEELS_AT_ONCE, (path) =>
     readContents(path).catch((thrown) => asDamaged(path, thrown)),
   );
@@ -53,8 +54,8 @@ async function inspectAll(paths: readonly string[], { gpu, allow = [] }: Flags):
     if (!('info' in wheel)) return wheel;
     const nth = sound.indexOf(wheel);
     const own = inspected[nth] as InspectedWheel;
-    const more = [...askedFindings(own, inspected.slice(0, nth), gpu)].filter(({ code }) => !allow.includes(code));
-    return { ...own.info, audit: { ...own.audit, findings: [...own.audit.findings, ...more] } };
+    const findings = [...own.audit.findings, ...askedFindings(own, inspected.slice(0, nth), gpu)];
+    return { ...own.info, audit: { ...own.audit, findings: notAllowed(findings, allow) } };
   });
 }
 
@@ -79,5 +80,9 @@ async function asDamaged(path: string, thrown: unknown): Promise<Inspection> {
   if (!(thrown instanceof InputError && isFile)) throw thrown;
   const findings = [{ severity: 'error', code: 'bad-wheel', message: printable(thrown.message) } as const];
   const { sha256 } = await digestFile(path);
-  return { filename: basename(path), sha256, audit: { libraries: [], external: [], kernels: [], findings } };
+  return {
+    filename: basename(path),
+    sha256,
+    audit: { libraries: [], external: [], kernels: [], isIncomplete: true, findings },
+  };
 }

@@ -55,8 +55,10 @@ export function inspectionText({ filename, audit }: Inspection, asked?: AskedGpu
 }
 
 function gpuTable(audit: Audit, asked: AskedGpu | undefined): string {
-  if (audit.kernels.length === 0)
-    return asked ? 'The audit found no precompiled CUDA kernel that could tie it to a GPU.' : '';
+  if (audit.isIncomplete) return 'Not all of the wheel could be read, so it is not known which GPUs it runs on.';
+  if (audit.kernels.length === 0) {
+    return asked || audit.libraries.length > 0 ? 'It has no precompiled CUDA kernel that would tie it to a GPU.' : '';
+  }
   const words: Record<Support, string> = {
     yes: colors.green('yes'),
     jit: colors.yellow('by JIT'),
@@ -89,7 +91,6 @@ function factTable(audit: Audit): string {
   );
   const facts = [
     ['Built for', kernels.length === 1 && builtFor(audit).join(', ')],
-    ['Kernels', libraries.length > 0 && kernels.length === 0 && 'no precompiled CUDA kernel was found'],
     ['ROCm', rocm.length > 0 && `present in ${firstOf(rocm)}, and not judged`],
     ['Lowest driver', driver && driverText(driver)],
     ['Symbols allow', platformTag],

@@ -4,7 +4,9 @@ import { remembered } from '../../base/collections';
 import { normalizeProject } from '../names';
 import type { Library } from '../native/library';
 import { isSystemLibrary, libcOf } from '../native/manylinux';
+import { isPreloaded } from '../native/preloaded';
 import {
+  cudaMajorOf,
   isDriverLibrary,
   isTorchLibrary,
   projectWith,
@@ -12,6 +14,7 @@ import {
   toolkitPart,
   withoutHash,
 } from '../native/providers';
+import { admits } from '../specifiers';
 import type { Finding } from '../wheel-info';
 import { listed, warning } from './finding';
 import type { Subject } from './subject';
@@ -27,15 +30,9 @@ export interface External {
 export type TorchAbi = 'stable' | 'cxx11' | 'pre-cxx11' | 'c++';
 
 const SYSTEM_FOLDER = /^(\/usr)?\/lib(32|64)?(\/[\w]+-linux-\w+)?\/?$/;
+/** The C++ interface changes with each minor release, so `<3` and `~=2.8` are no pins. */
+const FUTURE_TORCHES = ['2.999', '3.999'];
 const TORCH_CXX = /^_Z(?:T[VIS]|GV)?N?K?(?:3c10|2at|5torch|6caffe2)/;
-/** What the interpreter has loaded: its own API, and those parts of glibc that builds often forget to link. */
-const IN_PYTHON = new RegExp(
-  `^(_?Py|_?HPy|_cffi|_*pthread_|sem_|dl(open|sym|close|error|addr|info|vsym)|clock_|shm_|timer_|openpty|forkpty|__tls_get_addr|_ZGV[a-z]|fe[a-z]+$|${
-    '(__)?c?(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|ilogb|pow|sqrt|cbrt|hypot|erfc?|[lt]?gamma|[jy][01n]|' +
-    'ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|fmod|remainder|remquo|f?abs|fm(a|ax|in)|fdim|next(after|toward)|nan|arg|proj|' +
-    'scalbl?n|ldexp|frexp|modf|copysign|fpclassify)[fl]?(_r|_finite)?$'
-  })`,
-);
 
 /** `siblings` says which other wheel at hand holds a library. */
 export function findExternal(subject: Subject, siblings: ReadonlyMap<string, string>): External[] {
@@ -90,11 +87,19 @@ function* checkMissing({ native }: Subject, external: readonly External[]): Iter
   const [first, ...others] = native.filter(({ needed }) => needed.some((name) => missing.has(name)));
   if (!first) return;
   const who = others.length > 0 ? `${first.path} and ${others.length} more of its files need` : `${first.path} needs`;
-  const projects = [...missing].flatMap((name) => projectWith(name) ?? []);
-  const message =
-    `${who} ${listed(missing)}, which the wheel neither holds nor gets from a requirement. Bundle what is missing with ` +
-    `auditwheel repair, as "repair: true" does, or require ${projects.length > 0 ? listed(projects) : 'a project that holds it'}.`;
-  yield warning('missing-library', message, first.path);
+  const problem = `${who} ${listed(missing)}, which the wheel does not hold and none of its requirements is known to bring.`;
+  const cuda = external.map(({ name }) => cudaMajorOf(name)).find(Boolean);
+  yield warning('missing-library', `${problem} ${howToProvide([...missing], cuda)}`, first.path);
+}
+
+function howToProvide(missing: readonly string[], cuda: number | undefined): string {
+  const projects = missing.flatMap((name) => projectWith(name, cuda) ?? []);
+  const bundle = 'with auditwheel repair, as "repair: true" does';
+  if (projects.length === 0) return `Require a project that holds what is missing, or bundle it ${bundle}.`;
+  const require = `Add ${listed(projects)} to the wheel's requirements`;
+  if (projects.length < missing.length) return `${require}, and bundle the other libraries ${bundle}.`;
+  // A copy of torch's libraries would clash with the user's.
+  return projects.includes('torch') ? `${require}.` : `${require}, or bundle what is missing ${bundle}.`;
 }
 
 function* checkBundled({ native, modules, requirements }: Subject): Iterable<Finding> {
@@ -138,7 +143,7 @@ function* checkSymbols(subject: Subject): Iterable<Finding> {
   for (const { path, library, hasInit } of modules) {
     if (!hasInit || !library || opaque.has(library)) continue;
     const unknown = (library.symbols?.imports ?? []).filter(
-      (symbol) => !IN_PYTHON.test(symbol) && !defines(symbol) && !(hasTorch && TORCH_CXX.test(symbol)),
+      (symbol) => !isPreloaded(symbol) && !defines(symbol) && !(hasTorch && TORCH_CXX.test(symbol)),
     );
     if (unknown.length === 0) continue;
     const message =
@@ -164,9 +169,10 @@ function withUnknownSymbols({ native }: Subject): Set<Library> {
 }
 
 function* checkTorchPin({ requirements, info }: Subject, torchAbi: TorchAbi | undefined): Iterable<Finding> {
-  const clauses = requirements.flatMap(({ project, clauses }) => (project === 'torch' ? clauses : []));
+  const ranges = requirements.flatMap(({ project, clauses }) => (project === 'torch' ? clauses.join() : []));
+  const hasCeiling = (range: string): boolean => !FUTURE_TORCHES.some((version) => admits(range, version));
   // A version such as 2.8+cu12torch2.6 tells users which torch it is for.
-  const isPinned = clauses.some((clause) => /^(==|~=|<)/.test(clause)) || /\+.*(torch|pt\d)/.test(info.version);
+  const isPinned = ranges.some(hasCeiling) || /\+.*(torch|pt\d)/.test(info.version);
   if (torchAbi === undefined || torchAbi === 'stable' || isPinned) return;
   const message =
     "The wheel uses torch's C++ interface, which changes with each release, but it lets pip choose any torch. " +

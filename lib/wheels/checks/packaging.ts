@@ -55,6 +55,9 @@ function* checkMetadata(filename: string, wheel: WheelFile, badRequirement: stri
     const remedy = 'Save the files that it is made from, such as the README, as UTF-8.';
     yield error('bad-metadata', `${name} is not UTF-8, so pip cannot read it. ${remedy}`, `${wheel.distInfo}/${name}`);
   }
+  if (wheel.recordHasBlankLine) {
+    yield error('bad-metadata', `RECORD has a blank line, on which pip crashes. ${REPACK}`, `${wheel.distInfo}/RECORD`);
+  }
   if (badRequirement !== undefined) {
     const remedy = 'Give each requirement an item of its own, in a form such as "numpy>=2,<3".';
     const message = `pip cannot read the requirement ${quote(badRequirement)}. ${remedy}`;

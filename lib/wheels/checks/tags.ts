@@ -6,13 +6,28 @@ import type { ExtensionModule } from '../native/modules';
 import { NEWEST_KNOWN_ABI, stableSince } from '../native/stable-abi';
 import { architectureOf, type Tags } from '../tags';
 import type { Finding } from '../wheel-info';
-import { finding, listed, warning } from './finding';
+import { error, finding, listed, warning } from './finding';
 import type { Subject } from './subject';
 
 const NO_RENAMING = 'Build it for the tag that it is to have: renaming a wheel does not change what is in it.';
 
 export function checkTags(subject: Subject): Finding[] {
-  return [...checkArchitecture(subject), ...checkPython(subject), ...checkPlatform(subject), ...checkAbi3(subject)];
+  return [
+    ...checkSystem(subject),
+    ...checkArchitecture(subject),
+    ...checkPython(subject),
+    ...checkPlatform(subject),
+    ...checkAbi3(subject),
+  ];
+}
+
+function* checkSystem({ tags, libraries, modules, isIncomplete }: Subject): Iterable<Finding> {
+  const [first] = modules;
+  if (!first || libraries.length > 0 || isIncomplete || !tags.platforms.every(architectureOf)) return;
+  if (!modules.every(({ path }) => /(-darwin\.so|\.pyd)$/.test(path))) return;
+  const system = first.path.endsWith('.pyd') ? 'Windows' : 'macOS';
+  const problem = `${first.path} is for ${system}, but the wheel is tagged ${tags.platforms.join('.')}.`;
+  yield error('wrong-architecture', `${problem} ${NO_RENAMING}`, first.path);
 }
 
 function* checkArchitecture({ tags, libraries, modules, isIncomplete }: Subject): Iterable<Finding> {

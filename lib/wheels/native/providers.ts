@@ -25,6 +25,8 @@ const TOOLKIT: readonly (readonly [library: RegExp, project: string])[] = [
 ];
 /** The parts whose file names carry the CUDA version; the others count on their own. */
 const NUMBERED_AS_CUDA = ['cuda-runtime', 'cuda-nvrtc', 'cublas', 'nvjitlink'];
+/** Since CUDA 13 only these projects, which are not released with the toolkit, have a suffix such as `-cu13`. */
+const RELEASED_APART = ['cudnn', 'cusparselt', 'nccl', 'nvshmem'];
 const NOT_WITH_TORCH = ['npp', 'nvjpeg'];
 
 export const isDriverLibrary = (name: string): boolean => DRIVER.test(name);
@@ -52,11 +54,12 @@ export function providerOf(library: string, required: readonly string[]): string
   );
 }
 
-/** The project on PyPI that holds a library of torch or of the CUDA toolkit, where its file name tells. */
-export function projectWith(library: string): string | undefined {
+/** The project on PyPI that holds a library of torch or of the CUDA toolkit, if we know which CUDA that is. */
+export function projectWith(library: string, wheelCuda: number | undefined): string | undefined {
   if (isTorchLibrary(library)) return 'torch';
-  const major = cudaMajorOf(library);
-  return major === undefined ? undefined : `nvidia-${toolkitPart(library)}${major < 13 ? `-cu${major}` : ''}`;
+  const [part, major] = [toolkitPart(library), cudaMajorOf(library) ?? wheelCuda];
+  if (part === undefined || major === undefined) return undefined;
+  return `nvidia-${part}${major < 13 || RELEASED_APART.includes(part) ? `-cu${major}` : ''}`;
 }
 
 /** The CUDA version that a library belongs to, where its file name tells: 12 for `libcudart.so.12`. */

@@ -100,7 +100,7 @@ test('a library that finds the CUDA runtime only on the machine that built it ge
   const allow = ['newer-than-tag'];
   expect(told(await auditOf(files, { allow }))).toEqual(
     matching([
-      /^warning missing-library: .*libcudart.so.13.* require nvidia-cuda-runtime\.$/,
+      /^warning missing-library: .*libcudart.so.13.* Add nvidia-cuda-runtime to/,
       /^warning build-path: .*cu13/,
     ]),
   );
