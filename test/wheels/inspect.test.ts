@@ -155,7 +155,7 @@ test.each<[string, (bytes: Buffer) => Buffer | undefined]>([
 test('refuses a file that unpacks to more than the archive states', async () => {
   const files = demo({ [CODE]: 'x'.repeat(1e6) });
   files[RECORD] = String(files[RECORD]).replace(',1000000', ',');
-  await expectRefusal(await patched(files, setting(24, 10)), `${CODE} cannot be unpacked`);
+  await expectRefusal(await patched(files, setting(24, 10)), `${CODE} is damaged`);
   await expectRefusal(await patched(files, setting(24, 500_000)), `${CODE} is damaged`);
 });
 
