@@ -102,6 +102,11 @@ export const countOrShare: Format = (text) =>
     ? undefined
     : `${quote(text)} is neither a count of tests, such as 3, nor a share of them up to 100%, such as 10%.`;
 
+export const slowdown: Format = (text) =>
+  /^\d{1,4}(\.\d{1,6})? ?%$/.test(text) && Number.parseFloat(text) > 0
+    ? undefined
+    : `${quote(text)} is not a share above 0%. Write it with its percent sign, such as 10%.`;
+
 const CODES = Object.keys({ ...FINDING_CODES, ...EVIDENCE_CODES });
 
 export const findingCode: Format = (text) =>

@@ -173,6 +173,8 @@ export const JOB_KEYS = {
     format: formats.countOrShare,
     becomes: { shape: text, convert: (limit: string) => limit.replaceAll(' ', '') },
   },
+  // A cached pass is judged again by its figures, so the limit is in no key.
+  maxSlowdown: { ...plan, on: test, shape: text, takes: 'matrix', format: formats.slowdown },
   requireGpuUse: { ...works, on: test, shape: flag },
   retries: {
     ...plan,

@@ -74,6 +74,8 @@ export interface Job {
   /** For how long a pass may stand in for the job. */
   readonly cacheSeconds: number;
   readonly retries: number;
+  /** In percent. */
+  readonly maxSlowdown?: number;
   /** Variable to secret name. */
   readonly secrets: Readonly<Record<string, string>>;
   readonly awsCredentials: boolean;

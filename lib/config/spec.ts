@@ -409,6 +409,14 @@ export interface TestJobSpec extends JobSpec {
    */
   readonly maxSkipped?: string | number;
   /**
+   * The job fails if, in two attempts, a benchmark takes more than this share longer than it did in the channel's
+   * newest release, such as `10%`. The figures come from pytest-benchmark, or from Google Benchmark's JSON in
+   * `$BENCHMARK_DIR`.
+   *
+   * @default - figures are recorded, and not judged
+   */
+  readonly maxSlowdown?: string;
+  /**
    * Whether the job fails if its command is never seen to use the GPU. Otherwise that is a warning.
    *
    * @default false

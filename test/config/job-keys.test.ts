@@ -149,6 +149,8 @@ describe('a test', () => {
     ['maxSkipped: 0.1', 'such as 10%'],
     ['maxSkipped: 101%', 'up to 100%'],
     ['maxSkipped: -1', 'neither a count'],
+    ['maxSlowdown: 0.1', 'with its percent sign'],
+    ['maxSlowdown: 0%', 'above 0%'],
     ['minPassed: "10"', 'Remove the quotes'],
     ['requireGpuUse: "true"', 'Remove the quotes'],
     ['cacheFor: 31d', 'at most 30d'],

@@ -46,6 +46,7 @@ export const SAMPLES: Record<JobKey, unknown> = {
   results: 'exit-code',
   minPassed: 2,
   maxSkipped: 0,
+  maxSlowdown: '10%',
   requireGpuUse: true,
   retries: 1,
 };

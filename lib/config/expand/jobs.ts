@@ -141,6 +141,7 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
     cache: job.cache,
     cacheSeconds: secondsOf(check.fixed('cacheFor')[0] ?? ''),
     retries: job.retries,
+    maxSlowdown: check.fixed('maxSlowdown').map((share) => Number.parseFloat(share ?? ''))[0],
     secrets: Object.fromEntries(sortedEntries(secrets)),
     awsCredentials: job.awsCredentials,
     module: check.fixed('module')[0],
