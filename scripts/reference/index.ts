@@ -1,10 +1,11 @@
 // Writes docs/reference from the code, as `npm run docs`. With `--check` it writes nothing, and names the stale pages.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cliPage } from './cli';
+import { codesPage } from './codes';
 import { constructsPage } from './constructs';
 import { keysPage } from './keys';
 
-const PAGES = { keys: keysPage, cli: cliPage, constructs: constructsPage };
+const PAGES = { keys: keysPage, cli: cliPage, constructs: constructsPage, codes: codesPage };
 
 async function main(): Promise<void> {
   for (const [name, paragraphsOf] of Object.entries(PAGES)) {
