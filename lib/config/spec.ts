@@ -212,7 +212,7 @@ export interface JobSpec {
    */
   readonly setup?: string;
   /**
-   * pip requirements, installed after `setup` and before the wheels.
+   * pip requirements, installed after `setup` and before the wheels. For options such as `-r`, run pip in `setup`.
    *
    * @default - none
    */
@@ -224,7 +224,7 @@ export interface JobSpec {
    */
   readonly command?: string;
   /**
-   * Environment variables.
+   * Environment variables. Those that name the job's own folders and files, such as `OUTPUT_DIR`, cannot be set.
    *
    * @default - none
    */
@@ -445,7 +445,8 @@ export interface ChannelSpec {
    */
   readonly parameters?: Record<string, unknown>;
   /**
-   * With `dev` or `local`, each wheel gets a rising version from its commit's time, before any test.
+   * With `dev` or `local`, each wheel gets a rising version from its commit's time, before any test. A `dev` version is a
+   * pre-release, so the channel must take those.
    *
    * @default "none"
    */
@@ -467,7 +468,8 @@ export interface PublishSpec {
    */
   readonly channel?: string;
   /**
-   * Whether the run's fixtures, merged, are kept in the channel too.
+   * Whether the fixtures that are not optional are merged, and kept in the channel too. This adds the CPU job
+   * `merged-fixtures`.
    *
    * @default false
    */
