@@ -1,11 +1,11 @@
-// The decision: which attempt a lane starts, and which lanes wait, wake or end. These are pure functions of the state,
-// and those that change it change nothing else.
+// Decides which attempt a lane starts, and which lanes wait, wake or end. These functions read and change a `RunState`
+// in memory, and touch no store.
 import { groupBy } from '../base/collections';
 import { gpuMinutesLeft, gpuMinutesOf, sum } from './budget';
 import type { Claim, Ending, Lane } from './progress';
 import type { AnyJob, JobState, RunState } from './state';
 
-/** One question of a lane. Both numbers count from 0. */
+/** One time that a lane asks what to do next. Lanes and their turns are numbered from 0. */
 export interface Turn {
   readonly runId: string;
   readonly lane: number;
@@ -17,7 +17,9 @@ export interface Claimed {
   readonly claim: Claim;
 }
 
-/** A machine that turned an attempt away is tried with one more after every four that it has taken. */
+/**
+ * A machine that was full may have room again later, so its limit rises by one for every four attempts that it runs.
+ */
 const PLACES_REGAINED = 0.25;
 
 /**
@@ -39,10 +41,10 @@ export function readyJobs(state: RunState): JobState<AnyJob>[] {
 }
 
 /**
- * The queued jobs that so many free lanes would start now. Each lane goes to the machine that holds the fewest, so a
- * scarce one, whose attempts stand in a queue, cannot take them all while there is other work.
+ * The queued jobs that this number of free lanes would start now. Each lane goes to the machine that has the fewest
+ * attempts under way. Otherwise attempts that queue for a scarce machine could hold every lane while other work waits.
  */
-export function startable(state: RunState, lanes: number): JobState<AnyJob>[] {
+function startable(state: RunState, lanes: number): JobState<AnyJob>[] {
   const running = state.all.filter((job) => job.running);
   const queued = readyJobs(state).filter(({ progress }) => progress.queued);
   const held = new Map([...byMachine(running)].map(([machine, jobs]) => [machine, jobs.length]));
@@ -100,16 +102,18 @@ export function lastClaim(state: RunState, { lane, turn }: Turn): Claimed | unde
 }
 
 /**
- * Ends an attempt. `crowded` says that its machine had no place for it. If the run's own attempts hold the places, that
- * is no failure: the job waits until one of them ends, and the lane is free for other work.
+ * Ends an attempt. `crowded` says that its machine had no room for it. If this run's other attempts were in the way,
+ * that is no failure: the job waits until one of them ends, and the lane is free for other work.
  */
 export function endAttempt(state: RunState, { current, claim }: Claimed, ending: Ending, crowded = false): void {
   const others = othersOnMachine(state, current);
-  const turnedAway = (crowded && others > 0) || undefined;
+  // The attempt that was in the way may have ended by the time that this lane reports back.
+  const turnedAway = (crowded && (others > 0 || !claim.alone)) || undefined;
   claim.ending = { ...ending, turnedAway };
   const places = placesOf(state, current);
-  if (turnedAway && places) places.count = Math.min(places.count, others);
-  else if (turnedAway) state.progress.places.push({ machine: current.machine.name, count: others });
+  const count = Math.max(1, others);
+  if (turnedAway && places) places.count = Math.min(places.count, count);
+  else if (turnedAway) state.progress.places.push({ machine: current.machine.name, count });
   else if (places && !ending.neverStarted) places.count += PLACES_REGAINED;
 }
 

@@ -245,6 +245,14 @@ describe('a machine that has no place for an attempt', () => {
     expect(spans.length - 13).toBe(9);
   });
 
+  test("costs the job no attempt if the run's own has ended before the refusal is reported", async () => {
+    const simulation = simulate(cells(2));
+    simulation.behaviours['unit[n=0]'] = { seconds: 10 };
+    simulation.behaviours['unit[n=1]'] = firstAttempts({ ...CROWDED, seconds: 20 });
+    const { summary } = await onLanes(simulation, 2);
+    expect(summary.jobs[2]).toMatchObject({ status: 'passed', attempts: [{}], reason: undefined });
+  });
+
   test('fails the job in the end if others hold them', async () => {
     const simulation = simulate(cells(3));
     for (let n = 0; n < 3; n++) simulation.behaviours[`unit[n=${n}]`] = CROWDED;
