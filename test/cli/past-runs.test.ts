@@ -1,5 +1,5 @@
 // The commands that look at a local run that has ended, and repeat it.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileName } from '../../lib/cli/download/file-name';
 import { makeRepository } from '../support/git';
@@ -16,7 +16,9 @@ const statuses = ({ jobs }: any) => Object.fromEntries(jobs.map((job: any) => [j
 const BROKEN = 'check[dir=b/c]';
 let wheel: string;
 let repository: ReturnType<typeof makeRepository>;
+/** A run that failed, and its rerun after the cause was mended. */
 let first: any;
+let second: any;
 
 beforeAll(async () => {
   wheel = await makeWheel({ name: 'demo', version: '1.0' });
@@ -48,26 +50,29 @@ publish: { channel: nightly, fixtures: true }
   });
   first = await json('start', '--wait', '--param', 'Size=7');
   repository.commit({ word: 'second' });
+  writeFiles(cwd, { mended: '' });
+  second = await json('rerun', '--wait');
 });
 
-test('status shows the latest run as run did, and exits with its verdict', async () => {
+test('status shows a run as run did, the latest unless told, and exits with its verdict', async () => {
   expect(statuses(first)).toMatchObject({ 'check[dir=a]': 'passed', [BROKEN]: 'failed' });
-  const { code, stdout } = await cli('status', '--json');
+  const { code, stdout } = await cli('status', first.id, '--json');
   expect([code, JSON.parse(stdout)]).toEqual([1, first]);
+  expect(await json('status')).toEqual(second);
   expect((await cli('status', first.id, '--markdown')).stdout).toMatch(/^## demo failed\n/);
 });
 
 test('logs prints the failed jobs, or those asked for', async () => {
-  const failed = (await cli('logs')).stdout;
+  const failed = (await cli('logs', first.id)).stdout;
   expect(failed.match(/^==> .* <==$/gm)).toEqual([`==> ${BROKEN} <==`]);
   expect(failed).toContain('first 7 b/c\n');
-  const one = (await cli('logs', '--job', 'check[dir=a]', '--follow')).stdout;
+  const one = (await cli('logs', first.id, '--job', 'check[dir=a]', '--follow')).stdout;
   expect(one).toContain('first 7 a\n');
   expect(one).not.toContain('==>');
 });
 
 test('download fetches every part, also of a failed run, and replaces nothing', async () => {
-  expect((await cli('download')).code).toBe(0);
+  expect((await cli('download', first.id)).code).toBe(0);
   expect(readdirSync(join(cwd, first.id))).toEqual([
     '.gitignore',
     'artifacts',
@@ -81,11 +86,11 @@ test('download fetches every part, also of a failed run, and replaces nothing', 
   expect(read(first.id, 'artifacts', 'check[dir=b%2fc]', 'note.txt')).toBe('first 7 b/c\n');
   expect(read(first.id, 'logs', 'check[dir=a].log')).toContain('first 7 a');
   expect(read(first.id, 'report.html')).toBe(read('.gpu-wheels', 'runs', first.id, 'report.html'));
-  expect(await cli('download')).toMatchObject({ code: 2, stderr: expect.stringContaining('exists already') });
+  expect(await cli('download', first.id)).toMatchObject({ code: 2, stderr: expect.stringContaining('exists already') });
 });
 
 test('download fetches only what is asked for, and fails if that is not there', async () => {
-  const saved = await json('download', '--fixtures', '--job', 'data[part=y]', '--out', 'some');
+  const saved = await json('download', first.id, '--fixtures', '--job', 'data[part=y]', '--out', 'some');
   expect(saved).toEqual({ id: first.id, fixtures: join('some', 'fixtures') });
   expect(readdirSync(join(cwd, 'some'), { recursive: true })).toEqual([
     'fixtures',
@@ -102,18 +107,18 @@ test.each(['..', '.hidden', 'a/../b', 'a\\b', 'é'.repeat(300)])('%s becomes one
 });
 
 test('rerun --job repeats one cell with the same inputs, and leaves the run as it was', async () => {
-  const again = await cli('rerun', '--job', BROKEN);
+  rmSync(join(cwd, 'mended'));
+  const again = await cli('rerun', first.id, '--job', BROKEN);
   expect(again.code).toBe(1);
   expect(again.stderr).toContain('first 7 b/c\n');
   writeFiles(cwd, { mended: '' });
-  const mended = await json('rerun', '--job', BROKEN);
+  const mended = await json('rerun', first.id, '--job', BROKEN);
   expect(mended).toMatchObject({ id: BROKEN, status: 'passed' });
   expect(read(mended.folder, 'artifacts', 'check[dir=b%2fc]', 'note.txt')).toBe('first 7 b/c\n');
-  expect(await json('status')).toEqual(first);
+  expect(await json('status', first.id)).toEqual(first);
 });
 
 test('rerun keeps the commits and parameters, repeats only what failed, and publishes', async () => {
-  const second = await json('rerun', '--wait');
   expect(statuses(second)).toMatchObject({ demo: 'cached', 'check[dir=a]': 'cached', [BROKEN]: 'passed' });
   const logs = (await cli('logs', '--job', 'check')).stdout;
   expect(logs.match(/^(first|second) .*/gm)).toEqual(['first 7 a', 'first 7 b/c']);
