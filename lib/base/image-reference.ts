@@ -92,7 +92,7 @@ function ecrRegistry(host: string): EcrRegistry | undefined {
   return account && region ? { account, region } : undefined;
 }
 
-/** Alone, a digest is the id of an image that only this machine has. */
+/** Whether the text is a digest with no name before it, which is the id of an image that only this machine has. */
 export function isDigest(text: string): boolean {
   return DIGEST.test(text);
 }

@@ -8,7 +8,7 @@ export function fromPlain(plain: unknown, maxDepth = MAX_DEPTH): Value {
     if (typeof item === 'string' || typeof item === 'boolean' || typeof item === 'bigint') return item;
     // From 1e21 on, JSON.stringify writes an exponent, which makes a float.
     if (typeof item === 'number') return Number.isInteger(item) && Math.abs(item) < 1e21 ? BigInt(String(item)) : item;
-    if (typeof item !== 'object') throw new InputError(`a ${typeof item} is not data`, 'bad-value');
+    if (typeof item !== 'object') throw new InputError(`a ${typeof item} cannot be written as JSON`, 'bad-value');
     if (depth >= maxDepth) throw new InputError(`values are nested more than ${maxDepth} deep`, 'bad-value');
     if (Array.isArray(item)) return Array.from(item, (member) => convert(member, depth + 1));
     const members = item instanceof Map ? [...item] : Object.entries(item);

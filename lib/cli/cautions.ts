@@ -6,7 +6,7 @@ import { isFolder } from '../config/sources';
 import { gitEnvironment } from '../runner/sources/git-environment';
 import { note } from './output';
 
-/** Says, before a local run, why a pass might not mean what its reader takes it to. */
+/** Before a local run, prints the description's warnings, and names the sources whose edits will not be tested. */
 export function noteCautions(
   file: string,
   { pipeline, warnings }: CheckedPipeline,
@@ -16,7 +16,9 @@ export function noteCautions(
   noteUncommitted(file, pipeline, refs);
 }
 
-/** Whoever edits a repository that a `url` names would otherwise take a cached pass for a test of the edit. */
+/**
+ * A `url` source is the repository's last commit. Without this note, a user would think that their edits had passed.
+ */
 function noteUncommitted(file: string, { sources }: Pipeline, refs: Readonly<Record<string, string>>): void {
   for (const [name, source] of sources) {
     if (source.kind !== 'git' || !isFolder(source.url) || source.ref || Object.hasOwn(refs, name)) continue;

@@ -1,4 +1,4 @@
-// A store on this machine, and the deployment that a pipeline file makes of it.
+// Sets up a local run: the store in a folder, and the `Deployment` that stands in for a stack.
 
 import { mkdir, readdir, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
@@ -70,7 +70,7 @@ export async function localContext(store: string): Promise<RunContext> {
 
 /**
  * Does for a folder what the lifecycle rule does for the work bucket. `--store` may name a folder that holds other
- * things too, so only names that we give are removed.
+ * things too, so only names of the forms that a run creates are removed.
  */
 export async function expireOldWork({ work, now }: RunContext): Promise<void> {
   const ours = { runs: /^\d{8}-\d{6}-[0-9a-f]{6}$/, started: /^\d{17}-/, blobs: /^[0-9a-f]{64}$/ };

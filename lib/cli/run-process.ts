@@ -6,7 +6,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
 
-/** The system gives a pid out again, so only with `birth` does it name one process. */
+/** The system reuses pids, so a process is known by its pid together with `birth`, the time at which it started. */
 const RunProcess = z.object({ pid: z.int().positive(), host: z.string(), birth: z.string().optional() });
 export type RunProcess = z.infer<typeof RunProcess>;
 
@@ -28,7 +28,7 @@ export async function leaveRun(store: string, runId: string): Promise<void> {
   await rmdir(folderOf(store, runId)).catch(() => {});
 }
 
-/** One on another machine, which shares the store, has the benefit of the doubt. */
+/** The run's process, if it still lives. A process on another machine cannot be checked, and is taken to be alive. */
 export async function livingProcess(store: string, runId: string): Promise<RunProcess | undefined> {
   const recorded = await readFile(fileOf(store, runId), 'utf8')
     .then((text) => RunProcess.parse(JSON.parse(text)))

@@ -35,7 +35,7 @@ export class RunProgress {
     }
   }
 
-  /** `line` stays, above the block. */
+  /** Redraws the list of running jobs. `line` is printed above it, and is not erased by the next redraw. */
   private redraw(line?: string): void {
     const { stderr } = process;
     if (this.drawnLines > 0) {

@@ -19,7 +19,7 @@ export function addWaitOptions(command: Command): Command {
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'));
 }
 
-/** Shows `onPoll` the run again and again, the last time when it has ended. */
+/** Polls a run until it has ended, and calls `onPoll` with each summary, the final one included. */
 export async function watchRun(
   host: Host,
   runId: string,

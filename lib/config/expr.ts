@@ -1,7 +1,10 @@
 import { InputError } from '../base/errors';
 import { floatText } from '../base/values';
 
-/** Writes the `${{ }}` expressions of a description that is given in code. Each is a string, and joins as any other. */
+/**
+ * Writes the `${{ }}` expressions of a description that is given in code. Each is an ordinary string, so it can be
+ * joined to other text.
+ */
 export class Expr {
   /** The id of the run. */
   static readonly RUN_ID: string = '${{ Execution.PipelineExecutionId }}';
@@ -20,7 +23,7 @@ export class Expr {
     return `\${{ ${floatText(value)} }}`;
   }
 
-  /** Text that stands for itself, even where it holds `${{`. */
+  /** Text that is passed on unchanged, even where it holds `${{`. */
   static literal(text: string): string {
     return `\${{ ${quoted(text)} }}`;
   }
@@ -53,14 +56,16 @@ export class Expr {
   private constructor() {}
 }
 
-function reference(root: string, steps: unknown[]): string {
-  return `\${{ ${root}${steps.map(stepText).join('')} }}`;
+function reference(root: string, parts: unknown[]): string {
+  return `\${{ ${root}${parts.map(partText).join('')} }}`;
 }
 
-function stepText(step: unknown): string {
-  if (typeof step === 'string') return /^[\w-]+$/.test(step) ? `.${step}` : `[${quoted(step)}]`;
-  if (Number.isSafeInteger(step)) return `[${step}]`;
-  throw new InputError(`A step of a path is a string or a whole number, but ${String(step)} was given.`);
+function partText(part: unknown): string {
+  if (typeof part === 'string') return /^[\w-]+$/.test(part) ? `.${part}` : `[${quoted(part)}]`;
+  if (Number.isSafeInteger(part)) return `[${part}]`;
+  throw new InputError(
+    `Each part of the path in Expr.result must be a string or a whole number, but ${String(part)} was given.`,
+  );
 }
 
 function quoted(text: string): string {

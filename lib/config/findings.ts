@@ -47,7 +47,9 @@ export class Findings {
     if (problem !== undefined) this.error(path, 'bad-value', problem);
   }
 
-  /** Reports a name that `section` lacks, unless a mistake there explains it. */
+  /**
+   * Reports that `section` has no such name, unless the name was there and had to be dropped for a mistake of its own.
+   */
   unknown(path: Path, what: string, name: string, section: Path, choices: Iterable<string>): void {
     if (this.isUnusable([...section, name])) return;
     this.error(
@@ -72,7 +74,7 @@ export class Findings {
     return this.unusable.size > 0 && path.some((_, at) => this.unusable.has(JSON.stringify(path.slice(0, at + 1))));
   }
 
-  /** The cells of a matrix repeat their job's mistakes; the first stands for them all. */
+  /** Every cell of a matrix repeats its job's mistakes, so a finding is kept only the first time. */
   private add(severity: Diagnostic['severity'], path: Path, code: string, message: string, line?: number): boolean {
     const identity = JSON.stringify([path, code, line]);
     if (this.found.has(identity)) return false;
@@ -81,7 +83,7 @@ export class Findings {
   }
 }
 
-/** `suggest`, at a bounded cost. */
+/** Calls `suggest` with at most 1,000 names of 100 characters, so that a huge description cannot make it slow. */
 export function hint(given: string, choices: Iterable<string>): string {
   const names: string[] = [];
   for (const name of choices) if (names.push(name.slice(0, 100)) >= 1000) break;

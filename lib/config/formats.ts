@@ -32,16 +32,17 @@ export const timeout: Format = (text) => {
 export const cacheLifetime: Format = (text) => {
   const seconds = secondsOf(text);
   if (seconds === 0)
-    return `${quote(text)} is not a duration such as 12h or 3d. To keep no pass, write "cache: false".`;
+    return `${quote(text)} is not a duration such as 12h or 3d. To turn the cache off, write "cache: false".`;
   if (seconds <= MAX_CACHE_DAYS * 24 * 3600) return undefined;
   return `${quote(text)} is longer than a run's outputs are kept. Give at most ${MAX_CACHE_DAYS}d.`;
 };
 
 export const requirement: Format = (text) => {
-  // The text is not shown.
+  // This message must not quote the text.
   if (/:\/\/[^\s/@:]*:[^\s/@$]+@/.test(text)) return 'The requirement holds a password. Give it through "secrets".';
   if (/^\s*-/.test(text)) return `pip would read ${quote(text)} as an option. Run "pip install" with it in "setup".`;
-  if (/^\s*(?:[<>=!]|~=)/.test(text)) return `${quote(text)} names no project. Quote a requirement that holds a comma.`;
+  if (/^\s*(?:[<>=!]|~=)/.test(text))
+    return `${quote(text)} has no project name. YAML splits a [list] at each comma, so put a requirement that holds a comma in quotes.`;
   const isSeveral = /^[^\s;@/]*[\w*],? +[A-Za-z][^;@/]*$/.test(text.slice(0, 1000).replace(/\[.*?\]/g, ''));
   return isSeveral || /^\s*$|[\r\n]/.test(text) ? 'Give one requirement in each item, such as "pytest>=8".' : undefined;
 };
@@ -86,7 +87,7 @@ export const platformTag = like(
   'a platform tag with its processor, such as manylinux_2_28_x86_64',
 );
 
-/** An empty label is none, so that one cell or one channel can do without. */
+/** An empty label means no label, so that an expression can leave it off for one cell or one channel. */
 export const label = like(
   /^([a-z0-9]+([-_.][a-z0-9]+)*)?$/i,
   'a local version label. Give what follows the "+", in letters, digits and dots, such as cu124 or cu124.torch2.5',
@@ -110,9 +111,11 @@ export const slowdown: Format = (text) =>
 const CODES = Object.keys({ ...FINDING_CODES, ...EVIDENCE_CODES });
 
 export const findingCode: Format = (text) =>
-  CODES.includes(text) ? undefined : `No finding has the code ${quote(text)}. ${hint(text, CODES)}`;
+  CODES.includes(text)
+    ? undefined
+    : `${quote(text)} is not the code of a warning or an error that "allow" can accept. ${hint(text, CODES)}`;
 
-/** An item may hold several, as TORCH_CUDA_ARCH_LIST does. A matrix value cannot be a list, but it can be that. */
+/** One item may hold several architectures, as in "8.0;8.6". That lets a matrix value, which is text, give a list. */
 const splitCudaArchs = (text: string): string[] =>
   text
     .trim()
@@ -129,7 +132,7 @@ export const cudaArchs: Format = (text) => {
   return `${quote(wrong)} is not a compute capability as PyTorch spells them. ${fix}`;
 };
 
-/** One item for each architecture, in its one spelling. */
+/** Splits the items into one for each architecture, spelled as PyTorch does and without repeats. */
 export function spellCudaArchs(items: readonly string[]): string[] {
   const archs = items.flatMap(splitCudaArchs).flatMap((text) => parseCudaArch(text) ?? []);
   return [...new Set(archs.map(formatCudaArch))];

@@ -1,6 +1,7 @@
 // Every key of a job, in one table. The schema, the checks of values and expressions, the defaults, the settings that
 // a runner gets and what the cache and build keys hold all follow from it. A new key needs a row here, a member with
-// its comment in spec.ts, and the code that uses it; the compiler or test/config/job-keys.test.ts misses any of the three.
+// its comment in spec.ts, and the code that uses it; if one of the three is missing, the compiler or
+// test/config/job-keys.test.ts says so.
 import { posix } from 'node:path';
 import * as z from 'zod';
 import { imageProblem } from '../base/image-reference';
@@ -55,7 +56,10 @@ const checksWheel = { use: 'finish', changesBytes: false } as const;
 const wheel = ['wheel'] as const;
 const test = ['test'] as const;
 
-const variable = text.regex(/^[A-Za-z_]\w*$/, 'Name a variable with letters, digits and "_", and no digit first.');
+const variable = text.regex(
+  /^[A-Za-z_]\w*$/,
+  'The name of a variable can hold only letters, digits and "_", and cannot start with a digit.',
+);
 const variables = z.record(variable, text);
 const hyperparameter = text.regex(/^[^=]+$/, 'The name becomes part of a variable, so it cannot be empty or hold "=".');
 const matrixRules = z.array(z.record(name, anyScalar)).max(MAX_JOBS, `Give at most ${MAX_JOBS} entries.`);
@@ -73,7 +77,10 @@ const eachAsText = <T>(write: (value: T) => string) => ({
     Object.fromEntries(sortedEntries(Object.entries(written)).map(([key, value]) => [key, write(value)])),
 });
 
-/** YAML drops the CRs of a file from Windows, but JSON and code keep them, and the shell would take them for letters. */
+/**
+ * YAML drops the CRs of a file from Windows, but JSON and code keep them, and the shell would read them as part of a
+ * word.
+ */
 const script = { shape: text, convert: (written: string) => written.replaceAll('\r\n', '\n') };
 
 export const JOB_KEYS = {

@@ -15,7 +15,10 @@ export function validateConfig(kind: ConfigKind, text: string, context?: unknown
   return { valid: pipeline !== undefined, diagnostics, effective: pipeline ? effectivePipeline(pipeline) : null };
 }
 
-/** In the order that they are tried, and in any case: smdebug ignores it, and the others explain that they do not. */
+/**
+ * The keys that identify each kind of file, in the order in which they are tried. Letter case is ignored: smdebug
+ * ignores it too, and the other two validators give a better message for a key in the wrong case.
+ */
 const TELLING_KEYS: readonly (readonly [ConfigKind, RegExp])[] = [
   ['pipeline', /^(sources|wheels|fixtures|tests)$/i],
   ['profiler', /^(ProfilingParameters|DisableProfiler|ProfilingIntervalInMilliseconds|S3OutputPath)$/i],

@@ -1,7 +1,7 @@
 import { MAX_DEPTH } from '../base/values';
 
 export const MAX_DESCRIPTION_BYTES = 1024 * 1024;
-/** Keys, scalars, lists and mappings. The YAML library holds about a kilobyte for each. */
+/** Counts keys, scalars, lists and mappings. The YAML library needs about a kilobyte of memory for each. */
 export const MAX_VALUES = 100_000;
 /** Matrix cells in one run. `prepare` and the merge of the fixtures do not count. */
 export const MAX_JOBS = 1000;

@@ -10,8 +10,8 @@ export function spelled({ value, written }: Scalar): Scalar {
 }
 
 /**
- * Whether a number or a boolean may be taken as one without harm to its spelling. `32`, `0.1`, `1e-5` and `true` may;
- * `3.10`, `007` and `True` may not, and are text.
+ * Whether a number or a boolean would be written back as its author wrote it. `32`, `0.1`, `1e-5` and `true` would.
+ * `3.10`, `007` and `True` would not, and so are kept as text.
  */
 export function exactNumeral({ value, written }: Scalar): boolean {
   if (typeof value !== 'number') return typeof value !== 'string' && written === String(value);

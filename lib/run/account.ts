@@ -1,4 +1,4 @@
-// The whole account of a run: its state, and the frozen results that the progress record only sums up.
+// A run's state together with the full result of each attempt, which the progress record leaves out.
 import type { Failure, Frozen, JobResult } from './records';
 import type { AnyJob, JobState, RunState } from './state';
 

@@ -1,4 +1,5 @@
-// An attempt's records: its task, the result that its runner writes, and the frozen copy that the run goes by.
+// An attempt has three records: its task, the result that its runner writes, and a "frozen" copy of that result. The
+// lane makes the copy once, when the attempt ends, and the run believes only the copy.
 import { CodedError, codeOf, messageOf } from '../base/errors';
 import type { Job } from '../config/pipeline';
 import { createRecord, readRecord } from '../store/records';
@@ -39,8 +40,8 @@ export function readResult({ work, now }: RunContext, address: AttemptAddress): 
 }
 
 /**
- * Fixes how an attempt ended, and tells the cache. No result means that it was lost, and one that arrives later is never
- * read: it passes neither this run nor the next. `job` is absent for `prepare`, which is never cached.
+ * Records for good how an attempt ended, and updates the cache. An attempt with no result counts as lost. A result that
+ * arrives later is never read, by this run or a later one. `job` is absent for `prepare`, which is never cached.
  */
 export async function freeze(
   context: RunContext,

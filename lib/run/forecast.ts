@@ -36,7 +36,8 @@ export async function forecast(
 
   const explain = async (current: JobState): Promise<Explanation> => {
     const unknown = current.job.needs.filter((id) => !state.get(id).settled);
-    if (unknown.length > 0) return { reason: `It needs what ${unknown.join(', ')} will make.` };
+    if (unknown.length > 0)
+      return { reason: `It depends on the output of ${unknown.join(', ')}, which has to run first.` };
     const outcome = await examine(state, current, lookups);
     await enterOutcome(state, current, outcome, lookups);
     refuseQueued(state);

@@ -1,5 +1,6 @@
-// The step that every lane repeats. It reads the run's progress, works out the lane's turn, and writes the progress back
-// on condition that no other lane has done so in between. All else that it writes is safe to write again.
+// The step that every lane repeats; one call of it is a turn. It reads the run's progress record, decides what the lane
+// does next, and writes the record back on condition that no other lane has changed it in between. Everything else
+// that it writes is safe to write twice.
 import { mapConcurrently } from '../base/concurrency';
 import { CodedError } from '../base/errors';
 import { createRecord, readVersioned, swapRecord, untilSwapped } from '../store/records';
@@ -30,7 +31,7 @@ import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
 export type Answer =
   /** `alone`: no other attempt of the run was on the task's machine when this one was claimed. */
   | { readonly action: 'start'; readonly address: AttemptAddress; readonly task: Task; readonly alone: boolean }
-  /** Park, and take the next turn when woken, or after `seconds`. */
+  /** There is no work yet. The lane calls `park`, and takes its next turn when it is woken or after `seconds`. */
   | { readonly action: 'idle'; readonly seconds: number }
   | { readonly action: 'done' };
 
@@ -42,18 +43,25 @@ export interface ParkOptions {
 export interface NextOptions extends ParkOptions {
   /** Asked only if the lane's last attempt left no result. */
   explainLoss?(task: Task): Loss | Promise<Loss>;
-  /** Whether whoever drives the run can afford another attempt, after so many turns of all lanes together. */
+  /**
+   * Whether another attempt may start, given how many turns all lanes have taken. Step Functions limits its history.
+   */
   hasRoom?(turns: number): Promise<boolean>;
-  /** Keep the lane's last result, and end the lane. */
+  /** The run is being stopped: record the result of the lane's last attempt, and start no other. */
   readonly stopping?: boolean;
 }
 
 const NO_ROOM: Failure = {
   code: 'infrastructure',
-  message: "The execution's history is nearly full. Run again: the jobs that passed are cached.",
+  message:
+    "The execution's history is nearly full, so this job was not started: Step Functions allows 25,000 events. " +
+    'Start the run again; the jobs that passed are cached.',
 };
 
-/** A park that timed out was seldom needed, so each in a row is longer. The last length repeats. */
+/**
+ * How long an idle lane waits for a wake-up before it looks for work by itself. Wake-ups are seldom lost and each look
+ * adds to the history, so the wait grows each time. The last length repeats.
+ */
 const PARK_MINUTES = [5, 20, 80, 320] as const;
 
 /** Ends a lane's last attempt, and says what the lane does now. Asked again, it gives the same answer. */
@@ -86,7 +94,9 @@ export async function park(context: RunContext, turn: Turn, token: string, { wak
   await mapConcurrently(due, REQUESTS_AT_ONCE, async (token) => wake(token));
 }
 
-/** Applies `change` to the newest state until no other lane gets in between. It says whether it changed anything. */
+/**
+ * Applies `change` to the newest state, again if another lane wrote first. `change` gives false if it changed nothing.
+ */
 function changeProgress(
   { work }: RunContext,
   plan: RunPlan,
@@ -113,7 +123,7 @@ async function answerTo({ work }: RunContext, state: RunState, turn: Turn): Prom
   return { action: 'idle', seconds: 60 * Math.max(...PARK_MINUTES.slice(0, parksInARow)) };
 }
 
-/** One turn of one lane. What it has learnt from the store it keeps, in case it has to start over. */
+/** One turn of one lane. It remembers what it has read, since it starts over whenever another lane writes first. */
 class NextStep {
   private readonly lookups: Lookups;
   private frozen?: Promise<Frozen>;
@@ -152,11 +162,12 @@ class NextStep {
   }
 
   /**
-   * Examines ready jobs until every machine has enough of them queued for the free lanes, and no more than a batch
-   * beyond that. A job that ends without running can make others ready, so this goes round.
+   * Examines ready jobs, a batch at a time, until every machine has enough queued jobs to fill the free lanes. A job
+   * that ends without running, such as a cached one, can make others ready, which is why this is a loop.
    *
-   * It gives false at a job with a need whose end is not yet `recorded`. A task is written once, so it must not rest on
-   * a decision that a racing lane may still make otherwise.
+   * `recorded` holds the jobs that the stored progress shows as ended. If a job needs any other, this gives false, and
+   * the progress must be written first: a task can never be rewritten, and until then another lane may decide
+   * otherwise.
    */
   private async fillQueues(state: RunState, recorded: ReadonlySet<string>): Promise<boolean> {
     const { lanes } = state.progress;
@@ -182,7 +193,7 @@ class NextStep {
     return true;
   }
 
-  /** Runners read the work store alone, so all that an outcome leans on is put there before the outcome counts. */
+  /** Examines a job, and stores the outcome. Runners can read only the work store, so reused files are copied there. */
   private async outcomeOf(state: RunState, current: JobState<AnyJob>): Promise<Outcome> {
     const { work } = this.context;
     const outcome = await examine(state, current, this.lookups);

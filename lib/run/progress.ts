@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { Failure, Outputs, runRecord } from './records';
 import { Keys } from './reuse/records';
 
-/** How an attempt ended. The whole account is in its frozen record. */
+/** How an attempt ended. Its full result is in its `Frozen` record. */
 export const Ending = z.object({
   failure: Failure.shape.code.optional(),
   seconds: z.number(),
@@ -18,7 +18,7 @@ export type Ending = z.infer<typeof Ending>;
 
 /** An attempt, which a lane claimed in one of its turns. */
 export const Claim = z.object({
-  /** As in its address. */
+  /** The attempt's number, as in its `AttemptAddress`. */
   attempt: z.int(),
   lane: z.int(),
   turn: z.int(),
@@ -28,7 +28,7 @@ export const Claim = z.object({
 });
 export type Claim = z.infer<typeof Claim>;
 
-/** The end of a job that was settled without an attempt, or overruled after one. */
+/** How a job ended when no attempt decided that: it was reused, skipped or refused, or its wheel was refused later. */
 export const Decision = z.object({
   status: z.enum(['cached', 'skipped', 'failed']),
   /** With the status `failed` and no `failure`: why the job's last failure was not retried. */
@@ -44,7 +44,7 @@ export const JobProgress = z.object({
   decision: Decision.optional(),
   /** An earlier result stands in for the job, and is frozen as its attempt 0. */
   reused: z.boolean().optional(),
-  /** What a job that succeeded hands on, if other jobs or the channel take anything from it. */
+  /** What later jobs and the channel take from a job that succeeded. A test has none. */
   handover: z.object({ outputs: Outputs, keys: Keys.optional() }).optional(),
 });
 export type JobProgress = z.infer<typeof JobProgress>;
@@ -65,7 +65,7 @@ export const Progress = runRecord(
     z.object({
       /** By ordinal. */
       jobs: z.array(JobProgress),
-      /** Those that have asked for work so far. */
+      /** The lanes that have taken a turn so far. */
       lanes: z.array(Lane),
       /** How many attempts a machine takes at once, for each that has turned one away. */
       places: z.array(z.object({ machine: z.string(), count: z.number() })),

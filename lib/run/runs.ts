@@ -47,7 +47,7 @@ export function stateOf(plan: RunPlan, progress?: Progress): RunState {
   return new RunState(plan, pipelineOf(plan), progress);
 }
 
-/** `live` adds the results that runners have written and no lane has frozen: good for showing, never for publishing. */
+/** `live` adds results that runners have written and no lane has frozen yet. Show those, but never publish by them. */
 export async function readAccount(context: RunContext, plan: RunPlan, { live = false } = {}): Promise<RunAccount> {
   const { work } = context;
   const { state, frozen } = plan.inWaves ? await readWaves(work, stateOf(plan)) : await readAttempts(work, plan);

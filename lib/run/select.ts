@@ -10,14 +10,14 @@ export function selectJobs(jobs: readonly Job[], globs: readonly string[] | unde
   return withNeeds(jobs, goals);
 }
 
-/** The jobs of a `from` run, which has no use for a fixture that serves only builds. */
+/** The jobs of a `from` run. It builds no wheel, so it leaves out the fixtures that only wheel jobs need. */
 export function withoutBuilds(jobs: readonly Job[]): Job[] {
   const needed = new Set(jobs.flatMap(({ needs }) => needs));
   const goals = jobs.filter(({ id, kind }) => kind === 'wheel' || !needed.has(id));
   return withNeeds(jobs.map(asStandIn), goals);
 }
 
-/** A wheel that is taken as published needs nothing. */
+/** A job as a `from` run has it: a wheel job only fetches its published wheels, and so needs no other job. */
 export function asStandIn(job: Job): Job {
   return job.kind === 'wheel' ? { ...job, needs: [] } : job;
 }
@@ -30,7 +30,7 @@ function withNeeds(jobs: readonly Job[], goals: readonly Job[]): Job[] {
   return jobs.filter(({ id }) => chosen.has(id));
 }
 
-/** At least one job. */
+/** The jobs whose id or name matches the glob. Throws if there are none. */
 export function matchingJobs<Named extends Pick<Job, 'id' | 'name'>>(jobs: readonly Named[], glob: string): Named[] {
   const matching = jobs.filter(({ id, name }) => matches(glob, id) || matches(glob, name));
   if (matching.length > 0) return matching;

@@ -1,4 +1,4 @@
-// A run as its plan and its progress tell it. Nothing here reads or writes a store.
+// The state of a run, worked out from its plan and its progress record. Nothing here reads or writes a store.
 import { remembered } from '../base/collections';
 import { CodedError } from '../base/errors';
 import { type Machine, machineOf, PREPARE } from '../config';
@@ -67,7 +67,7 @@ export class JobState<Definition extends AnyJob = Job> {
     return this.progress.claims.length + 1;
   }
 
-  /** What it made, if it succeeded and anything depends on that. */
+  /** What the job made, if it succeeded and is not a test. */
   get outputs(): Outputs | undefined {
     return this.progress.handover?.outputs;
   }
@@ -135,11 +135,9 @@ export class RunState {
     return { runId: this.plan.id, ordinal, attempt };
   }
 
-  /** Keeps what later jobs and the channel take from a job, if it succeeded. */
+  /** Keeps the outputs of a job that succeeded, for later jobs and the channel. Neither takes anything from a test. */
   handOver(current: JobState<AnyJob>, { result, keys }: Frozen): void {
-    const { id, kind } = current.job;
-    const isTaken = kind !== 'test' || this.jobs.some(({ job }) => job.needs.includes(id));
-    if (isTaken && current.succeeded) current.progress.handover = { outputs: result.outputs, keys };
+    if (current.job.kind !== 'test' && current.succeeded) current.progress.handover = { outputs: result.outputs, keys };
   }
 
   /**

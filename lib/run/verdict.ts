@@ -74,8 +74,8 @@ export function judge(account: RunAccount, now: Date): Verdict {
 }
 
 /**
- * The tests that bear on each SHA-256. One that did not pass and installed nothing, because it failed early or was
- * skipped, counts against every wheel that it needs.
+ * For each wheel's SHA-256, the tests that decide whether it is published. A test that installed nothing, because it
+ * failed early or was skipped, counts against every wheel that it needs.
  */
 function testsByWheel(account: RunAccount): Map<string, JobState[]> {
   const { state } = account;

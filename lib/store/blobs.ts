@@ -40,7 +40,7 @@ export async function fetchFile(file: StoredFile, path: string, signal?: AbortSi
   }
 }
 
-/** The bytes of a stored file. Throws `missing-blob` before the first, or `damaged-blob` after the last. */
+/** Streams a stored file. Throws `missing-blob` at the start if it is absent, or `damaged-blob` at the end. */
 export async function* streamFile(file: StoredFile, signal?: AbortSignal): AsyncGenerator<Buffer> {
   try {
     yield* verifiedChunks(file, signal);

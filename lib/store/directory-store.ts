@@ -11,7 +11,7 @@ import type { Body, LocalFile, ObjectInfo, Store, StoredFile, StoredObject, Tran
 import { SwapFolder } from './swap-folder';
 import { type Chunks, verifiedChunks } from './transfer';
 
-/** The version of a file that has never been replaced is this, and then its hash. */
+/** The version of a file that has never been replaced is this prefix followed by the file's hash. */
 const ORIGINAL = 'original-';
 const ABANDONED_AFTER_MS = 24 * 3600 * 1000;
 
@@ -131,7 +131,7 @@ export class DirectoryStore implements Store {
     return stats?.isFile() ? { key, size: stats.size, modified: stats.mtime } : undefined;
   }
 
-  /** Lends a private path on the store's own file system, so that what is written there can be put in place whole. */
+  /** Gives `work` a temporary path on the store's own file system, from which a file can be moved in atomically. */
   private async withDraft<T>(work: (draft: string) => Promise<T>): Promise<T> {
     await mkdir(this.drafts, { recursive: true });
     const draft = join(this.drafts, randomUUID());

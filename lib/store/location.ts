@@ -19,7 +19,7 @@ export function parseS3Location(location: string): S3Location | undefined {
 /** The folder in which a directory store keeps its own state. */
 export const PRIVATE_FOLDER = '.cas';
 
-/** Whether `key` names something inside a store: a relative path with no way up and no empty step. */
+/** Whether `key` names something inside a store: a relative path with no `..` and no empty part. */
 export function isKey(key: string): boolean {
   return key.split('/').every((name) => isPlainName(name) && name.toLowerCase() !== PRIVATE_FOLDER);
 }

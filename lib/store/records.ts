@@ -8,7 +8,9 @@ export const FORMAT = 1;
 
 const formats = new WeakMap<z.ZodType, number>();
 
-/** Gives the records of one schema a later format number. Earlier ones are still read, as far as the schema takes them. */
+/**
+ * Gives the records of one schema a later format number. Earlier ones are still read, as far as the schema takes them.
+ */
 export function inFormat<Schema extends z.ZodType>(format: number, schema: Schema): Schema {
   formats.set(schema, format);
   return schema;
@@ -24,7 +26,7 @@ export async function readRecord<T>(store: Store, key: string, schema: z.ZodType
   return (await readVersioned(store, key, schema)).record;
 }
 
-/** A record as it once stood; neither member is there if the record was absent. */
+/** A record as it was read, with the version that is needed to replace it. Both are absent if there was no record. */
 export interface Versioned<T> {
   readonly record?: T;
   readonly version?: string;
@@ -37,7 +39,7 @@ export async function readVersioned<T>(store: Store, key: string, schema: z.ZodT
     : {};
 }
 
-/** Writes a record that never changes, and gives the one that stands: ours, or that of whoever came first. */
+/** Writes a record that never changes, and gives what is stored: this record, or that of an earlier writer. */
 export async function createRecord<T>(store: Store, key: string, schema: z.ZodType<T>, record: T): Promise<T> {
   if (await store.create(key, recordText(schema, record), HEADERS)) return record;
   const winner = await readRecord(store, key, schema);
@@ -58,7 +60,8 @@ export function swapRecord<T>(
 
 /**
  * Applies `change` to the newest state of a record, again and again until no other writer gets in between, and gives
- * the record that then stands. `change` returns its argument to leave the record alone. `seen` saves the first read.
+ * the record that is then stored. `change` returns its argument to leave the record alone. If the caller has just read
+ * the record, it can pass that as `seen` to save a request.
  */
 export async function updateRecord<T, Next extends T | undefined>(
   store: Store,
@@ -76,7 +79,7 @@ export async function updateRecord<T, Next extends T | undefined>(
   });
 }
 
-/** Repeats a read-and-swap that gives undefined when it lost, after a random pause that spreads the rivals out. */
+/** Calls `attempt` until it gives a value. It gives none when another writer came first; a random pause follows. */
 export async function untilSwapped<T>(what: string, attempt: () => Promise<{ value: T } | undefined>): Promise<T> {
   for (let lost = 0; lost < MAX_SWAPS; lost++) {
     const won = await attempt();

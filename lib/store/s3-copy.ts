@@ -24,8 +24,8 @@ export interface CopySource {
 }
 
 /**
- * Copies inside S3, and shows the copy only if it has the promised SHA-256. Every request is pinned to one ETag of the
- * source, so the bytes that were checked are the bytes that are copied; a 412 means that the source was rewritten.
+ * Copies inside S3, and completes the copy only if it has the expected SHA-256. Every request is pinned to one ETag of
+ * the source, so the bytes that were checked are the bytes that are copied; a 412 means that the source was rewritten.
  */
 export async function copyOnServer(s3: S3Connection, destination: S3Target, source: CopySource): Promise<void> {
   const { file, address } = source;

@@ -3,12 +3,13 @@ import type { Digest } from '../base/hash';
 
 /**
  * Objects under keys, in S3 or in a directory. Many processes may share one store: every write is atomic, and
- * `create` and `swap` have one winner. An absent object is `undefined`; any other failure, a denial included, throws.
+ * of several racing calls of `create` or `swap`, exactly one succeeds. An absent object is `undefined`; any other
+ * failure, a denial included, throws.
  */
 export interface Store {
   /** What `openStore` takes: an absolute path, or `s3://bucket[/prefix]`. */
   readonly location: string;
-  /** Only S3 has keys that end in `/`. */
+  /** The two differ in one way: only S3 can hold a key that ends in `/`. */
   readonly kind: 's3' | 'directory';
 
   /** In S3: the bucket's region, which is known for sure once a request has been answered. */
@@ -22,9 +23,9 @@ export interface Store {
   /** The objects whose keys start with `prefix`, in the order of their keys. */
   list(prefix: string): AsyncIterable<ObjectInfo>;
 
-  /** Writes an object that never changes. False if the key is taken, perhaps by this same request, sent twice. */
+  /** Writes an object that never changes. False if the key exists, which can also mean that the SDK sent this twice. */
   create(key: string, body: Body, headers?: Headers): Promise<boolean>;
-  /** Replaces the `version` that `get` gave, or creates the object if that is undefined. False if another won. */
+  /** Replaces the `version` that `get` gave, or creates the object if that is undefined. False if that has changed. */
   swap(key: string, version: string | undefined, body: Body, headers?: Headers): Promise<boolean>;
   /** Streams a file to a key that is named after its content, and refuses bytes with another hash. */
   upload(key: string, file: LocalFile, options?: TransferOptions): Promise<void>;

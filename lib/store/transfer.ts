@@ -22,7 +22,7 @@ export function checkDigest(file: LocalFile | StoredFile, found: Partial<Digest>
   throw new CodedError('hash-mismatch', `${placeOf(file)} has ${difference}. It was changed or damaged.`);
 }
 
-/** The bytes of a file. In place of ending, the stream throws if they were not the promised ones. */
+/** Streams a file, and throws at its end if the size or the hash was not the expected one. */
 export async function* verifiedChunks(file: LocalFile | StoredFile, signal?: AbortSignal): AsyncGenerator<Buffer> {
   signal?.throwIfAborted();
   const stream = 'path' in file ? createReadStream(file.path, { highWaterMark: 1 << 18 }) : await openStored(file);

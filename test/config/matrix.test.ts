@@ -59,7 +59,7 @@ wheels:
     ['matrix: { a: [1, "1"] }', 'a[1]: "1" is listed twice'],
     ['matrix: { a: [{ b: 1 }] }', 'but found a mapping'],
     ['matrix: { a: ["x\\ny"] }', 'on one line'],
-    ['matrix: { a: ["${{ Execution.Date }}"] }', 'takes no expression'],
+    ['matrix: { a: ["${{ Execution.Date }}"] }', 'cannot hold a ${{ }} expression'],
     ['matrix: { a-b: [1] }, matrixInclude: [{ A_B: 1 }]', 'would both become the variable $MATRIX_A_B'],
     ['matrix: { py: [1] }, matrixExclude: [{ pi: 1 }]', 'There is no matrix key "pi". Did you mean "py"?'],
     ['matrix: { a: [1] }, matrixExclude: [{ a: 1 }]', 'excludes every combination'],

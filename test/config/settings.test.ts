@@ -126,8 +126,8 @@ describe('an expression', () => {
     ['env: { A: "${{ matrix.a }" }', 'is never closed'],
     ['env: { A: "${{ Steps.onnx.Result }}" }', 'Add "onnx" to "needs"'],
     ['needs: [many], env: { A: "${{ Steps.many.Result }}" }', 'needs both many[n=1] and many[n=2]'],
-    ['compute: "${{ Parameters.Free }}"', 'takes only ${{ matrix.<key> }}'],
-    ['image: "a:${{ Execution.Date }}"', 'use only matrix and Parameters'],
+    ['compute: "${{ Parameters.Free }}"', 'only expression that it can hold is ${{ matrix.<key> }}'],
+    ['image: "a:${{ Execution.Date }}"', 'must be known before any job runs'],
     ['hyperparameters: { a: [{ b: "${{ matrix.c }}" }] }', 'hyperparameters.a[0].b: t has no matrix key "c"'],
   ])('that cannot exist is refused before a run: %s', (keys, message) => {
     expect(errors(job(keys))).toEqual([expect.stringContaining(message)]);

@@ -75,13 +75,13 @@ export class CellCheck {
       findings.error(
         path,
         'bad-expression',
-        `"${key}" is fixed before a run starts, so it takes only \${{ matrix.<key> }}.`,
+        `"${key}" must be known before a run starts, so the only expression that it can hold is \${{ matrix.<key> }}.`,
       );
     } else if (takes === 'parameters' && kind !== 'Parameters') {
       findings.error(
         path,
         'bad-expression',
-        `"${key}" must be known before any job runs, so use only matrix and Parameters in it.`,
+        `"${key}" must be known before any job runs, so it can hold only \${{ matrix.<key> }} and \${{ Parameters.<name> }}.`,
       );
     } else if (kind === 'Parameters' && !parameters.has(name)) {
       findings.unknown(path, 'parameter', name, ['parameters'], parameters.keys());
@@ -100,7 +100,7 @@ export class CellCheck {
     const value = fixedValue(expression, matrix);
     if (value) return value.written;
     const fix = this.group.description.matrixInclude?.some((rule) => Object.hasOwn(rule, name))
-      ? 'Give every cell a value, with a first "matrixInclude" entry that has only this key.'
+      ? 'Only some combinations get this key from "matrixInclude". To give the others a default, start that list with an entry that has only this key.'
       : hint(name, matrix.keys());
     this.scope.findings.error(path, 'unknown-matrix-key', `${id} has no matrix key ${quote(name)}. ${fix}`);
     return undefined;
@@ -111,13 +111,13 @@ export class CellCheck {
     const [cell, another] = this.needed.get(name) ?? [];
     if (cell && !another) this.results.set(name, cell.id);
     else if (cell && another) {
-      const message = `${this.cell?.id} needs both ${cell.id} and ${another.id}, so the result is ambiguous.`;
+      const message = `${this.cell?.id} needs both ${cell.id} and ${another.id}, so it is unclear whose result is meant.`;
       findings.error(path, 'bad-expression', `${message} Give this job the matrix keys that tell them apart.`);
     } else if (!this.needed.has(name) && !findings.isUnusable([...this.group.path, 'needs'])) {
       findings.error(
         path,
         'not-needed',
-        `A job reads only the results of jobs that it needs. Add ${quote(name)} to "needs".`,
+        `A job can read another job's result only if it needs that job. Add ${quote(name)} to "needs".`,
       );
     }
   }

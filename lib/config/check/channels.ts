@@ -46,7 +46,7 @@ export function readChannels(
   );
 }
 
-/** Folders on a laptop and the stack's outputs tell channels apart by their letters and digits alone. */
+/** A channel's name becomes a folder, which may ignore case, and a stack output, which drops "_" and "-". */
 function checkNames(names: Set<string>, listed: Map<string, unknown>, findings: Findings): void {
   const owners = new Map<string, string>();
   for (const name of names) {

@@ -7,7 +7,7 @@ export function variablePart(name: string): string {
   return name.toUpperCase().replaceAll('-', '_');
 }
 
-/** Reports each name that ends up as an earlier one does. `becomes` says as what: `$CORE_DIR`. */
+/** Reports names that would become the same variable. `becomes` gives a name's variable, such as `$CORE_DIR`. */
 export function checkDistinct(paths: Iterable<Path>, becomes: (name: string) => string, findings: Findings): void {
   const owners = new Map<string, string>();
   for (const path of paths) {

@@ -4,7 +4,7 @@ import type { Findings } from '../findings';
 import { hasToken, TOKEN_REFUSED } from '../tokens';
 import type { Path } from '../tree';
 
-/** The keys of the rendered file, to those of the description. */
+/** For each key of profilerconfig.json, the key of the description that it comes from. */
 const KEYS = new Map([
   ['DetailedProfilingConfig', 'detailed'],
   ['DataloaderProfilingConfig', 'dataloader'],
@@ -28,7 +28,11 @@ export function checkProfiler(spec: ProfilerSpec, path: Path, findings: Findings
     const place = [...path, ...keys];
     if (hasToken(text) && keys[0] !== 'localPath') findings.error(place, 'token', TOKEN_REFUSED);
     if (hasExpression(text)) {
-      findings.error(place, 'bad-expression', '"profiler" is checked before a run, so it takes no expression.');
+      findings.error(
+        place,
+        'bad-expression',
+        '"profiler" is checked before a run starts, so it cannot hold a ${{ }} expression.',
+      );
     }
   }
   for (const { severity, code, path: rendered, message } of validateProfiler(renderProfilerConfig(spec)).diagnostics) {

@@ -1,4 +1,5 @@
-// What is legal as text, but seldom meant: characters pasted from a document, and expressions that are mistyped.
+// Warns of text that is valid but probably a mistake: characters pasted from a document, and expressions that are
+// mistyped.
 import { quote } from '../../base/quote';
 import type { Findings } from '../findings';
 import type { Path } from '../tree';
@@ -10,10 +11,15 @@ const NEARLY_AN_EXPRESSION = /(?:\$\{|\{\{) *(?:matrix|Parameters|Execution|Sour
 
 export function checkInvisible(text: string, path: Path, findings: Findings): void {
   const [found] = INVISIBLE.exec(text) ?? [];
-  if (found) findings.warn(path, 'pasted', `The text holds the invisible character ${quote(found)}. Type it again.`);
+  if (found)
+    findings.warn(
+      path,
+      'pasted',
+      `The text holds the invisible character ${quote(found)}. It was probably pasted in: delete the text and type it by hand.`,
+    );
 }
 
-/** Inside quotes and comments, any character is taken to be meant. */
+/** Warns of pasted characters in a script, except inside quotes and comments, where they do no harm. */
 export function checkShellText(script: string, path: Path, findings: Findings): void {
   const code = script.replace(QUOTED_OR_COMMENT, '_');
   const [found] = TYPOGRAPHY.exec(code) ?? [];
@@ -21,7 +27,7 @@ export function checkShellText(script: string, path: Path, findings: Findings): 
     findings.warn(
       path,
       'pasted',
-      `The shell does not take ${found} for a quote or a dash. Type ", ' or - in its place.`,
+      `${found} is a typographic character, which the shell does not read as a quote or a dash. Type ", ' or - in its place.`,
     );
   checkInvisible(code, path, findings);
 }

@@ -59,7 +59,7 @@ function checkKeys(source: SourceDescription, path: Path, findings: Findings): v
     findings.error(
       [...path, 'url'],
       'conflict',
-      'A secret or a connection cannot log in by SSH. Give the https:// URL.',
+      '"secret" and "connection" work only over HTTPS, and this is an SSH address. Give the https:// URL.',
     );
   }
 }
@@ -68,7 +68,7 @@ function checkValues(source: SourceDescription, path: Path, findings: Findings):
   const { url, paths = [] } = source;
   // The URL is never shown. A CDK token in the place of a password is refused too, or it would reach the template.
   if (url !== undefined && /^\s*([\w+]*https?:\/\/[^/]*|[\w+]+:\/\/[^/:]*:[^/]*)@/i.test(url)) {
-    const fix = 'Remove all up to the "@", and name a Secrets Manager secret in "secret".';
+    const fix = 'Remove the user name and password before the "@", and name a Secrets Manager secret in "secret".';
     findings.error([...path, 'url'], 'credentials', `The URL holds credentials, which would reach logs. ${fix}`);
   }
   for (const key of ['url', 'ref', 'secret', 'connection', 'sdist', 'path'] as const) {
@@ -81,7 +81,7 @@ function checkValues(source: SourceDescription, path: Path, findings: Findings):
 function checkText(text: string, format: Format, path: Path, findings: Findings): void {
   if (hasExpression(text)) {
     const fix = path.at(-1) === 'ref' ? 'Choose a ref for one run with --ref SOURCE=REF.' : 'Write the value itself.';
-    findings.error(path, 'bad-expression', `Only jobs take expressions. ${fix}`);
+    findings.error(path, 'bad-expression', `A \${{ }} expression can be used only in a job. ${fix}`);
   } else if (!hasToken(text)) findings.check(path, format(text));
 }
 
@@ -96,6 +96,6 @@ const FORMATS = {
   sdist: (text) =>
     /^[A-Za-z0-9][\w.-]*( *(===?|[~!<>]=|[<>]) *[\w.*+!-]+( *, *(===?|[~!<>]=|[<>]) *[\w.*+!-]+)*)?$/.test(text)
       ? undefined
-      : "Give a project on pip's index and its version, such as flash-attn==2.7.4.",
+      : "Give the name and version of a project on pip's index, such as flash-attn==2.7.4.",
   path: (text) => (text === '' ? 'Give a folder; "." is the one that holds the pipeline file.' : undefined),
 } satisfies Record<string, Format>;

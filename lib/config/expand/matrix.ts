@@ -21,7 +21,7 @@ export class MatrixExpander {
 
   constructor(private readonly findings: Findings) {}
 
-  /** Gives no cells for a matrix that is past a limit, or whose mistakes hide what was meant. */
+  /** Gives no cells if the matrix is past a limit, or has mistakes that leave its combinations unclear. */
   expand(name: string, job: JobDescription, path: Path): Cell[] {
     const axes = this.axes(job, path);
     const excludes = this.rules(job, 'matrixExclude', path);
@@ -138,7 +138,10 @@ export class MatrixExpander {
     return combinations.filter((combination) => !excluded.has(combination));
   }
 
-  /** A new combination is named by the matrix's own keys too, unless it takes the others to tell it apart. */
+  /**
+   * Gives each combination its id. One that `matrixInclude` added is named by the keys of `matrix` like the rest, and
+   * by its other keys as well only if the id would not be unique without them.
+   */
   private identify(name: string, axes: Axes, originals: Combination[], added: Combination[], path: Path): Cell[] {
     const idOf = (matrix: Combination, keys: Iterable<string>): string => {
       const pairs = [...keys].flatMap((key) => (matrix.has(key) ? `${key}=${matrix.get(key)?.written}` : []));

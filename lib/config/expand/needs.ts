@@ -8,7 +8,7 @@ import type { Path } from '../tree';
 
 export interface Need {
   readonly group: Group;
-  /** Where `needs` names it; absent for a wheel job that a test takes unasked. */
+  /** Where `needs` names it. Absent where a test names no wheel job, and so gets all of them. */
   readonly path?: Path;
 }
 
@@ -26,7 +26,7 @@ export function needsOf(group: Group, groups: ReadonlyMap<string, Group>, findin
       findings.unknown(path, 'wheel or fixture', name, ['fixtures'], choices);
     }
     if (needed?.description.optional && !group.description.optional) {
-      const message = `${quote(name)} is optional, but if it fails, this job is skipped and the run fails all the same. Make both or neither optional.`;
+      const message = `${quote(name)} is optional, but this job is not: if ${quote(name)} fails, this job is skipped, and that fails the run. Make both or neither optional.`;
       findings.warn(path, 'needs-optional', message);
     }
   }
@@ -57,7 +57,7 @@ export function inOrder(needs: ReadonlyMap<Group, readonly Need[]>, findings: Fi
   return [...ordered];
 }
 
-/** Cells with the same keys, and for each choice among those keys that was asked for, the cells by their values. */
+/** Cells that have the same matrix keys. `lookups` indexes them by the values of some keys, and is filled on demand. */
 interface Shape {
   readonly keys: string[];
   readonly cells: Cell[];

@@ -4,7 +4,7 @@ import type { Job, Pipeline } from '../pipeline';
 import { parseTemplate } from './parse';
 import { fillText, fixedValue } from './template';
 
-/** Past this many images for one cell, a parameter is taken to be free. */
+/** If a parameter's allowed values would give one cell more images than this, it is treated as having any value. */
 const MAX_CHOICES = 100;
 
 /** Text of a job as it stands before any job has run; undefined if it names more than the matrix and the parameters. */

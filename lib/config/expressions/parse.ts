@@ -35,7 +35,7 @@ export function hasExpression(text: string): boolean {
   return text.includes('${{');
 }
 
-/** Splits text into what stands for itself and the `${{ }}` expressions between. */
+/** Splits text into its plain parts and its `${{ }}` expressions. */
 export function parseTemplate(text: string): (string | Expression)[] {
   const parts: (string | Expression)[] = [];
   let at = 0;
@@ -72,7 +72,7 @@ function parseExpression(text: string, start: number): Expression {
   const end = text.indexOf('}}', start);
   if (end < 0) throw malformed(`${quote(text.slice(start))} is never closed. End it with "}}".`);
   throw malformed(
-    `${quote(text.slice(start, end + 2))} is not an expression. One names a single value, as in \${{ matrix.cuda }}, ` +
+    `${quote(text.slice(start, end + 2))} is not an expression. An expression names a single value, as in \${{ matrix.cuda }}, ` +
       'and has no operators or functions.',
   );
 }

@@ -1,4 +1,4 @@
-// What the expressions that wait for a run stand for in it.
+// Resolves the expressions whose values only a run knows: parameters, commits, and the results of other jobs.
 import { remembered } from '../../base/collections';
 import { InputError } from '../../base/errors';
 import { quote } from '../../base/quote';
@@ -79,5 +79,7 @@ function select(value: Value, selector: Selector, id: string): Value {
   const items = typeof value === 'string' ? [...value] : value;
   if (!Array.isArray(items)) return missing(`${kindOf(value)} has no item [${selector}].`);
   const item = items.at(Number(selector));
-  return item !== undefined ? item : missing(`there is no item [${selector}] among ${items.length}. The first is [0].`);
+  return item !== undefined
+    ? item
+    : missing(`there is no item [${selector}]: there are ${items.length}, and the first is [0].`);
 }

@@ -64,7 +64,7 @@ export function constantOf(scalar: Scalar, path: Path, findings: Findings): Scal
   findings.error(
     path,
     'bad-expression',
-    'This value is fixed before a run, so it takes no expression. Write the value itself.',
+    'This value must be known before a run starts, so it cannot hold a ${{ }} expression. Write the value itself.',
   );
   return scalar;
 }

@@ -1,5 +1,6 @@
-// Walks a tree beside the schema. Unlike `parse`, the walk keeps what is sound, so that its meaning is checked in the
-// same pass, and it reads a number as it was spelled wherever the schema wants text.
+// Checks a parsed description against the schema. Zod's own `parse` gives nothing back once any part is wrong. This
+// keeps the valid parts, so that later checks can report their mistakes too. And where the schema wants text, it reads
+// a number as it was written, so that `3.10` stays "3.10".
 import * as z from 'zod';
 import { quote } from '../../base/quote';
 import type { Value } from '../../base/values';
@@ -13,12 +14,17 @@ import { type Mapping, type Path, sortedEntries, type Tree } from '../tree';
 
 type Schema = z.core.$ZodType;
 
-/** Keys that people bring from other tools or put on the wrong kind of job, in a mapping that has the key `beside`. */
+/**
+ * Advice for keys that people bring from other tools, or put on the wrong kind of job. It applies in the mappings whose
+ * schema has the key `beside`: `command` stands for a job, `ref` for a source and `wheels` for the top level.
+ */
 const ADVICE = [
   { beside: 'command', keys: /^(run|script|steps)$/, advice: 'Put shell commands in "command".' },
   { beside: 'command', keys: /^(environment|variables)$/, advice: 'Put variables in "env".' },
   ...KEY_RULES.flatMap(([key, { on }]) =>
-    on ? { beside: 'command', keys: new RegExp(`^${key}$`), advice: `Only a ${on.join(' or ')} job has it.` } : [],
+    on
+      ? { beside: 'command', keys: new RegExp(`^${key}$`), advice: `Only a ${on.join(' or ')} job can have this key.` }
+      : [],
   ),
   {
     beside: 'command',
@@ -189,10 +195,10 @@ const KINDS = { scalar: 'a single value', list: 'a list', mapping: 'a mapping' }
 const TEXT_FIXES = {
   scalar: ' Give a value, or "" for empty text.',
   list: ' For several lines, write "|" and indent them below it.',
-  mapping: ' Put text that holds ": " or starts with "{" in quotes.',
+  mapping: ' If you meant text, put it in quotes: YAML reads ": " or a leading "{" as a mapping.',
 };
 
-/** Whether it is text that would be the number or the boolean that is wanted, but for its quotes. */
+/** Whether the value would be the wanted number or boolean if it were not in quotes. */
 function isQuoted(tree: Tree, wanted: string): boolean {
   if (tree.kind !== 'scalar' || typeof tree.value !== 'string') return false;
   return wanted === 'true or false'

@@ -5,7 +5,8 @@ import { MAX_VALUES, TOO_DEEP, TOO_MANY_VALUES } from '../limits';
 
 type ErrorSource = number | readonly [number, ...number[]] | { readonly offset: number };
 
-export const CURLY_QUOTES = 'Curly quotes are not quotes to YAML. Type straight ones in their place, or around them.';
+export const CURLY_QUOTES =
+  'Curly quotes do not work as quotes in YAML. Replace them with straight ones, or put straight ones around them if they are part of the text.';
 
 /** The one document of a text. The first syntax error ends the check. */
 export function parseYaml(text: string, lines: yaml.LineCounter, findings: Findings): yaml.Document.Parsed {
@@ -17,7 +18,7 @@ export function parseYaml(text: string, lines: yaml.LineCounter, findings: Findi
   };
   // Repeated keys are found later: the library's own search for them takes quadratic time.
   const composer = new yaml.Composer({ schema: 'core', intAsBigInt: true, uniqueKeys: false, resolveKnownTags: false });
-  // What follows a syntax error is mostly its echo, and an Error object for each of a million takes minutes.
+  // Only the first error is kept. Later ones mostly follow from it, and building a million Error objects takes minutes.
   let problem: Parameters<typeof reject> | undefined;
   Object.assign(composer, {
     onError(source: ErrorSource, code: yaml.ErrorCode, message: string, isWarning?: boolean): void {
@@ -60,7 +61,7 @@ function* tokensOf(text: string, lines: yaml.LineCounter, findings: Findings): G
       yield token;
       if (token.type === 'error') return;
     }
-    // Each of these marks announces a value, unless a bracket closes right after it.
+    // Each of these tokens starts a value, unless a closing bracket follows it.
     if (/^[-:,[{]$/.test(lexeme)) values++;
     else if (/^[\]}]$/.test(lexeme) && /^[,[{]$/.test(previous)) values--;
     previous = lexeme.trim() || previous;

@@ -20,7 +20,11 @@ export function readSpec(spec: unknown, findings: Findings): Tree {
     if (size > MAX_DESCRIPTION_BYTES) findings.stop([], 'limit', TOO_LARGE);
     if (typeof value === 'number') {
       if (Number.isFinite(value) && value < NUMBER_TOKENS_BELOW) {
-        return reject(path, 'token', 'A CDK token can stand only in text. Pass it as a string, or give the number.');
+        return reject(
+          path,
+          'token',
+          'This number is a CDK token, and tokens work only in text. Pass it as a string, or give the number itself.',
+        );
       }
       return scalarOf(Number.isSafeInteger(value) ? BigInt(value) : value);
     }

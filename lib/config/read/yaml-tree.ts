@@ -53,13 +53,13 @@ class TreeBuilder {
     return { kind: 'scalar', value, written, line };
   }
 
-  /** YAML takes almost anything for text, so without quotes a slip of the hand is no syntax error. */
+  /** YAML takes almost anything for text, so a typing mistake in an unquoted value raises no syntax error. */
   private checkUnquoted({ range }: yaml.Scalar, text: string, path: Path): void {
     const lineAt = (end: 0 | 1): number => this.lines.linePos(range?.[end] ?? 0).line;
     if (/^[“”„‘’]/.test(text)) this.findings.stop(path, 'syntax', `In ${quote(text)}: ${CURLY_QUOTES}`, lineAt(0));
     checkInvisible(text, path, this.findings);
     if (text.includes(' ') && lineAt(1) > lineAt(0)) {
-      const message = `Lines ${lineAt(0)} to ${lineAt(1)} are joined into one. Start with "|" to keep them apart, or ">" if that is meant.`;
+      const message = `Lines ${lineAt(0)} to ${lineAt(1)} are joined into one. Start the value with "|" to keep the line breaks, or with ">" if you want the lines joined.`;
       this.findings.warn(path, 'joined-lines', message);
     }
   }
@@ -95,7 +95,10 @@ class TreeBuilder {
     }
   }
 
-  /** The uses of an anchor at one depth share a copy, so a bomb is counted without being built. */
+  /**
+   * Aliases of one anchor at one depth share a copy, so the size of a "billion laughs" file is found without building
+   * it.
+   */
   private expand(alias: yaml.Alias, path: Path, depth: number): Tree {
     const target = this.targets.get(alias);
     if (!target) {

@@ -34,7 +34,10 @@ export class Field implements Place {
     readonly line?: number,
   ) {}
 
-  /** The members among `known`, by those names. It warns of the others, in the words of `mistakes` if listed. */
+  /**
+   * The members whose names are in `known`. Each other member gets a warning, taken from `mistakes` if it is listed
+   * there.
+   */
   members<Name extends string>(
     known: readonly Name[],
     report: Report,

@@ -51,7 +51,11 @@ export function readGeneral(fields: Fields, report: Report): GeneralParameters {
 
 function resetAll(fields: Fields, bad: Field, wanted: string, report: Report): GeneralParameters {
   report.flags.add('DEFAULT_VALUES');
-  report.error('P6', bad, `${quote(str(bad.written))} is not ${wanted}, so all four general parameters are reset.`);
+  report.error(
+    'P6',
+    bad,
+    `${quote(str(bad.written))} is not ${wanted}, so smdebug uses its defaults for all four general parameters.`,
+  );
   for (const field of GENERAL_KEYS.map((key) => fields[key])) {
     if (field && field !== bad)
       report.warn('P6', field, `This value is dropped, because ${bad.path} is not ${wanted}.`);
@@ -67,7 +71,7 @@ function readLocalPath(field: Field, report: Report): Value {
     report.warn(
       'P1',
       field,
-      `smdebug lower-cases this to ${quote(value)}. A capital survives as an escape: \\u0041 is A.`,
+      `smdebug lower-cases this to ${quote(value)}. To keep a capital letter, write it as a JSON escape, such as \\u0041 for A.`,
     );
   }
   return value;

@@ -23,7 +23,10 @@ export class ProfilerConfigParser {
     this.isModelParallel = usesModelParallel(env.SM_HPS);
   }
 
-  /** Takes the file's text, or undefined if there is no file. Gives the status and flags that the last load lacked. */
+  /**
+   * Takes the file's text, or undefined if there is no file. Gives the status and flags that are new since the last
+   * load.
+   */
   load(text: string | undefined): string[] {
     const report = new Report();
     try {

@@ -114,7 +114,7 @@ function readFields(kind: SectionKind, section: Field, report: Report): Section 
     duration: number(fields.DurationInSeconds, toFloat, 'a number'),
   };
   if (hasSteps(range) && hasTimes(range))
-    throw new FieldError(section, 'A window cannot have both steps and times', range);
+    throw new FieldError(section, 'A section can say when to profile in steps or in seconds, but not in both', range);
   const options = kind.readOptions(fields, report);
   const reason = whyNeverOpens(range);
   if (reason) report.warn('P9', section, `This section never profiles: ${reason}.`);

@@ -23,7 +23,7 @@ export function hasTimes({ startTime, duration }: Range): boolean {
   return isSet(startTime) || isSet(duration);
 }
 
-/** Says when a section profiles. What the range leaves open is fixed by the first call that needs it. */
+/** Says when a section profiles. If its range has no start, the step or time of the first call becomes the start. */
 export class Window {
   private startStep?: bigint;
   private endStep?: bigint;
@@ -43,7 +43,7 @@ export class Window {
       return this.startTime <= now && now < this.startTime + duration;
     }
     const hasBegun = startTime !== null && isSet(startTime) && startTime <= now;
-    // smdebug crashes on `*` here. It is no step, so it cannot be the one step that this window holds.
+    // smdebug crashes on `*` here. `*` is not a step, so a window of one step cannot be fixed to it.
     if (!hasBegun || step === '*') return false;
     this.endStep ??= step + 1n;
     return step < this.endStep;
@@ -58,5 +58,5 @@ export function whyNeverOpens(range: Range): string | undefined {
   if (duration !== null && duration < 0) return 'DurationInSeconds is negative';
   if (hasSteps(range) || hasTimes(range)) return undefined;
   if (startStep === 0n) return 'a StartStep of 0 counts as not set. Add NumSteps';
-  return 'it has no window. Give StartStep, NumSteps, StartTimeInSecSinceEpoch or DurationInSeconds';
+  return 'it does not say when to. Give StartStep, NumSteps, StartTimeInSecSinceEpoch or DurationInSeconds';
 }

@@ -1,6 +1,6 @@
 import { remembered } from '../../base/collections';
 
-/** CPython converts no longer integer to or from text. */
+/** CPython refuses to convert an integer with more digits than this to or from text. */
 export const MAX_INT_DIGITS = 4300;
 
 // Without a repeated group, which would exhaust the stack on a long number; `misplacesUnderscore` does the rest.

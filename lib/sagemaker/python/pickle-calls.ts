@@ -32,7 +32,7 @@ class Dtype extends Opaque {
 const UNKNOWN_OBJECT = new Opaque('a Python object');
 const SCALAR_MODULES = ['numpy.core.multiarray', 'numpy._core.multiarray'];
 
-/** Reads one numpy scalar; the digit of its code is its size in bytes. */
+/** Reads one numpy scalar. The digit in a dtype's code, such as `f4`, is its size in bytes. */
 const SCALARS = new Map<string, (littleEndian: Buffer) => PythonObject>([
   ['b1', (bytes) => bytes.readUInt8() !== 0],
   ['i1', (bytes) => BigInt(bytes.readInt8())],

@@ -31,7 +31,7 @@ function referenceProblem(pattern: string): string | undefined {
   return undefined;
 }
 
-/** Finds the usual way to break Python's rule, a repeat. Branches of unequal width pass. */
+/** Python wants a look-behind of fixed width. This finds a repeat in one, but not alternatives of different widths. */
 function lookBehindProblem(pattern: string): string | undefined {
   const bare = pattern.replace(SPECIAL, (special) => (/^[\\[]/.test(special) ? '_' : special));
   return /\(\?<[=!][^()]*(?:[^()}][*+?]|\{\d+,\})/.test(bare) ? 'a look-behind must have a fixed width' : undefined;

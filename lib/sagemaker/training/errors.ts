@@ -19,7 +19,7 @@ export class TrainingError extends InputError {
 export function malformed(object: ValueMap, parent: string, key: string, wanted: string): TrainingError {
   const found = object.get(key);
   const kind = Array.isArray(found) && found.length === 0 ? 'an empty list' : kindOf(found);
-  // SageMaker's API spells these keys otherwise than its files do.
+  // SageMaker's API and its files spell these keys differently.
   const fold = (name: string): string => name.toLowerCase().replaceAll('_', '');
   const misspelt = object.has(key) ? undefined : [...object.keys()].find((name) => fold(name) === fold(key));
   const fix = misspelt === undefined ? '' : ` Write ${quote(misspelt)} as "${key}".`;

@@ -44,7 +44,7 @@ function ownerOf(key: string): keyof Hyperparameters {
   return key.startsWith('sagemaker_') ? 'framework' : 'user';
 }
 
-/** SageMaker stores every value as a string: one that is JSON means that value, and any other means itself. */
+/** SageMaker stores every value as a string: one that holds JSON is decoded, and any other is kept as it is. */
 function decode(key: string, stored: Value): Value {
   if (typeof stored !== 'string') return stored;
   try {

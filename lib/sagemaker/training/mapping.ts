@@ -75,7 +75,11 @@ export function environmentVariables(mapping: ValueMap, prefix: string, path: st
     if (rival !== undefined) {
       throw reject('T9', `The keys ${quote(rival)} and ${quote(key)} both become ${quote(name)}. Rename one of them.`);
     }
-    if (name.includes('=')) throw reject('T10', `The key ${quote(key)} holds "=", which no variable's name can.`);
+    if (name.includes('='))
+      throw reject(
+        'T10',
+        `The key ${quote(key)} holds "=", which is not allowed in the name of an environment variable.`,
+      );
     for (const part of [name, text]) checkPassable(part, key, path);
     keyOfName.set(name, key);
     return [name, text] as const;

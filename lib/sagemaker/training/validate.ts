@@ -11,7 +11,8 @@ import { DISTRIBUTION_SWITCHES, HYPERPARAMETERS_PATH, readHyperparameters } from
 
 /**
  * The variables and arguments that a training job would get, as `{env, args}`, or null if it is refused. `text` is
- * `{hyperparameters, resourceConfig, inputDataConfig}`, and `context` is `{baseDir, numCpus, numGpus, numNeurons, env}`.
+ * `{hyperparameters, resourceConfig, inputDataConfig}`, and `context` is `{baseDir, numCpus, numGpus, numNeurons,
+ * env}`.
  */
 export function validateTraining(text: string, context?: unknown): Validation<Value> {
   try {
@@ -40,7 +41,7 @@ export function validateTraining(text: string, context?: unknown): Validation<Va
   }
 }
 
-/** What we do as SageMaker does, though the author may not expect it. */
+/** Warns where SageMaker's behaviour, which we copy, may surprise the author of the job. */
 function* surprises(job: Value): Generator<Diagnostic> {
   const stored = job instanceof Map ? job.get('hyperparameters') : undefined;
   if (!(stored instanceof Map)) return;
@@ -61,14 +62,18 @@ function* surprises(job: Value): Generator<Diagnostic> {
       yield warning(
         'T8',
         key,
-        `A shell cannot read ${quote(`SM_HP_${key.toUpperCase()}`)} as $NAME. Use the argument or SM_HPS.`,
+        `A shell cannot read ${quote(`SM_HP_${key.toUpperCase()}`)} as a variable, because of the characters in its name. Read the command-line argument or SM_HPS instead.`,
       );
     }
   }
   for (const key of DISTRIBUTION_SWITCHES) {
     const value = framework.get(key);
     if (typeof value === 'string' && /^(?:false|no|off|0)$/i.test(value)) {
-      yield warning('T18', key, `${quote(value)} is a string, so it turns distribution on. Write false.`);
+      yield warning(
+        'T18',
+        key,
+        `${quote(value)} is a string, which counts as true and turns distributed training on. Write false, without quotes.`,
+      );
     }
   }
 }

@@ -7,7 +7,9 @@ import { MAX_JSON_DEPTH, readJsonText } from './payloads';
 import { resolveVariables } from './resolve';
 import type { ReadObject } from './results';
 
-/** Answers JSON text with JSON text, which alone keeps `4.0`, big integers and key order; and an object with an object. */
+/**
+ * Answers JSON text with JSON text, and an object with an object. Only text keeps `4.0`, big integers and key order.
+ */
 export async function handleResolveEvent(event: unknown, readObject: ReadObject): Promise<unknown> {
   const { args, kwargs } = await resolveVariables(decode(event), readObject);
   const output = new Map<string, Value>().set('args', args).set('kwargs', kwargs);

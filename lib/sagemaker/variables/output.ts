@@ -7,7 +7,7 @@ import { memberPath } from '../wording';
 import { variableError } from './errors';
 import { UNWRITABLE_INT } from './payloads';
 
-/** The size of a Step Functions state. */
+/** The most that a Step Functions state may hold. */
 const MAX_OUTPUT_BYTES = 262_144;
 const ENVELOPE = '{"args":,"kwargs":}';
 
@@ -45,7 +45,10 @@ export class OutputWriter {
     const object = replacement === undefined ? given : replacement;
     if (object === null || typeof object !== 'object') return this.scalar(object, place);
     if (object instanceof Opaque) {
-      throw unsupported(place, `JSON cannot hold ${object.description}. Return plain data, or pick some with a path`);
+      throw unsupported(
+        place,
+        `JSON cannot hold ${object.description}. Return plain data from the step, or use a path to select the part that is plain data`,
+      );
     }
     if (depth >= MAX_DEPTH)
       throw unsupported(place, `the value holds itself, or is nested more than ${MAX_DEPTH} deep`);

@@ -11,7 +11,7 @@ type Key = string | number;
 const MAX_INDEXED_KEY = 1024;
 const CODE_POINTS_PER_MILESTONE = 1024;
 
-/** Indexes into the results of one event. What it learns of a dict or a string serves every later path. */
+/** Indexes into the results of one event. It indexes each dict or string once, for all paths that reach it. */
 export class PathFinder {
   private readonly dicts = new Map<Dict, Map<Key, PythonObject>>();
   private readonly strings = new Map<string, CodePoints>();
@@ -25,7 +25,11 @@ export class PathFinder {
         throw variableError('bad-path', place, `${where()} must be a string or an integer, but is ${kindOf(step)}`);
       }
       if (current instanceof Opaque) {
-        throw variableError('unsupported-value', place, `${where()} reaches ${current.description}, which is not data`);
+        throw variableError(
+          'unsupported-value',
+          place,
+          `${where()} reaches ${current.description}, which is not plain data`,
+        );
       }
       const next = this.member(current, step);
       if (next === undefined) {

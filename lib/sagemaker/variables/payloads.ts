@@ -42,14 +42,17 @@ export function readMetadata(bytes: Buffer): Metadata {
   return { digest, ...format };
 }
 
-/** With a key, even an empty one, only an HMAC will do: anyone who can write the folder can forge a plain digest. */
+/**
+ * If a key is given, even an empty one, the hash must be an HMAC: anyone who can write the folder can forge a plain
+ * digest.
+ */
 export function matchesDigest(payload: Buffer, digest: string, hmacKey: string | undefined): boolean {
   const hash = hmacKey === undefined ? createHash('sha256') : createHmac('sha256', hmacKey);
   const [computed, stored] = [Buffer.from(hash.update(payload).digest('hex')), Buffer.from(digest)];
   return computed.length === stored.length && timingSafeEqual(computed, stored);
 }
 
-/** JSON as the resolver reads it, in a time that no text can stretch to many seconds. */
+/** Parses JSON, and refuses the inputs that would take many seconds to read. */
 export function readJsonText(text: string, onValue?: () => void): Value {
   // An integer that is too long to write is not worth converting.
   const readInt = (int: string): bigint => (int.length > '-'.length + MAX_INT_DIGITS ? UNWRITABLE_INT : BigInt(int));

@@ -5,7 +5,7 @@ import { messageOf } from '../../base/errors';
 import { S3Connection, statusOf } from '../../store/s3-connection';
 import type { ReadObject } from './results';
 
-// Connections outlive an event, so that a warm handler reuses them. Objects never do.
+// Connections are kept between events, so that a warm handler reuses them. The objects that were read are not.
 const connections = new Map<string, S3Connection>();
 
 export const readS3Object: ReadObject = async (bucket, key, admit) => {
@@ -31,7 +31,8 @@ async function getObject(Bucket: string, Key: string) {
   } catch (error) {
     if (statusOf(error) === 404) return undefined;
     // The error keeps its name, which is what a state machine retries on.
-    const hint = statusOf(error) === 403 ? ' (without s3:ListBucket, S3 answers so for a missing key too)' : '';
+    const hint =
+      statusOf(error) === 403 ? ' (without s3:ListBucket, S3 also denies access to a key that does not exist)' : '';
     throw Object.assign(Object(error), { message: `Cannot read s3://${Bucket}/${Key}: ${messageOf(error)}${hint}` });
   }
 }

@@ -234,7 +234,7 @@ test('a forecast tells what would run and which input changed', async () => {
   ).toEqual({
     rules: 'Changed: source rules.',
     'torch[tag=new]': 'Changed: image.',
-    lint: 'It needs what rules will make.',
+    lint: 'It depends on the output of rules, which has to run first.',
   });
   expect(jobs.filter(({ action }) => action === 'cached')).toHaveLength(3);
 });
