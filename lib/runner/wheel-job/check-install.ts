@@ -11,7 +11,6 @@ import type { JobContext } from '../job/job';
 import { chooseWheels, type NeededWheel, readNeededWheel } from '../job/needed-wheels';
 import { Python, requirePip } from '../job/python';
 import { PIP_VARIABLES, secretVariables } from '../job/variables';
-import { lastLines } from '../processes';
 import { removeFolder } from '../scratch';
 import CHECK_IMPORT from './check_import.py';
 import type { FinishedWheel } from './finish';
@@ -24,6 +23,8 @@ const FINDS_PACKAGES =
 const Outcome = z.object({
   /** The traceback of an import that failed for another reason than the driver. */
   error: z.string().nullable(),
+  /** The type and the first line of that error. */
+  summary: z.string(),
   lacksDriver: z.boolean(),
   /** Library to the file outside the environment from which it was loaded. */
   borrowed: z.record(z.string(), z.string()),
@@ -111,15 +112,16 @@ async function install(
 ): Promise<void> {
   const { allow, install } = task.settings;
   const pins = new Map(siblings.map(({ project, version }) => [project, `${project}==${version}`]));
-  // The job has accepted that users must choose the release of torch themselves.
+  // The job has accepted that users must bring the right release of torch themselves, so the check does too.
   const torch = allow?.includes('torch-unpinned') ? install.filter((each) => /^torch\s*[=~<>]/i.test(each)) : [];
-  const constraints = await environment.place('constraints.txt', [...pins.values(), ...torch].join('\n'));
+  const constraints = await environment.place('constraints.txt', [...pins.values()].join('\n'));
   const wheels = environment.inside(folders.wheels);
   const args = ['install', '--no-compile', '--find-links', wheels, '--constraint', constraints, join(wheels, filename)];
-  if ((await python.runPip(args)) === 0) return;
+  if ((await python.runPip([...args, ...torch])) === 0) return;
   throw failure(
-    `pip could not install ${filename} with its declared dependencies. The log has its reason. If one is a wheel of ` +
-      'this pipeline, add its job to "needs". If one is on another index, name that in "env", as "setup" is not run here.',
+    `pip could not install ${filename} with its declared dependencies. The log says why. If one is a wheel of ` +
+      'this pipeline, add its job to "needs". If one is on another index, set PIP_EXTRA_INDEX_URL in "env", because ' +
+      'this check does not run "setup".',
   );
 }
 
@@ -151,17 +153,20 @@ async function requireImport(
     await environment.place('outcome.json', ''),
   ]);
   const written = await readFile(join(folders.runner, 'outcome.json'), 'utf8');
-  const crash = { error: `Python ended with status ${code}.\n${stderr}`, lacksDriver: false, borrowed: {} };
-  const { error, lacksDriver, borrowed } = written ? Outcome.parse(JSON.parse(written)) : crash;
+  const ended = `Python ended with status ${code}.`;
+  const crash = { error: `${ended}\n${stderr}`, summary: ended, lacksDriver: false, borrowed: {} };
+  const { error, summary, lacksDriver, borrowed } = written ? Outcome.parse(JSON.parse(written)) : crash;
 
   const subject = `With only ${filename} and its declared dependencies installed, "import ${modules.join(', ')}"`;
-  const bundle = 'Set "repair: true" to bundle it, or require the package that has it and let "repair" link the two.';
+  const bundle =
+    'With "repair: true", the library is copied into the wheel, or else linked from a package that the wheel requires.';
   if (error !== null) {
     log.line(error);
     const advice = /cannot open shared object|Error loading shared library/.test(error)
       ? `A library is missing. ${bundle}`
-      : 'The wheel may lack a file, leave a dependency undeclared, or admit a version of one that it cannot use.';
-    throw failure(`${subject} fails. ${advice}\n${lastLines(error, 4)}`);
+      : 'The wheel may lack a file or a declared dependency, or it may allow a version of a dependency that it cannot use.';
+    // A table of jobs shows only the first line of a reason, so the error itself must be in it.
+    throw failure(`${subject} fails with: ${summary}\n${advice}`);
   }
   const [library, file] = Object.entries(borrowed)[0] ?? [];
   if (library) throw failure(`${subject} takes ${library} from ${file}, which users will not have. ${bundle}`);
@@ -170,7 +175,7 @@ async function requireImport(
   const missing = audit.external.find(({ name, provider }) => !provider && libraries.includes(name));
   if (missing)
     throw failure(`${subject} needs the GPU driver, and also ${missing.name}, which nothing installs. ${bundle}`);
-  log.line('The import needs the GPU driver, which this check does without. Nothing else was found missing.');
+  log.line('The import needs the GPU driver, which this check does not have. Nothing else is missing.');
 }
 
 /** What the wheel's libraries need, less what every user's machine or Python has. */

@@ -96,6 +96,7 @@ def check(modules: list, libraries: list) -> dict:
     places = {library: loaded_from(library) for library in libraries} if sys.platform == "linux" else {}
     return {
         "error": error and "".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        "summary": "%s: %s" % (type(error).__name__, str(error).strip().partition("\n")[0]) if error else "",
         "lacksDriver": lacks_driver,
         "borrowed": {library: path for library, path in places.items() if path and not path.startswith(home)},
     }

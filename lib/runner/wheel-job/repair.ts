@@ -133,7 +133,7 @@ class Auditwheel {
       const python = await requirePip(job, environment, await Python.find(job, environment), 'repair a wheel');
       await environment.set(new Map([['PIP_CONSTRAINT', '']]));
       if ((await python.runPip(['install', '--quiet', '--no-compile', '--target', tools, ...TOOLS])) !== 0) {
-        const advice = 'The log has its reason. They need Python 3.8 or later; a manylinux image has both already.';
+        const advice = 'The log says why. They need Python 3.8 or later; a manylinux image has both already.';
         throw new JobFailure('repair', `pip could not install auditwheel and patchelf. ${advice}`);
       }
     }

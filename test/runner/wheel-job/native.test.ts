@@ -144,7 +144,8 @@ describe('checkInstall', () => {
 
   test('does not lend the wheel what the job has installed', async () => {
     const job = { env: { PYTHONPATH: lentPytest() }, setup: 'python -c "import packaging"', module: undefined };
-    expect(await checked(pure('import packaging'), job)).toEqual(failure("No module named 'packaging'"));
+    const { code, message = '' } = (await checked(pure('import packaging'), job)) ?? {};
+    expect([code, message.split('\n')[0]]).toEqual(['check-install', expect.stringContaining("named 'packaging'")]);
   });
 
   test('fails a wheel that requires the runtime, and does not know where pip puts it', async () => {
@@ -158,6 +159,13 @@ describe('checkInstall', () => {
     const wheel = makeWheel({ name: 'demo', version: '1', requires: ['torch'], files });
     expect(await checked(wheel, { install: ['torch==2.0'] })).toEqual(failure('another torch'));
     expect(await checked(wheel, { install: ['torch==2.0'], allow: ['torch-unpinned'] })).toBeUndefined();
+  });
+
+  test('brings torch for a wheel that leaves it to its users, only if the job has allowed that', async () => {
+    await makeWheel({ name: 'torch', version: '2.0', folder: index });
+    const job = { install: ['torch==2.0'] };
+    expect(await checked(pure('import torch'), job)).toEqual(failure("No module named 'torch'"));
+    expect(await checked(pure('import torch'), { ...job, allow: ['torch-unpinned'] })).toBeUndefined();
   });
 
   test('forgives a missing driver, however it is reported', async () => {
