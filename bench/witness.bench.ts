@@ -6,6 +6,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { nothingRemoved } from '../lib/runner/guards/shadows';
 import { hearWitness, writeWitness } from '../lib/runner/guards/witness';
 import { readNeededWheel } from '../lib/runner/job/needed-wheels';
 import { inspectWheel } from '../lib/wheels';
@@ -55,7 +56,12 @@ async function main(): Promise<void> {
     wheels.push(await readNeededWheel({ ...(await inspectWheel(path)).info, job: '' }, wheelFolder));
   const site = run(python, ['-c', 'import sysconfig; print(sysconfig.get_path("purelib"))']).trim();
   mkdirSync(helpers);
-  await writeWitness(helpers, { wheels, sites: [site], checkouts: [`${source}/`], forwarded: [] }, 'test', folder);
+  await writeWitness(
+    helpers,
+    { wheels, sites: [site], checkouts: [`${source}/`], removed: nothingRemoved() },
+    'test',
+    folder,
+  );
 
   const start = compare(['-c', 'pass']);
   const suite = compare(['-m', 'pytest', '-q', 'tests', '--junitxml', join(folder, 'junit.xml')]);

@@ -15,9 +15,13 @@ export const EVIDENCE_CODES = {
       "A compiled file of a wheel failed to load and the program went on, or a GPU test loaded none of a wheel's compiled files.",
     advice: 'Mend the error that the warning quotes, or add a test that uses the compiled code.',
   },
+  'missing-module': {
+    meaning: "The command tried to import a module that the project's source has and the wheel lacks.",
+    advice: 'Look for a package that the build leaves out, or for an optional extension that failed to compile.',
+  },
   'checkout-module': {
     meaning:
-      'The tests imported a package from the checkout that looks like part of the project, and the wheel lacks it.',
+      'The tests took a package or a library from the checkout that looks like part of the project, and the wheel lacks it.',
     advice:
       "If users need it, add it to the build's packages. Allowing this code lets the wheel's own code import it too.",
   },
@@ -31,8 +35,16 @@ export const EVIDENCE_CODES = {
     advice: 'Remove the causes that the warning lists, or set "maxSkipped" or "minPassed" to what you expect.',
   },
   'empty-session': {
-    meaning: 'One call of pytest ran no test, although another did.',
+    meaning: 'A call of pytest or unittest ran no test, and the job passed all the same.',
     advice: 'Check the paths, filters and options of that call.',
+  },
+  'tests-left-out': {
+    meaning: "pytest would have run doctests or tests in the checkout's copy of the package, which a test job removes.",
+    advice: 'Run them on the installed package, with the --pyargs option of pytest.',
+  },
+  'hidden-failure': {
+    meaning: 'A test or a script of checks failed, and the command exited with status 0 all the same.',
+    advice: 'Look for a shell script without "set -e", or for "||", "&&" or "&" after the step that failed.',
   },
   'gpu-unused': {
     meaning: 'The job had a GPU, and its command was never seen to use it.',

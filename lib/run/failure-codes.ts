@@ -64,12 +64,14 @@ export const FAILURE_CODES = {
     advice: 'Relax the requirement that replaced it, or choose an image that has the version required.',
   },
   'tests-failed': {
-    meaning: 'A test failed, or a call of pytest crashed, broke off or never started, whatever the exit status was.',
+    meaning:
+      'A test failed, or a call of pytest or unittest crashed, broke off or never started, whatever the exit status was.',
     advice: 'The message names the first tests that failed, and the log has their output.',
   },
   'no-tests': {
     meaning: 'No test passed, fewer passed than "minPassed", or more were skipped than "maxSkipped".',
-    advice: 'Check the reasons for the skips. A test runner other than pytest must write a JUnit file in $JUNIT_DIR.',
+    advice:
+      'Check the reasons for the skips. A test runner other than pytest and unittest must write a JUnit file in $JUNIT_DIR.',
   },
   'gpu-unused': {
     meaning: 'The job has "requireGpuUse", and its command was never seen to use the GPU.',

@@ -7,8 +7,8 @@ import { FrameworkGuard } from './framework';
 import { type Devices, requireGpu, requireKernels, requireNotHidden, requireUsableGpu, requireVisible } from './gpu';
 import { judgeGpuUse, sampleDuring } from './gpu-use';
 import { addJunit, junitStamps } from './junit';
-import { type Forwarded, removeShadows } from './shadows';
-import { requireEnoughTests, requirePassedTests, Tally, type Tests, testCautions } from './tests';
+import { nothingRemoved, type Removed, removeShadows } from './shadows';
+import { hiddenFailures, requireEnoughTests, requirePassedTests, Tally, type Tests, testCautions } from './tests';
 import { judgeWheelUse } from './wheel-use';
 import { requireFromWheel, requireImportable, requireIntact, requireNamesake, requireNoClash } from './wheels';
 import { checkoutsOf, hearWitness, startWitness, type Testimony, type Watch } from './witness';
@@ -49,7 +49,7 @@ export class Guards {
   async before(python: Python | undefined, installed: readonly NeededWheel[]): Promise<void> {
     this.installed = installed;
     const { job, environment, tested, devices } = this;
-    const forwarded = await this.clearSources();
+    const removed = await this.clearSources();
     // Again, since `setup` may have exported variables, and the wheels have been chosen.
     if (devices) await this.checkGpus(devices, tested);
     if (python && devices) await requireUsableGpu(job, environment, python, devices.gpu);
@@ -62,7 +62,7 @@ export class Guards {
     }
     this.earlierJunit = await junitStamps(job.folders.junit);
     const framework = this.holdsImageFramework ? job.task.settings.framework : undefined;
-    this.watch = { wheels: tested, sites, checkouts: checkoutsOf(job, environment), forwarded, framework };
+    this.watch = { wheels: tested, sites, checkouts: checkoutsOf(job, environment), removed, framework };
     await startWitness(job, environment, this.watch);
   }
 
@@ -100,7 +100,10 @@ export class Guards {
     if (status !== 0) return;
     // Under --cpu a GPU job's tests are expected to skip, and the run does not count as tested.
     if (devices || !job.task.machine.gpus) requireEnoughTests(observed.tests, settings);
-    if (judgesTests) this.caution(testCautions(observed.tests, testimony.sessions, settings, devices !== undefined));
+    if (kind === 'test') {
+      this.caution(hiddenFailures(observed.tests, testimony));
+      this.caution(testCautions(observed.tests, testimony.sessions, settings, devices !== undefined));
+    }
     if (devices) this.caution(judgeGpuUse(job, observed.gpuUse));
   }
 
@@ -115,14 +118,20 @@ export class Guards {
     if (job.task.kind === 'test') await requireKernels(job, environment, this.visible, wheels);
   }
 
-  private async clearSources(): Promise<Forwarded[]> {
+  private async clearSources(): Promise<Removed> {
     const { job, environment, tested } = this;
     const { source: folderOf, working } = job.folders;
     const sources = tested.length > 0 ? Object.keys(job.task.sources).map(folderOf).filter(existsSync) : [];
     if (sources.length > 0) await environment.reclaimFiles();
-    return sources
-      .flatMap((source) => removeShadows(source, tested, job.log, working.startsWith(`${source}/`) ? working : source))
-      .map(([name, folder]) => [name, environment.inside(folder)]);
+    const removed = nothingRemoved();
+    for (const source of sources) {
+      removeShadows(source, tested, job.log, removed, working.startsWith(`${source}/`) ? working : source);
+    }
+    return {
+      ...removed,
+      forwarded: removed.forwarded.map(([name, folder]) => [name, environment.inside(folder)]),
+      tests: removed.tests.map(([path, ...holds]) => [environment.inside(path), ...holds]),
+    };
   }
 
   /** Undefined if no test runner reported. A JUnit file that cannot be read fails the job only if `strict`. */

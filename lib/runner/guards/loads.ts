@@ -18,6 +18,8 @@ const SURELY_TESTS = /\.(?:tests|conftest)(?:\.|$)|\.test\./;
 export class Loads {
   /** Modules such as `demo.stat_tests`, which the wheel lacks and the checkout supplied because of their names. */
   readonly namedLikeTests: Load[] = [];
+  /** Modules such as `demo.tests.data`, which the wheel lacks and which are plainly tests. */
+  readonly tests: Load[] = [];
   /** The modules that were loaded, by their paths in each wheel. */
   private readonly own = new Map<NeededWheel, Set<string>>();
   /** The loads that took the place of a wheel's module. */
@@ -38,7 +40,7 @@ export class Loads {
       const expected = modules.get(name) ?? [];
       if (content === STAND_IN_HASH) continue;
       if (source !== undefined && isOfTests(name.split('.'))) {
-        if (expected.length === 0 && !SURELY_TESTS.test(name)) this.namedLikeTests.push(load);
+        if (expected.length === 0) (SURELY_TESTS.test(name) ? this.tests : this.namedLikeTests).push(load);
         continue;
       }
       const same = expected.filter(({ file, hash }) => source === undefined && this.isFile(path, content, file, hash));

@@ -1,5 +1,5 @@
 // A test's copy of a source loses whatever Python could import in place of the wheel.
-import { existsSync, lstatSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { normalizeProject } from '../../wheels';
 import { walk } from '../archives/walk';
@@ -11,6 +11,9 @@ import type { JobLog } from '../log';
 const TEST_NAME = /^(?:tests?|conftest|test_\w*|\w*_tests?)(?:\.py)?$/;
 const USUAL_PLACES = ['', 'src', 'lib', 'python'];
 const MAX_DEPTH = 3;
+const CODE_SUFFIX = /(?:\/__init__)?\.(?:py|pyx|c|cc|cpp|cu)$/;
+const BUILD_FILES = ['setup.py', 'pyproject.toml'];
+const DOTTED_NAME = /(?<=["'])\w+(?:\.\w+)+(?=["'])/g;
 
 export const STAND_IN = `# gpu-wheels replaced this package with the installed wheel, and kept only its tests.
 __import__("gpu_wheels_forward").forward(__name__, __file__)
@@ -19,19 +22,32 @@ __import__("gpu_wheels_forward").forward(__name__, __file__)
 /** A package of which only the tests are left: its name and its folder. */
 export type Forwarded = [name: string, folder: string];
 
+/** What the sources of a test have lost. */
+export interface Removed {
+  readonly forwarded: Forwarded[];
+  /** The names of the modules that they had code for, in Python or in a language that is compiled. */
+  readonly modules: Set<string>;
+  /** The Python files that are not named like tests, and hold some all the same. */
+  readonly tests: [path: string, hasDoctests: boolean, hasTests: boolean][];
+}
+
+export function nothingRemoved(): Removed {
+  return { forwarded: [], modules: new Set(), tests: [] };
+}
+
 /** Whether a path or a dotted name, given as its parts, is that of a test or of something in a folder of tests. */
 export function isOfTests(parts: readonly string[]): boolean {
   return parts.some((part) => TEST_NAME.test(part));
 }
 
-/** `project` is the job's `subdirectory` of the source, where it has one. */
+/** Adds to `removed`. `project` is the job's `subdirectory` of the source, where it has one. */
 export function removeShadows(
   source: string,
   wheels: readonly NeededWheel[],
   log: JobLog,
+  removed: Removed,
   project = source,
-): Forwarded[] {
-  const forwarded: Forwarded[] = [];
+): void {
   const note = (path: string, what = ''): void =>
     log.line(`Removed ${relative(dirname(source), path)}${what} from this job's copy, since it would shadow the wheel`);
   const tops = [source, project];
@@ -42,8 +58,9 @@ export function removeShadows(
         const copies = [...copiesOf(name, place), ...looseModules(name, place, wheel)];
         for (const path of new Set(copies)) {
           if (!liesWithin(source, path) || !(usual || isSamePackage(place, path, wheel))) continue;
+          survey(path, place, removed);
           const keptTests = keepOnlyTests(path);
-          if (keptTests) forwarded.push([name, path]);
+          if (keptTests) removed.forwarded.push([name, path]);
           note(path, keptTests ? ', all but its tests,' : '');
         }
       }
@@ -53,7 +70,27 @@ export function removeShadows(
       }
     }
   }
-  return forwarded;
+  // An extension module's source may lie anywhere, but the build names it.
+  for (const path of BUILD_FILES.map((name) => join(project, name)).filter(isFile)) {
+    for (const [name] of readFileSync(path, 'utf8').matchAll(DOTTED_NAME)) removed.modules.add(name);
+  }
+}
+
+/** Notes what a module or a package holds, before it goes. `place` is the folder that it would be imported from. */
+function survey(path: string, place: string, { modules, tests }: Removed): void {
+  const all = lstatSync(path).isDirectory() ? walk(path).map((entry) => join(path, entry.path)) : [path];
+  for (const file of all.filter((each) => CODE_SUFFIX.test(each) && isFile(each))) {
+    const parts = relative(place, file).replace(CODE_SUFFIX, '').split('/');
+    if (isOfTests(parts)) continue;
+    modules.add(parts.join('.'));
+    const code = file.endsWith('.py') ? readFileSync(file, 'utf8') : '';
+    const [hasDoctests, hasTests] = [/^[ \t]*>>> /m.test(code), /^(?:def test|class Test)/m.test(code)];
+    if (hasDoctests || hasTests) tests.push([file, hasDoctests, hasTests]);
+  }
+}
+
+function isFile(path: string): boolean {
+  return existsSync(path) && lstatSync(path).isFile();
 }
 
 /** The folders that a command could put on Python's path to import the source. Those of tests and packages are not. */

@@ -1,15 +1,19 @@
-// Whether tests really ran, from pytest's own reports and from the JUnit files of other test runners.
+// Whether tests really ran, from what pytest and unittest report as they run, and from the JUnit files of other test runners.
+import { basename } from 'node:path';
 import type { JobSettings } from '../../config/pipeline';
 import type { JobResult } from '../../run/records';
 import { JobFailure } from '../failure';
 import type { Caution } from '../job/job';
-import type { PytestSession } from './witness';
+import { isOfTests } from './shadows';
+import { someOf } from './wheels';
+import type { Session, Testimony } from './witness';
 
 export type Tests = NonNullable<JobResult['tests']>;
 
 const MAX_FAILURES = 10;
 const MAX_REASONS = 5;
 const MAX_MESSAGE = 500;
+const HIDDEN = 'The command exited with status 0 all the same.';
 
 /** Adds up tests as they are read. */
 export class Tally {
@@ -27,7 +31,7 @@ export class Tally {
     if (this.failures.length < MAX_FAILURES) this.failures.push({ name, message });
   }
 
-  addSession({ summary }: PytestSession): void {
+  addSession({ summary }: Session): void {
     if (!summary) return;
     this.passed += summary.passed;
     for (const [reason, count] of summary.skips) this.skip(reason, count);
@@ -54,34 +58,41 @@ export class Tally {
 }
 
 /**
- * Fails the job on a failed test, on a pytest call that broke off, or if no test passed. `status` is the command's; one
+ * Fails the job on a failed test, on a call of a test runner that broke off, or if no test passed. `status` is the command's; one
  * that failed for another reason is left to the caller.
  */
-export function requirePassedTests(
-  tests: Tests | undefined,
-  status: number,
-  sessions: readonly PytestSession[] = [],
-): void {
-  const hidden = status === 0 ? ' The command exited with status 0 all the same.' : '';
-  if (tests?.failed) {
-    const names = tests.failures.slice(0, 3).map(({ name }) => name);
-    const list = names.length > 0 ? `: ${names.join(', ')}${tests.failed > names.length ? ', ...' : '.'}` : '.';
-    throw new JobFailure('tests-failed', `${tests.failed} of ${counted(totalOf(tests))} failed${list}${hidden}`);
-  }
-  for (const session of sessions) {
-    const trouble = troubleOf(session);
-    if (trouble && (status === 0 || session.started)) {
-      throw new JobFailure('tests-failed', `${callOf(session)} ${trouble}, so some tests never ran.${hidden}`);
-    }
-  }
+export function requirePassedTests(tests: Tests | undefined, status: number, sessions: readonly Session[] = []): void {
+  const failure = failureAmong(tests, status === 0 ? sessions : sessions.filter(({ started }) => started));
+  if (failure) throw new JobFailure('tests-failed', status === 0 ? `${failure} ${HIDDEN}` : failure);
   const pytestFoundNone = status === 5 && tests !== undefined;
   if (tests?.passed || (status !== 0 && !pytestFoundNone)) return;
   const why = !tests
-    ? 'No tests ran: the command left no JUnit file in $JUNIT_DIR. Run pytest, write one there, or set results: exit-code.'
+    ? 'No tests ran: the command left no JUnit file in $JUNIT_DIR. Run pytest or unittest, write one there, or set results: exit-code.'
     : tests.skipped > 0
       ? `No test passed: all tests were skipped (${tests.skipped}).${reasonsOf(tests)}`
       : 'No tests ran. Check the paths, filters and options that the command gives its test runner.';
   throw new JobFailure('no-tests', why);
+}
+
+function failureAmong(tests: Tests | undefined, sessions: readonly Session[]): string | undefined {
+  if (tests?.failed) {
+    const names = tests.failures.slice(0, 3).map(({ name }) => name);
+    const list = names.length > 0 ? `: ${names.join(', ')}${tests.failed > names.length ? ', ...' : '.'}` : '.';
+    return `${tests.failed} of ${counted(totalOf(tests))} failed${list}`;
+  }
+  const broken = sessions.find(troubleOf);
+  return broken && `"${broken.call}" ${troubleOf(broken)}, so some tests never ran.`;
+}
+
+/**
+ * For a command that exited with status 0: what failed without failing the job. That is a test under
+ * `results: exit-code`, or a script of checks.
+ */
+export function hiddenFailures(tests: Tests | undefined, { sessions, crashes }: Testimony): Caution[] {
+  const crash = crashes.find(({ script, error }) => error === 'AssertionError' || isOfTests([basename(script)]));
+  const failure = failureAmong(tests, sessions) ?? (crash && `The script ${crash.script} died of ${crash.error}.`);
+  const advice = 'Look for a shell script without "set -e", or for "||", "&&" or "&" after that step.';
+  return failure ? [{ code: 'hidden-failure', message: `${failure} ${HIDDEN} ${advice}` }] : [];
 }
 
 /** Fails the job if it breaks its own `minPassed` or `maxSkipped`. */
@@ -101,12 +112,26 @@ export function requireEnoughTests(found: Tests | undefined, { minPassed, maxSki
 /** `onGpu` is whether the job had a GPU. Without one, it is no news that GPU tests skip. */
 export function testCautions(
   tests: Tests | undefined,
-  sessions: readonly PytestSession[],
+  sessions: readonly Session[],
   { minPassed, maxSkipped }: JobSettings,
   onGpu: boolean,
 ): Caution[] {
   const cautions: Caution[] = [];
-  if (!tests?.passed || minPassed !== undefined) return cautions;
+  // With --pyargs, pytest takes them from the installed package.
+  const leftOut = sessions.some(({ call }) => call.includes('--pyargs'))
+    ? []
+    : [...new Set(sessions.flatMap(({ summary }) => summary?.leftOut ?? []))];
+  if (leftOut.length > 0) {
+    const message =
+      `pytest did not run the doctests or tests in ${someOf(
+        leftOut.map((path) => basename(path)),
+        ', ',
+      )}, because the ` +
+      "checkout's copy of the package is removed so that the wheel is tested. To run them on the wheel, add a step " +
+      'such as: (cd ~ && python -m pytest --doctest-modules --pyargs PACKAGE)';
+    cautions.push({ code: 'tests-left-out', message });
+  }
+  if (!tests || minPassed !== undefined) return cautions;
   if (onGpu && maxSkipped === undefined && tests.skipped > totalOf(tests) / 2) {
     const advice = 'Set "maxSkipped" or "minPassed" to say how many you expect.';
     cautions.push({ code: 'mostly-skipped', message: `${skippedOf(tests)} on a GPU.${reasonsOf(tests)} ${advice}` });
@@ -115,19 +140,15 @@ export function testCautions(
     ({ summary }) => summary?.meantToRun && summary.passed + summary.failed + summary.skips.length === 0,
   );
   if (empty) {
-    const message = `${callOf(empty)} ran no test. Check the paths, filters and options that it is given.`;
+    const message = `"${empty.call}" ran no test. Check the paths, filters and options that it is given.`;
     cautions.push({ code: 'empty-session', message });
   }
   return cautions;
 }
 
-function troubleOf({ started, summary }: PytestSession): string | null {
+function troubleOf({ started, summary }: Session): string | null {
   if (summary) return summary.trouble;
   return started ? 'crashed or was killed' : 'failed as it started, as when a conftest.py cannot be imported';
-}
-
-function callOf({ args }: PytestSession): string {
-  return `"${`pytest ${args}`.trim()}"`;
 }
 
 function totalOf({ passed, failed, skipped }: Tests): number {

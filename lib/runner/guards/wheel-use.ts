@@ -2,7 +2,7 @@ import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { allows, type Caution, type JobContext, type Observed } from '../job/job';
 import type { Python } from '../job/python';
-import { requireNothingBorrowed } from './checkout';
+import { borrowedLibraries, missingModules, requireNothingBorrowed } from './checkout';
 import { findCopies, howToTest } from './copies';
 import type { FrameworkGuard } from './framework';
 import { Loads } from './loads';
@@ -31,8 +31,15 @@ export async function judgeWheelUse(hearing: Hearing, observed: Observed): Promi
     loads.requireOwnBytes(job.task.settings.command ?? '');
     await requireSameCopies(hearing, loads);
   }
-  const borrowed = allows(job, 'checkout-module') ? [] : await requireNothingBorrowed(python, watch, testimony, loads);
-  return [...borrowed, ...watch.wheels.flatMap((wheel) => loads.cautions(wheel, job.task.gpu))];
+  const cautions: Caution[] = [];
+  if (!allows(job, 'checkout-module')) {
+    cautions.push(...(await requireNothingBorrowed(python, watch, testimony, loads)));
+    cautions.push(...(await borrowedLibraries(python, watch, testimony, loads)));
+  }
+  for (const wheel of watch.wheels) {
+    cautions.push(...missingModules(wheel, watch, testimony), ...loads.cautions(wheel, job.task.gpu));
+  }
+  return cautions;
 }
 
 /** Every environment that holds a wheel's project must hold that very wheel, and the job's framework if it has one. */

@@ -10,9 +10,10 @@ import type { NeededWheel } from '../job/needed-wheels';
 import FILES from '../python/gpu_wheels_files.py';
 import FORWARD from '../python/gpu_wheels_forward.py';
 import PLUGIN from '../python/gpu_wheels_pytest.py';
+import UNITTEST from '../python/gpu_wheels_unittest.py';
 import WITNESS from '../python/gpu_wheels_witness.py';
 import SITECUSTOMIZE from '../python/sitecustomize.py';
-import type { Forwarded } from './shadows';
+import type { Removed } from './shadows';
 
 /** What the witness looks out for. Folders are named as the job knows them. */
 export interface Watch {
@@ -21,19 +22,19 @@ export interface Watch {
   readonly sites: readonly string[];
   /** The job's sources, each with a final slash. */
   readonly checkouts: readonly string[];
-  readonly forwarded: readonly Forwarded[];
+  readonly removed: Removed;
   readonly framework?: string;
 }
 
 export interface LoadedModule {
   readonly name: string;
   readonly path: string;
+  /** Its SHA-256, or `intact` for a file of the job's own installation that the command had not touched. */
+  readonly content: string;
 }
 
 /** A module that was loaded under one of the wheels' names. */
 export interface Load extends LoadedModule {
-  /** Its SHA-256, or `intact` for a file of the job's own installation that the command had not touched. */
-  readonly content: string;
   /** It was loaded by an installed program that runs no tests, such as a linter, as that program's dependency. */
   readonly byTool: boolean;
 }
@@ -43,15 +44,18 @@ const SessionSummary = z.object({
   failed: z.int(),
   skips: z.array(z.tuple([z.string(), z.int()])),
   failures: z.array(z.object({ name: z.string(), message: z.string() })),
-  /** Why it did not run all of its tests. It completes "pytest ...". */
+  /** Why it did not run all of its tests. It is the rest of a sentence that begins with the call. */
   trouble: z.string().nullable(),
   /** False for calls such as `--help` and `--collect-only`. */
   meantToRun: z.boolean(),
+  /** The files that it would have taken tests from, had they not been removed with their package. */
+  leftOut: z.array(z.string()),
 });
 
-/** One call of pytest. It has no summary if it died. */
-export interface PytestSession {
-  args: string;
+/** One call of pytest or unittest. It has no summary if it died. */
+export interface Session {
+  /** The program and its arguments. */
+  call: string;
   started: boolean;
   summary?: z.infer<typeof SessionSummary>;
 }
@@ -61,6 +65,10 @@ export interface Testimony {
   readonly loads: Load[];
   /** The modules of the sources that were loaded under other names than the wheels'. */
   readonly fromCheckout: LoadedModule[];
+  /** The paths of the shared libraries that were loaded from the sources. */
+  readonly checkoutLibraries: string[];
+  /** The names within the wheels' packages that an import looked for and did not find. */
+  readonly absent: string[];
   /** The folders, other than the job's own, from which a module was loaded that had a wheel's metadata beside it. */
   readonly installations: string[];
   readonly frameworks: { path: string; version: string; build: string }[];
@@ -68,9 +76,11 @@ export interface Testimony {
   readonly libraries: [path: string, content: string][];
   /** The same for those that failed to load, each with its error. */
   readonly unloadable: Map<string, string>;
-  /** The values of CUDA_VISIBLE_DEVICES, or `ALL_DEVICES`, under which a wheel was imported or pytest ran. */
+  /** The values of CUDA_VISIBLE_DEVICES, or `ALL_DEVICES`, under which a wheel was imported or a session ran. */
   readonly devices: Set<string>;
-  readonly sessions: PytestSession[];
+  readonly sessions: Session[];
+  /** The scripts that died of an exception, each with the exception's class. */
+  readonly crashes: { script: string; error: string }[];
 }
 
 export function checkoutsOf({ task, folders }: JobContext, environment: Environment): string[] {
@@ -93,14 +103,17 @@ export async function writeWitness(folder: string, watch: Watch, kind: string, j
     distInfos: watch.wheels.map(({ distInfo }) => distInfo),
     sites: watch.sites.map((site) => `${site}/`),
     checkouts: watch.wheels.length > 0 ? watch.checkouts : [],
-    forwarded: watch.forwarded,
+    forwarded: watch.removed.forwarded,
     framework: watch.framework ?? '',
   };
   const files = {
     'gpu_wheels_files.py': FILES,
     'gpu_wheels_forward.py': FORWARD,
     'gpu_wheels_pytest.py': PLUGIN,
+    'gpu_wheels_unittest.py': UNITTEST,
     'gpu_wheels_witness.py': WITNESS,
+    // Not among the settings, which every process reads as it starts.
+    'removed-tests.json': JSON.stringify(watch.removed.tests),
     ...(kind === 'test' && { 'sitecustomize.py': SITECUSTOMIZE }),
     notes: '',
   };
@@ -134,16 +147,19 @@ class Notes {
   private readonly testimony: Testimony = {
     loads: [],
     fromCheckout: [],
+    checkoutLibraries: [],
+    absent: [],
     frameworks: [],
     installations: [],
     libraries: [],
     unloadable: new Map(),
     devices: new Set(),
     sessions: [],
+    crashes: [],
   };
   private readonly seen = new Set<string>();
   /** By process. */
-  private readonly open = new Map<string, PytestSession>();
+  private readonly open = new Map<string, Session>();
   /** By process and path, since a process may load a library at its second try. */
   private readonly failed = new Map<string, [path: string, error: string]>();
 
@@ -151,14 +167,14 @@ class Notes {
     const [pid = '', kind = '', ...fields] = line.split('\t');
     const [first = '', second = ''] = fields;
     const session = this.open.get(pid);
-    if (kind === 'pytest') {
+    if (kind === 'session') {
       // The witness announces a call before the plugin does.
-      const next = session && !session.started ? session : { args: first, started: false };
+      const next = session && !session.started ? session : { call: first, started: false };
       if (next !== session) this.testimony.sessions.push(next);
       this.open.set(pid, next);
-    } else if (kind === 'pytest-started' && session) {
+    } else if (kind === 'session-started' && session) {
       session.started = true;
-    } else if (kind === 'pytest-ended' && session) {
+    } else if (kind === 'session-ended' && session) {
       session.summary = SessionSummary.nullable().parse(JSON.parse(first)) ?? undefined;
       this.open.delete(pid);
     } else if (kind === 'unloadable') {
@@ -176,10 +192,14 @@ class Notes {
   }
 
   private addFact(kind: string, [first = '', second = '', third = '', fourth]: string[]): void {
-    const { loads, fromCheckout, installations, libraries, frameworks, devices } = this.testimony;
+    const { loads, fromCheckout, checkoutLibraries, absent, installations, libraries, frameworks, devices, crashes } =
+      this.testimony;
     if (kind === 'module')
       loads.push({ name: first, path: normalize(second), content: third, byTool: fourth === 'tool' });
-    if (kind === 'checkout') fromCheckout.push({ name: first, path: normalize(second) });
+    if (kind === 'checkout') fromCheckout.push({ name: first, path: normalize(second), content: third });
+    if (kind === 'checkout-library') checkoutLibraries.push(first);
+    if (kind === 'absent') absent.push(first);
+    if (kind === 'crash') crashes.push({ script: first, error: second });
     if (kind === 'installation') installations.push(normalize(first));
     if (kind === 'library') libraries.push([normalize(first), second]);
     if (kind === 'framework') frameworks.push({ path: first, version: second, build: third });

@@ -18,6 +18,8 @@ const ANSWERS = {
   namespaces: z.array(z.boolean()),
   compare: z.array(z.object({ site: z.string().optional(), differences: texts })),
   importers: z.record(z.string(), z.string()),
+  certain_importers: z.record(z.string(), z.string()),
+  mentions: z.record(z.string(), z.string()),
   available: texts,
   locate: z.array(
     z.object({ kind: z.enum(['wheel', 'standard', 'elsewhere', 'absent']), path: z.string().optional() }),

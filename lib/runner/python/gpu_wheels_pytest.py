@@ -1,8 +1,10 @@
 """Makes every pytest call of a job write its own JUnit file, and note how it went and how each of its tests ended."""
 
 import collections
+import fnmatch
 import json
 import os
+import re
 import shutil
 import uuid
 
@@ -10,9 +12,6 @@ import gpu_wheels_forward
 import gpu_wheels_witness as witness
 import pytest
 
-MAX_FAILURES = 10
-# The runner masks secrets in a message before it cuts the message further.
-MAX_MESSAGE = 1 << 16
 INTERNAL_ERROR, USAGE_ERROR = 3, 4
 
 for package, package_folder in witness.SETTINGS["forwarded"]:
@@ -35,6 +34,29 @@ def explanation(report: object) -> str:
         return reason[len("Skipped: ") :] if reason.startswith("Skipped: ") else reason
     crash = getattr(report.longrepr, "reprcrash", None)
     return crash.message if crash is not None else str(report.longrepr).strip().rpartition("\n")[2]
+
+
+def left_out(config: object) -> list:
+    """The files that this call would have taken tests from, had the runner not removed them with their package."""
+
+    def within(path: str, folders: list) -> bool:
+        return any((path + "/").startswith(os.path.realpath(str(folder)) + "/") for folder in folders)
+
+    option = vars(config.option)
+    places = option["file_or_dir"] or config.getini("testpaths") or ["."]
+    patterns = config.getini("python_files")
+    with open(os.path.join(witness.HERE, "removed-tests.json"), encoding="utf-8") as file:
+        removed = json.load(file)
+    return [
+        path
+        for path, has_doctests, has_tests in removed
+        if within(os.path.realpath(path), places)
+        and not within(os.path.realpath(path), option.get("ignore") or [])
+        and (
+            (has_doctests and option.get("doctestmodules"))
+            or (has_tests and any(fnmatch.fnmatch(path, "*/" + pattern) for pattern in patterns))
+        )
+    ]
 
 
 class Test:
@@ -73,12 +95,13 @@ class Session:
         self.skips = collections.Counter()
         self.failures = []
         self.expected = None
+        self.left_out = []
         self.torn_down = 0
         self.interruption = None
         self.reached_main = False
         self.own_file = os.path.join(witness.SETTINGS["junit"], "pytest-{}.xml".format(uuid.uuid4().hex))
         self.asked_file = None
-        witness.note("pytest", " ".join(map(str, args)))
+        witness.note("session", " ".join(["pytest"] + [str(arg) for arg in args]))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: object) -> object:
@@ -92,11 +115,13 @@ class Session:
         self.end(INTERNAL_ERROR if error else outcome.get_result(), error)
 
     def pytest_sessionstart(self) -> None:
-        witness.note("pytest-started")
+        witness.note("session-started")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: object) -> object:
         witness.note_devices()
+        if not session.config.option.collectonly:
+            self.left_out = left_out(session.config)
         yield
         if not session.config.option.collectonly:
             self.expected = session.testscollected
@@ -117,6 +142,15 @@ class Session:
         self.running.setdefault(key, Test(report.nodeid)).add(report)
         self.torn_down += when == "teardown"
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_warning_recorded(self, warning_message: object, nodeid: str) -> None:
+        """An `async def` test in a plain `unittest.TestCase` is reported as passed, although its body never starts."""
+        found = re.match(r"coroutine '(?:.*\.)?(\w+)' was never awaited", str(warning_message.message))
+        if found and nodeid.endswith("::" + found.group(1)):
+            for test in self.running.values():
+                if test.node_id == nodeid and test.outcome == "passed":
+                    test.outcome, test.why = "skipped", "it is a coroutine that was never awaited"
+
     def pytest_keyboard_interrupt(self, excinfo: object) -> None:
         self.interruption = str(excinfo.value) or excinfo.typename
 
@@ -130,9 +164,9 @@ class Session:
     def count(self, test: Test) -> None:
         self.counts[test.outcome] += 1
         if test.outcome == "skipped":
-            self.skips[test.why[:MAX_MESSAGE]] += 1
-        elif test.outcome == "failed" and len(self.failures) < MAX_FAILURES:
-            self.failures.append({"name": name_of(test.node_id), "message": test.why[:MAX_MESSAGE]})
+            self.skips[test.why] += 1
+        elif test.outcome == "failed":
+            self.failures.append((name_of(test.node_id), test.why))
 
     def trouble(self, status: int, error: object) -> object:
         """Why the session did not run all of its tests, if it did not."""
@@ -151,19 +185,18 @@ class Session:
             return
         for test in self.running.values():
             self.count(test)
-        summary = {
-            "passed": self.counts["passed"],
-            "failed": self.counts["failed"],
-            "skips": list(self.skips.items()),
-            "failures": self.failures,
-            "trouble": self.trouble(status, error),
-            "meantToRun": self.expected is not None,
-        }
-        witness.note("pytest-ended", json.dumps(summary))
+        witness.note_summary(
+            passed=self.counts["passed"],
+            failures=self.failures,
+            skips=self.skips,
+            trouble=self.trouble(status, error),
+            meant_to_run=self.expected is not None,
+            left_out=self.left_out,
+        )
 
     def clean_up(self) -> None:
         if not self.reached_main:
-            witness.note("pytest-ended", "null")
+            witness.note("session-ended", "null")
 
 
 @pytest.hookimpl(tryfirst=True)

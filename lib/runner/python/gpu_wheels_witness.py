@@ -1,7 +1,7 @@
 """Notes what a Python process of a job loads. It judges nothing: `guards/witness.ts` reads the notes afterwards.
 
-Importing this module starts it. It adds no finder and no frame to an import of Python code, keeps no file open, and
-lets no error of its own escape. Each note is written at once, so it outlasts a crash or `os._exit`.
+Importing this module starts it. It adds no finder, is not on the stack while a module's code runs, keeps no file open,
+and lets no error of its own escape. Each note is written at once, so it outlasts a crash or `os._exit`.
 """
 
 import _frozen_importlib
@@ -26,8 +26,12 @@ LIBRARIES = tuple("/" + path for path in SETTINGS["libraries"])
 LIBRARY_NAMES = frozenset(path.rpartition("/")[2] for path in LIBRARIES)
 STANDARD_LIBRARY = getattr(sys.modules.get("os"), "__file__", "").rpartition("/")[0] + "/"
 PLUGIN = "gpu_wheels_pytest"
-# Counts the pytest sessions around this process. A session that a test starts is that test's business.
-DEPTH = "GPU_WHEELS_PYTEST_DEPTH"
+# A session is one call of pytest or unittest. This variable counts the sessions around a process, since a session
+# that a test starts is that test's business.
+DEPTH = "GPU_WHEELS_SESSION_DEPTH"
+MAX_FAILURES = 10
+# The runner masks secrets in a message before it cuts the message further.
+MAX_MESSAGE = 1 << 16
 
 noted = set()
 
@@ -39,6 +43,24 @@ def note(*fields: str) -> None:
         posix.write(descriptor, line.encode("utf-8", "replace") + b"\n")
     finally:
         posix.close(descriptor)
+
+
+def note_summary(
+    passed: int, failures: list, skips: dict, trouble: object, meant_to_run: bool = True, left_out: list = ()
+) -> None:
+    """Notes how this process's session ended. `guards/witness.ts` says what each member means."""
+    import json
+
+    summary = {
+        "passed": passed,
+        "failed": len(failures),
+        "skips": [(reason[:MAX_MESSAGE], count) for reason, count in skips.items()],
+        "failures": [{"name": name, "message": why[:MAX_MESSAGE]} for name, why in failures[:MAX_FAILURES]],
+        "trouble": trouble,
+        "meantToRun": meant_to_run,
+        "leftOut": left_out,
+    }
+    note("session-ended", json.dumps(summary))
 
 
 def is_new(*key: str) -> bool:
@@ -61,6 +83,10 @@ def variable(name: str, default: str = "") -> str:
 
 def absolute(path: str) -> str:
     return path if path.startswith("/") else posix.getcwd() + "/" + path
+
+
+def is_in_checkout(path: str) -> bool:
+    return path.startswith(CHECKOUTS) and "-packages/" not in path
 
 
 def serves_a_tool() -> bool:
@@ -117,8 +143,8 @@ def note_module(spec: object) -> None:
         if is_new(name, path) and not serves_a_tool():
             identity = gpu_wheels_files.identify_framework(name, path)
             note("framework", path, identity["version"], identity["build"])
-    elif path.startswith(CHECKOUTS) and "-packages/" not in path and is_new(name, path):
-        note("checkout", name, path)
+    elif is_in_checkout(path) and is_new(name, path):
+        note("checkout", name, path, content(path, spec.loader))
 
 
 def note_library(path: str, error: object = None) -> None:
@@ -151,6 +177,18 @@ def note_mapped_libraries() -> None:
         # An extension whose initialisation failed stays mapped.
         if ("tried", path) not in noted:
             quietly(note_library, path)
+        if is_in_checkout(path) and ".so." in path.rpartition("/")[2] + ".":
+            note("checkout-library", path)
+
+
+def note_crash() -> None:
+    """Notes that a script died of an exception, since the shell around it may take no notice."""
+    traceback = getattr(sys, "last_traceback", None)
+    # pytest also leaves a traceback there, but that one does not begin at the top of the program.
+    if traceback is not None and traceback.tb_frame.f_back is None and variable(DEPTH, "0") == "0":
+        top = traceback.tb_frame
+        if top.f_code.co_name == "<module>" and top.f_code.co_filename.endswith(".py"):
+            note("crash", sys.argv[0], sys.last_type.__name__)
 
 
 def watching(load: object, path_of: object, completes: bool = True) -> object:
@@ -183,7 +221,11 @@ def on_pytest() -> None:
     has_plugin = PLUGIN in variable("PYTEST_PLUGINS") and PLUGIN not in " ".join(sys.argv)
     is_a_query = "--version" in sys.argv or "-V" in sys.argv
     if program in ("pytest", "py.test") and has_plugin and not is_a_query and variable(DEPTH, "0") == "0":
-        note("pytest", " ".join(sys.argv[1:]))
+        note("session", " ".join(["pytest"] + sys.argv[1:]))
+
+
+def on_unittest() -> None:
+    __import__("gpu_wheels_unittest").listen(sys.modules["unittest.result"].TestResult)
 
 
 def on_tox() -> None:
@@ -204,14 +246,15 @@ def on_ctypes() -> None:
     ctypes._dlopen = watching(ctypes._dlopen, lambda path, *_: path)
 
 
-# `ctypes` imports `_endian` last, when its `_dlopen` is there to be wrapped.
-ON_IMPORT = {"pytest": on_pytest, "tox": on_tox, "ctypes._endian": on_ctypes}
+# Each is called just before its module runs. By the time that `ctypes` imports `_endian`, and `unittest` imports
+# `case`, the things that we wrap are there.
+ON_IMPORT = {"pytest": on_pytest, "tox": on_tox, "ctypes._endian": on_ctypes, "unittest.case": on_unittest}
 
 
 def at_exit() -> None:
     quietly(note_modules_so_far)
-    if LIBRARIES:
-        quietly(note_mapped_libraries)
+    quietly(note_mapped_libraries)
+    quietly(note_crash)
 
 
 def start() -> None:
@@ -227,7 +270,16 @@ def start() -> None:
             pass
         return initialise(spec, module, **options)
 
+    find = _frozen_importlib._find_spec
+
+    def find_or_note(name: str, *args: object, **options: object) -> object:
+        spec = find(name, *args, **options)
+        if spec is None and name.startswith(ROOTS) and is_new("absent", name):
+            quietly(note, "absent", name)
+        return spec
+
     _frozen_importlib._init_module_attrs = initialise_and_note
+    _frozen_importlib._find_spec = find_or_note
     if LIBRARIES:
         loader = _frozen_importlib_external.ExtensionFileLoader
         loader.create_module = watching(loader.create_module, lambda loader, _: loader.path, completes=False)

@@ -192,10 +192,10 @@ def text_of(node: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-def named_in(code: bytes, package: str) -> tuple:
-    """The modules that this code of `package` imports, and all of its string literals."""
+def named_in(statements: list, package: str) -> tuple:
+    """The modules that these statements of `package` import, and all of their string literals."""
     imported, texts = set(), set()
-    for node in ast.walk(ast.parse(code)):
+    for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
             imported.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -210,6 +210,11 @@ def named_in(code: bytes, package: str) -> tuple:
     return imported, texts
 
 
+def includes(modules: set, name: str) -> bool:
+    """Whether importing `modules` imports `name`, as one of them or as a package above one."""
+    return any((module + ".").startswith(name + ".") for module in modules)
+
+
 def importers(wheel: dict, files: list, names: list, kindred: list) -> dict:
     """For each of `names`, one of the wheel's `files` that imports it. A mere mention counts for the `kindred` ones."""
     site, found = site_of(wheel), {}
@@ -221,13 +226,38 @@ def importers(wheel: dict, files: list, names: list, kindred: list) -> dict:
             found.update((name, file) for name in likely if name in kindred)
         elif likely:
             try:
-                imported, texts = named_in(code, os.path.dirname(file).replace("/", "."))
+                imported, texts = named_in(ast.parse(code).body, os.path.dirname(file).replace("/", "."))
             except (SyntaxError, ValueError, RecursionError):
                 continue
             for name in likely:
-                candidates = imported | texts if name in kindred else imported
-                if any((candidate + ".").startswith(name + ".") for candidate in candidates):
+                if includes(imported | texts if name in kindred else imported, name):
                     found[name] = file
+    return found
+
+
+def certain_importers(wheel: dict, files: list, names: list) -> dict:
+    """For each of `names`, one of the wheel's `files` that cannot be imported without it."""
+    site, found = site_of(wheel), {}
+    for file in files:
+        with open(os.path.join(site, file), "rb") as opened:
+            code = opened.read()
+        if file.endswith(".py") and re.search(rb"(?m)^(?:from|import) .*test", code):
+            try:
+                statements = [node for node in ast.parse(code).body if isinstance(node, (ast.Import, ast.ImportFrom))]
+            except (SyntaxError, ValueError, RecursionError):
+                continue
+            imported, _ = named_in(statements, os.path.dirname(file).replace("/", "."))
+            found.update((name, file) for name in names if includes(imported, name))
+    return found
+
+
+def mentions(wheel: dict, files: list, texts: list) -> dict:
+    """For each of `texts`, one of the wheel's `files` that holds it."""
+    site, found = site_of(wheel), {}
+    for file in files:
+        with open(os.path.join(site, file), "rb") as opened:
+            code = opened.read()
+        found.update((text, file) for text in texts if text.encode() in code)
     return found
 
 

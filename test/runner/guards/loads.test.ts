@@ -3,13 +3,8 @@ import { dirname } from 'node:path';
 import { tempFolder } from '../../support/paths';
 import { makeWheel } from '../../support/wheels';
 import { hasOldPython, oldPython } from './old-python';
-import { compileExtension, expectClean, failure, lentTools, PYTEST, testJob } from './support';
+import { compileExtension, expectClean, failure, lentTools, PYTEST, script, testJob } from './support';
 
-const script = (command: string, files: Record<string, string> = {}) => ({
-  command,
-  files,
-  results: 'exit-code' as const,
-});
 const SITE = '"$(echo "$VIRTUAL_ENV"/lib/*/site-packages)"';
 
 describe('other bytes under the name of a wheel', () => {

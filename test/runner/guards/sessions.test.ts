@@ -1,6 +1,7 @@
-// Real pytest calls under the plugin, without the cost of a job around each.
+// Real calls of pytest and unittest under the witness, without the cost of a job around each.
 import { join } from 'node:path';
 import { addJunit } from '../../../lib/runner/guards/junit';
+import { nothingRemoved } from '../../../lib/runner/guards/shadows';
 import { requirePassedTests, Tally, testCautions } from '../../../lib/runner/guards/tests';
 import { hearWitness, writeWitness } from '../../../lib/runner/guards/witness';
 import { tempFolder } from '../../support/paths';
@@ -13,7 +14,7 @@ const OK = { 'test_ok.py': 'def test_ok(): pass\n' };
 /** Runs a command whose status is hidden, and judges it as a job would. */
 async function judge(command: string, files: Record<string, string>) {
   const [helpers, junit] = [tempFolder(), tempFolder()];
-  await writeWitness(helpers, { wheels: [], sites: [], checkouts: [], forwarded: [] }, 'test', junit);
+  await writeWitness(helpers, { wheels: [], sites: [], checkouts: [], removed: nothingRemoved() }, 'test', junit);
   const env = {
     PATH: `${await testTools()}:${process.env.PATH}`,
     PYTHONPATH: helpers,
@@ -141,3 +142,64 @@ def test_expected(): assert False
     });
   },
 );
+
+test('a test that is a coroutine which nothing awaits has not passed', async () => {
+  const tests = `import unittest
+class Plain(unittest.TestCase):
+    async def test_a(self): self.fail()
+    def test_forgets_another(self): self.test_a()
+class Awaited(unittest.IsolatedAsyncioTestCase):
+    async def test_a(self): pass
+`;
+  const result = await judge('pytest test_a.py', { 'test_a.py': tests });
+  expect(result.tests).toMatchObject({
+    passed: 2,
+    skipReasons: [{ reason: expect.stringContaining('never awaited'), count: 1 }],
+  });
+});
+
+describe('unittest', () => {
+  const suite = (body: string) => ({
+    'test_a.py': `import os, subprocess, sys, unittest
+class A(unittest.TestCase):
+    def test_1(self): pass
+${body}
+if __name__ == "__main__": unittest.main()
+`,
+  });
+
+  test('counts each test once, and fails the job although pytest passed and the status is hidden', async () => {
+    const body = `    def each(self, *actions):
+        for action in actions:
+            with self.subTest(action): action("no GPU")
+    def test_one_skips(self): self.each(str, self.skipTest)
+    def test_all_skip(self): self.each(self.skipTest, self.skipTest)
+    def test_two_fail(self): self.each(self.fail, str, self.fail)
+    @unittest.expectedFailure
+    def test_expected(self): self.fail()
+class Broken(A):
+    setUpClass = classmethod(lambda cls: 1 / 0)`;
+    const result = await judge('pytest test_ok.py; python test_a.py', suite(body));
+    expect(result.failure).toEqual(
+      failure('tests-failed', /2 of 7 tests failed: __main__.A.test_two_fail, setUpClass/),
+    );
+    expect(result.tests).toMatchObject({ passed: 3, skipped: 2 });
+  });
+
+  test.each([
+    ['os._exit(0)', /"python -m unittest test_a" crashed/],
+    ['raise KeyboardInterrupt', /was interrupted \(KeyboardInterrupt\)/],
+  ])('that a test ends with %s has broken off', async (code, message) => {
+    const result = await judge('python -m unittest test_a', suite(`    def test_2(self): ${code}`));
+    expect(result.failure).toEqual(failure('tests-failed', message));
+  });
+
+  test('is not counted when a test starts it, nor twice under pytest or xmlrunner', async () => {
+    const body = `    def test_2(self): assert subprocess.call([sys.executable, "-m", "unittest", "missing"]) == 1`;
+    const command = 'python test_a.py; pytest test_a.py; python -m xmlrunner --output-file $JUNIT test_a.A.test_1';
+    expect(await judge(command, suite(body))).toEqual({
+      tests: { passed: 5, failed: 0, skipped: 0, failures: [] },
+      cautions: [],
+    });
+  });
+});

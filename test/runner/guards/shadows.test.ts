@@ -1,7 +1,7 @@
 import { readdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { walk } from '../../../lib/runner/archives/walk';
-import { removeShadows } from '../../../lib/runner/guards/shadows';
+import { nothingRemoved, removeShadows } from '../../../lib/runner/guards/shadows';
 import { readNeededWheel } from '../../../lib/runner/job/needed-wheels';
 import { JobLog } from '../../../lib/runner/log';
 import { inspectWheel } from '../../../lib/wheels';
@@ -14,7 +14,7 @@ async function removeFrom(source: string, inWheel: string, project = source) {
   const path = await makeWheel({ name: 'demo', version: '1', files: empty(inWheel) });
   const wheel = await readNeededWheel({ ...(await inspectWheel(path)).info, job: 'demo' }, dirname(path));
   const log = new JobLog(join(tempFolder(), 'log'));
-  removeShadows(source, [wheel], log, project);
+  removeShadows(source, [wheel], log, nothingRemoved(), project);
   return log;
 }
 

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { remembered } from '../../../lib/base/collections';
 import { toolEnvironment } from '../../support/installers';
 import { pythonTool, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
@@ -40,6 +41,13 @@ export async function testJob(wheels: Wheel[], job: JobOptions) {
   return runJob({ command: 'python -m pytest', ...job, env, task: { kind: 'test', wheels: needed, ...job.task } });
 }
 
+/** A test that passes by its exit status. */
+export const script = (command: string, files: Record<string, string> = {}) => ({
+  command,
+  files,
+  results: 'exit-code' as const,
+});
+
 /** Asserts that a job passed with no warning, and shows its log if not. */
 export function expectClean(result: Awaited<ReturnType<typeof runJob>>) {
   expect((result.failure ?? result.warnings) && result.text).toBeUndefined();
@@ -54,7 +62,12 @@ static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "${name}", 0, -1, met
 PyMODINIT_FUNC PyInit_${name}(void) { return PyModule_Create(&module); }
 `;
 
-export async function compileExtension(name: string, answer?: string) {
+const compiled = new Map<string, ReturnType<typeof compile>>();
+
+export const compileExtension = (name: string, answer?: string) =>
+  remembered(compiled, `${name} ${answer}`, () => compile(name, answer));
+
+async function compile(name: string, answer?: string) {
   const folder = tempFolder({ 'module.c': extensionSource(name, answer) });
   const include = await mustRun(pythonTool('python'), ['-c', 'import sysconfig; print(sysconfig.get_path("include"))']);
   await mustRun('cc', ['-shared', '-fPIC', `-I${include.trim()}`, 'module.c', '-o', 'module.so'], { cwd: folder });

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
+import { nothingRemoved } from '../../../lib/runner/guards/shadows';
 import { hearWitness, writeWitness } from '../../../lib/runner/guards/witness';
 import type { NeededWheel } from '../../../lib/runner/job/needed-wheels';
 import { pythonTool, tempFolder } from '../../support/paths';
@@ -20,7 +21,7 @@ const project = tempFolder({
 
 async function witnessed(python: string, code: string, path: string[] = []) {
   const folder = tempFolder();
-  await writeWitness(folder, { wheels, sites: [], checkouts: [], forwarded: [] }, 'test', tempFolder());
+  await writeWitness(folder, { wheels, sites: [], checkouts: [], removed: nothingRemoved() }, 'test', tempFolder());
   const output = await run(python, ['-c', code], { cwd: project, env: { PYTHONPATH: [folder, ...path].join(':') } });
   return { output, testimony: await hearWitness(folder) };
 }

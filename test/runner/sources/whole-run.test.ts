@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import { COMMIT_TIME, makeRepository } from '../../support/git';
+import { COMMIT_TIME, git, makeRepository } from '../../support/git';
 import { tempFolder } from '../../support/paths';
 import { gpuWheels } from '../../support/programs';
 import { serveGit } from '../../support/servers';
@@ -52,4 +52,29 @@ fixtures:
     expect(everything.includes(text) && text).toBe(text);
   }
   expect(everything.includes(TOKEN)).toBe(false);
+});
+
+test("the warning of a shallow clone reaches the job's result and the run's", async () => {
+  const folder = tempFolder({
+    'pipeline.yaml': `
+name: shallow
+sources: { core: { url: ./shallow } }
+fixtures: { look: { compute: cpu-small, source: core, command: 'touch "$OUTPUT_DIR/seen"' } }
+`,
+    calls: '',
+  });
+  const full = makeRepository({ a: '1' });
+  full.commit({ a: '2' });
+  git(folder, 'clone', '--depth=1', full.url, 'shallow');
+  // A wrong fetch from a shallow clone starts fetches without end, so this git stops answering.
+  const capped = `echo >> ${folder}/calls; [ $(wc -l < ${folder}/calls) -lt 20 ] && git upload-pack`;
+  git(folder, 'config', '--file', '.gitconfig', 'remote.origin.uploadpack', capped);
+
+  const { stdout } = await gpuWheels(['run', join(folder, 'pipeline.yaml'), '--store', tempFolder(), '--json'], {
+    env: { HOME: folder },
+  });
+  expect(JSON.parse(stdout)).toMatchObject({
+    warnings: [expect.stringMatching(/^prepare: .*tags may be missing.*\[shallow-source\]$/)],
+    jobs: [{ id: 'prepare', warnings: [{ code: 'shallow-source' }] }, { id: 'look' }],
+  });
 });
