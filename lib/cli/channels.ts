@@ -15,8 +15,6 @@ import {
 import { openStore } from '../store/open';
 import { note, print, printJson } from './output';
 
-export { count } from '../base/text';
-
 export const LOCATION_HELP = 'a directory, or s3://bucket[/prefix]';
 export const DEFAULT_PORT = 8080;
 export const JSON_HELP = 'print one JSON document';

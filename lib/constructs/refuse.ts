@@ -1,1 +1,0 @@
-export { failSynth as refuse } from './fail-synth';
