@@ -14,7 +14,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { sha256 } from '../lib/base/hash';
-import { addToRootPage, changeProject } from '../lib/channel/pages/write';
+import { rebuildOverview } from '../lib/channel/pages/overview/update';
+import { addToRootPages, changeProject } from '../lib/channel/pages/write';
 import type { Entry } from '../lib/channel/records/project';
 import { s3ClientConfig } from '../lib/store/aws';
 import { openStore } from '../lib/store/open';
@@ -41,8 +42,9 @@ const ours: Tool = {
   command: (wheel, bucket) => [process.execPath, CLI, 'publish', wheel, '--to', `s3://${bucket}`],
   async seed(bucket, entries) {
     const store = openStore(`s3://${bucket}`);
-    await changeProject(store, { project: 'demo' }, () => ({ rev: 1, entries }));
-    await addToRootPage(store, undefined, ['demo']);
+    await changeProject(store, { project: 'demo' }, () => ({ rev: 1, allPages: true, entries }));
+    await addToRootPages(store, undefined, ['demo']);
+    await rebuildOverview(store);
   },
 };
 

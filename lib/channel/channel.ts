@@ -1,6 +1,6 @@
 import { parseS3Location } from '../store/location';
 import type { Store, StoredFile } from '../store/store';
-import { channelKeys, type IndexedWheel, locateFixtures, locateWheel, type ProjectRef } from './layout';
+import { channelKeys, type IndexedWheel, type IndexName, locateFixtures, locateWheel, type ProjectRef } from './layout';
 import { type PublishFilesOptions, publishFiles } from './operations/by-hand';
 import { type ListedWheel, type ListFilter, listReleases, listWheels } from './operations/list';
 import { type PromoteOptions, promote } from './operations/promote';
@@ -11,12 +11,12 @@ import { type VerifyOptions, type VerifyReport, verify } from './operations/veri
 import { setYanked } from './operations/yank';
 import { findBuild, findRelease, findUsableRelease, readRelease, type UsableRelease } from './records/history';
 import { foreseeRefusal } from './records/names';
-import { isInstallable, readProject, type YankedWheel, yankedAmong } from './records/project';
+import { allProjects, isInstallable, readProject, type YankedWheel, yankedAmong } from './records/project';
 import type { Release, ReleasedWheel, ReleaseRequest } from './records/release';
 
 /**
  * A static pip index in a store, which any number of processes may write at once. Whatever is interrupted leaves no
- * dead link, and is completed by running it again. docs/channels.md gives the stored format.
+ * dead link, and is completed by running it again. docs/internals/channel-format.md gives the stored format.
  */
 export class Channel {
   constructor(readonly store: Store) {}
@@ -85,6 +85,11 @@ export class Channel {
     if (await store.head(channelKeys.latest)) return true;
     if ((await holds(channelKeys.releases)) || (await holds(channelKeys.files(undefined)))) return true;
     return parseS3Location(store.location)?.prefix === '' && !(await holds(''));
+  }
+
+  /** The indexes that hold a project: undefined for the channel's own, and then the variants. */
+  async indexes(): Promise<IndexName[]> {
+    return [...new Set((await allProjects(this.store)).map(({ index }) => index))];
   }
 
   /** The wheels that the pages list, in version order. */

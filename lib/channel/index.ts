@@ -8,6 +8,8 @@ export type { ListedWheel } from './operations/list';
 export type { PruneOptions, PruneReport } from './operations/prune';
 export type { Progress, PublishOptions } from './operations/transfers';
 export type { VerifyReport } from './operations/verify';
+export { currentOverviewPage } from './pages/overview/update';
+export { readPage } from './pages/read';
 export { pipLines } from './pip-line';
 export { WheelEvidence, wheelFacts } from './records/evidence';
 export { yankNote } from './records/project';

@@ -24,6 +24,8 @@ export const channelKeys = {
   projects: (index: IndexName) => within(index, 'projects/'),
   rootPage: (index: IndexName) => within(index, 'simple/'),
   projectPage: ({ index, project }: ProjectRef) => within(index, `simple/${project}/`),
+  /** The page for people. */
+  overview: 'index.html',
   index: (index: string) => `indexes/${index}`,
   indexes: 'indexes/',
   release: (id: string) => `releases/${encodeURIComponent(id)}.json`,
@@ -51,6 +53,7 @@ export const HEADERS = {
   archive: { contentType: 'application/gzip', cacheControl: FOR_EVER },
   manifest: { contentType: 'application/json', cacheControl: FOR_EVER },
   page: { contentType: 'text/html; charset=utf-8', cacheControl: 'no-cache' },
+  jsonPage: { contentType: 'application/vnd.pypi.simple.v1+json', cacheControl: 'no-cache' },
 } satisfies Record<string, Headers>;
 
 export function locateWheel(store: Store, wheel: IndexedWheel): { wheel: StoredFile; metadata: StoredFile } {

@@ -8,13 +8,13 @@ import {
 } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { codeOf, messageOf } from '../base/errors';
-import { HEADERS } from '../channel';
+import { currentOverviewPage, HEADERS, readPage } from '../channel';
 import type { Headers, Store } from '../store/store';
 import { normalizeProject } from '../wheels/names';
 
 // The paths that CloudFront serves too (constructs/bucket/viewer-request.js).
 const PAGE =
-  /^(?<root>(?:\/[a-z\d][\w.-]*)??\/simple)(?:\/(?!index\.html$)(?<project>[a-z\d][\w.-]*))?(?:\/|\/index\.html)?$/i;
+  /^(?<root>(?:\/(?<index>[a-z\d][\w.-]*))??\/simple)(?:\/(?!index\.(?:html|json)$)(?<project>[a-z\d][\w.-]*))?(?:\/(?<file>index\.(?:html|json))?)?$/i;
 const FILE = /^(?:\/[a-z\d][\w.-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%2B|%21)+\.whl(?:\.metadata)?$/i;
 const LOOPBACK = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
 
@@ -41,13 +41,29 @@ async function answer(store: Store, request: IncomingMessage, response: ServerRe
   const [path = ''] = (request.url ?? '').split('?');
   if (FILE.test(path)) return sendFile(store, decodeURIComponent(path.slice(1)), response);
 
-  const page = PAGE.exec(path === '/' ? '/simple' : path)?.groups;
-  if (!page) return notFound(response);
-  const folder = page.project ? `${page.root}/${normalizeProject(page.project)}/` : `${page.root}/`;
-  if (path !== folder && path !== `${folder}index.html`) return say(response, 301, folder, { location: folder });
-  const object = await store.get(`${folder.slice(1)}index.html`);
-  if (!object) return notFound(response);
-  response.writeHead(200, headersOf(HEADERS.page, object.body.length)).end(object.body);
+  if (path === '/' || path === '/index.html') return sendPage(response, await currentOverviewPage(store), HEADERS.page);
+
+  const { root, index, project: spelled, file = '' } = PAGE.exec(path)?.groups ?? {};
+  if (!root) return notFound(response);
+  const project = spelled && normalizeProject(spelled);
+  const folder = project ? `${root}/${project}/` : `${root}/`;
+  if (path !== folder + file.toLowerCase()) return say(response, 301, folder, { location: folder });
+  const page = await readPage(store, { index, project }, file === 'index.json' || prefersJson(request.headers.accept));
+  return page ? sendPage(response, page.text, page.headers) : notFound(response);
+}
+
+/** Whether an `Accept` header ranks the JSON form at least as high as any other (PEP 691). */
+function prefersJson(accept = ''): boolean {
+  const ranges = accept.split(',').map((range) => ({
+    isJson: /^\s*application\/vnd\.pypi\.simple\.(v1|latest)\+json\s*(;|$)/i.test(range),
+    quality: Number(/;\s*q=([\d.]+)/i.exec(range)?.[1] ?? 1),
+  }));
+  const best = Math.max(...ranges.map(({ quality }) => quality));
+  return best > 0 && ranges.some(({ isJson, quality }) => isJson && quality === best);
+}
+
+function sendPage(response: ServerResponse, text: string, headers: Headers): void {
+  response.writeHead(200, { ...headersOf(headers, Buffer.byteLength(text)), vary: 'Accept' }).end(text);
 }
 
 async function sendFile(store: Store, key: string, response: ServerResponse): Promise<void> {

@@ -80,10 +80,10 @@ const rerun = (what: Scenario) => async (store: Store, whole: object) => {
 };
 
 describe.each([
-  ['publish', 28],
-  ['promotion', 26],
-  ['prune', 17],
-  ['yank', 2],
+  ['publish', 33],
+  ['promotion', 29],
+  ['prune', 20],
+  ['yank', 4],
 ])('a %s', (operation, writes) => {
   test('killed at any write to a directory leaves no dead link, and a rerun completes it', async () => {
     const what = await scenario(operation, true);
@@ -106,8 +106,8 @@ describe.each([
 
 // S3 differs in having two copies of each page, and these two operations write pages in both ways that there are.
 test.each([
-  ['publish', 12],
-  ['prune', 5],
+  ['publish', 15],
+  ['prune', 7],
 ])('a %s killed at any write to S3 leaves no dead link, and a rerun completes it', async (operation, writes) => {
   const [what, bucket] = [await scenario(operation, false), await moto.newBucket()];
   expect(await atEveryWrite(() => openStore(`s3://${bucket}/${randomUUID()}`), what, rerun(what))).toBe(writes);

@@ -5,7 +5,7 @@ import { sha256 } from '../../lib/base/hash';
 import { Channel } from '../../lib/channel';
 import { openStore } from '../../lib/store/open';
 import { tempFolder } from '../support/paths';
-import { COMMIT, day, deadLinks, keysOf, newChannel, release, shown } from './support';
+import { COMMIT, day, deadLinks, keysOf, newChannel, release, releaseAsFirstVersion, shown, textAt } from './support';
 
 function sample() {
   const folder = tempFolder();
@@ -48,4 +48,46 @@ test('a channel of format 1 is repaired, added to, promoted from and pruned', as
   expect(await keysOf(channel.store, 'files/')).toHaveLength(2);
   expect(await deadLinks(channel.store)).toEqual([]);
   expect((await channel.verify()).problems).toEqual([]);
+});
+
+describe('the pages that format 1 lacked', () => {
+  const NEW_PAGES = [
+    'simple/demo/index.json',
+    'cu124/simple/demo/index.json',
+    'simple/index.json',
+    'cu124/simple/index.json',
+    'index.html',
+  ];
+
+  test('are no problem to verify, and a repair writes them', async () => {
+    const channel = sample();
+    expect((await channel.verify()).outdated!.map(({ key }) => key)).toEqual(NEW_PAGES);
+    expect(await channel.verify({ repair: true })).not.toHaveProperty('outdated');
+    expect([await shown(channel, 'demo'), await shown(channel, 'demo', 'cu124')]).toEqual([
+      ['1.1', '1.2'],
+      ['1.1+cu124!'],
+    ]);
+  });
+
+  test('come with the next publish, whose page for people has the older projects too', async () => {
+    const channel = sample();
+    await release(channel, 'next', ['other 1'], { at: day(4) });
+    expect(JSON.parse((await textAt(channel.store, 'simple/index.json'))!).projects).toHaveLength(2);
+    const page = await textAt(channel.store, 'index.html');
+    for (const text of ['demo==1.1', 'other==1', 'wrong sums', COMMIT, '20260102-120000-b'])
+      expect(page).toContain(text);
+  });
+
+  test('catch up after the first release has published again', async () => {
+    const channel = newChannel();
+    await release(channel, 'a', ['demo 1']);
+    await releaseAsFirstVersion(channel, 'b', ['demo 2', 'rules 1'], { at: day(2) });
+    expect(await channel.verify()).toMatchObject({ problems: [], outdated: { length: 4 } });
+
+    await release(channel, 'c', ['other 1'], { at: day(3) });
+    expect(await textAt(channel.store, 'index.html')).toMatch(/demo==2.*other==1.*rules==1/s);
+    await channel.prune({ keep: 5 });
+    expect(await shown(channel, 'demo')).toEqual(['1', '2']);
+    expect(await channel.verify()).not.toHaveProperty('outdated');
+  });
 });

@@ -35,6 +35,52 @@ describe('pages', () => {
     }
   });
 
+  test('the JSON pages say the same, with sizes and versions', async () => {
+    const channel = newChannel();
+    const specs = [{ name: 'My_Pkg', version: '1.0+cu121', requiresPython: '>=3.9' }, 'My_Pkg 0.9', 'My_Pkg 0.8'];
+    const { sha256: hash, size, metadata } = (await release(channel, 'r', specs)).wheels[0]!;
+    await channel.yank(['my-pkg==0.8']);
+    await channel.yank(['my-pkg==0.9'], { reason: 'wrong "sums"' });
+    const jsonAt = async (key: string) => JSON.parse((await textAt(channel.store, key))!);
+
+    expect(await jsonAt('simple/index.json')).toEqual({
+      meta: { 'api-version': '1.1' },
+      projects: [{ name: 'my-pkg' }],
+    });
+    expect(await jsonAt('simple/my-pkg/index.json')).toEqual({
+      meta: { 'api-version': '1.1', _rev: 3 },
+      name: 'my-pkg',
+      versions: ['0.8', '0.9', '1.0+cu121'],
+      files: [
+        expect.objectContaining({ yanked: true }),
+        expect.objectContaining({ yanked: 'wrong "sums"' }),
+        {
+          filename: 'My_Pkg-1.0+cu121-py3-none-any.whl',
+          url: `../../files/${hash}/My_Pkg-1.0%2Bcu121-py3-none-any.whl`,
+          hashes: { sha256: hash },
+          size,
+          'upload-time': '2026-01-01T12:00:00.000Z',
+          'requires-python': '>=3.9',
+          'core-metadata': { sha256: metadata.sha256 },
+        },
+      ],
+    });
+  });
+
+  test("the channel's own index has a root page even if every wheel is in a variant", async () => {
+    const channel = newChannel();
+    await release(channel, 'r', [{ name: 'demo', version: '1', index: 'cu124' }]);
+    expect(await keysOf(channel.store, 'simple/')).toEqual(['simple/index.html', 'simple/index.json']);
+  });
+
+  test("a page of the owner's own at the root is left alone", async () => {
+    const channel = newChannel();
+    writeFiles(channel.store.location, { 'index.html': '<h1>Our downloads</h1>' });
+    await release(channel, 'r', ['demo 1']);
+    expect(await channel.verify({ repair: true })).toMatchObject({ problems: [], repaired: [] });
+    expect(await textAt(channel.store, 'index.html')).toBe('<h1>Our downloads</h1>');
+  });
+
   test('versions are in the order of PEP 440, whatever the order of publishing', async () => {
     const versions = ['0.9', '0.10', '1.0.dev1', '1.0b20260101', '1.0rc1', '1.0', '1.0+cu121', '1.0.post1', '1!0.1'];
     const requests = await Promise.all(versions.map((version, nth) => request(`r${nth}`, [`demo ${version}`])));
@@ -199,6 +245,19 @@ test.each([
   expect(warnings).toEqual(warns ? [expect.stringContaining(`demo ${second} sorts below ${first}`)] : undefined);
 });
 
+test('a file that joins a version with other requirements is published with a warning', async () => {
+  const channel = newChannel();
+  const wheel = (python: string, requires: string[]) => ({
+    name: 'demo',
+    version: '1',
+    tag: `${python}-none-any`,
+    requires,
+  });
+  await release(channel, 'a', [wheel('py310', ['six'])]);
+  expect((await release(channel, 'b', [wheel('py311', ['six'])])).warnings).toBeUndefined();
+  expect((await release(channel, 'c', [wheel('py312', [])])).warnings).toEqual([expect.stringContaining('py312')]);
+});
+
 test('a publish that must always pause still gets to the end, and stores each file once', async () => {
   const channel = newChannel();
   const sent: string[] = [];
@@ -220,7 +279,7 @@ test('store calls for a publish do not grow with the channel', async () => {
     await release(
       channel,
       'seed',
-      Array.from({ length: files }, (_, nth) => `demo 0.${nth}`),
+      Array.from({ length: files }, (_, nth) => [`demo 0.${nth}`, `other${nth} 1`]).flat(),
     );
     let calls = 0;
     await release(new Channel(faultyStore(channel.store, () => calls++)), 'next', ['demo 1.0'], { at: day(2) });

@@ -7,7 +7,7 @@ import { useMoto } from '../support/moto';
 import { tempFolder } from '../support/paths';
 import { gpuWheels } from '../support/programs';
 import { makeWheel } from '../support/wheels';
-import { day, deadLinks, keysOf, linksAt, newChannel, release, request, shown } from './support';
+import { day, deadLinks, keysOf, linksAt, newChannel, release, request, shown, textAt } from './support';
 
 jest.setTimeout(600_000);
 const moto = useMoto();
@@ -41,19 +41,23 @@ test.each([
   expect((await channel.verify()).problems).toEqual([]);
 });
 
-test('a writer that stalls before its page cannot bring back what was pruned meanwhile', async () => {
-  const channel = newChannel();
-  for (const n of [1, 2]) await release(channel, `r${n}`, [`demo ${n}`], { at: day(n) });
-  let stalled = false;
-  const slow = faultyStore(channel.store, async ({ method, key, phase }) => {
-    if (stalled || method !== 'swap' || !key.startsWith('simple/demo/') || phase !== 'before') return;
-    stalled = true;
-    await channel.prune({ keep: 1 });
-  });
-  await release(new Channel(slow), 'r3', ['demo 3'], { at: day(3) });
-  expect(await shown(channel, 'demo')).toEqual(['2', '3']);
-  expect(await deadLinks(channel.store)).toEqual([]);
-});
+test.each(['simple/demo/index.json', 'simple/demo/index.html', 'index.html'])(
+  'a writer that stalls before %s cannot bring back what was pruned meanwhile',
+  async (page) => {
+    const channel = newChannel();
+    for (const n of [1, 2]) await release(channel, `r${n}`, [`demo ${n}`], { at: day(n) });
+    let stalled = false;
+    const slow = faultyStore(channel.store, async ({ method, key, phase }) => {
+      if (stalled || method !== 'swap' || key !== page || phase !== 'before') return;
+      stalled = true;
+      await channel.prune({ keep: 1 });
+    });
+    await release(new Channel(slow), 'r3', ['demo 3'], { at: day(3) });
+    expect(await shown(channel, 'demo')).toEqual(['2', '3']);
+    expect(await deadLinks(channel.store)).toEqual([]);
+    expect([stalled, (await channel.verify()).problems]).toEqual([true, []]);
+  },
+);
 
 test('however publishes, a clash, a yank and a prune interleave, nothing is deleted while linked', async () => {
   const rival = { name: 'demo', version: '3', files: { 'demo.py': '' } };
@@ -70,8 +74,10 @@ test('however publishes, a clash, a yank and a prune interleave, nothing is dele
       faultyStore(channel.store, async ({ method, key, phase }) => {
         for (let turns = delays.next().value; turns > 0; turns--) await nextTurn();
         if (method !== 'delete' || phase !== 'before') return;
-        const links = await linksAt(channel.store, 'simple/demo/index.html');
-        expect(links.filter((link) => key.includes(link.text!))).toEqual([]);
+        const filename = /[^/]+\.whl/.exec(key)![0];
+        for (const form of ['html', 'json']) {
+          expect(await textAt(channel.store, `simple/demo/index.${form}`)).not.toContain(filename);
+        }
       }),
     );
     const [first, twin, second] = await Promise.all([

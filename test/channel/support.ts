@@ -6,6 +6,7 @@ import { Channel, type Provenance, type ReleasedWheel, type ReleaseRequest } fro
 import { openStore } from '../../lib/store/open';
 import type { Store } from '../../lib/store/store';
 import { inspectWheel } from '../../lib/wheels';
+import { faultyStore } from '../support/faults';
 import { tempFolder } from '../support/paths';
 import { makeWheel, type WheelOptions } from '../support/wheels';
 
@@ -23,7 +24,9 @@ export const newChannel = () => new Channel(openStore(tempFolder()));
 /** Noon of a day, counted from 1 January 2026. */
 export const day = (nth: number) => new Date(Date.UTC(2026, 0, nth, 12));
 
-type WheelSpec = string | (WheelOptions & Partial<Pick<ReleasedWheel, 'index' | 'job' | 'buildKey'>>);
+type WheelSpec =
+  | string
+  | (WheelOptions & Partial<Pick<ReleasedWheel, 'index' | 'job' | 'buildKey' | 'audit' | 'evidence' | 'testedBy'>>);
 type Settings = Partial<Omit<ReleaseRequest, 'fixtures' | 'wheels'>> & { at?: Date; fixtures?: string };
 
 /** A tested release of real wheels, each given as "name version" or in full. */
@@ -44,7 +47,15 @@ export async function request(id: string, specs: WheelSpec[], settings: Settings
     const { info, metadata } = await inspectWheel(path);
     paths.set(info.sha256, path);
     keep(metadata);
-    wheels.push({ ...info, index: options.index, job: options.job, buildKey: options.buildKey, testedBy: ['unit'] });
+    const {
+      index,
+      job,
+      buildKey,
+      audit = info.audit,
+      evidence,
+      testedBy = ['unit'],
+    } = options as Exclude<WheelSpec, string>;
+    wheels.push({ ...info, index, job, buildKey, audit, evidence, testedBy });
   }
   return {
     id,
@@ -61,6 +72,20 @@ export async function request(id: string, specs: WheelSpec[], settings: Settings
 
 export async function release(channel: Channel, ...args: Parameters<typeof request>) {
   return (await channel.publish(await request(...args)))!;
+}
+
+/** Gives a channel the release that 0.1.0 would have made of this one: HTML pages alone, and no member that is newer. */
+export async function releaseAsFirstVersion({ store }: Channel, ...args: Parameters<typeof request>) {
+  const swap: Store['swap'] = async (key, version, body, { metadata, ...headers } = {}) => {
+    if (key === 'index.html' || key.endsWith('index.json')) return true;
+    return store.swap(
+      key,
+      version,
+      key.includes('projects/') ? `${body}`.replace('"allPages":true,', '') : body,
+      headers,
+    );
+  };
+  return release(new Channel({ ...faultyStore(store, () => {}), swap }), ...args);
 }
 
 export const textAt = async (store: Store, key: string) => (await store.get(key))?.body.toString();
@@ -83,10 +108,28 @@ export async function linksAt(store: Store, key: string): Promise<Record<string,
   return anchors.map((anchor) => ({ ...anchor.attribs, text: DomUtils.textContent(anchor) }));
 }
 
-/** The versions that a project's page offers, with "!" after a yanked one. */
+/** What a JSON page links to, in the words of the HTML form. */
+async function jsonLinksAt(store: Store, key: string): Promise<Record<string, string>[]> {
+  const { projects = [], files = [] } = JSON.parse((await textAt(store, key)) ?? '{}');
+  return [
+    ...projects.map(({ name }: any) => ({ href: `${name}/`, text: name })),
+    ...files.map((file: any) => ({
+      text: file.filename,
+      href: `${file.url}#sha256=${file.hashes.sha256}`,
+      'data-core-metadata': `sha256=${file['core-metadata'].sha256}`,
+      ...(file.yanked && { 'data-yanked': file.yanked }),
+    })),
+  ];
+}
+
+/** The versions that a project's pages offer, with "!" after a yanked one. Both forms must agree. */
 export async function shown({ store }: Channel, project: string, index = '') {
-  const links = await linksAt(store, `${index && `${index}/`}simple/${project}/index.html`);
-  return links.map((link) => `${link.text!.split('-')[1]}${'data-yanked' in link ? '!' : ''}`);
+  const page = `${index && `${index}/`}simple/${project}/index`;
+  const [inHtml, inJson] = [await linksAt(store, `${page}.html`), await jsonLinksAt(store, `${page}.json`)].map(
+    (links) => links.map((link) => `${link.text!.split('-')[1]}${'data-yanked' in link ? '!' : ''}`),
+  );
+  expect(inJson).toEqual(inHtml);
+  return inHtml!;
 }
 
 /** Follows every link of every page and the fixtures pointer, as a reader would, and gives those that fail. */
@@ -98,7 +141,7 @@ export async function deadLinks(store: Store) {
   };
   const keys = await keysOf(store);
   for (const page of keys.filter((key) => /(^|\/)simple\//.test(key))) {
-    for (const link of await linksAt(store, page)) {
+    for (const link of await (page.endsWith('.json') ? jsonLinksAt : linksAt)(store, page)) {
       const url = new URL(link.href!, `file:///${page}`);
       const key = decodeURIComponent(url.pathname.slice(1));
       if (key.endsWith('/')) {

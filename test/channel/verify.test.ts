@@ -48,16 +48,19 @@ test('pages and name claims are rebuilt from the records', async () => {
   const before = await contentsOf(channel.store);
   const page = (await textAt(channel.store, 'simple/demo/index.html'))!;
   writeFiles(folder, { 'simple/demo/index.html': page.replace('#sha256=', '#sha256=0') });
-  for (const lost of ['cu124/simple', 'names']) rmSync(join(folder, lost), { recursive: true });
+  for (const lost of ['cu124/simple', 'names', 'index.html']) rmSync(join(folder, lost), { recursive: true });
 
   const { problems } = await channel.verify();
   expect(problems.map(({ key }) => key)).toEqual([
     'simple/demo/index.html',
+    'cu124/simple/demo/index.json',
     'cu124/simple/demo/index.html',
+    'cu124/simple/index.json',
     'cu124/simple/index.html',
+    'index.html',
     'names/demo-1-py3-none-any.whl',
   ]);
-  expect(await channel.verify({ repair: true })).toMatchObject({ problems: [], repaired: { length: 4 } });
+  expect(await channel.verify({ repair: true })).toMatchObject({ problems: [], repaired: { length: 7 } });
   expect(await contentsOf(channel.store)).toEqual(before);
 });
 
@@ -68,6 +71,7 @@ test('a damaged or lost record is reported, and never guessed at', async () => {
 
   rmSync(join(folder, 'projects/demo.json'));
   expect((await channel.verify({ repair: true })).problems).toMatchObject([
+    { key: 'simple/index.json', message: 'The page lists demo, of which there is no record.' },
     { key: 'simple/index.html', message: 'The page lists demo, of which there is no record.' },
     { key: 'releases/r.json', message: expect.stringMatching(/Restore that record/) },
   ]);

@@ -95,7 +95,7 @@ test('prune says what it would delete and what it spares, and then does so', asy
 
 test('verify exits 1 until the channel is repaired', async () => {
   const { location } = await twoNightlies();
-  rmSync(join(location, 'simple', 'demo'), { recursive: true });
+  rmSync(join(location, 'simple', 'demo', 'index.html'));
   expect(await gpuWheels(['verify', location])).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/^simple\/demo\/index.html: The page is missing.\n.*1 problem.\nAdd --repair/),

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { get, type IncomingMessage, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
@@ -7,11 +8,12 @@ import { CodedError } from '../../lib/base/errors';
 import { Channel } from '../../lib/channel';
 import { serveIndex } from '../../lib/cli/index-server';
 import { openStore } from '../../lib/store/open';
+import { release, textAt } from '../channel/support';
 import { faultyStore } from '../support/faults';
-import { INDEX_ROUTES } from '../support/index-routes';
+import { ACCEPT_HEADERS, INDEX_ROUTES } from '../support/index-routes';
 import { install } from '../support/installers';
 import { useMoto } from '../support/moto';
-import { tempFolder } from '../support/paths';
+import { tempFolder, writeFiles } from '../support/paths';
 import { CLI, gpuWheels, start } from '../support/programs';
 import { serve } from '../support/servers';
 import { makeWheel } from '../support/wheels';
@@ -19,17 +21,27 @@ import { makeWheel } from '../support/wheels';
 const moto = useMoto();
 
 describe('the server', () => {
-  const keys = INDEX_ROUTES.flatMap(([, outcome]) => (outcome !== 404 && 'key' in outcome ? outcome.key : []));
+  const wheels = INDEX_ROUTES.flatMap(([, outcome]) =>
+    outcome !== 404 && 'key' in outcome && outcome.key.includes('files/') ? outcome.key : [],
+  );
   const hidden = INDEX_ROUTES.flatMap(([path, outcome]) =>
     outcome === 404 && /^\/[^%]*\.\w+$/.test(path) ? path : [],
   );
-  const store = openStore(tempFolder(Object.fromEntries([...keys, ...hidden].map((key) => [key, key]))));
+  const folder = tempFolder(Object.fromEntries(wheels.map((key) => [key, key])));
+  const store = openStore(folder);
   const [wheelPath] = INDEX_ROUTES.find(([path]) => path.endsWith('.whl'))!;
   const errors: string[] = [];
   let failure: Error | undefined;
   let server: Server;
 
   beforeAll(async () => {
+    const variants = [
+      { name: 'my-demo', version: '1', index: 'cu12.4' },
+      { name: 'demo', version: '1', index: 'Cu124' },
+    ];
+    await release(new Channel(store), 'r', ['my-demo 1', 'simple 1', 'demo 1', ...variants]);
+    const absent = hidden.filter((path) => !existsSync(join(folder, path)));
+    writeFiles(folder, Object.fromEntries(absent.map((path) => [path, path])));
     const failing = faultyStore(store, () => failure && Promise.reject(failure));
     server = await serveIndex(failing, 0, (message) => errors.push(message));
     expect(server.address()).toMatchObject({ address: '127.0.0.1' });
@@ -47,7 +59,17 @@ describe('the server', () => {
 
   test.each(INDEX_ROUTES)('%s gives %j', async (path, outcome) => {
     const { status, headers, body } = await ask(path);
-    expect(status === 200 ? { key: body } : status === 301 ? { redirect: headers.location } : status).toEqual(outcome);
+    if (outcome !== 404 && 'key' in outcome) expect(body).toBe(await textAt(store, outcome.key));
+    else expect(status === 301 ? { redirect: headers.location } : status).toEqual(outcome);
+  });
+
+  test.each(ACCEPT_HEADERS)('Accept: %s gets %s', async (accept, form) => {
+    for (const page of ['simple/', 'Cu124/simple/demo/']) {
+      expect(await ask(`/${page}`, { headers: accept ? { accept } : {} })).toMatchObject({
+        headers: { 'content-type': expect.stringContaining(form), vary: 'Accept' },
+        body: await textAt(store, `${page}index.${form}`),
+      });
+    }
   });
 
   test('a missing project or wheel is 404', async () => {
@@ -103,7 +125,28 @@ describe('gpu-wheels serve', () => {
     } finally {
       server.child.kill('SIGINT');
     }
-    expect(await server.ended).toMatchObject({ code: 0, stderr: expect.stringMatching(/^Serving s3:.*\n$/) });
+    expect(await server.ended).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/^Serving s3:.*\n( {2}.*\n)+$/),
+    });
+  });
+
+  test('works as a publish prints it, and gives only URLs that exist where every wheel is in a variant', async () => {
+    const location = `s3://${await moto.newBucket()}/it's two $words`;
+    const wheel = await makeWheel({ name: 'demo', version: '1' });
+    const { stderr } = await gpuWheels(['publish', wheel, '--to', location, '--index', 'cu124']);
+    const printed = /"gpu-wheels (serve .*)"/.exec(stderr)![1];
+    const server = start('sh', ['-c', `exec "$0" "$1" ${printed} --port 0 --json`, process.execPath, CLI]);
+    try {
+      await Promise.race([once(server.child.stdout, 'data'), server.ended]);
+      const { stdout, stderr } = server.output;
+      const urls = new Set(`${stdout} ${stderr}`.match(/http:[^\s"]+/g));
+      expect([...urls].map((url) => new URL(url).pathname).sort()).toEqual(['/', '/cu124/simple/', '/simple/']);
+      for (const url of urls) expect((await fetch(url)).status).toBe(200);
+    } finally {
+      server.child.kill('SIGINT');
+    }
+    await server.ended;
   });
 
   test.each<[string, () => Promise<string[]>]>([

@@ -157,7 +157,7 @@ describe('serving', () => {
       Origins: [{ OriginAccessControlId: expect.anything() }],
       DefaultCacheBehavior: {
         ViewerProtocolPolicy: 'https-only',
-        FunctionAssociations: [{ EventType: 'viewer-request' }],
+        FunctionAssociations: [{ EventType: 'viewer-request' }, { EventType: 'viewer-response' }],
       },
       CustomErrorResponses: [403, 404].map((ErrorCode) => ({ ErrorCode, ErrorCachingMinTTL: 0 })),
     });

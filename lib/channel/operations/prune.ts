@@ -3,6 +3,7 @@ import { InputError } from '../../base/errors';
 import { updateRecord } from '../../store/records';
 import type { Store } from '../../store/store';
 import { channelKeys, locateFixtures, namesUnder, type ProjectRef, REQUESTS } from '../layout';
+import { updateOverview } from '../pages/overview/update';
 import { changeProject } from '../pages/write';
 import { allReleases, settledReleaseIds } from '../records/history';
 import { allProjects, isListed, type Project, readProject, revise } from '../records/project';
@@ -55,6 +56,10 @@ export async function prune(store: Store, options: PruneOptions): Promise<PruneR
   });
   const expired = expiredReleases(releases, rules);
   if (!dryRun) {
+    await updateOverview(
+      store,
+      outcomes.flatMap(({ ref, record }) => (record ? { ref, record } : [])),
+    );
     await mapConcurrently(expired, REQUESTS, (release) => buryRelease(store, release, now));
     const buried = [...releases.filter(({ prunedAt }) => prunedAt), ...expired];
     await mapConcurrently(await remainsOf(store, outcomes, buried), REQUESTS, (key) => store.delete(key));

@@ -5,9 +5,17 @@ import { createRecord, readVersioned, updateRecord, type Versioned } from '../..
 import type { Store } from '../../store/store';
 import { indexNameProblem } from '../index-name';
 import { channelKeys, HEADERS, locateFixtures, locateWheel, REQUESTS } from '../layout';
-import { addToRootPage, changeProject } from '../pages/write';
+import { updateOverview } from '../pages/overview/update';
+import { addToRootPages, changeProject } from '../pages/write';
 import { announce, readRelease } from '../records/history';
-import { claimNames, foreseeRefusal, orderWarnings, prunedName, yankWarnings } from '../records/names';
+import {
+  claimNames,
+  foreseeRefusal,
+  orderWarnings,
+  prunedName,
+  requirementWarnings,
+  yankWarnings,
+} from '../records/names';
 import { byProject, findEntry, Project, prunedAmong, withRelease } from '../records/project';
 import { Release, type ReleasedWheel, type ReleaseRequest } from '../records/release';
 import { writeDatedFolder } from './dated-folder';
@@ -140,15 +148,18 @@ async function addToProjects(
     const add = (current?: Project) => withRelease(current, release, group.wheels);
     const project = await changeProject(store, group, add, seen?.get(channelKeys.project(group)));
     return {
+      ref: group,
+      record: project,
       listed: group.wheels.filter((wheel) => findEntry(project, wheel)?.prunedAt === undefined),
-      warnings: orderWarnings(project, release.id, group.wheels),
+      warnings: [...orderWarnings(project, release.id, group.wheels), ...requirementWarnings(project, group.wheels)],
       yanks: yankWarnings(project, group.wheels),
     };
   });
   await mapConcurrently(indexes, REQUESTS, (index) => {
     const projects = groups.filter((group) => group.index === index).map(({ project }) => project);
-    return addToRootPage(store, index, projects);
+    return addToRootPages(store, index, projects);
   });
+  await updateOverview(store, outcomes, release);
   return {
     listed: outcomes.flatMap(({ listed }) => listed),
     warnings: [...new Set(outcomes.flatMap(({ warnings }) => warnings))],

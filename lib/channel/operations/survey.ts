@@ -1,32 +1,18 @@
-// The part of `verify` that reads records and pages, and knows how to put each fault right.
+// The part of `verify` that reads the records, and knows how to put each fault right.
 import { mapConcurrently } from '../../base/concurrency';
 import { codeOf, messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import type { Store, StoredFile } from '../../store/store';
-import {
-  channelKeys,
-  type IndexedWheel,
-  type IndexName,
-  locateFixtures,
-  locateWheel,
-  type ProjectRef,
-  REQUESTS,
-} from '../layout';
-import { projectsOfRootPage, renderProjectPage } from '../pages/html';
-import { addToRootPage, pageKeys, rewriteProjectPage } from '../pages/write';
+import { channelKeys, type IndexedWheel, locateFixtures, locateWheel, type ProjectRef, REQUESTS } from '../layout';
 import { allReleaseIds, readRelease, settledReleaseIds } from '../records/history';
 import { claimNames, ownerOfName } from '../records/names';
-import { allIndexes, allProjects, isListed, type Project, readProject } from '../records/project';
+import { allProjects, isListed, readProject } from '../records/project';
 import type { Release } from '../records/release';
 import { commitFilesOf, locateCopy } from './dated-folder';
+import { check, type Problem } from './problem';
 import { remainsOf } from './prune';
 import { complete } from './publish';
-
-export interface Problem {
-  readonly key: string;
-  readonly message: string;
-  readonly repair?: () => Promise<unknown>;
-}
+import { surveyPages } from './survey-pages';
 
 export interface Survey {
   readonly releases: number;
@@ -34,11 +20,6 @@ export interface Survey {
   readonly problems: Problem[];
   /** Every file that should be there. */
   readonly files: StoredFile[];
-}
-
-interface KnownProject {
-  readonly ref: ProjectRef;
-  readonly record: Project;
 }
 
 export async function survey(store: Store): Promise<Survey> {
@@ -59,8 +40,7 @@ export async function survey(store: Store): Promise<Survey> {
 
   const problems = [
     damaged,
-    await check(projects, (project) => checkProjectPage(store, project)),
-    await check(await allIndexes(store), (index) => checkRootPage(store, index, refs)),
+    await surveyPages(store, refs, projects),
     await check(wheels, (wheel) => checkName(store, wheel)),
     // A release cannot be finished over a record that cannot be read.
     releases.flatMap((release) =>
@@ -79,10 +59,6 @@ export async function survey(store: Store): Promise<Survey> {
   return { releases: releases.length, projects: projects.length, problems, files };
 }
 
-async function check<Item>(items: Item[], inspect: (item: Item) => Promise<Problem[]>): Promise<Problem[]> {
-  return (await mapConcurrently(items, REQUESTS, inspect)).flat();
-}
-
 /** One damaged record does not stop the others from being checked. */
 async function readEach<Item, Found>(
   items: Item[],
@@ -98,30 +74,6 @@ async function readEach<Item, Found>(
     }),
   );
   return found.filter((item) => item !== undefined);
-}
-
-function checkProjectPage(store: Store, { ref, record }: KnownProject): Promise<Problem[]> {
-  const expected = renderProjectPage(ref.project, record);
-  return check(pageKeys(store, channelKeys.projectPage(ref)), async (key) => {
-    const page = (await store.get(key))?.body.toString();
-    if (page === expected) return [];
-    const message = page === undefined ? 'The page is missing.' : "The page differs from the project's record.";
-    return [{ key, message, repair: () => rewriteProjectPage(store, ref) }];
-  });
-}
-
-function checkRootPage(store: Store, index: IndexName, refs: readonly ProjectRef[]): Promise<Problem[]> {
-  const projects = refs.filter((ref) => ref.index === index).map(({ project }) => project);
-  return check(pageKeys(store, channelKeys.rootPage(index)), async (key) => {
-    const shown = projectsOfRootPage((await store.get(key))?.body.toString() ?? '');
-    const absent = projects.filter((project) => !shown.includes(project));
-    const unknown = shown.filter((project) => !projects.includes(project));
-    const repair = () => addToRootPage(store, index, absent);
-    return [
-      absent.length > 0 ? { key, message: `The page does not list ${absent.join(', ')}.`, repair } : [],
-      unknown.length > 0 ? { key, message: `The page lists ${unknown.join(', ')}, of which there is no record.` } : [],
-    ].flat();
-  });
 }
 
 async function checkName(store: Store, wheel: IndexedWheel): Promise<Problem[]> {

@@ -1,7 +1,8 @@
 import { mapConcurrently } from '../../base/concurrency';
 import { digestStream } from '../../base/hash';
 import type { Store, StoredFile } from '../../store/store';
-import { type Problem, type Survey, survey } from './survey';
+import type { Problem } from './problem';
+import { type Survey, survey } from './survey';
 import { type PublishOptions, progressOf } from './transfers';
 
 export interface VerifyOptions extends Pick<PublishOptions, 'onProgress'> {
@@ -12,6 +13,8 @@ export interface VerifyReport {
   readonly checked: { releases: number; projects: number; files: number };
   /** What is wrong now. */
   readonly problems: { key: string; message: string; repairable: boolean }[];
+  /** Pages that an older release did not write or keep up. They are no problem, and a repair writes them. */
+  readonly outdated?: { key: string; message: string }[];
   /** What was wrong before the repair. */
   readonly repaired: { key: string; message: string }[];
 }
@@ -24,13 +27,16 @@ export async function verify(store: Store, { repair, onProgress }: VerifyOptions
   const after = repair ? await repaired(store, before) : before;
   const damage = await mapConcurrently(after.files, FILES_AT_ONCE, (file) => checkFile(file, onProgress));
   const remaining = new Set(after.problems.map(({ key }) => key));
+  const outdated = after.problems.filter(({ isHarmless }) => isHarmless);
+  const problems = [...after.problems.filter(({ isHarmless }) => !isHarmless), ...damage.flat()];
   return {
     checked: { releases: after.releases, projects: after.projects, files: after.files.length },
-    problems: [...after.problems, ...damage.flat()].map(({ key, message, repair }) => ({
+    problems: problems.map(({ key, message, repair }) => ({
       key,
       message,
       repairable: repair !== undefined,
     })),
+    ...(outdated.length > 0 && { outdated: outdated.map(({ key, message }) => ({ key, message })) }),
     repaired: before.problems.filter(({ key }) => !remaining.has(key)).map(({ key, message }) => ({ key, message })),
   };
 }

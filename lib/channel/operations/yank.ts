@@ -6,6 +6,7 @@ import type { Store } from '../../store/store';
 import { parseWheelFilename } from '../../wheels';
 import { tryParseVersion } from '../../wheels/version';
 import { REQUESTS } from '../layout';
+import { updateOverview } from '../pages/overview/update';
 import { changeProject } from '../pages/write';
 import { byProject, type Entry, isListed, revise } from '../records/project';
 import { matchesPin } from '../versions';
@@ -23,14 +24,15 @@ export async function setYanked(
     const names = new Set(group.wheels.map(({ filename }) => filename));
     const isTarget = (entry: Entry) => names.has(entry.filename) && isListed(entry);
     const mark = (entry: Entry) => (isTarget(entry) && entry.yanked !== reason ? { ...entry, yanked: reason } : entry);
-    const project = await changeProject(
+    const record = await changeProject(
       store,
       group,
       (current) => current && revise(current, current.entries.map(mark)),
     );
-    return (project?.entries ?? []).filter(isTarget).map((entry) => ({ ...entry, index: group.index }));
+    return record ? [{ ref: group, record, targets: record.entries.filter(isTarget) }] : [];
   });
-  return changed.flat();
+  await updateOverview(store, changed.flat());
+  return changed.flat().flatMap(({ ref, targets }) => targets.map((entry) => ({ ...entry, index: ref.index })));
 }
 
 async function findTarget(store: Store, target: string, index: string | undefined): Promise<ListedWheel[]> {

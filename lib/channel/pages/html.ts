@@ -1,4 +1,4 @@
-// The pages of the simple repository API: PEP 503, with 592 (yanks), 629 (version) and 658/714 (sidecars).
+// The HTML form of the simple repository API: PEP 503, with 592 (yanks), 629 (version) and 658/714 (sidecars).
 import { type Entry, isListed, type Project } from '../records/project';
 
 export function renderProjectPage(name: string, { rev, entries }: Project): string {
@@ -41,9 +41,13 @@ function renderPage(head: string[], links: string[]): string {
   ].join('\n');
 }
 
-function renderLink({ filename, sha256, requiresPython, metadata, uploadedAt, yanked }: Entry): string {
-  // Encoded, because S3 reads a bare "+" as a space.
-  const href = `../../files/${sha256}/${encodeURIComponent(filename)}#sha256=${sha256}`;
+/** Relative to the project's page. The name is encoded, because S3 reads a bare "+" as a space. */
+export const fileLink = ({ sha256, filename }: Entry): string =>
+  `../../files/${sha256}/${encodeURIComponent(filename)}`;
+
+function renderLink(entry: Entry): string {
+  const { filename, sha256, requiresPython, metadata, uploadedAt, yanked } = entry;
+  const href = `${fileLink(entry)}#sha256=${sha256}`;
   const sidecar = `"sha256=${metadata.sha256}"`;
   return (
     `<a href="${href}"${textAttribute('data-requires-python', requiresPython)}` +

@@ -1,72 +1,137 @@
+// How the pages that installers read follow the records, whoever else is writing and wherever a writer is killed.
 import { mapConcurrently } from '../../base/concurrency';
 import { CodedError } from '../../base/errors';
 import { untilSwapped, updateRecord, type Versioned } from '../../store/records';
-import type { Body, Store } from '../../store/store';
+import type { Body, Headers, Store } from '../../store/store';
 import { channelCommand } from '../command-line';
 import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from '../layout';
-import { Project, readProject } from '../records/project';
+import { Project, readProject, withAllPages } from '../records/project';
 import { HEAD_BYTES, projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
+import { projectsOfRootJson, renderProjectJson, renderRootJson, revisionOfJson } from './json';
 
-/** S3 serves exact keys only, so there a page is also stored under the URL that installers ask for. */
-export function pageKeys(store: Store, folder: string): string[] {
-  return store.kind === 's3' ? [`${folder}index.html`, folder] : [`${folder}index.html`];
+/** One of the two forms in which the pages of an index are stored. */
+export interface PageForm {
+  readonly headers: Headers;
+  /** The copies of the page whose URL is `folder`. */
+  keys(store: Store, folder: string): string[];
+  renderProject(name: string, project: Project): string;
+  revisionOf(page: Buffer): number | undefined;
+  renderRoot(projects: Iterable<string>): string;
+  projectsOf(rootPage: string): string[];
 }
 
-/** Swaps a project's record, then brings its page up to date even if nothing changed: a crash may have left it behind. */
+export const JSON_FORM: PageForm = {
+  headers: HEADERS.jsonPage,
+  keys: (_, folder) => [`${folder}index.json`],
+  renderProject: renderProjectJson,
+  revisionOf: revisionOfJson,
+  renderRoot: renderRootJson,
+  projectsOf: projectsOfRootJson,
+};
+
+export const HTML_FORM: PageForm = {
+  // CloudFront sends an installer on to the JSON page only if the HTML page has this header. Release 0.1.0 writes HTML
+  // alone and without it, so a JSON page that it has left behind is never served.
+  headers: { ...HEADERS.page, metadata: { 'json-page': 'current' } },
+  // S3 serves exact keys only, so there the page is also stored under the URL that installers ask for.
+  keys: (store, folder) => (store.kind === 's3' ? [`${folder}index.html`, folder] : [`${folder}index.html`]),
+  renderProject: renderProjectPage,
+  revisionOf: revisionOfPage,
+  renderRoot: renderRootPage,
+  projectsOf: projectsOfRootPage,
+};
+
+/** In the order of writing. The HTML page vouches for the JSON page, so it comes second. */
+export const PAGE_FORMS = [JSON_FORM, HTML_FORM];
+
+/** Swaps a project's record, then brings its pages up to date even if nothing changed: a crash may have left them behind. */
 export async function changeProject<Next extends Project | undefined>(
   store: Store,
   ref: ProjectRef,
   change: (current: Project | undefined) => Next,
   seen?: Versioned<Project>,
 ): Promise<Next> {
-  const project = await updateRecord(store, channelKeys.project(ref), Project, change, seen);
-  if (project) await showProject(store, ref, project);
+  const changeAndMark = (current: Project | undefined) => {
+    const next = change(current);
+    return (next && withAllPages(next)) as Next;
+  };
+  const project = await updateRecord(store, channelKeys.project(ref), Project, changeAndMark, seen);
+  if (project) for (const form of PAGE_FORMS) await showProject(store, form, ref, project);
   return project;
 }
 
 /** A page is only ever replaced by a later revision, so a slow writer cannot bring an old one back. */
-async function showProject(store: Store, ref: ProjectRef, project: Project): Promise<void> {
+async function showProject(store: Store, form: PageForm, ref: ProjectRef, project: Project): Promise<void> {
   let text: Buffer | undefined;
   const bringUpToDate: PageChange = async (head, key) => {
-    const shown = revisionOfPage(head);
-    if (shown === undefined && head.length > 0) await refuseForeignPage(store, key);
+    const shown = form.revisionOf(head);
+    if (shown === undefined && head.length > 0) await protectForeignPage(store, form, key);
     if (shown !== undefined && shown > project.rev) await checkRecordReaches(store, ref, shown);
     if (shown !== undefined && shown >= project.rev) return undefined;
-    text ??= Buffer.from(renderProjectPage(ref.project, project));
+    text ??= Buffer.from(form.renderProject(ref.project, project));
     return text;
   };
-  await changePage(store, channelKeys.projectPage(ref), bringUpToDate, HEAD_BYTES);
+  await changePage(store, form.keys(store, channelKeys.projectPage(ref)), form.headers, bringUpToDate, HEAD_BYTES);
 }
 
 /** As `showProject`, but also replaces a page that was edited, cut short or written by another tool. */
-export async function rewriteProjectPage(store: Store, ref: ProjectRef): Promise<void> {
-  await changePage(store, channelKeys.projectPage(ref), async (page) => {
+export async function rewriteProjectPages(store: Store, ref: ProjectRef): Promise<void> {
+  let shown: Project | undefined;
+  await changePage(store, JSON_FORM.keys(store, channelKeys.projectPage(ref)), JSON_FORM.headers, async (page) => {
     // Read after the page, the record is at least as new as it.
+    shown = await readProject(store, ref);
+    const text = shown && renderProjectJson(ref.project, shown);
+    return text === page.toString() ? undefined : text;
+  });
+  await changePage(store, HTML_FORM.keys(store, channelKeys.projectPage(ref)), HTML_FORM.headers, async (page) => {
     const project = await readProject(store, ref);
-    const text = project && renderProjectPage(ref.project, project);
+    if (!project) return undefined;
+    // The record may have moved on, and the JSON page must not be the older of the two.
+    if (project.rev !== shown?.rev) await showProject(store, JSON_FORM, ref, project);
+    const text = renderProjectPage(ref.project, project);
     return text === page.toString() ? undefined : text;
   });
 }
 
-export async function addToRootPage(store: Store, index: IndexName, projects: readonly string[]): Promise<void> {
-  await changePage(store, channelKeys.rootPage(index), async (page) => {
-    const shown = projectsOfRootPage(page.toString());
-    return page.length > 0 && projects.every((name) => shown.includes(name))
-      ? undefined
-      : renderRootPage([...shown, ...projects]);
+/** Writes the root pages of an index if they are absent, and adds the projects that they lack. */
+export async function addToRootPages(store: Store, index: IndexName, projects: readonly string[]): Promise<void> {
+  const folder = channelKeys.rootPage(index);
+  const lacksSome = (form: PageForm, page: Buffer): boolean => {
+    const shown = new Set(form.projectsOf(page.toString()));
+    return page.length === 0 || projects.some((name) => !shown.has(name));
+  };
+  // Beside a first JSON page, each copy of the HTML page is written once more, for the header that vouches for it.
+  const unvouched = new Set<string>();
+  await changePage(store, JSON_FORM.keys(store, folder), JSON_FORM.headers, async (page) => {
+    if (!lacksSome(JSON_FORM, page)) return undefined;
+    if (page.length === 0) for (const key of HTML_FORM.keys(store, folder)) unvouched.add(key);
+    // Release 0.1.0 adds its projects to the HTML page alone.
+    const inHtml = projectsOfRootPage((await store.get(`${folder}index.html`))?.body.toString() ?? '');
+    return renderRootJson([...projectsOfRootJson(page.toString()), ...inHtml, ...projects]);
   });
+  await changePage(store, HTML_FORM.keys(store, folder), HTML_FORM.headers, async (page, key) =>
+    unvouched.delete(key) || lacksSome(HTML_FORM, page)
+      ? renderRootPage([...projectsOfRootPage(page.toString()), ...projects])
+      : undefined,
+  );
 }
 
-/** Gives undefined to leave the page alone. */
+/** Is given the page as it stands, which is empty if it is absent. Gives undefined to leave it alone. */
 type PageChange = (page: Buffer, key: string) => Promise<Body | undefined>;
 
 /** Swaps each copy of a page on its own, so each has the same guarantees. */
-async function changePage(store: Store, folder: string, change: PageChange, firstBytes?: number): Promise<void> {
-  await mapConcurrently(pageKeys(store, folder), REQUESTS, (key) =>
+export async function changePage(
+  store: Store,
+  keys: readonly string[],
+  headers: Headers,
+  change: PageChange,
+  firstBytes?: number,
+): Promise<void> {
+  await mapConcurrently(keys, REQUESTS, (key) =>
     untilSwapped(`${store.location}/${key}`, async () => {
       const object = await store.get(key, firstBytes);
       const next = await change(object?.body ?? Buffer.alloc(0), key);
-      const stands = next === undefined || (await store.swap(key, object?.version, next, HEADERS.page));
+      const stands = next === undefined || (await store.swap(key, object?.version, next, headers));
       return stands ? { value: undefined } : undefined;
     }),
   );
@@ -82,9 +147,9 @@ async function checkRecordReaches(store: Store, ref: ProjectRef, rev: number): P
   );
 }
 
-async function refuseForeignPage(store: Store, key: string): Promise<void> {
+async function protectForeignPage(store: Store, form: PageForm, key: string): Promise<void> {
   const page = (await store.get(key))?.body;
-  if (!page || revisionOfPage(page) !== undefined || !/<a\s/i.test(page.toString())) return;
+  if (!page || form.revisionOf(page) !== undefined || !/<a\s|"filename"/i.test(page.toString())) return;
   throw new CodedError(
     'foreign-page',
     `${store.location}/${key} was written by another tool, and replacing it would drop its links. Publish to another location, ` +

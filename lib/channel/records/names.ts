@@ -1,7 +1,8 @@
 // A file name belongs to one SHA-256 for ever, which is what lets installers and CDNs cache wheels.
+import { groupBy } from '../../base/collections';
 import { mapConcurrently } from '../../base/concurrency';
 import type { Store } from '../../store/store';
-import { compareVersions } from '../../wheels';
+import { compareVersions, mixedRequirements } from '../../wheels';
 import { channelKeys, HEADERS, type IndexedWheel, REQUESTS } from '../layout';
 import { findEntry, isInstallable, type Project, prunedAmong, yankNote } from './project';
 
@@ -43,6 +44,15 @@ export function orderWarnings(project: Project, releaseId: string, wheels: reado
       (wheel) =>
         `${wheel.project} ${wheel.version} sorts below ${newest}, the newest in ${placeOf(wheel)}, so installers will prefer that one.`,
     );
+}
+
+/** A warning for each version of these wheels whose files differ in their requirements. */
+export function requirementWarnings(project: Project, wheels: readonly IndexedWheel[]): string[] {
+  const checked = wheels.filter(({ audit }) => !audit?.allowed?.includes('mixed-requirements'));
+  return [...groupBy(checked, ({ version }) => version)].flatMap(([version, added]) => {
+    const files = project.entries.filter((entry) => entry.version === version && isInstallable(entry));
+    return added.flatMap((wheel) => mixedRequirements(wheel, files) ?? []).slice(0, 1);
+  });
 }
 
 /** A warning for each wheel that a release holds although it is yanked. Publishing never undoes a yank. */

@@ -27,8 +27,20 @@ export const Entry = WheelInfo.omit({ audit: true }).extend({
 export type Entry = z.infer<typeof Entry>;
 
 /** `projects/<project>.json`. The entries are kept in version order, so that no reader has to sort them. */
-export const Project = z.compile(z.object({ rev: z.int(), entries: z.array(Entry) }));
+export const Project = z.compile(
+  z.object({
+    rev: z.int(),
+    /** The writer of this revision also keeps the JSON page and the page for people. Release 0.1.0 drops the member. */
+    allPages: z.boolean().optional(),
+    entries: z.array(Entry),
+  }),
+);
 export type Project = z.infer<typeof Project>;
+
+export interface KnownProject {
+  readonly ref: ProjectRef;
+  readonly record: Project;
+}
 
 export const isListed = (entry: Entry) => entry.prunedAt === undefined;
 export const isInstallable = (entry: Entry) => isListed(entry) && entry.yanked === undefined;
@@ -45,7 +57,12 @@ export function readProject(store: Store, ref: ProjectRef): Promise<Project | un
 /** The next revision; or `project` itself, if `entries` are the ones that it has. */
 export function revise(project: Project, entries: Entry[]): Project {
   const same = entries.length === project.entries.length && entries.every((entry, i) => entry === project.entries[i]);
-  return same ? project : { rev: project.rev + 1, entries };
+  return same ? project : { rev: project.rev + 1, allPages: true, entries };
+}
+
+/** A record that an older release wrote last gets a revision of its own, so that all its pages are written afresh. */
+export function withAllPages(project: Project): Project {
+  return project.allPages ? project : { rev: project.rev + 1, allPages: true, entries: project.entries };
 }
 
 /** Adds the absent names. An entry that is there keeps its bytes, its yank and its tombstone. */

@@ -16,9 +16,10 @@ export function registerServe(program: Command): void {
 }
 
 async function serve(location: string, { port, json }: { port: number; json?: boolean }): Promise<void> {
-  const { store } = await openExistingChannel(location);
+  const channel = await openExistingChannel(location);
+  const { store } = channel;
   // Missing credentials or a wrong bucket show now, rather than as "no matching distribution" in pip.
-  if (!(await store.get('simple/index.html'))) note(`${store.location} has no index at simple/ so far.`);
+  const indexes = await channel.indexes();
 
   const server = await serveIndex(store, port, note).catch((error) => {
     if (!['EADDRINUSE', 'EACCES'].includes(codeOf(error) ?? '')) throw error;
@@ -26,8 +27,11 @@ async function serve(location: string, { port, json }: { port: number; json?: bo
   });
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => server.close().closeAllConnections());
 
-  const indexUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}/simple/`;
-  note(`Serving ${store.location} until Ctrl-C. Install with: pip install --extra-index-url ${indexUrl} PROJECT`);
+  const root = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
+  const urlOf = (index?: string) => `${root}${index === undefined ? '' : `${index}/`}simple/`;
+  const indexUrl = urlOf();
+  note(`Serving ${store.location} until Ctrl-C.\n  For a browser: ${root}`);
+  for (const index of indexes) note(`  pip install --extra-index-url ${urlOf(index)} PROJECT`);
   if (json) printJson({ indexUrl });
   else print(indexUrl);
 }

@@ -7,9 +7,9 @@ import { EXIT, print, printJson } from '../output';
 export function registerVerify(program: Command): void {
   program
     .command('verify')
-    .description('check every link, hash and sidecar of a channel')
+    .description('read every file of a channel, and check its links and hashes')
     .addArgument(locationArgument())
-    .option('--repair', 'finish what a crash left, and rewrite pages from their records')
+    .option('--repair', 'finish what a killed command began, and rewrite pages that are missing or stale')
     .option('--json', JSON_HELP)
     .action(async (location: string, { repair, json }: { repair?: boolean; json?: boolean }) => {
       const channel = await openExistingChannel(location);
@@ -20,11 +20,14 @@ export function registerVerify(program: Command): void {
     });
 }
 
-function show({ checked, problems, repaired }: VerifyReport): void {
+function show({ checked, problems, outdated, repaired }: VerifyReport): void {
   for (const { key, message } of repaired) print(`Repaired ${key}: ${message}`);
   for (const { key, message } of problems) print(`${key}: ${message}`);
   const scope = `${count(checked.releases, 'release')}, ${count(checked.projects, 'project')} and ${count(checked.files, 'file')}`;
   print(`Checked ${scope}: ${problems.length > 0 ? count(problems.length, 'problem') : 'no problems'}.`);
   const repairable = problems.filter((problem) => problem.repairable).length;
   if (repairable > 0) print(`Add --repair to fix ${repairable} of them.`);
+  if (outdated) {
+    print(`Installers work as it is, but --repair would add or renew ${count(outdated.length, 'optional page')}.`);
+  }
 }

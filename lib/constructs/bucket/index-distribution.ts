@@ -6,7 +6,7 @@ import { S3BucketOrigin } from 'aws-cdk-lib/aws-cloudfront-origins';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
-import { refuse } from '../refuse';
+import { failSynth } from '../fail-synth';
 import { type CloudFrontOptions, IndexAccess } from '../wheel-bucket-props';
 import { BasicAuth } from './basic-auth';
 
@@ -22,6 +22,7 @@ export class IndexDistribution extends Construct {
     checkOptions(this, options);
     const auth = access === IndexAccess.PUBLIC ? undefined : new BasicAuth(this, 'BasicAuth', options);
     this.credentials = auth?.credentials;
+    const gate = this.createGate(auth?.sha256 ?? 'public');
 
     // The id is public API: another would change the index's URL.
     this.distribution = new cloudfront.Distribution(this, 'Distribution', {
@@ -34,13 +35,11 @@ export class IndexDistribution extends Construct {
         viewerProtocolPolicy: cloudfront.ViewerProtocolPolicy.HTTPS_ONLY,
         cachePolicy: this.createCachePolicy(),
         functionAssociations: [
-          {
-            eventType: cloudfront.FunctionEventType.VIEWER_REQUEST,
-            function: this.createGate(auth?.sha256 ?? 'public'),
-          },
+          { eventType: cloudfront.FunctionEventType.VIEWER_REQUEST, function: gate },
+          { eventType: cloudfront.FunctionEventType.VIEWER_RESPONSE, function: gate },
         ],
       },
-      defaultRootObject: 'simple/index.html',
+      defaultRootObject: 'index.html',
       // A cached 404 would hide a project's first release.
       errorResponses: [403, 404].map((httpStatus) => ({ httpStatus, ttl: Duration.seconds(0) })),
       domainNames: domainName === undefined ? undefined : [domainName],
@@ -75,10 +74,10 @@ export class IndexDistribution extends Construct {
 function checkOptions(scope: Construct, options: CloudFrontOptions): void {
   const { access, credentials, credentialsRevision, domainName, certificate } = options;
   if (access === IndexAccess.PUBLIC && (credentials || credentialsRevision !== undefined)) {
-    refuse(scope, 'a public index asks for no credentials. Leave them out, or use IndexAccess.BASIC_AUTH.');
+    failSynth(scope, 'a public index asks for no credentials. Leave them out, or use IndexAccess.BASIC_AUTH.');
   }
   if ((domainName === undefined) !== (certificate === undefined)) {
-    refuse(scope, 'domainName and certificate go together. Give both or neither.');
+    failSynth(scope, 'domainName and certificate go together. Give both or neither.');
   }
 }
 

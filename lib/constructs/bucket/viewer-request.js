@@ -1,4 +1,5 @@
-// A CloudFront Function. Its runtime is not Node: it has ES5, const, let and template literals, but no destructuring.
+// A CloudFront Function, which sees each request and then its response. Its runtime is not Node: it has ES5, const, let
+// and template literals, but no destructuring.
 
 // biome-ignore lint/style/useNodejsImportProtocol: CloudFront knows the module by this name only.
 const crypto = require('crypto');
@@ -6,15 +7,22 @@ const crypto = require('crypto');
 /** @type {string} The construct fills in the SHA-256 of the encoded credentials, or `public`. */
 const ACCESS = '<access>';
 
-const PAGE = /^((?:\/[a-z\d][\w.-]*)??\/simple)(?:\/(?!index\.html$)([a-z\d][\w.-]*))?(?:\/|\/index\.html)?$/i;
+const PAGE =
+  /^((?:\/[a-z\d][\w.-]*)??\/simple)(?:\/(?!index\.(?:html|json)$)([a-z\d][\w.-]*))?(?:\/(index\.(?:html|json))?)?$/i;
 const FILE = /^(?:\/[a-z\d][\w.-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%2B|%21)+\.whl(?:\.metadata)?$/i;
 
 /** @typedef {Record<string, { value: string }>} Fields */
+/** @typedef {{ uri: string, headers: Fields }} Request */
+/** @typedef {{ statusCode: number, statusDescription: string, headers: Fields }} Response */
 
-/** @param {{ request: { uri: string, headers: Fields } }} event */
+/** @param {{ request: Request, response?: Response }} event */
 // biome-ignore lint/correctness/noUnusedVariables: CloudFront calls it by name.
 function handler(event) {
-  const request = event.request;
+  return event.response ? offerJson(event.request, event.response) : admit(event.request);
+}
+
+/** @param {Request} request */
+function admit(request) {
   if (ACCESS !== 'public' && !isAuthorized(request.headers.authorization)) {
     return reply(401, 'Unauthorized', { 'www-authenticate': { value: 'Basic realm="wheels", charset="UTF-8"' } });
   }
@@ -26,15 +34,55 @@ function handler(event) {
     return request;
   }
 
+  if (request.uri === '/' || request.uri === '/index.html') {
+    request.uri = '/index.html';
+    return request;
+  }
+
   // Nothing but pages and wheels gets through: not the records, the fixtures or a listing of the bucket.
-  const page = PAGE.exec(request.uri === '/' ? '/simple' : request.uri);
+  const page = PAGE.exec(request.uri);
   if (page === null) return reply(404, 'Not Found', {});
   const folder = page[2] ? `${page[1]}/${page[2].toLowerCase().replace(/[-_.]+/g, '-')}/` : `${page[1]}/`;
-  if (request.uri !== folder && request.uri !== `${folder}index.html`) {
-    return reply(301, 'Moved Permanently', { location: { value: folder } });
-  }
-  request.uri = `${folder}index.html`;
+  const file = (page[3] || '').toLowerCase();
+  if (request.uri !== folder + file) return reply(301, 'Moved Permanently', { location: { value: folder } });
+  request.uri = folder + (file || 'index.html');
   return request;
+}
+
+/**
+ * Sends an installer that prefers JSON on to that page, if the HTML page says that it is current. The choice cannot be
+ * made on the request, since release 0.1.0 writes no JSON page and leaves a stale one in place.
+ * @param {Request} request
+ * @param {Response} response
+ */
+function offerJson(request, response) {
+  if (!response.headers['x-amz-meta-json-page']) return response;
+  const vary = response.headers.vary;
+  response.headers.vary = { value: vary ? `${vary.value}, Accept` : 'Accept' };
+  if (!prefersJson(request.headers.accept)) return response;
+  response.statusCode = 303;
+  response.statusDescription = 'See Other';
+  response.headers.location = { value: request.uri.replace(/[^/]*$/, 'index.json') };
+  // The body stays as it is: it may be compressed, and a function may not change the header that says so.
+  return response;
+}
+
+/**
+ * Whether an `Accept` header ranks the JSON form at least as high as any other (PEP 691).
+ * @param {{ value: string } | undefined} header
+ */
+function prefersJson(header) {
+  const ranges = (header ? header.value : '').split(',');
+  let json = 0;
+  let best = 0;
+  for (let nth = 0; nth < ranges.length; nth++) {
+    const range = String(ranges[nth]);
+    const weight = /;\s*q=([\d.]+)/i.exec(range);
+    const quality = weight ? Number(weight[1]) : 1;
+    if (/^\s*application\/vnd\.pypi\.simple\.(v1|latest)\+json\s*(;|$)/i.test(range)) json = Math.max(json, quality);
+    best = Math.max(best, quality);
+  }
+  return json > 0 && json === best;
 }
 
 /**
@@ -46,7 +94,7 @@ function isAuthorized(header) {
   return basic !== null && crypto.createHash('sha256').update(String(basic[1])).digest('hex') === ACCESS;
 }
 
-/** @type {(statusCode: number, statusDescription: string, headers: Fields) => object} */
+/** @type {(statusCode: number, statusDescription: string, headers: Fields) => Response} */
 function reply(statusCode, statusDescription, headers) {
   return { statusCode: statusCode, statusDescription: statusDescription, headers: headers };
 }

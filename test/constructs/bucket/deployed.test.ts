@@ -1,84 +1,20 @@
 // Runs the code that a WheelBucket deploys: the edge function from the template, and the bundled handlers.
 import * as crypto from 'node:crypto';
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { join } from 'node:path';
-import type { Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
-import { runInNewContext } from 'node:vm';
-import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import { App, Duration, Stack } from 'aws-cdk-lib';
-import { Template } from 'aws-cdk-lib/assertions';
+import { Duration } from 'aws-cdk-lib';
 import { transformSync } from 'esbuild';
 import { Channel } from '../../../lib/channel';
-import { WheelBucket } from '../../../lib/constructs/wheel-bucket';
 import { IndexAccess, type WheelBucketProps } from '../../../lib/constructs/wheel-bucket-props';
 import { openStore } from '../../../lib/store/open';
-import { INDEX_ROUTES } from '../../support/index-routes';
+import { ACCEPT_HEADERS, INDEX_ROUTES } from '../../support/index-routes';
 import { install } from '../../support/installers';
 import { useMoto } from '../../support/moto';
-import { tempFolder } from '../../support/paths';
-import { run } from '../../support/programs';
 import { basic, serve } from '../../support/servers';
 import { makeWheel } from '../../support/wheels';
+import { distribution, edge, keyOf, synth } from './edge';
 
-process.env.CDK_VALIDATION = 'false';
 const moto = useMoto();
-
-/** The resources of a bucket, in which every reference to another resource becomes `reference`. */
-function synth(props: WheelBucketProps) {
-  const outdir = tempFolder();
-  const stack = new Stack(new App({ outdir }), 'Test');
-  new WheelBucket(stack, 'Wheels', props);
-  const template = Template.fromStack(stack);
-  const properties = (type: string) => Object.values(template.findResources(type))[0]!.Properties;
-  const fill = (value: any, reference: string): string =>
-    typeof value === 'string'
-      ? value
-      : (value['Fn::Join']?.[1].map((part: any) => fill(part, reference)).join('') ?? reference);
-  return {
-    edgeCode: (hash = '') => fill(properties('AWS::CloudFront::Function').FunctionCode, hash),
-    invoke(event: object, bucket = '') {
-      const { Code, Environment } = properties('AWS::Lambda::Function');
-      const variables = Object.entries(Environment?.Variables ?? {}).map(([name, value]) => [
-        name,
-        fill(value, bucket),
-      ]);
-      const script = `require('./index.js').handler(${JSON.stringify(event)})`;
-      const cwd = join(outdir, `asset.${Code.S3Key.replace('.zip', '')}`);
-      return run(process.execPath, ['-e', script], { cwd, env: Object.fromEntries(variables) });
-    },
-  };
-}
-
-function edge(code: string) {
-  const handler = runInNewContext(`${code}; handler`, { require: (name: string) => ({ crypto })[name] });
-  return (uri: string, authorization?: string) =>
-    handler({
-      request: { uri, headers: authorization === undefined ? {} : { authorization: { value: authorization } } },
-    });
-}
-
-/** As S3 reads a path: a bare plus is a space. */
-const keyOf = (uri: string) => decodeURIComponent(uri.slice(1).replaceAll('+', ' '));
-
-/** What a distribution does: ask the function, then fetch that exact key with credentials of its own. */
-function distribution(code: string, Bucket: string) {
-  const viewerRequest = edge(code);
-  return serve(async ({ url, headers }: IncomingMessage, response: ServerResponse) => {
-    const result = viewerRequest(url!, headers.authorization);
-    if (result.statusCode) {
-      const fields = Object.entries<any>(result.headers).map(([name, { value }]) => [name, value]);
-      return response.writeHead(result.statusCode, fields.flat()).end();
-    }
-    try {
-      const { Body, ContentType } = await moto.s3().send(new GetObjectCommand({ Bucket, Key: keyOf(result.uri) }));
-      return (Body as Readable).pipe(response.writeHead(200, { 'content-type': ContentType }));
-    } catch (error: any) {
-      return response.writeHead(error.$metadata.httpStatusCode).end();
-    }
-  });
-}
 
 describe('the edge function of a public index', () => {
   const code = synth({ cloudFront: { access: IndexAccess.PUBLIC } }).edgeCode();
@@ -88,6 +24,17 @@ describe('the edge function of a public index', () => {
     expect(statusCode === 301 ? { redirect: headers.location.value } : (statusCode ?? { key: keyOf(uri) })).toEqual(
       outcome,
     );
+  });
+
+  test.each(ACCEPT_HEADERS)('Accept: %s gets %s', (accept, form) => {
+    const origin = { 'x-amz-meta-json-page': 'current', vary: 'Accept-Encoding' };
+    for (const uri of ['/cu124/simple/demo/', '/cu124/simple/demo/index.html']) {
+      const { statusCode, headers } = edge(code)(uri, { accept }, origin);
+      expect([statusCode, headers.location?.value, headers.vary.value]).toEqual([
+        ...(form === 'json' ? [303, '/cu124/simple/demo/index.json'] : [200, undefined]),
+        'Accept-Encoding, Accept',
+      ]);
+    }
   });
 
   test("keeps within CloudFront's size and syntax", () => {
@@ -126,7 +73,7 @@ describe('basic authentication', () => {
 
   test('lets the login in, and passes it no further', () => {
     for (const header of [basic(`wheels:${PASSWORD}`), basic(`wheels:${PASSWORD}`).replace('Basic', 'basic')]) {
-      expect(edge(code)('/simple/', header)).toEqual({ uri: '/simple/index.html', headers: {} });
+      expect(edge(code)('/simple/', { authorization: header })).toEqual({ uri: '/simple/index.html', headers: {} });
     }
   });
 
@@ -134,7 +81,7 @@ describe('basic authentication', () => {
     'challenges %j on every path',
     (header) => {
       for (const [path] of INDEX_ROUTES) {
-        expect(edge(code)(path, header)).toMatchObject({
+        expect(edge(code)(path, { authorization: header })).toMatchObject({
           statusCode: 401,
           headers: { 'www-authenticate': { value: expect.stringMatching(/^Basic realm=/) } },
         });
@@ -155,8 +102,8 @@ describe('basic authentication', () => {
     await new Channel(openStore(`s3://${ours}`)).publishFiles([demo]);
     await new Channel(openStore(`s3://${theirs}`)).publishFiles([await makeWheel({ name: 'six', version: '1' })]);
     const { Data } = await deploy('{"username": "wheels", "password": "s3cret"}');
-    const { url } = await distribution(deployed.edgeCode(Data.Sha256), ours);
-    const { url: other } = await distribution(deployed.edgeCode('public'), theirs);
+    const { url } = await distribution(deployed.edgeCode(Data.Sha256), moto.s3(), ours);
+    const { url: other } = await distribution(deployed.edgeCode('public'), moto.s3(), theirs);
     const from = (index: string) => [
       '--index-url',
       `${other}/simple/`,

@@ -1,0 +1,97 @@
+// One build on the page for people: where it runs, how to install it, and what it was tested on.
+import { groupBy } from '../../../base/collections';
+import { type Content, html, type Markup } from '../../../base/markup';
+import { fileSize } from '../../../base/units';
+import { builtFor, driverBranch, GPUS, runsOn } from '../../../wheels';
+import { commandLine } from '../../command-line';
+import { channelKeys, type ProjectRef } from '../../layout';
+import { gpuLabel } from '../../records/evidence';
+import type { BuildSummary } from './summary';
+import { platformsOf, pythonsOf } from './tags';
+
+const DESKTOP_GPUS: Record<string, string> = { '7.5': 'RTX 20', '8.6': 'RTX 30', '8.9': 'RTX 40', '12.0': 'RTX 50' };
+
+const SHORT_NAME = 6;
+
+/** Each compute capability, with the GPUs that have it. */
+export const GPU_KINDS = Array.from(
+  groupBy(GPUS, ({ capability }) => capability),
+  ([capability, gpus]) => ({
+    capability,
+    names: [...gpus.map(({ name }) => name), ...(DESKTOP_GPUS[capability] ? [DESKTOP_GPUS[capability]] : [])],
+  }),
+);
+
+export function buildCard(ref: ProjectRef, build: BuildSummary, hasVariants: boolean): Markup {
+  const { version, audit, tags, requiresPython, size, commits, releasedAt } = build;
+  const architectures = builtFor(audit).join(', ');
+  const facts: [string, Content][] = [
+    ['Tested on', testedOn(build)],
+    ['Built for', architectures],
+    ['Driver', !architectures && audit?.driverCuda && driverLabel(audit.driverCuda)],
+    ['Python', pythonsOf(tags, requiresPython)],
+    ['Platform', platformsOf(tags, build.symbolTags)],
+    ['Released', html`${releasedAt.slice(0, 10)}, ${fileSize(size)}<p>${commitList(commits)}</p>`],
+  ];
+  const name = hasVariants ? html`${ref.index ?? 'Main index'} <small>${version}</small>` : version;
+  return html`<article class="card build">
+<div class="top"><div><h3>${name}</h3><p class="verdict"></p></div>${architectures && gpuBoxes(build)}</div>
+${installLines(ref, build)}
+<dl>${facts.map(([label, value]) => value && html`<div><dt>${label}</dt><dd>${value}</dd></div>`)}</dl>
+</article>`;
+}
+
+export function commitList(commits: Readonly<Record<string, string>>): Content {
+  return Object.entries(commits).map(
+    ([source, commit], nth) => html`${nth > 0 && ', '}${source} <code title="${commit}">${commit.slice(0, 10)}</code>`,
+  );
+}
+
+function testedOn({ testing, neverImported, gpus }: BuildSummary): Content {
+  const caution = (text: string) => html`<span class="caution">${text}</span>`;
+  if (neverImported) return caution('Installed by its tests, but never imported');
+  const names = gpus.map((gpu) => html`<p>${gpuLabel(gpu)}</p>`);
+  if (testing === 'untested') return [names, caution(names.length > 0 ? 'Some files are untested' : 'Untested')];
+  if (names.length > 0) return names;
+  return testing === 'cpu-only' ? caution('A CPU, in place of a GPU') : 'A CPU';
+}
+
+/** `550+`, or the CUDA version itself if it is newer than any that we know the driver of. */
+function driverLabel(cuda: string): string {
+  const branch = driverBranch(cuda);
+  return branch === undefined ? `CUDA ${cuda}+` : `${branch}+`;
+}
+
+function gpuBoxes({ audit, gpus }: BuildSummary): Markup {
+  const boxes = GPU_KINDS.map(({ capability, names }) => {
+    // A box has room for a short name only: "RTX 50", and not "RTX PRO 6000".
+    const name = names.find(({ length }) => length <= SHORT_NAME);
+    const support = runsOn(audit, capability) ?? 'no';
+    const cuda = (support === 'jit' && audit?.jitCuda) || audit?.driverCuda;
+    const driver = cuda && driverLabel(cuda);
+    const text = {
+      yes: driver ? html`<small>driver</small> ${driver}` : 'yes',
+      jit: `JIT ${driver ?? ''}`,
+      partly: 'partly',
+      no: 'no',
+    }[support];
+    const isTested = gpus.some((gpu) => gpu.capability === capability);
+    return html`<li class="${support}" data-gpu="${capability}" data-driver="${cuda && (driverBranch(cuda) ?? 'unknown')}"${isTested && html` data-tested`}
+><span>${name} <small>${capability}</small></span> <b>${text}</b></li>`;
+  });
+  return html`<ul class="gpus" aria-label="GPUs, and the oldest driver for each">${boxes}</ul>`;
+}
+
+function installLines({ index, project }: ProjectRef, { version, hasLabelledTwin }: BuildSummary): Markup {
+  // The page's script puts in the address, which only the browser knows.
+  const url = html`<span class="root">CHANNEL/</span>${channelKeys.rootPage(index)}`;
+  const pin = commandLine(`${project}${hasLabelledTwin ? '===' : '=='}${version}`);
+  const withDependencies = html`pip install --extra-index-url ${url} ${pin}`;
+  // pip would as soon take PyPI's build of the same version, but PyPI has none with a local label. uv asks ours first.
+  const pip = version.includes('+')
+    ? withDependencies
+    : html`pip install --no-deps --index-url ${url} ${pin} &amp;&amp;\n${withDependencies}`;
+  const line = (tool: string, command: Markup) =>
+    html`<div class="line"><code>${command}</code><button type="button" aria-label="Copy the ${tool} line" hidden>Copy</button></div>`;
+  return html`<div class="lines">${line('pip', pip)}${line('uv', html`uv pip install --index ${url} ${pin}`)}</div>`;
+}

@@ -1,0 +1,114 @@
+// The page for people carries the summaries that it was made from. So a writer merges its own into them with one read
+// and one swap, however large the channel is, and a page that is lost or damaged is made again from the records.
+import * as z from 'zod';
+import { remembered } from '../../../base/collections';
+import { mapConcurrently } from '../../../base/concurrency';
+import { codeOf } from '../../../base/errors';
+import type { Store } from '../../../store/store';
+import { channelKeys, HEADERS, REQUESTS } from '../../layout';
+import { latestReleaseId, readRelease, settledReleaseIds } from '../../records/history';
+import { allProjects, type KnownProject, readProject } from '../../records/project';
+import { compareReleases, type Release } from '../../records/release';
+import { changePage } from '../write';
+import { embeddedData, isOverviewPage, renderOverview } from './page';
+import { ProjectSummary, ReleaseSummary, summariseProject, summariseRelease } from './summary';
+
+const RECENT_RELEASES = 10;
+
+const Overview = z.object({ projects: z.array(ProjectSummary), releases: z.array(ReleaseSummary) });
+export type Overview = z.infer<typeof Overview>;
+
+/** Brings the page up to date with some projects' records as they were just written, and with the release that did so. */
+export async function updateOverview(
+  store: Store,
+  projects: readonly KnownProject[],
+  release?: Release,
+): Promise<void> {
+  if (projects.length === 0 && !release) return;
+  const latest = await latestReleaseId(store);
+  const ours = await summarise(store, projects, release ? [release] : []);
+  await changeOverview(store, async (page) => merged(await wholeOverview(store, page, latest), ours));
+}
+
+/** Makes the page again from every record, even where it shows a revision that a record has been rolled back from. */
+export async function rebuildOverview(store: Store): Promise<void> {
+  await changeOverview(store, async (page) =>
+    merged(await summariseAll(store), { projects: [], releases: readOverview(page)?.releases ?? [] }),
+  );
+}
+
+/** The page as the next write would leave it. Nothing is written, so it also serves a channel that has no page. */
+export async function currentOverviewPage(store: Store): Promise<string> {
+  const latest = await latestReleaseId(store);
+  const page = (await store.get(channelKeys.overview))?.body.toString() ?? '';
+  return renderOverview(await wholeOverview(store, page, latest));
+}
+
+/** Undefined for a page that is absent, damaged or another's. */
+export function readOverview(page: string): Overview | undefined {
+  try {
+    return Overview.parse(JSON.parse(embeddedData(page)));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Whether the root of the channel holds a page of the owner's own, which is then left alone. */
+export const isForeignPage = (page: string): boolean => page !== '' && !isOverviewPage(page);
+
+function changeOverview(store: Store, change: (page: string) => Promise<Overview>): Promise<void> {
+  return changePage(store, [channelKeys.overview], HEADERS.page, async (body) => {
+    const page = body.toString();
+    const next = isForeignPage(page) ? page : renderOverview(await change(page));
+    return next === page ? undefined : next;
+  });
+}
+
+/** `latest` is read before the page. A release goes on the page before it becomes that, unless 0.1.0 published it. */
+async function wholeOverview(store: Store, page: string, latest: string | undefined): Promise<Overview> {
+  const shown = readOverview(page);
+  if (shown && (latest === undefined || shown.releases.some(({ id }) => id === latest))) return shown;
+  return merged(await summariseAll(store), shown ?? { projects: [], releases: [] });
+}
+
+/** Keeps the later revision of each project and the newest releases, so the order of writers makes no difference. */
+function merged(...overviews: Overview[]): Overview {
+  const oldestFirst = overviews.flatMap(({ projects }) => projects).sort((a, b) => a.rev - b.rev);
+  const projects = new Map(oldestFirst.map((summary) => [channelKeys.project(summary), summary]));
+  const releases = new Map(overviews.flatMap((overview) => overview.releases).map((release) => [release.id, release]));
+  return Overview.parse({
+    projects: [...projects.keys()].sort().map((key) => projects.get(key)),
+    releases: [...releases.values()].sort((a, b) => compareReleases(b, a)).slice(0, RECENT_RELEASES),
+  });
+}
+
+async function summariseAll(store: Store): Promise<Overview> {
+  const projects = await mapConcurrently(await allProjects(store), REQUESTS, async (ref) => {
+    const record = await unlessDamaged(readProject(store, ref));
+    return record ? [{ ref, record }] : [];
+  });
+  const ids = (await settledReleaseIds(store)).slice(-RECENT_RELEASES);
+  const releases = await mapConcurrently(ids, REQUESTS, (id) => unlessDamaged(readRelease(store, id)));
+  return summarise(
+    store,
+    projects.flat(),
+    releases.flatMap((release) => release ?? []),
+  );
+}
+
+async function summarise(store: Store, projects: readonly KnownProject[], releases: Release[]): Promise<Overview> {
+  const known = new Map(releases.map((release) => [release.id, Promise.resolve<Release | undefined>(release)]));
+  const releaseOf = (id: string) => remembered(known, id, () => unlessDamaged(readRelease(store, id)));
+  return {
+    projects: await mapConcurrently(projects, REQUESTS, (project) => summariseProject(project, releaseOf)),
+    releases: releases.map(summariseRelease),
+  };
+}
+
+/** A damaged record is for `verify` to report. It does not stop a publish that has no other use for it. */
+function unlessDamaged<T>(reading: Promise<T>): Promise<T | undefined> {
+  return reading.catch((error) => {
+    if (codeOf(error) !== 'bad-record') throw error;
+    return undefined;
+  });
+}
