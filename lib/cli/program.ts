@@ -22,6 +22,7 @@ const COMMANDS = {
   list: async () => (await import('./commands/list.js')).registerList,
   yank: async () => (await import('./commands/yank.js')).registerYank,
   promote: async () => (await import('./commands/promote.js')).registerPromote,
+  upload: async () => (await import('./commands/upload.js')).registerUpload,
   prune: async () => (await import('./commands/prune.js')).registerPrune,
   verify: async () => (await import('./commands/verify.js')).registerVerify,
   serve: async () => (await import('./commands/serve.js')).registerServe,

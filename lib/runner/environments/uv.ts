@@ -11,6 +11,12 @@ import { removeFolder } from '../scratch';
 /** The first release with all the flags that we pass. Newer ones know newer Pythons, so there is no upper bound. */
 const REQUIREMENT = 'uv>=0.8';
 
+/** As much of a job's context as `fetchUv` needs, so that a command can call it too. */
+interface UvContext extends Pick<JobContext, 'env' | 'signal'> {
+  readonly log: Pick<JobContext['log'], 'line'>;
+  readonly plan: Pick<JobContext['plan'], 'startedAt'>;
+}
+
 export function userCache(env: NodeJS.ProcessEnv): string {
   const folder = process.platform === 'darwin' ? join('Library', 'Caches') : '.cache';
   return env.XDG_CACHE_HOME || join(homeOf(env), folder);
@@ -20,7 +26,7 @@ export function userCache(env: NodeJS.ProcessEnv): string {
  * Fetches uv with the machine's pip, at most once a month, and gives the program's path. With `linuxMachine` (what
  * `uname -m` says), it is the static build, which runs in any image.
  */
-export async function fetchUv({ env, signal, log, plan }: JobContext, linuxMachine?: string): Promise<string> {
+export async function fetchUv({ env, signal, log, plan }: UvContext, linuxMachine?: string): Promise<string> {
   const month = plan.startedAt.slice(0, 7);
   const program = join(userCache(env), 'gpu-wheels', `uv-${month}-${linuxMachine ?? 'native'}`);
   if (existsSync(program)) return program;
@@ -34,7 +40,7 @@ export async function fetchUv({ env, signal, log, plan }: JobContext, linuxMachi
     const pipEnv = { ...env, PIP_USER: 'false', PIP_REQUIRE_VIRTUALENV: 'false' };
     const { code, stderr } = await runProgram('python3', args, { env: pipEnv, signal });
     if (code !== 0) {
-      const why = `"python" needs uv, which this machine's "python3 -m pip" could not fetch:\n${lastLines(stderr)}`;
+      const why = `This needs uv, which this machine's "python3 -m pip" could not fetch:\n${lastLines(stderr)}`;
       throw new JobFailure('infrastructure', why);
     }
     await rename(join(draft, 'bin', 'uv'), program);

@@ -1,0 +1,165 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Command, InvalidArgumentError } from 'commander';
+import picomatch from 'picomatch';
+import { suggest } from '../../base/diagnostics';
+import { CodedError, InputError } from '../../base/errors';
+import { count, firstOf } from '../../base/text';
+import { fileSize } from '../../base/units';
+import type { Channel, Release, ReleasedWheel } from '../../channel';
+import { isPrivate } from '../../runner/http';
+import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
+import { untilInterrupted } from '../interrupt';
+import { repeated } from '../options';
+import { note, print, printJson } from '../output';
+import { type Objection, objectionsOfRepository, objectionsToRelease, WAIVERS } from '../upload/objections';
+import { adaptToDevpi, describeRepository, normalFilename, type Repository, readHoldings } from '../upload/repository';
+import { sendWheels } from '../upload/send';
+
+interface Flags {
+  readonly repositoryUrl: string;
+  readonly indexUrl?: string;
+  readonly index?: string;
+  readonly only?: string[];
+  readonly allow?: string[];
+  readonly dryRun?: boolean;
+  readonly json?: boolean;
+}
+
+/** An index behind a cache may take a while to list what it has been sent. */
+const READ_BACK_PAUSES_S = [1, 2, 4, 8, 15, 30, 60];
+
+export function registerUpload(program: Command): void {
+  program
+    .command('upload')
+    .description("send a release's tested wheels to PyPI or another index")
+    .addArgument(locationArgument())
+    .argument('[release]', '"latest", a date as YYYY-MM-DD, or the id of a release', 'latest')
+    .requiredOption(
+      '--repository-url <url>',
+      "where the index takes uploads (PyPI's is https://upload.pypi.org/legacy/); the login comes from TWINE_USERNAME and TWINE_PASSWORD, or from trusted publishing",
+    )
+    .option('--index-url <url>', 'where pip reads that index (default: worked out from --repository-url)')
+    .option('--index <name>', 'send only the wheels of this variant index')
+    .option('--only <glob>', 'send only the wheels that match, as "list" names them (repeatable)', repeated)
+    .option('--allow <code>', `skip one of these checks (repeatable): ${Object.keys(WAIVERS).join(', ')}`, waivers)
+    .option('--dry-run', 'make every check, and send nothing')
+    .option('--json', JSON_HELP)
+    .action(upload);
+}
+
+function waivers(text: string, earlier: string[] = []): string[] {
+  const codes = text.split(',').map((code) => code.trim().toLowerCase());
+  const unknown = codes.find((code) => !Object.hasOwn(WAIVERS, code));
+  if (unknown !== undefined) throw new InvalidArgumentError(suggest(unknown, Object.keys(WAIVERS)));
+  return [...earlier, ...codes];
+}
+
+async function upload(location: string, wanted: string, flags: Flags): Promise<void> {
+  const given = describeRepository(flags, process.env);
+  const channel = await openExistingChannel(location);
+  const release = await channel.findRelease(wanted);
+  const chosen = chooseWheels(release, flags);
+  checkObjections(release, await objectionsToRelease(channel, release, chosen), flags);
+  if (given.login && !isPrivate(given.uploadUrl)) {
+    note(`Warning: ${given.uploadUrl} is not HTTPS, so the password can be read on its way there.`);
+  }
+
+  // Two variant indexes may hold the very same file.
+  const wheels = [...new Map(chosen.map((wheel) => [normalFilename(wheel.filename), wheel])).values()];
+  await untilInterrupted(async (signal) => {
+    const repository = flags.indexUrl === undefined ? await adaptToDevpi(given, signal) : given;
+    const holdings = await readHoldings(repository, wheels, signal);
+    checkObjections(release, objectionsOfRepository(repository, holdings, wheels, new Date()), flags);
+    const toSend = wheels.filter(({ filename }) => !holdings.hashes.has(normalFilename(filename)));
+    if (!flags.dryRun && toSend.length > 0) await sendAndConfirm(channel, toSend, repository, signal);
+    show(release, repository, wheels, toSend, flags);
+  });
+}
+
+function chooseWheels({ id, wheels }: Release, { index, only }: Flags): ReleasedWheel[] {
+  const inIndex = wheels.filter((wheel) => index === undefined || wheel.index === index);
+  const fail = (what: string) => {
+    const holds = wheels.length > 0 ? ` It holds ${firstOf(wheels.map(wheelLabel), 5)}.` : '';
+    return new InputError(`Release ${id} has no wheel${what}.${holds}`);
+  };
+  if (inIndex.length === 0) throw fail(index === undefined ? '' : ` in the index "${index}"`);
+  const matches = (wheel: ReleasedWheel, glob: string) =>
+    wheelLabel(wheel) === glob || (glob !== '' && picomatch.isMatch(wheelLabel(wheel), glob));
+  const idle = only?.find((glob) => !inIndex.some((wheel) => matches(wheel, glob)));
+  if (idle !== undefined) throw fail(` that matches "${idle}"`);
+  return inIndex.filter((wheel) => only?.some((glob) => matches(wheel, glob)) ?? true);
+}
+
+function checkObjections({ id }: Release, objections: readonly Objection[], { allow = [] }: Flags): void {
+  const standing = objections.filter(({ code }) => !allow.includes(code));
+  if (standing.length === 0) return;
+  const waivable = Object.entries(WAIVERS).filter(([waiver]) => standing.some(({ code }) => code === waiver));
+  const lines = [
+    `Nothing of release ${id} was sent:`,
+    ...new Set(standing.map(({ message }) => `  ${message}`)),
+    ...waivable.map(([code, when]) => `If ${when}, add --allow ${code}.`),
+  ];
+  throw new CodedError('refused', lines.join('\n'));
+}
+
+/**
+ * Success is judged by what the index lists afterwards, and not by uv's exit status. An index may accept a file and keep
+ * another, and a second upload that ran at the same time may have sent ours.
+ */
+async function sendAndConfirm(
+  channel: Channel,
+  wheels: ReleasedWheel[],
+  repository: Repository,
+  signal: AbortSignal,
+): Promise<void> {
+  const { uploadUrl, indexUrl, login } = repository;
+  note(
+    `Sending ${count(wheels.length, 'wheel')} (${fileSize(wheels.reduce((sum, { size }) => sum + size, 0))}) to ${uploadUrl}`,
+  );
+  const complaint = await sendWheels(channel, wheels, repository, signal);
+  for (const pause of [...(complaint ? [] : READ_BACK_PAUSES_S), undefined]) {
+    const { hashes } = await readHoldings(repository, wheels, signal);
+    const changed = wheels.find(({ filename, sha256 }) => (hashes.get(normalFilename(filename)) ?? sha256) !== sha256);
+    if (changed) {
+      const { filename, sha256 } = changed;
+      throw new CodedError(
+        'hash-mismatch',
+        `${indexUrl} now lists ${filename} with the SHA-256 ${hashes.get(normalFilename(filename))}, and the tested file's is ${sha256}. Yank it there, and release a new version.`,
+      );
+    }
+    const missing = wheels
+      .filter(({ filename }) => !hashes.has(normalFilename(filename)))
+      .map(({ filename }) => filename);
+    if (missing.length === 0) return;
+    if (pause === undefined) {
+      const lines = [
+        complaint ? `The upload failed:\n${complaint}` : 'The index accepted the files, so --index-url may be wrong.',
+        ...(complaint && !login
+          ? ['No login was given. If one is needed, set TWINE_USERNAME and TWINE_PASSWORD.']
+          : []),
+        `${indexUrl} does not list ${firstOf(missing, 3)}. Run the command again to send what is missing.`,
+      ];
+      throw new CodedError('upload', lines.join('\n'));
+    }
+    note(`Waiting for ${indexUrl} to list ${count(missing.length, 'more wheel')}`);
+    await sleep(pause * 1000, undefined, { signal });
+  }
+}
+
+function show(
+  { id }: Release,
+  { indexUrl }: Repository,
+  wheels: ReleasedWheel[],
+  absent: ReleasedWheel[],
+  { dryRun = false, json }: Flags,
+): void {
+  if (json) {
+    const brief = ({ filename, sha256 }: ReleasedWheel) => ({ filename, sha256 });
+    const present = wheels.filter((wheel) => !absent.includes(wheel));
+    printJson({ release: id, indexUrl, dryRun, uploaded: absent.map(brief), present: present.map(brief) });
+    return;
+  }
+  const sent = dryRun ? 'Would send' : 'Sent';
+  for (const wheel of wheels) print(`${absent.includes(wheel) ? sent : 'Already there:'} ${wheel.filename}`);
+  if (!dryRun) print(`${indexUrl} lists ${count(wheels.length, 'wheel')} of release ${id}, each with its SHA-256.`);
+}

@@ -1,0 +1,60 @@
+// The transfer itself is uv's, which also knows how to get a token by trusted publishing.
+import { createWriteStream } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { mapConcurrently } from '../../base/concurrency';
+import { plainText } from '../../base/text';
+import type { Channel, ReleasedWheel } from '../../channel';
+import { fetchUv } from '../../runner/environments/uv';
+import { Secrets } from '../../runner/masking';
+import { lastLines, NOT_FOUND, runProgram } from '../../runner/processes';
+import { verifiedChunks } from '../../store/transfer';
+import { note } from '../output';
+import { type Login, normalFilename, type Repository } from './repository';
+
+const FILES_AT_ONCE = 4;
+const LINES_OF_COMPLAINT = 12;
+/** Given no login, uv tries trusted publishing, which needs HTTPS. An index that is open to all ignores this one. */
+const ANONYMOUS: Partial<Login> = { username: 'anonymous', password: 'anonymous' };
+
+/** Gives what uv said if it failed, which may have been after some of the files. */
+export async function sendWheels(
+  channel: Channel,
+  wheels: readonly ReleasedWheel[],
+  { uploadUrl, login }: Repository,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const uv = await findUv(signal);
+  const folder = await mkdtemp(join(tmpdir(), 'gpu-wheels-upload-'));
+  const pathOf = ({ filename }: ReleasedWheel) => join(folder, normalFilename(filename));
+  try {
+    // Every file's hash is checked before any file is sent.
+    await mapConcurrently(wheels, FILES_AT_ONCE, (wheel) =>
+      pipeline(verifiedChunks(channel.locate(wheel).wheel), createWriteStream(pathOf(wheel)), {
+        signal,
+      }),
+    );
+    // No setting of uv's may choose another address, or another login than the one that read the index.
+    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('UV_PUBLISH_'));
+    const { username, password } = login ?? (uploadUrl.protocol === 'https:' ? {} : ANONYMOUS);
+    const env = { ...Object.fromEntries(inherited), UV_PUBLISH_USERNAME: username, UV_PUBLISH_PASSWORD: password };
+    const args = ['publish', '--no-config', '--no-progress', '--publish-url', uploadUrl.href, ...wheels.map(pathOf)];
+    const { code, stderr } = await runProgram(uv, args, { env, signal });
+    // uv only warns of a file that it passes over.
+    if (code === 0 && !/skipping$/m.test(stderr)) return undefined;
+    // An index may quote the request in its answer.
+    const secrets = new Secrets();
+    if (login) for (const secret of [login.password, `${login.username}:${login.password}`]) secrets.add(secret);
+    return lastLines(secrets.redact(plainText(stderr)), LINES_OF_COMPLAINT) || `uv exited with status ${code}.`;
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+async function findUv(signal: AbortSignal): Promise<string> {
+  const { env } = process;
+  if ((await runProgram('uv', ['--version'], { env, signal })).code !== NOT_FOUND) return 'uv';
+  return fetchUv({ env, signal, log: { line: note }, plan: { startedAt: new Date().toISOString() } });
+}
