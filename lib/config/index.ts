@@ -11,7 +11,7 @@ export { handleValidateEvent } from './handler';
 export { defaultOf, type JobKind, JobSettings, SETTING_RULES } from './job-keys';
 export { CONFIG_KINDS, type ConfigKind, recogniseKind, validateConfig } from './kinds';
 export { MAX_CACHE_DAYS } from './limits';
-export { Fleet, Gpus, Machine, machineOf, PREPARE, type Site } from './machine';
+export { BatchBinding, Fleet, isCatalogued, Machine, machineOf, PREPARE, type Site } from './machine';
 export { bindParameters } from './parameters';
 export {
   type ChannelPolicy,

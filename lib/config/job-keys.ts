@@ -105,6 +105,7 @@ export const JOB_KEYS = {
     format: computeProblem,
     default: (kind: JobKind) => (kind === 'wheel' ? 'cpu-medium' : 'gpu-small'),
   },
+  spot: { ...plan, shape: flag, default: false },
   image: { ...builds, shape: text, takes: 'parameters', format: imageProblem },
   keepEntrypoint: { ...builds, shape: flag, default: false },
   shmSize: { ...works, shape: text, takes: 'anything', format: formats.memorySize },

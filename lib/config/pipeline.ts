@@ -1,3 +1,4 @@
+import type { InstanceType } from './instance-types';
 import type { JobDescription, JobKind } from './job-keys';
 import type { Source } from './sources';
 import type { Scalar } from './tree';
@@ -19,6 +20,8 @@ export interface Pipeline {
   readonly publish: PublishPolicy;
   /** Registry host to the secret that logs in to it. */
   readonly registries: ReadonlyMap<string, string>;
+  /** Those of our table, and those that the description declares. */
+  readonly instanceTypes: ReadonlyMap<string, InstanceType>;
   readonly maxGpuMinutes?: number;
 }
 
@@ -66,8 +69,10 @@ export interface Job {
   /** The source that is the working folder. */
   readonly source?: string;
   readonly extraSources: readonly string[];
-  /** A size such as `gpu-small`, or the name of a fleet. */
+  /** A size such as `gpu-small`, an EC2 instance type, or a name that the stack binds. */
   readonly compute: string;
+  readonly instanceType?: InstanceType;
+  readonly spot: boolean;
   readonly timeoutSeconds: number;
   readonly optional: boolean;
   readonly cache: boolean;

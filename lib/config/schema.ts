@@ -1,6 +1,7 @@
 import * as z from 'zod';
+import { Architecture, INSTANCE_TYPE_NAME } from './instance-types';
 import { jobSchema } from './job-keys';
-import { anyScalar, flag, name, positive, someOf, text } from './shapes';
+import { anyScalar, count, flag, name, positive, someOf, text } from './shapes';
 import type { PipelineSpec } from './spec';
 
 const jobName = text.regex(
@@ -38,6 +39,17 @@ const channel = z
   .strictObject({ parameters: z.record(text, anyScalar), stamp: z.enum(['none', 'dev', 'local']), prereleases: flag })
   .partial();
 
+const instanceTypeName = text.regex(INSTANCE_TYPE_NAME, 'Give the name that EC2 uses, such as g6.xlarge.');
+const instanceType = z.strictObject({
+  architecture: Architecture.optional(),
+  vcpus: z.int().min(1, 'Give 1 or more.'),
+  memoryGib: z.number().min(1, 'Give 1 or more.'),
+  gpus: count.optional(),
+  gpuModel: text.optional(),
+  capability: text.regex(/^\d{1,2}\.\d$/, 'Give a compute capability, such as 8.9.').optional(),
+  dollarsPerHour: positive.optional(),
+});
+
 export const pipelineSchema = z
   .strictObject({
     name: text.regex(/^\P{Cc}{1,200}$/u, 'Give a name of 1 to 200 characters, on one line.'),
@@ -49,6 +61,7 @@ export const pipelineSchema = z
     channels: z.record(channelName, channel),
     publish: z.strictObject({ channel: channelName, fixtures: flag, datedFolders: flag }).partial(),
     registries: z.record(host, z.strictObject({ secret: text })),
+    instanceTypes: z.record(instanceTypeName, instanceType),
     maxGpuMinutes: positive,
   })
   .partial();

@@ -58,11 +58,56 @@ export interface PipelineSpec {
    */
   readonly registries?: Record<string, RegistrySpec>;
   /**
+   * EC2 instance types that are missing from our table, by name. A job can then give one as its `compute`.
+   *
+   * @default - only those in our table
+   */
+  readonly instanceTypes?: Record<string, InstanceTypeSpec>;
+  /**
    * The GPU minutes that one run may spend.
    *
    * @default - no limit
    */
   readonly maxGpuMinutes?: number;
+}
+
+/** The hardware of an EC2 instance type. `aws ec2 describe-instance-types` shows it. */
+export interface InstanceTypeSpec {
+  /**
+   * The processor: `x86_64` or `aarch64`.
+   *
+   * @default "x86_64"
+   */
+  readonly architecture?: 'x86_64' | 'aarch64';
+  /** The number of virtual CPUs. */
+  readonly vcpus: number;
+  /** The machine's memory, in GiB. */
+  readonly memoryGib: number;
+  /**
+   * The number of NVIDIA GPUs.
+   *
+   * @default - none
+   */
+  readonly gpus?: number;
+  /**
+   * The name of the GPU in messages and reports, such as `L4`.
+   *
+   * @default - no name
+   */
+  readonly gpuModel?: string;
+  /**
+   * The GPU's compute capability, such as `8.9`. With it, a wheel that has no kernels for this GPU is refused before
+   * a machine starts.
+   *
+   * @default - the job finds it out on the machine
+   */
+  readonly capability?: string;
+  /**
+   * The price of an hour, for a run's estimate of its cost.
+   *
+   * @default - the estimate leaves this machine out, and says so
+   */
+  readonly dollarsPerHour?: number;
 }
 
 /** A value that each run may choose. */
@@ -175,12 +220,20 @@ export interface JobSpec {
    */
   readonly matrixExclude?: Record<string, unknown>[];
   /**
-   * The machine: `gpu-small`, `gpu-large`, `cpu-` or `arm-` with `small`, `medium`, `large`, `xlarge` or `2xlarge`,
-   * or the name of a fleet.
+   * The machine. CodeBuild's sizes are `gpu-small`, `gpu-large`, and `cpu-` or `arm-` with `small`, `medium`, `large`,
+   * `xlarge` or `2xlarge`. An EC2 instance type, such as `g6.xlarge`, runs on AWS Batch. Any other name is that of a
+   * fleet or a `BatchCompute` that the stack binds.
    *
    * @default - `cpu-medium` for a wheel job, `gpu-small` for the others
    */
   readonly compute?: string;
+  /**
+   * Whether the job runs on spot machines, which cost less but which AWS may take back. It then starts again, and its
+   * last attempt runs on demand. Only EC2 instance types come as spot machines.
+   *
+   * @default false
+   */
+  readonly spot?: boolean;
   /**
    * The container image to run in. Its tag is pinned to a digest once per run.
    *

@@ -2,6 +2,7 @@ import { type Diagnostic, formatDiagnostic } from '../base/diagnostics';
 import { InputError } from '../base/errors';
 import { advise } from './check/advice';
 import { readChannels, readPublish } from './check/channels';
+import { readInstanceTypes } from './check/instance-types';
 import { readRegistries, readSources } from './check/sources';
 import { readJobs } from './expand/jobs';
 import { Findings, StopChecking } from './findings';
@@ -89,15 +90,17 @@ function pipelineOf(root: Tree, findings: Findings): Pipeline {
   }
   const parameters = readParameters(description, findings);
   const sources = readSources(description, findings);
+  const instanceTypes = readInstanceTypes(description, findings);
   return {
     name: description.name ?? 'pipeline',
     text,
     parameters,
     sources,
-    jobs: readJobs(description, { parameters, sources, findings }),
+    jobs: readJobs(description, { parameters, sources, instanceTypes, findings }),
     channels: readChannels(description, parameters, findings),
     publish: readPublish(description, findings),
     registries: readRegistries(description, findings),
+    instanceTypes,
     maxGpuMinutes: description.maxGpuMinutes,
   };
 }

@@ -10,6 +10,7 @@ export const SAMPLES: Record<JobKey, unknown> = {
   matrixInclude: [{ n: 3 }],
   matrixExclude: [{ n: 2 }],
   compute: 'gpu-large',
+  spot: true,
   image: 'other',
   keepEntrypoint: true,
   shmSize: '8g',

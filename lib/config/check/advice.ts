@@ -45,7 +45,7 @@ function adviseOfKernels(wheels: ReadonlyMap<string, Job>, tests: readonly Job[]
   const accepts = ({ template }: Job): boolean => template.description.allow?.includes('unsupported-gpu') ?? false;
   // A test that names no compute may be meant for the GPU at hand.
   for (const test of tests.filter((one) => one.template.description.compute !== undefined && !accepts(one))) {
-    const { model, capability = '' } = machineOf(test.compute).gpus ?? {};
+    const { model = 'GPU', capability = '' } = machineOf(test).gpus ?? {};
     const gpu = parseCudaArch(capability);
     const unfit = test.needs.find((id) => {
       const [wheel, archs = []] = [wheels.get(id), declared.get(id)];
@@ -53,7 +53,7 @@ function adviseOfKernels(wheels: ReadonlyMap<string, Job>, tests: readonly Job[]
     });
     if (unfit === undefined) continue;
     const message =
-      `On AWS, ${test.compute} has an ${model}, which can run none of the "cudaArchs" of ${unfit}. ` +
+      `On AWS, ${test.compute} has the ${model}, which can run none of the "cudaArchs" of ${unfit}. ` +
       `Add "${capability}" to them, or test on another GPU.`;
     findings.warn(['tests', test.name, 'compute'], 'unsupported-gpu', message);
   }

@@ -3,6 +3,7 @@ import { EXECUTION_NAMES, type Expression, hasExpression } from '../expressions/
 import { fixedValue, readTemplate, TEMPLATED_KEYS, textsOf } from '../expressions/template';
 import { type Findings, hint } from '../findings';
 import type { Cell, Group } from '../group';
+import type { InstanceType } from '../instance-types';
 import { type JobKey, rulesOf, withDefaults } from '../job-keys';
 import type { Parameter, Source } from '../pipeline';
 import { hasToken, TOKEN_REFUSED } from '../tokens';
@@ -13,6 +14,7 @@ import { checkNearExpression } from './slips';
 export interface Scope {
   readonly parameters: ReadonlyMap<string, Parameter>;
   readonly sources: ReadonlyMap<string, Source>;
+  readonly instanceTypes: ReadonlyMap<string, InstanceType>;
   readonly findings: Findings;
 }
 

@@ -2,7 +2,6 @@ import { hasExpression } from '../expressions/parse';
 import type { Findings } from '../findings';
 import type { Group } from '../group';
 import type { JobKey } from '../job-keys';
-import { machineOf } from '../machine';
 import { checkDistinct, keyPaths } from './names';
 import { checkProfiler } from './profiler';
 import { checkShellText } from './slips';
@@ -47,29 +46,6 @@ function checkCompanions(group: Group, findings: Findings): void {
     const message = `"cudaArchs" sets $${variable} for the build, and the wheel is checked against "cudaArchs". Remove this variable, unless the build needs another spelling.`;
     findings.warn([...path, 'env', variable], 'conflict', message);
   }
-}
-
-export function checkGpus({ description: job, path }: Group, compute: string, findings: Findings): void {
-  const { size, gpus } = machineOf(compute);
-  const count = gpus?.count ?? 0;
-  const wanted = job.gpus ?? job.gpuDevices?.length ?? 0;
-  if (!size || wanted <= count) return;
-  const offer = ['no GPU', 'one GPU'][count] ?? `${count} GPUs`;
-  const choice = wanted === 1 ? 'gpu-small' : wanted <= 4 ? 'gpu-large' : 'a fleet';
-  const place = [...path, job.gpus === undefined ? 'gpuDevices' : 'gpus'];
-  findings.error(
-    place,
-    'conflict',
-    `${compute} has ${offer}, and the job asks for ${wanted}. Set "compute" to ${choice}.`,
-  );
-}
-
-/** `computes` are those of the job's cells. One that has no GPU is let be, since a flag cannot differ between cells. */
-export function checkGpuUse({ description: job, path }: Group, computes: readonly string[], findings: Findings): void {
-  const machines = computes.map((compute) => machineOf(compute));
-  if (!job.requireGpuUse || machines.some(({ size, gpus }) => gpus || !size)) return;
-  const message = `${computes[0]} has no GPU, so the test could never use one. Set "compute" to gpu-small, or remove this key.`;
-  findings.error([...path, 'requireGpuUse'], 'conflict', message);
 }
 
 function has({ description, path }: Group, key: JobKey, findings: Findings): boolean {

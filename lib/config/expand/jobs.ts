@@ -1,6 +1,7 @@
 import { quote } from '../../base/quote';
 import { CellCheck, type Scope } from '../check/cell';
-import { checkGpus, checkGpuUse, checkJob } from '../check/job';
+import { checkCompute, checkComputes } from '../check/compute';
+import { checkJob } from '../check/job';
 import { TEMPLATED_KEYS } from '../expressions/template';
 import type { Findings } from '../findings';
 import { secondsOf } from '../formats';
@@ -30,11 +31,7 @@ export function readJobs(description: Description, scope: Scope): Job[] {
       ...jobOf(group, cell, neededCells(cell, needed, index, findings), scope),
       needsAllWheels,
     }));
-    checkGpuUse(
-      group,
-      expanded.map(({ compute }) => compute),
-      findings,
-    );
+    checkComputes(group, expanded, findings);
     return expanded;
   });
   return description.publish?.fixtures ? [...jobs, mergeOf(jobs, scope)] : jobs;
@@ -114,7 +111,7 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
   const matrix = cell?.matrix ?? new Map();
   const [source] = check.fixed('source');
   const [compute] = check.fixed('compute');
-  if (compute !== undefined && !findings.isUnusable([...group.path, 'compute'])) checkGpus(group, compute, findings);
+  if (compute !== undefined && !findings.isUnusable([...group.path, 'compute'])) checkCompute(group, compute, scope);
   for (const [at, used] of [source, ...check.fixed('extraSources')].entries()) {
     if (used === undefined || sources.has(used)) continue;
     const path = [...group.path, ...(at === 0 ? ['source'] : ['extraSources', at - 1])];
@@ -136,6 +133,8 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
       extra && extra !== source ? extra : [],
     ),
     compute: compute ?? job.compute,
+    instanceType: scope.instanceTypes.get(compute ?? job.compute),
+    spot: job.spot,
     timeoutSeconds: secondsOf(check.fixed('timeout')[0] ?? ''),
     optional: job.optional,
     cache: job.cache,
