@@ -18,6 +18,9 @@ export interface Loss {
   readonly kind?: Frozen['loss'];
 }
 
+/** The exit status of a runner that did nothing, because its machine came after the run had stopped waiting for one. */
+export const STARTED_LATE = 75;
+
 export const STOPPED: Loss = { message: 'The run was stopped.', kind: 'stopped' };
 const UNEXPLAINED: Loss = { message: 'The build ended without leaving a result.' };
 
@@ -77,7 +80,8 @@ export function notesOf(task: Task): Pick<Frozen, 'image' | 'keys'> {
 
 export function endingOf({ result, loss }: Frozen): Ending {
   const { failure, seconds, neverStarted } = result;
-  return { failure: failure?.code, seconds, neverStarted, final: loss === 'no-quota' || undefined };
+  const is = (kind: Frozen['loss']): true | undefined => loss === kind || undefined;
+  return { failure: failure?.code, seconds, neverStarted, final: is('no-quota'), noSpot: is('no-spot') };
 }
 
 function lostResult(now: Date, { message, seconds, kind }: Loss): JobResult {

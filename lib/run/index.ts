@@ -1,4 +1,4 @@
-export type { Loss } from './attempts';
+export { type Loss, STARTED_LATE } from './attempts';
 export { type ConcludeOptions, conclude, concludeAbandoned } from './conclude';
 export type { RunContext } from './context';
 export { driveRun } from './drive';

@@ -11,6 +11,8 @@ export const Ending = z.object({
   neverStarted: z.boolean().optional(),
   /** Another attempt would fail in the same way. */
   final: z.boolean().optional(),
+  /** No spot machine was to be had, so the job's next attempts run on demand. */
+  noSpot: z.boolean().optional(),
   /** It found the machine filled by other attempts of this run, so it does not count as an attempt of its job. */
   turnedAway: z.boolean().optional(),
 });

@@ -1,6 +1,6 @@
 // What a run keeps in the work store. Each record is written once, so any step may be delivered twice.
 import * as z from 'zod';
-import { Fleet, Machine } from '../config/machine';
+import { BatchBinding, Fleet, Machine } from '../config/machine';
 import { JobSettings, Source } from '../config/pipeline';
 import { inFormat } from '../store/records';
 import { Sha256, WheelInfo } from '../wheels/wheel-info';
@@ -30,6 +30,8 @@ export const Deployment = z.object({
   secrets: texts,
   /** The reserved fleets that the stack binds, by the name that jobs give as their `compute`. */
   fleets: z.record(z.string(), Fleet).optional(),
+  /** Likewise, the `BatchCompute` constructs that it binds. */
+  batchComputes: z.record(z.string(), BatchBinding).optional(),
   accountId: z.string().optional(),
   /** Runs other people's code: no job secrets and no publishing. */
   untrusted: z.boolean(),
@@ -271,9 +273,10 @@ export const Frozen = runRecord(
     result: JobResult,
     /**
      * What kept the attempt from leaving a result, where that decides what comes next. With `no-quota`, its machine will
-     * never take it. With `crowded`, its machine had no place for it just then.
+     * never take it. With `crowded`, its machine had no place for it just then. With `no-spot`, there was no spot
+     * machine for it, though there may be one on demand.
      */
-    loss: z.enum(['no-quota', 'crowded', 'stopped']).optional(),
+    loss: z.enum(['no-quota', 'no-spot', 'crowded', 'stopped']).optional(),
     /** Pinned by digest. */
     image: z.string().optional(),
     keys: Keys.optional(),

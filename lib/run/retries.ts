@@ -20,6 +20,14 @@ const RETRIED: readonly Failure['code'][] = [
 export function mayRetry(attempts: readonly Claim[], retries: number): boolean {
   const last = attempts.at(-1)?.ending;
   if (!last?.failure || last.final || !RETRIED.includes(last.failure)) return false;
-  const lost = attempts.filter(({ ending }) => ending?.failure === 'infrastructure').length;
-  return attempts.length - Math.min(lost, FREE_ATTEMPTS) <= retries;
+  return attempts.length - Math.min(countLost(attempts), FREE_ATTEMPTS) <= retries;
+}
+
+/** Whether a job can still afford a spot machine: if AWS took it back, that would cost none of the job's `retries`. */
+export function mayUseSpot(attempts: readonly Claim[]): boolean {
+  return countLost(attempts) < FREE_ATTEMPTS && !attempts.some(({ ending }) => ending?.noSpot);
+}
+
+function countLost(attempts: readonly Claim[]): number {
+  return attempts.filter(({ ending }) => ending?.failure === 'infrastructure').length;
 }

@@ -1,12 +1,12 @@
 // The state of a run, worked out from its plan and its progress record. Nothing here reads or writes a store.
 import { remembered } from '../base/collections';
 import { CodedError } from '../base/errors';
-import { type Machine, machineOf, PREPARE } from '../config';
+import { isCatalogued, type Machine, machineOf, PREPARE } from '../config';
 import type { Job, Pipeline } from '../config/pipeline';
 import type { AttemptAddress } from './keys';
 import type { Claim, Decision, JobProgress, Progress } from './progress';
 import type { Failure, Frozen, Outputs, Prepared, RunPlan } from './records';
-import { mayRetry } from './retries';
+import { mayRetry, mayUseSpot } from './retries';
 import { asStandIn } from './select';
 import type { JobSummary } from './summary';
 
@@ -18,6 +18,7 @@ const PREPARE_JOB = {
   matrix: {},
   needs: [] as readonly string[],
   compute: PREPARE,
+  spot: false,
   timeoutSeconds: 60 * 60,
   optional: false,
   retries: 0,
@@ -30,9 +31,14 @@ export class JobState<Definition extends AnyJob = Job> {
   constructor(
     readonly ordinal: number,
     readonly job: Definition,
-    readonly machine: Machine,
+    private readonly chosen: Machine,
     readonly progress: JobProgress,
   ) {}
+
+  /** The machine of the job's latest or next attempt. It is a spot machine only while the job can afford to lose it. */
+  get machine(): Machine {
+    return this.chosen.spot && !mayUseSpot(this.attempts) ? { ...this.chosen, spot: false } : this.chosen;
+  }
 
   get status(): JobSummary['status'] {
     const { decision, claims } = this.progress;
@@ -99,7 +105,7 @@ export class RunState {
     const machines = new Map<string, Machine>();
     const stateOf = <Definition extends AnyJob>(job: Definition, ordinal: number): JobState<Definition> => {
       progress.jobs[ordinal] ??= { claims: [] };
-      const machine = remembered(machines, job.compute, () => machineOf(job.compute, plan.deployment));
+      const machine = remembered(machines, `${job.compute} ${job.spot}`, () => machineOf(job, plan.deployment));
       return new JobState(ordinal, job, machine, progress.jobs[ordinal]);
     };
     const planned = new Set(plan.jobs);
@@ -146,7 +152,7 @@ export class RunState {
    */
   usesGpu({ machine }: JobState<AnyJob>): boolean {
     if (!machine.gpus || this.plan.deployment.cpuOnly) return false;
-    const isLocalFleet = machine.backend === 'local' && machine.size === undefined;
+    const isLocalFleet = machine.backend === 'local' && !isCatalogued(machine);
     return !(isLocalFleet && this.prepared && this.prepared.host.gpu === undefined);
   }
 

@@ -41,7 +41,11 @@ export async function jobTask(
     ...taskBase(current),
     kind: job.kind,
     index: job.index,
-    settings: { ...settings, image: settings.image && pinned(prepared.images, settings.image) },
+    settings: {
+      ...settings,
+      image: settings.image && pinned(prepared.images, settings.image),
+      python: settings.python ?? (settings.image ? undefined : pythonOn(current, prepared)),
+    },
     matrix: job.matrix,
     gpu: state.usesGpu(current),
     secrets: secretsOf(state, job),
@@ -64,6 +68,11 @@ export async function jobTask(
     needs: needs.map(({ job, progress: { handover } }) => ({ job, keys: handover?.keys, result: handover })),
   });
   return { ...task, keys };
+}
+
+/** Batch's runner has another Python than CodeBuild's machines, so it could not install the wheels that they build. */
+function pythonOn({ machine }: JobState, { host }: Prepared): string | undefined {
+  return machine.backend === 'batch' ? /\d+\.\d+/.exec(host.python ?? '')?.[0] : undefined;
 }
 
 function taskBase({ ordinal, job, machine, nextAttempt }: JobState<AnyJob>) {
