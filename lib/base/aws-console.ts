@@ -8,6 +8,9 @@ function site(region: string): string {
 export const buildLink = (region: string, buildId: string): string =>
   `${site(region)}/codebuild/home?region=${region}#/builds/${buildId}/view/new`;
 
+export const jobLink = (region: string, jobId: string): string =>
+  `${site(region)}/batch/home?region=${region}#jobs/detail/${jobId}`;
+
 export const executionLink = (region: string, executionArn: string): string =>
   `${site(region)}/states/home?region=${region}#/v2/executions/details/${executionArn}`;
 

@@ -1,10 +1,14 @@
-// The runner as CodeBuild starts it: one task, named by four variables.
+// The runner as CodeBuild or Batch starts it: one task, named by four variables.
 import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf } from '../base/errors';
+import { STARTED_LATE } from '../run';
 import { UPGRADED } from '../run/format-1';
 import { openStore } from '../store/open';
+import { sweepMachine } from './batch/sibling';
+import { awaitSpotNotice } from './batch/spot-notice';
 import { echoTo } from './echo';
+import { JobFailure } from './failure';
 import { runTask } from './task';
 
 const count = z.string().regex(/^\d+$/).transform(Number);
@@ -13,6 +17,10 @@ const Variables = z.object({
   GPU_WHEELS_RUN: z.string().min(1),
   GPU_WHEELS_ATTEMPT: count,
   GPU_WHEELS_ORDINAL: count,
+  // Only a Batch job has these.
+  GPU_WHEELS_START_BY: z.iso.datetime().optional(),
+  GPU_WHEELS_WORK_FOLDER: z.string().min(1).optional(),
+  GPU_WHEELS_METADATA_URL: z.url().optional(),
 });
 
 /** Gives the exit status: 0 if the job passed, 1 if it failed, and 2 if the variables do not name a task. */
@@ -28,23 +36,38 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
     console.error(`Missing or not valid: ${names}. The pipeline's state machine sets them; start a run through it.`);
     return 2;
   }
+  if (data.GPU_WHEELS_START_BY !== undefined && Date.now() > Date.parse(data.GPU_WHEELS_START_BY)) {
+    console.error('This machine came after the run had stopped waiting for one, so the job does not start here.');
+    return STARTED_LATE;
+  }
   const stop = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stop.abort());
+  if (data.GPU_WHEELS_METADATA_URL) void stopOnSpotNotice(data.GPU_WHEELS_METADATA_URL, stop);
   // CodeBuild promises its disk space only under this folder.
-  const workFolder = env.CODEBUILD_SRC_DIR;
+  const { CODEBUILD_SRC_DIR: buildFolder } = env;
+  const { GPU_WHEELS_WORK_FOLDER: machineFolder } = data;
   try {
+    if (machineFolder) await sweepMachine(machineFolder, env);
     const address = { runId: data.GPU_WHEELS_RUN, attempt: data.GPU_WHEELS_ATTEMPT, ordinal: data.GPU_WHEELS_ORDINAL };
     const { failure, seconds } = await runTask(openStore(data.GPU_WHEELS_STORE), address, {
       env,
       signal: stop.signal,
       onOutput: echoTo(process.stdout),
-      workFolder,
-      junitFolder: workFolder && join(workFolder, 'junit'),
+      workFolder: machineFolder ?? buildFolder,
+      junitFolder: buildFolder && join(buildFolder, 'junit'),
     });
     console.log(`The job ${failure ? `failed (${failure.code})` : 'passed'} after ${seconds.toFixed(1)} s.`);
     return failure ? 1 : 0;
   } catch (error) {
     console.error(`The job has no result: ${messageOf(error)}`);
     return 1;
+  } finally {
+    stop.abort();
   }
+}
+
+/** The two minutes of the notice go to storing the job's log and `cacheDirs`, for its next attempt to go on from. */
+async function stopOnSpotNotice(metadataUrl: string, stop: AbortController): Promise<void> {
+  if (!(await awaitSpotNotice(metadataUrl, stop.signal))) return;
+  stop.abort(new JobFailure('infrastructure', "AWS took back the job's spot machine."));
 }

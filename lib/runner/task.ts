@@ -8,8 +8,8 @@ import { type Failure, JobResult, type RunPlan, type Task } from '../run/records
 import { readTask } from '../run/runs';
 import { createRecord, readRecord } from '../store/records';
 import type { Store } from '../store/store';
-import { currentBuild } from './codebuild';
 import type { TaskContext } from './context';
+import { currentBuild } from './current-build';
 import { failureOf, JobFailure } from './failure';
 import { foldersOf } from './job/folders';
 import type { Observed } from './job/job';
@@ -20,7 +20,7 @@ import { prepare } from './prepare';
 import { makeScratch, removeFolder, removeIfKilled } from './scratch';
 
 export interface TaskOptions {
-  /** Stops the task, which still cleans up and gives a result. */
+  /** Stops the task, which still cleans up and gives a result. Its reason may be the `JobFailure` to report. */
   readonly signal?: AbortSignal;
   /** The runner's variables; by default the process's. */
   readonly env?: NodeJS.ProcessEnv;
@@ -133,7 +133,8 @@ async function withinLimits(
   work: (signal: AbortSignal) => Promise<void>,
 ): Promise<Failure | undefined> {
   const limits = new AbortController();
-  const onStop = (): void => limits.abort(new JobFailure('stopped', 'The run was stopped.'));
+  const onStop = (): void =>
+    limits.abort(stop?.reason instanceof JobFailure ? stop.reason : new JobFailure('stopped', 'The run was stopped.'));
   const timer = setTimeout(() => {
     const limit = task.timeoutSeconds % 60 === 0 ? `${task.timeoutSeconds / 60}m` : `${task.timeoutSeconds}s`;
     const message = `The job timed out after ${limit}, in its ${phases.current} phase. Raise "timeout" if it needs more.`;

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { totalmem } from 'node:os';
 import { dirname, isAbsolute, join, posix, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { copyToSharedFolder, siblingFlags } from '../batch/sibling';
 import { homeOf } from '../home';
 import type { ContainerEngine } from '../images';
 import { cacheDirsOf } from '../job/cache-dirs';
@@ -44,20 +45,23 @@ export function relocate(variables: Variables): { variables: Variables; files: s
 export function mountFlags(job: JobContext, hostFiles: readonly string[]): string[] {
   const { folders, task, env } = job;
   const credentials = join(homeOf(env), '.aws');
+  const sourceOf = (file: string): string => (task.machine.backend === 'batch' ? copyToSharedFolder(job, file) : file);
   return [
     `${folders.root}:${JOB_ROOT}`,
     // One by one, so that an image's own /opt/ml/code stays in sight.
     ...['input', 'model', 'output'].map((name) => `${join(folders.ml, name)}:${ML_ROOT}/${name}`),
     ...cacheDirsOf(job).flatMap(({ staged, used, mounted }) => (mounted ? `${staged}:${used}` : [])),
-    ...hostFiles.map((file) => `${file}:${HOST_ROOT}${file}:ro`),
+    ...hostFiles.map((file) => `${sourceOf(file)}:${HOST_ROOT}${file}:ro`),
     ...(task.awsCredentials && existsSync(credentials) ? [`${credentials}:/root/.aws:ro`] : []),
   ].flatMap((volume) => ['--volume', volume]);
 }
 
-export function deviceFlags({ task }: JobContext, engine: ContainerEngine): string[] {
+export async function deviceFlags(job: JobContext, engine: ContainerEngine): Promise<string[]> {
+  const { task } = job;
   const { gpus, gpuDevices, shmSize } = task.settings;
   // Docker's 64 MB starves PyTorch's data loaders. This is a limit, and takes no memory until it is used.
   const memory = ['--shm-size', shmSize ?? `${Math.max(2, Math.floor(totalmem() / 2 / GIB))}g`];
+  if (task.machine.backend === 'batch') return [...memory, ...(await siblingFlags(job))];
   if (!task.gpu) return [...memory, '--env', 'NVIDIA_VISIBLE_DEVICES=void'];
   if (engine.kind === 'docker') {
     // Docker reads this flag as a line of CSV, so a list needs quotes of its own.

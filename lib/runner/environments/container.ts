@@ -48,7 +48,7 @@ export class ContainerEnvironment extends Environment {
     await writeFile(envFile, envFileText(job));
     const args = [
       ...['run', '--interactive', '--name', name, '--stop-timeout', '0', ...COMMON_FLAGS],
-      ...deviceFlags(job, engine),
+      ...(await deviceFlags(job, engine)),
       ...mountFlags(job, files),
       ...[...variables].flatMap(([key, value]) =>
         job.env[key] === value && !Object.hasOwn(job.task.settings.env, key) ? ['--env', key] : [],

@@ -1,6 +1,7 @@
-// A machine of a CodeBuild fleet keeps Docker's images from one build to the next, and three framework images fill it.
+// A machine of a fleet or of Batch keeps Docker's images from one job to the next, and three framework images fill it.
 import { statfs } from 'node:fs/promises';
 import type { TaskContext } from '../context';
+import { currentBuild } from '../current-build';
 import { type ContainerEngine, complaint, runEngine } from './engine';
 
 /** A framework image unpacks to about 25 GB, and its download and the job need room beside that. */
@@ -8,7 +9,7 @@ const ENOUGH_FREE_BYTES = 40e9;
 
 /** Only in a build of a deployed pipeline are the engine's images ours. Anywhere else they are the user's. */
 export function mayRemoveImages({ plan, env }: TaskContext): boolean {
-  return plan.deployment.host === 'aws' && Boolean(env.CODEBUILD_BUILD_ID);
+  return plan.deployment.host === 'aws' && currentBuild(env) !== undefined;
 }
 
 export async function hasRoomForImage({ scratch }: TaskContext): Promise<boolean> {

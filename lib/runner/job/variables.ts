@@ -1,6 +1,6 @@
 import { variableName } from '../../base/variable-name';
 import { cudaArchVariables } from '../../wheels';
-import { currentBuild } from '../codebuild';
+import { currentBuild } from '../current-build';
 import type { Environment, Variables } from '../environments/environment';
 import { readSecret } from '../secrets';
 import type { JobContext } from './job';
@@ -46,7 +46,7 @@ export function jobVariables(job: JobContext, environment: Environment): Variabl
 /** Those that have no meaning on a laptop are empty there, so that a script under `set -u` still runs. */
 function runVariables({ task, plan, env }: JobContext): Record<string, string> {
   const source = task.source === undefined ? undefined : task.sources[task.source];
-  const build = plan.deployment.host === 'aws' ? currentBuild(env) : undefined;
+  const build = task.machine.backend === 'codebuild' ? currentBuild(env) : undefined;
   const dateTime = plan.startedAt.slice(0, 19).replace(/[-:]/g, '').replace('T', '_');
   return {
     SOURCE_DATE_EPOCH: String(Math.max(source?.commitTime ?? 0, ZIP_EPOCH)),
