@@ -1,5 +1,6 @@
 export * from './config/expr';
 export * from './config/spec';
+export * from './constructs/batch-compute';
 export * from './constructs/gpu-project';
 export * from './constructs/handler-functions';
 export * from './constructs/pipeline-definition';

@@ -20,7 +20,7 @@ export function runContext(): RunContext {
   return { work: openStore(setting('WORK_STORE')), openStore, now: () => new Date() };
 }
 
-/** The name of each of a backend's machines, to the resource that the stack has made for it. */
+/** The resource that the stack has made for each of a backend's machines, by `targetNameOf` the machine. */
 export function targets(backend: string): ReadonlyMap<string, string> {
   return new Map(Object.entries(Targets.parse(JSON.parse(setting('TARGETS')))[backend] ?? {}));
 }

@@ -1,6 +1,7 @@
 // The function behind a lane's two states: Next, which takes a turn, and Park, which leaves a token to be woken by.
 import { SendTaskSuccessCommand, SFNClient } from '@aws-sdk/client-sfn';
 import { CodedError } from '../base/errors';
+import type { Machine } from '../config';
 import { type Loss, type NextOptions, next, park, type Turn, UPGRADED } from '../run';
 import type { Task } from '../run/records';
 import { awsClientConfig } from '../store/aws';
@@ -8,6 +9,7 @@ import type { CaughtError } from './backend';
 import { backendOf } from './backends';
 import { runContext, targets, variable } from './environment';
 import { historyHasRoom } from './history';
+import { targetNameOf } from './settings';
 
 /** A lane that was woken already, whose park timed out, or whose execution has ended. */
 const NOT_PARKED = ['TaskTimedOut', 'TaskDoesNotExist', 'InvalidToken'];
@@ -62,12 +64,19 @@ async function takeTurn(turn: Turn, executionArn: string, explainLoss: NextOptio
   if (answer.action === 'idle') return { ...turn, action: 'idle', seconds: room ? answer.seconds : LAST_PARK_SECONDS };
 
   const { machine } = answer.task;
-  const target = targets(machine.backend).get(machine.name);
-  if (target !== undefined)
-    return { ...turn, action: machine.backend, order: backendOf(machine).order(answer, target) };
-  const message = `The stack was updated during the run, and can no longer run jobs on ${machine.name}. Start a new run.`;
-  const loss: Loss = { message, seconds: 0, kind: 'no-quota' };
-  return takeTurn({ ...turn, turn: turn.turn + 1 }, executionArn, () => loss);
+  const backend = backendOf(machine);
+  const target = targets(machine.backend).get(targetNameOf(machine));
+  const giveUp = (loss: Loss): Promise<LaneState> =>
+    takeTurn({ ...turn, turn: turn.turn + 1 }, executionArn, () => loss);
+  if (target === undefined) return giveUp(targetGone(machine));
+  const refusal = await backend.refusal?.(machine, variable('AWS_REGION'));
+  if (refusal) return giveUp(refusal);
+  return { ...turn, action: machine.backend, order: backend.order(answer, target) };
+}
+
+function targetGone({ name, spot }: Machine): Loss {
+  const message = `The stack was updated during the run, and can no longer run jobs on ${name}. Start a new run.`;
+  return { message, seconds: 0, kind: spot ? 'no-spot' : 'no-quota' };
 }
 
 async function wake(taskToken: string): Promise<void> {

@@ -12,7 +12,10 @@ export type DeploymentFile = z.infer<typeof DeploymentFile>;
 
 export type BackendName = Exclude<Machine['backend'], 'local'>;
 
-/** By backend and by the name of a machine: the resource, such as a CodeBuild project, that runs its attempts. */
+/** Spot machines have a target apart from the on-demand machines of the same name. */
+export const targetNameOf = ({ name, spot }: Machine): string => (spot ? `${name} spot` : name);
+
+/** By backend and by `targetNameOf` a machine: the CodeBuild project or Batch queue that runs its attempts. */
 export const Targets = z.record(z.string(), z.record(z.string(), z.string()));
 export type Targets = z.infer<typeof Targets>;
 

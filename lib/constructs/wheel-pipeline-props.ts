@@ -8,6 +8,7 @@ import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type * as sns from 'aws-cdk-lib/aws-sns';
+import type { BatchCompute } from './batch-compute';
 import type { PipelineDefinition } from './pipeline-definition';
 import type { IWheelBucket } from './wheel-bucket';
 
@@ -44,6 +45,22 @@ export interface WheelPipelineProps {
    * @default - all jobs run on demand
    */
   readonly fleets?: Record<string, ReservedFleet>;
+
+  /**
+   * EC2 machines with settings of your own, by the name that jobs give as their `compute`. The name may be the
+   * instance type itself.
+   *
+   * @default - each instance type that a job names gets a `BatchCompute` with the defaults
+   */
+  readonly batchComputes?: Record<string, BatchCompute>;
+
+  /**
+   * The image in which the runner starts on EC2 machines, and in which their jobs run if they have no `image`. It needs
+   * Node 20 or later, Python, git, unzip and the AWS CLI, and no entrypoint. The machine's Docker client must run in it.
+   *
+   * @default 'public.ecr.aws/sam/build-nodejs22.x:latest'
+   */
+  readonly batchRunnerImage?: string;
 
   /**
    * Repositories that jobs may pull from. Needed for an `image` whose repository is a token or a free parameter.
@@ -99,9 +116,9 @@ export interface WheelPipelineProps {
   readonly buildImage?: string;
 
   /**
-   * The VPC that on-demand builds run in. A fleet's builds run in the fleet's own.
+   * The VPC that on-demand builds and EC2 machines run in. A fleet's builds run in the fleet's own.
    *
-   * @default - none: builds reach the internet directly
+   * @default - builds need none, and EC2 machines get a new one that has only public subnets and no standing cost
    */
   readonly vpc?: ec2.IVpc;
 
@@ -120,7 +137,8 @@ export interface WheelPipelineProps {
   readonly securityGroups?: ec2.ISecurityGroup[];
 
   /**
-   * The role of the jobs. CodeBuild must be able to assume it, and the pipeline adds what jobs need to its policy.
+   * The role of the jobs. CodeBuild must be able to assume it, and for jobs on EC2 machines so must
+   * `ecs-tasks.amazonaws.com`. The pipeline adds what jobs need to its policy.
    *
    * @default - a new role
    */

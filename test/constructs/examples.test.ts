@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import validateAsl from 'asl-validator';
-import { App, Stack, type StackProps } from 'aws-cdk-lib';
+import { App, Duration, Size, Stack, type StackProps } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as kms from 'aws-cdk-lib/aws-kms';
@@ -10,7 +10,7 @@ import { ScheduleExpression } from 'aws-cdk-lib/aws-scheduler';
 import * as sns from 'aws-cdk-lib/aws-sns';
 import recommendedFlags from 'aws-cdk-lib/recommended-feature-flags.json';
 import { AwsSolutionsChecks } from 'cdk-nag';
-import { GpuProject, PipelineDefinition } from '../../lib';
+import { BatchCompute, GpuProject, PipelineDefinition } from '../../lib';
 import { newPipeline, newStack, resolved, templateOf } from '../support/aws/synth';
 import { pythonTool, ROOT, tempFolder } from '../support/paths';
 import { run } from '../support/programs';
@@ -45,6 +45,23 @@ function everyProp(stack = newStack()) {
   return stack;
 }
 
+/** Machines with the defaults, on demand and spot, and machines with every setting. */
+function onBatch(stack = newStack()) {
+  const reserved = new BatchCompute(stack, 'Reserved', {
+    instanceType: new ec2.InstanceType('p5.4xlarge'),
+    machineImage: ec2.MachineImage.fromSsmParameter('/amis/gpu'),
+    vpc: new ec2.Vpc(stack, 'Vpc', { maxAzs: 1, flowLogs: { All: {} } }),
+    capacityReservation: 'cr-0123456789abcdef0',
+    diskSize: Size.gibibytes(500),
+    maxVcpus: 32,
+    queueTimeout: Duration.hours(4),
+  });
+  const unit = { matrix: { on: ['g6.xlarge', 'c8g.large', 'reserved'] }, compute: '${{ matrix.on }}', spot: true };
+  const props = { batchComputes: { reserved }, encryptionKey: new kms.Key(stack, 'Key', { enableKeyRotation: true }) };
+  newPipeline(stack, { tests: { unit: { ...unit, command: 'true' } } }, props);
+  return stack;
+}
+
 /** Its Python twin gives the same template. */
 function exampleApp() {
   const synth = jest.spyOn(App.prototype, 'synth');
@@ -72,6 +89,8 @@ const stacks: [string, Stack][] = [
   ['every-prop', everyProp()],
   ['as-cdk-init-sets-it-up', everyProp(new Stack(new App({ outdir: tempFolder(), context: recommendedFlags })))],
   ['cdk-typescript', exampleApp()],
+  ['on-batch', onBatch()],
+  ['on-batch-as-cdk-init-sets-it-up', onBatch(new Stack(new App({ outdir: tempFolder(), context: recommendedFlags })))],
   ['gpu-projects', gpuProjects()],
 ];
 

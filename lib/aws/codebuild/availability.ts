@@ -1,6 +1,6 @@
 // What an account can run where.
 import type { Machine } from '../../config';
-import type { Quota } from '../backend';
+import type { Quota } from '../quotas';
 
 const SMALL = ['us-east-1', 'us-west-2', 'ca-central-1', 'eu-central-1', 'eu-west-1', 'eu-west-2', 'ap-northeast-1'];
 
@@ -29,5 +29,7 @@ const QUOTA_CODES: ReadonlyMap<string, string> = new Map([
 /** A fleet has none that could keep a build from starting: its machines exist already. */
 export function quotasOf({ size = '' }: Machine): Quota[] {
   const code = QUOTA_CODES.get(size);
-  return code ? [{ name: size, service: 'codebuild', code, regions: GPU_REGIONS.get(size) }] : [];
+  return code
+    ? [{ name: size, service: 'codebuild', code, unit: 'builds', needed: 1, regions: GPU_REGIONS.get(size) }]
+    : [];
 }

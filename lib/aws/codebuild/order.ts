@@ -1,6 +1,6 @@
 import { secondarySourceId } from '../../base/secondary-source';
 import { attemptName } from '../../run';
-import type { Start } from '../backend';
+import { runnerVariables, type Start } from '../backend';
 import { MAX_BUILD_MINUTES } from './limits';
 
 /** The runner keeps the job's deadline itself. This leaves it time to start, and to store its log and result. */
@@ -19,8 +19,6 @@ export interface BuildOrder {
 }
 
 export function buildOrder({ address, task, alone }: Start, project: string): BuildOrder {
-  const { runId, ordinal, attempt } = address;
-  const variables = { GPU_WHEELS_RUN: runId, GPU_WHEELS_ORDINAL: `${ordinal}`, GPU_WHEELS_ATTEMPT: `${attempt}` };
   const sourceVersions = Object.entries(task.kind === 'prepare' ? task.sources : {}).flatMap(([name, source]) =>
     source.kind === 'git' && source.connection !== undefined && source.ref !== undefined
       ? [{ SourceIdentifier: secondarySourceId(name), SourceVersion: source.ref }]
@@ -29,8 +27,8 @@ export function buildOrder({ address, task, alone }: Start, project: string): Bu
   return {
     project,
     timeoutMinutes: Math.min(MAX_BUILD_MINUTES, Math.ceil(task.timeoutSeconds / 60) + TIMEOUT_MARGIN_MINUTES),
-    variables: Object.entries(variables).map(([Name, Value]) => ({ Name, Type: 'PLAINTEXT', Value })),
-    logStream: `${runId}/${attemptName(address)}`,
+    variables: Object.entries(runnerVariables(address)).map(([Name, Value]) => ({ Name, Type: 'PLAINTEXT', Value })),
+    logStream: `${address.runId}/${attemptName(address)}`,
     alone,
     ...(sourceVersions.length > 0 && { sourceVersions }),
   };

@@ -1,15 +1,10 @@
 import { DescribeSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import {
-  GetAWSDefaultServiceQuotaCommand,
-  GetServiceQuotaCommand,
-  ServiceQuotasClient,
-} from '@aws-sdk/client-service-quotas';
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
-import type { Quota } from '../../aws/backend';
 import { backendOf } from '../../aws/backends';
 import { namedSecrets } from '../../aws/named-secrets';
-import { machineOf, PREPARE } from '../../config';
+import { type Quota, raiseCommand, readQuota } from '../../aws/quotas';
+import { type Machine, machineOf, PREPARE } from '../../config';
 import type { Pipeline } from '../../config/pipeline';
 import { awsClientConfig } from '../../store/aws';
 import { findManifest } from '../aws/find-stack';
@@ -21,7 +16,7 @@ const BOOTSTRAP_PARAMETER = '/cdk-bootstrap/hnb659fds/version';
 const OLDEST_BOOTSTRAP = 6;
 
 interface Needs {
-  readonly computes: readonly string[];
+  readonly machines: readonly Machine[];
   readonly secrets: readonly string[];
 }
 
@@ -43,7 +38,11 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   if (stack !== undefined) {
     const look = async (): Promise<Finding> => {
       const manifest = await findManifest(stack, flags.pipeline, region);
-      needs = manifest;
+      const onBatch = (manifest.instances ?? []).map((machine) => ({ ...machine, backend: 'batch' as const }));
+      needs = {
+        machines: [...manifest.computes.map((name) => machineOf(name)), ...onBatch],
+        secrets: manifest.secrets,
+      };
       return ok(manifest.stateMachineArn);
     };
     checks.push(await check(`stack ${stack}`, look));
@@ -51,7 +50,7 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   const deployed = stack !== undefined && checks.every(({ status }) => status === 'ok');
   // Whoever may not look is not thereby kept from running.
   const unknown = (message: string): Finding => warning(`Could not check: ${message}`);
-  const quotas = quotasOf(needs.computes);
+  const quotas = quotasOf(needs.machines);
   const rest = [
     check('bootstrap', () => bootstrap(region, deployed), unknown),
     ...quotas.flatMap(({ name, regions }) =>
@@ -63,17 +62,16 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   return [...checks, ...(await Promise.all(rest))];
 }
 
-/** Each quota once, though several machines may count against it. */
-function quotasOf(computes: readonly string[]): Quota[] {
-  const machines = [PREPARE, ...computes].map((compute) => machineOf(compute));
-  const quotas = machines.flatMap((machine) => backendOf(machine).quotas(machine));
-  return [...new Map(quotas.map((quota) => [quota.code, quota])).values()];
+/** Each quota once, for the largest of the machines that count against it. */
+function quotasOf(machines: readonly Machine[]): Quota[] {
+  const quotas = [machineOf(PREPARE), ...machines].flatMap((machine) => backendOf(machine).quotas(machine));
+  return [...new Map(quotas.sort((a, b) => a.needed - b.needed).map((quota) => [quota.code, quota])).values()];
 }
 
 function needsOf(pipeline: Pipeline | undefined): Needs {
-  if (!pipeline) return { computes: ['cpu-medium', 'gpu-small'], secrets: [] };
+  if (!pipeline) return { machines: [machineOf('cpu-medium'), machineOf('gpu-small')], secrets: [] };
   const secrets = Object.values(namedSecrets(pipeline)).flat();
-  return { computes: pipeline.jobs.map(({ compute }) => compute), secrets: [...new Set(secrets)] };
+  return { machines: pipeline.jobs.map((job) => machineOf(job)), secrets: [...new Set(secrets)] };
 }
 
 async function bootstrap(region: string, deployed: boolean): Promise<Finding> {
@@ -91,16 +89,14 @@ function offered(regions: readonly string[], region: string): Finding {
   return regions.includes(region) ? ok('offered') : warning(`It is known to be offered only in ${regions.join(', ')}.`);
 }
 
-async function quota({ service, code }: Quota, region: string): Promise<Finding> {
-  const client = new ServiceQuotasClient(awsClientConfig());
-  const request = { ServiceCode: service, QuotaCode: code };
-  // A quota that was never changed may have no value of the account's own.
-  const { Quota: found } =
-    (await client.send(new GetServiceQuotaCommand(request)).catch(absentOn('NoSuchResourceException'))) ??
-    (await client.send(new GetAWSDefaultServiceQuotaCommand(request)));
-  if (found?.Value) return ok(`${found.Value} at a time`);
-  const raise = `aws service-quotas request-service-quota-increase --region ${region} --service-code ${service} --quota-code ${code} --desired-value 2`;
-  return failed(`It is 0, so no such build can start. Ask for more:\n${raise}`);
+async function quota(wanted: Quota, region: string): Promise<Finding> {
+  const { unit, needed, optional } = wanted;
+  const allowed = (await readQuota(wanted)) ?? 0;
+  if (allowed >= needed) return ok(unit === 'builds' ? `${allowed} at a time` : `${allowed} ${unit} at a time`);
+  const raise = `Ask for more:\n${raiseCommand(wanted, region)}`;
+  if (unit === 'builds') return failed(`It is 0, so no such build can start. ${raise}`);
+  const lack = `It allows ${allowed} ${unit}, and one machine has ${needed}`;
+  return optional ? warning(`${lack}, so jobs will run on demand. ${raise}`) : failed(`${lack}. ${raise}`);
 }
 
 async function secret(SecretId: string, stackRegion: string): Promise<Finding> {

@@ -35,7 +35,7 @@ export function checkMachine(pipeline: Pipeline | undefined): Promise<Check[]> {
     const found = await hostGpu(options);
     if (found)
       return ok(`${found.count} × ${found.model}, driver ${found.driver}${found.cuda ? `, CUDA ${found.cuda}` : ''}`);
-    const needed = !pipeline || jobs.some(({ compute }) => machineOf(compute, { host: 'local' }).gpus);
+    const needed = !pipeline || jobs.some((job) => machineOf(job, { host: 'local' }).gpus);
     return needed
       ? warning('nvidia-smi finds none. Run GPU jobs with --cpu, or on AWS.')
       : ok('none, and no job needs one');

@@ -114,7 +114,10 @@ export class AwsHost implements Host {
     const { logGroup } = this.manifest;
     let read: LogReader | undefined;
     return async function* () {
-      read ??= backendOf((await readTask(work, address)).task.machine).liveLog(logGroup, address);
+      if (!read) {
+        const { plan, task } = await readTask(work, address);
+        read = backendOf(task.machine).liveLog(logGroup, address, new Date(plan.startedAt));
+      }
       try {
         yield* read();
       } catch (error) {

@@ -1,10 +1,12 @@
 // A backend is a service that runs attempts. This is its half in the stack; lib/aws has the half that runs.
+import { ArnFormat, Stack } from 'aws-cdk-lib';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
-import type * as iam from 'aws-cdk-lib/aws-iam';
+import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
+import type { IConstruct } from 'constructs';
 import type { BackendName } from '../../aws/settings';
 import type { Machine } from '../../config';
 import type { Pipeline } from '../../config/pipeline';
@@ -31,7 +33,7 @@ export interface Route {
 
 export interface ComputeBackend {
   readonly name: BackendName;
-  /** The name of each machine, to the resource that runs its attempts. */
+  /** The resource that runs each machine's attempts, by `targetNameOf` the machine. */
   readonly targets: Readonly<Record<string, string>>;
 
   /**
@@ -43,4 +45,16 @@ export interface ComputeBackend {
   grantRun(stateMachine: iam.IGrantable): void;
   /** Allows finding and stopping what an ended run left running. */
   grantStopLeftovers(grantee: iam.IGrantable): void;
+  /** Allows the reading of quotas, for a backend that checks them before it starts an attempt. */
+  grantReadQuotas?(grantee: iam.IGrantable): void;
+}
+
+/** A state that waits for a build or a job learns of its end through a rule that Step Functions keeps in EventBridge. */
+export function grantSyncRule(scope: IConstruct, stateMachine: iam.IGrantable, resourceName: string): void {
+  const arnFormat = ArnFormat.SLASH_RESOURCE_NAME;
+  iam.Grant.addToPrincipal({
+    grantee: stateMachine,
+    actions: ['events:PutRule', 'events:PutTargets', 'events:DescribeRule'],
+    resourceArns: [Stack.of(scope).formatArn({ service: 'events', resource: 'rule', resourceName, arnFormat })],
+  });
 }

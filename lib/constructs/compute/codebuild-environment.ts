@@ -45,7 +45,7 @@ export function environmentOf(scope: IConstruct, machine: Machine, choices: Choi
     return failSynth(
       scope,
       `A job asks for the compute "${name}", which is neither a CodeBuild size nor the name of a fleet.${hint} ` +
-        'Bind it in fleets, or choose a size such as cpu-medium, gpu-small or gpu-large.',
+        'Bind it in fleets or batchComputes, or choose a size such as gpu-small or an instance type such as g6.xlarge.',
     );
   }
   const { fleet, buildImage: image = defaultImage } = reserved;

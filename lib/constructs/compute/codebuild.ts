@@ -1,4 +1,4 @@
-import { ArnFormat, Duration, RemovalPolicy, Stack } from 'aws-cdk-lib';
+import { Duration, RemovalPolicy } from 'aws-cdk-lib';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
@@ -9,7 +9,7 @@ import { acknowledgeProject } from '../acknowledge';
 import { buildImage, grantImagePull } from '../build-image';
 import { type ConnectedSource, throughConnection } from '../pipeline/connection';
 import { warnOfRegion } from '../placement';
-import type { BackendProps, ComputeBackend, Route } from './backend';
+import { type BackendProps, type ComputeBackend, grantSyncRule, type Route } from './backend';
 import { type BuildEnvironment, environmentOf } from './codebuild-environment';
 import { buildStates, ordered } from './codebuild-states';
 
@@ -59,17 +59,7 @@ export class CodeBuildBackend extends Construct implements ComputeBackend {
 
   grantRun(stateMachine: iam.IGrantable): void {
     this.grant(stateMachine, 'codebuild:StartBuild', 'codebuild:StopBuild', 'codebuild:BatchGetBuilds');
-    const managedRule = Stack.of(this).formatArn({
-      service: 'events',
-      resource: 'rule',
-      resourceName: 'StepFunctionsGetEventForCodeBuildStartBuildRule',
-      arnFormat: ArnFormat.SLASH_RESOURCE_NAME,
-    });
-    iam.Grant.addToPrincipal({
-      grantee: stateMachine,
-      actions: ['events:PutRule', 'events:PutTargets', 'events:DescribeRule'],
-      resourceArns: [managedRule],
-    });
+    grantSyncRule(this, stateMachine, 'StepFunctionsGetEventForCodeBuildStartBuildRule');
   }
 
   grantStopLeftovers(grantee: iam.IGrantable): void {

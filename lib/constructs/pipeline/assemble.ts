@@ -14,15 +14,12 @@ import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { pathAsset } from './assets';
 import { Builds } from './builds';
 import { addressOf, channelsOf } from './channels';
-import { checkProps, checkSharing, DEFAULT_TIMEOUT } from './checks';
+import { checkProps, checkSharing, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT } from './checks';
 import { createOutputs } from './outputs';
 import { RunMachine } from './run-machine';
 import { PipelineSecrets } from './secrets';
 import { Steps } from './steps';
 import { createWorkBucket } from './work-bucket';
-
-/** With the smallest quota, 1, CodeBuild queues this many in most accounts. */
-const DEFAULT_CONCURRENCY = 5;
 
 export interface PipelineParts {
   readonly channels: Record<string, IWheelBucket>;
@@ -56,7 +53,7 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     pathSources: stagePathSources(scope, props.definition, builds.prepareRole),
     channels: addresses,
     secrets: secrets.bound,
-    fleets: builds.fleets,
+    ...builds.bindings,
     accountId: Stack.of(scope).account,
     untrusted: props.untrusted ?? false,
     cpuOnly: false,
@@ -67,7 +64,8 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
   const steps = new Steps(scope, 'Steps', { ...props, deployment, workBucket, backends, maxConcurrency });
   const { stateMachine } = new RunMachine(scope, 'Run', { steps, backends, maxConcurrency, timeout });
 
-  const computes = new Set(builds.machines.map(({ name }) => name));
+  const computes = new Set(builds.machines.flatMap(({ name, instance }) => (instance ? [] : name)));
+  const instances = builds.machines.flatMap(({ name, instance, spot }) => (instance ? { name, instance, spot } : []));
   const parts = { channels, workBucket, secrets, builds, steps, stateMachine, timeout, computes };
   grantAccess(parts, props);
   if (props.outputs === false) return parts;
@@ -78,6 +76,7 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     logGroup: builds.logGroup.logGroupName,
     channels: addresses,
     secrets: [...secrets.ids],
+    ...(instances.length > 0 && { instances }),
   });
   return parts;
 }

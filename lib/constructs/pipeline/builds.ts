@@ -5,13 +5,15 @@ import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { Construct } from 'constructs';
-import type { BackendName } from '../../aws/settings';
-import { type Fleet, type Machine, machineOf } from '../../config';
+import { type BackendName, targetNameOf } from '../../aws/settings';
+import { type Machine, machineOf, type Site } from '../../config';
 import type { Pipeline } from '../../config/pipeline';
 import { WORK_ACCESS } from '../../run/keys';
 import { acknowledgeWildcards } from '../acknowledge';
 import { bundleFolder } from '../bundles';
 import type { BackendProps, ComputeBackend } from '../compute/backend';
+import { BatchBackend } from '../compute/batch';
+import { describeBatchComputes } from '../compute/batch-bindings';
 import { CodeBuildBackend } from '../compute/codebuild';
 import { describeFleets } from '../compute/codebuild-environment';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
@@ -31,7 +33,8 @@ export class Builds extends Construct {
   /** The jobs of one pipeline trust each other, so they share a role. */
   readonly jobRole: iam.IRole;
   readonly securityGroups?: ec2.ISecurityGroup[];
-  readonly fleets: Record<string, Fleet>;
+  /** What the stack binds to the names that jobs give as their `compute`. */
+  readonly bindings: Omit<Site, 'host'>;
   /** Those that jobs run on. */
   readonly machines: readonly Machine[];
   readonly backends: readonly ComputeBackend[];
@@ -43,9 +46,11 @@ export class Builds extends Construct {
     const runner = new Asset(this, 'Runner', { path: bundleFolder('runner') });
     this.logGroup = new PipelineLogGroup(this, 'Logs', props);
     this.securityGroups = vpc && (props.securityGroups ?? [new ec2.SecurityGroup(this, 'SecurityGroup', { vpc })]);
-    this.fleets = describeFleets(this, props.fleets);
-    const computes = [...new Set(pipeline.jobs.map(({ compute }) => compute))].sort();
-    this.machines = computes.map((compute) => machineOf(compute, { host: 'aws', fleets: this.fleets }));
+    const fleets = describeFleets(this, props.fleets);
+    this.bindings = { fleets, batchComputes: describeBatchComputes(this, pipeline, props) };
+    const used = pipeline.jobs.map((job) => machineOf(job, { host: 'aws', ...this.bindings }));
+    const distinct = new Map(used.map((machine) => [targetNameOf(machine), machine]));
+    this.machines = [...distinct].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, machine]) => machine);
 
     const connected = connectedSources(this, pipeline, props.connections);
     const connections = connected.map(({ connection }) => connection);
@@ -59,7 +64,8 @@ export class Builds extends Construct {
     };
     // The id `Default` is left out of logical ids, so the projects keep those that deployed stacks know them by.
     const codeBuild = new CodeBuildBackend(this, 'Default', { ...propsOf('codebuild'), prepareRole, connected });
-    this.backends = [codeBuild];
+    const onBatch = propsOf('batch');
+    this.backends = onBatch.machines.length > 0 ? [codeBuild, new BatchBackend(this, 'Batch', onBatch)] : [codeBuild];
     this.projects = codeBuild.projects;
 
     for (const role of [this.prepareRole, this.jobRole]) {

@@ -11,6 +11,8 @@ import type { WheelPipelineProps } from '../wheel-pipeline-props';
 /** A blob that a run leans on has at least 15 days left. */
 const MAX_RUN_DAYS = 14;
 export const DEFAULT_TIMEOUT = Duration.days(3);
+/** With the smallest quota, 1, CodeBuild queues this many in most accounts. */
+export const DEFAULT_CONCURRENCY = 5;
 
 /** Refuses props that are out of range, or that would be ignored. */
 export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPipelineProps): void {
@@ -35,8 +37,10 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
   warnOfFolders(scope, pipeline);
 
   const computes = new Set(pipeline.jobs.map(({ compute }) => compute));
-  for (const name of Object.keys(props.fleets ?? {}).filter((name) => !computes.has(name))) {
-    failSynth(scope, `fleets binds "${name}", but no job has that compute. ${suggest(name, computes)}`);
+  for (const prop of ['fleets', 'batchComputes'] as const) {
+    for (const name of Object.keys(props[prop] ?? {}).filter((name) => !computes.has(name))) {
+      failSynth(scope, `${prop} binds "${name}", but no job has that compute. ${suggest(name, computes)}`);
+    }
   }
 }
 

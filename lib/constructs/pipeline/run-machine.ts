@@ -44,7 +44,11 @@ export class RunMachine extends Construct {
       { id: 'AwsSolutions-SF1', reason: 'Step Functions keeps the whole history of a Standard workflow for 90 days.' },
       { id: 'AwsSolutions-SF2', reason: "CodeBuild sends no traces; each run's report has the timeline of its jobs." },
     );
-    acknowledgeWildcards(this.stateMachine.role, 'The CDK grants the versions of a function along with the function.');
+    acknowledgeWildcards(
+      this.stateMachine.role,
+      'The CDK grants the versions of a function along with the function, Batch jobs are named at run time, and ' +
+        'batch:DescribeJobs takes no resource.',
+    );
   }
 
   private plan(lanes: sfn.IChainable): sfn.IChainable {

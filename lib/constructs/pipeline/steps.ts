@@ -51,6 +51,7 @@ export class Steps extends Construct {
     this.schedule = this.addStep('Schedule', WORK_ACCESS.next, { TARGETS });
     // IAM documents no resource type for this action. Only who holds a lane's token can wake it.
     iam.Grant.addToPrincipal({ grantee: this.schedule, actions: ['states:SendTaskSuccess'], resourceArns: ['*'] });
+    for (const backend of backends) backend.grantReadQuotas?.(this.schedule);
 
     this.conclude = this.addStep('Conclude', WORK_ACCESS.conclude, {
       TARGETS,
@@ -89,7 +90,7 @@ export class Steps extends Construct {
     grantWork(workBucket, step, access);
     const reason =
       "Keys are named at run time, the CDK's grants on buckets and keys name families of actions, and " +
-      'states:SendTaskSuccess takes no resource.';
+      'states:SendTaskSuccess and batch:ListJobs take no resource.';
     if (step.role) acknowledgeWildcards(step.role, reason);
     return step;
   }

@@ -15,6 +15,21 @@ const VALUES: Record<string, (name: string) => Record<string, string>> = {
   'AWS::CodeBuild::Project': (Ref) => ({ Ref, Arn: arn('codebuild', `project/${Ref}`) }),
   'AWS::CodeBuild::ReportGroup': (Ref) => ({ Ref, Arn: arn('codebuild', `report-group/${Ref}`) }),
   'AWS::CodeBuild::Fleet': (Ref) => ({ Ref, Arn: arn('codebuild', `fleet/${Ref}`) }),
+  'AWS::Batch::ComputeEnvironment': (name) => {
+    const Ref = arn('batch', `compute-environment/${name}`);
+    return { Ref, ComputeEnvironmentArn: Ref };
+  },
+  'AWS::Batch::JobQueue': (name) => {
+    const Ref = arn('batch', `job-queue/${name}`);
+    return { Ref, JobQueueArn: Ref };
+  },
+  'AWS::Batch::JobDefinition': (name) => ({ Ref: arn('batch', `job-definition/${name}:1`) }),
+  'AWS::IAM::InstanceProfile': (Ref) => ({ Ref, Arn: `arn:aws:iam::${ACCOUNT}:instance-profile/${Ref}` }),
+  'AWS::EC2::LaunchTemplate': (Ref) => ({ Ref, LatestVersionNumber: '1' }),
+  'AWS::EC2::SecurityGroup': (Ref) => ({ Ref, GroupId: Ref }),
+  ...Object.fromEntries(
+    ['VPC', 'Subnet', 'RouteTable', 'InternetGateway'].map((type) => [`AWS::EC2::${type}`, (Ref: string) => ({ Ref })]),
+  ),
   'AWS::ECR::Repository': (Ref) => ({ Ref, Arn: arn('ecr', `repository/${Ref}`) }),
   'AWS::Events::Rule': (Ref) => ({ Ref, Arn: arn('events', `rule/${Ref}`) }),
   'AWS::KMS::Key': (Ref) => ({ Ref, Arn: arn('kms', `key/${Ref}`) }),
@@ -94,6 +109,8 @@ export class ResolvedStack {
     if (name === 'Fn::Join') return argument[1].join(argument[0]);
     if (name === 'Fn::Split') return argument[1].split(argument[0]);
     if (name === 'Fn::Select') return argument[1][argument[0]];
+    if (name === 'Fn::GetAZs') return [`${REGION}a`, `${REGION}b`];
+    if (name === 'Fn::Base64') return Buffer.from(argument).toString('base64');
     if (name === 'Fn::Sub') {
       const fill = (_: string, id: string, attribute = 'Ref') => this.valueOf(id, attribute);
       return argument.replace(/\$\{([^.}]*)(?:\.(\w+))?\}/g, fill);
