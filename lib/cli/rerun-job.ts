@@ -5,11 +5,12 @@ import { join } from 'node:path';
 import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
 import { machineOf } from '../config';
-import { readTask } from '../run';
+import { readPlan } from '../run';
 import { workKeys } from '../run/keys';
 import type { JobTask, RunPlan } from '../run/records';
 import { matchingJobs } from '../run/select';
 import type { JobSummary, RunSummary } from '../run/summary';
+import { pinsOfResult, repeatedTask } from '../run/triage';
 import { performTask } from '../runner';
 import { echoTo } from '../runner/echo';
 import type { Store } from '../store/store';
@@ -19,6 +20,7 @@ import { runParts } from './download/run-parts';
 import type { Host } from './hosts/host';
 import { LocalHost } from './hosts/local-host';
 import { untilInterrupted } from './interrupt';
+import { attachShell } from './job-shell';
 import { localContext } from './local-store';
 import { duration, EXIT, note, print, printJson } from './output';
 
@@ -26,33 +28,35 @@ interface RerunJobOptions {
   readonly store: string;
   readonly cpu?: boolean;
   readonly json?: boolean;
+  readonly fresh?: boolean;
+  readonly shell?: boolean;
 }
+
+/** A person in a shell is not held to the job's timeout. */
+const SHELL_SECONDS = 14 * 24 * 60 * 60;
 
 export async function rerunJob(host: Host, summary: RunSummary, id: string, options: RerunJobOptions): Promise<void> {
   const job = theJob(summary, id);
-  const { plan, task } = await recordedTask(host.context.work, summary, job);
+  const plan = await readPlan(host.context.work, summary.id);
+  const task = await localTask(host, plan, job, options);
   const { work } = await localContext(options.store);
   if (work.location !== host.context.work.location) await copyInputs(task, host.context.work, work);
+  // As a local run's: secrets come from the environment.
+  const localPlan: RunPlan = { ...plan, deployment: { ...plan.deployment, host: 'local' } };
+  if (options.shell) return enterJob(work, localPlan, task);
 
   const folder = join(options.store, 'reruns', fileName(job.id));
   await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true });
-  // As a local run's: secrets come from the environment.
-  const localPlan: RunPlan = { ...plan, deployment: { ...plan.deployment, host: 'local' } };
   const echo = echoTo(process.stderr);
   const result = await untilInterrupted((signal) =>
-    performTask(
-      work,
-      localPlan,
-      { ...task, machine: machineOf(task.machine.name, localPlan.deployment), gpu: task.gpu && !options.cpu },
-      {
-        signal,
-        onOutput(chunk) {
-          echo(chunk);
-          appendFileSync(join(folder, 'job.log'), chunk);
-        },
+    performTask(work, localPlan, task, {
+      signal,
+      onOutput(chunk) {
+        echo(chunk);
+        appendFileSync(join(folder, 'job.log'), chunk);
       },
-    ),
+    }),
   );
 
   const { failure, seconds } = result;
@@ -73,13 +77,40 @@ function theJob({ jobs }: RunSummary, id: string): JobSummary {
   throw new InputError(`"${id}" matches ${matching.length} jobs. Name one, such as ${examples.join(' or ')}.`);
 }
 
-async function recordedTask(work: Store, run: RunSummary, job: JobSummary): Promise<{ plan: RunPlan; task: JobTask }> {
-  const last = job.attempts.at(-1);
-  if (!last) throw new InputError(`${job.id} did not start in run ${run.id}: it is ${job.status}. ${job.reason ?? ''}`);
-  const { plan, task } = await readTask(work, { runId: run.id, attempt: last.attempt, ordinal: last.ordinal });
-  if (task.kind === 'prepare') throw new InputError('prepare cannot run alone. Leave --job out to repeat the run.');
-  // Its cached folders were made on another machine, and may have expired.
-  return { plan, task: plan.deployment.host === 'local' ? task : { ...task, cacheDirs: undefined } };
+/** The job's task for this machine: with its command to run, and held to its lock unless `fresh`. */
+async function localTask(host: Host, plan: RunPlan, job: JobSummary, options: RerunJobOptions): Promise<JobTask> {
+  const task = await repeatedTask(host.context, plan, job);
+  const pins = options.fresh ? undefined : await pinsOfResult(host.context, job);
+  if (!pins && !options.fresh)
+    note(`${job.id} has no lock in run ${plan.id}, so it gets the packages that the index has now.`);
+  return {
+    ...task,
+    pins,
+    machine: machineOf(task.machine.name, { ...plan.deployment, host: 'local' }),
+    gpu: task.gpu && !options.cpu,
+    compiled: undefined,
+    // A stack's cached folders were made on another machine, and may have expired.
+    cacheDirs: plan.deployment.host === 'local' ? task.cacheDirs : undefined,
+  };
+}
+
+async function enterJob(work: Store, plan: RunPlan, task: JobTask): Promise<void> {
+  let status: number = EXIT.failed;
+  const { failure } = await untilInterrupted((signal) =>
+    performTask(
+      work,
+      plan,
+      { ...task, timeoutSeconds: SHELL_SECONDS },
+      {
+        signal,
+        onOutput: echoTo(process.stderr),
+        async interact(launch) {
+          status = await attachShell(launch, signal);
+        },
+      },
+    ),
+  );
+  process.exitCode = failure ? EXIT.failed : status;
 }
 
 async function copyInputs(task: JobTask, from: Store, to: Store): Promise<void> {

@@ -1,11 +1,13 @@
 import { join } from 'node:path';
-import { plainText } from '../base/text';
+import { groupBy } from '../base/collections';
+import { firstOf, oneLine, plainText } from '../base/text';
 import {
   jobWarnings,
   reasonOf,
   releaseLine,
   renderMarkdown,
   runWarnings,
+  sinceOutline,
   statusOf,
   testCounts,
   usageLine,
@@ -13,6 +15,7 @@ import {
 } from '../report';
 import { workKeys } from '../run/keys';
 import type { JobSummary, RunSummary } from '../run/summary';
+import type { Change } from '../run/triage';
 import { colors, duration, note, print, printJson, table } from './output';
 
 export interface ShowOptions {
@@ -23,6 +26,7 @@ export interface ShowOptions {
 }
 
 const MAX_TAILS = 10;
+const MAX_CHANGES = { lines: 20, details: 10 };
 
 /** The tails of the failed logs on stderr, and the summary on stdout. */
 export function showRun(summary: RunSummary, { json, markdown, store }: ShowOptions = {}): void {
@@ -54,7 +58,7 @@ function runDocument(summary: RunSummary): object {
 }
 
 function jobDocument(job: JobSummary): object {
-  const { id, kind, status, seconds, reason, failure, flaky, result } = job;
+  const { id, kind, status, seconds, reason, failure, flaky, result, sinceLastPass, history } = job;
   const warnings = jobWarnings(job);
   return {
     id,
@@ -69,7 +73,33 @@ function jobDocument(job: JobSummary): object {
     gpu: result?.gpu,
     gpuUse: result?.gpuUse,
     wheelUse: result?.wheelUse,
+    changes: sinceLastPass && plainChanges(sinceLastPass.changes),
+    sinceLastPass,
+    history,
   };
+}
+
+/** Each change once, without the jobs and environments in which it happened. */
+function plainChanges(changes: readonly Change[]): object[] {
+  const plain = changes.map(({ kind, name, from, to }) => ({ kind, name, from, to }));
+  return [...new Map(plain.map((change) => [JSON.stringify(change), change])).values()];
+}
+
+/** A paragraph for each failed job that once passed. Cells with the same changes share one. */
+function whatChanged({ jobs }: RunSummary): string[][] {
+  const outlineOf = (job: JobSummary): string[] =>
+    sinceOutline(job, MAX_CHANGES).map(([depth, line]) => `${'  '.repeat(depth)}${oneLine(line, 300)}`);
+  const same = groupBy(
+    jobs.filter(({ sinceLastPass }) => sinceLastPass),
+    (job) => outlineOf(job).join('\n'),
+  );
+  return [...same].slice(0, MAX_TAILS).map(([outline, group]) => {
+    const ids = firstOf(
+      group.map(({ id }) => id),
+      3,
+    );
+    return [`${colors.bold(ids)} ${colors.red('failed')}. ${outline}`];
+  });
 }
 
 function logTail({ id, result }: JobSummary, store: string | undefined): string {
@@ -88,6 +118,7 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
   ]);
   const paragraphs = [
     [table([['JOB', 'KIND', 'STATUS', 'TIME', ''], ...rows])],
+    ...whatChanged(summary),
     [
       `Run ${summary.id}: ${paint(summary.status)}. ${summary.reason ?? ''}`.trim(),
       ...(hasUsage(summary) ? [usageLine(summary)] : []),

@@ -60,6 +60,10 @@ export const WARNING_CODES = {
     meaning: 'A git source is a shallow clone, so a version that is worked out from its tags may be wrong.',
     advice: 'Run "git fetch --unshallow --tags" in that clone, or give actions/checkout "fetch-depth: 0".',
   },
+  'lock-not-held': {
+    meaning: 'A job that repeats an earlier run got a package at another version than it had then.',
+    advice: 'Install that package from an index with pip or "uv pip", which obey the lock, or pin it yourself.',
+  },
   'already-published': {
     meaning: 'The channel already has this wheel from the same sources and settings, so the published file was tested.',
     advice: 'To publish a new build, raise the version or give the channel a "stamp".',

@@ -2,6 +2,8 @@ import { groupBy } from '../base/collections';
 import { html, type Markup } from '../base/markup';
 import { duration } from '../base/units';
 import type { JobSummary } from '../run/summary';
+import { historyOf } from './changes';
+import { strip } from './history';
 import { type Anchors, sign, toneOf } from './markup';
 import { statusOf, tally } from './words';
 
@@ -73,6 +75,7 @@ function table(cells: readonly JobSummary[], keys: readonly string[], column: st
 }
 
 function tile(job: JobSummary, anchors: Anchors, label?: string): Markup {
-  const name = `${job.id}: ${statusOf(job)}`;
-  return html`<a class="tile ${toneOf(job)}" href="#${anchors(job)}" aria-label="${name}" title="${name}">${sign(toneOf(job))}${label && html`<span>${label}</span>`}<small>${job.seconds > 0 ? duration(job.seconds) : job.status}</small></a>`;
+  const { history = [] } = job;
+  const name = `${job.id}: ${statusOf(job)}${history.length > 1 ? `. Lately: ${historyOf(history)}` : ''}`;
+  return html`<a class="tile ${toneOf(job)}" href="#${anchors(job)}" aria-label="${name}" title="${name}">${sign(toneOf(job))}${label && html`<span>${label}</span>`}<small>${job.seconds > 0 ? duration(job.seconds) : job.status}</small>${strip(job)}</a>`;
 }

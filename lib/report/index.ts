@@ -1,3 +1,4 @@
+export { describeChange, sinceOutline } from './changes';
 export { renderMarkdown } from './markdown';
 export { type NoticeLinks, renderNotice } from './notice';
 export { renderHtml } from './page';

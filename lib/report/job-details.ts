@@ -1,6 +1,8 @@
 import { type Content, html, type Markup } from '../base/markup';
 import { duration } from '../base/units';
 import type { JobSummary } from '../run/summary';
+import { historyOf } from './changes';
+import { sinceLastPass, strip } from './history';
 import { code, facts, preformatted, sign, toneOf, warning } from './markup';
 import { jobWarnings } from './warnings';
 import { buildUrl, gpuUseOf, reasonOf, statusOf, testCounts } from './words';
@@ -15,6 +17,7 @@ export function jobDetails(job: JobSummary, anchor: string, open: boolean): Mark
   return html`<details class="job ${toneOf(job)}"${open && html` open`}>
     <summary>${sign(toneOf(job))}<b>${job.id}</b><span class="status">${statusOf(job)}</span><span class="reason">${reason}</span><small>${job.seconds > 0 && duration(job.seconds)}</small></summary>
     <div id="${anchor}">
+      ${sinceLastPass(job)}
       ${reason && html`<p class="why">${job.failure && html`<span class="tag">${job.failure.code}</span> `}${reason}</p>`}
       ${failures.map(({ name, message }) => html`<div class="test"><h3>${code(name)}</h3>${message && preformatted(message)}</div>`)}
       ${unlisted > 0 && html`<p><small>And ${unlisted} more, in the log.</small></p>`}
@@ -28,9 +31,11 @@ export function jobDetails(job: JobSummary, anchor: string, open: boolean): Mark
 function jobFacts(job: JobSummary): Markup {
   const { gpu, build, phases = {}, outputs, tests, wheelUse } = job.result ?? {};
   const url = buildUrl(job);
+  const past = strip(job, { dated: true });
   const slowPhases = Object.entries(phases).filter(([, seconds]) => seconds >= 0.05);
   return facts([
     ['Tests', testCounts(job)],
+    ['Last results', past && html`${past} ${historyOf(job.history ?? [])}`],
     ['Skipped', lines(tests?.skipReasons?.map(({ reason, count }) => `${count} × ${reason}`))],
     ['Compute', job.kind !== 'prepare' && job.compute],
     ['GPU', gpu && `${gpu.count} × ${gpu.model}, driver ${gpu.driver}${gpu.cuda ? `, CUDA ${gpu.cuda}` : ''}`],

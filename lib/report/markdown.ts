@@ -1,6 +1,7 @@
 import { oneLine, plainText } from '../base/text';
 import { duration } from '../base/units';
 import type { JobSummary, RunSummary } from '../run/summary';
+import { sinceOutline } from './changes';
 import { warningsOf } from './warnings';
 import {
   buildUrl,
@@ -18,6 +19,8 @@ import {
 // These keep the summary of a run of any size within the 65,536 characters of a GitHub comment.
 const MAX_FAILED_JOBS = 10;
 const MAX_FAILED_TESTS = 3;
+const MAX_CHANGES = { lines: 8, details: 3 };
+const MAX_CHANGE_CHARACTERS = 2000;
 const MAX_ROWS = 40;
 const MAX_WARNING = 600;
 const MAX_INSTALL = 5000;
@@ -52,8 +55,19 @@ function failure(job: JobSummary): string {
   const tests = (job.result?.tests?.failures ?? []).slice(0, MAX_FAILED_TESTS);
   return [
     `- **${text(job.id)}**${job.optional ? ' (optional)' : ''}: ${text(reasonOf(job))}${url ? ` ([build](<${url}>))` : ''}`,
+    ...changes(job),
     ...tests.map(({ name, message }) => `  - ${text(name)}: ${text(message)}`),
   ].join('\n');
+}
+
+function changes(job: JobSummary): string[] {
+  let characters = 0;
+  return sinceOutline(job, MAX_CHANGES)
+    .map(([depth, line]) => `${'  '.repeat(depth + 1)}- ${text(line)}`)
+    .filter((line) => {
+      characters += line.length;
+      return characters <= MAX_CHANGE_CHARACTERS;
+    });
 }
 
 /** Of a large run, only the jobs that someone should look at. */

@@ -1,5 +1,6 @@
 import { oneLine } from '../base/text';
 import type { JobSummary, RunSummary } from '../run/summary';
+import { sinceOutline } from './changes';
 import { warningsOf } from './warnings';
 import { buildUrl, failedJobs, reasonOf, releaseLine, tally, usageLine, utcTime, VERDICTS } from './words';
 
@@ -8,6 +9,9 @@ const MAX_SUBJECT = 99;
 const MAX_MESSAGE_BYTES = 250_000;
 const MAX_LINE = 2000;
 const MAX_FAILED_TESTS = 3;
+const MAX_CHANGES = { lines: 8, details: 5 };
+/** Lines lose their indentation. */
+const BULLETS = ['', '* ', '** '];
 
 export interface NoticeLinks {
   readonly report?: string;
@@ -46,6 +50,7 @@ function failure(job: JobSummary): (string | undefined)[] {
   const tests = (job.result?.tests?.failures ?? []).slice(0, MAX_FAILED_TESTS);
   return [
     `${job.id} failed${job.optional ? ' (optional)' : ''}: ${reasonOf(job)}`,
+    ...sinceOutline(job, MAX_CHANGES).map(([depth, line]) => `${BULLETS[depth]}${line}`),
     ...tests.map(({ name, message }) => `- ${name}: ${oneLine(message, 200)}`),
     buildUrl(job),
   ];

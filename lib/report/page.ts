@@ -5,6 +5,7 @@ import type { JobSummary, RunSummary } from '../run/summary';
 import { GPUS, runsOn, type WheelInfo } from '../wheels';
 import { grid } from './grid';
 import gridCss from './grid.css';
+import historyCss from './history.css';
 import { jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
 import { type Anchors, code, facts, preformatted, section, sign, warning } from './markup';
@@ -46,7 +47,7 @@ export function renderHtml(summary: RunSummary): string {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
-<style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss)}</style>
+<style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss + historyCss)}</style>
 </head>
 <body>
 ${verdict(summary)}

@@ -11,6 +11,7 @@ import { listRuns, readAccount, readPlan } from './runs';
 import type { RunState } from './state';
 import { summarise } from './summarise';
 import type { RunSummary } from './summary';
+import { addToHistory, withHistory } from './triage';
 import { judge, refusingVerdict, Verdict } from './verdict';
 
 export interface ConcludeOptions {
@@ -92,11 +93,15 @@ async function finishRun(
   }
 
   const { status, reason, withheld } = verdict;
-  const summary = { ...summarise(account, status), reason, withheld, endedAt: now().toISOString(), ...outcome };
+  const summed = { ...summarise(account, status), reason, withheld, endedAt: now().toISOString(), ...outcome };
+  const summary = await withHistory(context, plan, summed);
   // Stopping an execution does not stop its Lambda. If that went on to publish, its account is the true one.
-  return updateRecord(work, workKeys.summary(runId), AnySummary, (first) =>
+  const stored = await updateRecord(work, workKeys.summary(runId), AnySummary, (first) =>
     first && (first.releaseId || !summary.releaseId) ? first : summary,
   );
+  // Afterwards, since the history points at summaries.
+  await addToHistory(context, plan, stored);
+  return stored;
 }
 
 async function giveVerdict(context: RunContext, account: RunAccount): Promise<Verdict> {

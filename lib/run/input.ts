@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
+import { Replay } from './triage/records';
 
 /** What whoever starts a run may choose. On AWS it is the input of the execution. */
 export const RunInput = z.strictObject({
@@ -12,6 +13,7 @@ export const RunInput = z.strictObject({
   only: z.union([z.string(), z.array(z.string())]).optional(),
   noCache: z.boolean().optional(),
   from: z.string().optional(),
+  replay: Replay.optional(),
   /** Names the event that started the run. Of several runs with one `triggerId`, only the first does anything. */
   triggerId: z.string().optional(),
   scheduledTime: z.iso.datetime({ offset: true }).optional(),
@@ -22,7 +24,7 @@ export function parseRunInput(input: unknown): RunInput {
   const parsed = RunInput.safeParse(input ?? {});
   if (parsed.success) return parsed.data;
   const mistakes = parsed.error.issues.flatMap((issue) =>
-    issue.code === 'unrecognized_keys'
+    issue.code === 'unrecognized_keys' && issue.path.length === 0
       ? issue.keys.map((key) => `There is no key "${key}". ${suggest(key, Object.keys(RunInput.shape))}`)
       : [`${issue.path.join('.') || 'The input'}: ${issue.message}.`],
   );

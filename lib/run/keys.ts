@@ -42,6 +42,8 @@ export const workKeys = {
   cache: (key: string) => `cache/${key}.json`,
   /** What a cell last ran with. */
   cell: (hash: string) => `cache/cells/${hash}.json`,
+  /** The last results of each cell of a pipeline. */
+  history: (hash: string) => `cache/history/${hash}.json`,
 };
 
 /** The prefix of `workKeys.started`. */
@@ -61,7 +63,8 @@ const BLOBS = workKeys.blob(ANY);
 /** Who reads and writes which keys. The roles of a stack are granted exactly this. */
 export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner', WorkAccess>> = {
   plan: {
-    read: [workKeys.plan(ANY), workKeys.trigger(ANY)],
+    // A replay is planned from the summaries of earlier runs, whose locks must still be there.
+    read: [workKeys.plan(ANY), workKeys.trigger(ANY), workKeys.summary(ANY), BLOBS],
     write: [workKeys.plan(ANY), workKeys.trigger(ANY), `${STARTED}*`],
   },
   next: {
@@ -69,8 +72,14 @@ export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner
     write: [workKeys.progress(ANY), workKeys.task(ANY), workKeys.frozen(ANY), BLOBS, CACHE],
   },
   conclude: {
-    read: [RUNS, BLOBS],
-    write: [workKeys.verdict(ANY), workKeys.summary(ANY), workKeys.report(ANY), workKeys.announced(ANY)],
+    read: [RUNS, BLOBS, workKeys.history(ANY)],
+    write: [
+      workKeys.verdict(ANY),
+      workKeys.summary(ANY),
+      workKeys.report(ANY),
+      workKeys.announced(ANY),
+      workKeys.history(ANY),
+    ],
     remove: [workKeys.announced(ANY)],
   },
   // A runner runs the user's code. It cannot read the progress record, which holds the tokens of parked lanes.

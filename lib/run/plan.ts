@@ -13,6 +13,7 @@ import { type Deployment, RunPlan } from './records';
 import { findPublished, requireInstaller } from './reuse';
 import { findPlan, parseDescription } from './runs';
 import { selectJobs, withoutBuilds } from './select';
+import { planReplay } from './triage/replay';
 
 export interface RunRequest {
   readonly runId: string;
@@ -70,19 +71,22 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
   }
 
   const given = Object.entries(input.parameters ?? {}).map(([name, value]) => [name, String(value)]);
+  const parameters = bindParameters(pipeline, channel, Object.fromEntries(given));
+  const replayed = input.replay && (await planReplay(context.work, input.replay, { pipeline, jobs, parameters }));
   return {
     id: request.runId,
     pipeline: pipeline.name,
     startedAt: new Date(input.scheduledTime ?? context.now()).toISOString(),
     deployment,
     input,
-    parameters: bindParameters(pipeline, channel, Object.fromEntries(given)),
-    refs: { ...from?.commits, ...input.refs },
+    parameters,
+    refs: { ...from?.commits, ...replayed?.commits, ...input.refs },
     channel,
     publish,
     noCache: input.noCache ?? false,
     jobs: jobs.map(({ id }) => id),
     from: from && { name: from.name, wheels: from.wheels, warnings: from.warnings },
+    replay: replayed?.replay,
   };
 }
 
@@ -90,6 +94,7 @@ function willPublish(input: RunInput, deployment: Deployment): boolean {
   const obstacle =
     (deployment.untrusted && 'this pipeline is untrusted') ||
     (input.only !== undefined && '"only" leaves tests out') ||
+    ((input.replay?.mix ?? input.replay?.probe) !== undefined && 'it is a probe, which only looks for a cause') ||
     (input.from !== undefined && '"from" tests wheels that are already published');
   if (obstacle && input.publish) throw new InputError(`This run cannot publish: ${obstacle}. Leave "publish" out.`);
   return !obstacle && input.publish !== false;

@@ -6,6 +6,7 @@ import { inFormat } from '../store/records';
 import { Sha256, WheelInfo } from '../wheels/wheel-info';
 import { JobEvidence } from './evidence';
 import { Compiled, HostFacts, Keys } from './reuse/records';
+import { Pins, Replay, ReplayedJob } from './triage/records';
 
 /** The records under `runs/` have a format number of their own. `format-1/` reads those of the first release. */
 export function runRecord<Schema extends z.ZodType>(schema: Schema): Schema {
@@ -52,6 +53,20 @@ export const PublishedFile = z.object({
 });
 export type PublishedFile = z.infer<typeof PublishedFile>;
 
+export const Snapshot = z.object({
+  /** A gzipped tar archive of the source. */
+  archive: Blob,
+  /** A hash of what the source is, never of the archive's bytes. */
+  identity: Sha256,
+  /** For a source that is not git, the first 40 digits of its identity. */
+  commit: z.string(),
+  /** Seconds since the epoch; absent for a `path`. */
+  commitTime: z.int().optional(),
+  /** For a git source, its `CommitLog`. */
+  log: Blob.optional(),
+});
+export type Snapshot = z.infer<typeof Snapshot>;
+
 /** `runs/<id>/plan.json` */
 export const RunPlan = runRecord(
   z.object({
@@ -73,23 +88,16 @@ export const RunPlan = runRecord(
     from: z
       .object({ name: z.string(), wheels: z.array(PublishedFile), warnings: z.array(z.string()).optional() })
       .optional(),
+    /** The input's `replay`, with what it stands for: each job's image and locks, and the sources that are not git. */
+    replay: Replay.extend({
+      jobs: z.record(z.string(), ReplayedJob),
+      snapshots: z.record(z.string(), Snapshot),
+    }).optional(),
     /** The run is of format 1: it can be read and concluded, but not continued. */
     inWaves: z.boolean().optional(),
   }),
 );
 export type RunPlan = z.infer<typeof RunPlan>;
-
-export const Snapshot = z.object({
-  /** A gzipped tar archive of the source. */
-  archive: Blob,
-  /** A hash of what the source is, never of the archive's bytes. */
-  identity: Sha256,
-  /** For a source that is not git, the first 40 digits of its identity. */
-  commit: z.string(),
-  /** Seconds since the epoch; absent for a `path`. */
-  commitTime: z.int().optional(),
-});
-export type Snapshot = z.infer<typeof Snapshot>;
 
 /** What `prepare` pins, once, for every other job of the run. */
 export const Prepared = z.object({
@@ -136,6 +144,8 @@ export const PrepareTask = z.object({
   kind: z.literal('prepare'),
   /** With the run's `refs` applied, and each `path` replaced by its location in `Deployment.pathSources`. */
   sources: z.record(z.string(), Source),
+  /** The sources that a replay takes from an earlier run as they are. */
+  snapshots: z.record(z.string(), Snapshot).optional(),
   images: z.array(z.string()),
   /** Registry host to secret name. */
   registries: texts,
@@ -174,6 +184,8 @@ export const JobTask = z.object({
   cacheDirs: Blob.optional(),
   /** An earlier build of the same wheels, which the runner then only labels, stamps and audits. */
   compiled: Compiled.optional(),
+  /** In a replay, the packages that the job is held to. */
+  pins: Pins.optional(),
   /** What the cache and the channel know this job's work by. */
   keys: Keys,
 });
@@ -193,6 +205,8 @@ export const Failure = z.object({
     'setup',
     'install',
     'command',
+    // In a replay, a package cannot be installed as the lock pins it.
+    'lock',
     // The guards.
     'no-gpu',
     'gpu-unusable',
@@ -253,6 +267,8 @@ export const JobResult = runRecord(
     /** The last lines of the log of a failed attempt. */
     logTail: z.string().optional(),
     ...JobEvidence.shape,
+    /** Its `Lock`. Absent if it never had an environment. */
+    lock: Blob.optional(),
     /** What did not fail the attempt, but someone should look at. */
     warnings: z.array(JobWarning).optional(),
     /** The job's `artifacts` and its JUnit files, as a gzipped tar archive. */

@@ -32,6 +32,7 @@ export async function unconcluded(
 export function summarise(account: RunAccount, status: RunSummary['status']): RunSummary {
   const { state } = account;
   const { plan } = state;
+  const probe = plan.replay?.probe;
   const jobs = state.all.map((job) => summariseJob(account, job));
   const reusedPasses = jobs.flatMap(({ origin, result }) => (origin === 'cache' && result ? result.startedAt : []));
   return {
@@ -40,6 +41,7 @@ export function summarise(account: RunAccount, status: RunSummary['status']): Ru
     host: plan.deployment.host,
     status,
     startedAt: plan.startedAt,
+    probe: probe && { job: probe.job, tag: probe.tag },
     channel: plan.channel,
     cpuOnly: state.cpuOnly,
     parameters: plan.parameters,

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { ReleasedWheel } from '../channel';
 import { Machine } from '../config/machine';
 import { Failure, Frozen, JobResult, Prepared, runRecord } from './records';
+import { PastResult, SinceLastPass } from './triage/records';
 
 export const JobSummary = z.object({
   id: z.string(),
@@ -30,6 +31,10 @@ export const JobSummary = z.object({
   attempts: z.array(z.object({ attempt: z.int(), ordinal: z.int(), result: JobResult.optional() })),
   /** The result that counts: the last attempt's, or the cached one. */
   result: JobResult.optional(),
+  /** The cell's last ten results, oldest first. This run's is among them, unless it was cached or skipped. */
+  history: z.array(PastResult).optional(),
+  /** For a failed job that once passed. */
+  sinceLastPass: SinceLastPass.optional(),
 });
 export type JobSummary = z.infer<typeof JobSummary>;
 
@@ -44,6 +49,8 @@ export const RunSummary = runRecord(
     reason: z.string().optional(),
     startedAt: z.iso.datetime(),
     endedAt: z.iso.datetime().optional(),
+    /** The run is a probe, which only looks for the cause of a failure. */
+    probe: z.object({ job: z.string(), tag: z.string().optional() }).optional(),
     channel: z.string(),
     cpuOnly: z.boolean(),
     parameters: z.record(z.string(), z.string()),

@@ -5,12 +5,15 @@ import type { Job, RunValues, Source } from '../config/pipeline';
 import type { Blob, JobTask, Prepared, PrepareTask } from './records';
 import { hostFilesOf, keysOf } from './reuse';
 import type { AnyJob, JobState, RunState } from './state';
+import { pinsOf } from './triage/replay';
 
 export function prepareTask(state: RunState): PrepareTask {
   const { plan, pipeline } = state;
   const jobs = state.jobs.map(({ job }) => job).filter((job) => !(plan.from && job.kind === 'wheel'));
   const used = sourcesUsedBy(jobs);
-  const sources = [...pipeline.sources].filter(([name]) => used.has(name));
+  const kept = new Map(Object.entries(plan.replay?.snapshots ?? {}).filter(([name]) => used.has(name)));
+  const sources = [...pipeline.sources].filter(([name]) => used.has(name) && !kept.has(name));
+  const unpinned = jobs.filter(({ id }) => !plan.replay?.jobs[id]?.image);
   const secrets = new Map(
     jobs.flatMap((job) => Object.entries(secretsOf(state, job))).map((pair) => [`${pair}`, pair]),
   );
@@ -18,7 +21,8 @@ export function prepareTask(state: RunState): PrepareTask {
     ...taskBase(state.prepare),
     kind: 'prepare',
     sources: Object.fromEntries(sources.map(([name, source]) => [name, locateSource(state, name, source)])),
-    images: [...new Set(jobs.flatMap((job) => resolveImage(job, plan.parameters) ?? []))],
+    snapshots: plan.replay && Object.fromEntries(kept),
+    images: [...new Set(unpinned.flatMap((job) => resolveImage(job, plan.parameters) ?? []))],
     registries: Object.fromEntries(pipeline.registries),
     secrets: [...secrets.values()].map(([variable, name]) => ({ name, variable })),
     wheels: plan.from?.wheels ?? [],
@@ -37,15 +41,16 @@ export async function jobTask(
   const { job } = current;
   const settings = await resolveSettings(job, runValues(state, prepared, readBlob));
   const sources = Object.fromEntries(sourcesOf(job).map((name) => [name, pinned(prepared.sources, name)]));
+  const image = settings.image && (state.plan.replay?.jobs[job.id]?.image ?? pinned(prepared.images, settings.image));
+  const python = settings.python ?? (image ? undefined : pythonOn(current, prepared));
+  const pins = await pinsOf(state.plan, job.id, readBlob);
+  // These two count the tests of the whole suite.
+  const lifted = pins?.tests && { minPassed: undefined, maxSkipped: undefined };
   const task: Omit<JobTask, 'keys'> = {
     ...taskBase(current),
     kind: job.kind,
     index: job.index,
-    settings: {
-      ...settings,
-      image: settings.image && pinned(prepared.images, settings.image),
-      python: settings.python ?? (settings.image ? undefined : pythonOn(current, prepared)),
-    },
+    settings: { ...settings, image, python, ...lifted },
     matrix: job.matrix,
     gpu: state.usesGpu(current),
     secrets: secretsOf(state, job),
@@ -60,6 +65,7 @@ export async function jobTask(
       outputs?.fixture ? [{ ...outputs.fixture, job: job.id, name: job.name }] : [],
     ),
     stamp: job.kind === 'wheel' ? stampOf(state, job, prepared) : undefined,
+    pins,
   };
   const keys = keysOf(task, {
     job,

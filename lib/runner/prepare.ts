@@ -69,7 +69,7 @@ export async function prepare(
   context.signal.throwIfAborted();
   if (failures.length > 0 || !host) throw summed(failures, context);
   return {
-    sources: Object.fromEntries(sources),
+    sources: { ...task.snapshots, ...Object.fromEntries(sources) },
     images: Object.fromEntries(images),
     secretVersions: Object.fromEntries(versions),
     host,

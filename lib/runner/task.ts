@@ -10,10 +10,11 @@ import { createRecord, readRecord } from '../store/records';
 import type { Store } from '../store/store';
 import type { TaskContext } from './context';
 import { currentBuild } from './current-build';
+import type { Interact } from './environments/environment';
 import { failureOf, JobFailure } from './failure';
 import { foldersOf } from './job/folders';
 import type { Observed } from './job/job';
-import { runJob } from './job/run-job';
+import { runJob, runShell } from './job/run-job';
 import { JobLog } from './log';
 import { Phases } from './phases';
 import { prepare } from './prepare';
@@ -31,6 +32,8 @@ export interface TaskOptions {
   readonly workFolder?: string;
   /** Gets a copy of the job's JUnit files. It must be on the same disk as `workFolder`. */
   readonly junitFolder?: string;
+  /** Is given a shell in the job's environment, in place of running the job's command. */
+  readonly interact?: Interact;
 }
 
 /** Reads a task, does it, and stores its log and its result. A task that already has a result is not done again. */
@@ -115,12 +118,9 @@ async function perform(
     phases.enter('prepare');
     observed.outputs.prepared = await prepare(task, context, observed);
   } else {
-    await runJob(
-      { ...context, task, folders: foldersOf(context.scratch, task) },
-      phases,
-      observed,
-      options.junitFolder,
-    );
+    const job = { ...context, task, folders: foldersOf(context.scratch, task) };
+    const { interact, junitFolder } = options;
+    await (interact ? runShell(job, phases, observed, interact) : runJob(job, phases, observed, junitFolder));
   }
 }
 

@@ -1,10 +1,7 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../../base/errors';
-import { parsePipeline } from '../../config';
-import { type RunInput, readPlan } from '../../run';
-import { parseRunInput } from '../../run/input';
-import type { RunPlan } from '../../run/records';
-import type { RunSummary } from '../../run/summary';
+import { readPlan } from '../../run';
+import { repeatedInput } from '../../run/triage';
 import { findRun, runArgument } from '../find-run';
 import { LocalHost } from '../hosts/local-host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
@@ -19,6 +16,9 @@ interface RerunFlags extends HostFlags, WaitFlags {
   readonly cpu?: boolean;
   readonly jobs?: number;
   readonly cache: boolean;
+  readonly locked?: boolean;
+  readonly fresh?: boolean;
+  readonly shell?: boolean;
 }
 
 export function registerRerun(program: Command): void {
@@ -27,9 +27,19 @@ export function registerRerun(program: Command): void {
     .description('run again with the same input and commits; what passed comes from the cache')
     .addArgument(runArgument())
     .option('--no-cache', 'also run the jobs that passed')
+    .option('--locked', 'also give every job the image, the files and the package versions that it had')
     .addOption(jobsOption().conflicts('stack'))
     .addOption(
-      new Option('--job <id>', 'run only this job, on this machine, with the very same inputs').conflicts('markdown'),
+      new Option(
+        '--job <id>',
+        'run only this job, on this machine, with the same image, wheels and package versions',
+      ).conflicts('markdown'),
+    )
+    .addOption(
+      new Option('--fresh', 'take the package versions that the index has now, also with --job').conflicts('locked'),
+    )
+    .addOption(
+      new Option('--shell', "with --job: open a shell in place of running the job's command").conflicts('json'),
     )
     .option('--cpu', 'with --job: run it without a GPU');
   addHostOptions(addWaitOptions(command)).action(rerun);
@@ -39,6 +49,7 @@ async function rerun(run: string, flags: RerunFlags): Promise<void> {
   if (flags.cpu && flags.job === undefined) {
     throw new InputError('--cpu goes with --job. A whole run is repeated as it was; "gpu-wheels run" can differ.');
   }
+  if (flags.shell && flags.job === undefined) throw new InputError('--shell goes with --job. Name the job to enter.');
   const host = await openHost(flags);
   const summary = await findRun(host, run);
   if (summary.jobs.length === 0) {
@@ -48,24 +59,11 @@ async function rerun(run: string, flags: RerunFlags): Promise<void> {
   if (summary.status === 'running') throw new InputError(`Run ${summary.id} has not ended. Wait, or stop it first.`);
 
   const plan = await readPlan(host.context.work, summary.id);
-  const input = { ...sameInput(plan, summary), noCache: flags.cache ? undefined : true };
+  const same = repeatedInput(plan, summary);
+  const replay = flags.locked ? { run: summary.id } : flags.fresh ? undefined : same.replay;
+  const input = { ...same, replay, noCache: flags.cache ? undefined : true };
   if (!(host instanceof LocalHost)) return launchOnAws(host, input, flags);
   // The store may have been moved or copied since.
   const channels = localChannels(Object.keys(plan.deployment.channels), host.store);
   await launchLocally(host, { ...plan.deployment, channels }, input, flags);
-}
-
-/** The run's input, with each branch and each "latest" pinned to what it was then, and no longer a trigger's. */
-function sameInput(plan: RunPlan, summary: RunSummary): RunInput {
-  const { sources } = parsePipeline(plan.deployment.description, `the pipeline of run ${plan.id}`);
-  const commits = Object.entries(summary.sources).flatMap(([name, { commit }]) =>
-    sources.get(name)?.kind === 'git' ? [[name, commit]] : [],
-  );
-  return {
-    ...parseRunInput(plan.input),
-    refs: { ...plan.refs, ...Object.fromEntries(commits) },
-    from: plan.from?.name,
-    triggerId: undefined,
-    scheduledTime: undefined,
-  };
 }

@@ -25,13 +25,25 @@ export function registerRuns(program: Command): void {
   });
 }
 
-function entry({ id, pipeline, status, reason, startedAt, endedAt, channel, published, usage }: RunSummary): object {
+function entry({
+  id,
+  pipeline,
+  status,
+  reason,
+  startedAt,
+  endedAt,
+  channel,
+  published,
+  usage,
+  probe,
+}: RunSummary): object {
   const wheels = published.map(({ filename, sha256 }) => ({ filename, sha256 }));
-  return { id, pipeline, status, reason, startedAt, endedAt, channel, published: wheels, usage };
+  return { id, pipeline, status, reason, startedAt, endedAt, channel, published: wheels, usage, probe };
 }
 
 function row(run: RunSummary): string[] {
   const seconds = elapsedSeconds(run);
   const took = seconds === undefined ? '' : duration(seconds);
-  return [run.id, run.status, utcTime(run.startedAt), took, run.channel, String(run.published.length), tally(run.jobs)];
+  const status = run.probe ? `${run.status} (probe)` : run.status;
+  return [run.id, status, utcTime(run.startedAt), took, run.channel, String(run.published.length), tally(run.jobs)];
 }

@@ -15,13 +15,15 @@ export async function holdsBlob(work: Store, { sha256, size }: Blob): Promise<bo
 }
 
 /** Each blob that a job left, once. */
-export function blobsOf(outputs: Partial<Outputs>, artifacts?: Blob): Blob[] {
+export function blobsOf(outputs: Partial<Outputs>, ...others: (Blob | undefined)[]): Blob[] {
   const { wheels = [], compiled, prepared, fixture, result } = outputs;
   const blobs = [
     ...[...wheels, ...(prepared?.wheels ?? [])].flatMap((wheel) => [wheel, wheel.metadata]),
-    ...Object.values(prepared?.sources ?? {}).map(({ archive }) => archive),
+    ...Object.values(prepared?.sources ?? {}).flatMap(({ archive, log }) => (log ? [archive, log] : [archive])),
     ...(compiled?.wheels ?? []),
-    ...[compiled?.result, fixture?.archive, fixture?.manifest, result, artifacts].filter((blob) => blob !== undefined),
+    ...[compiled?.result, compiled?.lock, fixture?.archive, fixture?.manifest, result, ...others].filter(
+      (blob) => blob !== undefined,
+    ),
   ];
   return [...new Map(blobs.map(({ sha256, size }) => [sha256, { sha256, size }])).values()];
 }

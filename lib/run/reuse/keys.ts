@@ -13,6 +13,13 @@ const RUNNER_FORMAT = 2;
 const FINISHING = ['stamp', ...SETTING_RULES.flatMap(([key, { use }]) => (use === 'finish' ? key : []))];
 
 export function keysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
+  const keys = plainKeysOf(task, surroundings);
+  if (!task.pins || task.pins.tests) return keys;
+  const { cache, compile } = plainKeysOf({ ...task, pins: undefined }, surroundings);
+  return { ...keys, unpinned: { cache, compile } };
+}
+
+function plainKeysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
   const needs = bySortedId(surroundings.needs);
   const own = ownInputs(task, surroundings);
   const inputs = hashEach({ ...own, ...named('output of', needs, (need) => outputOf(task, need)) });
@@ -42,6 +49,7 @@ function ownInputs(task: UnkeyedTask, { job, prepared }: Surroundings): Record<s
     ...settings,
     stamp: task.stamp?.mode,
     runner: RUNNER_FORMAT,
+    lock: task.pins,
     compute: [machine.name, machine.architecture, host.platform, gpu, gpu && [machine.gpus, host.gpu, host.gpuCount]],
     '--cpu': lacksGpu(task),
     // A container is given the machine's driver along with its GPUs, and a job with no image can always load it.

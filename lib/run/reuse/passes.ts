@@ -63,11 +63,13 @@ export class Passes {
     // A task that was handed its compiled wheels says nothing new of the compiler, and must not extend their life.
     const keys = compile && !task.compiled && (failure || result.outputs.compiled) ? [cache, compile] : [cache];
     await Promise.all([
-      this.write(this.cellKey(job), LastRun, task, (last) => ({
-        passed: !failure,
-        inputs,
-        cacheDirs: result.cacheDirs ?? last?.cacheDirs,
-      })),
+      // A replay says nothing of what the cell runs with today.
+      !this.plan.replay &&
+        this.write(this.cellKey(job), LastRun, task, (last) => ({
+          passed: !failure,
+          inputs,
+          cacheDirs: result.cacheDirs ?? last?.cacheDirs,
+        })),
       ...(job.cache || failure ? keys : []).map((key) =>
         this.write(workKeys.cache(key), Outcome, task, () => (failure ? {} : { pass: result })),
       ),

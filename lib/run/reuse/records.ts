@@ -13,6 +13,8 @@ export const Keys = z.object({
   cache: Sha256,
   /** Finds, in the cache, a wheel job's wheels as they were before their label and stamp. */
   compile: Sha256.optional(),
+  /** In a replay: the same two without the pins, under which an ordinary run may have had these very packages. */
+  unpinned: z.object({ cache: Sha256, compile: Sha256.optional() }).optional(),
   /** Finds a wheel job's wheels in a channel. */
   build: Sha256,
   /** The build keys under which the first release may have published the same wheels. */
@@ -36,6 +38,8 @@ export const Compiled = z.object({
   against: texts,
   /** `$RESULT_FILE` */
   result: Bytes.optional(),
+  /** The lock of the attempt that compiled them. */
+  lock: Bytes.optional(),
 });
 export type Compiled = z.infer<typeof Compiled>;
 

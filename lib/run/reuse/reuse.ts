@@ -1,8 +1,10 @@
 import { Channel } from '../../channel';
 import type { Job, Pipeline } from '../../config';
+import { readBlob } from '../../store';
 import type { WheelInfo } from '../../wheels';
 import type { RunContext } from '../context';
-import type { JobResult, JobTask, RunPlan, Task } from '../records';
+import type { Blob, JobResult, JobTask, RunPlan, Task } from '../records';
+import { ignoreLost, readLock, strayPackages } from '../triage/locks';
 import { blobsOf, secureBlobs } from './blobs';
 import { changedInputs } from './keys';
 import { Passes } from './passes';
@@ -49,8 +51,7 @@ export class Reuse {
       return { standIn: { result, origin: 'channel', reason } };
     }
 
-    const { compile } = task.keys;
-    const compiled = compile && this.mayCache(job) && (await this.passes.find(compile, job))?.outputs.compiled;
+    const compiled = (await this.findInCache(job, task, 'compile'))?.outputs.compiled;
     if (compiled) return { task: { ...task, compiled } };
     const cacheDirs = task.settings.cacheDirs.length > 0 ? (await this.passes.lastRun(job))?.cacheDirs : undefined;
     return { task: { ...task, cacheDirs } };
@@ -74,8 +75,12 @@ export class Reuse {
   }
 
   /** Keeps a result's blobs from expiring during the run. A blob that a runner found in place may be weeks old. */
-  keep({ outputs, artifacts }: JobResult, job?: Job): Promise<void> {
-    return secureBlobs(this.context, blobsOf(outputs, artifacts), job && this.published?.filesOf(outputs.wheels, job));
+  keep({ outputs, artifacts, lock }: JobResult, job?: Job): Promise<void> {
+    return secureBlobs(
+      this.context,
+      blobsOf(outputs, artifacts, lock),
+      job && this.published?.filesOf(outputs.wheels, job),
+    );
   }
 
   /** Call it once a result is frozen: a late one, which the run counted as lost, must not pass the next run. */
@@ -101,17 +106,30 @@ export class Reuse {
   }
 
   private mayCache(job: Job): boolean {
-    return job.cache && !this.plan.noCache;
+    return job.cache && !this.plan.noCache && this.plan.replay?.probe?.job !== job.id;
   }
 
   private async findPass(job: Job, task: JobTask): Promise<JobResult | undefined> {
-    const pass = this.mayCache(job) ? await this.passes.find(task.keys.cache, job) : undefined;
+    const pass = await this.findInCache(job, task, 'cache');
     return pass && (await this.haveCurrentStamp(pass.outputs.wheels, task)) ? pass : undefined;
+  }
+
+  /** A replay also takes the pass of an ordinary run, if that had the very packages which the task is held to. */
+  private async findInCache(job: Job, { keys, pins }: JobTask, which: 'cache' | 'compile') {
+    const find = (key?: string) => (key && this.mayCache(job) ? this.passes.find(key, job) : undefined);
+    const pass = await find(keys[which]);
+    if (pass || !pins) return pass;
+    const plain = await find(keys.unpinned?.[which]);
+    const read = (blob: Blob): Promise<Buffer> => readBlob(this.context.work, blob);
+    const lock = plain?.lock && (await readLock(read, plain.lock).catch(ignoreLost));
+    return lock && strayPackages(lock, pins.packages).length === 0 ? plain : undefined;
   }
 
   private async findPublished(job: Job, task: JobTask): Promise<WheelInfo[] | undefined> {
     // Even without the cache, a run that publishes must take what the channel has: new bytes would be refused.
     if (job.kind !== 'wheel' || !(this.mayCache(job) || this.plan.publish)) return undefined;
+    // A channel's wheels were built with an image and packages of their own, so only publishing makes a replay take them.
+    if (task.pins && !this.plan.publish) return undefined;
     // A channel keeps no result files, so a job whose result is read has to run.
     const isRead = this.pipeline.jobs.some(
       ({ id, readsResults }) => readsResults.includes(job.id) && this.plan.jobs.includes(id),

@@ -9,7 +9,7 @@ import type { JobContext } from '../job/job';
 import { ProcessTree } from '../process-tree';
 import { lastLines, runProgram } from '../processes';
 import { containerPath, deviceFlags, envFileText, JOB_ROOT, mountFlags, relocate } from './container-options';
-import { Environment, type Variables } from './environment';
+import { Environment, type ShellLaunch, type Variables } from './environment';
 import { type ExplainEnd, Shell } from './shell';
 import { fetchUv } from './uv';
 import { makeVenv } from './venv';
@@ -96,6 +96,15 @@ export class ContainerEnvironment extends Environment {
 
   override async reclaimFiles(): Promise<void> {
     if (holdsOthersFiles(this.folders.root)) await this.shell.run(HAND_BACK);
+  }
+
+  protected enter(argv: readonly [string, ...string[]], variables: Variables): ShellLaunch {
+    const { engine, name } = this.container;
+    const flags = ['--interactive', ...['TERM', ...variables.keys()].flatMap((key) => ['--env', key])];
+    return {
+      argv: (terminal) => [engine.program, 'exec', ...flags, ...(terminal ? ['--tty'] : []), name, ...argv],
+      env: { ...this.job.env, ...Object.fromEntries(variables) },
+    };
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,4 @@
-import { readFile, rm, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { shellWord } from '../../base/shell-word';
 import type { JobFolders } from '../job/folders';
@@ -6,6 +6,16 @@ import type { ProgramResult } from '../processes';
 import type { Shell } from './shell';
 
 export type Variables = ReadonlyMap<string, string>;
+
+/** A program that gives whoever runs it a shell in a job's environment. */
+export interface ShellLaunch {
+  /** `terminal`: the program's input is one. */
+  argv(terminal: boolean): readonly [program: string, ...args: string[]];
+  readonly env: NodeJS.ProcessEnv;
+}
+
+/** Runs the program, and returns when the person has left the shell. */
+export type Interact = (launch: ShellLaunch) => Promise<void>;
 
 const SHELL_NAME = /^(?!(?:E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z_]\w*$/;
 
@@ -35,6 +45,9 @@ export abstract class Environment {
 
   /** Ends all that the job started, and leaves its files to the caller. */
   abstract close(): Promise<void>;
+
+  /** How to run `argv` here from outside the job's shell, with these variables and no other of the runner's. */
+  protected abstract enter(argv: readonly [string, ...string[]], variables: Variables): ShellLaunch;
 
   start(): Promise<void> {
     return this.shell.start();
@@ -71,15 +84,36 @@ export abstract class Environment {
   async runSetup(script: string, secrets: readonly string[]): Promise<number> {
     const file = join(this.folders.runner, 'exports');
     const exports = shellWord(this.inside(file));
-    const save = `(unset PWD OLDPWD SHLVL ${secrets.filter((name) => SHELL_NAME.test(name)).join(' ')}; export -p) >${exports}`;
-    const status = await this.runScript('setup', script, [], (run) => `trap ${shellWord(save)} EXIT; ${run}; ${save}`);
+    const save = `${listExports(secrets)} >${exports}`;
+    const line = await this.scriptLine('setup', script, [], (run) => `trap ${shellWord(save)} EXIT; ${run}; ${save}`);
+    const status = await this.shell.run(line);
     await this.shell.run(`[ ! -f ${exports} ] || command . ${exports} 2>/dev/null`);
     await rm(file, { force: true });
     return status;
   }
 
-  runCommand(script: string, args: readonly string[]): Promise<number> {
-    return this.runScript('command', script, args, (run) => run);
+  async runCommand(script: string, args: readonly string[]): Promise<number> {
+    return this.shell.run(await this.scriptLine('command', script, args));
+  }
+
+  /** A shell for a person, with all that the command would have had. The secrets reach it by no file. */
+  async shellLaunch(command: string, args: readonly string[], secrets: Variables): Promise<ShellLaunch> {
+    const bin = join(this.folders.runner, 'bin');
+    await mkdir(bin);
+    const isBash = this.shell.kind === 'bash';
+    const run = await this.scriptLine('command', command, args);
+    await this.place('bin/job-command', `#!/bin/sh\n${run}\n`);
+    await chmod(join(bin, 'job-command'), 0o755);
+    await this.prepend('PATH', this.inside(bin));
+    const exports = shellWord(this.inside(join(this.folders.runner, 'exports')));
+    await this.shell.run(`${listExports([...secrets.keys(), 'TERM'])} >${exports}`);
+    const startUp = await this.place(
+      'bashrc',
+      `[ -z "$BASH_ENV" ] || . "$BASH_ENV"; PS1='job \\W\\$ '; history -s job-command`,
+    );
+    const shell = isBash ? `"$BASH" --rcfile ${shellWord(startUp)}` : '/bin/sh';
+    const script = `. ${exports} 2>/dev/null; cd ${shellWord(this.inside(this.folders.working))}; exec ${shell}`;
+    return this.enter([isBash ? 'bash' : '/bin/sh', '-c', script], new Map([...this.unspeakable, ...secrets]));
   }
 
   /** Writes one of the runner's own files, and gives the path that the job knows it by. */
@@ -89,23 +123,32 @@ export abstract class Environment {
     return this.inside(path);
   }
 
-  private async runScript(
+  /** The line of shell that runs one of the user's scripts. */
+  private async scriptLine(
     name: string,
     script: string,
     args: readonly string[],
-    wrap: (run: string) => string,
-  ): Promise<number> {
+    wrap = (run: string): string => run,
+  ): Promise<string> {
     const file = await this.place(`${name}.sh`, script);
     const isBash = this.shell.kind === 'bash';
     // Not as flags: they would apply to the image's BASH_ENV, which is seldom written to survive them.
     const code = `set ${isBash ? '-euo pipefail' : '-eu'}; ${wrap(`. ${shellWord(file)}`)}`;
     const assignments = [...this.unspeakable].map(([key, value]) => shellWord(`${key}=${value}`));
-    const launcher = [...(assignments.length > 0 ? ['env', ...assignments] : []), isBash ? '"$BASH"' : '/bin/sh'];
-    return this.shell.run(this.inWorkingFolder([...launcher, ...['-c', code, name, ...args].map(shellWord)].join(' ')));
+    const launcher = [
+      ...(assignments.length > 0 ? ['env', ...assignments] : []),
+      isBash ? '"${BASH:-bash}"' : '/bin/sh',
+    ];
+    return this.inWorkingFolder([...launcher, ...['-c', code, name, ...args].map(shellWord)].join(' '));
   }
 
   private inWorkingFolder(command: string): string {
     // A command may remove its own working folder, and the guards still have to run.
     return `(cd ${shellWord(this.inside(this.folders.working))} || cd /; exec ${command})`;
   }
+}
+
+/** Shell code that prints the exported variables as a script, without those named and those that a shell sets itself. */
+function listExports(without: readonly string[]): string {
+  return `(unset PWD OLDPWD SHLVL ${without.filter((name) => SHELL_NAME.test(name)).join(' ')}; export -p)`;
 }

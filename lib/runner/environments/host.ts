@@ -7,7 +7,7 @@ import { hostVariables, pick } from '../job/host-variables';
 import type { JobContext } from '../job/job';
 import { ProcessTree } from '../process-tree';
 import { runProgram } from '../processes';
-import { Environment } from './environment';
+import { Environment, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
 import { fetchUv, userCache } from './uv';
 import { makeVenv } from './venv';
@@ -71,6 +71,10 @@ export class HostEnvironment extends Environment {
       pyenvRoot: env.PYENV_ROOT || join(homeOf(env), '.pyenv'),
     });
     await this.prepend('PATH', join(folders.venv, 'bin'));
+  }
+
+  protected enter(argv: readonly [string, ...string[]], variables: Variables): ShellLaunch {
+    return { argv: () => argv, env: Object.fromEntries([...pick(this.job.env, [/^(?:PATH|TERM)$/]), ...variables]) };
   }
 
   async close(): Promise<void> {

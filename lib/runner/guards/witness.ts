@@ -7,6 +7,7 @@ import * as z from 'zod';
 import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
+import LOCK from '../lock/gpu_wheels_lock.py';
 import FILES from '../python/gpu_wheels_files.py';
 import FORWARD from '../python/gpu_wheels_forward.py';
 import PLUGIN from '../python/gpu_wheels_pytest.py';
@@ -109,12 +110,13 @@ export async function writeWitness(folder: string, watch: Watch, kind: string, j
   const files = {
     'gpu_wheels_files.py': FILES,
     'gpu_wheels_forward.py': FORWARD,
+    'gpu_wheels_lock.py': LOCK,
     'gpu_wheels_pytest.py': PLUGIN,
     'gpu_wheels_unittest.py': UNITTEST,
     'gpu_wheels_witness.py': WITNESS,
     // Not among the settings, which every process reads as it starts.
     'removed-tests.json': JSON.stringify(watch.removed.tests),
-    ...(kind === 'test' && { 'sitecustomize.py': SITECUSTOMIZE }),
+    'sitecustomize.py': SITECUSTOMIZE,
     notes: '',
   };
   for (const [name, text] of Object.entries(files)) await writeFile(join(folder, name), text);

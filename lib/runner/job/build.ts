@@ -41,6 +41,11 @@ export async function buildWheel(
   return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.']);
 }
 
+/** The same build as a line for a person to run. */
+export function buildCommand({ task }: JobContext): string {
+  return `python -m pip wheel --no-deps${task.settings.isolation ? '' : ' --no-build-isolation'} --wheel-dir "$OUTPUT_DIR" .`;
+}
+
 /** What to add to the reason of a failed build, where its log shows a cause that lies with the pipeline file. */
 export function buildAdvice({ folders, log }: JobContext): string {
   const askedGit = /SCM_PRETEND_VERSION|unable to detect version|not a git repository|version control system/i;

@@ -1,9 +1,11 @@
 import { messageOf } from '../../base/errors';
 import type { Compiled } from '../../run/reuse/records';
 import { saveTree } from '../archive';
-import type { Variables } from '../environments/environment';
+import type { Environment, Interact, Variables } from '../environments/environment';
 import { openEnvironment } from '../environments/open';
+import { JobFailure } from '../failure';
 import { junitFiles } from '../guards/junit';
+import { Locker } from '../lock/locker';
 import type { Phases } from '../phases';
 import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '../wheel-job/compiled';
 import { finishWheels } from '../wheel-job/finish';
@@ -35,6 +37,7 @@ export async function runJob(job: JobContext, phases: Phases, observed: Observed
 async function finishCompiled(job: JobContext, phases: Phases, observed: Observed, compiled: Compiled): Promise<void> {
   job.log.line(`Reusing ${compiled.wheels.map(({ filename }) => filename).join(', ')}, which an earlier run compiled`);
   const [wheels, needed] = [await fetchCompiled(job, compiled), await fetchNeededWheels(job)];
+  observed.lock = compiled.lock;
   await finishWheels(job, phases, observed, { compiled, wheels, needed });
   observed.outputs.result = compiled.result;
 }
@@ -54,7 +57,7 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
     phases.enter('upload');
     const result = await saveResultFile(job, secrets);
     if (kind === 'wheel') {
-      const compiled = { ...(await saveCompiled(job, wheels)), result };
+      const compiled = { ...(await saveCompiled(job, wheels)), result, lock: observed.lock };
       await finishWheels(job, phases, observed, { compiled, wheels, needed });
     }
     if (kind === 'fixture') observed.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
@@ -69,38 +72,72 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
 }
 
 /** Does all that needs the job's environment. For a wheel job, gives the wheels that it compiled. */
-async function runSteps(
+function runSteps(
   job: JobContext,
   phases: Phases,
   needed: readonly NeededWheel[],
   secrets: Variables,
   observed: Observed,
 ): Promise<CompiledWheel[]> {
-  const { setup, repair } = job.task.settings;
-  phases.enter('environment');
-  const environment = await openEnvironment(job);
-  const steps = new Steps(job, environment, needed, secrets, observed);
-  try {
-    await steps.start();
-    if (setup !== undefined) {
-      phases.enter('setup');
-      await steps.setUp(setup);
-    }
-    phases.enter('install');
-    await steps.install();
-    phases.enter('guards');
-    await steps.guardBefore();
+  return inEnvironment(job, phases, observed, { needed, secrets }, async (steps, environment) => {
+    await stepsBeforeCommand(job, phases, steps);
     phases.enter('command');
     const status = await steps.runCommand();
     phases.enter('guards');
     await steps.guardAfter(status);
     if (job.task.kind !== 'wheel') return [];
     const wheels = await collectWheels(job);
-    if (!repair) return wheels;
+    if (!job.task.settings.repair) return wheels;
     phases.enter('repair');
-    return await repairWheels(job, environment, wheels, needed);
+    return repairWheels(job, environment, wheels, needed);
+  });
+}
+
+/** Goes as far as the command, or as far as the job can, and gives a person a shell there. It keeps no output. */
+export async function runShell(job: JobContext, phases: Phases, observed: Observed, interact: Interact): Promise<void> {
+  const secrets = await secretVariables(job);
+  const needed = await fetchInputs(job);
+  await inEnvironment(job, phases, observed, { needed, secrets }, async (steps) => {
+    await stepsBeforeCommand(job, phases, steps).catch((error: unknown) => {
+      if (!(error instanceof JobFailure) || ['infrastructure', 'stopped'].includes(error.code)) throw error;
+      job.log.line(`The job failed before its command, so the shell opens there. ${error.message}`);
+    });
+    await steps.openShell(interact);
+  });
+}
+
+async function stepsBeforeCommand({ task }: JobContext, phases: Phases, steps: Steps): Promise<void> {
+  const { setup } = task.settings;
+  if (setup !== undefined) {
+    phases.enter('setup');
+    await steps.setUp(setup);
+  }
+  phases.enter('install');
+  await steps.install();
+  phases.enter('guards');
+  await steps.guardBefore();
+}
+
+/** Starts the job's environment for `work`. However that ends, the environment is closed and the lock is stored. */
+async function inEnvironment<T>(
+  job: JobContext,
+  phases: Phases,
+  observed: Observed,
+  { needed, secrets }: { needed: readonly NeededWheel[]; secrets: Variables },
+  work: (steps: Steps, environment: Environment) => Promise<T>,
+): Promise<T> {
+  phases.enter('environment');
+  const environment = await openEnvironment(job);
+  const locker = new Locker(job, environment);
+  const steps = new Steps(job, environment, needed, secrets, observed, locker);
+  try {
+    await steps.start();
+    return await work(steps, environment);
+  } catch (error) {
+    throw (await locker.pinning?.explain(error)) ?? error;
   } finally {
     phases.enter('cleanup');
     await environment.close();
+    await locker.save(observed).catch((error) => job.log.line(`Could not save the lock: ${messageOf(error)}`));
   }
 }

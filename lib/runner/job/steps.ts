@@ -1,9 +1,11 @@
 import { pathToFileURL } from 'node:url';
-import type { Environment, Variables } from '../environments/environment';
+import type { Environment, Interact, Variables } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { toolAdvice } from '../guards/copies';
 import { Guards } from '../guards/guards';
-import { buildAdvice, buildWheel } from './build';
+import type { Locker } from '../lock/locker';
+import { selectTests } from '../lock/select-tests';
+import { buildAdvice, buildCommand, buildWheel } from './build';
 import { installRequirements, installWheels } from './install';
 import type { JobContext, Observed } from './job';
 import type { NeededWheel } from './needed-wheels';
@@ -24,6 +26,7 @@ export class Steps {
     private readonly needed: readonly NeededWheel[],
     private readonly secrets: Variables,
     private readonly observed: Observed,
+    private readonly locker: Locker,
   ) {
     this.guards = new Guards(job, environment, needed, observed);
   }
@@ -48,7 +51,7 @@ export class Steps {
     if (this.guards.holdsImageFramework)
       await this.guards.framework.check(await Python.find(job, environment), 'starting');
     job.log.line(shown(script));
-    const status = await environment.runSetup(script, [...this.secrets.keys()]);
+    const status = await this.locker.during('setup', () => environment.runSetup(script, [...this.secrets.keys()]));
     if (status !== 0) throw new JobFailure('setup', `"setup" ${ending(status)}`);
   }
 
@@ -60,29 +63,42 @@ export class Steps {
     this.python = await Python.find(job, environment);
     await check('"setup"');
     if (job.task.settings.install.length > 0) {
-      await installRequirements(job, await this.pip('install packages'));
+      await this.locker.during('install', async () => installRequirements(job, await this.pip('install packages')));
       await check('"install"');
     }
     if (needed.length > 0) {
-      this.installed = await installWheels(job, environment, await this.pip('install its wheels'), needed);
+      this.installed = await this.locker.during('wheels', async () =>
+        installWheels(job, environment, await this.pip('install its wheels'), needed),
+      );
       this.observed.outputs.installed = this.installed.map(({ sha256 }) => sha256);
       await this.guards.framework.check(this.python, 'installing the wheels');
     }
     this.guards.framework.requirePresent();
   }
 
-  guardBefore(): Promise<void> {
-    return this.guards.before(this.python, this.installed);
+  async guardBefore(): Promise<void> {
+    await this.guards.before(this.python, this.installed);
+    await selectTests(this.job, this.environment);
   }
 
   /** Gives the command's status. */
   runCommand(): Promise<number> {
     const { job, environment } = this;
     const { command } = job.task.settings;
-    return this.guards.during(async () => {
+    const run = async (): Promise<number> => {
       if (command === undefined) return buildWheel(job, environment, await this.pip('build a wheel'), this.installed);
       job.log.line(shown(command));
       return environment.runCommand(command, this.args);
+    };
+    return this.locker.during('command', () => this.guards.during(run));
+  }
+
+  /** In place of the command: hands a shell to `interact`, in which `job-command` runs the command. */
+  openShell(interact: Interact): Promise<void> {
+    const { command = buildCommand(this.job) } = this.job.task.settings;
+    return this.locker.during('command', async () => {
+      this.job.log.line(`"job-command" runs the job's command, and "exit" ends the job:\n${shown(command)}`);
+      await interact(await this.environment.shellLaunch(command, this.args, this.secrets));
     });
   }
 

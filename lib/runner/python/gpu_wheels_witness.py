@@ -12,6 +12,7 @@ import posix
 import sys
 
 import gpu_wheels_files
+import gpu_wheels_lock
 
 # Tracebacks, the `stacklevel` of warnings, and coverage all pass over frames that bear the import system's name.
 _imp._fix_co_filename(sys._getframe().f_code, "<frozen importlib._bootstrap_external>")
@@ -290,5 +291,6 @@ def start() -> None:
     note_modules_so_far()
 
 
+quietly(gpu_wheels_lock.watch, SETTINGS["kind"] == "wheel")
 if SETTINGS["kind"] == "test":
     quietly(start)

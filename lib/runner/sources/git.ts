@@ -1,8 +1,12 @@
-import { mkdir, rm } from 'node:fs/promises';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { InputError, messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
-import type { Snapshot } from '../../run/records';
+import { oneLine } from '../../base/text';
+import type { Blob, Snapshot } from '../../run/records';
+import { LOGGED_COMMITS } from '../../run/triage/commits';
+import type { Commit } from '../../run/triage/records';
+import { putBlob } from '../../store';
 import { walk } from '../archives/walk';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
@@ -33,6 +37,7 @@ export async function snapshotGit(
   const git = new Git(folder, await gitAccess(source, context), context);
   const { commit, submodules } = await checkOut(git, name, source, context);
   const commitTime = Number(await git.run(['log', '-1', '--format=%ct']));
+  const log = await saveLog(git, context);
   const repositories = [git, ...submodules.map((submodule) => submodule.git)];
 
   if (source.paths) {
@@ -42,7 +47,7 @@ export async function snapshotGit(
     for (const repository of repositories) {
       await pullLargeFiles(repository, (file) => kept.has(relative(folder, join(repository.folder, file))));
     }
-    return { ...(await snapshotEntries(folder, entries, context)), commit, commitTime };
+    return { ...(await snapshotEntries(folder, entries, context)), commit, commitTime, log };
   }
 
   for (const repository of repositories) await pullLargeFiles(repository, () => true);
@@ -51,7 +56,20 @@ export async function snapshotGit(
     warn('shallow-source', shallow(name, source));
   const { archive } = await snapshotEntries(folder, walk(folder), context);
   const pins = submodules.map((submodule) => `${submodule.commit} ${relative(folder, submodule.git.folder)}`);
-  return { archive, identity: sha256(JSON.stringify({ commit, tags, submodules: pins })), commit, commitTime };
+  return { archive, identity: sha256(JSON.stringify({ commit, tags, submodules: pins })), commit, commitTime, log };
+}
+
+/** Whoever later asks which commits came since a pass may have neither git nor access to the repository. */
+async function saveLog(git: Git, { work, scratch, log }: TaskContext): Promise<Blob> {
+  const format = ['--encoding=UTF-8', '--format=%H%n%P%n%s'];
+  const records = await git.list(['log', '-z', '--date-order', `--max-count=${LOGGED_COMMITS}`, ...format]);
+  const commits = records.map((record): Commit => {
+    const [hash = '', parents = '', subject = ''] = record.split('\n');
+    return { hash, parents: parents.split(' ').filter(Boolean), subject: oneLine(log.secrets.redact(subject), 200) };
+  });
+  const file = join(scratch, 'log.json');
+  await writeFile(file, JSON.stringify(commits));
+  return putBlob(work, file);
 }
 
 function shallow(name: string, { url }: GitSource): string {

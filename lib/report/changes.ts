@@ -1,0 +1,116 @@
+// The words for what has changed since a failed job last passed, and for a cell's last results.
+import { count, firstOf, oneLine } from '../base/text';
+import type { JobSummary } from '../run/summary';
+import type { Change, PastResult, SinceLastPass } from '../run/triage/records';
+import { utcTime } from './words';
+
+/** One change, or several that are summed up. `details` are a source's new commits, or an image's packages. */
+export interface ChangeLine {
+  readonly kind: Change['kind'] | 'tests';
+  readonly name: string;
+  readonly text: string;
+  readonly details: readonly string[];
+  /** How many details there are in all. */
+  readonly total: number;
+}
+
+const MAX_VALUE = 80;
+
+/** `package numpy 1.26.4 → 2.0.0` */
+export function describeChange(change: Change): string {
+  return `${change.kind} ${oneLine(change.name, MAX_VALUE)} ${movement(change)}`;
+}
+
+export function sinceHeading({ runId, startedAt }: SinceLastPass): string {
+  return `Since it last passed (${utcTime(startedAt)}, run ${runId})`;
+}
+
+/** What to say besides the changes: that there are none, or that they may not be all. */
+export function sinceRemark({ changes, compared }: SinceLastPass): string {
+  if (!compared)
+    return 'Its packages and settings could not be compared, since one of the two runs has no lock for it.';
+  return changes.length > 0
+    ? ''
+    : 'Nothing on record has changed. It may be flaky, or depend on something that it fetches.';
+}
+
+export function changeLines({ id, sinceLastPass: since }: JobSummary): ChangeLine[] {
+  if (!since) return [];
+  const { changes, commits, newlyFailing } = since;
+  const comesWith = (change: Change, image: Change): boolean =>
+    change.inImage === true && image.kind === 'image' && String(change.jobs) === String(image.jobs);
+  const lines = changes
+    .filter((change) => !changes.some((image) => comesWith(change, image)))
+    .map((change): ChangeLine => {
+      const { kind, name } = change;
+      const log = kind === 'commit' ? commits.find(({ source }) => source === name) : undefined;
+      const packages = changes.filter((other) => comesWith(other, change));
+      const details = log
+        ? log.newest.map(({ hash, subject }) => `${hash.slice(0, 7)} ${subject}`)
+        : packages.map((one) => `${one.name} ${movement(one)}`);
+      const notes = [log && count(log.count, 'commit'), placeOf(change, id)].filter(Boolean);
+      const text = `${movement(change)}${notes.length > 0 ? ` (${notes.join(', ')})` : ''}`;
+      return { kind, name: oneLine(name, MAX_VALUE), text, details, total: log?.count ?? details.length };
+    });
+  if (newlyFailing.length === 0) return lines;
+  return [
+    ...lines,
+    { kind: 'tests', name: 'newly failing', text: '', details: newlyFailing, total: newlyFailing.length },
+  ];
+}
+
+/** The heading and all that follows it, each line with how far it is indented, within the given limits. */
+export function sinceOutline(
+  job: JobSummary,
+  limits: { lines: number; details: number },
+): [depth: number, text: string][] {
+  const since = job.sinceLastPass;
+  if (!since) return [];
+  const all = changeLines(job);
+  // However many packages have moved, each other kind gets its say.
+  const room = Math.max(1, limits.lines - all.filter(({ kind }) => kind !== 'package').length);
+  const cut = all.filter(({ kind }) => kind === 'package').slice(room);
+  const shown = all.filter((line) => !cut.includes(line)).slice(0, limits.lines);
+  const more = (depth: number, left: number): [number, string][] => (left > 0 ? [[depth, `and ${left} more`]] : []);
+  const remark = sinceRemark(since);
+  return [
+    [0, `${sinceHeading(since)}:`],
+    ...shown.flatMap(({ kind, name, text, details, total }): [number, string][] => {
+      const some = details.slice(0, limits.details);
+      const head = kind === 'tests' ? name : `${kind} ${name} ${text}`;
+      return [[1, head], ...some.map((detail): [number, string] => [2, detail]), ...more(2, total - some.length)];
+    }),
+    ...more(1, all.length - shown.length),
+    ...(remark ? [[1, remark] satisfies [number, string]] : []),
+  ];
+}
+
+/** `3 failed, 7 passed` */
+export function historyOf(history: readonly PastResult[]): string {
+  const parts = (['failed', 'flaky', 'lost', 'passed'] as const).flatMap((status) => {
+    const amount = history.filter((result) => result.status === status).length;
+    return amount > 0 ? `${amount} ${status}` : [];
+  });
+  return parts.join(', ');
+}
+
+function movement({ kind, from, to }: Change): string {
+  const [before, now] = [from, to].map((value) => value && shorten(kind, value));
+  if (from === null) return `${now || '""'} is new`;
+  if (to === null) return `${before || '""'} is gone`;
+  return before === now ? 'has changed' : `${before || '""'} → ${now || '""'}`;
+}
+
+function shorten(kind: Change['kind'], value: string): string {
+  if (kind === 'commit') return oneLine(value, MAX_VALUE).slice(0, 7);
+  const short = value.replace(/(?<=[:@][0-9a-f]{12})[0-9a-f]{28,}/g, '');
+  return oneLine(kind === 'image' ? short.replace(/^[^@]*@/, '') : short, MAX_VALUE);
+}
+
+/** Where a change happened, unless that is simply the job's own environment. */
+function placeOf({ jobs = [], isolated }: Change, id: string): string {
+  const isOwn = jobs.length === 0 || jobs.includes(id);
+  const where = isOwn ? '' : firstOf(jobs, 2);
+  if (isolated) return `in an isolated environment${where && ` of ${where}`}`;
+  return where && `in ${where}`;
+}

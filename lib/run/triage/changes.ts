@@ -1,0 +1,94 @@
+// How two runs differ, as far as that bears on one job.
+import { groupBy } from '../../base/collections';
+import type { Snapshot } from '../records';
+import { placeOf } from './locks';
+import type { Change, Lock, Package } from './records';
+
+/** What one job had in one run. A job that never got a machine has no lock, and may still have an image. */
+export interface Conditions {
+  readonly image?: string;
+  readonly lock?: Lock;
+}
+
+const KINDS: readonly Change['kind'][] = ['commit', 'package', 'image', 'driver', 'setting'];
+
+/** A source with `paths` counts as unchanged while those files are, whatever its commit is. */
+export function sourceChange(name: string, before: Snapshot | undefined, now: Snapshot | undefined): Change[] {
+  if (!now || before?.identity === now.identity) return [];
+  // With the same commit, a tag or the choice of `paths` has changed.
+  if (before?.commit === now.commit) {
+    return changeOf('setting', `tags or paths of ${name}`, before.identity.slice(0, 8), now.identity.slice(0, 8));
+  }
+  return changeOf('commit', name, before?.commit, now.commit);
+}
+
+export function jobChanges(before: Conditions, now: Conditions): Change[] {
+  const repository = (now.image ?? before.image ?? '').replace(/(:[\w.-]+)?@.*/, '');
+  // A job that was refused before it had a task has no image on record.
+  const isImageKnown = [before, now].every(({ image, lock }) => image !== undefined || lock !== undefined);
+  return [
+    ...(isImageKnown ? changeOf('image', repository, before.image, now.image) : []),
+    ...(before.lock && now.lock ? lockChanges(before.lock, now.lock) : []),
+  ];
+}
+
+/** Lists once what changed in the same way in several jobs, in the order in which reports give the kinds. */
+export function mergeChanges(changes: readonly Change[]): Change[] {
+  const same = groupBy(changes, ({ jobs, ...change }) => JSON.stringify(change));
+  return [...same.values()]
+    .flatMap(([first, ...others]) =>
+      first?.jobs ? { ...first, jobs: [first, ...others].flatMap(({ jobs = [] }) => jobs) } : (first ?? []),
+    )
+    .sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind) || Number(!!a.inImage) - Number(!!b.inImage));
+}
+
+function lockChanges(before: Lock, now: Lock): Change[] {
+  const settings = [before, now].map(({ settings }) => new Map(Object.entries(settings)));
+  const names = new Set(settings.flatMap((side) => [...side.keys()]));
+  return [
+    ...packageChanges(before, now),
+    // An attempt that ended early may not have got as far as asking for either.
+    ...(now.driver || !now.partial ? changeOf('driver', 'NVIDIA', before.driver, now.driver) : []),
+    ...(now.python || !now.partial ? changeOf('setting', 'Python version', before.python, now.python) : []),
+    ...[...names].flatMap((name) => changeOf('setting', name, settings[0]?.get(name), settings[1]?.get(name))),
+  ];
+}
+
+function packageChanges(before: Lock, now: Lock): Change[] {
+  const [old, current] = [byPlace(before), byPlace(now)];
+  return [...new Set([...old.keys(), ...current.keys()])].sort().flatMap((place) => {
+    const [was = [], is = []] = [old.get(place), current.get(place)];
+    const both = [...was, ...is];
+    const [first] = both;
+    if (!first || both.some(({ own }) => own)) return [];
+    if (was.length > 0 && !hasReached(now, was, is)) return [];
+    const inImage = both.every(({ by }) => by === 'image') || undefined;
+    const changes = changeOf('package', first.name, versionsOf(was), versionsOf(is));
+    return changes.map((change) => ({ ...change, isolated: first.isolated, inImage }));
+  });
+}
+
+/** Whether an attempt came far enough to install a package that an earlier one had. If not, its absence is no change. */
+function hasReached(now: Lock, was: readonly Package[], is: readonly Package[]): boolean {
+  if (is.some(({ by }) => by !== 'image')) return true;
+  if (was.every(({ by }) => by === 'image')) return is.length > 0 || now.python !== undefined;
+  // A command that fails may stop anywhere.
+  return !now.partial && was.every(({ by }) => by !== 'command');
+}
+
+function byPlace({ packages }: Lock): Map<string, Package[]> {
+  return groupBy(
+    packages.filter(({ replaced }) => !replaced),
+    placeOf,
+  );
+}
+
+/** Several isolated environments may each have a version of their own. */
+function versionsOf(packages: readonly Package[]): string | undefined {
+  const versions = packages.map(({ version, url }) => (url ? `${version} @ ${url}` : version));
+  return [...new Set(versions)].sort().join(', ') || undefined;
+}
+
+function changeOf(kind: Change['kind'], name: string, from: string | undefined, to: string | undefined): Change[] {
+  return from === to ? [] : [{ kind, name, from: from ?? null, to: to ?? null }];
+}

@@ -1,0 +1,37 @@
+// Packages as the lines of a pip constraints file.
+import { groupBy } from '../../base/collections';
+import { tryParseVersion } from '../../wheels/version';
+import { INSTALLERS, type Installer, type Package } from './records';
+
+/**
+ * One line for each project. What pip would refuse as a constraint, or as a conflict with the requirement that brought
+ * the package, becomes a comment: a URL, a version from before PEP 440, or several versions at once.
+ */
+export function constraintLines(packages: readonly Package[]): string[] {
+  const byName = [...groupBy(packages, ({ name }) => name)].sort(([a], [b]) => (a < b ? -1 : 1));
+  return byName.flatMap(([, same]) => {
+    const lines = [...new Set(same.map(lineOf))];
+    return lines.length === 1 ? lines : lines.map((line) => line.replace(/^(?!#)/, '# '));
+  });
+}
+
+function lineOf({ name, version, url }: Package): string {
+  const isPinnable = !url && tryParseVersion(version) !== undefined && /^[a-z\d]([a-z\d-]*[a-z\d])?$/.test(name);
+  return isPinnable ? `${name}==${version}` : `# ${name} ${version}${url ? ` from ${url}` : ''}`.replace(/\s+/g, ' ');
+}
+
+/**
+ * The packages that one part of a job is held to, since a job may install one version in `setup` and another later.
+ * Those are what that part installed, or else what the nearest later or earlier part did.
+ */
+export function packagesFor(installer: Installer, packages: readonly Package[]): Package[] {
+  const at = INSTALLERS.indexOf(installer);
+  const distance = ({ by }: Package): number =>
+    (INSTALLERS.indexOf(by as Installer) - at + INSTALLERS.length) % INSTALLERS.length;
+  // What an isolated build asks for says nothing of the job's own environment.
+  const relevant = packages.filter(({ isolated }) => !isolated || installer === 'command');
+  return [...groupBy(relevant, ({ name }) => name).values()].flatMap((same) => {
+    const nearest = Math.min(...same.map(distance));
+    return same.filter((one) => distance(one) === nearest);
+  });
+}

@@ -1,0 +1,124 @@
+// What an attempt ran with, how two attempts differ, and how a run is held to what an earlier one had.
+import * as z from 'zod';
+import { Sha256 } from '../../wheels/wheel-info';
+
+const texts = z.record(z.string(), z.string());
+const Bytes = z.object({ sha256: Sha256, size: z.int() });
+
+/** The parts of a job that install packages, in their order. `wheels` installs the wheels that the job needs. */
+export const INSTALLERS = ['setup', 'install', 'wheels', 'command'] as const;
+export type Installer = (typeof INSTALLERS)[number];
+
+/** One Python distribution that an attempt had. */
+export const Package = z.object({
+  /** In its normal form. */
+  name: z.string(),
+  version: z.string(),
+  /** `image` is whatever was there before the job began. */
+  by: z.enum(['image', ...INSTALLERS]),
+  /** Where it came from, if not from an index. It has no login and no query, and a repository's ends in `@commit`. */
+  url: z.string().optional(),
+  /** It is a wheel of the run, or was installed from the job's own files, so it changes with the sources. */
+  own: z.boolean().optional(),
+  /** It was in an environment that the command made for itself, such as an isolated build's or one of tox's. */
+  isolated: z.boolean().optional(),
+  /** A later part of the job removed it, or put another version in its place. */
+  replaced: z.boolean().optional(),
+});
+export type Package = z.infer<typeof Package>;
+
+/** All that an attempt ran with. It is stored as a blob of JSON, which `JobResult.lock` names. */
+export const Lock = z.object({
+  packages: z.array(Package),
+  /** The attempt ended before its command did, so it may never have installed some of its packages. */
+  partial: z.boolean().optional(),
+  python: z.string().optional(),
+  /** Pinned by digest. */
+  image: z.string().optional(),
+  driver: z.string().optional(),
+  /** Source name to commit. */
+  commits: texts,
+  /** The job's settings and whatever else can change its result, as text. What may be secret is there as a hash. */
+  settings: texts,
+});
+export type Lock = z.infer<typeof Lock>;
+
+/** One difference between two runs of a job. `from` is null for something new, and `to` for something that is gone. */
+export const Change = z.object({
+  kind: z.enum(['commit', 'package', 'image', 'driver', 'setting']),
+  /** The name of the source, the package, the image's repository or the setting. */
+  name: z.string(),
+  from: z.string().nullable(),
+  to: z.string().nullable(),
+  /** The jobs in which it changed: the job itself, or ones that it needs. A commit changes for the whole run. */
+  jobs: z.array(z.string()).optional(),
+  /** As in `Package`. */
+  isolated: z.boolean().optional(),
+  /** The package comes with the image, and changes only along with that. */
+  inImage: z.boolean().optional(),
+});
+export type Change = z.infer<typeof Change>;
+
+export const Commit = z.object({ hash: z.string(), parents: z.array(z.string()), subject: z.string() });
+export type Commit = z.infer<typeof Commit>;
+
+/** The newest commits of a git source, each before its parents. It is a blob, which `Snapshot.log` names. */
+export const CommitLog = z.array(Commit);
+
+/** What a failed job is told about the last run in which it passed. */
+export const SinceLastPass = z.object({
+  runId: z.string(),
+  /** When that run started. */
+  startedAt: z.iso.datetime(),
+  changes: z.array(Change),
+  /** Whether packages and settings could be compared. An attempt that was lost or refused has no lock. */
+  compared: z.boolean(),
+  /** For each git source whose new commit descends from its old one: how many commits came, and the newest of them. */
+  commits: z.array(z.object({ source: z.string(), count: z.int(), newest: z.array(Commit.omit({ parents: true })) })),
+  /** The failed tests that did not fail in the cell's previous result. */
+  newlyFailing: z.array(z.string()),
+});
+export type SinceLastPass = z.infer<typeof SinceLastPass>;
+
+/** How a cell ended in one run. `lost` is a failure of the machine, which says nothing about the cell. */
+export const PastResult = z.object({
+  runId: z.string(),
+  startedAt: z.iso.datetime(),
+  status: z.enum(['passed', 'flaky', 'failed', 'lost']),
+});
+export type PastResult = z.infer<typeof PastResult>;
+
+/** In a run's input: gives each job the sources, the image and the packages that it had in an earlier run. */
+export const Replay = z.strictObject({
+  /** The id of a run that has ended. */
+  run: z.string(),
+  /** Takes these commits, packages and images from a second run instead. The input's `refs` override both. */
+  mix: z.strictObject({ run: z.string(), changes: z.array(Change.omit({ from: true, to: true })) }).optional(),
+  /** The job that is being examined. It runs even if the cache has a pass, and pytest runs only its `tests`, if given. */
+  probe: z
+    .strictObject({
+      job: z.string(),
+      tests: z.array(z.string()).min(1).optional(),
+      /** Any text by which whoever started the probe finds it again. */
+      tag: z.string().optional(),
+    })
+    .optional(),
+});
+export type Replay = z.infer<typeof Replay>;
+
+/** What a replay's plan holds for one job. */
+export const ReplayedJob = z.object({
+  image: z.string().optional(),
+  lock: Bytes.optional(),
+  /** Its lock in the second run, from which the packages of the mix come. */
+  otherLock: Bytes.optional(),
+});
+export type ReplayedJob = z.infer<typeof ReplayedJob>;
+
+/** What a runner holds an attempt to. */
+export const Pins = z.object({
+  packages: z.array(Package),
+  /** Named as in a result's failures. */
+  tests: z.array(z.string()).optional(),
+});
+export type Pins = z.infer<typeof Pins>;

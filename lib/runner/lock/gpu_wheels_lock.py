@@ -1,0 +1,77 @@
+"""Lists the distributions of a Python environment. `lock/survey.ts` reads the lists.
+
+As a program, it prints those of its own Python. In a process of a job's command, `watch` leaves a list for each
+environment that the process used, since a build's or tox's may be gone when the command ends.
+"""
+
+import atexit
+import os
+import sys
+
+HERE = __file__.rpartition("/")[0]
+METADATA = {"dist-info": "/METADATA", "egg-info": "/PKG-INFO"}
+
+
+def read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return file.read(1 << 14).decode("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def describe(folder: str) -> str:
+    """A line for each distribution: its folder, name, version, time of installation and direct_url.json."""
+    lines = []
+    for entry in sorted(os.listdir(folder)):
+        path, ending = folder + "/" + entry, entry.rpartition(".")[2]
+        if ending not in METADATA or not os.path.exists(path):
+            continue
+        headers = {}
+        # What distutils installed has a file in place of the folder.
+        for line in (read(path + METADATA[ending]) or read(path)).splitlines():
+            key, _, value = line.partition(":")
+            headers.setdefault(key.lower(), value)
+        fields = [headers.get("name", ""), headers.get("version", ""), str(os.stat(path).st_ctime)]
+        fields.append(read(path + "/direct_url.json"))
+        lines.append("\t".join([folder] + [" ".join(field.split()) for field in fields]) + "\n")
+    return "".join(lines)
+
+
+def note(folders: list) -> None:
+    """Lists each folder once for each time that it has changed."""
+    for folder in folders:
+        try:
+            if folder.endswith("-packages"):
+                stat = os.stat(folder)
+                name = "{}/environments/{:020}-{}".format(HERE, stat.st_mtime_ns, stat.st_ino)
+                if not os.path.exists(name):
+                    lines = describe(folder).encode("utf-8", "replace")
+                    with open(name, "xb") as file:
+                        file.write(lines)
+        except Exception:
+            pass
+
+
+def note_backend(event: str, args: tuple) -> None:
+    """`python -m build` starts the backend in an environment of its own, where this module may be out of reach."""
+    try:
+        if event == "subprocess.Popen" and any(str(word).endswith("_in_process.py") for word in args[1]):
+            import glob
+
+            note(glob.glob(glob.escape(os.path.dirname(os.path.dirname(args[0]))) + "/lib/*/site-packages"))
+    except Exception:
+        pass
+
+
+def watch(builds: bool) -> None:
+    atexit.register(lambda: note(sys.path))
+    program = getattr(sys, "argv", [""])[0]
+    if builds and hasattr(sys, "addaudithook") and (program == "-m" or program.endswith("pyproject-build")):
+        sys.addaudithook(note_backend)
+
+
+if __name__ == "__main__":
+    lists = [describe(folder) for folder in sys.path if os.path.isdir(folder)]
+    sys.stdout.buffer.write("\npython\t{}.{}.{}\n".format(*sys.version_info).encode())
+    sys.stdout.buffer.write("".join(lists).encode("utf-8", "replace"))

@@ -1,0 +1,13 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Environment } from '../environments/environment';
+import type { JobContext } from '../job/job';
+import PLUGIN from './gpu_wheels_select.py';
+
+/** In a probe that names some tests, has pytest run only those. Other test runners run all of theirs. */
+export async function selectTests({ task, folders }: JobContext, environment: Environment): Promise<void> {
+  if (!task.pins?.tests) return;
+  await writeFile(join(folders.helpers, 'gpu_wheels_select.py'), PLUGIN);
+  await writeFile(join(folders.helpers, 'selected-tests.json'), JSON.stringify(task.pins.tests));
+  await environment.prepend('PYTEST_PLUGINS', 'gpu_wheels_select', ',');
+}

@@ -1,0 +1,109 @@
+// Finds out which distributions a job has, in its own Python and in the environments that its command makes.
+import { realpathSync } from 'node:fs';
+import { chmod, mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import * as z from 'zod';
+import type { Package } from '../../run/triage/records';
+import { normalizeProject } from '../../wheels';
+import type { Environment } from '../environments/environment';
+import type { JobContext } from '../job/job';
+import LISTER from './gpu_wheels_lock.py';
+
+/** `isNew`: it was installed after the job began. */
+export type Found = Pick<Package, 'name' | 'version' | 'url' | 'own'> & { readonly isNew: boolean };
+
+/** The record that an installer leaves of a package that it took from a URL or a folder (PEP 610). */
+const DirectUrl = z.object({
+  url: z.string(),
+  vcs_info: z.object({ vcs: z.string(), commit_id: z.string() }).optional(),
+});
+
+export class Survey {
+  /** Those of the job's own Python. */
+  private readonly ownFolders = new Set<string>();
+
+  private constructor(
+    private readonly job: JobContext,
+    private readonly environment: Environment,
+    /** In seconds, by the clock of the disk. */
+    private readonly began: number,
+  ) {}
+
+  /** Whatever is installed by now counts as the image's. */
+  static async begin(job: JobContext, environment: Environment): Promise<Survey> {
+    await mkdir(listsOf(job), { recursive: true });
+    // In a container, a command may run as another user.
+    await chmod(listsOf(job), 0o777);
+    await writeFile(listerOf(job), LISTER);
+    return new Survey(job, environment, (await stat(listerOf(job))).ctimeMs / 1000);
+  }
+
+  /** The job's own Python and what it can import. Undefined if it has none. */
+  async own(): Promise<{ python: string; packages: Found[] } | undefined> {
+    const { job, environment } = this;
+    const lister = environment.inside(listerOf(job));
+    const { code, stdout } = await environment.capture(['/bin/sh', '-c', 'python "$0" || python3 "$0"', lister]);
+    const python = /^python\t(.+)$/m.exec(stdout)?.[1];
+    if (code !== 0 || !python) return undefined;
+    const rows = rowsOf(stdout);
+    for (const [folder] of rows) this.ownFolders.add(folder);
+    // Of two copies, the first on the path is the one that counts.
+    const packages = new Map(rows.toReversed().map((row) => [normalizeProject(row[1]), this.parse(row)]));
+    return { python, packages: [...packages.values()] };
+  }
+
+  /** What the command's processes last saw in each of their other environments. */
+  async isolated(): Promise<Found[]> {
+    const newest = new Map<string, Row[]>();
+    for (const name of (await readdir(listsOf(this.job))).sort()) {
+      const rows = rowsOf(await readFile(join(listsOf(this.job), name), 'utf8'));
+      if (rows[0] && !this.ownFolders.has(rows[0][0])) newest.set(rows[0][0], rows);
+    }
+    return [...newest.values()].flatMap((rows) => rows.map((row) => this.parse(row))).filter(({ isNew }) => isNew);
+  }
+
+  private parse([folder, written, version, time, directUrl]: Row): Found {
+    const { folders, task, log } = this.job;
+    const name = normalizeProject(written);
+    const url = originOf(directUrl);
+    const roots = [this.environment.inside(folders.root), realpathSync(folders.root)];
+    const own =
+      task.wheels.some(({ project }) => project === name) ||
+      roots.some((root) => url?.startsWith(`${pathToFileURL(root).href}/`)) ||
+      // As `setup.py develop` leaves it.
+      (roots.some((root) => folder.startsWith(`${root}/src/`)) && !folder.endsWith('-packages'));
+    const masked = (text: string): string => log.secrets.redact(text);
+    return {
+      name: masked(name),
+      version: masked(version),
+      url: url && !own ? masked(url) : undefined,
+      own: own || undefined,
+      isNew: Number(time) >= this.began,
+    };
+  }
+}
+
+const listerOf = ({ folders }: JobContext): string => join(folders.helpers, 'gpu_wheels_lock.py');
+const listsOf = ({ folders }: JobContext): string => join(folders.helpers, 'environments');
+
+type Row = [folder: string, name: string, version: string, time: string, directUrl: string];
+
+function rowsOf(list: string): Row[] {
+  const rows = list.split('\n').map((line) => line.split('\t'));
+  return rows.filter((row): row is Row => row.length === 5 && row[1] !== '' && row[2] !== '');
+}
+
+function originOf(directUrl: string): string | undefined {
+  try {
+    const { url, vcs_info: repository } = DirectUrl.parse(JSON.parse(directUrl));
+    return repository ? `${repository.vcs}+${withoutSecrets(url)}@${repository.commit_id}` : withoutSecrets(url);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A text in which no URL has a login, or a query, where a signed link keeps its signature. */
+export function withoutSecrets(text: string): string {
+  return text.replace(/(?<=:\/\/)[^\s/]*@/g, '').replace(/(:\/\/[^\s?"']*)\?[^\s"']*/g, '$1');
+}

@@ -1,0 +1,89 @@
+// A dependency releases a breaking 2.0, and the next commit, to the docs, looks guilty. With real git, pip and pytest.
+import { readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { lentPytest } from '../runner/jobs';
+import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
+import { makeRepository } from '../support/git';
+import { ROOT, tempFolder, writeFiles } from '../support/paths';
+import { gpuWheels } from '../support/programs';
+
+const index = tempFolder();
+const repository = makeRepository({
+  ...DEMO_PROJECT,
+  'test_demo.py': 'import demo\ndef test_answer(): assert demo.answer() == 42\ndef test_other(): pass\n',
+});
+const folder = tempFolder({
+  'pipeline.yaml': `
+name: demo
+sources: { demo: { url: "${repository.url}" } }
+wheels: { demo: { source: demo } }
+tests:
+  unit: { source: demo, compute: cpu-small, env: { PYTHONPATH: "${lentPytest()}" }, command: python -m pytest }
+`,
+});
+const env = { PIP_NO_INDEX: '1', PIP_FIND_LINKS: index, PATH: `${join(ROOT, '.venv', 'bin')}:${process.env.PATH}` };
+const cli = (...args: string[]) => gpuWheels(args, { cwd: folder, env });
+
+async function json(...args: string[]) {
+  const { stdout, stderr } = await cli(...args, '--json');
+  const document = JSON.parse(stdout);
+  return { ...document, stderr, unit: document.jobs?.find(({ id }) => id === 'unit') };
+}
+
+type Run = Awaited<ReturnType<typeof json>>;
+let [green, cached, red]: Run[] = [];
+let [oldCommit, newCommit, oldDep] = ['', '', ''];
+
+beforeAll(async () => {
+  await releaseBackend(index, '1.0');
+  oldDep = await releaseDep(index, '1.0');
+  oldCommit = repository.git('rev-parse', 'HEAD');
+  green = await json('run');
+  await releaseDep(index, '2.0', 43);
+  await releaseBackend(index, '1.1');
+  cached = await json('run');
+  writeFiles(repository.folder, { 'README.md': 'Hello' });
+  repository.git('add', '--all');
+  repository.git('commit', '--message', 'Mend a typo in the docs');
+  newCommit = repository.git('rev-parse', 'HEAD');
+  red = await json('run');
+}, 600_000);
+
+test('the red run names the dependency beside the innocent commit', async () => {
+  expect([green, cached, red].map(({ unit }) => unit.status)).toEqual(['passed', 'cached', 'failed']);
+  const changes = [
+    { kind: 'commit', name: 'demo', from: oldCommit, to: newCommit },
+    { kind: 'package', name: 'dep', from: '1.0', to: '2.0' },
+    { kind: 'package', name: 'backend', from: '1.0', to: '1.1' },
+  ];
+  expect(red.unit.changes).toEqual(changes);
+  expect((await json('status', red.id)).unit.changes).toEqual(changes);
+  expect(red.unit.history.map(({ status }) => status)).toEqual(['passed', 'failed']);
+  expect(green.unit.changes).toBeUndefined();
+
+  const report = readFileSync(join(folder, '.gpu-wheels', 'runs', red.id, 'report.html'), 'utf8');
+  for (const text of [red.stderr, report, (await cli('status', red.id, '--markdown')).stdout]) {
+    expect(text).toMatch(/Since it last passed[\s\S]*Mend a typo in the docs[\s\S]*dep\S* 1\.0 → 2\.0/);
+    expect(text).toMatch(/backend\S* 1\.0 → 1\.1 \(in an isolated environment of demo\)/);
+    expect(text).toMatch(/newly failing[\s\S]*test\\?_demo\.test\\?_answer/);
+  }
+});
+
+test('a job of a green run passes again, even one that was cached, and fails with --fresh', async () => {
+  expect(await json('rerun', cached.id, '--job', 'unit')).toMatchObject({ status: 'passed' });
+  expect(await json('rerun', green.id, '--job', 'unit', '--fresh')).toMatchObject({ failure: 'tests-failed' });
+});
+
+test('a whole green run passes again under --locked, and that does not turn the nightly green', async () => {
+  const locked = await json('rerun', green.id, '--locked', '--no-cache', '--wait');
+  expect(locked).toMatchObject({ status: 'passed', unit: { status: 'passed' } });
+  const next = await json('run');
+  expect(next.unit).toMatchObject({ status: 'failed', changes: red.unit.changes, sinceLastPass: { newlyFailing: [] } });
+});
+
+test('a pin that the index no longer has is named', async () => {
+  rmSync(oldDep);
+  const { failure, reason } = await json('rerun', green.id, '--job', 'unit').finally(() => releaseDep(index, '1.0'));
+  expect(failure).toBe('lock');
+  expect(reason).toMatch(/dep==1\.0, which the index no longer has/);
+});
