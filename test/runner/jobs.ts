@@ -7,7 +7,7 @@ import type { JobSettings } from '../../lib/config/pipeline';
 import type { Blob, JobTask, RunPlan } from '../../lib/run/records';
 import { performTask, type TaskOptions } from '../../lib/runner';
 import { restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
-import { putBlob } from '../../lib/runner/blobs';
+import { putBlob } from '../../lib/store';
 import { openStore } from '../../lib/store/open';
 import { inspectWheel } from '../../lib/wheels';
 import { ROOT, tempFolder } from '../support/paths';

@@ -5,7 +5,7 @@ import { groupBy } from '../../base/collections';
 import { mapConcurrently } from '../../base/concurrency';
 import { mergeTrees, readManifest, restoreFolder } from '../archive';
 import { inArchiveOrder } from '../archives/walk';
-import { fetchBlob } from '../blobs';
+import { fetchBlob } from '../../store';
 import { JobFailure } from '../failure';
 import { restoreCacheDirs } from './cache-dirs';
 import { makeFolders } from './folders';

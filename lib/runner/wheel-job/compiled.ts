@@ -6,7 +6,7 @@ import type { Compiled } from '../../run/reuse/records';
 import { normalizeProject } from '../../wheels';
 import { requirementsOf } from '../../wheels/pins';
 import { withWheel } from '../../wheels/wheel-file';
-import { fetchBlob, putBlob } from '../blobs';
+import { fetchBlob, putBlob } from '../../store';
 import { JobFailure } from '../failure';
 import type { JobContext } from '../job/job';
 import { projectsInSources } from './own-projects';

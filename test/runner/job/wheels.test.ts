@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
-import { readBlob } from '../../../lib/runner/blobs';
+import { readBlob } from '../../../lib/store';
 import { chooseWheels, readNeededWheel } from '../../../lib/runner/job/needed-wheels';
 import { inspectWheel } from '../../../lib/wheels';
 import { tempFolder } from '../../support/paths';

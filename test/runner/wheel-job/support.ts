@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { readBlob } from '../../../lib/runner/blobs';
+import { readBlob } from '../../../lib/store';
 import type { WheelInfo } from '../../../lib/wheels';
 import { tempFolder } from '../../support/paths';
 import { type JobOptions, runJob, work } from '../jobs';

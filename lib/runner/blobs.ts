@@ -1,1 +1,0 @@
-export { fetchBlob, fetchFile, putBlob, readBlob, streamBlob, streamFile } from '../store/blobs';
