@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
-import { readBlob } from '../../../lib/store';
 import { chooseWheels, readNeededWheel } from '../../../lib/runner/job/needed-wheels';
+import { readBlob } from '../../../lib/store';
 import { inspectWheel } from '../../../lib/wheels';
 import { tempFolder } from '../../support/paths';
 import { makeWheel, type WheelOptions } from '../../support/wheels';
