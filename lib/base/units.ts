@@ -10,3 +10,15 @@ export function fileSize(bytes: number): string {
   if (bytes < 1e6) return `${(bytes / 1e3).toFixed(1)} kB`;
   return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
 }
+
+/** A time of any size to three digits, such as `1.30 ms`. */
+export function shortTime(seconds: number): string {
+  const rounded = Number(seconds.toPrecision(3));
+  const units = [
+    ['s', 1],
+    ['ms', 1e-3],
+    ['µs', 1e-6],
+  ] as const;
+  const [unit, size] = units.find(([, size]) => rounded >= size) ?? ['ns', 1e-9];
+  return `${rounded >= 1000 ? rounded : (rounded / size).toPrecision(3)} ${unit}`;
+}

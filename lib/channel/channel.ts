@@ -1,6 +1,14 @@
 import { parseS3Location } from '../store/location';
 import type { Store, StoredFile } from '../store/store';
-import { channelKeys, type IndexedWheel, type IndexName, locateFixtures, locateWheel, type ProjectRef } from './layout';
+import {
+  channelKeys,
+  type IndexedWheel,
+  type IndexName,
+  locateFixtures,
+  locateLocks,
+  locateWheel,
+  type ProjectRef,
+} from './layout';
 import { type PublishFilesOptions, publishFiles } from './operations/by-hand';
 import { type ListedWheel, type ListFilter, listReleases, listWheels } from './operations/list';
 import { type PromoteOptions, promote } from './operations/promote';
@@ -9,7 +17,14 @@ import { complete, publish } from './operations/publish';
 import type { PublishOptions } from './operations/transfers';
 import { type VerifyOptions, type VerifyReport, verify } from './operations/verify';
 import { setYanked } from './operations/yank';
-import { findBuild, findRelease, findUsableRelease, readRelease, type UsableRelease } from './records/history';
+import {
+  findBuild,
+  findRelease,
+  findUsableRelease,
+  readRelease,
+  recentReleases,
+  type UsableRelease,
+} from './records/history';
 import { foreseeRefusal } from './records/names';
 import { allProjects, isInstallable, readProject, type YankedWheel, yankedAmong } from './records/project';
 import type { Release, ReleasedWheel, ReleaseRequest } from './records/release';
@@ -73,6 +88,15 @@ export class Channel {
 
   locateFixtures(release: Release): { archive: StoredFile; manifest: StoredFile } | undefined {
     return locateFixtures(this.store, release);
+  }
+
+  locateLocks(release: Release): Map<string, StoredFile> {
+    return locateLocks(this.store, release);
+  }
+
+  /** The newest releases that are done and hold no yanked wheel, newest first. With `upTo`, none after that release. */
+  recentReleases(limit: number, upTo?: string): Promise<Release[]> {
+    return recentReleases(this.store, limit, upTo);
   }
 
   /** An empty bucket is a channel from the start, whereas a directory or a prefix becomes one with its first publish. */

@@ -12,5 +12,6 @@ export { currentOverviewPage } from './pages/overview/update';
 export { readPage } from './pages/read';
 export { pipLines } from './pip-line';
 export { WheelEvidence, wheelFacts } from './records/evidence';
+export { Figure, Figures } from './records/figures';
 export { yankNote } from './records/project';
 export { asBuilt, evidenceOf, Provenance, Release, ReleasedWheel, type ReleaseRequest } from './records/release';

@@ -36,6 +36,7 @@ export const channelKeys = {
   dateMarks: (date?: string) => (date === undefined ? 'dates/' : `dates/${date}/`),
   latest: 'latest.json',
   build: (buildKey: string) => `builds/${buildKey}.json`,
+  lock: (sha256: string) => `builds/locks/${sha256}.json`,
   fixtures: (id: string) => `fixtures/${encodeURIComponent(id)}/`,
   allFixtures: 'fixtures/',
   latestFixtures: 'fixtures/latest.json',
@@ -72,6 +73,13 @@ export function locateFixtures(
       archive: { store, key: `${channelKeys.fixtures(id)}fixtures.tar.gz`, ...fixtures.archive },
       manifest: { store, key: `${channelKeys.fixtures(id)}manifest.json`, ...fixtures.manifest },
     }
+  );
+}
+
+/** By the id of the job. Jobs with the same lock share one file, in one release and across releases. */
+export function locateLocks(store: Store, { provenance }: Pick<Release, 'provenance'>): Map<string, StoredFile> {
+  return new Map(
+    provenance?.locks?.map(({ job, ...lock }) => [job, { store, key: channelKeys.lock(lock.sha256), ...lock }]),
   );
 }
 

@@ -38,23 +38,36 @@ export async function planLocally(deployment: Deployment, input: RunInput, store
     await leaveRun(store, runId);
     throw error instanceof InputError ? error : storeFailure(`Cannot start a run in ${store}`, error);
   }
-  note(`Run ${runId}${deployment.cpuOnly ? ' (--cpu: GPU jobs run without a GPU)' : ''}`);
+  // A bisection announces its probes itself.
+  if (!input.replay?.probe) note(`Run ${runId}${deployment.cpuOnly ? ' (--cpu: GPU jobs run without a GPU)' : ''}`);
   return runId;
 }
 
-export function carryOut(runId: string, { store, jobs }: LocalOptions): Promise<RunSummary> {
-  return untilInterrupted(async (signal) => {
-    await adoptRun(store, runId);
-    try {
-      return await finishRun(await localContext(store), runId, jobs ?? Math.max(2, availableParallelism()), signal);
-    } finally {
-      await leaveRun(store, runId);
-    }
-  });
+export function carryOut(runId: string, options: LocalOptions): Promise<RunSummary> {
+  return untilInterrupted((signal) => carryOutUntil(signal, runId, options, new RunProgress()));
 }
 
-async function finishRun(context: RunContext, runId: string, jobs: number, signal: AbortSignal): Promise<RunSummary> {
-  const progress = new RunProgress();
+export async function carryOutUntil(
+  signal: AbortSignal,
+  runId: string,
+  { store, jobs = Math.max(2, availableParallelism()) }: LocalOptions,
+  progress: RunProgress,
+): Promise<RunSummary> {
+  await adoptRun(store, runId);
+  try {
+    return await finishRun(await localContext(store), runId, jobs, signal, progress);
+  } finally {
+    await leaveRun(store, runId);
+  }
+}
+
+async function finishRun(
+  context: RunContext,
+  runId: string,
+  jobs: number,
+  signal: AbortSignal,
+  progress: RunProgress,
+): Promise<RunSummary> {
   try {
     return await driveRun(context, runId, {
       lanes: jobs,

@@ -42,7 +42,12 @@ export function localDeployment(file: string, { store, cpu = false, ref }: Local
   };
 }
 
-export function localChannels(names: readonly string[], store: string): Deployment['channels'] {
+/** An earlier run's deployment with its channels in `store`, which may have been moved or copied since. */
+export function inStore(deployment: Deployment, store: string): Deployment {
+  return { ...deployment, channels: localChannels(Object.keys(deployment.channels), store) };
+}
+
+function localChannels(names: readonly string[], store: string): Deployment['channels'] {
   const channels = names.map((name) => {
     const location = resolve(store, 'channels', name);
     return [name, { location, indexUrl: indexUrlOf(location) }];

@@ -15,6 +15,10 @@ export function jobsOption(): Option {
   ).argParser(positiveInteger);
 }
 
+export function acceptSlowdownOption(): Option {
+  return new Option('--accept-slowdown', 'warn of a benchmark that is slower than maxSlowdown allows, and go on');
+}
+
 export function positiveInteger(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Give a whole number, 1 or more.');
   return Number(text);
@@ -37,6 +41,7 @@ export interface RunInputFlags {
   readonly publish: boolean;
   readonly only?: string[];
   readonly cache: boolean;
+  readonly acceptSlowdown?: boolean;
   readonly from?: string;
 }
 
@@ -49,6 +54,7 @@ export function addRunInputOptions(command: Command): Command {
     .option('--no-publish', 'build and test only')
     .option('--only <glob>', 'run the matching jobs and what they need, and publish nothing (repeatable)', repeated)
     .option('--no-cache', 'run jobs even if they have passed with the same inputs')
+    .addOption(acceptSlowdownOption())
     .option('--from <release>', 'test published wheels: CHANNEL@latest, CHANNEL@DATE, CHANNEL@ID or s3://PREFIX');
 }
 
@@ -60,6 +66,7 @@ export function runInputOf(flags: RunInputFlags): RunInput {
     publish: flags.publish ? undefined : false,
     only: flags.only,
     noCache: flags.cache ? undefined : true,
+    acceptSlowdown: flags.acceptSlowdown,
     from: flags.from,
   };
 }

@@ -13,6 +13,7 @@ const COMMANDS = {
   start: async () => (await import('./commands/start.js')).registerStart,
   stop: async () => (await import('./commands/stop.js')).registerStop,
   rerun: async () => (await import('./commands/rerun.js')).registerRerun,
+  bisect: async () => (await import('./commands/bisect.js')).registerBisect,
   runs: async () => (await import('./commands/runs.js')).registerRuns,
   status: async () => (await import('./commands/status.js')).registerStatus,
   logs: async () => (await import('./commands/logs.js')).registerLogs,

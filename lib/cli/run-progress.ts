@@ -15,11 +15,14 @@ export class RunProgress {
   private readonly live = process.stderr.isTTY && process.env.TERM !== 'dumb';
   private drawnLines = 0;
 
+  /** `quiet` leaves out the lines that would stay: those on each job's start and end. */
+  constructor(private readonly options: { readonly quiet?: boolean } = {}) {}
+
   async follow(task: Task, perform: (onPhase: (phase: string) => void) => Promise<JobResult>): Promise<JobResult> {
     const name = task.attempt > 1 ? `${task.id} (attempt ${task.attempt})` : task.id;
     const job: Running = { since: Date.now(), phase: 'starting' };
     this.running.set(name, job);
-    if (!this.live) note(`started  ${name}`);
+    if (!this.live) this.redraw(`started  ${name}`);
     const timer = setInterval(() => this.redraw(), REDRAW_MS);
     let ending = `${colors.red('failed')}   ${name}`;
     try {
@@ -42,7 +45,7 @@ export class RunProgress {
       moveCursor(stderr, 0, -this.drawnLines);
       clearScreenDown(stderr);
     }
-    if (line) note(line);
+    if (line && !this.options.quiet) note(line);
     if (!this.live) return;
     // A block that wraps or scrolls could not be erased.
     const shown = [...this.running].slice(0, Math.max(1, (stderr.rows || 24) - 2));

@@ -73,6 +73,7 @@ function jobDocument(job: JobSummary): object {
     gpu: result?.gpu,
     gpuUse: result?.gpuUse,
     wheelUse: result?.wheelUse,
+    speed: result?.speed,
     changes: sinceLastPass && plainChanges(sinceLastPass.changes),
     sinceLastPass,
     history,

@@ -64,6 +64,22 @@ export const WARNING_CODES = {
     meaning: 'A job that repeats an earlier run got a package at another version than it had then.',
     advice: 'Install that package from an index with pip or "uv pip", which obey the lock, or pin it yourself.',
   },
+  'no-baseline': {
+    meaning: 'The job has "maxSlowdown", and no recent release has its figures on this model of GPU or processor.',
+    advice: "Nothing needs doing. Once the run is published, its figures are the next run's baseline.",
+  },
+  'benchmark-missing': {
+    meaning: 'The baseline has a benchmark that this run did not measure.',
+    advice: 'If it was not renamed or removed on purpose, find out why it was skipped.',
+  },
+  'slowdown-accepted': {
+    meaning: 'A benchmark is slower than "maxSlowdown" allows, and the run was started with --accept-slowdown.',
+    advice: 'Once the run is published, its figures are the new baseline.',
+  },
+  'benchmarks-unread': {
+    meaning: 'A file in $BENCHMARK_DIR cannot be read, so no figures were recorded.',
+    advice: 'Write only the JSON of pytest-benchmark or of Google Benchmark there.',
+  },
   'already-published': {
     meaning: 'The channel already has this wheel from the same sources and settings, so the published file was tested.',
     advice: 'To publish a new build, raise the version or give the channel a "stamp".',

@@ -10,6 +10,8 @@ import { jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
 import { type Anchors, code, facts, preformatted, section, sign, warning } from './markup';
 import pageCss from './page.css';
+import { speedSection } from './speed';
+import speedCss from './speed.css';
 import { timeline } from './timeline';
 import timelineCss from './timeline.css';
 import { warningsOf } from './warnings';
@@ -47,7 +49,7 @@ export function renderHtml(summary: RunSummary): string {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
-<style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss + historyCss)}</style>
+<style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss + historyCss + speedCss)}</style>
 </head>
 <body>
 ${verdict(summary)}
@@ -55,6 +57,7 @@ ${verdict(summary)}
 ${failed.length > 0 && section('Failures', list(failed, failed.length > MAX_OPEN_FAILURES ? 1 : failed.length))}
 ${warnings(summary)}
 ${summary.jobs.length > 0 && section('Jobs', grid(summary.jobs, anchors), tally(summary.jobs))}
+${speedSection(summary)}
 ${spans && section('Timeline', spans)}
 ${wheels(summary)}
 ${inputs(summary)}

@@ -15,7 +15,8 @@ export function gpuMinutesOf(state: RunState, current: JobState<AnyJob>): number
 
 /** What the attempts that have ended leave of the budget. One that left no account may have used its whole timeout. */
 export function gpuMinutesLeft(state: RunState): number {
-  const limits = [state.plan.deployment.maxGpuMinutes, state.pipeline.maxGpuMinutes];
+  const { deployment, replay } = state.plan;
+  const limits = [deployment.maxGpuMinutes, state.pipeline.maxGpuMinutes, replay?.probe?.maxGpuMinutes];
   const spentBy = ({ job, progress }: JobState): number =>
     sum(progress.claims, ({ ending }) =>
       !ending || ending.neverStarted ? 0 : billedMinutes(ending.seconds || job.timeoutSeconds),

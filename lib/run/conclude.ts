@@ -8,6 +8,7 @@ import { refuseFixtures } from './refusals';
 import { describeRelease, releaseIdOf, releaseRequest } from './release';
 import { gapsOfFrom } from './reuse';
 import { listRuns, readAccount, readPlan } from './runs';
+import { withSpeedHistory } from './speed';
 import type { RunState } from './state';
 import { summarise } from './summarise';
 import type { RunSummary } from './summary';
@@ -85,7 +86,7 @@ async function finishRun(
       ? await describeRelease(channel, plan, release)
       : { status: cutShort.status, reason: cutShort.reason };
   } else if (channel) {
-    const release = await channel.publish(releaseRequest(context, account, verdict), {
+    const release = await channel.publish(await releaseRequest(context, account, verdict), {
       shouldPause: options.shouldPause,
     });
     if (!release) return undefined;
@@ -94,7 +95,7 @@ async function finishRun(
 
   const { status, reason, withheld } = verdict;
   const summed = { ...summarise(account, status), reason, withheld, endedAt: now().toISOString(), ...outcome };
-  const summary = await withHistory(context, plan, summed);
+  const summary = await withSpeedHistory(context, plan, await withHistory(context, plan, summed));
   // Stopping an execution does not stop its Lambda. If that went on to publish, its account is the true one.
   const stored = await updateRecord(work, workKeys.summary(runId), AnySummary, (first) =>
     first && (first.releaseId || !summary.releaseId) ? first : summary,

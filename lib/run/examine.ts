@@ -39,7 +39,7 @@ export async function examine(state: RunState, ready: JobState<AnyJob>, lookups:
     return refused({ code: 'bad-expression', message: messageOf(error) });
   }
 
-  const found = await lookups.reuse.find(current.job, task);
+  const found = await lookups.reuse.find(current.job, { ...task, gate: await lookups.gates.of(state, current) });
   if ('standIn' in found) return { standIn: { ...found.standIn, image: task.settings.image, keys: task.keys } };
   const failure = refuseGpu(task) ?? (await refuseFixtures(task.fixtures, lookups));
   return failure ? refused(failure) : found;

@@ -77,8 +77,16 @@ export const FAILURE_CODES = {
     meaning: 'The job has "requireGpuUse", and its command was never seen to use the GPU.',
     advice: 'Find out why the code stayed on the CPU.',
   },
+  'no-benchmarks': {
+    meaning: 'The job has "maxSlowdown", and it measured no benchmark.',
+    advice: 'Use pytest-benchmark without xdist, or have Google Benchmark write its JSON into $BENCHMARK_DIR.',
+  },
+  slowdown: {
+    meaning: 'In two attempts, a benchmark was slower than "maxSlowdown" allows.',
+    advice: 'Find the cause with "gpu-wheels bisect", or run again with --accept-slowdown.',
+  },
   'bad-output': {
-    meaning: '$RESULT_FILE or a JUnit file cannot be read, or $RESULT_FILE holds a secret.',
+    meaning: "$RESULT_FILE, a JUnit file or a benchmark's file cannot be read, or $RESULT_FILE holds a secret.",
     advice: 'Correct what the command writes there.',
   },
   'no-wheel': {

@@ -12,6 +12,8 @@ export const RunInput = z.strictObject({
   publish: z.boolean().optional(),
   only: z.union([z.string(), z.array(z.string())]).optional(),
   noCache: z.boolean().optional(),
+  /** A benchmark that is slower than `maxSlowdown` allows gives a warning, and the run goes on. */
+  acceptSlowdown: z.boolean().optional(),
   from: z.string().optional(),
   replay: Replay.optional(),
   /** Names the event that started the run. Of several runs with one `triggerId`, only the first does anything. */

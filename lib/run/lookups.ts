@@ -5,11 +5,13 @@ import type { WheelInfo } from '../wheels/wheel-info';
 import type { RunContext } from './context';
 import type { Blob, RunPlan } from './records';
 import { Reuse } from './reuse';
+import { Gates } from './speed';
 import type { RunState } from './state';
 
 /** All that deciding on a job may ask of the world. */
 export interface Lookups {
   readonly reuse: Reuse;
+  readonly gates: Gates;
   /** Why the channel would not take this wheel. */
   refusal(wheel: WheelInfo & { index?: string }): Promise<string | undefined>;
   readBlob(blob: Blob): Promise<Buffer>;
@@ -27,6 +29,7 @@ export function lookupsOf(context: RunContext, { plan, pipeline }: Pick<RunState
   const blobs = new Map<string, Promise<Buffer>>();
   return {
     reuse: new Reuse(context, plan, pipeline),
+    gates: new Gates(context, plan),
     refusal: async (wheel) => channel?.refusal(wheel),
     readBlob: (blob) => remembered(blobs, blob.sha256, () => readBlob(context.work, blob)),
   };

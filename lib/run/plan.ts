@@ -84,6 +84,7 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
     channel,
     publish,
     noCache: input.noCache ?? false,
+    acceptSlowdown: input.acceptSlowdown,
     jobs: jobs.map(({ id }) => id),
     from: from && { name: from.name, wheels: from.wheels, warnings: from.warnings },
     replay: replayed?.replay,

@@ -6,6 +6,7 @@ import { inFormat } from '../store/records';
 import { Sha256, WheelInfo } from '../wheels/wheel-info';
 import { JobEvidence } from './evidence';
 import { Compiled, HostFacts, Keys } from './reuse/records';
+import { Gate, Speed } from './speed/records';
 import { Pins, Replay, ReplayedJob } from './triage/records';
 
 /** The records under `runs/` have a format number of their own. `format-1/` reads those of the first release. */
@@ -83,6 +84,7 @@ export const RunPlan = runRecord(
     channel: z.string(),
     publish: z.boolean(),
     noCache: z.boolean(),
+    acceptSlowdown: z.boolean().optional(),
     /** The ids of the jobs that take part, without `prepare`. */
     jobs: z.array(z.string()),
     from: z
@@ -186,6 +188,8 @@ export const JobTask = z.object({
   compiled: Compiled.optional(),
   /** In a replay, the packages that the job is held to. */
   pins: Pins.optional(),
+  /** For a test with `maxSlowdown`, what its benchmarks are judged by. */
+  gate: Gate.optional(),
   /** What the cache and the channel know this job's work by. */
   keys: Keys,
 });
@@ -218,6 +222,8 @@ export const Failure = z.object({
     'no-wheel',
     'bad-output',
     'gpu-unused',
+    'no-benchmarks',
+    'slowdown',
     // The audit found an error in a wheel, auditwheel could not repair it, or it does not load in a clean environment.
     'bad-wheel',
     'repair',
@@ -267,6 +273,8 @@ export const JobResult = runRecord(
     /** The last lines of the log of a failed attempt. */
     logTail: z.string().optional(),
     ...JobEvidence.shape,
+    /** What its benchmarks measured. */
+    speed: Speed.optional(),
     /** Its `Lock`. Absent if it never had an environment. */
     lock: Blob.optional(),
     /** What did not fail the attempt, but someone should look at. */

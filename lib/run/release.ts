@@ -4,6 +4,7 @@ import { groupBy } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
 import {
   type Channel,
+  Figures,
   indexUrlOf,
   isBucketUrl,
   type Provenance,
@@ -13,11 +14,12 @@ import {
   type ReleasedWheel,
   type ReleaseRequest,
 } from '../channel';
+import { locateBlob, type Store } from '../store';
 import type { RunAccount } from './account';
 import { REQUESTS_AT_ONCE, type RunContext } from './context';
-import { workKeys } from './keys';
 import { compactTime } from './plan';
 import type { RunPlan } from './records';
+import { holdsBlob } from './reuse';
 import type { RunSummary } from './summary';
 import type { Verdict } from './verdict';
 
@@ -26,7 +28,11 @@ export function releaseIdOf({ id, startedAt }: RunPlan): string {
   return /^\d{8}-\d{6}-/.test(id) ? id : `${compactTime(startedAt)}-${id}`;
 }
 
-export function releaseRequest({ work }: RunContext, account: RunAccount, verdict: Verdict): ReleaseRequest {
+export async function releaseRequest(
+  { work }: RunContext,
+  account: RunAccount,
+  verdict: Verdict,
+): Promise<ReleaseRequest> {
   const { plan, pipeline } = account.state;
   return {
     id: releaseIdOf(plan),
@@ -35,8 +41,8 @@ export function releaseRequest({ work }: RunContext, account: RunAccount, verdic
     datedFolder: pipeline.publish.datedFolders,
     wheels: distinctFiles(verdict.wheels),
     fixtures: verdict.fixtures,
-    provenance: provenanceOf(account),
-    locate: ({ sha256, size }) => ({ store: work, key: workKeys.blob(sha256), sha256, size }),
+    provenance: { ...provenanceOf(account), locks: await locksOf(work, account) },
+    locate: (blob) => locateBlob(work, blob),
   };
 }
 
@@ -64,9 +70,19 @@ function provenanceOf(account: RunAccount): Provenance {
       .filter(({ job, succeeded }) => job.kind === 'test' && succeeded)
       .map((test) => {
         const { result, image } = account.of(test);
-        return { job: test.job.id, passed: result?.tests?.passed, image, gpu: result?.gpu?.model };
+        const figures = result?.speed && Figures.parse(result.speed);
+        return { job: test.job.id, passed: result?.tests?.passed, image, gpu: result?.gpu?.model, figures };
       }),
   };
+}
+
+/** A cached pass may have outlived its lock, which is no reason to hold a release back. */
+async function locksOf(work: Store, account: RunAccount): Promise<Provenance['locks']> {
+  const locks = await mapConcurrently(account.state.jobs, REQUESTS_AT_ONCE, async (current) => {
+    const lock = current.succeeded && account.result(current)?.lock;
+    return lock && (await holdsBlob(work, lock)) ? { job: current.job.id, ...lock } : [];
+  });
+  return locks.flat();
 }
 
 export async function describeRelease(channel: Channel, plan: RunPlan, release: Release): Promise<Partial<RunSummary>> {

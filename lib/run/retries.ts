@@ -19,8 +19,11 @@ const RETRIED: readonly Failure['code'][] = [
 /** Whether a job whose attempts have all failed gets another. */
 export function mayRetry(attempts: readonly Claim[], retries: number): boolean {
   const last = attempts.at(-1)?.ending;
+  const slow = attempts.filter(({ ending }) => ending?.failure === 'slowdown').length;
+  // A slowdown counts only once a second attempt has confirmed it, and that attempt is free too.
+  if (last?.failure === 'slowdown') return slow === 1;
   if (!last?.failure || last.final || !RETRIED.includes(last.failure)) return false;
-  return attempts.length - Math.min(countLost(attempts), FREE_ATTEMPTS) <= retries;
+  return attempts.length - slow - Math.min(countLost(attempts), FREE_ATTEMPTS) <= retries;
 }
 
 /** Whether a job can still afford a spot machine: if AWS took it back, that would cost none of the job's `retries`. */

@@ -60,11 +60,13 @@ function summariseJob(account: RunAccount, current: JobState<AnyJob>): JobSummar
   const { result, image, origin, reason } = account.of(current);
   const failure = account.failure(current);
   const earlier = status === 'passed' ? attempts.slice(0, -1) : [];
-  // An attempt that was lost says nothing about the job.
-  const flaky = earlier.some(({ ending }) => ending?.failure !== 'infrastructure');
+  const failures = earlier.map(({ ending }) => ending?.failure);
+  // An attempt that was lost says nothing about the job, and nor does one that was slow only once.
+  const flaky = failures.some((code) => code !== 'infrastructure' && code !== 'slowdown');
+  const accident = failures.includes('slowdown') ? 'a slowdown that did not come again' : 'an infrastructure failure';
   const retried = flaky
     ? `Flaky: it passed on attempt ${attempts.length}.`
-    : `It passed on attempt ${attempts.length}, after an infrastructure failure.`;
+    : `It passed on attempt ${attempts.length}, after ${accident}.`;
   return {
     id: job.id,
     name: job.name,

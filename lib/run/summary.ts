@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { ReleasedWheel } from '../channel';
 import { Machine } from '../config/machine';
 import { Failure, Frozen, JobResult, Prepared, runRecord } from './records';
+import { SpeedHistory } from './speed/records';
 import { PastResult, SinceLastPass } from './triage/records';
 
 export const JobSummary = z.object({
@@ -35,6 +36,8 @@ export const JobSummary = z.object({
   history: z.array(PastResult).optional(),
   /** For a failed job that once passed. */
   sinceLastPass: SinceLastPass.optional(),
+  /** For a job that measured benchmarks. */
+  speedHistory: SpeedHistory.optional(),
 });
 export type JobSummary = z.infer<typeof JobSummary>;
 

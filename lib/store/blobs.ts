@@ -22,11 +22,11 @@ export function readBlob(store: Store, blob: Digest): Promise<Buffer> {
 }
 
 export function streamBlob(store: Store, blob: Digest, signal?: AbortSignal): AsyncGenerator<Buffer> {
-  return streamFile(locate(store, blob), signal);
+  return streamFile(locateBlob(store, blob), signal);
 }
 
 export function fetchBlob(store: Store, blob: Digest, path: string, signal?: AbortSignal): Promise<void> {
-  return fetchFile(locate(store, blob), path, signal);
+  return fetchFile(locateBlob(store, blob), path, signal);
 }
 
 /** Writes a stored file to `path`, and leaves nothing there unless its bytes have the promised hash. */
@@ -51,6 +51,6 @@ export async function* streamFile(file: StoredFile, signal?: AbortSignal): Async
   }
 }
 
-function locate(store: Store, { sha256, size }: Digest): StoredFile {
+export function locateBlob(store: Store, { sha256, size }: Digest): StoredFile {
   return { sha256, size, store, key: blobKey(sha256) };
 }

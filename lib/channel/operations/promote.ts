@@ -1,7 +1,7 @@
 import { InputError } from '../../base/errors';
 import type { Store, StoredFile } from '../../store/store';
 import { isPrerelease } from '../../wheels';
-import { locateFixtures, locateWheel } from '../layout';
+import { locateFixtures, locateLocks, locateWheel } from '../layout';
 import { findRelease } from '../records/history';
 import { yankedAmong } from '../records/project';
 import type { Release } from '../records/release';
@@ -35,6 +35,7 @@ export async function promote(source: Store, target: Store, wanted: string, opti
   const files = [
     ...release.wheels.flatMap((wheel) => Object.values(locateWheel(source, wheel))),
     ...Object.values(locateFixtures(source, release) ?? {}),
+    ...locateLocks(source, release).values(),
   ];
   const { id, createdAt, date, datedFolder, wheels, fixtures, provenance } = release;
   return publishAll(target, options.onProgress, {

@@ -4,7 +4,7 @@ import { CodedError, InputError } from '../../base/errors';
 import { createRecord, readVersioned, updateRecord, type Versioned } from '../../store/records';
 import type { Store } from '../../store/store';
 import { indexNameProblem } from '../index-name';
-import { channelKeys, HEADERS, locateFixtures, locateWheel, REQUESTS } from '../layout';
+import { channelKeys, HEADERS, locateFixtures, locateLocks, locateWheel, REQUESTS } from '../layout';
 import { updateOverview } from '../pages/overview/update';
 import { addToRootPages, changeProject } from '../pages/write';
 import { announce, readRelease } from '../records/history';
@@ -126,6 +126,8 @@ function transfersOf(store: Store, request: ReleaseRequest): Transfer[] {
       { to: fixtures.manifest, headers: HEADERS.manifest },
     );
   }
+  const locks = new Map([...locateLocks(store, request).values()].map((lock) => [lock.key, lock]));
+  for (const to of locks.values()) targets.push({ to, headers: HEADERS.manifest });
   return targets.map(({ to, headers }) => ({
     from: request.locate({ sha256: to.sha256, size: to.size }),
     to,

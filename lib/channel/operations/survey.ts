@@ -3,7 +3,15 @@ import { mapConcurrently } from '../../base/concurrency';
 import { codeOf, messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import type { Store, StoredFile } from '../../store/store';
-import { channelKeys, type IndexedWheel, locateFixtures, locateWheel, type ProjectRef, REQUESTS } from '../layout';
+import {
+  channelKeys,
+  type IndexedWheel,
+  locateFixtures,
+  locateLocks,
+  locateWheel,
+  type ProjectRef,
+  REQUESTS,
+} from '../layout';
 import { allReleaseIds, readRelease, settledReleaseIds } from '../records/history';
 import { claimNames, ownerOfName } from '../records/names';
 import { allProjects, isListed, readProject } from '../records/project';
@@ -95,14 +103,14 @@ function checkRelease(store: Store, release: Release, settled: Set<string>, reco
   return lost ? [{ key, message: `${channelKeys.project(lost)} lacks ${lost.filename}. Restore that record.` }] : [];
 }
 
-/** A release's fixtures and dated folder. */
+/** A release's fixtures, locks and dated folder. */
 function ownFilesOf(store: Store, release: Release): StoredFile[] {
   const { state, prunedAt, folder, wheels } = release;
   if (state !== 'done' || prunedAt) return [];
-  const fixtures = Object.values(locateFixtures(store, release) ?? {});
-  if (folder === undefined) return fixtures;
+  const files = [...Object.values(locateFixtures(store, release) ?? {}), ...locateLocks(store, release).values()];
+  if (folder === undefined) return files;
   return [
-    ...fixtures,
+    ...files,
     ...wheels.map((wheel) => locateCopy(store, folder, wheel)),
     ...commitFilesOf(folder, release).map(({ key, text }) => ({ store, key, sha256: sha256(text), size: text.length })),
   ];

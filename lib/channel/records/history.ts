@@ -38,6 +38,19 @@ export async function settledReleaseIds(store: Store, date?: string): Promise<st
   return (await namesUnder(store, folder)).map((name) => releaseIdOfMark(folder + name));
 }
 
+export async function recentReleases(store: Store, limit: number, upTo?: string): Promise<Release[]> {
+  const ids = await settledReleaseIds(store);
+  const end = upTo === undefined ? ids.length : ids.indexOf(upTo) + 1;
+  const releases = await mapConcurrently(ids.slice(0, end).slice(-limit).reverse(), REQUESTS, (id) =>
+    readRelease(store, id),
+  );
+  const wheels = releases.flatMap((release) => release?.wheels ?? []);
+  const yanked = new Set((await yankedAmong(store, wheels)).map(channelKeys.wheel));
+  return releases.flatMap((release) =>
+    release && !release.wheels.some((wheel) => yanked.has(channelKeys.wheel(wheel))) ? release : [],
+  );
+}
+
 /** Makes a release that is done findable. The mark of its date comes last, and so says that it is settled. */
 export async function announce(store: Store, release: Release): Promise<void> {
   const ref = ReleaseRef.parse(release);

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { LocalFile, StoredFile } from '../../store/store';
 import { Sha256, WheelInfo } from '../../wheels/wheel-info';
 import { WheelEvidence } from './evidence';
+import { Figures } from './figures';
 
 export const ReleasedWheel = WheelInfo.extend({
   /** The variant index that lists it; absent for the channel's own. */
@@ -33,8 +34,16 @@ export const Provenance = z.object({
   /** GPU jobs ran without a GPU (`--cpu`). Such a release never reaches S3. */
   cpuOnly: z.boolean(),
   tests: z.array(
-    z.object({ job: z.string(), passed: z.int().optional(), image: z.string().optional(), gpu: z.string().optional() }),
+    z.object({
+      job: z.string(),
+      passed: z.int().optional(),
+      image: z.string().optional(),
+      gpu: z.string().optional(),
+      figures: Figures.optional(),
+    }),
   ),
+  /** What each of its jobs had installed. A build whose wheels the run took from the channel has no lock here. */
+  locks: z.array(z.object({ job: z.string(), sha256: Sha256, size: z.int() })).optional(),
 });
 export type Provenance = z.infer<typeof Provenance>;
 
@@ -69,7 +78,7 @@ export const Release = z.object({
 export type Release = z.infer<typeof Release>;
 
 export interface ReleaseRequest extends Omit<Release, 'state' | 'reason' | 'warnings' | 'folder' | 'prunedAt'> {
-  /** Where the bytes of a wheel, a METADATA file or a fixture file are now. */
+  /** Where the bytes of a wheel, a METADATA file, a fixture file or a lock are now. */
   locate(file: { readonly sha256: string; readonly size: number }): LocalFile | StoredFile;
 }
 

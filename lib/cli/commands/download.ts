@@ -23,11 +23,12 @@ interface DownloadFlags extends HostFlags, Partial<Record<Part, boolean>> {
 export function registerDownload(program: Command): void {
   const command = program
     .command('download')
-    .description("fetch a run's fixtures, wheels, logs, artifacts and report, or the files of a release")
+    .description("fetch a run's fixtures, wheels, locks, logs, artifacts and report, or the files of a release")
     .addArgument(runArgument())
     .option('--out <dir>', 'where to put them (default: a folder named after the run or release)')
-    .option('--fixtures', 'the fixtures, merged into one folder (default: all five parts)')
+    .option('--fixtures', 'the fixtures, merged into one folder (default: all six parts)')
     .option('--wheels', 'the wheels, published or not')
+    .option('--locks', 'the packages that each job had, as a file of pip constraints')
     .option('--logs', 'the log of each attempt at each job')
     .option('--artifacts', 'the artifacts and JUnit files of each job')
     .option('--report', 'the HTML report')

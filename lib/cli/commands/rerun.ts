@@ -6,8 +6,8 @@ import { findRun, runArgument } from '../find-run';
 import { LocalHost } from '../hosts/local-host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { launchLocally, launchOnAws } from '../launch';
-import { localChannels } from '../local-store';
-import { jobsOption } from '../options';
+import { inStore } from '../local-store';
+import { acceptSlowdownOption, jobsOption } from '../options';
 import { rerunJob } from '../rerun-job';
 import { addWaitOptions, type WaitFlags } from '../watch-run';
 
@@ -17,6 +17,7 @@ interface RerunFlags extends HostFlags, WaitFlags {
   readonly jobs?: number;
   readonly cache: boolean;
   readonly locked?: boolean;
+  readonly acceptSlowdown?: boolean;
   readonly fresh?: boolean;
   readonly shell?: boolean;
 }
@@ -28,6 +29,7 @@ export function registerRerun(program: Command): void {
     .addArgument(runArgument())
     .option('--no-cache', 'also run the jobs that passed')
     .option('--locked', 'also give every job the image, the files and the package versions that it had')
+    .addOption(acceptSlowdownOption().conflicts('job'))
     .addOption(jobsOption().conflicts('stack'))
     .addOption(
       new Option(
@@ -61,9 +63,8 @@ async function rerun(run: string, flags: RerunFlags): Promise<void> {
   const plan = await readPlan(host.context.work, summary.id);
   const same = repeatedInput(plan, summary);
   const replay = flags.locked ? { run: summary.id } : flags.fresh ? undefined : same.replay;
-  const input = { ...same, replay, noCache: flags.cache ? undefined : true };
+  const acceptSlowdown = flags.acceptSlowdown ?? same.acceptSlowdown;
+  const input = { ...same, replay, acceptSlowdown, noCache: flags.cache ? undefined : true };
   if (!(host instanceof LocalHost)) return launchOnAws(host, input, flags);
-  // The store may have been moved or copied since.
-  const channels = localChannels(Object.keys(plan.deployment.channels), host.store);
-  await launchLocally(host, { ...plan.deployment, channels }, input, flags);
+  await launchLocally(host, inStore(plan.deployment, host.store), input, flags);
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { InputError, messageOf } from '../../base/errors';
 
 /** In the order of download: the small and the sure come first. */
-export const PARTS = ['report', 'logs', 'artifacts', 'wheels', 'fixtures'] as const;
+export const PARTS = ['report', 'locks', 'logs', 'artifacts', 'wheels', 'fixtures'] as const;
 export type Part = (typeof PARTS)[number];
 
 /** How to write each part to a path, if there is anything to write. */

@@ -9,10 +9,11 @@ import { MERGED_FIXTURES } from '../../config/pipeline';
 import { renderHtml } from '../../report';
 import type { JobSummary, RunSummary } from '../../run/summary';
 import { mergeTrees, restoreFolder } from '../../runner/archive';
-import { fetchBlob } from '../../store';
+import { fetchBlob, locateBlob } from '../../store';
 import type { Host } from '../hosts/host';
 import { attemptLogs } from '../job-logs';
 import { fileName } from './file-name';
+import { saveLocks } from './locks';
 import type { Parts } from './parts';
 
 const AT_ONCE = 8;
@@ -20,11 +21,19 @@ const AT_ONCE = 8;
 export function runParts(host: Host, summary: RunSummary, jobs: readonly JobSummary[]): Parts {
   return {
     report: (path) => writeFile(path, renderHtml(summary)),
+    locks: (folder) => locks(host, jobs, folder),
     logs: (folder) => logs(host, summary.id, jobs, folder),
     artifacts: (folder) => artifacts(host, jobs, folder),
     wheels: (folder) => wheels(host, jobs, folder),
     fixtures: (folder) => fixtures(host, jobs, folder),
   };
+}
+
+function locks({ context }: Host, jobs: readonly JobSummary[], folder: string): Promise<void> {
+  const files = jobs.flatMap(({ id, result }) =>
+    result?.lock ? [[id, locateBlob(context.work, result.lock)] as const] : [],
+  );
+  return saveLocks(new Map(files), folder);
 }
 
 async function logs(host: Host, runId: string, jobs: readonly JobSummary[], folder: string): Promise<void> {

@@ -4,6 +4,7 @@ import { readBlob } from '../../store';
 import type { WheelInfo } from '../../wheels';
 import type { RunContext } from '../context';
 import type { Blob, JobResult, JobTask, RunPlan, Task } from '../records';
+import { judgeAgain } from '../speed';
 import { ignoreLost, readLock, strayPackages } from '../triage/locks';
 import { blobsOf, secureBlobs } from './blobs';
 import { changedInputs } from './keys';
@@ -111,7 +112,7 @@ export class Reuse {
 
   private async findPass(job: Job, task: JobTask): Promise<JobResult | undefined> {
     const pass = await this.findInCache(job, task, 'cache');
-    return pass && (await this.haveCurrentStamp(pass.outputs.wheels, task)) ? pass : undefined;
+    return pass && (await this.haveCurrentStamp(pass.outputs.wheels, task)) ? judgeAgain(pass, task.gate) : undefined;
   }
 
   /** A replay also takes the pass of an ordinary run, if that had the very packages which the task is held to. */

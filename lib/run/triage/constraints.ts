@@ -1,7 +1,7 @@
 // Packages as the lines of a pip constraints file.
 import { groupBy } from '../../base/collections';
 import { tryParseVersion } from '../../wheels/version';
-import { INSTALLERS, type Installer, type Package } from './records';
+import { INSTALLERS, type Installer, type Lock, type Package } from './records';
 
 /**
  * One line for each project. What pip would refuse as a constraint, or as a conflict with the requirement that brought
@@ -13,6 +13,22 @@ export function constraintLines(packages: readonly Package[]): string[] {
     const lines = [...new Set(same.map(lineOf))];
     return lines.length === 1 ? lines : lines.map((line) => line.replace(/^(?!#)/, '# '));
   });
+}
+
+/** For `pip install -c`: what a job ended with. What pip cannot pin, such as the image, is in comments. */
+export function constraintsFile({ packages, python, image, driver, commits }: Lock): string {
+  const facts = [
+    ['Python', python],
+    ['Image', image],
+    ['Driver', driver],
+    ...Object.entries(commits).map(([name, commit]) => [`Source ${name}`, commit]),
+  ];
+  const final = packages.filter(({ own, replaced }) => !own && !replaced);
+  const lines = [
+    ...facts.flatMap(([name, value]) => (value ? `# ${name}: ${value}`.replace(/\s+/g, ' ') : [])),
+    ...constraintLines(packagesFor('command', final)),
+  ];
+  return `${lines.join('\n')}\n`;
 }
 
 function lineOf({ name, version, url }: Package): string {

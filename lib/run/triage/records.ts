@@ -1,6 +1,7 @@
 // What an attempt ran with, how two attempts differ, and how a run is held to what an earlier one had.
 import * as z from 'zod';
 import { Sha256 } from '../../wheels/wheel-info';
+import { Gate } from '../speed/records';
 
 const texts = z.record(z.string(), z.string());
 const Bytes = z.object({ sha256: Sha256, size: z.int() });
@@ -59,7 +60,12 @@ export const Change = z.object({
 });
 export type Change = z.infer<typeof Change>;
 
-export const Commit = z.object({ hash: z.string(), parents: z.array(z.string()), subject: z.string() });
+export const Commit = z.object({
+  hash: z.string(),
+  parents: z.array(z.string()),
+  subject: z.string(),
+  tags: z.array(z.string()).optional(),
+});
 export type Commit = z.infer<typeof Commit>;
 
 /** The newest commits of a git source, each before its parents. It is a blob, which `Snapshot.log` names. */
@@ -74,7 +80,9 @@ export const SinceLastPass = z.object({
   /** Whether packages and settings could be compared. An attempt that was lost or refused has no lock. */
   compared: z.boolean(),
   /** For each git source whose new commit descends from its old one: how many commits came, and the newest of them. */
-  commits: z.array(z.object({ source: z.string(), count: z.int(), newest: z.array(Commit.omit({ parents: true })) })),
+  commits: z.array(
+    z.object({ source: z.string(), count: z.int(), newest: z.array(Commit.pick({ hash: true, subject: true })) }),
+  ),
   /** The failed tests that did not fail in the cell's previous result. */
   newlyFailing: z.array(z.string()),
 });
@@ -101,6 +109,10 @@ export const Replay = z.strictObject({
       tests: z.array(z.string()).min(1).optional(),
       /** Any text by which whoever started the probe finds it again. */
       tag: z.string().optional(),
+      /** Takes the place of the job's own speed gate. */
+      gate: Gate.optional(),
+      /** What is left of the bisection's budget. */
+      maxGpuMinutes: z.number().optional(),
     })
     .optional(),
 });

@@ -21,6 +21,7 @@ export function foldersOf(scratch: string, task: JobTask) {
     wheels: join(root, 'wheels'),
     fixtures: join(root, 'fixtures'),
     junit: join(root, 'junit'),
+    benchmarks: join(root, 'benchmarks'),
     resultFile: join(root, 'result.json'),
     /** What SageMaker has at `/opt/ml`. */
     ml: join(root, 'ml'),
@@ -41,8 +42,8 @@ export function liesWithin(folder: string, path: string): boolean {
 }
 
 export async function makeFolders(folders: JobFolders): Promise<void> {
-  const { checkout, output, wheels, fixtures, junit, home, temp, cache, helpers } = folders;
+  const { checkout, output, wheels, fixtures, junit, benchmarks, home, temp, cache, helpers } = folders;
   const ml = ['input/config', 'input/data', 'model', 'output/data', 'output/intermediate'];
-  const all = [checkout, output, wheels, fixtures, junit, home, temp, cache, helpers];
+  const all = [checkout, output, wheels, fixtures, junit, benchmarks, home, temp, cache, helpers];
   for (const folder of [...all, ...ml.map((path) => join(folders.ml, path))]) await mkdir(folder, { recursive: true });
 }

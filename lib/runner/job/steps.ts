@@ -5,6 +5,7 @@ import { toolAdvice } from '../guards/copies';
 import { Guards } from '../guards/guards';
 import type { Locker } from '../lock/locker';
 import { selectTests } from '../lock/select-tests';
+import { guardSpeed } from '../speed/guard-speed';
 import { buildAdvice, buildCommand, buildWheel } from './build';
 import { installRequirements, installWheels } from './install';
 import type { JobContext, Observed } from './job';
@@ -106,7 +107,7 @@ export class Steps {
     const { job, observed } = this;
     const { kind, settings } = job.task;
     await this.guards.after(this.python, status);
-    if (status === 0) return;
+    if (status === 0) return kind === 'test' ? guardSpeed(job, observed) : undefined;
     const subject = settings.command === undefined ? 'The build' : 'The command';
     const advice = kind === 'wheel' ? buildAdvice(job) : testAdvice(settings.command ?? '', observed);
     throw new JobFailure('command', `${subject} ${ending(status)}${advice}`);

@@ -32,6 +32,7 @@ export function jobVariables(job: JobContext, environment: Environment): Variabl
       WHEELS_DIR: inside(folders.wheels),
       FIXTURES_DIR: inside(folders.fixtures),
       JUNIT_DIR: inside(folders.junit),
+      BENCHMARK_DIR: inside(folders.benchmarks),
       RESULT_FILE: inside(folders.resultFile),
       CODEBUILD_SRC_DIR: inside(folders.checkout),
       ...runVariables(job),

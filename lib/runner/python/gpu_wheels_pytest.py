@@ -59,6 +59,16 @@ def left_out(config: object) -> list:
     ]
 
 
+def save_benchmarks(config: object, name: str) -> None:
+    """Writes what pytest-benchmark measured, in its own format. Its --benchmark-json would hold every round."""
+    measured = getattr(getattr(config, "_benchmarksession", None), "benchmarks", [])
+    rows = [{"name": one.fullname, "stats": {"median": one.stats.median}} for one in measured if one]
+    if rows:
+        folder = os.path.join(os.path.dirname(witness.SETTINGS["junit"]), "benchmarks")
+        with open(os.path.join(folder, name + ".json"), "w", encoding="utf-8") as file:
+            json.dump({"benchmarks": rows}, file)
+
+
 class Test:
     """One run of one test, which pytest reports in parts: set-up, subtests, body and teardown."""
 
@@ -155,8 +165,9 @@ class Session:
         self.interruption = str(excinfo.value) or excinfo.typename
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_sessionfinish(self) -> object:
+    def pytest_sessionfinish(self, session: object) -> object:
         yield
+        save_benchmarks(session.config, uuid.uuid4().hex)
         # A copy, even of a file in $JUNIT_DIR, since the next call may write over it. The runner counts neither.
         if self.asked_file and os.path.isfile(self.asked_file):
             shutil.copyfile(self.asked_file, self.own_file)

@@ -61,11 +61,17 @@ export async function snapshotGit(
 
 /** Whoever later asks which commits came since a pass may have neither git nor access to the repository. */
 async function saveLog(git: Git, { work, scratch, log }: TaskContext): Promise<Blob> {
-  const format = ['--encoding=UTF-8', '--format=%H%n%P%n%s'];
+  const format = ['--encoding=UTF-8', '--decorate=short', '--decorate-refs=refs/tags', '--format=%H%n%P%n%D%n%s'];
   const records = await git.list(['log', '-z', '--date-order', `--max-count=${LOGGED_COMMITS}`, ...format]);
   const commits = records.map((record): Commit => {
-    const [hash = '', parents = '', subject = ''] = record.split('\n');
-    return { hash, parents: parents.split(' ').filter(Boolean), subject: oneLine(log.secrets.redact(subject), 200) };
+    const [hash = '', parents = '', refs = '', subject = ''] = record.split('\n');
+    const tags = [...refs.matchAll(/tag: (\S+?)(?:, |$)/g)].flatMap(([, tag]) => tag ?? []);
+    return {
+      hash,
+      parents: parents.split(' ').filter(Boolean),
+      subject: oneLine(log.secrets.redact(subject), 200),
+      tags: tags.length > 0 ? tags : undefined,
+    };
   });
   const file = join(scratch, 'log.json');
   await writeFile(file, JSON.stringify(commits));

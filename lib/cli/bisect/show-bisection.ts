@@ -1,0 +1,158 @@
+import { count, firstOf, oneLine } from '../../base/text';
+import { describeChange } from '../../report/changes';
+import type { Answer, Bisection, Candidate, Conclusion, Probe, Span } from '../../run/bisect';
+import { sum } from '../../run/budget';
+import { describeSlowdown } from '../../run/speed';
+import type { RunSummary } from '../../run/summary';
+import { colors, duration } from '../output';
+
+const MAX_LISTED = 20;
+const AGAIN = 'Add --restart to run the probes again.';
+
+/** What `--json` prints. Other programs read it: members may be added, never changed. */
+export function bisectionDocument(bisection: Bisection, conclusion?: Conclusion): object {
+  const { probes, gpuMinutes, maxProbes, maxGpuMinutes, symptom, span } = bisection;
+  const candidates = conclusion?.candidates.map(({ kind, name, from, to }) => ({ kind, name, from, to })) ?? [];
+  const isFound = conclusion?.status === 'found';
+  return {
+    culprit: (isFound && candidates[0]) || null,
+    probes,
+    status: conclusion?.status ?? 'planned',
+    reason: conclusion && verdictOf(bisection, conclusion),
+    candidates,
+    run: span.bad.id,
+    job: symptom.job.id,
+    gpuMinutes,
+    maxProbes,
+    maxGpuMinutes,
+  };
+}
+
+export function describeStart(bisection: Bisection): string {
+  const { span, symptom, usualProbes, maxProbes, maxGpuMinutes, gpuMinutesEach } = bisection;
+  const { job, tests, slowdown } = symptom;
+  const since = span.base === span.bad ? 'the start that --good names' : `run ${span.base.id}`;
+  const what = slowdown
+    ? `slowed in run ${span.bad.id}: ${describeSlowdown(slowdown.benchmark)}`
+    : `failed in run ${span.bad.id}`;
+  const minutes =
+    gpuMinutesEach > 0 ? `${maxGpuMinutes} GPU minutes (${gpuMinutesEach} for one probe)` : 'no GPU minutes';
+  return [
+    `${colors.bold(job.id)} ${what}.`,
+    `Changed since ${since}: ${changesOf(span) || 'nothing that a probe can undo'}.`,
+    ...(span.fixed.length > 0
+      ? [`No probe can undo these, so each has them: ${firstOf(span.fixed.map(describeChange), 5)}.`]
+      : []),
+    ...(tests ? [`Under pytest, a probe runs only ${oneLine(firstOf(tests, 3), 300)}.`] : []),
+    `Expect up to ${count(usualProbes, 'probe')}. The search takes at most ${count(maxProbes, 'probe')} and ${minutes}.`,
+  ].join('\n');
+}
+
+function changesOf({ suspects }: Span): string {
+  const sources = suspects.flatMap(({ change: { kind, name }, commits, isGit }) =>
+    kind !== 'commit'
+      ? []
+      : `${commits ? count(commits.length, 'commit') : isGit ? 'the history' : 'the files'} of ${name}`,
+  );
+  const others = ['package', 'image'].flatMap((kind) => {
+    const amount = suspects.filter((suspect) => suspect.kind === kind).length;
+    return amount > 0 ? count(amount, kind) : [];
+  });
+  return [...sources, ...others].join(', ');
+}
+
+export function describeProbe({ span }: Bisection, { number, purpose, mix, leads, input }: Probe): string {
+  const left = sum(leads, ({ states }) => states.length);
+  const all = input.replay?.probe?.tests ? '' : ', all tests';
+  const questions = {
+    'bad-end': `Does the new lock fail${all}?`,
+    'good-end': `Does the old lock pass${all}?`,
+    'own-lock': 'Does it fail with nothing from the old lock?',
+    narrow: `${describeMix(span, mix)} (${count(left, 'candidate')} left)`,
+    check: `${describeMix(span, mix)} (a check)`,
+  };
+  return `${colors.bold(`Probe ${number}`)}  ${questions[purpose]}`;
+}
+
+function describeMix({ suspects }: Span, mix: Probe['mix']): string {
+  const changed = suspects.flatMap((suspect, place) =>
+    mix[place] === suspect.good ? [] : { ...suspect, id: mix[place] },
+  );
+  const packages = changed.flatMap(({ kind, change }) => (kind === 'package' ? `${change.name} ${change.to}` : []));
+  const others = changed.flatMap(({ kind, change, id = '', isGit }) => {
+    if (kind === 'package') return [];
+    return isGit
+      ? `${change.name} at ${id.slice(0, 7)}`
+      : `the new ${kind === 'image' ? 'image' : 'files of'} ${change.name}`;
+  });
+  const parts = [...others, ...(packages.length > 0 ? [oneLine(firstOf(packages, 3), 200)] : [])];
+  return parts.length > 0 ? `With ${parts.join(', ')}` : 'With the old lock';
+}
+
+export function describeAnswer({ outcome, detail }: Answer, run: RunSummary, wasKnown: boolean): string {
+  const word = { passes: colors.green('passes'), fails: colors.red('fails'), unusable: colors.yellow('skipped') }[
+    outcome
+  ];
+  const time = wasKnown ? 'from an earlier call' : duration(sum(run.jobs, ({ seconds }) => seconds));
+  return `  ${word}  run ${run.id}, ${time}${detail ? `. ${detail}` : ''}`;
+}
+
+export function describeConclusion(bisection: Bisection, conclusion: Conclusion): string {
+  const { probes, gpuMinutes, symptom } = bisection;
+  const { candidates, status } = conclusion;
+  const lines = candidates.slice(0, MAX_LISTED).map((candidate) => `  ${describeCandidate(candidate, symptom.job.id)}`);
+  const more = candidates.length > MAX_LISTED ? [`  and ${candidates.length - MAX_LISTED} more`] : [];
+  const spent = `It took ${count(probes, 'probe')}${gpuMinutes > 0 ? ` and ${count(gpuMinutes, 'GPU minute')}` : ''}.`;
+  const listed = status === 'found' ? lines.map(colors.bold) : lines;
+  return [verdictOf(bisection, conclusion), ...listed, ...more, spent].join('\n');
+}
+
+function verdictOf(bisection: Bisection, { status, candidates, last }: Conclusion): string {
+  const { symptom, span, probes, maxProbes, gpuMinutesEach } = bisection;
+  const { id } = symptom.job;
+  const verb = symptom.slowdown ? 'slowed' : 'broke';
+  const detail = last?.answer.detail ? ` ${last.answer.detail}` : '';
+  switch (status) {
+    case 'found':
+      return candidates.length > 1 ? `These changes ${verb} ${id}, and only together:` : `This change ${verb} ${id}:`;
+    case 'inseparable':
+      return `One of these changes ${verb} ${id}. No probe that would tell them apart can be built and run:`;
+    case 'flaky':
+      return `${id} is flaky: it has both passed and failed with the same changes, so none of them is to blame. ${AGAIN}`;
+    case 'neither-passes': {
+      const why =
+        last?.answer.outcome === 'unusable' ? `The old lock cannot be tried.${detail}` : otherCauses(span, last?.run);
+      return `Of the old lock and the new one, neither passes. ${why} ${AGAIN}`;
+    }
+    case 'not-reproduced':
+      return `With the new lock, ${id} does not fail as it did.${detail} ${AGAIN}`;
+    case 'unrecorded':
+      return `The cause is in no lock. ${id} fails again by itself, and passes if the old lock supplies the packages that it never got to install. Look in its log for a package that cannot be installed.`;
+    case 'capped':
+      return probes >= maxProbes
+        ? `The search stopped at ${count(maxProbes, 'probe')}. Raise --max-probes to carry on. These may be to blame:`
+        : `The search stopped, since its next probe may take ${gpuMinutesEach} GPU minutes. Raise --max-gpu-minutes to carry on. These may be to blame:`;
+    case 'interrupted':
+      return 'The search was interrupted. The same command carries on from here. These may be to blame:';
+  }
+}
+
+function otherCauses({ base, bad, fixed }: Span, probe: RunSummary | undefined): string {
+  const strays = probe?.jobs
+    .flatMap(({ result }) => result?.warnings ?? [])
+    .find(({ code }) => code === 'lock-not-held');
+  if (strays) return strays.message;
+  if (base === bad) return 'Give --good an older commit. If a package or the image is to blame, give it a run.';
+  if (fixed.length > 0) return `The cause may be what no probe can undo: ${firstOf(fixed.map(describeChange), 5)}.`;
+  return 'The cause is in no lock. It may be the machine, the date, or something that the job downloads.';
+}
+
+function describeCandidate(candidate: Candidate, jobId: string): string {
+  const { name, to, subject, whole, jobs = [], isolated } = candidate;
+  if (subject !== undefined) return `commit ${to} of ${name}: ${subject}`;
+  if (whole === 'files') return `the files of the source ${name}. Only a source with a "url" has commits to search`;
+  if (whole === 'history') return `${describeChange(candidate)}, between which no commits are on record`;
+  const where =
+    isolated || !jobs.includes(jobId) ? `, in ${isolated ? 'an isolated environment of ' : ''}${firstOf(jobs, 2)}` : '';
+  return describeChange(candidate) + where;
+}

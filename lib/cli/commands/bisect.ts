@@ -1,0 +1,65 @@
+import type { Command } from 'commander';
+import { InputError } from '../../base/errors';
+import { firstOf } from '../../base/text';
+import { Bisection, type BisectOptions, hasSymptom } from '../../run/bisect';
+import { matchingJobs } from '../../run/select';
+import type { JobSummary, RunSummary } from '../../run/summary';
+import { withProber } from '../bisect/prober';
+import { bisectionDocument, describeConclusion, describeStart } from '../bisect/show-bisection';
+import { findRun, runArgument } from '../find-run';
+import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
+import { positiveInteger, repeated } from '../options';
+import { EXIT, note, print, printJson } from '../output';
+
+interface BisectFlags extends HostFlags, BisectOptions {
+  readonly job?: string;
+  readonly restart?: boolean;
+  readonly dryRun?: boolean;
+  readonly json?: boolean;
+}
+
+export function registerBisect(program: Command): void {
+  const command = program
+    .command('bisect')
+    .description('find the commit, package version or image that broke a job or slowed it')
+    .addArgument(runArgument())
+    .option('--job <id>', 'the cell to look into (default: the one that failed)')
+    .option(
+      '--good <start>',
+      "a run, commit or tag at which it passed, or SOURCE=REF for each source (default: the cell's last pass)",
+      repeated,
+    )
+    .option('--max-probes <n>', 'stop after so many probes (default: enough for two culprits)', positiveInteger)
+    .option('--max-gpu-minutes <n>', 'start no probe that might take the total past this', positiveInteger)
+    .option('--dry-run', 'say what has changed and what the search may spend, and run nothing')
+    .option('--restart', 'run every probe again, even if an earlier call has its answer')
+    .option('--json', 'print one JSON document');
+  addHostOptions(command).action(bisect);
+}
+
+async function bisect(run: string, flags: BisectFlags): Promise<void> {
+  const host = await openHost(flags);
+  const bad = await findRun(host, run);
+  if (bad.status === 'running') throw new InputError(`Run ${bad.id} has not ended. Wait, or stop it first.`);
+  const bisection = await Bisection.open(host.context, bad, chooseJob(bad, flags.job), flags);
+  if (flags.dryRun) return flags.json ? printJson(bisectionDocument(bisection)) : print(describeStart(bisection));
+
+  note(`${describeStart(bisection)}\n`);
+  const conclusion = await withProber(host, bisection, flags, (prober) => bisection.run(prober));
+  if (flags.json) printJson(bisectionDocument(bisection, conclusion));
+  (flags.json ? note : print)(`\n${describeConclusion(bisection, conclusion)}`);
+  process.exitCode = conclusion.status === 'found' ? EXIT.passed : EXIT.failed;
+}
+
+/** A glob, or a job's name, will do if just one of its cells failed. */
+function chooseJob({ id, jobs, reason }: RunSummary, glob: string | undefined): JobSummary {
+  const named = glob === undefined ? jobs : matchingJobs(jobs, glob);
+  const [job, ...others] = glob !== undefined && named.length === 1 ? named : named.filter(hasSymptom);
+  if (!job) {
+    const which = glob === undefined ? 'job' : `cell of ${glob}`;
+    throw new InputError(`There is nothing to bisect: no ${which} failed in run ${id}. ${reason ?? ''}`.trim());
+  }
+  if (others.length === 0) return job;
+  const ids = [job, ...others].map(({ id }) => id);
+  throw new InputError(`Several cells failed. Choose one with --job: ${firstOf(ids, 10)}.`);
+}

@@ -1,0 +1,190 @@
+// Carries out a search with real runs. Whoever drives it says how a run is started, here or on a stack.
+import { CodedError } from '../../base/errors';
+import { sha256 } from '../../base/hash';
+import { gpuMinutesOf, sum } from '../budget';
+import type { RunContext } from '../context';
+import type { RunInput } from '../input';
+import type { RunPlan } from '../records';
+import { pipelineOf, readPlan, stateOf } from '../runs';
+import { selectJobs } from '../select';
+import type { JobSummary, RunSummary } from '../summary';
+import { repeatedInput } from '../triage';
+import type { Lead } from './gap';
+import { ampleProbes, type Finding, type Question, search, usualProbes } from './search';
+import { type Candidate, candidatesOf, findSpan, inputOfMix, type Span } from './span';
+import { type Answer, accidentOf, answerOf, ranFewerTests, type Symptom, symptomOf } from './symptom';
+
+export interface BisectOptions {
+  readonly good?: readonly string[];
+  readonly maxProbes?: number;
+  readonly maxGpuMinutes?: number;
+}
+
+export interface Probe extends Question {
+  /** From 1. */
+  readonly number: number;
+  /** The same whenever this bisection asks this question for this time, so an earlier run with it has the answer. */
+  readonly tag: string;
+  readonly input: RunInput;
+}
+
+export interface Prober {
+  /** Gives the probe's run once it has ended, or undefined if the user has interrupted the bisection. */
+  run(probe: Probe): Promise<RunSummary | undefined>;
+  onAnswer(probe: Probe, answer: Answer, run: RunSummary): void;
+}
+
+export interface Conclusion {
+  readonly status:
+    | 'found'
+    | 'inseparable'
+    | 'flaky'
+    | 'neither-passes'
+    /** The failure does not come back as it was. */
+    | 'not-reproduced'
+    /** It comes back, but not through any change that the locks show. */
+    | 'unrecorded'
+    | 'capped'
+    | 'interrupted';
+  /** The culprits, or else what may still be to blame. */
+  readonly candidates: readonly Candidate[];
+  /** The last probe's run and its answer. */
+  readonly last?: { readonly run: RunSummary; readonly answer: Answer };
+}
+
+type Halt = { readonly status: 'capped' | 'interrupted'; readonly leads: readonly Lead[] };
+
+export class Bisection {
+  probes = 0;
+  gpuMinutes = 0;
+  readonly usualProbes: number;
+  readonly maxProbes: number;
+  /** What one probe takes if each of its GPU jobs runs to its timeout in every attempt. */
+  readonly gpuMinutesEach: number;
+  readonly maxGpuMinutes: number;
+  private readonly timesAsked = new Map<string, number>();
+  private last: Conclusion['last'];
+
+  /** Runs nothing, and throws an `InputError` if there is nothing to bisect or nowhere to start. */
+  static async open(context: RunContext, bad: RunSummary, job: JobSummary, options: BisectOptions): Promise<Bisection> {
+    const symptom = symptomOf(bad, job);
+    const plan = await readPlan(context.work, bad.id);
+    const span = await findSpan(context, pipelineOf(plan), bad, symptom, options.good ?? []);
+    return new Bisection(plan, symptom, span, options);
+  }
+
+  private constructor(
+    readonly plan: RunPlan,
+    readonly symptom: Symptom,
+    readonly span: Span,
+    { maxProbes, maxGpuMinutes = Number.POSITIVE_INFINITY }: BisectOptions,
+  ) {
+    this.maxProbes = maxProbes ?? ampleProbes(span.suspects);
+    this.usualProbes = Math.min(this.maxProbes, usualProbes(span.suspects));
+    this.gpuMinutesEach = mostGpuMinutes(plan, symptom);
+    this.maxGpuMinutes = Math.min(maxGpuMinutes, this.maxProbes * this.gpuMinutesEach);
+  }
+
+  async run(prober: Prober): Promise<Conclusion> {
+    const { symptom, span } = this;
+    let finding = await this.search(prober, symptom.tests);
+    const isSurprise = finding.status === 'bad-end-passes' || finding.status === 'good-end-fails';
+    // A test may pass, or fail, only after others have run.
+    if (isSurprise && symptom.tests && this.last && ranFewerTests(symptom, this.last.run)) {
+      finding = await this.search(prober, undefined, finding.status === 'bad-end-passes');
+    }
+    const candidates = 'leads' in finding ? candidatesOf(span, finding.leads) : [];
+    return { status: await this.statusOf(prober, finding, candidates), candidates, last: this.last };
+  }
+
+  private async statusOf(prober: Prober, { status }: Finding | Halt, candidates: readonly Candidate[]) {
+    switch (status) {
+      case 'found':
+        return candidates.some(({ whole }) => whole === 'history') ? 'inseparable' : status;
+      case 'bad-end-passes':
+        return this.flakyOrUnrecorded(prober);
+      case 'inconsistent':
+        return 'flaky';
+      case 'bad-end-unusable':
+        return 'not-reproduced';
+      case 'good-end-fails':
+      case 'good-end-unusable':
+        return 'neither-passes';
+      default:
+        return status;
+    }
+  }
+
+  /** A package that could not be installed is in no lock, so every mix has its old version. Only the run itself has not. */
+  private async flakyOrUnrecorded(prober: Prober): Promise<Conclusion['status']> {
+    const { span, symptom } = this;
+    if (span.base === span.bad || ['tests-failed', 'slowdown'].includes(symptom.code)) return 'flaky';
+    const question = { purpose: 'own-lock', mix: [], leads: [] } as const;
+    const answer = await this.ask(prober, question, { refs: {}, replay: { run: span.bad.id } });
+    return typeof answer === 'string' ? answer : answer.outcome === 'passes' ? 'flaky' : 'unrecorded';
+  }
+
+  private async search(prober: Prober, tests: string[] | undefined, isDoubtful = false): Promise<Finding | Halt> {
+    const asking = search(this.span.suspects, { isDoubtful });
+    let step = asking.next();
+    while (!step.done) {
+      const answer = await this.ask(prober, step.value, inputOfMix(this.span, step.value.mix), tests);
+      if (typeof answer === 'string') return { status: answer, leads: step.value.leads };
+      step = asking.next(answer.outcome);
+    }
+    return step.value;
+  }
+
+  private async ask(
+    prober: Prober,
+    question: Question,
+    { refs, replay }: ReturnType<typeof inputOfMix>,
+    tests?: string[],
+  ): Promise<Answer | Halt['status']> {
+    const { plan, span, symptom } = this;
+    const minutesLeft = this.maxGpuMinutes - this.gpuMinutes;
+    if (this.probes >= this.maxProbes || minutesLeft < this.gpuMinutesEach) return 'capped';
+
+    const job = symptom.job.id;
+    const asked = JSON.stringify([span.bad.id, job, refs, replay, tests]);
+    this.timesAsked.set(asked, (this.timesAsked.get(asked) ?? 0) + 1);
+    const tag = sha256(`${asked} ${this.timesAsked.get(asked)}`).slice(0, 16);
+    const { parameters, refs: badRefs, from } = repeatedInput(plan, span.bad);
+    const input: RunInput = {
+      parameters,
+      from,
+      channel: plan.channel,
+      refs: { ...badRefs, ...refs },
+      only: job,
+      replay: { ...replay, probe: { job, tests, tag, gate: symptom.slowdown?.gate, maxGpuMinutes: minutesLeft } },
+    };
+    const probe = { ...question, number: this.probes + 1, tag, input };
+    const run = await prober.run(probe);
+    if (!run) return 'interrupted';
+    const accident = accidentOf(run);
+    if (accident) {
+      const advice = 'The same command carries on from here.';
+      throw new CodedError('probe', `Probe ${probe.number}, run ${run.id}, gave no answer. ${accident} ${advice}`);
+    }
+    this.probes++;
+    this.gpuMinutes += run.usage.gpuMinutes;
+    const answer = answerOf(symptom, run);
+    this.last = { run, answer };
+    prober.onAnswer(probe, answer, run);
+    return answer;
+  }
+}
+
+function mostGpuMinutes(plan: RunPlan, { job: probed, slowdown }: Symptom): number {
+  const state = stateOf(plan);
+  const jobs = selectJobs(
+    state.jobs.map(({ job }) => job),
+    [probed.id],
+  );
+  const minutes = sum(jobs, ({ id, retries }) => {
+    const attempts = 1 + retries + (slowdown && id === probed.id ? 1 : 0);
+    return attempts * gpuMinutesOf(state, state.get(id));
+  });
+  const budgets = [plan.deployment.maxGpuMinutes, state.pipeline.maxGpuMinutes];
+  return Math.min(minutes, ...budgets.filter((budget) => budget !== undefined));
+}

@@ -1,0 +1,3 @@
+export { Bisection, type BisectOptions, type Conclusion, type Probe, type Prober } from './bisection';
+export type { Candidate, Span } from './span';
+export { type Answer, accidentOf, hasSymptom } from './symptom';
