@@ -14,6 +14,7 @@ export const SECTIONS = new Map([
   ['ChannelSpec', 'Channel'],
   ['PublishSpec', 'Publishing'],
   ['RegistrySpec', 'Registry'],
+  ['InstanceTypeSpec', 'Instance type'],
   ['ProfilerSpec', 'Profiler'],
   ['ProfilerWindow', 'Profiler window'],
   ['DataloaderProfiling', 'Data loader window'],

@@ -4,31 +4,21 @@ import { join } from 'node:path';
 import { lentPytest } from '../runner/jobs';
 import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
 import { makeRepository } from '../support/git';
-import { ROOT, tempFolder, writeFiles } from '../support/paths';
-import { gpuWheels } from '../support/programs';
+import { pythonTool, tempFolder, writeFiles } from '../support/paths';
+import { CLI, mustRun } from '../support/programs';
+import { inTerminal } from '../support/terminal';
+import { nightly } from './nightly';
 
-const index = tempFolder();
 const repository = makeRepository({
   ...DEMO_PROJECT,
   'test_demo.py': 'import demo\ndef test_answer(): assert demo.answer() == 42\ndef test_other(): pass\n',
 });
-const folder = tempFolder({
-  'pipeline.yaml': `
-name: demo
+const { folder, index, options, cli, json } = nightly(`
 sources: { demo: { url: "${repository.url}" } }
 wheels: { demo: { source: demo } }
 tests:
   unit: { source: demo, compute: cpu-small, env: { PYTHONPATH: "${lentPytest()}" }, command: python -m pytest }
-`,
-});
-const env = { PIP_NO_INDEX: '1', PIP_FIND_LINKS: index, PATH: `${join(ROOT, '.venv', 'bin')}:${process.env.PATH}` };
-const cli = (...args: string[]) => gpuWheels(args, { cwd: folder, env });
-
-async function json(...args: string[]) {
-  const { stdout, stderr } = await cli(...args, '--json');
-  const document = JSON.parse(stdout);
-  return { ...document, stderr, unit: document.jobs?.find(({ id }) => id === 'unit') };
-}
+`);
 
 type Run = Awaited<ReturnType<typeof json>>;
 let [green, cached, red]: Run[] = [];
@@ -79,6 +69,43 @@ test('a whole green run passes again under --locked, and that does not turn the 
   expect(locked).toMatchObject({ status: 'passed', unit: { status: 'passed' } });
   const next = await json('run');
   expect(next.unit).toMatchObject({ status: 'failed', changes: red.unit.changes, sinceLastPass: { newlyFailing: [] } });
+});
+
+test('bisect clears the commit, and names the dependency', async () => {
+  const { code, culprit, stderr } = await json('bisect', red.id, '--job', 'unit');
+  expect([code, culprit]).toEqual([0, { kind: 'package', name: 'dep', from: '1.0', to: '2.0' }]);
+  expect(stderr).toContain('Under pytest, a probe runs only test_demo.test_answer.');
+  const { runs } = await json('runs');
+  expect(runs[0]).toMatchObject({ probe: { job: 'unit' }, published: [] });
+  expect((await json('status', runs[0].id)).unit.tests).toMatchObject({ passed: 0, failed: 1 });
+  expect((await json('status')).id).toBe(runs.find(({ probe }) => !probe).id);
+});
+
+test('a release keeps its locks when it is promoted and its run is gone, as constraints that pip takes', async () => {
+  const [ofRun, ofRelease, stable] = [tempFolder(), tempFolder(), join(tempFolder(), 'stable')];
+  await cli('download', green.id, '--locks', '--out', ofRun);
+  await cli('promote', join(folder, '.gpu-wheels/channels/nightly'), stable);
+  await cli('download', '--from', stable, '--locks', '--out', ofRelease, '--store', tempFolder());
+  const read = (out: string, job: string) => readFileSync(join(out, 'locks', `${job}.txt`), 'utf8');
+  expect(read(ofRelease, 'demo')).toMatch(/^backend==1\.0$/m);
+  expect(read(ofRelease, 'unit')).toContain(`# Source demo: ${oldCommit}`);
+  expect(read(ofRelease, 'unit')).toBe(read(ofRun, 'unit'));
+  const install = ['install', '--target', tempFolder(), '-c', join(ofRelease, 'locks/unit.txt'), 'dep'];
+  expect(await mustRun(pythonTool('pip'), install, options)).toContain('Successfully installed dep-1.0');
+  expect((await cli('verify', stable)).code).toBe(0);
+});
+
+test("in a terminal, --shell has the job's wheel, lock and variables, outlives Ctrl-C and gives its status", async () => {
+  const keys = [
+    ['"exit" ends the job', 'python -c "import demo, dep; print(dep.VERSION, demo.answer())"; test -t 0 && echo $CI\n'],
+    ['1.0 42\r\ntrue', 'echo $((6 * 8)); sleep 600\n'],
+    ['48\r\n', '\x03'],
+    ['^C', 'job-command\n'],
+    ['2 passed', 'exit 7\n'],
+  ];
+  const command = [process.execPath, CLI, 'rerun', green.id, '--job', 'unit', '--shell'];
+  const { code, screen } = await inTerminal(command, keys, options);
+  expect({ code, screen }).toEqual({ code: 7, screen: expect.stringContaining('2 passed') });
 });
 
 test('a pin that the index no longer has is named', async () => {

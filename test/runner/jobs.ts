@@ -145,8 +145,7 @@ const PYTEST =
 
 /** A folder for PYTHONPATH that lends a job the tests' pytest, which is much quicker than installing it. */
 export function lentPytest() {
-  const lib = join(ROOT, '.venv', 'lib');
-  const site = join(lib, readdirSync(lib)[0]!, 'site-packages');
+  const site = sitePackages();
   const folder = tempFolder();
   for (const name of readdirSync(site)) if (PYTEST.test(name)) symlinkSync(join(site, name), join(folder, name));
   return folder;

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 
@@ -6,6 +6,10 @@ export const ROOT = join(__dirname, '..', '..');
 
 /** A program of the pinned virtual environment: `uv`, `moto_server`, `cfn-lint`, `python`. */
 export const pythonTool = (name: string) => join(ROOT, '.venv', 'bin', name);
+
+export function sitePackages(venv = join(ROOT, '.venv')) {
+  return join(venv, 'lib', readdirSync(join(venv, 'lib'))[0]!, 'site-packages');
+}
 
 /** A file of the optional reference folder beside the checkout, or undefined in a plain clone. */
 export function sharedFile(path: string) {

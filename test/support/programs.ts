@@ -7,7 +7,8 @@ export const CLI = join(ROOT, 'dist', 'bin', 'gpu-wheels.js');
 interface Options {
   cwd?: string;
   env?: NodeJS.ProcessEnv;
-  input?: string;
+  /** With null, standard input stays open. */
+  input?: string | null;
 }
 
 /** Starts a program without blocking, so that servers in the test's own process keep answering. */
@@ -19,7 +20,8 @@ export function start(program: string, args: string[], { cwd, env, input }: Opti
       output[stream] += text;
     });
   }
-  child.stdin.on('error', () => {}).end(input);
+  child.stdin.on('error', () => {});
+  if (input !== null) child.stdin.end(input);
   const ended = new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve, reject) => {
     child.on('error', reject).on('close', (code) => resolve({ code, ...output }));
   });

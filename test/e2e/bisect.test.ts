@@ -1,0 +1,119 @@
+// Pipelines that break in each way that `bisect` can name. With real git, pip and podman.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
+import { makeRepository } from '../support/git';
+import { tempFolder } from '../support/paths';
+import { deriveImage, describeWithPodman } from '../support/podman';
+import { until } from '../support/until';
+import { makeWheel } from '../support/wheels';
+import { nightly } from './nightly';
+
+const BROKEN = { 'demo.py': 'answer = lambda: 43\n' };
+
+/** A wheel from git, and a test that asks it for its answer. */
+async function demo(settings = '') {
+  const repository = makeRepository(DEMO_PROJECT);
+  const pipeline = nightly(`
+sources: { demo: { url: "${repository.url}" } }
+wheels: { demo: { source: demo } }
+tests:
+  unit: { compute: cpu-small, command: 'python -c "import demo; assert demo.answer() == 42"' ${settings} }
+`);
+  await releaseBackend(pipeline.index, '1.0');
+  await releaseDep(pipeline.index, '1.0');
+  return { repository, ...pipeline };
+}
+
+test('one commit of 64 is found in at most 10 probes, though the search is capped and then interrupted', async () => {
+  const { repository, json, start, folder } = await demo();
+  await json('run');
+  const latest = () => readFileSync(join(folder, '.gpu-wheels/channels/nightly/latest.json'), 'utf8');
+  const released = latest();
+  const commits = Array.from({ length: 64 }, (_, n) => repository.commit({ notes: `${n}`, ...(n === 41 && BROKEN) }));
+  expect(await json('run')).toMatchObject({ status: 'failed' });
+
+  const capped = await json('bisect', '--max-probes', '3');
+  expect(capped).toMatchObject({ code: 1, status: 'capped', probes: 3, culprit: null });
+  expect(capped.stderr).toContain('The search takes at most 3 probes and no GPU minutes.');
+  expect(capped.candidates).toHaveLength(32);
+
+  const { child, output, ended } = start('bisect');
+  await until(() => output.stderr.includes('Probe 5') || child.exitCode !== null);
+  child.kill('SIGINT');
+  expect((await ended).stdout).toContain('The search was interrupted.');
+
+  const { code, culprit, probes, stderr } = await json('bisect');
+  expect([code, culprit]).toEqual([0, { kind: 'commit', name: 'demo', from: commits[40], to: commits[41] }]);
+  expect(probes).toBeLessThanOrEqual(10);
+  expect(stderr.match(/from an earlier call/g)).toHaveLength(4);
+  expect(latest()).toBe(released);
+}, 600_000);
+
+test('one package of 20 that all moved is found in at most 9 probes, which build nothing', async () => {
+  const names = Array.from({ length: 20 }, (_, n) => `lib${n}`);
+  const { index, json } = await demo(`, install: [${names}]`);
+  const release = (version: string, files: (name: string) => Record<string, string> | undefined) =>
+    Promise.all(names.map((name) => makeWheel({ name, version, folder: index, files: files(name) })));
+  await release('1.0', () => undefined);
+  await json('run');
+  await release('2.0', (name) => (name === 'lib13' ? { 'lib13.pth': 'import dep; dep.ANSWER = 43\n' } : undefined));
+  expect(await json('run', '--no-cache')).toMatchObject({ status: 'failed' });
+
+  const { culprit, probes } = await json('bisect');
+  expect(culprit).toEqual({ kind: 'package', name: 'lib13', from: '1.0', to: '2.0' });
+  expect(probes).toBeLessThanOrEqual(9);
+  const { runs } = await json('runs');
+  expect((await json('status', runs[0].id)).jobs).toContainEqual(
+    expect.objectContaining({ id: 'demo', status: 'cached' }),
+  );
+}, 600_000);
+
+test('with no pass to start from, --good names a tag, and commits that do not build are skipped', async () => {
+  const { repository, json, cli } = await demo();
+  repository.git('tag', 'v1');
+  repository.commit({ 'pyproject.toml': 'not TOML' });
+  repository.commit({ notes: 'It still does not build.' });
+  const mended = repository.commit(DEMO_PROJECT);
+  const guilty = repository.commit(BROKEN);
+  await json('run');
+  expect(await cli('bisect')).toMatchObject({ code: 2, stderr: expect.stringContaining('with --good') });
+  const { culprit, stderr } = await json('bisect', '--good', 'v1');
+  expect(culprit).toMatchObject({ from: mended, to: guilty });
+  expect(stderr).toMatch(/skipped .* demo failed/);
+}, 600_000);
+
+test('a cause outside every lock blames no commit: neither passes, or the job is flaky', async () => {
+  const weather = join(tempFolder({ weather: 'fine' }), 'weather');
+  const repository = makeRepository({ notes: 'first' });
+  const { json } = nightly(`
+sources: { demo: { url: "${repository.url}" } }
+fixtures:
+  unit: { source: demo, command: 'grep fine ${weather} > "$OUTPUT_DIR/found"' }
+`);
+  await json('run');
+  repository.commit({ notes: 'second' });
+  writeFileSync(weather, 'rain');
+  await json('run');
+  expect(await json('bisect')).toMatchObject({ code: 1, status: 'neither-passes', culprit: null });
+  writeFileSync(weather, 'fine');
+  expect(await json('bisect', '--restart')).toMatchObject({ code: 1, status: 'flaky', culprit: null });
+});
+
+describeWithPodman('with podman', () => {
+  test('an image that moved under its tag is named, beside an innocent commit', async () => {
+    const image = `localhost/gpu-wheels-bisect-${process.pid}:latest`;
+    const repository = makeRepository({ notes: 'first' });
+    const { json } = nightly(`
+sources: { demo: { url: "${repository.url}" } }
+fixtures:
+  unit: { source: demo, image: "${image}", command: 'grep 42 /etc/answer > "$OUTPUT_DIR/found"' }
+`);
+    await deriveImage('sh', image, 'echo 42 > /etc/answer');
+    expect(await json('run')).toMatchObject({ status: 'passed' });
+    await deriveImage('sh', image, 'echo 43 > /etc/answer');
+    repository.commit({ notes: 'second' });
+    expect(await json('run')).toMatchObject({ status: 'failed' });
+    expect(await json('bisect')).toMatchObject({ code: 0, candidates: [{ kind: 'image' }] });
+  });
+});
