@@ -9,6 +9,7 @@ import { sha256 } from '../../lib/base/hash';
 import { Account, type Faults } from '../support/aws/account';
 import type { Build } from '../support/aws/builds';
 import { statesError } from '../support/aws/functions';
+import { refusedOf } from '../support/aws/gateway';
 import released from '../support/aws/released-stack.json';
 import { newPipeline, newStack } from '../support/aws/synth';
 import { makeRepository } from '../support/git';
@@ -53,7 +54,7 @@ async function run(input?: unknown, faults?: Faults) {
   };
 }
 
-afterEach(() => expect(account.gateway.calls.filter(({ allowed }) => !allowed)).toEqual([]));
+afterEach(() => expect(refusedOf(account.gateway.calls)).toEqual([]));
 
 describe('a pipeline with a git source, a path source and secrets', () => {
   let first: Awaited<ReturnType<typeof run>>;

@@ -1,7 +1,7 @@
 // A commit makes a function 30% slower. With the real pytest-benchmark, on a clock that only the function moves.
 import { lentPytest } from '../runner/jobs';
 import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
-import { makeRepository } from '../support/git';
+import { COMMIT_TIME, makeRepository } from '../support/git';
 import { nightly } from './nightly';
 
 const taking = (seconds: number) => ({ 'demo.py': `def work(clock): clock.now += ${seconds}\n` });
@@ -27,7 +27,7 @@ tests:
     source: demo
     compute: cpu-small
     maxSlowdown: 10%
-    env: { PYTHONPATH: "${lentPytest()}" }
+    env: { PYTHONPATH: "${lentPytest('pytest_benchmark', 'cpuinfo')}" }
     command: python -m pytest
 `);
 const codesOf = ({ unit }) => unit.warnings.map(({ code }) => code);
@@ -42,7 +42,7 @@ beforeAll(async () => {
   first = await json('run');
   repository.commit({ notes: 'before' });
   guilty = repository.commit(taking(0.013));
-  repository.commit({ notes: 'after' });
+  repository.commit({ notes: 'after' }, COMMIT_TIME + 60);
   slow = await json('run');
 }, 600_000);
 
@@ -62,7 +62,7 @@ test('bisect names the commit', async () => {
 test('an accepted slowdown is published, and is the baseline from then on', async () => {
   const accepted = await json('run', '--accept-slowdown');
   expect([accepted.status, codesOf(accepted)]).toEqual(['passed', ['slowdown-accepted']]);
-  repository.commit({ notes: 'later' });
+  repository.commit({ notes: 'later' }, COMMIT_TIME + 120);
   const next = await json('run');
   expect([next.status, codesOf(next)]).toEqual(['passed', []]);
 });

@@ -10,7 +10,7 @@ import { restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
 import { putBlob } from '../../lib/store';
 import { openStore } from '../../lib/store/open';
 import { inspectWheel } from '../../lib/wheels';
-import { ROOT, tempFolder } from '../support/paths';
+import { ROOT, sitePackages, tempFolder } from '../support/paths';
 import { PLAN } from '../support/plan';
 import { makeWheel, type WheelOptions } from '../support/wheels';
 
@@ -141,12 +141,13 @@ export const NVIDIA_SMI = `case "$*" in
 esac`;
 
 const PYTEST =
-  /^(?:_?pytest|py\.py|pluggy|iniconfig|packaging|pygments|xdist|execnet|exceptiongroup|tomli|typing_ext)/i;
+  /^(?:_?pytest(?!_benchmark)|py\.py|pluggy|iniconfig|packaging|pygments|xdist|execnet|exceptiongroup|tomli|typing_ext)/i;
 
 /** A folder for PYTHONPATH that lends a job the tests' pytest, which is much quicker than installing it. */
-export function lentPytest() {
+export function lentPytest(...plugins: string[]) {
   const site = sitePackages();
   const folder = tempFolder();
-  for (const name of readdirSync(site)) if (PYTEST.test(name)) symlinkSync(join(site, name), join(folder, name));
+  const isLent = (name: string) => PYTEST.test(name) || plugins.some((start) => name.startsWith(start));
+  for (const name of readdirSync(site).filter(isLent)) symlinkSync(join(site, name), join(folder, name));
   return folder;
 }

@@ -3,22 +3,23 @@ import { mkdirSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { tempFolder, writeFiles } from './paths';
 
-/** The time of every commit, in seconds since the epoch. */
+/** The time of a commit unless it is given another, in seconds since the epoch. */
 export const COMMIT_TIME = 1_700_000_000;
 
 const ENV = {
   GIT_CONFIG_GLOBAL: '/dev/null',
   GIT_AUTHOR_NAME: 'Test',
   GIT_AUTHOR_EMAIL: 'test@example.com',
-  GIT_AUTHOR_DATE: `${COMMIT_TIME} +0000`,
   GIT_COMMITTER_NAME: 'Test',
   GIT_COMMITTER_EMAIL: 'test@example.com',
-  GIT_COMMITTER_DATE: `${COMMIT_TIME} +0000`,
 };
 
 /** Runs git in a folder, untouched by the developer's own settings, and gives its trimmed output. */
-export function git(folder: string, ...args: string[]) {
-  const options = { cwd: folder, env: { ...process.env, ...ENV }, encoding: 'utf8', stdio: 'pipe' } as const;
+export const git = (folder: string, ...args: string[]) => gitAt(COMMIT_TIME, folder, args);
+
+function gitAt(time: number, folder: string, args: string[]) {
+  const dates = { GIT_AUTHOR_DATE: `${time} +0000`, GIT_COMMITTER_DATE: `${time} +0000` };
+  const options = { cwd: folder, env: { ...process.env, ...ENV, ...dates }, encoding: 'utf8', stdio: 'pipe' } as const;
   return execFileSync('git', ['-c', 'protocol.file.allow=always', ...args], options).trim();
 }
 
@@ -33,10 +34,10 @@ export function makeRepository(
     url: pathToFileURL(folder).href,
     git: (...args: string[]) => git(folder, ...args),
     /** Commits `changes` and whatever else is in the folder, and gives the commit's hash. */
-    commit(changes: Record<string, string | Buffer> = {}) {
+    commit(changes: Record<string, string | Buffer> = {}, time = COMMIT_TIME) {
       writeFiles(folder, changes);
       git(folder, 'add', '--all');
-      git(folder, 'commit', '--quiet', '--allow-empty', '--message', 'Change');
+      gitAt(time, folder, ['commit', '--quiet', '--allow-empty', '--message', 'Change']);
       return git(folder, 'rev-parse', 'HEAD');
     },
   };

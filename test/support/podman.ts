@@ -5,7 +5,7 @@ import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { tempFolder } from './paths';
-import { mustRun, run } from './programs';
+import { mustRun, run, start } from './programs';
 
 const HOME = join(tmpdir(), `gpu-wheels-podman-${process.getuid?.()}`);
 
@@ -50,8 +50,11 @@ const settings = (driver: string, network: string) => ({
   CONTAINERS_REGISTRIES_CONF: settingsFile('registries.conf', REGISTRIES_CONF),
 });
 
-const hasTools =
-  spawnSync('sh', ['-c', 'command -v runc && command -v docker-registry && [ -x /bin/busybox ]']).status === 0;
+/** The client alone, and off the PATH, so that nothing takes this machine for one with Docker. */
+export const DOCKER_CLIENT = '/usr/local/lib/gpu-wheels-tests/docker';
+
+const TOOLS = `command -v runc && command -v docker-registry && [ -x /bin/busybox ] && [ -x ${DOCKER_CLIENT} ]`;
+const hasTools = spawnSync('sh', ['-c', TOOLS]).status === 0;
 const driver = ['overlay', 'vfs'].find((driver) => {
   const env = { ...process.env, ...settings(driver, 'none') };
   return hasTools && spawnSync('podman', ['images', '--quiet'], { env }).status === 0;
@@ -100,11 +103,16 @@ printf '#!/bin/sh\\nexec python3 -m pip "$@"\\n' > usr/bin/pip
 chmod +x usr/bin/pip
 `;
 
-const RECIPES = { sh: BUSYBOX, python: BUSYBOX + PYTHON };
+const NODE = `
+cp "${process.execPath}" usr/bin/node
+cp --parents $(ldd usr/bin/node | grep -o '/[^ ]* (' | tr -d '(') .
+`;
+
+const RECIPES = { sh: BUSYBOX, python: BUSYBOX + PYTHON, node: BUSYBOX + PYTHON + NODE };
 /** Raise this when a recipe changes: the images outlive a test run. */
 const REVISION = 1;
 
-/** An image with BusyBox alone (`sh`), or with bash, Python, pip, setuptools and wheel too (`python`). Made once. */
+/** An image with BusyBox (`sh`), with bash, Python, pip, setuptools and wheel too (`python`), or also Node. Made once. */
 export async function testImage(kind: keyof typeof RECIPES) {
   const name = `localhost/gpu-wheels-test-${kind}:${REVISION}`;
   if ((await run('podman', ['image', 'exists', name], { env: podmanEnv() })).code === 0) return name;
@@ -128,4 +136,18 @@ export async function deriveImage(kind: keyof typeof RECIPES, name: string, scri
     await podman('rm', '--force', container);
   }
   return name;
+}
+
+/** A real registry on loopback, which keeps its images in memory. */
+export async function startRegistry() {
+  const config = { version: 0.1, storage: { inmemory: {} }, http: { addr: '127.0.0.1:0', relativeurls: true } };
+  const registry = start('docker-registry', ['serve', join(tempFolder({ config: JSON.stringify(config) }), 'config')]);
+  const host = await new Promise<string>((resolve, reject) => {
+    registry.ended.then(({ stderr }) => reject(new Error(stderr)), reject);
+    registry.child.stderr.on('data', () => {
+      const address = /listening on (127[\d.:]+)/.exec(registry.output.stderr)?.[1];
+      if (address) resolve(address);
+    });
+  });
+  return { host, stop: () => registry.child.kill('SIGKILL') };
 }

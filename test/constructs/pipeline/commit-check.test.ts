@@ -1,7 +1,7 @@
 // The commands of a trigger that reports a status, run by bash with the real AWS CLI, under the trigger's own policy.
 
 import { refProblem } from '../../../lib/config';
-import { startGateway } from '../../support/aws/gateway';
+import { refusedOf, startGateway } from '../../support/aws/gateway';
 import { allows } from '../../support/aws/policies';
 import { newPipeline, newStack, resolved } from '../../support/aws/synth';
 import { toolEnvironment } from '../../support/installers';
@@ -62,7 +62,7 @@ async function check(statuses: string[], others: [sourceVersion: string, buildNu
   const commands = phases.build.commands.map((command: string) => `${command}\n[ $? = 0 ] || exit 1`);
   const script = ['sleep() { :; }', ...commands].join('\n');
   const result = await run(settings.shell, ['--norc', '-c', script], { env }).finally(gateway.close);
-  expect(gateway.calls.filter(({ allowed }) => !allowed)).toEqual([]);
+  expect(refusedOf(gateway.calls)).toEqual([]);
   return { ...result, input: inputs[0] };
 }
 

@@ -4,8 +4,7 @@ import { join } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
 import { findEngine, pullImage } from '../../../lib/runner/images';
 import { tempFolder } from '../../support/paths';
-import { deriveImage, describeWithPodman, podman, podmanEnv, testImage } from '../../support/podman';
-import { start } from '../../support/programs';
+import { deriveImage, describeWithPodman, podman, podmanEnv, startRegistry, testImage } from '../../support/podman';
 import { basic, serve } from '../../support/servers';
 import { contentsOf, logOf, runPrepare, taskContext } from '../../support/task-context';
 import { fakeEngines } from './fake-engines';
@@ -122,20 +121,13 @@ describeWithPodman('with podman and a real registry', () => {
   const LOGIN = '$oauthtoken:nvapi-s3cr3t';
   const contextWith = (env = {}) => taskContext({ env: { ...podmanEnv(), HOME: process.env.HOME, ...env } });
   const made: string[] = [];
-  let registry: ReturnType<typeof start>;
+  let registry: Awaited<ReturnType<typeof startRegistry>>;
   let open: string;
   let guarded: Awaited<ReturnType<typeof serve>>;
 
   beforeAll(async () => {
-    const config = { version: 0.1, storage: { inmemory: {} }, http: { addr: '127.0.0.1:0', relativeurls: true } };
-    registry = start('docker-registry', ['serve', join(tempFolder({ config: JSON.stringify(config) }), 'config')]);
-    open = await new Promise((resolve, reject) => {
-      registry.ended.then(({ stderr }) => reject(new Error(stderr)), reject);
-      registry.child.stderr.on('data', () => {
-        const address = /listening on (127[\d.:]+)/.exec(registry.output.stderr)?.[1];
-        if (address) resolve(address);
-      });
-    });
+    registry = await startRegistry();
+    open = registry.host;
     guarded = await behindTokens((request, response) => {
       const { method, headers, url } = request;
       request.pipe(
@@ -147,7 +139,7 @@ describeWithPodman('with podman and a real registry', () => {
   });
 
   afterAll(async () => {
-    registry.child.kill('SIGKILL');
+    registry.stop();
     await registry.ended;
     await podman('rmi', '--ignore', ...made);
   });

@@ -9,19 +9,24 @@ import {
 } from '@aws-sdk/client-s3';
 import type { App, Stack } from 'aws-cdk-lib';
 import { serve } from '../servers';
+import { faultsOf } from './api-models';
 import { publishAssets } from './assets';
+import { type BatchJob, newJob, type startBatchMachine } from './batch-machine';
 import { type Build, newBuild, runBuild } from './builds';
 import { Execution } from './execution';
 import { startFunction, statesError } from './functions';
 import { startGateway } from './gateway';
 import { allows } from './policies';
 import { ACCOUNT, REGION, ResolvedStack } from './resolve';
+import { answer } from './services';
 
 export interface Faults {
   /** Called for each `StartBuild`. It throws to refuse the start. */
   onStart?(request: any): void;
   /** Takes the place of the buildspec when it gives a promise. `really` runs the buildspec after all. */
   insteadOfBuild?(build: Build, really: () => Promise<void>): Promise<unknown> | undefined;
+  /** The same for a job of Batch, and its container. */
+  insteadOfJob?(job: BatchJob, really: () => Promise<void>): Promise<unknown> | undefined;
   /** Delivers each call of a function twice. */
   twice?: boolean;
   /** Tells Conclude's first call that it is nearly out of time. */
@@ -35,11 +40,18 @@ export interface Faults {
 
 export class Account {
   readonly builds: Build[] = [];
+  readonly jobs: BatchJob[] = [];
+  /** What runs the jobs of Batch, if the stack has any. */
+  machine?: Awaited<ReturnType<typeof startBatchMachine>>;
+  /** By their codes. Any other quota is ample. */
+  quotas: Record<string, number> = {};
+  /** Newest first, as `DescribeExecution` gives them. */
+  readonly executions: { executionArn: string; status: string }[] = [];
   readonly notices: { Subject: string; Message: string }[] = [];
   readonly functions = new Map<string, ReturnType<typeof startFunction>>();
   /** The last that was started. */
   execution!: Execution;
-  private faults: Faults = {};
+  faults: Faults = {};
   gateway!: Awaited<ReturnType<typeof startGateway>>;
   private assets!: Map<string, string>;
 
@@ -60,7 +72,7 @@ export class Account {
     account.assets = await publishAssets(account.s3, assembly.directory, stack);
     account.gateway = await startGateway(moto.endpoint, {
       allows: (role, action, resource) => allows(stack, role, action, resource),
-      answer: (action, input) => account.answer(action, input),
+      answer: (action, input) => answer(account, action, input),
     });
     for (const { name, Properties } of stack.all('AWS::Lambda::Function')) {
       const code = account.assets.get(`${Properties.Code.S3Bucket}/${Properties.Code.S3Key}`)!;
@@ -82,13 +94,18 @@ export class Account {
     const stateMachineArn = this.stack.output('StateMachineArn');
     const startDate = Date.now();
     this.builds.length = 0;
+    this.jobs.length = 0;
     this.notices.length = 0;
     this.faults = faults;
     this.execution = new Execution(definition, input, executionArn, {
       invoke: (functionArn, event) => this.invoke(functionArn, event),
       startBuild: (request) => this.build(request),
+      submitJob: (request) => this.submit(request),
     });
+    const described = { executionArn, name, status: 'RUNNING', startDate: startDate / 1000 };
+    this.executions.unshift(described);
     const end = await this.execution.ended;
+    Object.assign(described, end);
     const detail = { executionArn, stateMachineArn, name, startDate, ...end };
     await this.deliver(detail);
     return detail;
@@ -132,7 +149,7 @@ export class Account {
   private async build(request: any) {
     const { faults } = this;
     const project = this.stack.all('AWS::CodeBuild::Project').find(({ name }) => name === request.ProjectName)!;
-    this.asMachine('codebuild:StartBuild', `arn:aws:codebuild:${REGION}:${ACCOUNT}:project/${project.name}`);
+    this.asMachine('codebuild:StartBuild', `arn:aws:codebuild:${REGION}:${ACCOUNT}:project/${project.name}`, request);
     faults.onStart?.(request);
     const build = newBuild(project, request);
     this.builds.unshift(build);
@@ -146,18 +163,40 @@ export class Account {
     return described;
   }
 
-  private asMachine(action: string, resource: string) {
-    this.record(this.stack.find('AWS::StepFunctions::StateMachine').Properties.RoleArn, action, resource);
+  private async submit(request: any) {
+    const { Properties } = this.stack
+      .all('AWS::Batch::JobDefinition')
+      .find(({ name }) => name === request.JobDefinition)!;
+    expect(this.stack.all('AWS::Batch::JobQueue').map(({ name }) => name)).toContain(request.JobQueue);
+    for (const resource of [`job-queue/${request.JobQueue}`, `job-definition/${request.JobDefinition}:1`]) {
+      this.asMachine('batch:SubmitJob', `arn:aws:batch:${REGION}:${ACCOUNT}:${resource}`, request);
+    }
+    const job = newJob(request);
+    this.jobs.push(job);
+    const really = async () => {
+      const [StartedAt, platform] = [Date.now(), await this.buildPlatform(Properties.ContainerProperties.JobRoleArn)];
+      const ExitCode = await this.machine!.run(Properties, job, platform);
+      job.status = ExitCode === 0 ? 'SUCCEEDED' : 'FAILED';
+      const described = { JobId: job.jobId, StartedAt, StoppedAt: Date.now(), Container: { ExitCode } };
+      if (ExitCode !== 0) throw statesError('States.TaskFailed', JSON.stringify(described));
+    };
+    await (this.faults.insteadOfJob?.(job, really) ?? really());
+    return { JobId: job.jobId, Status: job.status };
+  }
+
+  private asMachine(action: string, resource: string, request?: object) {
+    const faults = request && faultsOf(action, request, { capitalised: true });
+    this.record(this.stack.find('AWS::StepFunctions::StateMachine').Properties.RoleArn, action, resource, faults);
   }
 
   /** A call that a service makes with a role of the stack. */
-  private record(roleArn: string, action: string, resource: string) {
+  private record(roleArn: string, action: string, resource: string, faults?: string[]) {
     const role = roleArn.split('/').at(-1)!;
-    this.gateway.calls.push({ role, action, resource, allowed: allows(this.stack, role, action, resource) });
+    this.gateway.calls.push({ role, action, resource, allowed: allows(this.stack, role, action, resource), faults });
   }
 
   /** What AWS itself sets, and the way to the gateway. */
-  private platform(roleArn: string) {
+  platform(roleArn: string) {
     return {
       AWS_REGION: REGION,
       AWS_DEFAULT_REGION: REGION,
@@ -174,33 +213,5 @@ export class Account {
     const keys = { AccessKeyId, SecretAccessKey, Token: 'testing', Expiration: '2100-01-01T00:00:00Z' };
     const { url } = await serve((_, response) => response.end(JSON.stringify(keys)));
     return { ...rest, AWS_CONTAINER_CREDENTIALS_FULL_URI: url };
-  }
-
-  private answer(action: string, input: any) {
-    const described = ({ id, buildStatus, startTime, environment }: Build) => ({
-      id,
-      buildStatus,
-      startTime,
-      environment,
-    });
-    switch (action) {
-      case 'codebuild:ListBuildsForProject':
-        return { ids: this.builds.map(({ id }) => id).filter((id) => id.startsWith(`${input.projectName}:`)) };
-      case 'codebuild:BatchGetBuilds':
-        return { builds: this.builds.filter(({ id }) => input.ids.includes(id)).map(described) };
-      case 'codebuild:StopBuild':
-        this.builds.find(({ id }) => id === input.id)!.buildStatus = 'STOPPED';
-        return {};
-      case 'states:GetExecutionHistory':
-        return { events: [{ id: this.execution.events }] };
-      case 'states:SendTaskSuccess':
-        if (this.faults.losesWakeUps || this.execution.wake(input.taskToken, input.output)) return {};
-        return statesError('TaskTimedOut', 'The task has been closed');
-      case 'sns:Publish':
-        this.notices.push(input);
-        return '<PublishResponse><PublishResult><MessageId>1</MessageId></PublishResult></PublishResponse>';
-      default:
-        return undefined;
-    }
   }
 }

@@ -11,6 +11,7 @@ import { statesError } from './functions';
 };
 
 const BUILD = 'arn:aws:states:::codebuild:startBuild.sync';
+const JOB = 'arn:aws:states:::batch:submitJob.sync';
 const PARK = 'arn:aws:states:::lambda:invoke.waitForTaskToken';
 /** The interpreter has one context for all states, so each task's own token is put in afterwards. */
 const TOKEN = '<token>';
@@ -20,6 +21,7 @@ const STILL_MILLISECONDS = 100;
 export interface Services {
   invoke(functionArn: string, event: unknown): Promise<unknown>;
   startBuild(request: any): Promise<unknown>;
+  submitJob?(request: any): Promise<unknown>;
 }
 
 interface Park {
@@ -95,11 +97,12 @@ export class Execution {
   /** A try is scheduled, started and ended. One that goes on after its call is also submitted. */
   private task(name: string, resource: string, request: any): Promise<any> {
     this.tasks.push(name);
-    this.events += resource === BUILD || resource === PARK ? 4 : 3;
+    this.events += [BUILD, JOB, PARK].includes(resource) ? 4 : 3;
     if (resource === PARK) return this.park(request);
-    return this.during(() =>
-      resource === BUILD ? this.services.startBuild(request) : this.services.invoke(resource, request),
-    );
+    const { Seconds: _, ...parameters } = request;
+    if (resource === BUILD) return this.during(() => this.services.startBuild(parameters));
+    if (resource === JOB) return this.during(() => this.services.submitJob!(parameters));
+    return this.during(() => this.services.invoke(resource, request));
   }
 
   private async park({ FunctionName, Payload, Seconds: seconds }: any) {

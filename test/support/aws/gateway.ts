@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
+import { faultsOf, restOperation } from './api-models';
 import { ACCOUNT, REGION } from './resolve';
 
 export interface Call {
@@ -10,13 +11,18 @@ export interface Call {
   action: string;
   resource: string;
   allowed: boolean;
+  /** What the service's API model has against the request. */
+  faults?: string[];
 }
 
 interface Rules {
   allows(role: string, action: string, resource: string): boolean;
   /** The answer of a service that the test plays itself, or undefined to let moto answer. It may be an error. */
-  answer(action: string, input: any): object | string | undefined;
+  answer(action: string, input: any): object | string | undefined | Promise<object>;
 }
+
+/** The calls that AWS would have refused. */
+export const refusedOf = (calls: Call[]) => calls.filter(({ allowed, faults }) => !allowed || faults?.length);
 
 type Need = [action: string, resource: string];
 
@@ -34,11 +40,12 @@ export async function startGateway(moto: string, rules: Rules) {
       action,
       resource,
       allowed: rules.allows(role, action, resource),
+      faults: service === 'lambda' ? [] : faultsOf(action, input),
     }));
     calls.push(...made);
     if (made.some(({ allowed }) => !allowed)) return outgoing.writeHead(403).end();
 
-    const answer = rules.answer(needs[0]![0], input);
+    const answer = await rules.answer(needs[0]![0], input);
     if (answer instanceof Error) return outgoing.writeHead(400, { 'x-amzn-errortype': answer.name }).end('{}');
     if (answer !== undefined) return outgoing.end(typeof answer === 'string' ? answer : JSON.stringify(answer));
     const { expect: _, 'transfer-encoding': __, ...headers } = incoming.headers;
@@ -80,11 +87,21 @@ function s3Needs({ method, url, headers }: IncomingMessage): Need[] {
   ];
 }
 
-function apiCall(service: string, { headers }: IncomingMessage, body: Buffer): { needs: Need[]; input: any } {
-  const target = headers['x-amz-target'];
-  const input = target ? JSON.parse(body.toString()) : Object.fromEntries(new URLSearchParams(body.toString()));
-  const action = `${service}:${target ? String(target).split('.').at(-1) : input.Action}`;
+function apiCall(service: string, incoming: IncomingMessage, body: Buffer): { needs: Need[]; input: any } {
+  const [operation, input] = operationOf(service, incoming, `${body}`);
+  const action = `${service}:${operation === 'Invoke' ? 'InvokeFunction' : operation}`;
   return { input, needs: resourcesOf(service, input).map((resource) => [action, resource]) };
+}
+
+function operationOf(service: string, { headers, method, url }: IncomingMessage, body: string): [string, any] {
+  const target = headers['x-amz-target'];
+  if (target) return [String(target).split('.').at(-1)!, JSON.parse(body)];
+  if (url === '/') {
+    const input = Object.fromEntries(new URLSearchParams(body));
+    return [input.Action!, input];
+  }
+  const { name, members } = restOperation(service, method!, url!);
+  return [name, { ...members, ...(name === 'Invoke' ? { Payload: JSON.parse(body) } : JSON.parse(body)) }];
 }
 
 function resourcesOf(service: string, input: any): string[] {
@@ -96,5 +113,10 @@ function resourcesOf(service: string, input: any): string[] {
     const names: string[] = input.ids ?? [input.id ?? input.projectName];
     return names.map((name) => `${prefix}:project/${name.split(':')[0]}`);
   }
+  if (service === 'servicequotas') return [`${prefix}:${input.ServiceCode}/${input.QuotaCode}`];
+  if (input.jobId) return [`${prefix}:job/${input.jobId}`];
+  if (input.FunctionName) return [`${prefix}:function:${input.FunctionName}`];
+  if (input.StackName) return [`${prefix}:stack/${input.StackName}/1`];
+  if (input.logGroupName) return [`${prefix}:log-group:${input.logGroupName}:*`];
   return [input.TopicArn ?? input.executionArn ?? input.stateMachineArn ?? '*'];
 }
