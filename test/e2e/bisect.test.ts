@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
-import { makeRepository } from '../support/git';
+import { COMMIT_TIME, makeRepository } from '../support/git';
 import { tempFolder } from '../support/paths';
 import { deriveImage, describeWithPodman } from '../support/podman';
 import { until } from '../support/until';
@@ -17,6 +17,7 @@ async function demo(settings = '') {
   const pipeline = nightly(`
 sources: { demo: { url: "${repository.url}" } }
 wheels: { demo: { source: demo } }
+channels: { nightly: { stamp: local } }
 tests:
   unit: { compute: cpu-small, command: 'python -c "import demo; assert demo.answer() == 42"' ${settings} }
 `);
@@ -27,10 +28,12 @@ tests:
 
 test('one commit of 64 is found in at most 10 probes, though the search is capped and then interrupted', async () => {
   const { repository, json, start, folder } = await demo();
-  await json('run');
+  expect(await json('run')).toMatchObject({ status: 'passed', reason: undefined });
   const latest = () => readFileSync(join(folder, '.gpu-wheels/channels/nightly/latest.json'), 'utf8');
   const released = latest();
-  const commits = Array.from({ length: 64 }, (_, n) => repository.commit({ notes: `${n}`, ...(n === 41 && BROKEN) }));
+  const commits = Array.from({ length: 64 }, (_, n) =>
+    repository.commit({ notes: `${n}`, ...(n === 41 && BROKEN) }, COMMIT_TIME + 1 + n),
+  );
   expect(await json('run')).toMatchObject({ status: 'failed' });
 
   const capped = await json('bisect', '--max-probes', '3');
@@ -89,7 +92,7 @@ test('a cause outside every lock blames no commit: neither passes, or the job is
   const { json } = nightly(`
 sources: { demo: { url: "${repository.url}" } }
 fixtures:
-  unit: { source: demo, command: 'grep fine ${weather} > "$OUTPUT_DIR/found"' }
+  unit: { source: demo, compute: cpu-small, command: 'grep fine ${weather} > "$OUTPUT_DIR/found"' }
 `);
   await json('run');
   repository.commit({ notes: 'second' });
@@ -107,7 +110,7 @@ describeWithPodman('with podman', () => {
     const { json } = nightly(`
 sources: { demo: { url: "${repository.url}" } }
 fixtures:
-  unit: { source: demo, image: "${image}", command: 'grep 42 /etc/answer > "$OUTPUT_DIR/found"' }
+  unit: { source: demo, compute: cpu-small, image: "${image}", command: 'grep 42 /etc/answer > "$OUTPUT_DIR/found"' }
 `);
     await deriveImage('sh', image, 'echo 42 > /etc/answer');
     expect(await json('run')).toMatchObject({ status: 'passed' });

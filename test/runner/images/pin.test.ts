@@ -1,9 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { request as forward, type RequestListener } from 'node:http';
-import { join } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
 import { findEngine, pullImage } from '../../../lib/runner/images';
-import { tempFolder } from '../../support/paths';
 import { deriveImage, describeWithPodman, podman, podmanEnv, startRegistry, testImage } from '../../support/podman';
 import { basic, serve } from '../../support/servers';
 import { contentsOf, logOf, runPrepare, taskContext } from '../../support/task-context';
@@ -140,7 +138,6 @@ describeWithPodman('with podman and a real registry', () => {
 
   afterAll(async () => {
     registry.stop();
-    await registry.ended;
     await podman('rmi', '--ignore', ...made);
   });
 
