@@ -2,7 +2,9 @@ import { type Content, html, Markup } from '../base/markup';
 import { duration, fileSize } from '../base/units';
 import { wheelFacts } from '../channel';
 import type { JobSummary, RunSummary } from '../run/summary';
-import { GPUS, runsOn, type WheelInfo } from '../wheels';
+import type { WheelInfo } from '../wheels';
+import { gpuMatrix } from './gpu-matrix';
+import gpuMatrixCss from './gpu-matrix.css';
 import { grid } from './grid';
 import gridCss from './grid.css';
 import historyCss from './history.css';
@@ -30,7 +32,6 @@ import {
 /** With more failures than this, only the first starts unfolded. */
 const MAX_OPEN_FAILURES = 3;
 const MAX_OPEN_WARNINGS = 5;
-const SUPPORT_NOTES = { yes: '', jit: ' (by JIT)', partly: ' (partly)' };
 
 /** The run as one page that has no script and loads nothing. */
 export function renderHtml(summary: RunSummary): string {
@@ -49,7 +50,7 @@ export function renderHtml(summary: RunSummary): string {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
-<style>${new Markup(pageCss + gridCss + timelineCss + jobDetailsCss + historyCss + speedCss)}</style>
+<style>${new Markup(pageCss + gridCss + gpuMatrixCss + timelineCss + jobDetailsCss + historyCss + speedCss)}</style>
 </head>
 <body>
 ${verdict(summary)}
@@ -57,6 +58,7 @@ ${verdict(summary)}
 ${failed.length > 0 && section('Failures', list(failed, failed.length > MAX_OPEN_FAILURES ? 1 : failed.length))}
 ${warnings(summary)}
 ${summary.jobs.length > 0 && section('Jobs', grid(summary.jobs, anchors), tally(summary.jobs))}
+${gpuMatrix(wheelsOf(summary), summary.jobs, anchors)}
 ${speedSection(summary)}
 ${spans && section('Timeline', spans)}
 ${wheels(summary)}
@@ -97,13 +99,15 @@ function warnings(summary: RunSummary): Content {
   );
 }
 
+/** Each wheel that the run built or published, once. */
+function wheelsOf({ jobs, published }: RunSummary): RunSummary['published'] {
+  const built = jobs.flatMap((job) => job.result?.outputs.wheels ?? []);
+  return [...new Map([...built, ...published].map((wheel) => [wheel.sha256, wheel])).values()];
+}
+
 function wheels(summary: RunSummary): Content {
-  const built = summary.jobs.flatMap((job) => job.result?.outputs.wheels ?? []);
-  const all = new Map<string, RunSummary['published'][number]>(
-    [...built, ...summary.published].map((wheel) => [wheel.sha256, wheel]),
-  );
   const published = new Set(summary.published.map((wheel) => wheel.sha256));
-  const rows = [...all.values()].map((wheel) => {
+  const rows = wheelsOf(summary).map((wheel) => {
     const { filename, sha256, size } = wheel;
     const withheld = summary.withheld.find((other) => other.filename === filename);
     const fate = published.has(sha256) ? 'published' : withheld ? 'withheld' : 'not published';
@@ -117,12 +121,7 @@ function wheels(summary: RunSummary): Content {
 }
 
 function auditFacts({ audit }: WheelInfo): [string, Content][] {
-  const runs = GPUS.flatMap(({ name, capability }) => {
-    const support = runsOn(audit, capability);
-    return support && support !== 'no' ? name + SUPPORT_NOTES[support] : [];
-  });
   return [
-    ['Runs on', runs.join(', ')],
     ['Driver', audit?.driverCuda && `for CUDA ${audit.driverCuda} or later`],
     ['Platform', code(audit?.platformTag)],
     ['Torch ABI', audit?.torchAbi],

@@ -15,7 +15,15 @@ export const JobEvidence = z.object({
       skipReasons: z.array(z.object({ reason: z.string(), count: z.int() })).optional(),
     })
     .optional(),
-  gpu: z.object({ model: z.string(), count: z.int(), driver: z.string(), cuda: z.string().optional() }).optional(),
+  gpu: z
+    .object({
+      model: z.string(),
+      count: z.int(),
+      driver: z.string(),
+      cuda: z.string().optional(),
+      capability: z.string().optional(),
+    })
+    .optional(),
   /** What `nvidia-smi` showed of the job's GPUs while the command ran. Absent if it showed nothing. */
   gpuUse: z
     .object({

@@ -108,7 +108,7 @@ function seenBy(account: RunAccount, test: JobState, { sha256 }: WheelInfo): Whe
   const use = wheelUse?.find((use) => use.sha256 === sha256);
   return {
     job: test.job.id,
-    gpu: gpu && { model: gpu.model, capability: test.machine.gpus?.capability, driver: gpu.driver },
+    gpu: gpu && { model: gpu.model, capability: gpu.capability ?? test.machine.gpus?.capability, driver: gpu.driver },
     use: use && WheelUse.parse(use),
   };
 }

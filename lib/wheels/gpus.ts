@@ -1,3 +1,5 @@
+import { groupBy } from '../base/collections';
+
 export interface Gpu {
   /** The last word of the name that `nvidia-smi` gives, more or less: `A10G`. */
   readonly name: string;
@@ -24,3 +26,9 @@ export const GPUS: readonly Gpu[] = [
   { name: 'RTX PRO 4500', capability: '12.0', families: ['g7'] },
   { name: 'RTX PRO 6000', capability: '12.0', families: ['g7e'] },
 ];
+
+/** Those with one capability run the same code, so tables list them together. */
+export const GPU_GROUPS: readonly Omit<Gpu, 'families'>[] = Array.from(
+  groupBy(GPUS, ({ capability }) => capability),
+  ([capability, gpus]) => ({ capability, name: gpus.map(({ name }) => name).join(', ') }),
+);

@@ -1,6 +1,6 @@
 export type { Audit, Expectations } from './audit';
 export { cudaArchVariables } from './cuda-archs';
-export { GPUS, type Gpu } from './gpus';
+export { GPU_GROUPS, GPUS, type Gpu } from './gpus';
 export { acceptWheels, type InspectedWheel, inspectWheel } from './inspect';
 export { type RecordedFile, readWheelRecord } from './members';
 export { normalizeProject, parseWheelFilename, type WheelFilename } from './names';

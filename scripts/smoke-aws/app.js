@@ -4,7 +4,7 @@ const { PipelineDefinition, WheelPipeline } = require(join(__dirname, '..', '..'
 
 const app = new App();
 new WheelPipeline(new Stack(app, app.node.getContext('stack')), 'Pipeline', {
-  definition: PipelineDefinition.fromFile(join(__dirname, 'pipeline.yaml')),
+  definition: PipelineDefinition.fromFile(app.node.getContext('file')),
   removalPolicy: RemovalPolicy.DESTROY,
   timeout: Duration.minutes(45),
 });

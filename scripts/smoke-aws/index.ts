@@ -1,4 +1,4 @@
-// `npm run smoke:aws [-- --profile NAME --region NAME --yes]`: the one test that needs an AWS account.
+// `npm run smoke:aws [-- --compute TYPE --profile NAME --region NAME --yes]`: the one test that needs an AWS account.
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -9,7 +9,10 @@ import { messageOf } from '../../lib/base/errors';
 import { chooseAws } from '../../lib/cli/aws/choose';
 import { findManifest } from '../../lib/cli/aws/find-stack';
 import { requireSession } from '../../lib/cli/aws/session';
+import { findRun } from '../../lib/cli/find-run';
+import { openHost } from '../../lib/cli/hosts/open';
 import { installFrom } from './install';
+import { writePipeline } from './pipeline';
 import { CLI, ROOT, run } from './programs';
 import { smoke } from './smoke';
 
@@ -22,22 +25,23 @@ async function ask(question: string): Promise<boolean> {
 }
 
 async function main(): Promise<number> {
-  const options = { profile: { type: 'string' }, region: { type: 'string' }, yes: { type: 'boolean' } } as const;
+  const options = {
+    compute: { type: 'string', default: 'gpu-small' },
+    profile: { type: 'string' },
+    region: { type: 'string' },
+    yes: { type: 'boolean' },
+  } as const;
   const { values: flags } = parseArgs({ options });
   chooseAws(flags);
   const stack = `GpuWheelsSmoke-${randomBytes(3).toString('hex')}`;
   const scratch = mkdtempSync(join(tmpdir(), 'gpu-wheels-smoke-'));
-  const app = [
-    '--app',
-    'node scripts/smoke-aws/app.js',
-    '--context',
-    `stack=${stack}`,
-    '--output',
-    join(scratch, 'cdk.out'),
-  ];
   let interrupted = false;
   try {
-    return await smoke(stack, join(ROOT, '.cache', stack), {
+    const { file, machine } = writePipeline(scratch, flags.compute);
+    const context = [`stack=${stack}`, `file=${file}`].flatMap((pair) => ['--context', pair]);
+    const app = ['--app', 'node scripts/smoke-aws/app.js', ...context, '--output', join(scratch, 'cdk.out')];
+    const trial = { stack, file, machine, reportFolder: join(ROOT, '.cache', stack) };
+    return await smoke(trial, {
       say: console.log,
       async confirm(question) {
         if (!flags.yes && !(await ask(question))) return false;
@@ -51,6 +55,10 @@ async function main(): Promise<number> {
         const { channels } = await findManifest(stack, undefined, await requireSession());
         await installFrom(channels.nightly?.location ?? '', project, module, join(scratch, 'venv'));
       },
+      gpuJob: async () =>
+        (await findRun(await openHost({ ...flags, stack, store: scratch }), 'latest')).jobs.find(
+          ({ id }) => id === 'gpu',
+        ),
       interrupted: () => interrupted,
     });
   } finally {

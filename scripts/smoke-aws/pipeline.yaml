@@ -13,6 +13,7 @@ tests:
     image: public.ecr.aws/docker/library/python:3.12-slim
     install: [pytest]
     command: python -m pytest
+    awsCredentials: true
     timeout: 10m
 
 publish: { channel: nightly }

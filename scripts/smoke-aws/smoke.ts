@@ -1,9 +1,29 @@
-import { join } from 'node:path';
 import { messageOf } from '../../lib/base/errors';
+import type { Machine } from '../../lib/config';
+import type { JobSummary } from '../../lib/run/summary';
+import { describeAssumptions } from './assumptions';
 
-export const COST = `This deploys a stack to the account above, runs three builds, one of them on a GPU, and destroys the stack.
-At us-east-1 list prices that costs about $0.30: $0.05 for each GPU minute and $0.005 for each CPU minute.
-The run is ended after 45 minutes, so it cannot cost more than about $2.50.`;
+/** app.js ends the run after this long. */
+const MOST_MINUTES = 45;
+/** An EC2 machine is billed while it starts, and until Batch stops it. */
+const USUAL_MINUTES = { codebuild: 5, batch: 15, local: 0 };
+const CPU_DOLLARS = 0.05;
+
+export interface Trial {
+  readonly stack: string;
+  /** The pipeline file, and the machine of its test. */
+  readonly file: string;
+  readonly machine: Machine;
+  readonly reportFolder: string;
+}
+
+function describeCost({ name, backend, dollarsPerMinute }: Machine): string {
+  const what = `This deploys a stack to the account above, runs three jobs, one of them on ${name}, and destroys the stack.`;
+  const limit = `The run is ended after ${MOST_MINUTES} minutes`;
+  if (dollarsPerMinute === undefined) return `${what}\nWe do not know the price of ${name}. ${limit}.`;
+  const cost = (minutes: number): string => `$${(minutes * dollarsPerMinute + CPU_DOLLARS).toFixed(2)}`;
+  return `${what}\nAt us-east-1 list prices that costs about ${cost(USUAL_MINUTES[backend])}. ${limit}, which would cost about ${cost(MOST_MINUTES)}.`;
+}
 
 /** What the smoke test needs of the machine. Each program rejects unless it exits 0. */
 export interface Tools {
@@ -13,12 +33,14 @@ export interface Tools {
   gpuWheels(...args: string[]): Promise<unknown>;
   /** Installs a project from the stack's nightly channel into a new virtual environment, and imports it. */
   install(project: string, module: string): Promise<void>;
+  /** The GPU job of the stack's run. */
+  gpuJob(): Promise<JobSummary | undefined>;
   /** Whether Ctrl-C was pressed. */
   interrupted(): boolean;
 }
 
 /** Gives the exit status. Once it has begun to deploy, it destroys the stack whatever happens. */
-export async function smoke(stack: string, reportFolder: string, tools: Tools): Promise<number> {
+export async function smoke({ stack, file, machine, reportFolder }: Trial, tools: Tools): Promise<number> {
   const { say, cdk, gpuWheels } = tools;
   const attempt = (step: () => Promise<unknown>): Promise<boolean> =>
     step().then(
@@ -30,11 +52,11 @@ export async function smoke(stack: string, reportFolder: string, tools: Tools): 
     );
   const proceed = async (step: () => Promise<unknown>): Promise<boolean> => !tools.interrupted() && attempt(step);
 
-  if (!(await attempt(() => gpuWheels('doctor', join(__dirname, 'pipeline.yaml'), '--aws')))) {
+  if (!(await attempt(() => gpuWheels('doctor', file, '--aws')))) {
     say('The account is not ready. Nothing was deployed.');
     return 1;
   }
-  say(`\n${COST}\n`);
+  say(`\n${describeCost(machine)}\n`);
   if (!(await tools.confirm(`Deploy ${stack}?`))) {
     say('Nothing was deployed.');
     return 2;
@@ -46,8 +68,10 @@ export async function smoke(stack: string, reportFolder: string, tools: Tools): 
   if (deployed && !ran) await attempt(() => gpuWheels('stop', '--stack', stack));
   // The logs would go with the stack.
   if (deployed) await attempt(() => gpuWheels('download', '--stack', stack, '--out', reportFolder));
+  const job = deployed ? await tools.gpuJob().catch(() => undefined) : undefined;
 
   const destroyed = await attempt(() => cdk('destroy', stack, '--force'));
+  if (deployed) say(`\n${describeAssumptions(machine, job)}`);
   say(`\nThe smoke test ${passed ? 'passed' : 'failed'}.`);
   if (!destroyed) say(`The stack is still there. Remove it: aws cloudformation delete-stack --stack-name ${stack}`);
   return passed && destroyed ? 0 : 1;

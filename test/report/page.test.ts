@@ -2,7 +2,7 @@ import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
 import { renderHtml } from '../../lib/report';
 import type { RunSummary } from '../../lib/run/summary';
 import { chromiumPath, launchChromium } from '../support/chromium';
-import { FAILED, matrixRun, runSaying, sampleJob, sampleRun, WHEEL } from './samples';
+import { FAILED, matrixRun, nightlyRun, runSaying, sampleJob, sampleRun, WHEEL } from './samples';
 
 if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is not tested in a browser.');
 
@@ -66,7 +66,7 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
     expect(text).toContain('pip install --index-url https://wheels.example/simple/ kernels==1.4.0');
   });
 
-  test('says of a published wheel where it runs, which tests imported it, and what none of them loaded', async () => {
+  test('says of a published wheel which tests imported it, and what none of them loaded', async () => {
     const use = { imported: true, loaded: ['kernels/_fast.so'], neverLoaded: ['kernels/_sparse.so'] };
     const evidence = [{ job: 'gpu', gpu: { model: 'NVIDIA A10G', capability: '8.6' }, use }];
     const audit = { kernels: [['sm_80 compute_90']], platformTag: 'manylinux_2_28_x86_64', driverCuda: '12.4' };
@@ -77,9 +77,47 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
       'Imported by': 'gpu',
       'Extensions loaded': 'kernels/_fast.so',
       'Never loaded': 'kernels/_sparse.so',
-      'Runs on': expect.stringMatching(/^A100, A10G, .*H100 \(by JIT\)/),
       Platform: 'manylinux_2_28_x86_64',
     });
+  });
+
+  test('sets the GPUs that a wheel was built for beside those on which it was tested', async () => {
+    const run = nightlyRun(6);
+    const ignoring = { ...WHEEL, imported: false, loaded: [], neverLoaded: [] };
+    Object.assign(run.jobs[5]!.result!, { gpu: { ...FAILED.gpu, capability: '8.9' }, wheelUse: [ignoring] });
+    await show(run);
+    const [columns, cells] = [await texts('.gpus thead small'), await texts('.gpus tbody td')];
+    expect(columns.map((capability, at) => `${capability} ${cells[at]!.replace(/^\W+/, '')}`).join(', ')).toBe(
+      '7.0 no, 7.5 no, 8.0 built, 8.6 failed, 8.7 passed, 8.9 built, 9.0 passed, 10.0 by JIT, 10.3 by JIT, 12.0 by JIT',
+    );
+  });
+
+  test("a failure leads with what has changed, and each cell shows its last ten results and its benchmarks' past", async () => {
+    await show(nightlyRun(3));
+    const since = page.locator('.job.failed .since');
+    expect(await since.innerText()).toMatch(/Since it last passed.*Fuse the softmax.*lib4.*4 more.*550\.90 → 580\.65/s);
+    await since.getByText('4 more').click();
+    expect(await since.innerText()).toContain('lib8');
+    expect((await since.boundingBox())!.y).toBeLessThan((await page.locator('.test').boundingBox())!.y);
+    const bars = await page
+      .locator('.matrix .tile')
+      .nth(1)
+      .locator('.strip i')
+      .evaluateAll((all) => all.map((bar) => bar.className));
+    expect(bars).toEqual(Array(10).fill('passed').with(1, 'flaky'));
+    const slowest = page.locator('.speed').first();
+    expect(await slowest.innerText()).toMatch(/python=3\.12.*\+30\.0% at worst/s);
+    const heights = await slowest
+      .locator('circle')
+      .evaluateAll((all) => all.map((dot) => dot.getBoundingClientRect().y));
+    expect([heights.length, heights.at(-1)]).toEqual([12, Math.min(...heights)]);
+  });
+
+  test.each([1280, 375])('300 cells with histories and benchmarks fit a window %d wide', async (width) => {
+    await show(nightlyRun(300), { viewport: { width, height: 800 } });
+    expect(await page.locator('.matrix .strip').count()).toBe(300);
+    expect(await page.locator('.since:visible').count()).toBe(1);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
   });
 
   test('the keyboard goes from a tile to its job, and folds it again', async () => {
@@ -94,7 +132,7 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
   });
 
   test.each(['light', 'dark'] as const)('all text has the contrast of WCAG AA in %s', async (colorScheme) => {
-    const run = matrixRun(1, 2, 2);
+    const run = nightlyRun(3);
     run.jobs.push(
       sampleJob('a', {}, [0, 1], { flaky: true }),
       ...(['cached', 'skipped'] as const).map((status) => sampleJob(status, {}, [0, 0], { status })),

@@ -127,3 +127,63 @@ export function runSaying(text: string): RunSummary {
     usage: { ...run.usage, unpriced: [text] },
   };
 }
+
+/** `cells` cells with ten results each and benchmarks. Every third has failed, after commits and packages moved. */
+export function nightlyRun(cells: number): RunSummary {
+  const run = matrixRun(cells / 3, 3, 3);
+  const releases = Array.from({ length: 12 }, (_, day) => `2026-03-${10 + day}`);
+  const moved = Array.from({ length: 9 }, (_, n) => ({
+    kind: 'package' as const,
+    name: `lib${n}`,
+    from: '1.0',
+    to: '2.0',
+  }));
+  const commits = ['Mend a typo in the docs', 'Fuse the softmax'].map((subject) => ({
+    hash: sha256(subject),
+    subject,
+  }));
+  run.jobs[1]!.result!.outputs.wheels = [{ ...WHEEL, audit: { kernels: [['sm_80 sm_90 compute_90']] } }];
+  for (const [index, job] of run.jobs.slice(2).entries()) {
+    const statuses = [
+      ...Array(9)
+        .fill('passed')
+        .with(index % 9, index % 2 ? 'flaky' : 'passed'),
+      job.status,
+    ];
+    job.history = statuses.map((status, day) => ({ runId: `run-${day}`, startedAt: at((day - 9) * 86_400), status }));
+    const gpu = [
+      { model: 'NVIDIA H100', capability: '9.0' },
+      { model: 'Orin', capability: '8.7' },
+      { capability: '8.6' },
+    ][index % 3];
+    const slow = job.status === 'failed' || undefined;
+    const benchmarks = [{ name: 'test_attention', seconds: slow ? 0.013 : 0.01, baseline: 0.01, slow }];
+    Object.assign(job.result!, {
+      gpu: { ...FAILED.gpu, ...gpu },
+      outputs: { wheels: [], installed: [WHEEL.sha256] },
+      speed: {
+        hardware: 'NVIDIA A10G',
+        benchmarks,
+        maxSlowdown: 10,
+        baseline: { release: '2026-03-21', runId: 'run-8' },
+      },
+    });
+    job.speedHistory = {
+      releases,
+      series: [{ name: 'test_attention', seconds: releases.map((_, n) => (n === 4 ? null : 0.01 + (n % 3) / 5000)) }],
+    };
+    job.sinceLastPass = slow && {
+      runId: 'run-8',
+      startedAt: at(-86_400),
+      compared: true,
+      changes: [
+        { kind: 'commit', name: 'core', from: sha256('old'), to: commits[0]!.hash },
+        ...moved,
+        { kind: 'driver', name: 'NVIDIA', from: '550.90', to: '580.65' },
+      ],
+      commits: [{ source: 'core', count: 2, newest: commits }],
+      newlyFailing: ['tests.test_attention.test_half'],
+    };
+  }
+  return run;
+}

@@ -1,29 +1,41 @@
 import { join } from 'node:path';
 import { installFrom } from '../../scripts/smoke-aws/install';
+import { writePipeline } from '../../scripts/smoke-aws/pipeline';
 import { smoke } from '../../scripts/smoke-aws/smoke';
+import { FAILED, sampleJob } from '../report/samples';
 import { ROOT, tempFolder } from '../support/paths';
 import { gpuWheels, mustRun, run } from '../support/programs';
 import { makeWheel } from '../support/wheels';
 
 /** The steps that the smoke test takes when some of them fail. */
-async function rehearse({ failing = [] as string[], answer = true, interruptAfter = '' }) {
+async function rehearse({
+  failing = [] as string[],
+  answer = true,
+  interruptAfter = '',
+  compute = 'gpu-small',
+  job = undefined as any,
+}) {
   const steps: string[] = [];
   const said: string[] = [];
   const step = async (name = '') => {
     steps.push(name);
     if (failing.includes(name)) throw new Error(`${name} broke`);
   };
-  const status = await smoke('Smoke', 'out', {
-    say: (text) => said.push(text),
-    async confirm() {
-      steps.push(said.some((text) => /costs about \$\d/.test(text)) ? 'ask' : 'ask without a price');
-      return answer;
+  const status = await smoke(
+    { stack: 'Smoke', reportFolder: 'out', ...writePipeline(tempFolder(), compute) },
+    {
+      say: (text) => said.push(text),
+      async confirm() {
+        steps.push(said.some((text) => /costs about \$\d/.test(text)) ? 'ask' : 'ask without a price');
+        return answer;
+      },
+      cdk: step,
+      gpuWheels: step,
+      install: () => step('install'),
+      gpuJob: async () => job,
+      interrupted: () => steps.includes(interruptAfter),
     },
-    cdk: step,
-    gpuWheels: step,
-    install: () => step('install'),
-    interrupted: () => steps.includes(interruptAfter),
-  });
+  );
   return { outcome: `${steps.join(' ')}: ${status}`, said: said.join('\n') };
 }
 
@@ -56,13 +68,31 @@ test('without credentials the real script stops before it asks', async () => {
   expect(stdout).toMatch(/There are no AWS credentials.*Nothing was deployed/s);
 });
 
-test('its stack has one GPU project, and leaves nothing behind', async () => {
+test('says what the machine costs, its driver, and which assumptions held', async () => {
+  const gpu = { model: 'NVIDIA L4', count: 1, driver: '550.90.07', capability: '8.9' };
+  const tests = { ...FAILED.tests!, skipped: 1 };
+  const job = sampleJob('gpu', {}, [0, 1], {}, { gpu, tests, gpuUse: { used: true } });
+  const { said } = await rehearse({ compute: 'g6.xlarge', job });
+  expect(said).toMatch(/about \$0\.25.*about \$0\.65.*1 × NVIDIA L4, with driver 550\.90\.07/s);
+  expect(said.match(/(?<=DID NOT HOLD +)\w.*/g)).toEqual([
+    expect.stringMatching(/driver/),
+    expect.stringMatching(/role/),
+  ]);
+  expect(said.match(/^ {2}held/gm)).toHaveLength(5);
+  expect((await rehearse({ failing: ['start'] })).said).not.toMatch(/held|HOLD/);
+  await expect(rehearse({ compute: 'c7i.xlarge' })).rejects.toThrow('--compute takes');
+});
+
+test.each([
+  ['gpu-small', /"LINUX_GPU_CONTAINER"/, /AWS::Batch/],
+  ['g6.xlarge', /"InstanceTypes":\["g6.xlarge"\]/, /LINUX_GPU_CONTAINER/],
+])('its stack for %s has that machine alone, and leaves nothing behind', async (compute, wanted, unwanted) => {
   const CDK_OUTDIR = tempFolder();
-  const env = { CDK_OUTDIR, CDK_CONTEXT_JSON: '{"stack": "Smoke"}' };
+  const { file } = writePipeline(tempFolder(), compute);
+  const env = { CDK_OUTDIR, CDK_CONTEXT_JSON: JSON.stringify({ stack: 'Smoke', file }) };
   await mustRun(process.execPath, ['scripts/smoke-aws/app.js'], { cwd: ROOT, env });
   const resources: any[] = Object.values(require(join(CDK_OUTDIR, 'Smoke.template.json')).Resources);
-  const gpus = resources.filter(({ Properties }) => Properties?.Environment?.Type === 'LINUX_GPU_CONTAINER');
-  expect(gpus.map(({ Properties }) => Properties.Environment.ComputeType)).toEqual(['BUILD_GENERAL1_SMALL']);
+  expect([wanted, unwanted].map((pattern) => pattern.test(JSON.stringify(resources)))).toEqual([true, false]);
   expect(resources.filter(({ DeletionPolicy = 'Delete' }) => DeletionPolicy !== 'Delete')).toEqual([]);
 });
 

@@ -2,7 +2,7 @@
 import { groupBy } from '../../base/collections';
 import { type Audit, oneOfEachCode } from '../../wheels/audit';
 import { printable } from '../../wheels/checks/finding';
-import { GPUS } from '../../wheels/gpus';
+import { GPU_GROUPS } from '../../wheels/gpus';
 import { driverBranch, lowestDriver } from '../../wheels/native/driver';
 import { glibcOf } from '../../wheels/native/manylinux';
 import { builtFor, runsOn, type Support } from '../../wheels/runs-on';
@@ -16,11 +16,6 @@ export interface Inspection {
   readonly audit: Audit;
 }
 
-const BY_CAPABILITY: readonly AskedGpu[] = Array.from(
-  groupBy(GPUS, ({ capability }) => capability),
-  ([capability, gpus]) => ({ capability, name: gpus.map(({ name }) => name).join(', ') }),
-);
-
 const TORCH_ABIS = {
   stable: 'the stable ABI, so later releases work too',
   cxx11: 'the C++ interface of one release, with the C++11 ABI',
@@ -29,7 +24,7 @@ const TORCH_ABIS = {
 };
 
 export function inspectionJson({ filename, sha256, audit }: Inspection, asked?: AskedGpu) {
-  const capabilities = [...BY_CAPABILITY, ...(asked ? [asked] : [])].map(({ capability }) => capability);
+  const capabilities = [...GPU_GROUPS, ...(asked ? [asked] : [])].map(({ capability }) => capability);
   return {
     filename,
     sha256,
@@ -65,7 +60,7 @@ function gpuTable(audit: Audit, asked: AskedGpu | undefined): string {
     partly: colors.yellow('partly'),
     no: colors.red('no'),
   };
-  const rows = (asked ? [asked] : BY_CAPABILITY).map(({ name = 'any', capability }) => {
+  const rows = (asked ? [asked] : GPU_GROUPS).map(({ name = 'any', capability }) => {
     const support = runsOn(audit, capability) ?? 'no';
     const driver = support === 'no' ? undefined : lowestDriver(audit.libraries, Math.round(10 * Number(capability)));
     return [name, capability, words[support], driver ? driverText(driver) : ''];

@@ -84,22 +84,25 @@ export function requireNotHidden({ count, uuids }: Devices, values: ReadonlySet<
   );
 }
 
-/** Fails the job if, for one of the projects of `wheels`, none of its GPUs can run any wheel's kernels. */
-export async function requireKernels(
-  { task }: JobContext,
-  environment: Environment,
-  visible: readonly number[],
-  wheels: readonly NeededWheel[],
-): Promise<void> {
-  if (!wheels.some(({ audit }) => audit?.kernels?.length)) return;
+interface NamedGpu {
+  readonly name: string;
+  /** Empty if it is not known. */
+  readonly capability: string;
+}
+
+export async function identifyGpus(environment: Environment, places: readonly number[]): Promise<NamedGpu[]> {
   const names = (await queryGpus(nvidiaSmiOf(environment), ['name'])).flat();
   const capabilities = (await queryGpus(nvidiaSmiOf(environment), ['compute_cap'])).flat();
-  const gpus = visible.map((place) => {
+  return places.map((place) => {
     const name = names[place] ?? '';
     // Drivers before 510 do not give the capability.
     const known = GPUS.find((gpu) => ` ${name.replaceAll('-', ' ')} `.includes(` ${gpu.name} `));
-    return { name, capability: capabilities[place] ?? known?.capability ?? '' };
+    return { name, capability: /^\d+\.\d$/.exec(capabilities[place] ?? '')?.[0] ?? known?.capability ?? '' };
   });
+}
+
+/** Fails the job if, for one of the projects of `wheels`, none of its GPUs can run any wheel's kernels. */
+export function requireKernels({ task }: JobContext, gpus: readonly NamedGpu[], wheels: readonly NeededWheel[]): void {
   for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
     const refusals = candidates.flatMap((wheel) => gpus.map((gpu) => gpuRefusal(wheel, gpu, task.settings.allow)));
     if (refusals[0] && refusals.every(Boolean)) throw new JobFailure('no-kernels', refusals[0]);

@@ -15,7 +15,13 @@ const onGpu = (nvidiaSmi: string, job: JobOptions = {}) =>
 
 test('records the GPU, and shows the job only its own devices', async () => {
   const result = await onGpu(NVIDIA_SMI, { gpuDevices: ['1', '3'] });
-  expect(result.gpu).toEqual({ model: 'Tesla V100-SXM2-16GB', count: 2, driver: '535.183.01', cuda: '12.2' });
+  expect(result.gpu).toEqual({
+    model: 'Tesla V100-SXM2-16GB',
+    count: 2,
+    driver: '535.183.01',
+    cuda: '12.2',
+    capability: '7.0',
+  });
   expect(await variablesOf(result)).toMatchObject({ CUDA_VISIBLE_DEVICES: '1,3', SM_NUM_GPUS: '2' });
 });
 
