@@ -45,7 +45,7 @@ export const WheelInfo = z.object({
   metadata: z.object({ sha256: Sha256, size: z.int() }),
   /** A short hash of its `Requires-Dist` lines, which all files of a version should share. */
   requiresDigest: z.string().optional(),
-  /** Absent from what release 0.1.0 stored. */
+  /** Absent from what version 0.1.0 stored. */
   audit: AuditSummary.optional(),
 });
 export type WheelInfo = z.infer<typeof WheelInfo>;

@@ -113,6 +113,7 @@ if (!chromiumPath) console.warn("Chromium is not on the PATH, so the channel's p
   test('compiled code is preferred to JIT, which needs a newer driver, and no fit is said to be none', async () => {
     await open(showcase);
     expect(await choose('10.0', '580')).toBe('Your line | Also fits | Not built for your GPU');
+    expect(await choose('10.0', '')).toMatch(/^Your line, with driver 580 or newer/);
     expect(await choose('10.0', '550')).toBe(
       'Needs driver 580 or newer | Needs driver 560 or newer | Not built for your GPU',
     );

@@ -12,7 +12,7 @@ import { day, newChannel, release, TESTED } from '../channel/support';
 import { toolEnvironment } from '../support/installers';
 import { pythonTool, tempFolder } from '../support/paths';
 import { CLI, mustRun, start } from '../support/programs';
-import { basic, serve } from '../support/servers';
+import { basic, makeCertificate, serve } from '../support/servers';
 import { makeWheel } from '../support/wheels';
 
 const PASSWORD = 'pypi-AgEIcHlwaS5vcmc-token';
@@ -91,7 +91,7 @@ async function inFrontOf(index: string, onPost: (...args: Parameters<RequestList
     if (request.method === 'POST' && onPost(request, response)) return;
     const upstream = forward(
       new URL(request.url!, index),
-      { method: request.method, headers: request.headers },
+      { method: request.method, headers: request.headers, agent: false },
       (answer) => answer.pipe(response.writeHead(answer.statusCode!, answer.headers)),
     );
     request.pipe(upstream.on('error', () => response.destroy()));
@@ -194,6 +194,29 @@ test('an index that asks for no login needs none', async () => {
   const url = await startServer(await tool('pypi-server'), (port) => ['run', '-p', port, ...flags, folder]);
   const { code } = await upload(await channelOf(['demo 1']), url, [], { TWINE_PASSWORD: '', UV_PUBLISH_TOKEN: '' });
   expect([code, readdirSync(folder)]).toEqual([0, ['demo-1-py3-none-any.whl']]);
+});
+
+test('in a GitHub workflow, with no login, it sends with a token from trusted publishing', async () => {
+  const channel = await channelOf(['demo 1']);
+  const { filename, sha256 } = channel.wheels[0]!;
+  const certificate = makeCertificate();
+  const answers = {
+    '/_/oidc/audience': { audience: 'index' },
+    '/github?audience=index': { value: 'identity' },
+    '/_/oidc/mint-token': { token: 'minted' },
+  };
+  let links = '';
+  const { url, requests } = await serve((request, response) => {
+    const answer = answers[request.url!];
+    if (request.method === 'POST' && !answer) links = `<a href="/${filename}#sha256=${sha256}">${filename}</a>`;
+    response.setHeader('content-type', answer ? 'application/json' : 'text/html');
+    request.resume().on('end', () => response.end(answer ? JSON.stringify(answer) : links));
+  }, certificate);
+  const workflow = { GITHUB_ACTIONS: 'true', ACTIONS_ID_TOKEN_REQUEST_URL: `${url}/github`, ACTIONS_ID_TOKEN_REQUEST_TOKEN: 'job' };
+  const trust = { SSL_CERT_FILE: certificate.file, NODE_EXTRA_CA_CERTS: certificate.file };
+  const env = { ...workflow, ...trust, TWINE_PASSWORD: '', UV_PUBLISH_TOKEN: '' };
+  expect(await upload(channel, `${url}/legacy/`, [], env)).toMatchObject({ code: 0 });
+  expect(requests).toContainEqual({ method: 'POST', url: '/legacy/', authorization: basic('__token__:minted') });
 });
 
 describe('with an index that misbehaves', () => {

@@ -32,7 +32,7 @@ export const basic = (login: string) => `Basic ${Buffer.from(login).toString('ba
 export function makeCertificate() {
   const folder = tempFolder();
   const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem';
-  const subject = '-subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  const subject = '-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE';
   execFileSync('openssl', `${request} ${subject}`.split(' '), { cwd: folder, stdio: 'pipe' });
   const file = join(folder, 'cert.pem');
   return { file, cert: readFileSync(file), key: readFileSync(join(folder, 'key.pem')) };

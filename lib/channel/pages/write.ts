@@ -30,7 +30,7 @@ export const JSON_FORM: PageForm = {
 };
 
 export const HTML_FORM: PageForm = {
-  // CloudFront sends an installer on to the JSON page only if the HTML page has this header. Release 0.1.0 writes HTML
+  // CloudFront sends an installer on to the JSON page only if the HTML page has this header. Version 0.1.0 writes HTML
   // alone and without it, so a JSON page that it has left behind is never served.
   headers: { ...HEADERS.page, metadata: { 'json-page': 'current' } },
   // S3 serves exact keys only, so there the page is also stored under the URL that installers ask for.
@@ -105,7 +105,7 @@ export async function addToRootPages(store: Store, index: IndexName, projects: r
   await changePage(store, JSON_FORM.keys(store, folder), JSON_FORM.headers, async (page) => {
     if (!lacksSome(JSON_FORM, page)) return undefined;
     if (page.length === 0) for (const key of HTML_FORM.keys(store, folder)) unvouched.add(key);
-    // Release 0.1.0 adds its projects to the HTML page alone.
+    // Version 0.1.0 adds its projects to the HTML page alone.
     const inHtml = projectsOfRootPage((await store.get(`${folder}index.html`))?.body.toString() ?? '');
     return renderRootJson([...projectsOfRootJson(page.toString()), ...inHtml, ...projects]);
   });

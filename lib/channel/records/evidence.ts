@@ -17,7 +17,7 @@ export const WheelEvidence = z.object({
   job: z.string(),
   /** Absent if the test ran without a GPU. */
   gpu: TestGpu.optional(),
-  /** Absent if the test's result does not say, as a pass that release 0.1.0 cached does not. */
+  /** Absent if the test's result does not say, as a pass that version 0.1.0 cached does not. */
   use: WheelUse.optional(),
 });
 export type WheelEvidence = z.infer<typeof WheelEvidence>;

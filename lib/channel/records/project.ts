@@ -30,7 +30,7 @@ export type Entry = z.infer<typeof Entry>;
 export const Project = z.compile(
   z.object({
     rev: z.int(),
-    /** The writer of this revision also keeps the JSON page and the page for people. Release 0.1.0 drops the member. */
+    /** The writer of this revision also keeps the JSON page and the page for people. Version 0.1.0 drops the member. */
     allPages: z.boolean().optional(),
     entries: z.array(Entry),
   }),

@@ -15,7 +15,7 @@ export const ReleasedWheel = WheelInfo.extend({
   alsoBuiltBy: z.array(z.object({ job: z.string().optional(), buildKey: Sha256.optional() })).optional(),
   /** The test jobs that installed these bytes and passed; none for a wheel published by hand. */
   testedBy: z.array(z.string()),
-  /** What each of those tests showed. Read it through `evidenceOf`, since release 0.1.0 did not store it. */
+  /** What each of those tests showed. Read it through `evidenceOf`, since version 0.1.0 did not store it. */
   evidence: z.array(WheelEvidence).optional(),
 });
 export type ReleasedWheel = z.infer<typeof ReleasedWheel>;

@@ -42,10 +42,12 @@ export function describeRepository(
 export async function adaptToDevpi(repository: Repository, signal: AbortSignal): Promise<Repository> {
   const { uploadUrl } = repository;
   if (isPypi(uploadUrl)) return repository;
-  // A server that cannot be reached is reported when its pages are read.
-  const options = { env: process.env, signal, method: 'HEAD', retries: 0, follow: () => false } as const;
-  const answer = await httpRequest(uploadUrl, options).catch(() => undefined);
-  if (!answer?.message.resume().headers['x-devpi-api-version']) return repository;
+  const options = { env: process.env, signal, method: 'HEAD', follow: () => false } as const;
+  const answer = await httpRequest(uploadUrl, options).catch((error: unknown) => {
+    signal.throwIfAborted();
+    throw new CodedError('index', `Cannot reach ${uploadUrl}: ${messageOf(error)}. Check --repository-url.`);
+  });
+  if (!answer.message.resume().headers['x-devpi-api-version']) return repository;
   const ownPath = uploadUrl.pathname.replace(/\/?$/, '/');
   return { ...repository, indexUrl: new URL(`${ownPath}+simple/`, uploadUrl), ownPath };
 }

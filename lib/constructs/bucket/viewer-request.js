@@ -51,7 +51,7 @@ function admit(request) {
 
 /**
  * Sends an installer that prefers JSON on to that page, if the HTML page says that it is current. The choice cannot be
- * made on the request, since release 0.1.0 writes no JSON page and leaves a stale one in place.
+ * made on the request, since version 0.1.0 writes no JSON page and leaves a stale one in place.
  * @param {Request} request
  * @param {Response} response
  */

@@ -129,7 +129,7 @@ describe.each(WAYS)('through %s', (way) => {
   });
 });
 
-test('a channel that release 0.1.0 writes to stays current for installers, before and after it gains JSON pages', async () => {
+test('a channel that version 0.1.0 writes to stays current for installers, before and after it gains JSON pages', async () => {
   const { channel, roots } = await servedChannel();
   const headers = {
     accept: `${JSON_TYPE}, text/html;q=0.01`,
