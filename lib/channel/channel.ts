@@ -19,6 +19,7 @@ import { type VerifyOptions, type VerifyReport, verify } from './operations/veri
 import { setYanked } from './operations/yank';
 import {
   findBuild,
+  findBuildLock,
   findRelease,
   findUsableRelease,
   readRelease,
@@ -65,6 +66,10 @@ export class Channel {
   /** All the wheels that a job published under this key; undefined if there are none, or if any was pruned. */
   findBuild(buildKey: string): Promise<ReleasedWheel[] | undefined> {
     return findBuild(this.store, buildKey);
+  }
+
+  findBuildLock(buildKey: string): Promise<StoredFile | undefined> {
+    return findBuildLock(this.store, buildKey);
   }
 
   /** A release that is done and whole, by `latest`, a date (the newest of that day) or its id; else an InputError. */

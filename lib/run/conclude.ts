@@ -86,7 +86,7 @@ async function finishRun(
       ? await describeRelease(channel, plan, release)
       : { status: cutShort.status, reason: cutShort.reason };
   } else if (channel) {
-    const release = await channel.publish(await releaseRequest(context, account, verdict), {
+    const release = await channel.publish(await releaseRequest(context, channel, account, verdict), {
       shouldPause: options.shouldPause,
     });
     if (!release) return undefined;

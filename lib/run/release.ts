@@ -30,10 +30,12 @@ export function releaseIdOf({ id, startedAt }: RunPlan): string {
 
 export async function releaseRequest(
   { work }: RunContext,
+  channel: Channel,
   account: RunAccount,
   verdict: Verdict,
 ): Promise<ReleaseRequest> {
   const { plan, pipeline } = account.state;
+  const locks = await locksOf(work, channel, account, verdict);
   return {
     id: releaseIdOf(plan),
     createdAt: verdict.decidedAt,
@@ -41,8 +43,8 @@ export async function releaseRequest(
     datedFolder: pipeline.publish.datedFolders,
     wheels: distinctFiles(verdict.wheels),
     fixtures: verdict.fixtures,
-    provenance: { ...provenanceOf(account), locks: await locksOf(work, account) },
-    locate: (blob) => locateBlob(work, blob),
+    provenance: { ...provenanceOf(account), locks: locks.map(({ job, sha256, size }) => ({ job, sha256, size })) },
+    locate: (blob) => locks.find(({ sha256 }) => sha256 === blob.sha256) ?? locateBlob(work, blob),
   };
 }
 
@@ -76,11 +78,18 @@ function provenanceOf(account: RunAccount): Provenance {
   };
 }
 
-/** A cached pass may have outlived its lock, which is no reason to hold a release back. */
-async function locksOf(work: Store, account: RunAccount): Promise<Provenance['locks']> {
+/**
+ * A cached pass may have outlived its lock, which is no reason to hold a release back. Wheels that were taken from the
+ * channel keep the lock with which they were built.
+ */
+async function locksOf(work: Store, channel: Channel, account: RunAccount, { wheels }: Verdict) {
   const locks = await mapConcurrently(account.state.jobs, REQUESTS_AT_ONCE, async (current) => {
+    const job = current.job.id;
     const lock = current.succeeded && account.result(current)?.lock;
-    return lock && (await holdsBlob(work, lock)) ? { job: current.job.id, ...lock } : [];
+    if (lock && (await holdsBlob(work, lock))) return { ...locateBlob(work, lock), job };
+    const buildKey = wheels.find((wheel) => wheel.job === job)?.buildKey;
+    const earlier = buildKey && (await channel.findBuildLock(buildKey));
+    return earlier && (await channel.store.head(earlier.key)) ? { ...earlier, job } : [];
   });
   return locks.flat();
 }

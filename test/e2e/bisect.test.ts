@@ -19,7 +19,7 @@ sources: { demo: { url: "${repository.url}" } }
 wheels: { demo: { source: demo } }
 channels: { nightly: { stamp: local } }
 tests:
-  unit: { compute: cpu-small, command: 'python -c "import demo; assert demo.answer() == 42"' ${settings} }
+  unit: { compute: cpu-small, results: exit-code, command: 'python -c "import demo; assert demo.answer() == 42"' ${settings} }
 `);
   await releaseBackend(pipeline.index, '1.0');
   await releaseDep(pipeline.index, '1.0');

@@ -3,9 +3,9 @@ import * as z from 'zod';
 import { mapConcurrently } from '../../base/concurrency';
 import { InputError } from '../../base/errors';
 import { readRecord, updateRecord } from '../../store/records';
-import type { Store } from '../../store/store';
+import type { Store, StoredFile } from '../../store/store';
 import { channelCommand } from '../command-line';
-import { channelKeys, HEADERS, locateFixtures, namesUnder, REQUESTS, releaseIdOfMark } from '../layout';
+import { channelKeys, HEADERS, locateFixtures, locateLocks, namesUnder, REQUESTS, releaseIdOfMark } from '../layout';
 import { prunedAmong, yankedAmong, yankNote } from './project';
 import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
 
@@ -96,6 +96,13 @@ async function recordBuild(store: Store, buildKey: string, build: z.infer<typeof
 export async function findBuild(store: Store, buildKey: string): Promise<ReleasedWheel[] | undefined> {
   const build = await readRecord(store, channelKeys.build(buildKey), Build);
   return build && (await prunedAmong(store, build.wheels)).length === 0 ? build.wheels : undefined;
+}
+
+/** The lock of the job that built the wheels under this key, from the release that recorded them. */
+export async function findBuildLock(store: Store, buildKey: string): Promise<StoredFile | undefined> {
+  const build = await readRecord(store, channelKeys.build(buildKey), Build);
+  const release = build && (await readRelease(store, build.id));
+  return release && locateLocks(store, release).get(build.wheels[0]?.job ?? '');
 }
 
 /** A release that is done and still whole, by `latest`, a date (the newest of that day) or its id. */

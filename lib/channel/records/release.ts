@@ -42,7 +42,7 @@ export const Provenance = z.object({
       figures: Figures.optional(),
     }),
   ),
-  /** What each of its jobs had installed. A build whose wheels the run took from the channel has no lock here. */
+  /** What each of its jobs had installed. */
   locks: z.array(z.object({ job: z.string(), sha256: Sha256, size: z.int() })).optional(),
 });
 export type Provenance = z.infer<typeof Provenance>;

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { machineOf } from '../../../lib/config';
 import { ROOT, tempFolder } from '../../support/paths';
 import { PLAN } from '../../support/plan';
 import { COMMIT, fixture, mustPass, runJob, SAVE_VARIABLES, snapshot, unpack, variablesOf } from '../jobs';
@@ -53,6 +54,7 @@ json.dump({
       hostEnv: HOST,
       plan: { deployment: { ...PLAN.deployment, host: 'aws', accountId: '123456789012' } },
       task: {
+        machine: machineOf('cpu-small'),
         source: 'core',
         sources: {
           core: { ...(await snapshot({ 'train.py': script })), commitTime: 1_700_000_000 },
@@ -136,10 +138,9 @@ json.dump({
   });
 
   test('has every variable that the manual names', () => {
-    const manual = readFileSync(join(ROOT, 'docs', 'jobs.md'), 'utf8');
-    const section = /## Variables\n(.*?)\n### From the machine/s.exec(manual)![1]!;
-    const firstColumns = section.match(/^\|[^|]*/gm)!.join('');
-    const examples: Record<string, string> = { SOURCE: 'RULES', KEY: 'CUDA_VERSION', NAME: 'AMP', JOB: 'TRAINING' };
+    const manual = ['jobs.md', 'sagemaker.md'].map((page) => readFileSync(join(ROOT, 'docs', page), 'utf8')).join('');
+    const firstColumns = manual.match(/^\|[^|]*/gm)!.join('');
+    const examples: Record<string, string> = { SOURCE: 'RULES', KEY: 'CUDA_VERSION', NAME: 'TRAINING' };
     const names = [...firstColumns.matchAll(/`([A-Z_<>]+)`/g)].map(([, name]) =>
       name!.replace(/<(\w+)>/, (_, key) => examples[key]!),
     );

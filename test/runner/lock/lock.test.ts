@@ -1,7 +1,8 @@
 // What a job's lock records, and how a replay is held to it. With real pip, uv, build, tox, git and podman.
 import { readFileSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { chosenPackages, type Lock, readLock } from '../../../lib/run/triage';
+import { type Lock, readLock } from '../../../lib/run/triage';
+import { chosenPackages } from '../../../lib/run/triage/locks';
 import { readBlob } from '../../../lib/store';
 import { DEMO_PROJECT, releaseBackend, releaseDep } from '../../support/backend';
 import { makeRepository } from '../../support/git';
@@ -92,10 +93,12 @@ test('a requirement on a git branch gets the commit that it had', async () => {
   const repository = makeRepository(DEMO_PROJECT);
   const index = tempFolder();
   await Promise.all([releaseBackend(index, '1.0'), releaseDep(index, '1.0')]);
-  const job = withIndex(index, { install: [`demo @ git+${repository.url}@main`], command: 'python -c "import demo"' });
+  // Older versions of pip take no URL without a host.
+  const url = repository.url.replace('file://', 'file://localhost');
+  const job = withIndex(index, { install: [`demo @ git+${url}@main`], command: 'python -c "import demo"' });
   const lock = await lockOf(await mustPass(job));
   expect(lock.packages.find(({ name }) => name === 'demo')?.url).toBe(
-    `git+${repository.url}@${repository.git('rev-parse', 'HEAD')}`,
+    `git+${url}@${repository.git('rev-parse', 'HEAD')}`,
   );
   repository.commit({ 'demo.py': 'raise SystemExit(1)' });
   expect(await lockOf(await mustPass(heldTo(lock, job)))).toEqual(lock);
