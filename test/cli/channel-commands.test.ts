@@ -2,9 +2,10 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { sha256 } from '../../lib/base/hash';
+import { privateIndexAdvice } from '../../lib/channel';
 import { newChannel, release, shown } from '../channel/support';
 import { tempFolder } from '../support/paths';
-import { gpuWheels } from '../support/programs';
+import { gpuWheels, mustRun } from '../support/programs';
 import { makeWheel } from '../support/wheels';
 
 async function json(...args: string[]) {
@@ -113,3 +114,8 @@ test.each([['list'], ['verify'], ['prune', '--keep', '1']])(
     });
   },
 );
+
+test.each(['s3://wheels/my channel', "s3://wheels/it's $(true)"])('the serve line for %s works as printed', async (place) => {
+  const [, line] = /"(gpu-wheels .*)"/.exec(privateIndexAdvice(place))!;
+  expect(await mustRun('bash', ['-c', `gpu-wheels() { printf '%s|' "$@"; }; ${line}`])).toBe(`serve|${place}|`);
+});
