@@ -57,6 +57,8 @@ function stopLeftovers({ name: runId, startDate }: Execution): Promise<unknown> 
 }
 
 async function announceOnce({ work, now }: RunContext, execution: Execution, summary?: RunSummary): Promise<void> {
+  // A probe is meant to fail, and whoever bisects is watching it. It must raise neither a notice nor an alarm.
+  if (summary?.probe) return;
   const claim = workKeys.announced(execution.name);
   if (!(await work.create(claim, ''))) return;
   try {

@@ -115,7 +115,10 @@ test.each([['list'], ['verify'], ['prune', '--keep', '1']])(
   },
 );
 
-test.each(['s3://wheels/my channel', "s3://wheels/it's $(true)"])('the serve line for %s works as printed', async (place) => {
-  const [, line] = /"(gpu-wheels .*)"/.exec(privateIndexAdvice(place))!;
-  expect(await mustRun('bash', ['-c', `gpu-wheels() { printf '%s|' "$@"; }; ${line}`])).toBe(`serve|${place}|`);
-});
+test.each(['s3://wheels/my channel', "s3://wheels/it's $(true)"])(
+  'the serve line for %s works as printed',
+  async (place) => {
+    const [, line] = /"(gpu-wheels .*)"/.exec(privateIndexAdvice(place))!;
+    expect(await mustRun('bash', ['-c', `gpu-wheels() { printf '%s|' "$@"; }; ${line}`])).toBe(`serve|${place}|`);
+  },
+);

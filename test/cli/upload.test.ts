@@ -212,7 +212,11 @@ test('in a GitHub workflow, with no login, it sends with a token from trusted pu
     response.setHeader('content-type', answer ? 'application/json' : 'text/html');
     request.resume().on('end', () => response.end(answer ? JSON.stringify(answer) : links));
   }, certificate);
-  const workflow = { GITHUB_ACTIONS: 'true', ACTIONS_ID_TOKEN_REQUEST_URL: `${url}/github`, ACTIONS_ID_TOKEN_REQUEST_TOKEN: 'job' };
+  const workflow = {
+    GITHUB_ACTIONS: 'true',
+    ACTIONS_ID_TOKEN_REQUEST_URL: `${url}/github`,
+    ACTIONS_ID_TOKEN_REQUEST_TOKEN: 'job',
+  };
   const trust = { SSL_CERT_FILE: certificate.file, NODE_EXTRA_CA_CERTS: certificate.file };
   const env = { ...workflow, ...trust, TWINE_PASSWORD: '', UV_PUBLISH_TOKEN: '' };
   expect(await upload(channel, `${url}/legacy/`, [], env)).toMatchObject({ code: 0 });

@@ -30,7 +30,7 @@ tests:
     env: { PYTHONPATH: "${lentPytest('pytest_benchmark', 'cpuinfo')}" }
     command: python -m pytest
 `);
-const codesOf = ({ unit }) => unit.warnings.map(({ code }) => code);
+const codesOf = ({ unit }) => unit.warnings?.map(({ code }) => code) ?? [];
 
 type Run = Awaited<ReturnType<typeof json>>;
 let [first, slow]: Run[] = [];

@@ -60,10 +60,14 @@ test('fails, and says what is left, if the stack cannot be destroyed', async () 
 
 test('without credentials the real script stops before it asks', async () => {
   const env = { AWS_ACCESS_KEY_ID: '', AWS_SECRET_ACCESS_KEY: '' };
-  const { code, stdout } = await run(process.execPath, ['--import', 'tsx', 'scripts/smoke-aws/index.ts', '--yes'], {
-    cwd: ROOT,
-    env,
-  });
+  const { code, stdout } = await run(
+    process.execPath,
+    ['--import', 'tsx', '--require', './scripts/text-modules.cjs', 'scripts/smoke-aws/index.ts', '--yes'],
+    {
+      cwd: ROOT,
+      env,
+    },
+  );
   expect(code).toBe(1);
   expect(stdout).toMatch(/There are no AWS credentials.*Nothing was deployed/s);
 });

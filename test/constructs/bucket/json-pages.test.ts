@@ -71,7 +71,10 @@ const uv = (url: string, ...args: string[]) =>
 
 const PROJECT = '[project]\nname = "user"\nversion = "1"\nrequires-python = ">=3.9"\ndependencies = ["app"]\n';
 // PDM cannot use the newest versions of its HTTP libraries.
-const MANAGERS = { poetry: ['poetry==2.5.3'], pdm: ['pdm==2.29.4', 'hishel==1.4.0', 'httpx2==2.14.0', 'filelock==3.29.0'] };
+const MANAGERS = {
+  poetry: ['poetry==2.5.3'],
+  pdm: ['pdm==2.29.4', 'hishel==1.4.0', 'httpx2==2.14.0', 'filelock==3.29.0'],
+};
 const manager = async (name: keyof typeof MANAGERS) => join(await toolEnvironment(...MANAGERS[name]), name);
 
 describe.each(WAYS)('through %s', (way) => {
