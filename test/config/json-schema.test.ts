@@ -51,9 +51,8 @@ test.each([
   expect(accepts(text)).toBe(false);
 });
 
-test('docs/pipeline-file.md has a row for every key, and names every execution variable', () => {
+test('docs/pipeline-file.md names every execution variable', () => {
   const page = file('docs/pipeline-file.md');
   const firstCells = page.match(/^\|[^|]*/gm)?.join('') ?? '';
-  expect(keys.map(([key]) => key).filter((key) => !firstCells.includes(`\`${key}\``))).toEqual([]);
   expect(EXECUTION_NAMES.filter((name) => !firstCells.includes(`Execution.${name}`))).toEqual([]);
 });

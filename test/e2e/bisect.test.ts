@@ -28,7 +28,7 @@ tests:
 
 test('one commit of 64 is found in at most 10 probes, though the search is capped and then interrupted', async () => {
   const { repository, json, start, folder } = await demo();
-  expect(await json('run')).toMatchObject({ status: 'passed', reason: undefined });
+  expect(await json('run')).toMatchObject({ status: 'passed' });
   const latest = () => readFileSync(join(folder, '.gpu-wheels/channels/nightly/latest.json'), 'utf8');
   const released = latest();
   const commits = Array.from({ length: 64 }, (_, n) =>

@@ -84,8 +84,16 @@ test('bisect clears the commit, and names the dependency', async () => {
 test('a release keeps its locks when it is promoted and its run is gone, as constraints that pip takes', async () => {
   const [ofRun, ofRelease, stable] = [tempFolder(), tempFolder(), join(tempFolder(), 'stable')];
   await cli('download', green.id, '--locks', '--out', ofRun);
-  await cli('promote', join(folder, '.gpu-wheels/channels/nightly'), stable);
-  await cli('download', '--from', stable, '--locks', '--out', ofRelease, '--store', tempFolder());
+  const ofStable = ['--from', stable, '--locks', '--out', ofRelease, '--store', tempFolder()];
+  await mustRun(process.execPath, [
+    CLI,
+    'promote',
+    '--from',
+    join(folder, '.gpu-wheels/channels/nightly'),
+    '--to',
+    stable,
+  ]);
+  await mustRun(process.execPath, [CLI, 'download', ...ofStable]);
   const read = (out: string, job: string) => readFileSync(join(out, 'locks', `${job}.txt`), 'utf8');
   expect(read(ofRelease, 'demo')).toMatch(/^backend==1\.0$/m);
   expect(read(ofRelease, 'unit')).toContain(`# Source demo: ${oldCommit}`);

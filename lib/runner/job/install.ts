@@ -1,6 +1,7 @@
 import { normalizeProject } from '../../wheels';
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
+import type { Pinning } from '../lock/pinning';
 import type { JobContext } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
 import { forProbe, type Python } from './python';
@@ -8,8 +9,8 @@ import { forProbe, type Python } from './python';
 /** A job imports a fraction of what it installs, so compiling on import is cheaper than compiling it all. */
 const INSTALL = ['install', '--no-compile'];
 
-export async function installRequirements({ task }: JobContext, python: Python): Promise<void> {
-  const { install } = task.settings;
+export async function installRequirements({ task }: JobContext, python: Python, pinning?: Pinning): Promise<void> {
+  const install = task.settings.install.map((requirement) => pinning?.pinned(requirement) ?? requirement);
   if ((await python.runPip([...INSTALL, ...install])) !== 0) {
     throw new JobFailure('install', `pip could not install ${install.join(', ')}. The log has its reason.`);
   }

@@ -64,7 +64,9 @@ export class Steps {
     this.python = await Python.find(job, environment);
     await check('"setup"');
     if (job.task.settings.install.length > 0) {
-      await this.locker.during('install', async () => installRequirements(job, await this.pip('install packages')));
+      await this.locker.during('install', async () =>
+        installRequirements(job, await this.pip('install packages'), this.locker.pinning),
+      );
       await check('"install"');
     }
     if (needed.length > 0) {

@@ -138,8 +138,9 @@ json.dump({
   });
 
   test('has every variable that the manual names', () => {
-    const manual = ['jobs.md', 'sagemaker.md'].map((page) => readFileSync(join(ROOT, 'docs', page), 'utf8')).join('');
-    const firstColumns = manual.match(/^\|[^|]*/gm)!.join('');
+    const section = (page: string) =>
+      /## Variables\n.*?\n## /s.exec(readFileSync(join(ROOT, 'docs', page), 'utf8'))![0];
+    const firstColumns = (section('jobs.md') + section('sagemaker.md')).match(/^\|[^|]*/gm)!.join('');
     const examples: Record<string, string> = { SOURCE: 'RULES', KEY: 'CUDA_VERSION', NAME: 'TRAINING' };
     const names = [...firstColumns.matchAll(/`([A-Z_<>]+)`/g)].map(([, name]) =>
       name!.replace(/<(\w+)>/, (_, key) => examples[key]!),

@@ -69,7 +69,12 @@ test.each([
 
 test("so are those of tox's environment, which has none of the job's variables", async () => {
   const files = { 'tox.ini': '[testenv]\nskip_install = true\ndeps = dep\ncommands = python -c "import dep"\n' };
-  const found = await beforeAndAfter({ files, command: `${join(await testTools(), 'tox')} -e py` });
+  const found = await beforeAndAfter({
+    files,
+    command: `${join(await testTools(), 'tox')} -e py`,
+    results: 'exit-code',
+    task: { kind: 'test' },
+  });
   expect(found.map((lines) => lines.filter((line) => line.startsWith('dep ')))).toEqual(twice('dep 1.0 isolated'));
 });
 

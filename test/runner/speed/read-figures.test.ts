@@ -22,6 +22,7 @@ static void Uneven(benchmark::State& state) {
 static void Broken(benchmark::State& state) { state.SkipWithError("no GPU"); }
 BENCHMARK(Fill)->Arg(2)->Arg(10)->UseManualTime()->Iterations(1)->Unit(benchmark::kMillisecond)->Complexity();
 BENCHMARK(Uneven)->UseManualTime()->Iterations(1)->Repetitions(3);
+BENCHMARK(Uneven)->Name("Summed")->UseManualTime()->Iterations(1)->Repetitions(3)->ReportAggregatesOnly();
 BENCHMARK(Broken);
 BENCHMARK_MAIN();
 `;
@@ -34,16 +35,14 @@ if (!hasLibrary) console.warn('Google Benchmark is not installed, so its real ou
   async () => {
     const cwd = tempFolder({ 'speed.cc': PROGRAM });
     await mustRun('g++', ['speed.cc', '-lbenchmark', '-pthread', '-o', 'speed'], { cwd });
-    for (const flags of [[], ['--benchmark_report_aggregates_only=true']]) {
-      const out = tempFolder();
-      await mustRun(join(cwd, 'speed'), [`--benchmark_out=${out}/speed.json`, ...flags]);
-      const figures = await readFigures(out, String);
-      expect(figures.map(({ name, seconds }) => `${name.split('/iterations')[0]} ${seconds}`)).toEqual([
-        'Fill/2 0.002',
-        'Fill/10 0.01',
-        'Uneven 0.000002',
-      ]);
-    }
+    await mustRun(join(cwd, 'speed'), [`--benchmark_out=${cwd}/speed.json`]);
+    const figures = await readFigures(cwd, String);
+    expect(figures.map(({ name, seconds }) => `${name.split('/iterations')[0]} ${seconds}`)).toEqual([
+      'Fill/2 0.002',
+      'Fill/10 0.01',
+      'Summed 0.000002',
+      'Uneven 0.000002',
+    ]);
   },
 );
 
