@@ -125,7 +125,7 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
       2,
       /The cause is capacity/,
     ],
-    ['other machines', {}, statesError('States.Timeout', ''), 2, /within 60 minutes.*likely cause is quota/],
+    ['other machines', {}, statesError('States.Timeout', ''), 3, /within 60 minutes.*likely cause is quota/],
     ['a quota of 0', { 'L-3819A6DF': 0, 'L-DB2E81BA': 0 }, undefined, 0, /account's quota.*--quota-code L-DB2E81BA/],
   ])('a job that no machine takes for %s fails, and says why', async (_, quotas, error, submissions, why) => {
     account.quotas = quotas;
