@@ -18,7 +18,7 @@ import { addUser, asUser } from './aws-user';
 const KERNELS = `
 python -c "import core"
 echo "Given: $NVIDIA_VISIBLE_DEVICES"
-[ ! -e /run/machine-docker.sock ] && [ -z "$AWS_CONTAINER_CREDENTIALS_FULL_URI" ]
+[ ! -e /run/machine-docker.sock ] && ! env | grep -E "^AWS_.*(KEY|CREDENTIALS)"
 `;
 /** Ends only in an attempt that finds what an earlier one left. */
 const COMPILE = `
@@ -66,7 +66,9 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
       sources: { core: { path: source } },
       wheels: { core: { source: 'core', module: 'core', command: 'cp ./*.whl "$OUTPUT_DIR"' } },
       fixtures: { compile: { compute: 'c7i.xlarge', spot: true, image, cacheDirs: ['/cache'], command: COMPILE } },
-      tests: { kernels: { needs: ['core'], compute: 'g6.xlarge', spot: true, image, command: KERNELS } },
+      tests: {
+        kernels: { needs: ['core'], results: 'exit-code', compute: 'g6.xlarge', spot: true, image, command: KERNELS },
+      },
     });
     addUser(stack, pipeline);
     account = await Account.deploy(moto, stack);

@@ -58,18 +58,21 @@ export class Passes {
   /** Keeps a pass, or takes back the earlier one if the attempt failed. */
   async remember(job: Job, task: JobTask, result: JobResult): Promise<void> {
     const { failure } = result;
-    if (failure?.code === 'infrastructure' || failure?.code === 'stopped') return;
     const { cache, compile, inputs } = task.keys;
+    // A replay says nothing of what the cell runs with today.
+    const noteRun = (contentOf: (last: LastRun | undefined) => Omit<LastRun, keyof Written>) =>
+      this.plan.replay ? undefined : this.write(this.cellKey(job), LastRun, task, contentOf);
+    if (failure?.code === 'infrastructure' || failure?.code === 'stopped') {
+      // It says nothing of the job, but the next attempt can go on from what it had compiled.
+      const { cacheDirs } = result;
+      return (
+        cacheDirs && noteRun((last) => ({ passed: last?.passed ?? false, inputs: last?.inputs ?? inputs, cacheDirs }))
+      );
+    }
     // A task that was handed its compiled wheels says nothing new of the compiler, and must not extend their life.
     const keys = compile && !task.compiled && (failure || result.outputs.compiled) ? [cache, compile] : [cache];
     await Promise.all([
-      // A replay says nothing of what the cell runs with today.
-      !this.plan.replay &&
-        this.write(this.cellKey(job), LastRun, task, (last) => ({
-          passed: !failure,
-          inputs,
-          cacheDirs: result.cacheDirs ?? last?.cacheDirs,
-        })),
+      noteRun((last) => ({ passed: !failure, inputs, cacheDirs: result.cacheDirs ?? last?.cacheDirs })),
       ...(job.cache || failure ? keys : []).map((key) =>
         this.write(workKeys.cache(key), Outcome, task, () => (failure ? {} : { pass: result })),
       ),
