@@ -65,7 +65,10 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
     const pipeline = newPipeline(stack, {
       sources: { core: { path: source } },
       wheels: { core: { source: 'core', module: 'core', command: 'cp ./*.whl "$OUTPUT_DIR"' } },
-      fixtures: { compile: { compute: 'c7i.xlarge', spot: true, image, cacheDirs: ['/cache'], command: COMPILE } },
+      fixtures: {
+        compile: { compute: 'c7i.xlarge', spot: true, image, cacheDirs: ['/cache'], command: COMPILE },
+        endless: { compute: 'c7i.xlarge', image, command: 'echo Half of $((1 + 1)) done; sleep 600' },
+      },
       tests: {
         kernels: { needs: ['core'], results: 'exit-code', compute: 'g6.xlarge', spot: true, image, command: KERNELS },
       },
@@ -139,9 +142,9 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
 
   test('`logs --follow` shows a running job, and `stop` ends its containers', async () => {
     let ended: Promise<unknown> | undefined;
-    const running = run('compile', (_, really) => (ended = really()));
+    const running = run('endless', (_, really) => (ended = really()));
     await until(() => account.jobs.length > 0);
-    const logs = asUser(account, 'logs', '--job', 'compile', '--follow');
+    const logs = asUser(account, 'logs', '--job', 'endless', '--follow');
     await until(() => logs.output.stdout.includes('Half of 2 done') || logs.child.exitCode !== null);
     expect(await asUser(account, 'stop').ended).toMatchObject({ code: 0 });
     expect((await running).summary.status).toBe('stopped');
