@@ -5,6 +5,15 @@ export function section(title: string, body: Content, aside?: string): Markup {
   return html`<section><h2>${title}${aside && html` <small>${aside}</small>`}</h2>${body}</section>`;
 }
 
+/** With more rows than this, a list would push all that follows it out of sight. */
+const MAX_ROWS = 8;
+
+export function foldedList(rows: readonly Markup[]): Markup {
+  const rest = rows.slice(MAX_ROWS);
+  const folded = rest.length > 0 && html`<details class="more"><summary>${rest.length} more</summary>${rest}</details>`;
+  return html`<div class="card list">${rows.slice(0, MAX_ROWS)}${folded}</div>`;
+}
+
 /** Leaves out the facts that have no value. */
 export function facts(pairs: readonly (readonly [string, Content])[]): Markup {
   return html`<dl class="facts">${pairs.map(([name, value]) => value && html`<dt>${name}</dt><dd>${value}</dd>`)}</dl>`;

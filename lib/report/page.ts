@@ -10,7 +10,7 @@ import gridCss from './grid.css';
 import historyCss from './history.css';
 import { jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
-import { type Anchors, code, facts, preformatted, section, sign, warning } from './markup';
+import { type Anchors, code, facts, foldedList, preformatted, section, sign, warning } from './markup';
 import pageCss from './page.css';
 import { speedSection } from './speed';
 import speedCss from './speed.css';
@@ -40,7 +40,7 @@ export function renderHtml(summary: RunSummary): string {
   const failed = failedJobs(summary);
   const others = summary.jobs.filter((job) => job.status !== 'failed');
   const list = (jobs: JobSummary[], open: number): Markup =>
-    html`<div class="card list">${jobs.map((job, index) => jobDetails(job, anchors(job), index < open))}</div>`;
+    foldedList(jobs.map((job, index) => jobDetails(job, anchors(job), index < open)));
   const spans = timeline(summary.jobs);
 
   return html`<!doctype html>

@@ -5,7 +5,7 @@ import { shortTime } from '../base/units';
 import { changeInPercent, slowdownOf, slowest } from '../run/speed/judge';
 import type { Benchmark, Speed } from '../run/speed/records';
 import type { JobSummary, RunSummary } from '../run/summary';
-import { code, section } from './markup';
+import { code, foldedList, section } from './markup';
 
 const MAX_OPEN = 3;
 const [WIDTH, HEIGHT, MARGIN] = [240, 40, 5];
@@ -32,12 +32,7 @@ export function speedSection({ jobs }: RunSummary): Content {
       <summary><b>${job.id}</b> <small>${count(speed.benchmarks.length, 'benchmark')} on ${speed.hardware}</small> <span class="change">${worst.baseline !== undefined && `${changeInPercent(worst)} at worst`}</span></summary>
       ${cellTable(job, speed)}</details>`;
   });
-  const shown = Math.max(2 * MAX_OPEN, cells.filter(({ worst }) => worst.slow).length);
-  const rest = tables.slice(shown);
-  const folded =
-    rest.length > 0 && html`<details class="speed"><summary>${rest.length} more</summary>${rest}</details>`;
-  const body = html`<div class="card list">${tables.slice(0, shown)}${folded}</div>`;
-  return cells.length > 0 && section('Speed', body, 'lower is faster');
+  return cells.length > 0 && section('Speed', foldedList(tables), 'lower is faster');
 }
 
 function cellTable(job: JobSummary, { benchmarks, baseline, maxSlowdown }: Speed): Markup {

@@ -116,7 +116,9 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
   test.each([1280, 375])('300 cells with histories and benchmarks fit a window %d wide', async (width) => {
     await show(nightlyRun(300), { viewport: { width, height: 800 } });
     expect(await page.locator('.matrix .strip').count()).toBe(300);
-    expect(await page.locator('.since:visible').count()).toBe(1);
+    expect(await page.locator('.job.failed:visible').count()).toBe(8);
+    await page.locator('.matrix .tile.failed').last().click();
+    await page.locator('.since').last().waitFor({ state: 'visible' });
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
   });
 
