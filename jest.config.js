@@ -10,6 +10,6 @@ module.exports = {
   moduleNameMapper: { '^(\\./commands/.*)\\.js$': '$1' },
   setupFiles: ['<rootDir>/test/support/environment.ts'],
   testTimeout: 240_000,
-  // Most tests wait for pip, git or a container, so no core need be kept free for jest itself.
-  maxWorkers: '100%',
+  // Many tests wait for a server or a container, so it takes more workers than cores to keep the cores busy.
+  maxWorkers: '150%',
 };

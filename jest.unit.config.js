@@ -1,12 +1,14 @@
 // `npm run test:unit`: the tests that need no build, no Python tool, no container and no browser.
-// They are found by what they import, so there is no list to keep.
+// They are found by what they import.
 const { existsSync, readdirSync, readFileSync } = require('node:fs');
 const { dirname, join } = require('node:path');
 const all = require('./jest.config');
 
 const TESTS = join(__dirname, 'test');
 const SLOW =
-  /\b(pythonTool|toolEnvironment|gpuWheels|bundleScript|useMoto|launchChromium)\b|['/]dist['/]|aws-cdk-lib|api-reference|\/podman'|lib\/runner'/;
+  /\b(mustRun|pythonTool|toolEnvironment|gpuWheels|bundleScript|useMoto|launchChromium)\b|['/]dist['/]|aws-cdk-lib|api-reference|\/podman'|lib\/runner'/;
+/** These need none of that, but try so many cases that each takes many seconds. */
+const EXHAUSTIVE = /\/(limits|faults|search|properties|released-api)\.test\.ts$/;
 /** These define what `SLOW` looks for, beside helpers that any test may use. */
 const MIXED = ['paths.ts', 'programs.ts'].map((name) => join(TESTS, 'support', name));
 
@@ -19,4 +21,8 @@ function isSlow(file, seen = new Set(MIXED)) {
 }
 
 const files = readdirSync(TESTS, { recursive: true }).map((path) => join(TESTS, path));
-module.exports = { ...all, testMatch: files.filter((file) => file.endsWith('.test.ts') && !isSlow(file)) };
+module.exports = {
+  ...all,
+  maxWorkers: '100%',
+  testMatch: files.filter((file) => file.endsWith('.test.ts') && !EXHAUSTIVE.test(file) && !isSlow(file)),
+};

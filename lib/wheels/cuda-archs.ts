@@ -21,8 +21,6 @@ export interface CudaArch extends Omit<Target, 'kind'> {
   readonly ptx: boolean;
 }
 
-export const CUDA_ARCH_ADVICE = 'Write a compute capability as PyTorch does, in quotes: "8.6", "9.0a" or "9.0+PTX".';
-
 /** Reads PyTorch's spelling, in any letter case: `8.6`, `9.0a`, `12.0f`, `9.0+PTX`. */
 export function parseCudaArch(text: string): CudaArch | undefined {
   const [, major, minor, suffix, ptx] = /^([1-9]\d?)\.(\d)([af]?)(\+ptx)?$/.exec(text.trim().toLowerCase()) ?? [];
