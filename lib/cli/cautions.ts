@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { dirname, resolve } from 'node:path';
+import { firstOf } from '../base/text';
 import type { CheckedPipeline } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import { isFolder } from '../config/sources';
@@ -23,9 +24,13 @@ function noteUncommitted(file: string, { sources }: Pipeline, refs: Readonly<Rec
   for (const [name, source] of sources) {
     if (source.kind !== 'git' || !isFolder(source.url) || source.ref || Object.hasOwn(refs, name)) continue;
     const cwd = resolve(dirname(file), source.url);
-    const args = ['--no-optional-locks', 'status', '--porcelain', '--untracked-files=no'];
-    if (spawnSync('git', args, { cwd, env: gitEnvironment(process.env) }).stdout?.length) {
-      note(`Source ${name} is the last commit of ${cwd}. The changes there that are not committed are left out.`);
-    }
+    const args = ['--no-optional-locks', 'diff', '--name-only', '--relative', '-z', 'HEAD'];
+    const { stdout } = spawnSync('git', args, { cwd, env: gitEnvironment(process.env), encoding: 'utf8' });
+    // The pipeline file is read as it is now.
+    const edited = (stdout ?? '').split('\0').filter((path) => path && resolve(cwd, path) !== resolve(file));
+    if (edited.length === 0) continue;
+    note(
+      `Warning: The source "${name}" is the last commit of ${cwd}. Your changes to ${firstOf(edited, 3)} are not committed, so they are left out.`,
+    );
   }
 }

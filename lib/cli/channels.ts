@@ -27,7 +27,7 @@ export async function openExistingChannel(location: string): Promise<Channel> {
   const channel = openChannel(location);
   if (await channel.exists()) return channel;
   throw new InputError(
-    `Nothing has been published to ${channel.store.location}. Give the folder that holds "simple/", such as .gpu-wheels/channels/nightly.`,
+    `Nothing has been published to ${channel.store.location}. Either no run has passed yet, or the channel is elsewhere. A channel's folder is the one that holds "simple/".`,
   );
 }
 

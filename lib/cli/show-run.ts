@@ -103,6 +103,10 @@ function whatChanged({ jobs }: RunSummary): string[][] {
   });
 }
 
+function mayBisect({ jobs, probe }: RunSummary): boolean {
+  return !probe && jobs.some(({ sinceLastPass }) => sinceLastPass?.changes.length);
+}
+
 function logTail({ id, result }: JobSummary, store: string | undefined): string {
   const whole = store && result?.log ? ` (all of it: ${join(store, result.log)})` : '';
   const lines = plainText(result?.logTail ?? '').trimEnd();
@@ -120,6 +124,7 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
   const paragraphs = [
     [table([['JOB', 'KIND', 'STATUS', 'TIME', ''], ...rows])],
     ...whatChanged(summary),
+    mayBisect(summary) ? ['"gpu-wheels bisect" finds out which change is to blame.'] : [],
     [
       `Run ${summary.id}: ${paint(summary.status)}. ${summary.reason ?? ''}`.trim(),
       ...(hasUsage(summary) ? [usageLine(summary)] : []),
@@ -135,7 +140,8 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
 
 function detail(job: JobSummary): string {
   const built = job.result?.outputs.wheels.map(({ filename }) => filename).join(', ');
-  return plainText(reasonOf(job)).split('\n', 1)[0] || built || testCounts(job);
+  const [reason] = plainText(reasonOf(job)).split('\n', 1);
+  return (job.failure ? `${reason} [${job.failure.code}]` : reason) || built || testCounts(job);
 }
 
 /** A laptop's run of CPU jobs needs no line on GPU minutes and cost. */

@@ -61,7 +61,8 @@ export const FAILURE_CODES = {
   },
   'framework-changed': {
     meaning: 'The job\'s "framework" was replaced by another version or build, or a test ran with another.',
-    advice: 'Relax the requirement that replaced it, or choose an image that has the version required.',
+    advice:
+      'Relax the requirement that replaced it, or start from a version that meets it, in "install" or in the image.',
   },
   'tests-failed': {
     meaning:
@@ -103,7 +104,8 @@ export const FAILURE_CODES = {
   },
   'check-install': {
     meaning: 'The wheel could not be installed and imported in a clean environment.',
-    advice: 'Declare the missing requirement, or set "repair" to copy a missing library into the wheel.',
+    advice:
+      'Declare a requirement that is missing, cap one that is too new, or set "repair" to copy a missing library into the wheel.',
   },
   timeout: {
     meaning: 'The job ran for longer than its "timeout".',

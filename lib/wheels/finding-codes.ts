@@ -33,7 +33,7 @@ export const FINDING_CODES = {
   'no-kernels': {
     severity: 'error or warning',
     meaning:
-      'The wheel holds no CUDA code, which is an error if its job sets `cudaArchs` and a warning if only its index or label names CUDA.',
+      'The wheel holds no CUDA code, which is an error if its job sets `cudaArchs`. It is a warning if only its index, its label or its build files name CUDA.',
   },
   'missing-cuda-arch': {
     severity: 'error',

@@ -63,10 +63,10 @@ function changesOf({ suspects }: Span): string {
 
 export function describeProbe({ span }: Bisection, { number, purpose, mix, leads, input }: Probe): string {
   const left = sum(leads, ({ states }) => states.length);
-  const all = input.replay?.probe?.tests ? '' : ', all tests';
+  const all = input.replay?.probe?.tests ? '' : ', in a run of all tests';
   const questions = {
-    'bad-end': `Does the new lock fail${all}?`,
-    'good-end': `Does the old lock pass${all}?`,
+    'bad-end': `Does it still fail with all the changes${all}?`,
+    'good-end': `Does it still pass with none of them${all}?`,
     'own-lock': 'Does it fail with nothing from the old lock?',
     narrow: `${describeMix(span, mix)} (${count(left, 'candidate')} left)`,
     check: `${describeMix(span, mix)} (a check)`,
@@ -114,7 +114,9 @@ function verdictOf(bisection: Bisection, { status, candidates, last }: Conclusio
   const detail = last?.answer.detail ? ` ${last.answer.detail}` : '';
   switch (status) {
     case 'found':
-      return candidates.length > 1 ? `These changes ${verb} ${id}, and only together:` : `This change ${verb} ${id}:`;
+      return candidates.length > 1
+        ? `These changes ${verb} the job ${id}, and only together:`
+        : `This change ${verb} the job ${id}:`;
     case 'inseparable':
       return `One of these changes ${verb} ${id}. No probe that would tell them apart can be built and run:`;
     case 'flaky':
@@ -149,7 +151,7 @@ function otherCauses({ base, bad, fixed }: Span, probe: RunSummary | undefined):
 
 function describeCandidate(candidate: Candidate, jobId: string): string {
   const { name, to, subject, whole, jobs = [], isolated } = candidate;
-  if (subject !== undefined) return `commit ${to} of ${name}: ${subject}`;
+  if (subject !== undefined) return `commit ${to} of the source "${name}": ${subject}`;
   if (whole === 'files') return `the files of the source ${name}. Only a source with a "url" has commits to search`;
   if (whole === 'history') return `${describeChange(candidate)}, between which no commits are on record`;
   const where =

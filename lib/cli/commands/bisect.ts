@@ -29,7 +29,11 @@ export function registerBisect(program: Command): void {
       "a run, commit or tag at which it passed, or SOURCE=REF for each source (default: the cell's last pass)",
       repeated,
     )
-    .option('--max-probes <n>', 'stop after so many probes (default: enough for two culprits)', positiveInteger)
+    .option(
+      '--max-probes <n>',
+      'stop after so many probes (default: enough to find two changes that fail only together)',
+      positiveInteger,
+    )
     .option('--max-gpu-minutes <n>', 'start no probe that might take the total past this', positiveInteger)
     .option('--dry-run', 'say what has changed and what the search may spend, and run nothing')
     .option('--restart', 'run every probe again, even if an earlier call has its answer')

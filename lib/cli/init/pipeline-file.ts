@@ -196,7 +196,7 @@ function testLines(tested: readonly Build[], tests: Tests | undefined, subdirect
         '# image: nvcr.io/nvidia/pytorch:${{ matrix.tag }}-py3',
       ],
     pythonLines(pythons),
-    entry('framework', framework),
+    entry('framework', framework, 'the job fails if installing the wheel replaces it, or if it cannot use the GPU'),
     variables(tests?.env),
     script('setup', tests?.setup ?? []),
     entry('extras', tests?.extras),

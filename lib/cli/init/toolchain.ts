@@ -52,11 +52,12 @@ export function chooseToolchain(own: Package, mayUseImage: boolean): Toolchain {
 function toolkitFromPypi({ libraries }: CudaBuild): string[] {
   const parts = ['nvcc', 'crt', 'nvvm', 'cccl', 'cudart', ...libraries];
   return [
-    "# NVIDIA's compiler, from PyPI. Remove these lines to use a toolkit that the machine has.",
+    "# NVIDIA's compiler, from PyPI. It is CUDA 13, so the wheel's users need driver 580 or later.",
+    '# Remove these lines to use a toolkit that the machine has, such as CUDA 12.',
     `pip install "cuda-toolkit[${parts.join(',')}]==${CUDA_FROM_PYPI.toolkit}"`,
     `export CUDA_HOME=$(python -c 'import nvidia.cu13; print(*nvidia.cu13.__path__)')`,
     'export PATH="$CUDA_HOME/bin:$PATH"',
-    '# A wheel cannot hold links, so add those that the linker looks for.',
+    "# NVIDIA's packages lack the symbolic links that the linker looks for, so add them.",
     'ln -s lib "$CUDA_HOME/lib64"',
     'for library in "$CUDA_HOME"/lib/*.so.*; do ln -sf "$library" "${library%.so.*}.so"; done',
   ];

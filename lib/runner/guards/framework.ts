@@ -27,7 +27,7 @@ export class FrameworkGuard {
       this.first = now ?? undefined;
       return;
     }
-    const advice = `Relax whatever requires another ${name}, or choose an image that has the version required.`;
+    const advice = `Something requires another ${name}. Relax that requirement, or start from a version that meets it, in "install" or in the image.`;
     this.requireSame(now ?? undefined, `after ${step}. ${advice}`);
   }
 
