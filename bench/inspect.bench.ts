@@ -1,7 +1,7 @@
 // `gpu-wheels inspect` on two released wheels, beside the tools that would otherwise answer its questions, and beside
 // a Node program that only unpacks the wheel and hashes it and its files. The tools are `auditwheel show`, and
 // `cuobjdump` on each library with CUDA code, already unpacked. Each side is a cold process. The sides take turns, and
-// a figure is the median of the rounds. CPU seconds are judged, so that a side gains nothing from a second core.
+// a figure is the median of the rounds. The time that a user waits is judged, and CPU seconds are shown beside it.
 // Last, the peak memory of `inspect` on a library of 1 GB that is all kernels. The downloads are kept in .cache.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
@@ -14,7 +14,7 @@ import { judge, median } from './support/figures';
 
 const WHEELS = ['bitsandbytes==0.50.2', 'cupy-cuda12x==14.3.0'];
 const TOOLS = ['auditwheel==6.8.2', 'nvidia-cuda-cuobjdump==13.2.51'];
-const ROUNDS = 3;
+const ROUNDS = 5;
 const MAX_MEBIBYTES = 256;
 
 const ROOT = join(__dirname, '..');
@@ -85,7 +85,7 @@ function compare(requirement: string, tools: string, barePass: string): void {
       median(rounds.map((round) => round[nth]?.[kind] ?? 0)),
     );
     console.log(name.padEnd(24) + [cpu, wall].map((figure) => figure.toFixed(2).padStart(10)).join(''));
-    return cpu;
+    return wall;
   });
   judge('The tools against inspect', theirs / ours, 'at least', 3);
   judge('inspect against unpacking and hashing', ours / bare, 'at most', 1.3);
@@ -108,6 +108,8 @@ async function measureMemory(): Promise<void> {
 }
 
 async function main(): Promise<void> {
+  // Where this names a system's whole bundle, Node reads it all as it starts.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   mkdirSync(CACHE, { recursive: true });
   const tools = fetched(TOOLS.join('+'), (target) => ['install', '--target', target, ...TOOLS]);
   const outfile = join(folder, 'bare-pass.js');

@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
-import { digestFile, sha256 } from '../base/hash';
+import { sha256 } from '../base/hash';
 import { checkPackaging } from './checks/packaging';
+import { digestAside } from './digest-aside';
 import { readHeader, readHeaders } from './headers';
 import { readMembers } from './members';
 import type { Library } from './native/library';
@@ -28,7 +29,7 @@ export interface Contents {
 export function readContents(path: string): Promise<Contents> {
   return withWheel(path, async (wheel) => {
     const { filename, metadata } = wheel;
-    const members = await readMembers(wheel);
+    const [digest, members] = await digestAside(path, () => readMembers(wheel));
     const requiresPython = readHeader(metadata, 'Requires-Python');
     const lines = readHeaders(metadata, 'Requires-Dist');
     const parsed = new Map(
@@ -38,7 +39,7 @@ export function readContents(path: string): Promise<Contents> {
     return {
       info: {
         filename: basename(path),
-        ...(await digestFile(path)),
+        ...digest,
         project: filename.project,
         version: filename.version,
         ...(requiresPython && { requiresPython }),
