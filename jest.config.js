@@ -11,5 +11,5 @@ module.exports = {
   setupFiles: ['<rootDir>/test/support/environment.ts'],
   testTimeout: 240_000,
   // Many tests wait for a server or a container, so it takes more workers than cores to keep the cores busy.
-  maxWorkers: '150%',
+  maxWorkers: require('node:os').availableParallelism() + 1,
 };
