@@ -173,7 +173,7 @@ raw-options = { root = "${root}" }`;
     writeFiles(cwd, { 'a/__init__.py': 'edited = True' });
     for (const command of ['plan', 'run']) {
       expect((await gpuWheels([command, '--cpu', '--channel', 'stable'], { cwd })).stderr).toMatch(
-        /The source "code" is the last commit of .*Your changes to \S+ are not committed/,
+        /The source "code" is the last commit of .*Your changes to my lib\/a\/__init__.py are not committed/,
       );
     }
   });
