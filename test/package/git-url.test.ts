@@ -2,7 +2,7 @@ import { cpSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
-import { installInEmptyApp, resourceTypes, SLOW, synthesiseExample } from './installed';
+import { expectQuickstartToPass, installInEmptyApp, resourceTypes, SLOW, synthesiseExample } from './installed';
 
 /** The working tree as a repository of its own, so that changes are tested before they are committed. */
 async function commitWorkingTree() {
@@ -17,12 +17,11 @@ async function commitWorkingTree() {
 }
 
 test(
-  'installed from a git URL, the package builds itself, synthesises and has its command',
+  'installed from a git URL, the package builds itself, synthesises and runs the quickstart',
   async () => {
     const app = await installInEmptyApp(`git+file://${await commitWorkingTree()}`);
     expect(resourceTypes(await synthesiseExample(app))).toContain('AWS::StepFunctions::StateMachine');
-    const file = 'node_modules/cdk-gpu-wheels/examples/quickstart/pipeline.yaml';
-    await mustRun(join(app, 'node_modules/.bin/gpu-wheels'), ['validate', file], { cwd: app });
+    await expectQuickstartToPass(app);
   },
   SLOW,
 );

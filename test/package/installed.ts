@@ -33,3 +33,9 @@ export async function synthesiseExample(app: string) {
 }
 
 export const resourceTypes = ({ Resources }) => Object.values<{ Type: string }>(Resources).map(({ Type }) => Type);
+
+export async function expectQuickstartToPass(app: string) {
+  const file = 'node_modules/cdk-gpu-wheels/examples/quickstart/pipeline.yaml';
+  const output = await mustRun(join(app, 'node_modules/.bin/gpu-wheels'), ['run', file, '--json'], { cwd: app });
+  expect(JSON.parse(output)).toMatchObject({ status: 'passed', published: [{}, {}] });
+}

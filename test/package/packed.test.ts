@@ -2,7 +2,15 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { pythonTool, ROOT, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
-import { installInEmptyApp, oldest, resourceTypes, SLOW, synthesise, synthesiseExample } from './installed';
+import {
+  expectQuickstartToPass,
+  installInEmptyApp,
+  oldest,
+  resourceTypes,
+  SLOW,
+  synthesise,
+  synthesiseExample,
+} from './installed';
 
 let app: string;
 let template;
@@ -22,15 +30,7 @@ test('the tarball synthesises with the oldest CDK that it declares, and brings n
   expect(installed.filter((name) => /esbuild|typescript|@aws-sdk|jest/.test(name))).toEqual([]);
 });
 
-test(
-  'its gpu-wheels runs the quickstart',
-  async () => {
-    const file = 'node_modules/cdk-gpu-wheels/examples/quickstart/pipeline.yaml';
-    const output = await mustRun(join(app, 'node_modules/.bin/gpu-wheels'), ['run', file, '--json'], { cwd: app });
-    expect(JSON.parse(output)).toMatchObject({ status: 'passed', published: [{}, {}] });
-  },
-  SLOW,
-);
+test('its gpu-wheels runs the quickstart', () => expectQuickstartToPass(app), SLOW);
 
 test('its SageMaker helpers load by name', async () => {
   const script = "console.log(require('cdk-gpu-wheels/sagemaker').toCmdArgs('{\"lr\": 1e-5}').join(' '))";
