@@ -28,7 +28,10 @@ export const GPUS: readonly Gpu[] = [
 ];
 
 /** Those with one capability run the same code, so tables list them together. */
-export const GPU_GROUPS: readonly Omit<Gpu, 'families'>[] = Array.from(
+export const GPU_GROUPS = Array.from(
   groupBy(GPUS, ({ capability }) => capability),
-  ([capability, gpus]) => ({ capability, name: gpus.map(({ name }) => name).join(', ') }),
+  ([capability, gpus]) => {
+    const names = gpus.map(({ name }) => name);
+    return { capability, names, name: names.join(', ') };
+  },
 );

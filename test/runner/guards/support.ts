@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { remembered } from '../../../lib/base/collections';
 import { toolEnvironment } from '../../support/installers';
-import { pythonTool, tempFolder } from '../../support/paths';
+import { pythonTool, sitePackages, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import type { WheelOptions } from '../../support/wheels';
 import { type JobOptions, lentPytest, neededWheel, runJob } from '../jobs';
@@ -25,8 +25,7 @@ export const testTools = () =>
 
 /** A folder for PYTHONPATH with those packages of `testTools` whose names match. */
 export async function lentTools(names: RegExp) {
-  const lib = join(await testTools(), '..', 'lib');
-  const site = join(lib, readdirSync(lib)[0]!, 'site-packages');
+  const site = sitePackages(join(await testTools(), '..'));
   const folder = tempFolder();
   for (const name of readdirSync(site)) if (names.test(name)) symlinkSync(join(site, name), join(folder, name));
   return folder;

@@ -1,5 +1,5 @@
 // Real binaries from nvcc and gcc, read by us and by cuobjdump, readelf and auditwheel.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { GPUS, inspectWheel, runsOn } from '../../../lib/wheels';
 import { lowestDriver } from '../../../lib/wheels/native/driver';
@@ -8,7 +8,7 @@ import { glibcFor } from '../../../lib/wheels/native/manylinux';
 import { makeElf } from '../../support/binaries';
 import { cudaToolkit } from '../../support/cuda';
 import { toolEnvironment } from '../../support/installers';
-import { tempFolder } from '../../support/paths';
+import { sitePackages, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import { auditOf, demoWheel, matching, readBuffer, told } from '../support';
 
@@ -163,8 +163,7 @@ test('gives the tag that auditwheel gives', async () => {
 test.each(['x86_64', 'aarch64'])(
   "knows the first of auditwheel's policies that allows each version on %s",
   async (machine) => {
-    const lib = join(await auditwheel(), '..', 'lib');
-    const file = join(lib, readdirSync(lib)[0], 'site-packages/auditwheel/policy/manylinux-policy.json');
+    const file = join(sitePackages(join(await auditwheel(), '..')), 'auditwheel/policy/manylinux-policy.json');
     const policies: { name: string; symbol_versions: Record<string, Record<string, string[]>> }[] = JSON.parse(
       readFileSync(file, 'utf8'),
     );

@@ -1,8 +1,6 @@
-// One build on the page for people: where it runs, how to install it, and what it was tested on.
-import { groupBy } from '../../../base/collections';
 import { type Content, html, type Markup } from '../../../base/markup';
 import { fileSize } from '../../../base/units';
-import { builtFor, driverBranch, GPUS, runsOn } from '../../../wheels';
+import { builtFor, driverBranch, GPU_GROUPS, runsOn } from '../../../wheels';
 import { commandLine } from '../../command-line';
 import { channelKeys, type ProjectRef } from '../../layout';
 import { gpuLabel } from '../../records/evidence';
@@ -14,13 +12,10 @@ const DESKTOP_GPUS: Record<string, string> = { '7.5': 'RTX 20', '8.6': 'RTX 30',
 const SHORT_NAME = 6;
 
 /** Each compute capability, with the GPUs that have it. */
-export const GPU_KINDS = Array.from(
-  groupBy(GPUS, ({ capability }) => capability),
-  ([capability, gpus]) => ({
-    capability,
-    names: [...gpus.map(({ name }) => name), ...(DESKTOP_GPUS[capability] ? [DESKTOP_GPUS[capability]] : [])],
-  }),
-);
+export const GPU_KINDS = GPU_GROUPS.map(({ capability, names }) => ({
+  capability,
+  names: names.concat(DESKTOP_GPUS[capability] ?? []),
+}));
 
 export function buildCard(ref: ProjectRef, build: BuildSummary, hasVariants: boolean): Markup {
   const { version, audit, tags, requiresPython, size, commits, releasedAt } = build;
