@@ -6,7 +6,7 @@ sources:
   jinja: { sdist: jinja2==3.1.6 }
 
 wheels:
-  markupsafe: { source: markupsafe, module: markupsafe } # has a C extension
+  markupsafe: { source: markupsafe, module: markupsafe, repair: true } # has a C extension
   jinja: { source: jinja, module: jinja2, project: jinja2 } # depends on MarkupSafe
 
 # Tests run on a GPU unless they say otherwise. These two need none, so they run on any laptop.
