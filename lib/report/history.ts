@@ -3,11 +3,11 @@ import { type Content, html, type Markup } from '../base/markup';
 import type { JobSummary } from '../run/summary';
 import type { PastResult } from '../run/triage/records';
 import { type ChangeLine, changeLines, historyOf, sinceHeading, sinceRemark } from './changes';
-import { code } from './markup';
+import { code, fold } from './markup';
 import { utcTime } from './words';
 
 /** With more lines of one kind than this, the rest start folded. */
-const MAX_OPEN = 6;
+const MAX_OPEN = 5;
 /** Hundreds of cells may each have hundreds of changes. `--json` has them all. */
 const MAX_LISTED = 40;
 
@@ -17,21 +17,15 @@ export function sinceLastPass(job: JobSummary): Content {
   const lines = changeLines(job);
   const kinds = [...new Set(lines.map(({ kind }) => kind))].map((kind) => {
     const same = lines.filter((line) => line.kind === kind);
-    return html`<dt>${kind}</dt><dd>${folded(same.map(changeLine), same.length)}</dd>`;
+    return html`<dt>${kind}</dt><dd>${fold(same.slice(0, MAX_LISTED).map(changeLine), MAX_OPEN, same.length)}</dd>`;
   });
   const remark = sinceRemark(since);
   return html`<div class="since"><h3>${sinceHeading(since)}</h3>${kinds.length > 0 && html`<dl class="facts">${kinds}</dl>`}${remark && html`<p>${remark}</p>`}</div>`;
 }
 
 function changeLine({ name, text, details, total }: ChangeLine): Markup {
-  const items = details.map((detail) => html`<div>${code(detail)}</div>`);
-  return html`<div><b>${name}</b> ${text}${total > 0 && html`<div class="within">${folded(items, total)}</div>`}</div>`;
-}
-
-function folded(items: readonly Markup[], total: number): Content {
-  if (total <= MAX_OPEN) return items;
-  const unlisted = total - Math.min(items.length, MAX_LISTED);
-  return html`${items.slice(0, MAX_OPEN - 1)}<details><summary>${total - MAX_OPEN + 1} more</summary>${items.slice(MAX_OPEN - 1, MAX_LISTED)}${unlisted > 0 && html`<small>And ${unlisted} more.</small>`}</details>`;
+  const items = details.slice(0, MAX_LISTED).map((detail) => html`<div>${code(detail)}</div>`);
+  return html`<div><b>${name}</b> ${text}${total > 0 && html`<div class="within">${fold(items, MAX_OPEN, total)}</div>`}</div>`;
 }
 
 const TONES: Record<PastResult['status'], string> = {

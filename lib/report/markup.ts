@@ -9,9 +9,14 @@ export function section(title: string, body: Content, aside?: string): Markup {
 const MAX_ROWS = 8;
 
 export function foldedList(rows: readonly Markup[]): Markup {
-  const rest = rows.slice(MAX_ROWS);
-  const folded = rest.length > 0 && html`<details class="more"><summary>${rest.length} more</summary>${rest}</details>`;
-  return html`<div class="card list">${rows.slice(0, MAX_ROWS)}${folded}</div>`;
+  return html`<div class="card list">${fold(rows, MAX_ROWS)}</div>`;
+}
+
+/** Shows the first `open` items, and hides the rest behind their count. `total` also counts items that are not given. */
+export function fold(items: readonly Markup[], open: number, total = items.length): Content {
+  if (total <= open) return items;
+  const unlisted = total > items.length && html`<small>And ${total - items.length} more.</small>`;
+  return html`${items.slice(0, open)}<details class="more"><summary>${total - open} more</summary>${items.slice(open)}${unlisted}</details>`;
 }
 
 /** Leaves out the facts that have no value. */

@@ -10,7 +10,7 @@ import gridCss from './grid.css';
 import historyCss from './history.css';
 import { jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
-import { type Anchors, code, facts, foldedList, preformatted, section, sign, warning } from './markup';
+import { type Anchors, code, facts, fold, foldedList, preformatted, section, sign, warning } from './markup';
 import pageCss from './page.css';
 import { speedSection } from './speed';
 import speedCss from './speed.css';
@@ -92,11 +92,7 @@ function verdict(summary: RunSummary): Markup {
 
 function warnings(summary: RunSummary): Content {
   const all = warningsOf(summary).map(warning);
-  const rest = all.slice(MAX_OPEN_WARNINGS);
-  const folded = rest.length > 0 && html`<details><summary>${rest.length} more</summary>${rest}</details>`;
-  return (
-    all.length > 0 && section('Warnings', html`<div class="card">${all.slice(0, MAX_OPEN_WARNINGS)}${folded}</div>`)
-  );
+  return all.length > 0 && section('Warnings', html`<div class="card">${fold(all, MAX_OPEN_WARNINGS)}</div>`);
 }
 
 /** Each wheel that the run built or published, once. */
