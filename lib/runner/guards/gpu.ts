@@ -18,6 +18,7 @@ export interface Devices {
   readonly gpu: Gpu;
   readonly count: number;
   readonly uuids: readonly string[];
+  readonly named: readonly NamedGpu[];
 }
 
 function nvidiaSmiOf(environment: Environment): NvidiaSmi {
@@ -49,7 +50,7 @@ export async function requireGpu({ task, log }: JobContext, environment: Environ
   const count = gpuDevices?.length ?? gpus ?? gpu.count;
   log.line(`GPU: ${count} x ${gpu.model}, driver ${gpu.driver}${gpu.cuda ? `, CUDA ${gpu.cuda}` : ''}`);
   const uuids = (await queryGpus(nvidiaSmiOf(environment), ['uuid'])).flat();
-  return { gpu: { ...gpu, count }, count: gpu.count, uuids };
+  return { gpu: { ...gpu, count }, count: gpu.count, uuids, named: await identifyGpus(environment) };
 }
 
 /** Fails the job if its variables hide its GPUs from CUDA, which `nvidia-smi` takes no notice of. Gives those in sight. */
@@ -90,11 +91,10 @@ interface NamedGpu {
   readonly capability: string;
 }
 
-export async function identifyGpus(environment: Environment, places: readonly number[]): Promise<NamedGpu[]> {
+async function identifyGpus(environment: Environment): Promise<NamedGpu[]> {
   const names = (await queryGpus(nvidiaSmiOf(environment), ['name'])).flat();
   const capabilities = (await queryGpus(nvidiaSmiOf(environment), ['compute_cap'])).flat();
-  return places.map((place) => {
-    const name = names[place] ?? '';
+  return names.map((name, place) => {
     // Drivers before 510 do not give the capability.
     const known = GPUS.find((gpu) => ` ${name.replaceAll('-', ' ')} `.includes(` ${gpu.name} `));
     return { name, capability: /^\d+\.\d$/.exec(capabilities[place] ?? '')?.[0] ?? known?.capability ?? '' };

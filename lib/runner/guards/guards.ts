@@ -4,15 +4,7 @@ import { allows, type Caution, type JobContext, type Observed, warn } from '../j
 import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
 import { FrameworkGuard } from './framework';
-import {
-  type Devices,
-  identifyGpus,
-  requireGpu,
-  requireKernels,
-  requireNotHidden,
-  requireUsableGpu,
-  requireVisible,
-} from './gpu';
+import { type Devices, requireGpu, requireKernels, requireNotHidden, requireUsableGpu, requireVisible } from './gpu';
 import { judgeGpuUse, sampleDuring } from './gpu-use';
 import { addJunit, junitStamps } from './junit';
 import { nothingRemoved, type Removed, removeShadows } from './shadows';
@@ -123,7 +115,7 @@ export class Guards {
   private async checkGpus(devices: Devices, wheels: readonly NeededWheel[]): Promise<void> {
     const { job, environment } = this;
     this.visible = await requireVisible(job, environment, devices);
-    const gpus = await identifyGpus(environment, this.visible);
+    const gpus = this.visible.flatMap((place) => devices.named[place] ?? []);
     this.observed.gpu = { ...devices.gpu, capability: gpus[0]?.capability || undefined };
     if (job.task.kind === 'test') requireKernels(job, gpus, wheels);
   }
