@@ -6,5 +6,5 @@ const app = new App();
 new WheelPipeline(new Stack(app, app.node.getContext('stack')), 'Pipeline', {
   definition: PipelineDefinition.fromFile(app.node.getContext('file')),
   removalPolicy: RemovalPolicy.DESTROY,
-  timeout: Duration.minutes(45),
+  timeout: Duration.minutes(Number(app.node.getContext('minutes'))),
 });

@@ -14,7 +14,7 @@ import { openHost } from '../../lib/cli/hosts/open';
 import { installFrom } from './install';
 import { writePipeline } from './pipeline';
 import { CLI, ROOT, run } from './programs';
-import { smoke } from './smoke';
+import { MOST_MINUTES, smoke } from './smoke';
 
 async function ask(question: string): Promise<boolean> {
   process.stdout.write(`${question} [y/N] `);
@@ -38,7 +38,10 @@ async function main(): Promise<number> {
   let interrupted = false;
   try {
     const { file, machine } = writePipeline(scratch, flags.compute);
-    const context = [`stack=${stack}`, `file=${file}`].flatMap((pair) => ['--context', pair]);
+    const context = [`stack=${stack}`, `file=${file}`, `minutes=${MOST_MINUTES}`].flatMap((pair) => [
+      '--context',
+      pair,
+    ]);
     const app = ['--app', 'node scripts/smoke-aws/app.js', ...context, '--output', join(scratch, 'cdk.out')];
     const trial = { stack, file, machine, reportFolder: join(ROOT, '.cache', stack) };
     return await smoke(trial, {

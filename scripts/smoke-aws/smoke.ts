@@ -4,7 +4,7 @@ import type { JobSummary } from '../../lib/run/summary';
 import { describeAssumptions } from './assumptions';
 
 /** app.js ends the run after this long. */
-const MOST_MINUTES = 45;
+export const MOST_MINUTES = 45;
 /** An EC2 machine is billed while it starts, and until Batch stops it. */
 const USUAL_MINUTES = { codebuild: 5, batch: 15, local: 0 };
 const CPU_DOLLARS = 0.05;

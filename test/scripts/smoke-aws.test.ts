@@ -93,7 +93,7 @@ test.each([
 ])('its stack for %s has that machine alone, and leaves nothing behind', async (compute, wanted, unwanted) => {
   const CDK_OUTDIR = tempFolder();
   const { file } = writePipeline(tempFolder(), compute);
-  const env = { CDK_OUTDIR, CDK_CONTEXT_JSON: JSON.stringify({ stack: 'Smoke', file }) };
+  const env = { CDK_OUTDIR, CDK_CONTEXT_JSON: JSON.stringify({ stack: 'Smoke', file, minutes: 45 }) };
   await mustRun(process.execPath, ['scripts/smoke-aws/app.js'], { cwd: ROOT, env });
   const resources: any[] = Object.values(require(join(CDK_OUTDIR, 'Smoke.template.json')).Resources);
   expect([wanted, unwanted].map((pattern) => pattern.test(JSON.stringify(resources)))).toEqual([true, false]);
