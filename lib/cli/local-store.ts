@@ -11,7 +11,8 @@ import type { RunContext } from '../run';
 import type { Deployment } from '../run/records';
 import { WORK_LIFETIME } from '../run/reuse';
 import { openStore } from '../store/open';
-import { noteCautions } from './cautions';
+import { note } from './output';
+import { uncommittedWarnings } from './uncommitted';
 
 export interface LocalOptions {
   readonly store: string;
@@ -22,11 +23,11 @@ export interface LocalOptions {
   readonly ref?: Readonly<Record<string, string>>;
 }
 
-/** Reads the file, and prints its cautions. */
+/** Reads the file, and prints its warnings. */
 export function localDeployment(file: string, { store, cpu = false, ref }: LocalOptions): Deployment {
-  const checked = checkPipelineFile(file);
-  noteCautions(file, checked, ref);
-  const { pipeline } = checked;
+  const { pipeline, warnings } = checkPipelineFile(file);
+  const uncommitted = uncommittedWarnings(file, pipeline, ref);
+  for (const warning of [...warnings, ...uncommitted.map((each) => `Warning: ${each}`)]) note(warning);
   const folders = [...pipeline.sources].flatMap(([name, source]) => {
     const folder = folderOf(source);
     return folder === undefined ? [] : [[name, resolve(dirname(file), folder)]];
@@ -39,12 +40,14 @@ export function localDeployment(file: string, { store, cpu = false, ref }: Local
     secrets: {},
     untrusted: false,
     cpuOnly: cpu,
+    warnings: uncommitted,
   };
 }
 
 /** An earlier run's deployment with its channels in `store`, which may have been moved or copied since. */
 export function inStore(deployment: Deployment, store: string): Deployment {
-  return { ...deployment, channels: localChannels(Object.keys(deployment.channels), store) };
+  // The warnings described the working tree as it was then.
+  return { ...deployment, channels: localChannels(Object.keys(deployment.channels), store), warnings: [] };
 }
 
 function localChannels(names: readonly string[], store: string): Deployment['channels'] {

@@ -94,7 +94,9 @@ async function finishRun(
   }
 
   const { status, reason, withheld } = verdict;
-  const summed = { ...summarise(account, status), reason, withheld, endedAt: now().toISOString(), ...outcome };
+  const ofJobs = summarise(account, status);
+  const warnings = [...ofJobs.warnings, ...(outcome.warnings ?? [])];
+  const summed = { ...ofJobs, reason, withheld, endedAt: now().toISOString(), ...outcome, warnings };
   const summary = await withSpeedHistory(context, plan, await withHistory(context, plan, summed));
   // Stopping an execution does not stop its Lambda. If that went on to publish, its account is the true one.
   const stored = await updateRecord(work, workKeys.summary(runId), AnySummary, (first) =>
@@ -124,7 +126,7 @@ function finalFixtures({ jobs, pipeline }: RunState): Parameters<typeof refuseFi
 function warningsOfFrom(account: RunAccount): string[] {
   const { plan, pipeline, prepared, jobs } = account.state;
   const installed = new Set(jobs.flatMap((job) => account.result(job)?.outputs.installed ?? []));
-  return [...(plan.from?.warnings ?? []), ...gapsOfFrom({ plan, pipeline, prepared, installed })];
+  return gapsOfFrom({ plan, pipeline, prepared, installed });
 }
 
 async function writeReport({ work }: RunContext, runId: string, page: string): Promise<void> {

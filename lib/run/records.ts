@@ -40,6 +40,8 @@ export const Deployment = z.object({
   /** `--cpu`: GPU jobs run without a GPU. */
   cpuOnly: z.boolean(),
   maxGpuMinutes: z.number().optional(),
+  /** What the summary must say beside the verdict, such as that edits to a source were left out. */
+  warnings: z.array(z.string()).optional(),
 });
 export type Deployment = z.infer<typeof Deployment>;
 

@@ -50,7 +50,7 @@ export function summarise(account: RunAccount, status: RunSummary['status']): Ru
     oldestPassAt: reusedPasses.sort()[0],
     published: [],
     withheld: [],
-    warnings: plan.from?.warnings ?? [],
+    warnings: [...(plan.deployment.warnings ?? []), ...(plan.from?.warnings ?? [])],
     usage: usageOf(account),
   };
 }

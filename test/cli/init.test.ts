@@ -176,6 +176,10 @@ raw-options = { root = "${root}" }`;
         /The source "code" is the last commit of .*Your changes to my lib\/a\/__init__.py are not committed/,
       );
     }
+    // A long run scrolls that out of sight, so its summary says it again.
+    expect((await gpuWheels(['status'], { cwd })).stdout).toMatch(
+      /: passed\..*\nWarning: The source "code" is the last/,
+    );
   });
 
   test('is a plain folder where no commit holds it, as with an unpacked sdist', () => {
