@@ -47,7 +47,7 @@ export interface Site {
 type Hardware = Pick<Machine, 'architecture' | 'gpus' | 'dollarsPerMinute'>;
 
 /** CodeBuild's on-demand sizes, with their list prices in us-east-1 in November 2026. */
-const SIZES = new Map<string, Hardware>([
+export const SIZES: ReadonlyMap<string, Hardware> = new Map<string, Hardware>([
   ['cpu-small', { architecture: 'x86_64', dollarsPerMinute: 0.005 }],
   ['cpu-medium', { architecture: 'x86_64', dollarsPerMinute: 0.01 }],
   ['cpu-large', { architecture: 'x86_64', dollarsPerMinute: 0.02 }],

@@ -57,8 +57,7 @@ export async function cliPage(): Promise<string[]> {
   });
   return [
     '# Commands and flags',
-    'Each command prints the same with `--help`. [The command line](../cli.md) explains what the commands share, such as\n' +
-      'exit statuses and JSON output.',
+    'Each command prints the same with `--help`. [The command line](../cli.md) explains what the commands share.',
     commands.map((command) => link(command.name(), command.name())).join(' · '),
     '## Commands',
     ...commands.flatMap(section),

@@ -22,7 +22,7 @@ export function codesPage(): string[] {
     'A job that fails has one of these codes. The output shows it beside the message, and `--json` gives it as `failure`.',
     helpTable(FAILURE_CODES),
     '## Warnings',
-    "A warning does not fail a job. [Jobs](../jobs.md) explains the evidence behind them, and how a job's `allow` accepts one.",
+    "A warning does not fail a job. [Evidence](../evidence.md) explains what lies behind them, and how a job's `allow` accepts one.",
     helpTable(WARNING_CODES),
     '## Findings',
     "[The audit](../wheels.md) reports these faults of a wheel, each with a remedy. An error fails the job that built the wheel, unless the job's `allow` lists its code.",

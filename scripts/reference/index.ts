@@ -4,8 +4,9 @@ import { cliPage } from './cli';
 import { codesPage } from './codes';
 import { constructsPage } from './constructs';
 import { keysPage } from './keys';
+import { machinesPage } from './machines';
 
-const PAGES = { keys: keysPage, cli: cliPage, constructs: constructsPage, codes: codesPage };
+const PAGES = { keys: keysPage, cli: cliPage, constructs: constructsPage, codes: codesPage, machines: machinesPage };
 
 async function main(): Promise<void> {
   for (const [name, paragraphsOf] of Object.entries(PAGES)) {

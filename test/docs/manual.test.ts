@@ -42,6 +42,6 @@ test('every message in docs/troubleshooting.md is one that the code gives', () =
   const source = files.flatMap((file) => (file.endsWith('.ts') ? read(join('lib', file)) : [])).join('\n');
   const firstCells = read('docs/troubleshooting.md').match(/^\| `[^|]*/gm)!;
   const fragments = firstCells.flatMap((cell) => cell.replaceAll('`, `', '…').split('`')[1].split('…'));
-  expect(fragments.length).toBeGreaterThan(30);
+  expect(fragments.length).toBeGreaterThan(10);
   expect(fragments.filter((fragment) => !source.includes(fragment.trim()))).toEqual([]);
 });

@@ -22,12 +22,13 @@ test('every snippet is in a language that is checked here, or is plain text', ()
   expect(snippets.filter(({ language }) => !known.includes(language)).map(({ place }) => place)).toEqual([]);
 });
 
-test.each(written('yaml'))('$place is YAML, and has no unknown key if it is part of a pipeline', ({ code }) => {
+test.each(written('yaml'))('$place is YAML, and is valid if it is part of a pipeline', ({ code }) => {
   const keys = Object.keys(parse(code));
   if (keys.includes('jobs') || keys.includes('steps')) return; // A GitHub workflow.
   const errors = validatePipeline(code).diagnostics.filter(({ severity }) => severity === 'error');
-  // A fragment may name sources and jobs that it does not show.
-  expect(keys.includes('name') ? errors : errors.filter(({ code }) => code === 'unknown-key')).toEqual([]);
+  // A fragment may leave out its sources, or its jobs.
+  const isLeftOut = ({ message }) => /^There is no source .* There are none|^The pipeline has no jobs/.test(message);
+  expect(errors.filter((error) => keys.includes('name') || !isLeftOut(error))).toEqual([]);
 });
 
 test.each(written('json'))('$place is JSON', ({ code }) => {

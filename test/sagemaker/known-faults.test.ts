@@ -1,4 +1,4 @@
-// Faults that people have met in SageMaker's own tools, and the examples of docs/sagemaker.md.
+// Faults that people have met in SageMaker's own tools, and the examples of docs/reference/sagemaker.md.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { toPlain } from '../../lib/base/plain';
@@ -73,7 +73,7 @@ test('with profiling off, nothing else is written', () => {
 });
 
 describe('a real job', () => {
-  const page = readFileSync(join(ROOT, 'docs', 'sagemaker.md'), 'utf8');
+  const page = readFileSync(join(ROOT, 'docs', 'reference', 'sagemaker.md'), 'utf8');
   const rows = Array.from(page.matchAll(/^\| `(\w+: .+?)` \| `(-\S+)` `(.+?)` \| `(SM_\w+)` \| `(.+?)` \|$/gm), (row) =>
     row.slice(1),
   );

@@ -3,7 +3,7 @@ import { quote } from '../../base/quote';
 import type { ValueMap } from '../../base/values';
 import { kindOf } from '../wording';
 
-/** Something that SageMaker would crash on or silently get wrong. The codes are listed in docs/sagemaker.md. */
+/** Something that SageMaker would crash on or silently get wrong. The codes are listed in docs/reference/sagemaker.md. */
 export class TrainingError extends InputError {
   constructor(
     code: 'T9' | 'T10' | 'T14' | 'T15' | 'LIMIT',

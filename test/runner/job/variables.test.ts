@@ -138,9 +138,9 @@ json.dump({
   });
 
   test('has every variable that the manual names', () => {
-    const section = (page: string) =>
-      /## Variables\n.*?\n## /s.exec(readFileSync(join(ROOT, 'docs', page), 'utf8'))![0];
-    const firstColumns = (section('jobs.md') + section('sagemaker.md')).match(/^\|[^|]*/gm)!.join('');
+    const page = (name: string) => readFileSync(join(ROOT, 'docs', 'reference', name), 'utf8');
+    const tables = page('variables.md') + /## Variables\n.*?\n## /s.exec(page('sagemaker.md'))![0];
+    const firstColumns = tables.match(/^\|[^|]*/gm)!.join('');
     const examples: Record<string, string> = { SOURCE: 'RULES', KEY: 'CUDA_VERSION', NAME: 'TRAINING' };
     const names = [...firstColumns.matchAll(/`([A-Z_<>]+)`/g)].map(([, name]) =>
       name!.replace(/<(\w+)>/, (_, key) => examples[key]!),
