@@ -11,7 +11,10 @@ import { unpackTar } from './archives/unpack';
 import { type TreeEntry, walk } from './archives/walk';
 import { JobFailure } from './failure';
 
-/** Older than any source, so that make never takes a restored file for fresh, yet new enough to go in a zip. */
+/**
+ * The time of every archived file. It is older than any source, so that make never thinks a restored file is up to
+ * date, and still late enough for a zip archive to hold.
+ */
 const FOLDER_TIME = new Date('1980-01-03T00:00:00Z');
 
 /** Archives a folder, or those of the relative `paths` in it that exist. Equal folders give equal blobs. */

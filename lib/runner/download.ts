@@ -4,7 +4,7 @@ import { openStore } from '../store/open';
 import type { TaskContext } from './context';
 import { JobFailure } from './failure';
 
-/** Copies an object of another store than the work store to a file. */
+/** Downloads an object to a file, from a store other than the work store. */
 export async function download(
   { location, key }: { readonly location: string; readonly key: string },
   file: string,

@@ -19,7 +19,7 @@ function keyIn(file: string): Buffer {
     writeFileSync(draft, key, { mode: 0o600 });
     linkSync(draft, file);
   } catch {
-    // Another run was first, or the home folder is read-only. A key that is used once costs only a cache miss.
+    // Another run wrote its key first, or the home folder is read-only. Using an unsaved key costs only a cache miss.
   }
   if (existsSync(draft)) rmSync(draft);
   return key;

@@ -34,14 +34,14 @@ const TOOLCHAIN_VARIABLES = [
   'SDKROOT',
   'DEVELOPER_DIR',
 ];
-/** PATH itself differs between two shells of one user, so what counts is which of these it leads to. */
+/** PATH differs even between two shells of one user, so the key covers the compilers that it finds, and not PATH. */
 const COMPILERS = ['nvcc', 'cc', 'c++', 'gcc', 'g++'];
 
 /** `files` are the paths, or `file:` URLs, of files on this machine that jobs are told to read. */
 export async function hostFacts(context: TaskContext, files: readonly string[] = []): Promise<HostFacts> {
   const { env, signal, plan } = context;
   const [python, gpu, compilers, contents] = await Promise.all([
-    // In the runner's own folder, as when a job's environment is made: pyenv chooses a Python by that.
+    // This runs in the runner's working folder, as making a job's environment does, since pyenv chooses by folder.
     runProgram('python3', ['-IS', '-c', DESCRIBE_PYTHON], { env, signal }),
     plan.deployment.host === 'local' ? hostGpu(context) : undefined,
     hashEach(COMPILERS, (name) => describeCompiler(name, env)),
@@ -71,7 +71,7 @@ async function hashEach(
   return Object.fromEntries(described.flatMap(([name, text]) => (text === undefined ? [] : [[name, sha256(text)]])));
 }
 
-/** Tells one installation from another, and from its own upgrade, without starting it. PyTorch takes CUDA_HOME's nvcc. */
+/** Identifies a compiler by its path, size and time, without running it. PyTorch prefers the nvcc in CUDA_HOME. */
 async function describeCompiler(
   name: string,
   { PATH = '', CUDA_HOME }: NodeJS.ProcessEnv,
@@ -89,7 +89,7 @@ async function describeCompiler(
   return undefined;
 }
 
-/** A file that cannot be read has no content here. The job that needs it says what is wrong. */
+/** A file's hash, or undefined if it cannot be read. The job that needs the file reports that error. */
 async function contentOf(place: string): Promise<string | undefined> {
   try {
     const path = place.startsWith('file:') ? fileURLToPath(place) : place;

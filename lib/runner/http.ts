@@ -1,5 +1,5 @@
-// Node's own `fetch` takes neither a proxy nor a certificate authority. undici does, but would replace only `send`, and
-// takes nine times as long to load as the proxy agent does.
+// A small HTTP client. Node's own `fetch` accepts neither a proxy nor a certificate authority. undici accepts both, but
+// it would replace only `send` below, and it takes nine times as long to load as the proxy agent does.
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { type RequestOptions, request as secureRequest } from 'node:https';
 import { unescape as unquote } from 'node:querystring';
@@ -19,12 +19,12 @@ export interface HttpOptions {
   readonly signal: AbortSignal;
   readonly method?: 'GET' | 'HEAD';
   readonly accept?: string;
-  /** Asked again after each redirect, so that credentials follow none to another host. */
+  /** Called again after each redirect, so that credentials are not sent on to another host. */
   readonly authorization?: (url: URL) => string | undefined;
   /** Whether to follow a redirect to there. If not, the redirect is the response. By default all are followed. */
   readonly follow?: (url: URL) => boolean;
   readonly tls?: (url: URL) => Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'rejectUnauthorized'>;
-  /** Overrides the variables. */
+  /** Overrides the proxy variables in `env`. */
   readonly proxy?: string;
   /** How long the connection may be silent. */
   readonly timeoutSeconds?: number;
@@ -35,7 +35,7 @@ export interface HttpResponse {
   readonly status: number;
   /** Where the redirects ended. */
   readonly url: URL;
-  /** Read it, or call `resume`. */
+  /** The caller must read the body, or call `resume` to discard it. */
   readonly message: IncomingMessage;
 }
 

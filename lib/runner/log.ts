@@ -5,7 +5,9 @@ import { Secrets } from './masking';
 const TAIL_BYTES = 8192;
 const TAIL_LINES = 40;
 
-/** One program's output. Each has its own, so that another's cannot land in the middle of a secret. */
+/**
+ * One program's output. Each program has its own stream, so that other output cannot split a secret and defeat masking.
+ */
 export interface LogStream {
   write(chunk: Buffer): void;
   end(): void;

@@ -25,7 +25,7 @@ const Variables = z.object({
 
 /** Gives the exit status: 0 if the job passed, 1 if it failed, and 2 if the variables do not name a task. */
 export async function main(env: NodeJS.ProcessEnv): Promise<number> {
-  // An execution keeps the definition that it began with, and the first release's named a wave.
+  // Only the first release's state machine sets this. A run that began before an upgrade still uses that definition.
   if (env.GPU_WHEELS_WAVE !== undefined) {
     console.error(UPGRADED);
     return 2;
@@ -66,7 +66,9 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
   }
 }
 
-/** The two minutes of the notice go to storing the job's log and `cacheDirs`, for its next attempt to go on from. */
+/**
+ * Stops the job on a spot notice, which leaves two minutes to store its log, and its `cacheDirs` for the next attempt.
+ */
 async function stopOnSpotNotice(metadataUrl: string, stop: AbortController): Promise<void> {
   if (!(await awaitSpotNotice(metadataUrl, stop.signal))) return;
   stop.abort(new JobFailure('infrastructure', "AWS took back the job's spot machine."));

@@ -78,7 +78,9 @@ export class Secrets {
     };
   }
 
-  /** Where the secrets are in `text`, and from where on that depends on what follows it. */
+  /**
+   * Finds the secrets in `text`. From `undecided` on, the text may be the start of a secret that the next chunk ends.
+   */
   private locate(text: string, isLast: boolean): { spans: Span[]; undecided: number } {
     const bare = text.replace(QUOTING, '');
     const found = this.search.find(bare);

@@ -40,8 +40,8 @@ export async function queryGpus(run: NvidiaSmi, fields: readonly string[]): Prom
 }
 
 /**
- * The places in `uuids` of the GPUs that CUDA shows a program under this CUDA_VISIBLE_DEVICES. Like CUDA, it takes
- * indexes and the beginnings of UUIDs, and stops at the first entry that names no device.
+ * The indexes in `uuids` of the GPUs that CUDA shows a program under this CUDA_VISIBLE_DEVICES. Like CUDA, it accepts
+ * numbers and the beginnings of UUIDs, and stops at the first entry that names no device.
  */
 export function visibleDevices(variable: string, count: number, uuids: readonly string[]): number[] {
   const all = [...Array(count).keys()];

@@ -101,7 +101,7 @@ function judge(error: unknown): Failure {
   return theUsers ? { code: 'source', message: messageOf(error) } : failureOf(error);
 }
 
-/** It is an infrastructure failure, and so worth another try, only if nothing else is wrong. */
+/** Joins the failures into one. It counts as an infrastructure failure, which is retried, only if all of them are. */
 function summed(failures: readonly Failure[], { log }: TaskContext): JobFailure {
   const code = failures.find((failure) => failure.code !== 'infrastructure')?.code ?? 'infrastructure';
   const messages = [...new Set(failures.map(({ message }) => message))].sort();

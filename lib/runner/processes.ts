@@ -28,7 +28,7 @@ export interface ProgramResult {
   /** `NOT_FOUND` if there is no such program, and -1 if a signal ended it. */
   readonly code: number;
   readonly stdout: string;
-  /** The end of it, and not masked. */
+  /** Only the last part of the program's stderr. Secrets in it are not masked. */
   readonly stderr: string;
 }
 

@@ -38,14 +38,14 @@ export function removeIfKilled(folder: string): () => void {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   });
-  // The job can do without it.
+  // If the clean-up process cannot start, the job still runs.
   janitor.on('error', () => {});
   return () => void janitor.kill('SIGKILL');
 }
 
 /** Removes a folder, even one in which a job left read-only folders, as Go's module cache does. */
 export async function removeFolder(folder: string): Promise<void> {
-  // The program is several times faster than Node on the thousands of files of a virtual environment.
+  // `rm` is several times faster than Node on the thousands of files of a virtual environment.
   const script = 'rm -rf "$0" 2>/dev/null || chmod -R u+rwX "$0"';
   await runProgram('/bin/sh', ['-c', script, folder], { env });
   await rm(folder, { recursive: true, force: true });

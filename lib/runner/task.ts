@@ -32,7 +32,7 @@ export interface TaskOptions {
   readonly workFolder?: string;
   /** Gets a copy of the job's JUnit files. It must be on the same disk as `workFolder`. */
   readonly junitFolder?: string;
-  /** Is given a shell in the job's environment, in place of running the job's command. */
+  /** If set, the job's command does not run, and this function is given a shell in the job's environment. */
   readonly interact?: Interact;
 }
 
@@ -85,7 +85,7 @@ async function attempt(
       ending.logTail = log.tail();
       log.line(`Failed (${ending.failure.code}): ${ending.failure.message}`);
     }
-    // Before the uploads: if the disk is full, this makes room for them.
+    // The scratch folder is removed before the log is uploaded, to make room if the disk is full.
     phases.enter('cleanup');
     await removeFolder(scratch).catch((error) => log.line(`Could not remove ${scratch}: ${messageOf(error)}`));
     log.close();

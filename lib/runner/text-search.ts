@@ -5,7 +5,9 @@
 export const MIN_INDEXED = 8;
 export const MAX_INDEXED = 12;
 
-/** If every fifth run of four bytes is looked at, one of them lies in any text of eight. */
+/**
+ * A gram is a run of four bytes. Checking every fifth gram is enough, since any text of eight bytes holds one of them.
+ */
 const GRAM = 4;
 const STRIDE = MIN_INDEXED - GRAM + 1;
 const GRAM_HASH_BITS = 24;

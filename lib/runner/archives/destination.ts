@@ -19,7 +19,7 @@ export interface FileWriter {
   close(): void;
 }
 
-/** A folder that an archive is unpacked into. A link in it may point anywhere, since nothing is written through one. */
+/** A folder that an archive is unpacked into. Links may point anywhere, because no file is written through a link. */
 export class Destination {
   private readonly realFolders = new Set(['.']);
 

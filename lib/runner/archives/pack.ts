@@ -18,8 +18,8 @@ export interface PackOptions {
 }
 
 /**
- * Writes entries of a folder as a gzipped tar archive that holds no owner and no time of their own, so that equal
- * folders give equal bytes. Each file is read once, for the archive and for its hash.
+ * Writes entries of a folder as a gzipped tar archive. It leaves out the files' owners and times, so that equal folders
+ * give equal bytes. Each file is read only once, for both the archive and its hash.
  */
 export async function pack(
   folder: string,
@@ -42,7 +42,7 @@ export async function pack(
         manifest.entries.push({ path, type, mode, sha256: yield* fileBlocks(join(folder, path), fields) });
       }
     }
-    // Readers take an archive with no entry for a damaged one.
+    // Programs that read tar report an archive with no entries as damaged.
     if (entries.length === 0) yield header({ path: './', type: 'Directory', mode: 0o755, mtime: time, size: 0 });
     yield Buffer.alloc(2 * BLOCK);
   }
@@ -83,7 +83,7 @@ function header(fields: HeaderData): Buffer {
   return Buffer.concat([...names, block]);
 }
 
-/** GNU's way to a long name. The tar package misreads a pax name that has a line break in it. */
+/** Writes a long name in GNU's format, because the tar package misreads a pax name that has a line break in it. */
 function longName(type: HeaderData['type'], name: string | undefined): Buffer[] {
   if (name === undefined) return [];
   const text = Buffer.from(`${name}\0`);

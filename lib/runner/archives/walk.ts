@@ -24,10 +24,10 @@ export function walk(folder: string, paths: readonly string[] = readdirSync(fold
   return entries;
 }
 
-/** Each entry once, after the folders above it, in an order that no file system or locale changes. */
+/** Sorts the entries in an order that no file system or locale changes. Drops duplicates, and adds missing parents. */
 export function inArchiveOrder(entries: readonly TreeEntry[]): TreeEntry[] {
   const byPath = new Map(entries.map((entry) => [entry.path, entry]));
-  // A map's iterator also visits what is added on the way, so this climbs to the top.
+  // A map's iterator also visits entries added during the loop, so the parents of parents are added too.
   for (const path of byPath.keys()) {
     const parent = posix.dirname(path);
     if (parent !== '.' && !byPath.has(parent)) byPath.set(parent, { path: parent, type: 'folder', mode: 0o755 });

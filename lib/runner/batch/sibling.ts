@@ -30,7 +30,10 @@ export async function siblingFlags(job: JobContext): Promise<string[]> {
   return [...common, '--runtime', 'nvidia', '--env', `NVIDIA_VISIBLE_DEVICES=${chosen.join()}`];
 }
 
-/** ECS names the GPUs in a variable, but a toolkit in CDI mode sets that to "void" once it has attached them. */
+/**
+ * The UUIDs of the job's GPUs. ECS lists them in NVIDIA_VISIBLE_DEVICES, but NVIDIA's toolkit in CDI mode sets that
+ * variable to "void" once it has attached them. Then nvidia-smi is asked.
+ */
 async function givenGpus({ env, signal }: JobContext): Promise<string[]> {
   const named = (env.NVIDIA_VISIBLE_DEVICES ?? '').split(',').filter((device) => device.startsWith('GPU-'));
   if (named.length > 0) return named;

@@ -7,7 +7,7 @@ const REQUEST_MS = 2000;
 /** Gives true once the notice has come, or false once `signal` has ended the watch. */
 export async function awaitSpotNotice(metadataUrl: string, signal: AbortSignal): Promise<boolean> {
   while (!signal.aborted) {
-    // The service is throttled now and then, and the next round asks again.
+    // An error is ignored, because the service sometimes throttles requests and the loop asks again.
     if (await hasNotice(metadataUrl).catch(() => false)) return true;
     await sleep(POLL_MS, undefined, { signal }).catch(() => {});
   }

@@ -1,4 +1,4 @@
-// The flags of `docker run`. No value of a variable is among them.
+// Builds the flags of `docker run`. The values of the job's variables are kept out of them, since they may be secret.
 import { existsSync } from 'node:fs';
 import { totalmem } from 'node:os';
 import { dirname, isAbsolute, join, posix, relative } from 'node:path';
@@ -12,7 +12,9 @@ import type { Variables } from './environment';
 
 export const JOB_ROOT = '/job';
 const ML_ROOT = '/opt/ml';
-/** Where files of this machine that a variable names appear: certificates, a local index. */
+/**
+ * Where the container sees the files of this machine that variables point to, such as certificates or a local index.
+ */
 const HOST_ROOT = '/run/host-files';
 
 const NAMES_FILES = /_(?:CERT|FILE|BUNDLE|CAINFO|FIND_LINKS|INDEX|INDEX_URL|MIRROR|JSON_URL)$/;
@@ -23,7 +25,7 @@ export function containerPath({ folders }: JobContext, path: string): string {
   return inMl.startsWith('..') ? posix.join(JOB_ROOT, relative(folders.root, path)) : posix.join(ML_ROOT, inMl);
 }
 
-/** The variables with the machine's paths changed to where the container sees them, and the files to mount for that. */
+/** Rewrites the paths in `variables` to where the container sees them, and lists the files that must be mounted. */
 export function relocate(variables: Variables): { variables: Variables; files: string[] } {
   const files = new Set<string>();
   const move = (place: string): string => {
@@ -48,7 +50,7 @@ export function mountFlags(job: JobContext, hostFiles: readonly string[]): strin
   const sourceOf = (file: string): string => (task.machine.backend === 'batch' ? copyToSharedFolder(job, file) : file);
   return [
     `${folders.root}:${JOB_ROOT}`,
-    // One by one, so that an image's own /opt/ml/code stays in sight.
+    // These are mounted one by one, because mounting all of /opt/ml would hide an image's own /opt/ml/code.
     ...['input', 'model', 'output'].map((name) => `${join(folders.ml, name)}:${ML_ROOT}/${name}`),
     ...cacheDirsOf(job).flatMap(({ staged, used, mounted }) => (mounted ? `${staged}:${used}` : [])),
     ...hostFiles.map((file) => `${sourceOf(file)}:${HOST_ROOT}${file}:ro`),
@@ -59,7 +61,8 @@ export function mountFlags(job: JobContext, hostFiles: readonly string[]): strin
 export async function deviceFlags(job: JobContext, engine: ContainerEngine): Promise<string[]> {
   const { task } = job;
   const { gpus, gpuDevices, shmSize } = task.settings;
-  // Docker's 64 MB starves PyTorch's data loaders. This is a limit, and takes no memory until it is used.
+  // Docker's default of 64 MB is too little for PyTorch's data loaders. A higher limit takes no memory until it is
+  // used.
   const memory = ['--shm-size', shmSize ?? `${Math.max(2, Math.floor(totalmem() / 2 / GIB))}g`];
   if (task.machine.backend === 'batch') return [...memory, ...(await siblingFlags(job))];
   if (!task.gpu) return [...memory, '--env', 'NVIDIA_VISIBLE_DEVICES=void'];
@@ -72,9 +75,9 @@ export async function deviceFlags(job: JobContext, engine: ContainerEngine): Pro
   return [...memory, ...devices.flatMap((device) => ['--device', `nvidia.com/gpu=${device}`])];
 }
 
-/** The job's `env`, for a kept entrypoint and for NVIDIA's hook, which both run before the job's shell. */
+/** The job's `env` as an --env-file. The image's entrypoint and NVIDIA's hook need it before the job's shell starts. */
 export function envFileText({ task }: JobContext): string {
-  // The format has no way to write a line break, and Docker refuses a long line. The shell gets those later.
+  // The format cannot hold a line break, and Docker refuses a long line. Such values are set later, in the job's shell.
   return Object.entries(task.settings.env)
     .filter(([, value]) => /^.{0,8192}$/.test(value))
     .map(([name, value]) => `${name}=${value}\n`)

@@ -18,7 +18,10 @@ const EXIT_MS = 10_000;
 const CLEAN_UP_MS = 120_000;
 /** With no log driver, the engine does not keep a second copy of all the output. */
 const COMMON_FLAGS = ['--rm', '--user', '0:0', '--security-opt', 'label=disable', '--log-driver', 'none'];
-/** The top folder is the caller's, under whatever number a rootless engine shows the caller as. */
+/**
+ * Gives the job's files back to the user who started the runner. That user's id is read from the top folder, because a
+ * rootless engine shows it as a different number inside the container.
+ */
 const HAND_BACK = `chown -hR "$(stat -c %u:%g ${JOB_ROOT})" ${JOB_ROOT}`;
 
 interface Container {
@@ -63,7 +66,7 @@ export class ContainerEnvironment extends Environment {
 
   override async start(): Promise<void> {
     await super.start();
-    // The container is thrown away, so a Python that its distribution manages is ours to change.
+    // The container is thrown away afterwards, so pip may safely install into the system's own Python.
     const unmanaged = { PIP_BREAK_SYSTEM_PACKAGES: '1', UV_BREAK_SYSTEM_PACKAGES: '1' };
     await this.set(new Map([...this.container.variables, ...Object.entries(unmanaged)]));
     // Python 3.6 reads file names as ASCII without a locale, and git distrusts a checkout that another user owns.
@@ -119,7 +122,9 @@ export class ContainerEnvironment extends Environment {
     await this.tell(['run', ...COMMON_FLAGS, ...mount, '--entrypoint', '/bin/sh', image, '-c', HAND_BACK]);
   }
 
-  /** Clean-up goes ahead after a timeout, so it has a limit of its own. */
+  /**
+   * Runs a clean-up command of the engine. It has its own time limit, because it must run even after the job's timeout.
+   */
   private async tell(args: string[]): Promise<void> {
     const { engine } = this.container;
     const options = { env: this.job.env, signal: AbortSignal.timeout(CLEAN_UP_MS) };

@@ -9,7 +9,7 @@ export type Variables = ReadonlyMap<string, string>;
 
 /** A program that gives whoever runs it a shell in a job's environment. */
 export interface ShellLaunch {
-  /** `terminal`: the program's input is one. */
+  /** `terminal` says whether the program's input is a terminal. */
   argv(terminal: boolean): readonly [program: string, ...args: string[]];
   readonly env: NodeJS.ProcessEnv;
 }
@@ -35,15 +35,17 @@ export abstract class Environment {
   /** Makes an empty virtual environment, of `version` or else of `python3`, and puts it first on PATH. */
   abstract provideVenv(version: string | undefined): Promise<void>;
 
-  /** Gives the job its Python, where that does not depend on `setup`. */
+  /** Provides the job's Python before `setup` runs. A job that uses its image's own Python needs nothing here. */
   providePython(version: string | undefined): Promise<void> {
     return this.provideVenv(version);
   }
 
-  /** Makes the files that the job has written the caller's, for the runner to read or remove while the job lasts. */
+  /**
+   * Makes the runner's user the owner of the job's files, so that the runner can read or remove them during the job.
+   */
   async reclaimFiles(): Promise<void> {}
 
-  /** Ends all that the job started, and leaves its files to the caller. */
+  /** Ends every process that the job started, and makes the runner's user the owner of the job's files. */
   abstract close(): Promise<void>;
 
   /** How to run `argv` here from outside the job's shell, with these variables and no other of the runner's. */
@@ -72,7 +74,7 @@ export abstract class Environment {
     return this.shell.run(this.inWorkingFolder(argv.map(shellWord).join(' ')));
   }
 
-  /** As `run`, for a program that says little, and says it to the runner. */
+  /** Like `run`, but returns the output and does not log it. The output is held in memory, so it must be short. */
   async capture(argv: readonly string[]): Promise<ProgramResult> {
     const [out, err] = [join(this.folders.runner, 'stdout'), join(this.folders.runner, 'stderr')];
     const redirects = `>${shellWord(this.inside(out))} 2>${shellWord(this.inside(err))}`;
@@ -96,7 +98,9 @@ export abstract class Environment {
     return this.shell.run(await this.scriptLine('command', script, args));
   }
 
-  /** A shell for a person, with all that the command would have had. The secrets reach it by no file. */
+  /**
+   * Prepares an interactive shell with the variables that the command would have. Secrets are never written to a file.
+   */
   async shellLaunch(command: string, args: readonly string[], secrets: Variables): Promise<ShellLaunch> {
     const bin = join(this.folders.runner, 'bin');
     await mkdir(bin);
@@ -132,7 +136,8 @@ export abstract class Environment {
   ): Promise<string> {
     const file = await this.place(`${name}.sh`, script);
     const isBash = this.shell.kind === 'bash';
-    // Not as flags: they would apply to the image's BASH_ENV, which is seldom written to survive them.
+    // These options are set in the script. As flags they would also apply to the image's BASH_ENV file, which seldom
+    // runs without error under them.
     const code = `set ${isBash ? '-euo pipefail' : '-eu'}; ${wrap(`. ${shellWord(file)}`)}`;
     const assignments = [...this.unspeakable].map(([key, value]) => shellWord(`${key}=${value}`));
     const launcher = [

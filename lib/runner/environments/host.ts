@@ -45,7 +45,8 @@ export class HostEnvironment extends Environment {
         task.kind === 'wheel' && /^[\w/.-]+$/.test(folders.root)
           ? `-fdebug-prefix-map=${folders.root}=/job`
           : undefined,
-      // The job's folder keeps its path where it can. These let ccache find its entries where it cannot.
+      // The job's folder usually has the same path in each run. If it does not, these let ccache still find its
+      // entries.
       ...(task.settings.cacheDirs.length > 0 && { CCACHE_BASEDIR: folders.root, CCACHE_NOHASHDIR: '1' }),
     };
     return new HostEnvironment(job, new ProcessTree('/bin/sh', [], { cwd: folders.root, env: variables }));
@@ -53,7 +54,8 @@ export class HostEnvironment extends Environment {
 
   override async start(): Promise<void> {
     await super.start();
-    // If the runner dies between two steps, the shell ends with its input, and takes the servers of `setup` along.
+    // If the runner dies between two steps, the shell's input closes and the shell exits. This trap then ends any
+    // servers that `setup` started.
     await this.shell.run("trap 'kill 0' EXIT");
   }
 
@@ -63,7 +65,7 @@ export class HostEnvironment extends Environment {
 
   async provideVenv(version: string | undefined): Promise<void> {
     const { env, signal, folders } = this.job;
-    // With the runner's own variables, by which pyenv and its like choose a Python.
+    // These programs get the runner's own variables, because tools such as pyenv choose a Python by them.
     await makeVenv(this.job, this, version, {
       run: ([program = '', ...args]) => runProgram(program, args, { env, signal }),
       findUv: () => fetchUv(this.job),
@@ -97,7 +99,7 @@ function shellKilled(): JobFailure {
   return new JobFailure('command', "The job's shell was killed, by the job itself or for want of memory.");
 }
 
-/** Caches and toolchains that would otherwise be lost with the user's home folder. */
+/** Points tools at the user's caches and toolchains, which they would not find from the job's own home folder. */
 function toolFolders({ env }: JobContext): NodeJS.ProcessEnv {
   const rustup = join(homeOf(env), '.rustup');
   return {

@@ -6,19 +6,27 @@ import type { LogStream } from '../log';
 import type { ProcessTree } from '../process-tree';
 import { collect } from '../processes';
 
-/** Turns the early end of the shell's program, with its status and its own last words, into the job's failure. */
+/**
+ * Makes the job's failure from the exit status and the stderr of a shell, or of its container, that ended too early.
+ */
 export type ExplainEnd = (end: { code: number | null; stderr: string; started: boolean }) => Error;
 
-/** Starts a status line. Text seldom holds this control character, so output is seldom held back. */
+/**
+ * Starts the line on which the shell reports a step's status. Output that follows this character is held back until it
+ * is clear whether it is such a line, so the character is one that text seldom holds.
+ */
 const SEPARATOR = 0x1e;
 const STATUS_BYTES = 32;
-/** Nothing is sent during a step, so this `read` returns only when the input ends. */
+/**
+ * Kills a step if the runner dies. Nothing is sent during a step, so this `read` returns only when the input closes.
+ */
 const WATCHDOG = `{ read -r _ <&3; trap '' TERM; kill 0; sleep 3; kill -9 0; }`;
 
 /**
- * One shell that lasts for a whole job and reads its commands from the runner, on this machine or in a container.
- * So no value appears in an argument list, a kept entrypoint's variables reach every step, and a step's status is never
- * taken for Docker's. If the runner dies the input ends, which ends the step, the shell and its container.
+ * One shell that lasts for a whole job and reads its commands from the runner, on this machine or in a container. This
+ * keeps values out of argument lists, lets variables that the image's entrypoint set reach every step, and keeps a
+ * step's exit status apart from Docker's. If the runner dies, the shell's input closes, which ends the step, the shell
+ * and its container.
  */
 export class Shell {
   /** The program that runs users' scripts. */
@@ -48,8 +56,8 @@ export class Shell {
   }
 
   async start(): Promise<void> {
-    // `sh` reads ahead, so bash says that it has taken over before anything more is sent.
-    // With a socket for its input, `bash -c` takes itself for a remote login and reads bashrc files, unless told not to.
+    // `sh` reads ahead and would swallow input meant for bash, so nothing more is sent until bash reports that it runs.
+    // --norc is needed because `bash -c` reads bashrc files when its input is a socket, as in a remote login.
     const becomeBash = `exec bash --norc -c ${shellWord(`${this.report('0')}; exec bash -s`)}`;
     const status = await this.send(`exec 2>&1; command -v bash >/dev/null && ${becomeBash}; ${this.report('1')}\n`);
     this.kind = status === 0 ? 'bash' : 'sh';
@@ -61,7 +69,7 @@ export class Shell {
   /** Runs shell code in the shell itself, with its output in the log, and gives its status. */
   run(code: string): Promise<number> {
     const finish = `__status=$?; { kill -9 $__watch; wait $__watch; } 2>/dev/null; ${this.report('$__status')}`;
-    // All in one group, which the shell reads to its end before the watchdog starts reading.
+    // The braces make the shell read all of this text before it starts the watchdog, which reads the same input.
     return this.send(`{ ${WATCHDOG} & __watch=$!\n{ ${code}\n} </dev/null 3<&-\n${finish}; }\n`);
   }
 

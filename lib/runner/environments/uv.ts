@@ -11,7 +11,7 @@ import { removeFolder } from '../scratch';
 /** The first release with all the flags that we pass. Newer ones know newer Pythons, so there is no upper bound. */
 const REQUIREMENT = 'uv>=0.8';
 
-/** As much of a job's context as `fetchUv` needs, so that a command can call it too. */
+/** Only the part of a job's context that `fetchUv` needs, so that the CLI can call it without a job. */
 interface UvContext extends Pick<JobContext, 'env' | 'signal'> {
   readonly log: Pick<JobContext['log'], 'line'>;
   readonly plan: Pick<JobContext['plan'], 'startedAt'>;

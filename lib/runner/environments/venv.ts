@@ -37,7 +37,7 @@ export async function makeVenv(
   await environment.set(new Map([['VIRTUAL_ENV', venv]]));
 }
 
-/** A Python that is already there needs no uv and no download. Besides PATH, pyenv and manylinux have their places. */
+/** Looks for this version on PATH and in the folders of pyenv and manylinux, to avoid fetching uv and a Python. */
 async function findInstalled(version: string, { run, pyenvRoot }: PythonSource): Promise<string | undefined> {
   if (!/^\d+(\.\d+){0,2}$/.test(version)) return undefined;
   const check = `import sys; assert ("%d.%d.%d." % sys.version_info[:3]).startswith("${version}."); print(sys.executable)`;

@@ -14,8 +14,8 @@ const EMPTY = sha256('');
 const IMPORTABLE = /^\p{ID_Continue}+(?:\.\p{ID_Continue}+)*$/u;
 
 /**
- * Fails the job if code of a wheel that ran imports a module which came from the checkout. Of a module that only looks
- * like part of the project, it gives a caution.
+ * Fails the job if the tests loaded a module from the checkout, and the wheel's own code imports that module. Warns if
+ * nothing shows that the wheel imports it, but it looks like part of the project.
  */
 export async function requireNothingBorrowed(
   python: Python,
@@ -60,7 +60,7 @@ function requireNotRenamed(wheel: NeededWheel, modules: readonly LoadedModule[],
   const byHash = new Map(unused.map(([file, hash]) => [hash, file]));
   for (const { name, path, content } of modules) {
     const file = byHash.get(content);
-    // Files that hold nothing, or only a licence, are alike by chance.
+    // Unrelated files can be identical if they are empty or hold only a licence, as `__init__.py` often does.
     if (!file || basename(file) !== basename(path) || content === EMPTY || file.endsWith('__init__.py')) continue;
     throw new JobFailure(
       'module-not-from-wheel',
@@ -95,7 +95,7 @@ async function requireNoTestsImported(
   }
 }
 
-/** Cautions of a shared library that was loaded from the checkout, and that a wheel's code names but does not hold. */
+/** Warns of a shared library that was loaded from the checkout, if a wheel's code names it and no wheel holds it. */
 export async function borrowedLibraries(
   python: Python,
   { wheels }: Watch,
@@ -125,7 +125,7 @@ export async function borrowedLibraries(
   return cautions;
 }
 
-/** Cautions of modules that the command looked for in vain in a wheel's package, although the source has them. */
+/** Warns of modules in a wheel's package that the command failed to import, although the source has them. */
 export function missingModules(wheel: NeededWheel, { removed }: Watch, { absent, loads }: Testimony): Caution[] {
   const found = new Set([...loads.map(({ name }) => name), ...[...wheel.files.keys()].map(moduleName)]);
   const names = absent.filter((name) => isUnder(wheel, name) && removed.modules.has(name) && !found.has(name));

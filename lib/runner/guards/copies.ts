@@ -1,5 +1,5 @@
-// The witness cannot see into a process that was started without the job's variables. What such a process could have
-// imported is still on the disk afterwards.
+// Searches the disk for other installations of a wheel's project. The witness (see witness.ts) misses a process that
+// was started without the job's variables, but any copy that such a process imported is still there afterwards.
 import { existsSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
@@ -37,7 +37,7 @@ const TOOLS: readonly (readonly [RegExp, string])[] = [
   ],
 ];
 
-/** How to test the wheel with the tool that one of `clues`, a path or a command, names. */
+/** Advice on testing the wheel with a tool such as tox, if one of `clues` (paths or commands) names such a tool. */
 export function toolAdvice(...clues: string[]): string | undefined {
   const tool = clues.flatMap((clue) => TOOLS.find(([sign]) => sign.test(clue))?.[1] ?? [])[0];
   return tool && `${tool}.`;

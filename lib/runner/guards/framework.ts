@@ -4,7 +4,7 @@ import type { JobLog } from '../log';
 
 type Identity = NonNullable<Answer<'framework'>>;
 
-/** Holds a framework to the version that it had when it was first present. */
+/** Fails the job if its framework changes from the version and build that were first seen. */
 export class FrameworkGuard {
   private first?: Identity;
 
@@ -13,12 +13,12 @@ export class FrameworkGuard {
     private readonly log: JobLog,
   ) {}
 
-  /** `step` is what has just run, and takes the blame for a change. */
+  /** `step` names what has just run. If the framework has changed, the message gives that step as the cause. */
   async check(python: Python | undefined, step: string): Promise<void> {
     const { name, first } = this;
     if (name === undefined) return;
     const now = await python?.ask('framework', { name }).catch((error) => {
-      // A framework that no longer imports has changed; one that does not import yet is not present.
+      // A framework that fails to import counts as absent. That is a change only if an earlier check found it.
       if (!(error instanceof ProbeError)) throw error;
       this.log.line(`Could not read the version of ${name}:\n${error.said}`);
     });

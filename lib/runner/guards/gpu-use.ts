@@ -27,7 +27,7 @@ export class GpuPeaks {
     if (Number.isNaN(memory) && Number.isNaN(utilisation)) return;
     const idle = Math.min(this.idle.get(uuid) ?? memory, memory);
     this.idle.set(uuid, idle);
-    // Utilisation lags, so with no memory in use it is that of the runner's own check of the framework.
+    // nvidia-smi reports utilisation late. With no memory in use, it is left over from the runner's own GPU check.
     const isBusy = utilisation > 0 && !(memory < CONTEXT_MIB);
     this.use = {
       used: this.use?.used || isBusy || memory - idle >= CONTEXT_MIB,
@@ -74,7 +74,9 @@ export async function sampleDuring<T>(
   }
 }
 
-/** Fails a job that has `requireGpuUse` unless its GPU was seen in use, and cautions any other whose GPU was idle. */
+/**
+ * If the GPU was not seen in use, fails a job that has `requireGpuUse`. Any other job gets a warning if it was idle.
+ */
 export function judgeGpuUse({ task }: JobContext, use: GpuUse | undefined): Caution[] {
   if (use?.used) return [];
   const idle =

@@ -14,7 +14,7 @@ const BROKEN_DRIVER = /NVML|communicate with the NVIDIA driver|Unable to determi
 
 /** The GPUs that `nvidia-smi` lists in a job's environment, whether or not CUDA may use them there. */
 export interface Devices {
-  /** As a result records them, with the count that the job asked for. */
+  /** The GPUs as the job's result records them. Its `count` is the number that the job asked for. */
   readonly gpu: Gpu;
   readonly count: number;
   readonly uuids: readonly string[];
@@ -53,7 +53,10 @@ export async function requireGpu({ task, log }: JobContext, environment: Environ
   return { gpu: { ...gpu, count }, count: gpu.count, uuids, named: await identifyGpus(environment) };
 }
 
-/** Fails the job if its variables hide its GPUs from CUDA, which `nvidia-smi` takes no notice of. Gives those in sight. */
+/**
+ * Fails the job if CUDA_VISIBLE_DEVICES hides its GPUs, which `nvidia-smi` would list all the same. Returns the indexes
+ * of the GPUs that CUDA can see.
+ */
 export async function requireVisible(
   { task }: JobContext,
   environment: Environment,
@@ -101,7 +104,7 @@ async function identifyGpus(environment: Environment): Promise<NamedGpu[]> {
   });
 }
 
-/** Fails the job if, for one of the projects of `wheels`, none of its GPUs can run any wheel's kernels. */
+/** Fails the job if some project has no wheel whose kernels can run on any of `gpus`. */
 export function requireKernels({ task }: JobContext, gpus: readonly NamedGpu[], wheels: readonly NeededWheel[]): void {
   for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
     const refusals = candidates.flatMap((wheel) => gpus.map((gpu) => gpuRefusal(wheel, gpu, task.settings.allow)));
@@ -109,7 +112,7 @@ export function requireKernels({ task }: JobContext, gpus: readonly NamedGpu[], 
   }
 }
 
-/** Fails the job if its framework, where we know it, cannot compute on the GPU. */
+/** Fails the job if its framework cannot compute on the GPU. Only `KNOWN_FRAMEWORKS` are checked. */
 export async function requireUsableGpu(
   job: JobContext,
   environment: Environment,

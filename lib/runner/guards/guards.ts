@@ -18,10 +18,10 @@ export class Guards {
   readonly framework: FrameworkGuard;
   private installed: readonly NeededWheel[] = [];
   private devices?: Devices;
-  /** The places among `devices` of those that CUDA shows the job. */
+  /** The indexes in `devices` of the GPUs that CUDA lets the job see. */
   private visible: readonly number[] = [];
   private watch?: Watch;
-  /** What was in $JUNIT_DIR before the command says nothing of the wheels. */
+  /** The JUnit files that existed before the command ran. They are not counted, since they did not test the wheels. */
   private earlierJunit?: ReadonlySet<string>;
 
   constructor(
@@ -39,7 +39,7 @@ export class Guards {
     return framework !== undefined && !this.needed.some(({ roots }) => roots.includes(framework));
   }
 
-  /** Comes first in a GPU job, so that one that cannot succeed costs seconds. */
+  /** Runs first in a GPU job, so that a job without a suitable GPU fails within seconds. */
   async findGpus(): Promise<void> {
     this.devices = await requireGpu(this.job, this.environment);
     this.observed.gpu = this.devices.gpu;
@@ -50,7 +50,7 @@ export class Guards {
     this.installed = installed;
     const { job, environment, tested, devices } = this;
     const removed = await this.clearSources();
-    // Again, since `setup` may have exported variables, and the wheels have been chosen.
+    // The GPUs are checked again, since `setup` may have exported variables, and the wheels have now been chosen.
     if (devices) await this.checkGpus(devices, tested);
     if (python && devices) await requireUsableGpu(job, environment, python, devices.gpu);
     if (python) await requireNoClash(environment, python, tested);
@@ -75,8 +75,8 @@ export class Guards {
   }
 
   /**
-   * The wheels are judged before the tests, since other bytes would explain a failed test and void a passed one.
-   * A `status` other than 0 that no guard explains is left to the caller.
+   * The wheels are checked before the test results, because running the wrong code would explain a failed test and make
+   * a passed one worthless. If `status` is not 0 and no guard finds a cause, the caller reports the failure.
    */
   async after(python: Python | undefined, status: number): Promise<void> {
     const { job, environment, framework, devices, watch, observed } = this;
@@ -88,9 +88,9 @@ export class Guards {
     if (python && this.installed.length > 0) await requireIntact(python, this.installed, 'after');
     if (python && watch && this.tested.length > 0) {
       const cautions = await judgeWheelUse({ job, environment, python, framework, watch, testimony }, observed);
-      // It is no news that a command which failed did not get as far as a wheel.
+      // A failed command may have stopped before it imported the wheel, so that needs no warning.
       this.caution(cautions.filter(({ code }) => status === 0 || code !== 'never-imported'));
-      // This covers a Python that was started with -S, which has no witness.
+      // This also covers a Python that was started with -S, in which the witness does not run.
       await requireFromWheel(python, this.tested, 'after');
     }
     await framework.check(python, 'the command');

@@ -50,7 +50,9 @@ export function junitFiles(folder: string): Promise<TreeEntry[]> {
   return listFiles(folder);
 }
 
-/** Each JUnit file in a folder with the time that it was written, by which `addJunit` can leave it out. */
+/**
+ * The path and modification time of each JUnit file in a folder, so that `addJunit` can later leave those files out.
+ */
 export async function junitStamps(folder: string): Promise<Set<string>> {
   return new Set(await Promise.all((await listFiles(folder)).map(({ path }) => stampOf(folder, path))));
 }
@@ -145,14 +147,14 @@ function isIdleGoogletest(output: string): boolean {
   return isWhole && output.includes('Global test environment tear-down') && !/\[ {7}OK \]/.test(output);
 }
 
-/** Tells whether the suite's totals owned up to failures that none of its cases shows. */
+/** Adds a suite's tests to the tally. Returns whether the suite's own totals report any failure. */
 function addSuite({ attributes, cases, empty, showedFailure }: Suite, tally: Tally): boolean {
   for (const [index, { name, outcome, why }] of cases.entries()) {
     // pytest leaves a bare case for each try of a test that it ran again, and one with no name where it was interrupted.
     const wasRunAgain = attributes.name === 'pytest' && cases[index + 1]?.name === name;
     if (outcome === 'failed') tally.fail(name, why);
     else if (name === '' || wasRunAgain) continue;
-    // googletest starts a reason with its file and line, which would make each one differ.
+    // googletest starts a reason with its file and line. They are dropped so that equal reasons are counted together.
     else if (outcome === 'skipped') tally.skip(why.replace(/^\S+:\d+\n/, ''));
     else tally.passed++;
   }

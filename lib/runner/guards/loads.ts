@@ -14,9 +14,12 @@ const STAND_IN_HASH = sha256(STAND_IN);
 const INTACT = 'intact';
 const SURELY_TESTS = /\.(?:tests|conftest)(?:\.|$)|\.test\./;
 
-/** Sorts what a test's processes loaded under the names of its wheels into the wheels' own bytes and others. */
+/** Decides, for each module that a test loaded under a wheel's package name, whether it was really the wheel's file. */
 export class Loads {
-  /** Modules such as `demo.stat_tests`, which the wheel lacks and the checkout supplied because of their names. */
+  /**
+   * Modules such as `demo.stat_tests`: the wheel lacks them, and they stayed in the checkout because they are named
+   * like tests.
+   */
   readonly namedLikeTests: Load[] = [];
   /** Modules such as `demo.tests.data`, which the wheel lacks and which are plainly tests. */
   readonly tests: Load[] = [];
@@ -35,7 +38,8 @@ export class Loads {
     const modules = groupBy(members, ({ file }) => moduleName(file));
     for (const load of testimony.loads) {
       const { name, path, content } = load;
-      // The checkout's files may be the wheel's byte for byte, and still have beside them data that the wheel lacks.
+      // A file in the checkout never counts as the wheel's, even if it is identical: it may read data files beside it
+      // that the wheel lacks.
       const source = this.inCheckout(path);
       const expected = modules.get(name) ?? [];
       if (content === STAND_IN_HASH) continue;
@@ -71,12 +75,14 @@ export class Loads {
     return [...(this.own.get(wheel) ?? [])];
   }
 
-  /** Whether a `site-packages` folder has its own copy of a package for the sake of a tool that runs no tests. */
+  /**
+   * Whether a tool that runs no tests, such as a linter, loaded its own copy of a package from this `site-packages`.
+   */
   servesTool(site: string): boolean {
     return this.testimony.loads.some(({ path, byTool }) => byTool && path.startsWith(`${site}/`));
   }
 
-  /** Fails the job if other bytes ran in the place of a wheel's. `command` hints at the tool that brought them. */
+  /** Fails the job if another file was loaded in place of a wheel's. `command` is used to choose the advice. */
   requireOwnBytes(command: string): void {
     for (const [{ name, path, byTool }, wheel] of this.foreign) {
       // If nothing else imported the wheel, then what looked like a tool was the test.
@@ -144,7 +150,10 @@ export class Loads {
     return cautions;
   }
 
-  /** Whether a wheel's library was loaded, the other bytes loaded at its path, and the files of its name elsewhere. */
+  /**
+   * `own` says whether the wheel's library was loaded. `namesakes` are the other loaded files with the same file name,
+   * and `rebuilt` are those of them that also have the library's path within its package.
+   */
   private loadsOf(wheel: NeededWheel, library: string): { own: boolean; rebuilt: string[]; namesakes: string[] } {
     const all = this.testimony.libraries.filter(([path]) => basename(path) === basename(library));
     const others = all.filter(([path, content]) => !this.isFile(path, content, library, wheel.files.get(library)));

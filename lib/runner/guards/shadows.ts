@@ -1,4 +1,4 @@
-// A test's copy of a source loses whatever Python could import in place of the wheel.
+// Removes from a test's copy of a source whatever Python could import in place of the wheel.
 import { existsSync, lstatSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { normalizeProject } from '../../wheels';
@@ -22,12 +22,12 @@ __import__("gpu_wheels_forward").forward(__name__, __file__)
 /** A package of which only the tests are left: its name and its folder. */
 export type Forwarded = [name: string, folder: string];
 
-/** What the sources of a test have lost. */
+/** What was removed from a test's sources. */
 export interface Removed {
   readonly forwarded: Forwarded[];
-  /** The names of the modules that they had code for, in Python or in a language that is compiled. */
+  /** The names of the modules that the sources had code for, in Python or in a compiled language. */
   readonly modules: Set<string>;
-  /** The Python files that are not named like tests, and hold some all the same. */
+  /** The removed Python files that held tests or doctests, although they were not named like tests. */
   readonly tests: [path: string, hasDoctests: boolean, hasTests: boolean][];
 }
 
@@ -40,7 +40,7 @@ export function isOfTests(parts: readonly string[]): boolean {
   return parts.some((part) => TEST_NAME.test(part));
 }
 
-/** Adds to `removed`. `project` is the job's `subdirectory` of the source, where it has one. */
+/** Records what it removes in `removed`. `project` is the job's `subdirectory` of the source, if it has one. */
 export function removeShadows(
   source: string,
   wheels: readonly NeededWheel[],
@@ -76,7 +76,7 @@ export function removeShadows(
   }
 }
 
-/** Notes what a module or a package holds, before it goes. `place` is the folder that it would be imported from. */
+/** Records what a module or a package holds, before it is removed. `place` is the folder that it is imported from. */
 function survey(path: string, place: string, { modules, tests }: Removed): void {
   const all = lstatSync(path).isDirectory() ? walk(path).map((entry) => join(path, entry.path)) : [path];
   for (const file of all.filter((each) => CODE_SUFFIX.test(each) && isFile(each))) {
@@ -93,7 +93,7 @@ function isFile(path: string): boolean {
   return existsSync(path) && lstatSync(path).isFile();
 }
 
-/** The folders that a command could put on Python's path to import the source. Those of tests and packages are not. */
+/** The folders that a command could put on Python's path to import the source, less test folders and packages. */
 function importPlaces(folder: string, depth = 0): string[] {
   if (depth === MAX_DEPTH) return [folder];
   const inner = readdirSync(folder, { withFileTypes: true })
@@ -103,7 +103,10 @@ function importPlaces(folder: string, depth = 0): string[] {
   return [folder, ...inner.flatMap(({ name }) => importPlaces(join(folder, name), depth + 1))];
 }
 
-/** A folder with no `__init__.py` is none: an installed package wins over it. */
+/**
+ * The copies of the module `name` in `place`. A folder with no `__init__.py` is not one, since an installed package
+ * wins over it.
+ */
 function copiesOf(name: string, place: string): string[] {
   const stem = join(place, ...name.split('.'));
   const isCopy = (path: string): boolean =>
@@ -120,14 +123,14 @@ function looseModules(name: string, place: string, { files }: NeededWheel): stri
   return siblings.filter((path) => path.endsWith('.py') && !TEST_NAME.test(basename(path)));
 }
 
-/** Away from the usual places, a name alone does not make a copy: an example or a template may share it. */
+/** Whether most of the wheel's modules are here too. Outside `USUAL_PLACES`, an example may merely share the name. */
 function isSamePackage(place: string, path: string, { files }: NeededWheel): boolean {
   const prefix = relative(place, path);
   const modules = [...files.keys()].filter((file) => file.startsWith(`${prefix}/`) && file.endsWith('.py'));
   return modules.filter((file) => existsSync(join(place, file))).length > modules.length / 2;
 }
 
-/** An sdist's own metadata, which would answer for the wheel's version and entry points. */
+/** An sdist's own metadata, from which Python would read the version and entry points in place of the wheel's. */
 function metadataOf({ project }: NeededWheel, place: string): string[] {
   return entriesOf(place).filter((path) => {
     const name = /^(.+?)(?:-\d.*)?\.(?:egg|dist)-info$/.exec(basename(path))?.[1];

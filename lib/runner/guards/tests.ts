@@ -58,8 +58,8 @@ export class Tally {
 }
 
 /**
- * Fails the job on a failed test, on a call of a test runner that broke off, or if no test passed. `status` is the command's; one
- * that failed for another reason is left to the caller.
+ * Fails the job if a test failed, if a test runner stopped early, or if no test passed. `status` is the command's exit
+ * status. If the command failed for another reason, the caller reports that.
  */
 export function requirePassedTests(tests: Tests | undefined, status: number, sessions: readonly Session[] = []): void {
   const failure = failureAmong(tests, status === 0 ? sessions : sessions.filter(({ started }) => started));
@@ -85,8 +85,8 @@ function failureAmong(tests: Tests | undefined, sessions: readonly Session[]): s
 }
 
 /**
- * For a command that exited with status 0: what failed without failing the job. That is a test under
- * `results: exit-code`, or a script of checks.
+ * Warns of a failure that the command's exit status of 0 hides: a failed test under `results: exit-code`, or a script
+ * of checks that crashed.
  */
 export function hiddenFailures(tests: Tests | undefined, { sessions, crashes }: Testimony): Caution[] {
   const crash = crashes.find(({ script, error }) => error === 'AssertionError' || isOfTests([basename(script)]));
@@ -109,7 +109,7 @@ export function requireEnoughTests(found: Tests | undefined, { minPassed, maxSki
   }
 }
 
-/** `onGpu` is whether the job had a GPU. Without one, it is no news that GPU tests skip. */
+/** `onGpu` is whether the job had a GPU. Without one, GPU tests are expected to skip. */
 export function testCautions(
   tests: Tests | undefined,
   sessions: readonly Session[],
@@ -117,7 +117,7 @@ export function testCautions(
   onGpu: boolean,
 ): Caution[] {
   const cautions: Caution[] = [];
-  // With --pyargs, pytest takes them from the installed package.
+  // With --pyargs, pytest takes the tests from the installed package, so none are left out.
   const leftOut = sessions.some(({ call }) => call.includes('--pyargs'))
     ? []
     : [...new Set(sessions.flatMap(({ summary }) => summary?.leftOut ?? []))];

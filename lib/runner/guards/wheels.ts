@@ -72,7 +72,10 @@ export async function requireFromWheel(python: Python, wheels: readonly NeededWh
   }
 }
 
-/** With no `module` to go by, a package that is named after the project must not be the checkout's alone. */
+/**
+ * For a wheel with no `module`: fails the job if the package named after the project is in the checkout but not in the
+ * wheel.
+ */
 export async function requireNamesake(python: Python, wheels: readonly NeededWheel[]): Promise<void> {
   for (const wheel of wheels) {
     const name = absentNamesake(wheel);
@@ -88,7 +91,7 @@ export function absentNamesake({ module, project, files }: NeededWheel): string 
   return module === undefined && !holdsModule(files, name) ? name : undefined;
 }
 
-/** Imports each `module` away from the source, so that a test cannot skip itself over a wheel that does not load. */
+/** Imports each `module` from the wheel. Otherwise tests could skip, and so hide, a wheel that cannot be imported. */
 export async function requireImportable(python: Python, wheels: readonly NeededWheel[]): Promise<void> {
   for (const name of declaredModules(wheels)) {
     await python.ask('load', { name }).catch((error) => {

@@ -45,7 +45,7 @@ const SessionSummary = z.object({
   failed: z.int(),
   skips: z.array(z.tuple([z.string(), z.int()])),
   failures: z.array(z.object({ name: z.string(), message: z.string() })),
-  /** Why it did not run all of its tests. It is the rest of a sentence that begins with the call. */
+  /** Why the call did not run all of its tests, as a clause such as "was interrupted". */
   trouble: z.string().nullable(),
   /** False for calls such as `--help` and `--collect-only`. */
   meantToRun: z.boolean(),
@@ -75,7 +75,7 @@ export interface Testimony {
   readonly frameworks: { path: string; version: string; build: string }[];
   /** The loaded files that have the name of one of the wheels' libraries, each with its `content` or nothing. */
   readonly libraries: [path: string, content: string][];
-  /** The same for those that failed to load, each with its error. */
+  /** The files with such a name that failed to load, each with its error. */
   readonly unloadable: Map<string, string>;
   /** The values of CUDA_VISIBLE_DEVICES, or `ALL_DEVICES`, under which a wheel was imported or a session ran. */
   readonly devices: Set<string>;
@@ -114,7 +114,7 @@ export async function writeWitness(folder: string, watch: Watch, kind: string, j
     'gpu_wheels_pytest.py': PLUGIN,
     'gpu_wheels_unittest.py': UNITTEST,
     'gpu_wheels_witness.py': WITNESS,
-    // Not among the settings, which every process reads as it starts.
+    // This is kept out of settings.json, because every process reads that file as it starts.
     'removed-tests.json': JSON.stringify(watch.removed.tests),
     'sitecustomize.py': SITECUSTOMIZE,
     notes: '',
@@ -132,7 +132,7 @@ export async function startWitness(
   watch: Watch,
 ): Promise<void> {
   await writeWitness(folders.helpers, watch, task.kind, environment.inside(folders.junit));
-  // For a Python that the command brings itself. The job's own also has a .pth file.
+  // PYTHONPATH reaches any Python that the command installs. The job's own Python also has a .pth file for this.
   await environment.prepend('PYTHONPATH', environment.inside(folders.helpers));
   await environment.prepend('PYTEST_PLUGINS', 'gpu_wheels_pytest', ',');
 }
@@ -160,9 +160,11 @@ class Notes {
     crashes: [],
   };
   private readonly seen = new Set<string>();
-  /** By process. */
+  /** The session that each process is running, by pid. */
   private readonly open = new Map<string, Session>();
-  /** By process and path, since a process may load a library at its second try. */
+  /**
+   * The libraries that failed to load, by pid and path. An entry is removed if the same process later loads the file.
+   */
   private readonly failed = new Map<string, [path: string, error: string]>();
 
   add(line: string): void {
@@ -170,7 +172,7 @@ class Notes {
     const [first = '', second = ''] = fields;
     const session = this.open.get(pid);
     if (kind === 'session') {
-      // The witness announces a call before the plugin does.
+      // The witness and then the pytest plugin both announce the same call, which must count as one session.
       const next = session && !session.started ? session : { call: first, started: false };
       if (next !== session) this.testimony.sessions.push(next);
       this.open.set(pid, next);

@@ -14,7 +14,7 @@ const TEMPORARY_TROUBLE = [
 export interface ContainerEngine {
   /** The name or path to run. */
   readonly program: string;
-  /** What really answers: `docker` may be podman's stand-in for it. */
+  /** Which engine it really is, since a program named `docker` may be a wrapper around podman. */
   readonly kind: 'docker' | 'podman';
   /** Root in a container is the calling user outside it. */
   readonly rootless: boolean;

@@ -10,7 +10,7 @@ import { homeOf } from '../home';
 import { type Credentials, readCredentials } from '../secrets';
 import { type ContainerEngine, complaint, runPatiently } from './engine';
 
-/** Registry host to the name of its secret. */
+/** For each registry's host, the name of the secret that holds its login. */
 export type Registries = Readonly<Record<string, string>>;
 export type Login = Required<Credentials>;
 
@@ -31,11 +31,11 @@ export async function findLogin(
       `${registry} needs a user name as well as a token, so the secret ${secret} ${fix}.`,
     );
   }
-  // NGC wants this very name. Other registries that take a bare token ignore the name.
+  // NVIDIA's registry (NGC) requires this user name. Other registries that take a bare token ignore the name.
   return { username: credentials.username ?? '$oauthtoken', password: credentials.password };
 }
 
-/** Our own account's token opens every registry of the region whose policy lets us in, in any account. */
+/** A token from our own account works for any account's registry in the region, if its policy lets us in. */
 async function ecrLogin(registry: string, { region }: EcrRegistry, context: TaskContext): Promise<Login | undefined> {
   const { ECRClient, GetAuthorizationTokenCommand } = await import('@aws-sdk/client-ecr');
   const client = new ECRClient({ ...awsClientConfig(), region });

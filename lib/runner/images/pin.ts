@@ -7,7 +7,7 @@ import { findLogin, type Registries } from './login';
 import { findStoredImage, pullImage, requireStoredImage, THIS_MACHINE } from './pull';
 import { fetchDigest } from './registry';
 
-/** A name for the image that cannot come to mean another: `repository@digest`, or the id of a local image. */
+/** A name that will always mean this same image: `repository@digest`, or the id of a local image. */
 export async function pinImage(
   written: string,
   registries: Registries,
@@ -60,6 +60,6 @@ async function pulledDigest(engine: ContainerEngine, image: ImageReference, cont
   const own = digests.filter(
     ({ registry, repository }) => registry === image.registry && repository === image.repository,
   );
-  // An image that was pushed or pulled more than once has several, and the registry may have only one of them.
+  // An image that was pushed or pulled more than once has several digests, and the registry may know only one of them.
   return own.length === 1 && own[0] ? formatImage(own[0]) : id;
 }

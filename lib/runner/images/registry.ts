@@ -10,7 +10,7 @@ import { basicAuthorization, type HttpOptions, type HttpResponse, httpRequest, i
 import { parseChallenges } from './challenges';
 import type { Login } from './login';
 
-/** With the lists accepted, the digest covers every architecture, and each machine pulls its own. */
+/** The list types are included so that the digest covers every architecture, and each machine pulls its own. */
 const MANIFEST_TYPES = [
   'application/vnd.oci.image.index.v1+json',
   'application/vnd.docker.distribution.manifest.list.v2+json',

@@ -22,11 +22,12 @@ export async function buildWheel(
     throw new JobFailure('no-wheel', `There is no pyproject.toml or setup.py ${where} of the source. ${advice}`);
   }
   const { isolation, image, project } = task.settings;
-  // Without isolation pip installs nothing, so a pin could only refuse the version that is being built.
+  // Without isolation pip installs nothing, so a constraint could do nothing but reject the version being built.
   if (!isolation) await environment.set(new Map([['PIP_CONSTRAINT', '']]));
   else if (image && project) await python.unpin([normalizeProject(project)]);
   if (isolation && needed.length > 0) {
-    // The index may have the same version, or a newer one. Only a recent pip takes a file as a constraint.
+    // Pins the needed wheels, since the index may offer the same version or a newer one. Only a recent pip takes a file
+    // as a constraint.
     const pin = ({ project, version, path }: NeededWheel): string =>
       python.pip >= 22 ? `${project} @ ${pathToFileURL(environment.inside(path))}` : `${project}==${version}`;
     const file = pathToFileURL(await environment.place('constraints.txt', needed.map(pin).join('\n'))).href;
@@ -35,7 +36,7 @@ export async function buildWheel(
   const flags = [
     ...(isolation ? [] : ['--no-build-isolation']),
     ...(isolation && python.pip >= 19 ? ['--use-pep517'] : []),
-    // Without it, a build that takes an hour shows nothing until it ends.
+    // Without --verbose, a build that takes an hour shows nothing until it ends.
     ...(python.pip >= 22 ? ['--verbose'] : []),
   ];
   return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.']);

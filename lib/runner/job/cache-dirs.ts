@@ -31,7 +31,7 @@ export function cacheDirsOf({ task, folders }: JobContext): CacheDir[] {
   });
 }
 
-/** A cache only saves time, so one that has expired or is damaged costs a line in the log and no more. */
+/** A cache only saves time, so if it has expired or is damaged, the job logs that and goes on without it. */
 export async function restoreCacheDirs(job: JobContext): Promise<void> {
   const { work, task, folders, log, signal } = job;
   if (task.cacheDirs && task.settings.cacheDirs.length > 0) {
@@ -39,7 +39,7 @@ export async function restoreCacheDirs(job: JobContext): Promise<void> {
       await restoreFolder(work, task.cacheDirs, folders.cache, signal);
       log.line(`Restored ${task.settings.cacheDirs.join(', ')}`);
     } catch (error) {
-      // Going on would save empty folders in place of the cache.
+      // A stopped job must end here, or it would later save empty folders in place of the cache.
       signal.throwIfAborted();
       log.line(`Starting with empty cacheDirs: ${messageOf(error)}`);
       await removeFolder(folders.cache);
@@ -73,7 +73,7 @@ export async function saveCacheDirs(job: JobContext): Promise<Blob | undefined> 
 /** What is already at `to` stays, so that a cache never overwrites a file of the source. */
 async function transfer({ folders }: JobContext, from: string, to: string): Promise<void> {
   await mkdir(dirname(to), { recursive: true });
-  // A folder of the machine's own is copied, never moved.
+  // A folder outside the job's own belongs to the machine, so it is copied and never moved.
   const mayMove = liesWithin(folders.root, from) && liesWithin(folders.root, to);
   if (mayMove && !existsSync(to)) await rename(from, to);
   else await cp(from, to, { recursive: true, force: false, verbatimSymlinks: true });

@@ -7,7 +7,10 @@ const LOOK_EVERY_MS = 200;
 /** About what a fast disk can take between two looks. */
 const NEARLY_FULL_BYTES = 256 << 20;
 
-/** Tells a step that ran out of space from one that only says so. pip frees its files as it fails, so one look is too few. */
+/**
+ * Watches the free space, to tell whether a failed step really ran out of it. A single check afterwards would not do,
+ * because pip deletes its files as it fails.
+ */
 export class DiskWatch {
   private lowest = Number.POSITIVE_INFINITY;
   private readonly timer = setInterval(() => this.look(), LOOK_EVERY_MS).unref();
@@ -18,7 +21,7 @@ export class DiskWatch {
     clearInterval(this.timer);
   }
 
-  /** The job's failure, which is not its own fault if the disk was full. */
+  /** Turns the job's failure into an infrastructure failure if the disk was full. */
   blame(error: unknown): unknown {
     if (!(error instanceof JobFailure) || ['timeout', 'stopped'].includes(error.code)) return error;
     const { scratch, log } = this.job;
@@ -26,7 +29,7 @@ export class DiskWatch {
     return full ? new JobFailure('infrastructure', `${FULL_DISK} (In ${scratch}: ${error.message})`) : error;
   }
 
-  /** Gives the free bytes. A disk with no room for another file has none. */
+  /** Gives the free bytes, or 0 if the disk has no inodes left. */
   private look(): number {
     try {
       const { bavail, bsize, files, ffree } = statfsSync(this.job.scratch);

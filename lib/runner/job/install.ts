@@ -28,7 +28,8 @@ export async function installWheels(
   const pathOf = (wheel: NeededWheel): string => environment.inside(wheel.path);
   const pip = async (...args: string[]): Promise<boolean> => (await python.runPip([...INSTALL, ...args])) === 0;
 
-  // pip would keep a copy of the same version. Forcing it, unless with --no-deps, would reinstall the framework too.
+  // pip would keep an installed copy of the same version. --force-reinstall replaces it, and --no-deps keeps pip from
+  // reinstalling the framework too.
   const present = new Set(projects.map(normalizeProject));
   const replacing = wheels.filter(({ project }) => present.has(project)).map(pathOf);
   if (task.settings.image) await python.unpin(wheels.map(({ project }) => project));

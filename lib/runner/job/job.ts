@@ -23,7 +23,7 @@ export function allows({ task }: JobContext, code: EvidenceCode): boolean {
   return task.settings.allow?.includes(code) ?? false;
 }
 
-/** Something that the evidence of a job shows, and that does not fail it. */
+/** A warning that a guard has found in a job's evidence. It is recorded unless the job's `allow` lists its code. */
 export interface Caution {
   readonly code: EvidenceCode;
   readonly message: string;

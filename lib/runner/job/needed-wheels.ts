@@ -25,7 +25,7 @@ export interface Interpreter {
 const MODULE_FILE = /^(?<name>[^.]+)(?:\.py|(?:\.[\w-]+)?\.so)$/;
 const SHARED_LIBRARY = /\.so(?:\.\d+)*$/;
 const COPIED_IN = /\.libs\//;
-/** Wheels ship these by accident, and a test must go on finding its own. */
+/** Wheels often include these names by accident. A test must still import them from its own checkout. */
 const NOT_THE_PRODUCT = /^(?:tests?|testing|conftest|test_\w*|setup|docs?|examples?|benchmarks?|scripts|tools)$/;
 
 export async function readNeededWheel(wheel: JobTask['wheels'][number], folder: string): Promise<NeededWheel> {

@@ -30,7 +30,8 @@ export async function saveResultFile(
     throw badResult(`holds ${stats.size} bytes, and the limit is 1 MB. Put large data in a fixture or an artifact.`);
   }
   const bytes = await readFile(folders.resultFile);
-  // A result is stored as it is, since other jobs compute with it. JSON may write any character as its number.
+  // A result cannot be masked, since other jobs compute with it, so one that holds a secret is refused. JSON's Unicode
+  // escapes are decoded first, because they could hide the secret.
   const text = String(bytes).replace(/\\(?:u([0-9a-f]{4})|.)/gi, (written, code) =>
     code ? String.fromCharCode(Number.parseInt(code, 16)) : written,
   );

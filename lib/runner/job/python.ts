@@ -30,7 +30,7 @@ const ANSWERS = {
 type Question = keyof typeof ANSWERS;
 export type Answer<Q extends Question> = z.infer<(typeof ANSWERS)[Q]>;
 
-/** The job's Python could not answer. The caller knows which guard that fails. */
+/** `probe.py` failed in the job's Python. A caller may catch this and report a more specific failure. */
 export class ProbeError extends JobFailure {
   constructor(readonly said: string) {
     super('setup', `The job's Python could not be inspected:\n${said}`);
@@ -44,11 +44,11 @@ export class Python {
     private readonly environment: Environment,
     readonly executable: string,
     readonly version: string,
-    /** Its major version, or 0 if there is no pip. */
+    /** pip's major version, or 0 if there is no pip. */
     readonly pip: number,
   ) {}
 
-  /** Whichever of `python` and `python3` is first to be 3.6 or later. An image may have none. */
+  /** Finds the first of `python` and `python3` that is version 3.6 or later. An image may have neither. */
   static async find(job: JobContext, environment: Environment): Promise<Python | undefined> {
     await environment.place('probe.py', PROBE);
     await environment.place('gpu_wheels_files.py', FILES);
@@ -82,7 +82,10 @@ export class Python {
     return ANSWERS[question].parse(JSON.parse(answer)) as Answer<Q>;
   }
 
-  /** Images such as NGC's pin what they ship through PIP_CONSTRAINT, and pip would refuse another version of it. */
+  /**
+   * Removes `projects` from PIP_CONSTRAINT. Images such as NVIDIA's use that variable to pin the packages that they
+   * ship, and pip would refuse another version.
+   */
   async unpin(projects: readonly string[]): Promise<void> {
     const folder = this.environment.inside(this.job.folders.runner);
     const constraints = await this.ask('unpin', { projects, folder });

@@ -121,7 +121,10 @@ export class Steps {
   }
 }
 
-/** A tool that builds the project again fails in its own words, since the source has lost the wheel's packages. */
+/**
+ * A tool such as tox builds the project again, and fails with a confusing error because the wheel's packages have been
+ * removed from the source. This advice says how to give it the wheel.
+ */
 function testAdvice(command: string, { wheelUse }: Observed): string {
   const advice = wheelUse?.every(({ imported }) => !imported) && toolAdvice(command);
   return advice ? ` It never imported the wheel. ${advice}` : '';

@@ -44,7 +44,7 @@ export function jobVariables(job: JobContext, environment: Environment): Variabl
   ]);
 }
 
-/** Those that have no meaning on a laptop are empty there, so that a script under `set -u` still runs. */
+/** Variables that mean nothing in a local run are set to empty text, so that a script under `set -u` still runs. */
 function runVariables({ task, plan, env }: JobContext): Record<string, string> {
   const source = task.source === undefined ? undefined : task.sources[task.source];
   const build = task.machine.backend === 'codebuild' ? currentBuild(env) : undefined;

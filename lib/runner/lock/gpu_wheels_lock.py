@@ -39,7 +39,7 @@ def describe(folder: str) -> str:
 
 
 def note(folders: list) -> None:
-    """Lists each folder once for each time that it has changed."""
+    """Writes a list of the distributions in each folder, unless the folder is unchanged since its last list."""
     for folder in folders:
         try:
             if folder.endswith("-packages"):
@@ -54,7 +54,7 @@ def note(folders: list) -> None:
 
 
 def note_backend(event: str, args: tuple) -> None:
-    """`python -m build` starts the backend in an environment of its own, where this module may be out of reach."""
+    """Lists the environment in which `python -m build` starts its backend, where this module may not be loaded."""
     try:
         if event == "subprocess.Popen" and any(str(word).endswith("_in_process.py") for word in args[1]):
             import glob

@@ -1,4 +1,4 @@
-"""A pytest plugin that runs only the tests which a probe names."""
+"""A pytest plugin that runs only the tests listed in selected-tests.json, which `select-tests.ts` writes."""
 
 import json
 import os
@@ -13,7 +13,7 @@ with open(os.path.join(os.path.dirname(__file__), "selected-tests.json"), encodi
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: object, items: list) -> None:
     kept = [item for item in items if name_of(item.nodeid) in SELECTED]
-    # A call that has none of them runs as usual. With no test at all, pytest would fail.
+    # If none of the selected tests was collected, all tests run, because pytest fails when it has no test to run.
     if kept:
         config.hook.pytest_deselected(items=[item for item in items if name_of(item.nodeid) not in SELECTED])
         items[:] = kept

@@ -10,7 +10,7 @@ import { Pinning } from './pinning';
 import { settingsOf } from './settings';
 import { type Found, Survey } from './survey';
 
-/** Takes the lock of one attempt as its job goes along, and in a replay holds the job to its pins. */
+/** Records an attempt's lock as the job runs. When a job replays an earlier lock, this also pins those versions. */
 export class Locker {
   readonly pinning?: Pinning;
   private survey?: Survey;
@@ -28,14 +28,14 @@ export class Locker {
     job.log.line(`Replaying a lock of ${count(pins.length, 'package')}`);
   }
 
-  /** Does a part of the job that may install packages, and then looks at what there is, even if that part failed. */
+  /** Runs a step that may install packages, and then records which are installed, even if the step failed. */
   async during<T>(installer: Installer, work: () => Promise<T>): Promise<T> {
     this.survey ??= await Survey.begin(this.job, this.environment);
     await this.pinning?.holdTo(installer);
     try {
       return await work();
     } finally {
-      // After a timeout the job's shell answers no more, and what is known so far has to do.
+      // After a timeout the job's shell no longer answers, so the lock keeps only what was recorded earlier.
       const found = await this.survey.own().catch(() => null);
       if (found) this.add(installer, found.python, found.packages);
       if (found !== null && installer === 'command') this.partial = false;

@@ -1,4 +1,5 @@
-// Holds a replayed job to its pins. They are constraints in variables, so that `setup` and the command obey them too.
+// Makes a job install the versions that an earlier lock recorded. They are given as constraint files in variables such
+// as PIP_CONSTRAINT, so that `setup` and the command obey them too.
 import { pathToFileURL } from 'node:url';
 import { constraintLines, packagesFor } from '../../run/triage/constraints';
 import type { Installer, Package } from '../../run/triage/records';
@@ -24,7 +25,7 @@ export class Pinning {
     this.packages = pins.filter(({ name }) => !job.task.wheels.some(({ project }) => project === name));
   }
 
-  /** Holds pip and uv to what this part of the job had. */
+  /** Constrains pip and uv to the versions that this step had in the lock. */
   async holdTo(installer: Installer): Promise<void> {
     const packages = packagesFor(installer, this.packages);
     // `setup` may have set the variables anew.
@@ -37,7 +38,7 @@ export class Pinning {
     }
   }
 
-  /** A requirement on a git repository, at the commit that it had. No constraint can say that. */
+  /** Pins a requirement on a git repository to the commit in the lock, which a constraint file cannot do. */
   pinned(requirement: string): string {
     return requirement.replace(/(git\+\w+:\/\/[^\s/]*\/[^\s@#;]+)(?:@[^\s#;]+)?/, (whole, repository: string) => {
       const start = `${withoutSecrets(repository)}@`;
@@ -69,7 +70,9 @@ export class Pinning {
     return new JobFailure('lock', `${why} To take what the index has now, rerun with --fresh.`);
   }
 
-  /** pip reports a version that is missing as a conflict, so it is asked which versions there are. */
+  /**
+   * Whether the index lacks the pinned version. pip reports that as a conflict, so this lists the versions to find out.
+   */
   private async isGone({ name, version }: Package): Promise<boolean> {
     const list = [
       '/bin/sh',

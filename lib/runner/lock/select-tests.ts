@@ -4,7 +4,7 @@ import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
 import PLUGIN from './gpu_wheels_select.py';
 
-/** In a probe that names some tests, has pytest run only those. Other test runners run all of theirs. */
+/** If the task's pins name some tests, makes pytest run only those. Other test runners still run all of their tests. */
 export async function selectTests({ task, folders }: JobContext, environment: Environment): Promise<void> {
   if (!task.pins?.tests) return;
   await writeFile(join(folders.helpers, 'gpu_wheels_select.py'), PLUGIN);

@@ -4,10 +4,15 @@ import { withoutSecrets } from './survey';
 
 const MAX_VALUE = 300;
 
-/** The inputs of the cache key that are no setting of the job. They may be secret, so they stay hashes. */
+/**
+ * The inputs of the cache key that are not settings of the job. They may be secret, so a lock holds only their hashes.
+ */
 const HASHED = /^(?:secret |file |host (?!Python$)|index URLs$)/;
 
-/** All that can change a job's result, but for its sources, image, packages and driver, by the name that users know. */
+/**
+ * Everything that can change a job's result, except its sources, image, packages and driver. The keys are the names
+ * that users know.
+ */
 export function settingsOf({ task, plan, log }: JobContext, { gpu }: Observed): Record<string, string> {
   const { image: _, env, hyperparameters, ...settings } = task.settings;
   const short = (hash: string): string => `#${hash.slice(0, 8)}`;

@@ -20,7 +20,7 @@ const DirectUrl = z.object({
 });
 
 export class Survey {
-  /** Those of the job's own Python. */
+  /** The folders from which the job's own Python imports. */
   private readonly ownFolders = new Set<string>();
 
   private constructor(
@@ -71,7 +71,7 @@ export class Survey {
     const own =
       task.wheels.some(({ project }) => project === name) ||
       roots.some((root) => url?.startsWith(`${pathToFileURL(root).href}/`)) ||
-      // As `setup.py develop` leaves it.
+      // `setup.py develop` leaves its metadata in the source folder.
       (roots.some((root) => folder.startsWith(`${root}/src/`)) && !folder.endsWith('-packages'));
     const masked = (text: string): string => log.secrets.redact(text);
     return {
@@ -103,7 +103,7 @@ function originOf(directUrl: string): string | undefined {
   }
 }
 
-/** A text in which no URL has a login, or a query, where a signed link keeps its signature. */
+/** Removes the login and the query from each URL in a text. A signed link keeps its signature in the query. */
 export function withoutSecrets(text: string): string {
   return text.replace(/(?<=:\/\/)[^\s/]*@/g, '').replace(/(:\/\/[^\s?"']*)\?[^\s"']*/g, '$1');
 }

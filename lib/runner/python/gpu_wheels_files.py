@@ -1,4 +1,4 @@
-"""Tells files and frameworks apart, for the witness and for the probe.
+"""Hashes files and identifies frameworks, for gpu_wheels_witness.py and probe.py.
 
 It runs in the middle of other people's imports and tests. So it imports nothing that they could notice, and calls
 `posix` where they might have replaced `open` or a function of `os` with a mock.
@@ -16,7 +16,7 @@ def blocks(path: str) -> object:
 
 
 def sha256(chunks: object) -> str:
-    # Python's own code comes first, because hashlib would load OpenSSL, perhaps ahead of a wheel's copy of it.
+    # The built-in modules are tried first, because hashlib would load OpenSSL, perhaps ahead of a wheel's own copy.
     for name in ("_sha2", "_sha256", "hashlib"):
         try:
             hashed = __import__(name).sha256()

@@ -23,7 +23,7 @@ class TestFinder:
         parts = name[len(self.prefix) :].split(".")
         if not name.startswith(self.prefix) or not TEST_NAME.match(parts[-1]):
             return None
-        # Through the other finders, so that pytest still rewrites assertions.
+        # The other finders are asked, so that pytest still rewrites assertions.
         for finder in sys.meta_path:
             if not isinstance(finder, TestFinder) and hasattr(finder, "find_spec"):
                 spec = finder.find_spec(name, [os.path.join(self.folder, *parts[:-1])], target)

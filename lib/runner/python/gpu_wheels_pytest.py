@@ -96,7 +96,7 @@ class Test:
 
 
 class Session:
-    """One call of pytest that no test made. Under xdist, the workers' reports all come here."""
+    """One call of pytest, other than one that a test starts. Under xdist, the workers' reports all come here."""
 
     def __init__(self, args: list) -> None:
         self.pid = os.getpid()
@@ -168,7 +168,8 @@ class Session:
     def pytest_sessionfinish(self, session: object) -> object:
         yield
         save_benchmarks(session.config, uuid.uuid4().hex)
-        # A copy, even of a file in $JUNIT_DIR, since the next call may write over it. The runner counts neither.
+        # The file is copied even if it is in $JUNIT_DIR, since the next call may overwrite it. The runner counts the
+        # tests from this plugin's summary, and not from either file.
         if self.asked_file and os.path.isfile(self.asked_file):
             shutil.copyfile(self.asked_file, self.own_file)
 

@@ -20,15 +20,16 @@ _imp._fix_co_filename(sys._getframe().f_code, "<frozen importlib._bootstrap_exte
 HERE = __file__.rpartition("/")[0]
 # The runner writes the settings just before the command, and whatever the command changes is newer than they are.
 STARTED = posix.stat(HERE + "/settings.json").st_ctime_ns
-# They hold only lists and text, which Python reads as JSON does. Importing `json` would take longer than all the rest.
+# The settings hold only lists and strings, so `eval` can read them. Importing `json` would take longer than all the
+# rest of this module.
 SETTINGS = eval(b"".join(gpu_wheels_files.blocks(HERE + "/settings.json")))
 ROOTS, SITES, CHECKOUTS = (tuple(SETTINGS[key]) for key in ("roots", "sites", "checkouts"))
 LIBRARIES = tuple("/" + path for path in SETTINGS["libraries"])
 LIBRARY_NAMES = frozenset(path.rpartition("/")[2] for path in LIBRARIES)
 STANDARD_LIBRARY = getattr(sys.modules.get("os"), "__file__", "").rpartition("/")[0] + "/"
 PLUGIN = "gpu_wheels_pytest"
-# A session is one call of pytest or unittest. This variable counts the sessions around a process, since a session
-# that a test starts is that test's business.
+# A session is one call of pytest or unittest. This variable counts the sessions that enclose a process, so that a
+# session which a test starts is not counted among the job's results.
 DEPTH = "GPU_WHEELS_SESSION_DEPTH"
 MAX_FAILURES = 10
 # The runner masks secrets in a message before it cuts the message further.
@@ -150,7 +151,7 @@ def note_module(spec: object) -> None:
 
 def note_library(path: str, error: object = None) -> None:
     """Notes that a file with the name of one of the wheels' compiled files was loaded, or why it was not."""
-    # For a bare name the system searches, and `note_mapped_libraries` finds out where.
+    # The system searches for a library that is named without a folder. `note_mapped_libraries` finds those later.
     if "/" not in path or path.rpartition("/")[2] not in LIBRARY_NAMES:
         return
     path = absolute(path)
@@ -162,9 +163,9 @@ def note_library(path: str, error: object = None) -> None:
 
 
 def note_modules_so_far() -> None:
-    """Finds the modules that came before the witness, or by a loader of the old kind, and the one of `python -m`."""
+    """Notes what the import hook misses: modules loaded before it, by a legacy loader, or by `python -m`."""
     for module in list(sys.modules.values()):
-        # Neither `getattr` nor `isinstance`, which would wake a lazy module.
+        # `getattr` and `isinstance` are avoided, because they would make a lazy module load.
         if issubclass(type(module), type(sys)):
             spec = object.__getattribute__(module, "__dict__").get("__spec__")
             if spec is not None:

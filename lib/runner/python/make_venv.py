@@ -27,7 +27,8 @@ def own_pip() -> list:
 
 
 def lend_pip(folders: list, target: str) -> None:
-    # Outside the environment, so that upgrading pip installs a new one and leaves the lent one alone.
+    # The links are outside the environment, so that upgrading pip installs a new copy and leaves the borrowed one
+    # alone.
     lent = os.path.join(os.path.dirname(target), "lent-pip")
     os.mkdir(lent)
     for folder in folders:
@@ -47,7 +48,8 @@ def main(target: str) -> None:
     if folders:
         lend_pip(folders, target)
     elif sys.version_info < (3, 8):
-        # The pip that came with these predates today's wheel tags and PEP 517. With no index at hand, it has to do.
+        # These Pythons come with a pip too old for today's wheel tags and PEP 517. If the upgrade fails, the old pip
+        # stays.
         subprocess.call([os.path.join(target, "bin", "python"), "-m", "pip", "install", "--quiet", "pip>=21"])
     print("Python {}.{}.{}".format(*sys.version_info))
 

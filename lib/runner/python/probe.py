@@ -25,7 +25,7 @@ NAMESPACE_NAMES = set(
     "__doc__ __path__ __name__ __import__ pkgutil extend_path pkg_resources declare_namespace "
     "ImportError ModuleNotFoundError Exception".split()
 )
-# In ASCII, or a Python that a test runs under another locale would fail to read it, and to start.
+# The .pth file must be ASCII, or a Python that a test runs under another locale would fail to start.
 PATH_FILE = (
     "import os, sys; helpers = os.fsdecode({!r}); os.access(helpers + '/settings.json', os.R_OK) "
     "and (sys.path.append(helpers), __import__('gpu_wheels_witness'))\n"
@@ -53,7 +53,7 @@ def recorded_paths(dist_info: str) -> set:
 
 
 def supported_tags() -> list:
-    """Best first, in the opinion of the pip that will install the wheels."""
+    """The tags that this Python's pip accepts, best first."""
     try:
         from pip._vendor.packaging.tags import sys_tags
 
@@ -64,7 +64,7 @@ def supported_tags() -> list:
 
 
 def describe(helpers: str) -> dict:
-    """Also has this Python start the witness, once that is in `helpers`, whatever the command does to PYTHONPATH."""
+    """Describes this Python, and writes a .pth file that starts the witness even if the command resets PYTHONPATH."""
     try:
         os.makedirs(sysconfig.get_path("purelib"), exist_ok=True)
         with open(os.path.join(sysconfig.get_path("purelib"), "gpu_wheels.pth"), "w") as file:
@@ -107,7 +107,11 @@ def is_stand_in(spec: object) -> bool:
 
 
 def framework(name: str, site: str = "") -> object:
-    """Read from metadata where there is any, since importing a framework takes seconds. `site` is another Python's."""
+    """The version and the build of a framework, or None if it is not installed.
+
+    The version comes from metadata if possible, since importing a framework takes seconds. `site`, if given, is another
+    Python's site-packages folder to look in.
+    """
     if site:
         sys.path[:] = [site]
     spec = find(name)
@@ -216,7 +220,11 @@ def includes(modules: set, name: str) -> bool:
 
 
 def importers(wheel: dict, files: list, names: list, kindred: list) -> dict:
-    """For each of `names`, one of the wheel's `files` that imports it. A mere mention counts for the `kindred` ones."""
+    """For each of `names`, one of the wheel's `files` that imports it.
+
+    `kindred` are the names that look like part of the project. For those, a file that only mentions the name counts
+    too.
+    """
     site, found = site_of(wheel), {}
     for file in files:
         with open(os.path.join(site, file), "rb") as opened:

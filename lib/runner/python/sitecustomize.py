@@ -1,4 +1,4 @@
-"""Starts the witness in a Python that the command brings itself, then makes way for the user's own sitecustomize.
+"""Starts the witness in a Python that the command installs itself, and then runs the user's own sitecustomize.
 
 Any Python may read this file, Python 2 included.
 """
@@ -17,7 +17,8 @@ here = __file__.rpartition("/")[0]
 finders = sys.path_importer_cache
 finder = finders.get(here)
 try:
-    # With no finder for our folder, the import goes on to the next. If none has the module, `site` expects the error.
+    # With no finder for our folder, the import looks in the other folders on the path. If none has the module, the
+    # ImportError is harmless, because `site` expects it.
     finders[here] = None if sys.version_info >= (3,) else __import__("imp").NullImporter("/dev/null")
     import sitecustomize  # noqa: F401
 finally:

@@ -58,7 +58,9 @@ export async function findSdist(
   throw new JobFailure('infrastructure', [`Found no sdist of ${requirement}.`, ...problems].join('\n'));
 }
 
-/** As in pip, only an exact pin takes a yanked file, and a pre-release is taken if it is asked for or all there is. */
+/**
+ * As in pip, a yanked file needs an exact pin, and a pre-release is taken only if asked for or if nothing else fits.
+ */
 function choose(newestFirst: Sdist[], specifiers: Specifiers, python: string | undefined): Sdist | undefined {
   const allowed = newestFirst.filter(({ version }) => specifiers.allow(version));
   const suitable = allowed.filter((sdist) => suitsPython(sdist, python));

@@ -69,7 +69,8 @@ export class Git {
 
   attempt(args: readonly string[], input?: string): Promise<ProgramResult> {
     const { env, scratch, signal } = this.context;
-    // A fetch that may fetch what it finds missing can start itself without end. Releases since 2024 know this switch.
+    // A fetch that lazily fetches missing objects can start itself again without end. Git has had this switch since
+    // 2024.
     const lazy = args[0] === 'fetch' ? { GIT_NO_LAZY_FETCH: '1' } : {};
     const own = { ...env, ...this.access.env, ...lazy, GIT_TEMPLATE_DIR: '', GIT_LFS_SKIP_SMUDGE: '1' };
     const settings: GitSetting[] = [...SETTINGS, ['core.hooksPath', `${scratch}/hooks`], ...this.access.settings];

@@ -36,14 +36,15 @@ export async function fetchCommit(git: Git, url: string, ref = 'HEAD'): Promise<
 
 function fetchFromOrigin(git: Git, url: string, args: readonly string[]): Promise<ProgramResult> {
   const attempt = async (options: readonly string[]): Promise<ProgramResult> => {
-    // A filter stays in the settings even if its fetch failed, and with a server of plain files it too fetches without end.
+    // A failed fetch leaves its filter in git's settings. With a server of plain files, that filter would make git
+    // fetch without end, so it is removed.
     if (options.length === 0) {
       for (const key of ['promisor', 'partialCloneFilter'])
         await git.attempt(['config', '--unset', `remote.origin.${key}`]);
     }
     return git.attempt([...FETCH, ...options, ...args]);
   };
-  // A folder ignores the filter, and the checkout would still try to fetch from it whatever it seemed to lack.
+  // A repository on this machine ignores the filter, yet the filter would make the checkout try more fetches from it.
   return isOnThisMachine(url) ? attempt([]) : withoutOldFiles(attempt);
 }
 

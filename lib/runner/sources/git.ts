@@ -59,7 +59,7 @@ export async function snapshotGit(
   return { archive, identity: sha256(JSON.stringify({ commit, tags, submodules: pins })), commit, commitTime, log };
 }
 
-/** Whoever later asks which commits came since a pass may have neither git nor access to the repository. */
+/** Stores the recent commits, so that a report can list what changed without git or access to the repository. */
 async function saveLog(git: Git, { work, scratch, log }: TaskContext): Promise<Blob> {
   const format = ['--encoding=UTF-8', '--decorate=short', '--decorate-refs=refs/tags', '--format=%H%n%P%n%D%n%s'];
   const records = await git.list(['log', '-z', '--date-order', `--max-count=${LOGGED_COMMITS}`, ...format]);

@@ -32,7 +32,9 @@ export function listPathFiles(folder: string, { paths, exclude = [] }: PathFiles
   return selectPaths(filesOf(root, excluded, []).sort(), paths, (path) => path);
 }
 
-/** Git stops at a submodule, a nested repository or a link. Each of those has ignore rules of its own. */
+/**
+ * Git does not list the files inside a submodule, a nested repository or a link, so each of those is listed in turn.
+ */
 function filesOf(folder: string, excluded: string[], above: string[]): string[] {
   const open = [...above, folder];
   return unignored(folder).flatMap((name) => {
@@ -48,7 +50,8 @@ function filesOf(folder: string, excluded: string[], above: string[]): string[] 
 }
 
 function unignored(folder: string): string[] {
-  // Status 1 means that the folder is in a repository that does not ignore it. An ignored one is treated as in none.
+  // Status 1 means that the folder is in a repository that does not ignore it. An ignored folder is treated as if it
+  // were in no repository.
   const inRepository = existsSync(join(folder, '.git')) || git(folder, ['check-ignore', '--quiet', '.']).status === 1;
   if (inRepository) return listFiles(folder, []);
   const empty = mkdtempSync(join(tmpdir(), 'gpu-wheels-'));

@@ -39,7 +39,7 @@ export function pipSession(pip: PipSettings, { env, signal }: TaskContext): PipS
   };
 }
 
-/** One host may hold several indexes, each with its own login. The nearest one's is used. */
+/** One host may hold several indexes, each with its own login. This picks the index whose path best matches `url`. */
 function configuredFor(url: URL, configured: readonly URL[]): string | undefined {
   const steps = url.pathname.split('/');
   const nearness = ({ pathname }: URL): number =>
@@ -62,7 +62,7 @@ function tlsOf({ cert, clientCert, trustedHosts }: PipSettings, env: NodeJS.Proc
   });
 }
 
-/** Host to `Authorization` header. */
+/** The `Authorization` header for each host in the user's .netrc. */
 function readNetrc(env: NodeJS.ProcessEnv): Map<string, string> {
   const file = env.NETRC || join(homeOf(env), '.netrc');
   const text = existsSync(file) ? readFileSync(file, 'utf8').replace(/^\s*#.*$/gm, '') : '';

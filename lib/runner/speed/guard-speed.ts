@@ -5,7 +5,7 @@ import { JobFailure } from '../failure';
 import { type JobContext, type Observed, warn } from '../job/job';
 import { readFigures } from './read-figures';
 
-/** Records the figures of a test that has passed all else, and fails it if its gate finds them too slow. */
+/** Records the benchmarks of a test that has otherwise passed, and fails it if its speed gate finds them too slow. */
 export async function guardSpeed(job: JobContext, observed: Observed): Promise<void> {
   const { task, folders, log } = job;
   const benchmarks = await readFigures(folders.benchmarks, (name) => log.secrets.redact(name)).catch((error) => {

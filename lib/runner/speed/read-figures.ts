@@ -32,7 +32,7 @@ const GoogleFile = object({
         name: z.string(),
         run_name: z.string().optional(),
         aggregate_name: z.string().optional(),
-        // Absent from the rows that fit a complexity to the others.
+        // This is absent from the rows in which Google Benchmark estimates complexity (Big O).
         real_time: time.optional(),
         time_unit: z.enum(['ns', 'us', 'ms', 's']).default('ns'),
         error_occurred: z.boolean().optional(),
@@ -78,7 +78,7 @@ async function readOne(path: string): Promise<Figure[]> {
   const google = GoogleFile.safeParse(document).data;
   if (!google) throw new Error('it is not the JSON of pytest-benchmark or of Google Benchmark');
   return google.benchmarks.flatMap(({ name, run_name = name, aggregate_name = 'median', real_time = 0, ...row }) =>
-    // The median of repetitions is not changed by having that same median among them.
+    // A file may hold both the repetitions and their median. Keeping both does not change the median.
     aggregate_name === 'median' && !row.error_occurred && !row.skipped
       ? { name: run_name, seconds: real_time * SECONDS_IN[row.time_unit] }
       : [],

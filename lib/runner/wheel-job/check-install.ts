@@ -26,7 +26,7 @@ const Outcome = z.object({
   /** The type and the first line of that error. */
   summary: z.string(),
   lacksDriver: z.boolean(),
-  /** Library to the file outside the environment from which it was loaded. */
+  /** For each library that was loaded from outside the environment, the file that it came from. */
   borrowed: z.record(z.string(), z.string()),
 });
 
@@ -102,7 +102,7 @@ async function fits(python: Python, wheel: NeededWheel): Promise<boolean> {
   }
 }
 
-/** A sibling is installed only if the wheel requires it, and then it is the one of this run. */
+/** `siblings` are the run's other wheels. One is installed only if the wheel requires it, and at this run's version. */
 async function install(
   { task, folders }: JobContext,
   environment: Environment,

@@ -89,7 +89,7 @@ def check(modules: list, libraries: list) -> dict:
     if lacks_driver:
         stand_in_for_driver_modules()
         error = attempt(modules)
-        # With a stand-in anything may go wrong, but a module that is not installed is still not installed.
+        # A mock in place of an extension can cause any error, so only a package that is not installed counts.
         if not isinstance(error, ModuleNotFoundError) or (error.name or "").partition(".")[0] in sys.modules:
             error = None
     home = os.path.realpath(sys.prefix) + os.sep

@@ -1,4 +1,4 @@
-// A wheel job's wheels as they are after the build and the repair, and before anything names a channel in them.
+// A wheel job's wheels after the build and the repair, but before a label or a channel's stamp is written into them.
 import { mkdir, readdir, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { InputError } from '../../base/errors';
@@ -13,7 +13,7 @@ import { projectsInSources } from './own-projects';
 
 export interface CompiledWheel {
   readonly path: string;
-  /** It is a dependency that the command fetched, and so is somebody else's to change. */
+  /** True for a dependency that the command fetched. Such a wheel is never repaired, labelled or stamped. */
   readonly foreign: boolean;
 }
 

@@ -93,7 +93,7 @@ function foreignWarning(filenames: readonly string[]): string {
   );
 }
 
-/** False where a wheel without CUDA code may be meant, or where the audit has said so already. */
+/** Whether the wheels lack CUDA code by mistake. False for a variant such as `cpu`, or if the audit has reported it. */
 async function lacksItsKernels({ task }: JobContext, wheels: readonly FinishedWheel[]): Promise<boolean> {
   const variant = [task.index, task.settings.label, ...Object.values(task.matrix)].join(' ');
   if (/cpu|rocm|hip|xpu/i.test(variant)) return false;

@@ -8,7 +8,7 @@ const DECLARATIONS = new Map([
   ['pyproject.toml', /^\[(?:project|tool\.poetry)\].*(?:\r?\n(?!\[).*)*?\r?\n\s*name\s*=\s*["']([\w.-]+)/m],
   ['setup.cfg', /^\[metadata\].*(?:\r?\n(?!\[).*)*?\r?\nname\s*[=:]\s*([\w.-]+)/m],
   ['setup.py', /\bsetup\(\s*name\s*=\s*["']([\w.-]+)/],
-  // setuptools leaves one behind, whatever computed the name.
+  // setuptools leaves this file behind, and it has the name even if setup.py computes it.
   ['PKG-INFO', /^Name:\s*([\w.-]+)/m],
 ]);
 const NOT_SOURCE = /^(?:\.|node_modules$|site-packages$)/;

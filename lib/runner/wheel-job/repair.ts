@@ -13,16 +13,22 @@ import type { CompiledWheel } from './compiled';
 import { librariesOf, nvidiaFolders, searchPath } from './search-paths';
 import SET_SEARCH_PATHS from './set_search_paths.py';
 
-/** 6.1 is the last for Python 3.8, and patchelf 0.18 damages libraries. */
+/** auditwheel 6.1 is the last release for Python 3.8, and patchelf 0.18 damages libraries. */
 const TOOLS = ['auditwheel>=6.1', 'patchelf>=0.14.5,!=0.18.*'];
 /** A second copy of the driver or of torch in a process fails in ways that nobody can trace, so these never go in. */
 const NEVER_BUNDLED = ['libcuda.so.1', 'libnvidia-*', 'libnvcuvid.so*', 'libnvoptix.so*', 'libtorch*', 'libc10*'];
-/** The providers whose libraries stay out. For other projects the audit guesses by name, which is not enough here. */
+/**
+ * Libraries that these provide are not bundled. For other projects `providerOf` only guesses by name, which is too
+ * unreliable for leaving a library out.
+ */
 const LEFT_TO = /^(?:driver|torch|cuda-toolkit|nvidia-.+)$/;
 /** auditwheel adds a hash to the name of each library that it copies. */
 const COPIED = /\.libs\/([^/]+)-[0-9a-f]{8}(\.[^/]+)$/;
 
-/** Puts the tools, if they were installed, and the toolkit's libraries in reach. A build seldom needs either on a path. */
+/**
+ * Runs a command with auditwheel and patchelf on PATH, and with the CUDA toolkit's libraries on LD_LIBRARY_PATH. A
+ * build seldom needs either, so the job will not have set them.
+ */
 const WITH_TOOLS = `tools=$0
 [ ! -d "$tools" ] || export PATH="$tools/bin:$PATH" PYTHONPATH="$tools"
 nvcc=$(command -v "\${CUDACXX:-nvcc}")
@@ -67,7 +73,7 @@ export async function repairWheels(
 /** What a wheel's requirements install beside it. */
 interface Declared {
   readonly requires: readonly string[];
-  /** Library to folder, for the required wheels of this run. */
+  /** The folder of each library in the wheels of this run that the wheel requires. */
   readonly inSiblings: ReadonlyMap<string, string>;
 }
 
@@ -125,7 +131,7 @@ class Auditwheel {
     private readonly tools: string,
   ) {}
 
-  /** Takes the environment's own, as a manylinux image has them. Otherwise installs them apart from the job's packages. */
+  /** Uses the environment's own tools, as in a manylinux image, or else installs them apart from the job's packages. */
   static async provide(job: JobContext, environment: Environment): Promise<Auditwheel> {
     const tools = environment.inside(join(job.folders.runner, 'repair-tools'));
     const present = await environment.capture(['sh', '-c', 'command -v auditwheel && command -v patchelf']);

@@ -15,7 +15,7 @@ const BESIDE_THE_TOOLKIT = new Set(['cudnn', 'cusparselt', 'nccl', 'nvshmem']);
 /** The folders in `site-packages` where NVIDIA's project `provider` may put `library`; none for any other project. */
 export function nvidiaFolders(library: string, provider: string | undefined): string[] {
   const part = toolkitPart(library);
-  // This project only requires the parts, of either version of CUDA.
+  // `cuda-toolkit` holds no libraries itself. It requires a project for each part, of CUDA 12 or 13.
   const projects = provider === 'cuda-toolkit' && part ? [`nvidia-${part}`, `nvidia-${part}-cu12`] : [provider ?? ''];
   return projects.flatMap((project) => {
     const [, name, major = '13'] = /^nvidia-(.+?)(?:-cu(\d+))?$/.exec(project) ?? [];
