@@ -16,7 +16,7 @@ export interface Contents {
   readonly metadata: Buffer;
   readonly tags: Tags;
   readonly paths: readonly string[];
-  /** What every user of the wheel gets with it, on some platform. */
+  /** The requirements that need no extra, including those that apply only on some platforms. */
   readonly requirements: readonly Requirement[];
   readonly libraries: readonly Library[];
   /** Some binary could not be read whole, so nothing is certain of what the wheel lacks. */

@@ -11,7 +11,7 @@ export interface InspectedWheel {
   readonly audit: Audit;
 }
 
-/** Each may keep the start of a library in memory. */
+/** This is low because reading a wheel may keep the first 32 MB of a library in memory. */
 export const WHEELS_AT_ONCE = 2;
 
 /** Reads and audits a wheel. It throws an `InputError` only for a file that is no wheel, or is damaged. */

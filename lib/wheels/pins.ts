@@ -24,7 +24,9 @@ export function requirementsOf(metadata: Buffer): Requirement[] {
   return readHeaders(metadata, 'Requires-Dist').flatMap((line) => parseRequirement(line) ?? []);
 }
 
-/** `metadata` with each requirement that a sibling met as it was built, but no longer does, pinned to that sibling. */
+/**
+ * Returns `metadata` with each requirement that a sibling's label or stamp broke pinned to that sibling's new version.
+ */
 export function followSiblings(
   metadata: Buffer,
   siblings: readonly Sibling[],
@@ -39,7 +41,7 @@ export function followSiblings(
   return Buffer.from(followed + description, 'latin1');
 }
 
-/** Says so if `wheel` cannot be installed beside these siblings, because it pins a version from before their stamps. */
+/** Returns a message if `wheel` cannot be installed with these siblings, because it pins their unstamped versions. */
 export function strandedPin(
   wheel: { readonly filename: string },
   metadata: Buffer,
@@ -81,8 +83,8 @@ function versionToPin(
 }
 
 /**
- * What a wheel may have been built as, before its label and stamp. Both only add to the front of the local part, but a
- * `dev` stamp makes several versions into one, so those that `range` names are tried as well.
+ * The versions that a wheel may have had before its label and stamp. A label and a `local` stamp only add to the front
+ * of the local part. A `dev` stamp maps several versions to one, so the versions that `range` names are tried too.
  */
 function earlierVersions(version: string, range: string, mode: StampMode | undefined): string[] {
   const final = parseVersion(version);

@@ -41,7 +41,9 @@ function isClause(clause: string): boolean {
   return /^(===|[=~!<>]=|[<>]) ?[^\s)]+$/.test(clause) && Specifiers.parse(clause) !== undefined;
 }
 
-/** Shrinks comparisons, and then whatever joins or encloses them, until one is left or nothing more can be done. */
+/**
+ * Checks a marker's grammar: each comparison becomes a placeholder, and `and`, `or` and brackets must reduce to one.
+ */
 function isMarker(marker: string): boolean {
   let rest = marker.replace(COMPARISON, '\n');
   for (let before = ''; rest !== before; ) {
@@ -51,7 +53,7 @@ function isMarker(marker: string): boolean {
   return /^ ?\n ?$/.test(rest);
 }
 
-/** The same for lines that differ only in order, spacing, letter case, brackets or quotes. */
+/** A short hash of the lines, which ignores their order, spacing, letter case, brackets and quotes. */
 export function digestRequirements(lines: readonly string[]): string {
   const normal = lines.map((line) => {
     const [versions = '', ...marker] = line
@@ -66,7 +68,7 @@ export function digestRequirements(lines: readonly string[]): string {
 
 type Requirer = Pick<WheelInfo, 'filename' | 'project' | 'version' | 'requiresDigest'>;
 
-/** Says so if another file of the wheel's version requires other things than it does. */
+/** Returns a message if another wheel of the same project and version has different requirements. */
 export function mixedRequirements(wheel: Requirer, others: readonly Requirer[]): string | undefined {
   const other = others.find(
     ({ filename, project, version, requiresDigest = wheel.requiresDigest }) =>

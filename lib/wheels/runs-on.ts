@@ -57,7 +57,10 @@ export function builtFor(audit: WithKernels): string[] {
   return [...new Set(spelled)];
 }
 
-/** Why a test on this GPU cannot show anything about the wheel, if so. `allow` is the test's; the wheel's counts too. */
+/**
+ * Returns a message if none of the wheel's kernels can run on this GPU, unless the test's `allow`, or that of the
+ * wheel's job, lists `unsupported-gpu`.
+ */
 export function gpuRefusal(
   { filename, audit }: Pick<WheelInfo, 'filename' | 'audit'>,
   gpu: { readonly name?: string; readonly capability: string },

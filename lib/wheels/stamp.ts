@@ -116,7 +116,8 @@ function* withVersion(wheel: WheelFile, version: string, metadata: Buffer): Iter
 
   for (const [path, entry] of zip.entries) {
     if (!isKept(path)) continue;
-    // The new key goes first: after the spread, it costs V8 hundreds of bytes a file that it is slow to free.
+    // `packed` comes before the spread. Placed after it, it costs V8 hundreds of bytes per file, which are freed
+    // slowly.
     const renamed = { packed: zip.packed(entry), ...entry, fileName: moved(path) };
     const content = rewritten.get(path);
     yield content ? withContent(renamed, content) : renamed;

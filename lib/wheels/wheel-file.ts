@@ -29,7 +29,7 @@ export interface WheelFile {
   record(): Iterable<RecordRow>;
 }
 
-/** Opens a wheel for `use`, and turns any flaw that either finds into an `InputError` that names the file. */
+/** Opens a wheel and calls `use`. A `Flaw` thrown by either step becomes an `InputError` that names the file. */
 export async function withWheel<T>(path: string, use: (wheel: WheelFile) => Promise<T>): Promise<T> {
   const unreadable = (error: unknown): never => {
     throw new InputError(codeOf(error) === 'ENOENT' ? `${path} does not exist.` : messageOf(error), 'bad-wheel');

@@ -21,7 +21,7 @@ export const AuditSummary = z.object({
   kernels: z.array(z.array(z.string())).optional(),
   /** The oldest CUDA version, such as `12.4`, that `nvidia-smi` may show on a machine that runs the wheel. */
   driverCuda: z.string().optional(),
-  /** The same for a GPU that only its PTX serves, where that is newer. */
+  /** Like `driverCuda`, for a GPU that must compile the wheel's PTX. Set only if it is newer than `driverCuda`. */
   jitCuda: z.string().optional(),
   /** Which of torch's binary interfaces it uses: `stable`, `cxx11`, `pre-cxx11`, or `c++` where that does not show. */
   torchAbi: z.string().optional(),

@@ -37,7 +37,7 @@ function zip64Field(extraField: Buffer): Buffer | undefined {
   try {
     return parseExtraFields(extraField).find(({ id }) => id === ZIP64_FIELD)?.data;
   } catch {
-    // Tools that align files fill this place with bytes that are no fields.
+    // Tools that align files put padding here, which cannot be parsed as fields.
     return undefined;
   }
 }

@@ -104,7 +104,7 @@ export class ZipReader {
       return [compressionMethod === STORED ? packed : inflateRawSync(packed, options)];
     }
     if (compressionMethod === STORED) return this.packed(entry);
-    // The mark lets zlib's thread work ahead of ours. An error reaches the reader through the stream that is returned.
+    // The high-water mark lets zlib's thread work ahead of ours. Errors reach the reader through the returned stream.
     const options = { chunkSize: CHUNK, readableHighWaterMark: 2 * CHUNK };
     return pipeline(this.packed(entry), createInflateRaw(options), () => {});
   }
@@ -136,7 +136,9 @@ class HeaderReader extends RandomAccessReader {
   }
 }
 
-/** Not `stream/consumers`, whose detour through a Blob costs more than reading a small file. */
+/**
+ * Reads a stream into one buffer. `stream/consumers` goes through a Blob, which costs more than reading a small file.
+ */
 export async function joined(stream: AsyncIterable<Buffer>): Promise<Buffer> {
   const chunks: Buffer[] = [];
   for await (const chunk of stream) chunks.push(chunk);

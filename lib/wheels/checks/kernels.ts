@@ -19,7 +19,7 @@ const NAMES_CUDA = /(^|[^a-z])cu(da)?[-_.]?\d/i;
 const LOOSE_GPU_CODE = /\.(cubin|fatbin|ptx|ltoir)$/;
 const LEFT_OUT = 'Builds often leave their CUDA code out when they find no nvcc or no GPU: look for that in the log.';
 
-/** `job` is all the wheels of the job, since one that is pure may go with one that is not. */
+/** `job` is all the wheels of the job, since a pure Python wheel may come with another wheel that holds the kernels. */
 export function checkKernels(subject: Subject, job: readonly Subject[], expectations: CudaExpectations): Finding[] {
   return [
     ...checkPresence(job, expectations),

@@ -26,11 +26,16 @@ export interface External {
   readonly provider?: string;
 }
 
-/** Which of torch's interfaces a wheel uses. `c++` is one of the two C++ ABIs, where no symbol shows which. */
+/**
+ * Which of torch's interfaces a wheel uses. `c++` means that its symbols do not show which of the two C++ ABIs it is.
+ */
 export type TorchAbi = 'stable' | 'cxx11' | 'pre-cxx11' | 'c++';
 
 const SYSTEM_FOLDER = /^(\/usr)?\/lib(32|64)?(\/[\w]+-linux-\w+)?\/?$/;
-/** The C++ interface changes with each minor release, so `<3` and `~=2.8` are no pins. */
+/**
+ * A range that admits one of these does not pin torch. Its C++ interface changes with each minor release, so `<3` and
+ * `~=2.8` are too wide.
+ */
 const FUTURE_TORCHES = ['2.999', '3.999'];
 const TORCH_CXX = /^_Z(?:T[VIS]|GV)?N?K?(?:3c10|2at|5torch|6caffe2)/;
 

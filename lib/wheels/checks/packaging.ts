@@ -100,7 +100,7 @@ function* checkDataFolder({ zip }: WheelFile): Iterable<Finding> {
 
 function* checkStatedTags({ filename, format, distInfo }: WheelFile): Iterable<Finding> {
   const stated = readHeaders(format, 'Tag');
-  // Builders differ in whether they list the aliases of a tag, so the two sets need only meet.
+  // Builders differ in whether they list the aliases of a tag, so it is enough that the two sets share one tag.
   const own = parseTags(filename.tag);
   const agrees = (tag: string): boolean => {
     const other = parseTags(tag);

@@ -23,7 +23,7 @@ export function subjectOf(contents: Contents): Subject {
   const { libraries, paths, tags } = contents;
   const byArchitecture = groupBy(libraries, ({ architecture }) => architecture);
   const claimed = tags.platforms.map((platform) => byArchitecture.get(architectureOf(platform) ?? '')).find(Boolean);
-  // Libraries in a wheel for macOS or Windows are cargo.
+  // A wheel for macOS or Windows never loads the Linux libraries in it, so they are not checked.
   const isForLinux = tags.platforms.some((platform) => platform === 'any' || architectureOf(platform));
   const [commonest = []] = [...byArchitecture.values()].sort((a, b) => b.length - a.length);
   const native = claimed ?? (isForLinux ? commonest : []);

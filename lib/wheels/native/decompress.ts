@@ -37,8 +37,8 @@ export function fromLz4(block: Buffer, size: number): Buffer {
 export type Unzstd = (frame: Buffer, size: number) => Buffer;
 
 /**
- * fzstd believes the lengths in a frame, so twenty damaged bytes can keep it busy for minutes, and only `vm` can stop
- * it. This gives a function whose calls may take `allowedMs` between them. A sound wheel needs a hundredth of that.
+ * fzstd trusts the lengths in a frame, so twenty damaged bytes can keep it busy for minutes, and only `vm` can stop it.
+ * This gives a function whose calls may take `allowedMs` in total. An undamaged wheel needs a hundredth of that.
  */
 export function limitedUnzstd(allowedMs = 10_000): Unzstd {
   let leftMs = allowedMs;

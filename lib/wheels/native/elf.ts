@@ -17,7 +17,7 @@ export interface Elf {
   readonly searchPath: readonly string[];
   /** The versions of symbols that it needs, such as `GLIBC_2.27` of `libm.so.6`. */
   readonly versions: readonly { readonly library: string; readonly version: string }[];
-  /** Absent if it has no section table, which alone says how many there are. */
+  /** Absent if the file has no section table, since only that table says how many symbols there are. */
   readonly symbols?: Symbols;
   /** Where the first section of that name lies. */
   section(name: string): Extent | undefined;

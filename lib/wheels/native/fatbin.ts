@@ -14,7 +14,9 @@ export interface CudaCode {
   readonly kernels: Kernels;
   /** The newest version of the PTX language in it, as ten times the major number plus the minor one. */
   readonly ptxVersion?: number;
-  /** The major version of the toolkit, where a cubin had to be asked because there is no PTX. */
+  /**
+   * The major version of the CUDA toolkit, read from a cubin. It is set only if there is no PTX to tell the version.
+   */
   readonly toolkit?: number;
   readonly usesZstd: boolean;
   readonly isDebug: boolean;
@@ -38,7 +40,8 @@ const MAX = { entries: 128, distinctContainers: 100, openedCubins: 5000, cubinFo
 
 export function readCudaCode(bytes: Bytes, elf: Pick<Elf, 'section'>, unzstd: Unzstd): CudaCode | undefined {
   const { linked, withKernels } = readLinked(bytes, elf.section('.nv_fatbin'), unzstd);
-  // With -rdc the linked container has only cubins, or nothing. Elsewhere relocatable code is the toolkit's own.
+  // With nvcc's -rdc, the linked container has only cubins, or nothing, and the PTX is in the relocatable section.
+  // Without -rdc, any relocatable code belongs to the CUDA toolkit and is ignored.
   const mayRelink = withKernels.length === 0 || withKernels.some((container) => !container.some(isPtx));
   const relinkable = mayRelink ? readRelinkable(bytes, elf.section('__nv_relfatbin')) : [];
   const units = withKernels.map((container) => (container.some(isPtx) ? container : [...container, ...relinkable]));
@@ -59,7 +62,10 @@ export function readCudaCode(bytes: Bytes, elf: Pick<Elf, 'section'>, unzstd: Un
   };
 }
 
-/** One container of each kind. Linking with nvcc adds a stub without kernels or PTX, for targets of its own. */
+/**
+ * Reads the linked containers, and keeps one for each `keyOf`. `withKernels` leaves out the stub that nvcc adds when it
+ * links, which has no kernels or PTX and may name other targets.
+ */
 function readLinked(bytes: Bytes, section: Extent | undefined, unzstd: Unzstd) {
   const [linked, withKernels] = [new Map<string, Payload[]>(), new Map<string, Payload[]>()];
   let opened = 0;
@@ -77,7 +83,9 @@ function readLinked(bytes: Bytes, section: Extent | undefined, unzstd: Unzstd) {
   return { linked: [...linked.values()], withKernels: [...withKernels.values()] };
 }
 
-/** The PTX from which the driver can link the kernels anew, which takes usable code from every source file. */
+/**
+ * The PTX from which the driver can link the kernels anew. A target counts only if every source file has code for it.
+ */
 function readRelinkable(bytes: Bytes, section: Extent | undefined): Payload[] {
   const known = new Map<string, Payload[]>();
   for (const container of containers(bytes, section)) remember(known, container);
@@ -154,7 +162,7 @@ function unpack(bytes: Bytes, { offset, size, unpackedSize, flags }: Payload, un
   return flags & FLAG.lz4 ? fromLz4(packed, unpackedSize) : packed;
 }
 
-/** Newer cubins name their toolkit in a note. Older ones keep it, as in 124, where ELF has its own version. */
+/** Newer cubins name their toolkit in a note. Older ones put it in the ELF header's version field, as 124 for 12.4. */
 function toolkitOf(bytes: Bytes, cubins: readonly Payload[], unzstd: Unzstd): number | undefined {
   const [smallest] = cubins.toSorted((a, b) => a.unpackedSize - b.unpackedSize);
   if (!smallest) return undefined;

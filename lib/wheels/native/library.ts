@@ -13,11 +13,11 @@ export interface Library extends Omit<Elf, 'section'> {
 
 export interface Binary {
   readonly library?: Library;
-  /** Why it could not be read whole, as a clause. Beside a `library`, it is about the CUDA code alone. */
+  /** Why it could not be read whole, as a clause. If `library` is also set, only the CUDA code could not be read. */
   readonly problem?: string;
 }
 
-/** Reads a file that starts as ELF does. Any bytes give an answer. */
+/** Reads a file that starts with ELF's magic number. A damaged file gives a `problem`, and does not throw. */
 export function readBinary(path: string, bytes: Bytes, unzstd = limitedUnzstd()): Binary {
   let library: Library | undefined;
   try {

@@ -13,7 +13,7 @@ const MUSL = /^(libc\.so|(libc\.|ld-)musl-.*)$/;
 const POLICIES = [5, 12, 17, 24, 26, 27, 28, 31, 34, 35, 36, 37, 38, 39, 40, 41];
 const ALIASES: Record<string, number> = { manylinux1: 5, manylinux2010: 12, manylinux2014: 17 };
 
-/** For each family of symbol versions: the newest that a tag allows, for the tags at which that rises. */
+/** For each family of symbol versions, the newest version that each tag allows. Only tags that raise it are listed. */
 type Limits = Record<string, Record<number, string>>;
 const X86: Limits = {
   GLIBCXX: {

@@ -23,7 +23,7 @@ const TOOLKIT: readonly (readonly [library: RegExp, project: string])[] = [
   [/^npp\w+$/, 'npp'],
   [/^nvjpeg$/, 'nvjpeg'],
 ];
-/** The parts whose file names carry the CUDA version; the others count on their own. */
+/** The parts whose file names carry CUDA's major version. The other parts have version numbers of their own. */
 const NUMBERED_AS_CUDA = ['cuda-runtime', 'cuda-nvrtc', 'cublas', 'nvjitlink'];
 /** Since CUDA 13 only these projects, which are not released with the toolkit, have a suffix such as `-cu13`. */
 const RELEASED_APART = ['cudnn', 'cusparselt', 'nccl', 'nvshmem'];

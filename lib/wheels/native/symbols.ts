@@ -1,5 +1,5 @@
 export interface Symbols {
-  /** What the binary cannot load without, less the symbols with a version, which the linker saw in a library. */
+  /** The symbols that the binary needs. Those with a version are left out, since the linker found them in a library. */
   readonly imports: readonly string[];
   /** Sorted hashes, since a wheel can export millions of long names. A collision can only hide a warning. */
   readonly exports: Uint32Array;
