@@ -33,11 +33,15 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
   const { data, error } = Variables.safeParse(env);
   if (!data) {
     const names = error.issues.map(({ path }) => path[0]).join(', ');
-    console.error(`Missing or not valid: ${names}. The pipeline's state machine sets them; start a run through it.`);
+    console.error(
+      `These environment variables are missing or not valid: ${names}. The pipeline's state machine sets them; start a run through it.`,
+    );
     return 2;
   }
   if (data.GPU_WHEELS_START_BY !== undefined && Date.now() > Date.parse(data.GPU_WHEELS_START_BY)) {
-    console.error('This machine came after the run had stopped waiting for one, so the job does not start here.');
+    console.error(
+      'This machine became available after the run had stopped waiting for one, so the job does not start here.',
+    );
     return STARTED_LATE;
   }
   const stop = new AbortController();

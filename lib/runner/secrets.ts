@@ -31,7 +31,7 @@ export async function readSecret(context: TaskContext, name: string, variable?: 
   if (value.includes('\0')) {
     throw new JobFailure(
       'setup',
-      `The secret ${name} holds a NUL character, which no variable can. Store it in base64.`,
+      `The secret ${name} holds a NUL character, which an environment variable cannot hold. Store it in base64.`,
     );
   }
   return value;

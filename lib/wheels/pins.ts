@@ -54,7 +54,7 @@ export function strandedPin(
     const version = marker === '' && versionToPin(bare(range), siblingsNamed(name, siblings), mode, undefined);
     if (!version) continue;
     return (
-      `${wheel.filename} requires ${name}${bare(range)}, but the channel's stamp has made that wheel ${name} ${version}. ` +
+      `${wheel.filename} requires ${name}${bare(range)}, but the channel's stamp has changed that wheel to ${name} ${version}. ` +
       `Add the job that builds ${name} to the "needs" of this job, and the pin will follow the stamp.`
     );
   }

@@ -80,7 +80,7 @@ export function mixedRequirements(wheel: Requirer, others: readonly Requirer[]):
   );
   if (!other || wheel.requiresDigest === undefined) return undefined;
   return (
-    `${wheel.filename} and ${other.filename} differ in Requires-Dist. uv and Poetry read one file of a version and ` +
-    'apply its requirements to all. List the same requirements in each, with markers such as sys_platform.'
+    `${wheel.filename} and ${other.filename} differ in Requires-Dist. uv and Poetry read only one wheel of a version and ` +
+    'apply its requirements to all the others. List the same requirements in each, with markers such as sys_platform.'
   );
 }

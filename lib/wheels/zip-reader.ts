@@ -60,7 +60,7 @@ export class ZipReader {
         if (problem) contradiction = { path: entry.fileName, problem };
       }
     } catch (error) {
-      throw error instanceof Flaw ? error : new Flaw(`It is not a sound zip archive: ${messageOf(error)}`);
+      throw error instanceof Flaw ? error : new Flaw(`It is not a valid zip archive: ${messageOf(error)}`);
     }
     return new ZipReader(file, entries, contradiction);
   }

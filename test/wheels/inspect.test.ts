@@ -146,8 +146,8 @@ test.each<[string, (bytes: Buffer) => Buffer | undefined]>([
   ['other-10.dist-info is not named after demo', renaming('demo-1.0.dist-info', 'other-10.dist-info')],
   ['is encrypted', setting(8, 0x80001)],
   ['size or CRC', setting(16, 1)],
-  ['not a sound zip archive', (bytes) => bytes.subarray(0, -30)],
-  ['not a sound zip archive', () => Buffer.alloc(0)],
+  ['not a valid zip archive', (bytes) => bytes.subarray(0, -30)],
+  ['not a valid zip archive', () => Buffer.alloc(0)],
 ])('refuses an archive with the message "%s"', async (message, patch) => {
   await expectRefusal(await patched(demo({ 'ab/evil.py': '', 'ab/good.py': '' }), patch), message);
 });

@@ -40,7 +40,7 @@ export async function fetchUv({ env, signal, log, plan }: UvContext, linuxMachin
     const pipEnv = { ...env, PIP_USER: 'false', PIP_REQUIRE_VIRTUALENV: 'false' };
     const { code, stderr } = await runProgram('python3', args, { env: pipEnv, signal });
     if (code !== 0) {
-      const why = `This needs uv, which this machine's "python3 -m pip" could not fetch:\n${lastLines(stderr)}`;
+      const why = `uv is needed, but "python3 -m pip" on this machine could not fetch it:\n${lastLines(stderr)}`;
       throw new JobFailure('infrastructure', why);
     }
     await rename(join(draft, 'bin', 'uv'), program);

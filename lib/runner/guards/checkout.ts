@@ -90,7 +90,7 @@ async function requireNoTestsImported(
     const available = await python.ask('available', question);
     const module = imported.findLast(({ name }) => !available.includes(name));
     if (!module) continue;
-    const message = `${describe(module, wheel, importers[module.name])} Move what it needs into the package.`;
+    const message = `${describe(module, wheel, importers[module.name])} Move the code that the wheel needs out of the tests and into the package.`;
     throw new JobFailure('module-not-from-wheel', message);
   }
 }

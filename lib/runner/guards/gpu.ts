@@ -33,7 +33,7 @@ export async function requireGpu({ task, log }: JobContext, environment: Environ
   }
   if (!gpu) {
     const why = /not found/.test(complaint) ? 'nvidia-smi is not installed' : lastLines(complaint, 1);
-    const advice = 'Where there is none, run with --cpu; if the job needs none, give it compute: cpu-medium.';
+    const advice = 'On a machine with no GPU, run with --cpu. If the job needs no GPU, give it compute: cpu-medium.';
     throw new JobFailure('no-gpu', `No GPU is visible to this ${task.machine.name} job (${why}). ${advice}`);
   }
   const { gpus, gpuDevices, image } = task.settings;

@@ -141,7 +141,7 @@ export class Loads {
     }
     const [added] = this.added.find(([, owner]) => owner === wheel) ?? [];
     if (added) {
-      const message = `The command imported ${added.name} from ${added.path}, which it put there and which is not in ${filename}.`;
+      const message = `The command imported ${added.name} from ${added.path}. The command itself put that file there, and it is not in ${filename}.`;
       cautions.push({
         code: 'other-copy',
         message: `${message} Users get that extension only if the package builds it itself.`,
@@ -180,7 +180,7 @@ export class Loads {
       const what = `When the command ${action}, the file ${path} was not one of the wheel ${filename}.`;
       return new JobFailure(
         'wheel-changed',
-        `${what} Nothing may reinstall, edit or add to the package, even for a while.`,
+        `${what} The command must not reinstall, edit or add to the package, even temporarily.`,
       );
     }
     const what = `The command ${action} from ${path}, which is not the file that ${filename} installs.`;

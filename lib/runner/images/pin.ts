@@ -31,7 +31,7 @@ export async function pinImage(
     const local = await workingEngine();
     if (!local) throw error;
     // The engine knows the user's logins, mirrors and certificates, and we do not.
-    context.log.line(`${messageOf(error)}\nLeaving it to ${local.program}.`);
+    context.log.line(`${messageOf(error)}\nTrying to pull the image with ${local.program} instead.`);
     await pullImage(local, written, registries, context);
     return pulledDigest(local, image, context);
   });

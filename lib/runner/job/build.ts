@@ -51,5 +51,5 @@ export function buildCommand({ task }: JobContext): string {
 export function buildAdvice({ folders, log }: JobContext): string {
   const askedGit = /SCM_PRETEND_VERSION|unable to detect version|not a git repository|version control system/i;
   if (!askedGit.test(log.tail()) || existsSync(join(folders.checkout, '.git'))) return '';
-  return ' It seems to ask git for its version, and only a "url" source without "paths" has a .git. Locally that may be url: .';
+  return ' It seems to ask git for its version, but the source has no .git folder. Only a "url" source without "paths" has one. In a local run, you can write "url: ." for the current repository.';
 }

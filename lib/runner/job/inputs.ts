@@ -58,7 +58,10 @@ function distinctWheels({ task }: JobContext): JobContext['task']['wheels'] {
     const kept = byName.get(wheel.filename);
     if (kept && kept.sha256 !== wheel.sha256) {
       const clash = `${wheel.job} and ${kept.job} made different wheels named ${wheel.filename}.`;
-      throw new JobFailure('install', `${clash} Need only one of them, or give this job the matrix key that differs.`);
+      throw new JobFailure(
+        'install',
+        `${clash} List only one of those jobs in "needs", or give this job the matrix key that tells them apart.`,
+      );
     }
   }
   return [...byName.values()];

@@ -91,7 +91,7 @@ export function chooseWheels(wheels: readonly NeededWheel[], python: Interpreter
       throw new JobFailure(
         'install',
         `${chosen.filename} from ${chosen.job} and ${rival.filename} from ${rival.job} fit this job equally well. ` +
-          'Need only one of them, or give this job the matrix key that differs.',
+          'List only one of those jobs in "needs", or give this job the matrix key that tells them apart.',
       );
     }
     return chosen;

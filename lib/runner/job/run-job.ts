@@ -100,7 +100,9 @@ export async function runShell(job: JobContext, phases: Phases, observed: Observ
   await inEnvironment(job, phases, observed, { needed, secrets }, async (steps) => {
     await stepsBeforeCommand(job, phases, steps).catch((error: unknown) => {
       if (!(error instanceof JobFailure) || ['infrastructure', 'stopped'].includes(error.code)) throw error;
-      job.log.line(`The job failed before its command, so the shell opens there. ${error.message}`);
+      job.log.line(
+        `The job failed before its command, so the shell opens at the point where it failed. ${error.message}`,
+      );
     });
     await steps.openShell(interact);
   });

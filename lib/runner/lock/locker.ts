@@ -80,7 +80,7 @@ export class Locker {
     const strays = strayPackages(lock, pins).filter(({ name }) => pins.some((pin) => pin.name === name));
     if (strays.length === 0 || lock.partial) return;
     const names = strays.map(({ name, version, url }) => `${name} ${version}${url ? ` from ${url}` : ''}`);
-    const why = 'A pin holds only what pip or "uv pip" takes from an index.';
+    const why = 'A lock can pin only the packages that pip or "uv pip" installs from an index.';
     warn(
       this.job,
       observed,

@@ -41,4 +41,4 @@ def on_mxnet() -> float:
 if __name__ == "__main__":
     total = globals()["on_" + sys.argv[1]]()
     if total != 8:
-        sys.exit("The GPU summed four twos to {}.".format(total))
+        sys.exit("The GPU computed 2 + 2 + 2 + 2 as {}, and not as 8.".format(total))

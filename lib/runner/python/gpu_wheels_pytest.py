@@ -186,7 +186,7 @@ class Session:
         if self.interruption is not None:
             return "was interrupted ({})".format(self.interruption)
         if error or status in (INTERNAL_ERROR, USAGE_ERROR):
-            return "ended with an error of its own or of its arguments"
+            return "ended with an internal error or a usage error"
         if ended < (self.expected or 0):
             return "stopped after {} of its {} tests".format(ended, self.expected)
         return None

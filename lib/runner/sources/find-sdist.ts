@@ -24,7 +24,9 @@ export async function findSdist(
   const [, name = '', written = ''] = /^([\w.-]*)(.*)$/s.exec(requirement.replace(/\s/g, '')) ?? [];
   const specifiers = Specifiers.parse(written);
   if (!specifiers) {
-    throw new InputError(`pip would not read "${written}" as versions. Write them like ==2.7.4, ==2.7.* or >=2.7,<3.`);
+    throw new InputError(
+      `"${written}" is not a version specifier that pip accepts. Write one such as ==2.7.4, ==2.7.* or >=2.7,<3.`,
+    );
   }
   const project = normalizeProject(name);
   const problems: string[] = [];

@@ -71,7 +71,7 @@ export function connectionClone(name: string, git: Git, { env }: TaskContext): G
   if (folder && existsSync(join(folder, '.git'))) return git.in(folder);
   throw new JobFailure(
     'infrastructure',
-    'CodeBuild has not cloned it through its "connection". Deploy the stack again.',
+    'CodeBuild has not cloned this source through its "connection". Deploy the stack again.',
   );
 }
 

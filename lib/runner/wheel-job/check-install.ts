@@ -56,7 +56,10 @@ export async function checkInstall(
         await requireImport(clean, environment, python, finished, modulesOf(job, wheel, all));
       } else {
         const why = `${wheel.filename} is for another platform or Python than this job's`;
-        caution('install-not-checked', `${why}, so "checkInstall" could not try it. Give it a job of its own.`);
+        caution(
+          'install-not-checked',
+          `${why}, so "checkInstall" could not try it. Build it in a job that has that platform and Python.`,
+        );
       }
     } finally {
       await environment.close();

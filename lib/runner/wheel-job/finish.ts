@@ -43,7 +43,7 @@ export async function finishWheels(
   if (foreign.length > 0) caution('foreign-wheel', foreignWarning(foreign));
   if (compiled.cudaSource && (await lacksItsKernels(job, own))) {
     const cause = `${compiled.cudaSource} can compile CUDA, but the wheel has no GPU code: the build may have found no nvcc.`;
-    caution('no-kernels', `${cause} Set "cudaArchs" to insist on it, or "allow: [no-kernels]" for a CPU build.`);
+    caution('no-kernels', `${cause} Set "cudaArchs" to make this an error, or "allow: [no-kernels]" for a CPU build.`);
   }
   if (job.task.settings.checkInstall) {
     phases.enter('check-install');

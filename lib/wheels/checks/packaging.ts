@@ -35,11 +35,12 @@ function* checkArchive({ zip }: WheelFile, { wrongRecord, unreadable }: Members)
   if (wrongRecord) {
     const { path, problem, count } = wrongRecord;
     const others = count > 1 ? ` It is one of ${count} such mistakes.` : '';
-    const remedy = 'pip and uv do not mind. If the wheel is yours and was changed after its build, use `wheel pack`.';
+    const remedy =
+      'pip and uv still install the wheel. If it is yours and was changed after its build, rewrite RECORD with `wheel pack`.';
     yield warning('wrong-record', `${problem}${others} ${remedy}`, path);
   }
   for (const { path, problem } of unreadable) {
-    const message = `${path} could not be judged: ${problem}. If it is meant to be loaded, check that it still loads.`;
+    const message = `${path} could not be audited: ${problem}. If it is meant to be loaded, check that it still loads.`;
     yield warning('unreadable-binary', message, path);
   }
 }
@@ -48,7 +49,7 @@ function* checkMetadata(filename: string, wheel: WheelFile, badRequirement: stri
   const [, version = ''] = filename.split('-');
   if (!tryParseVersion(version)) {
     const remedy = `Build it with a current backend, which writes ${wheel.filename.version}.`;
-    yield error('bad-metadata', `Installers do not take "${version}" in a file name for a version. ${remedy}`);
+    yield error('bad-metadata', `Installers do not accept "${version}" as the version in a file name. ${remedy}`);
   }
   for (const [name, file] of Object.entries({ METADATA: wheel.metadata, WHEEL: wheel.format })) {
     if (isUtf8(file)) continue;
@@ -88,7 +89,7 @@ function* checkDataFolder({ zip }: WheelFile): Iterable<Finding> {
   const stray = strays.find((path) => !path.endsWith('/')) ?? strays[0];
   if (stray !== undefined) {
     const [severity, who] = stray.endsWith('/') ? (['warning', 'uv'] as const) : (['error', 'pip'] as const);
-    const remedy = `Move it into the package, or into one of the .data folder's own: ${listed(DATA_FOLDERS)}.`;
+    const remedy = `Move it into the package, or into one of these subfolders of .data: ${listed(DATA_FOLDERS)}.`;
     yield finding(severity, 'bad-data-folder', `${who} has no place to install ${stray}. ${remedy}`, stray);
   }
   const nested = inData.find((path) => /^[^/]*\/scripts\/[^/]+\//.test(path));

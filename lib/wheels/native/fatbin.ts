@@ -114,7 +114,7 @@ function* containers(bytes: Bytes, section: Extent | undefined): Iterable<Payloa
     }
     const [headerSize, next] = [header.readUInt16LE(6), at + header.readUInt16LE(6) + u64(header, 8)];
     if (magic !== CONTAINER_MAGIC || headerSize < CONTAINER_HEADER || next > end) {
-      throw new Malformed(`its fat binary has no sound container at byte ${at}`);
+      throw new Malformed(`its fat binary has no valid container at byte ${at}`);
     }
     const entries = readEntries(bytes, at + headerSize, next);
     if (entries.length > 0) yield entries;
@@ -135,7 +135,7 @@ function readEntries(bytes: Bytes, start: number, end: number): Payload[] {
     const header = readPart(bytes, at, ENTRY_HEADER, 'fat binary');
     const [offset, paddedSize] = [at + header.readUInt32LE(4), u64(header, 8)];
     if (offset < at + ENTRY_HEADER || offset + paddedSize > end || entries.length === MAX.entries) {
-      throw new Malformed(`its fat binary has no sound entry at byte ${at}`);
+      throw new Malformed(`its fat binary has no valid entry at byte ${at}`);
     }
     const [kind, flags] = [KINDS[header.readUInt16LE(0)], header.readUInt32LE(40)];
     const isPacked = (flags & (FLAG.lz4 | FLAG.zstd)) !== 0;

@@ -27,7 +27,7 @@ describe('other bytes under the name of a wheel', () => {
 
   test('fail the job although the command puts the file back', async () => {
     const command = `cd ${SITE}; cp demo/__init__.py ~; echo 1 >> demo/__init__.py; python -c 'import demo'; cp ~/__init__.py demo`;
-    expect((await testJob([{}], script(command))).failure).toEqual(failure('wheel-changed', /even for a while/));
+    expect((await testJob([{}], script(command))).failure).toEqual(failure('wheel-changed', /even temporarily/));
   });
 
   test('fail the job if only a tool imported the package at all', async () => {

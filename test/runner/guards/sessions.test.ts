@@ -64,7 +64,7 @@ test.each([
     /"pytest gpu" failed as it started/,
   ],
   ['a plugin that is missing', 'pytest; python -m pytest -p nothing', {}, /"pytest -p nothing" failed as it started/],
-  ['a path that is missing', 'pytest; pytest gpu', {}, /"pytest gpu" ended with an error/],
+  ['a path that is missing', 'pytest; pytest gpu', {}, /"pytest gpu" ended with an internal error or a usage error/],
 ])('a session that %s breaks off fails, although other tests passed', async (_, command, files, message) => {
   expect((await judge(command, files)).failure).toEqual(failure('tests-failed', message));
 });

@@ -413,7 +413,7 @@ describe('a source with a connection', () => {
   test('fails on AWS without that clone, and needs none locally', async () => {
     const source = { url: makeRepository({ a: '1' }).url, connection: 'github' };
     await expect(snapshot(source, taskContext({ deployment: { host: 'aws' } }))).rejects.toThrow(
-      'CodeBuild has not cloned it',
+      'CodeBuild has not cloned this source',
     );
     expect((await snapshot(source)).files).toEqual({ a: '1' });
   });

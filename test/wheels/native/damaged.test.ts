@@ -31,8 +31,8 @@ test('passes over padding, empty containers and entries of other kinds', () => {
 test.each([
   ['header lies past the end', Buffer.from('\x7fELF')],
   ['table of sections lies past the end', makeElf().subarray(0, -1)],
-  ['no sound container', withFatbin(makeContainer('sm_80').subarray(0, -8))],
-  ['no sound entry', withFatbin(makeContainer('sm_80').fill(0, 20, 32))],
+  ['no valid container', withFatbin(makeContainer('sm_80').subarray(0, -8))],
+  ['no valid entry', withFatbin(makeContainer('sm_80').fill(0, 20, 32))],
   ['compressed cubin', withFatbin(makeContainer({ target: 'sm_80', packed: { as: 'zstd', size: 100 } }))],
   ['different sets of targets', makeCudaLibrary(Array.from({ length: 101 }, (_, sm) => `sm_${sm}`))],
   ['imports more than', makeElf({ imports: Array(30_001).fill('f') })],
