@@ -11,7 +11,7 @@ import { removeFolder } from '../scratch';
 /** The first release with all the flags that we pass. Newer ones know newer Pythons, so there is no upper bound. */
 const REQUIREMENT = 'uv>=0.8';
 
-/** As much of a job's context as `fetchUv` needs, so that a command can call it too. */
+/** Only the part of a job's context that `fetchUv` needs, so that the CLI can call it without a job. */
 interface UvContext extends Pick<JobContext, 'env' | 'signal'> {
   readonly log: Pick<JobContext['log'], 'line'>;
   readonly plan: Pick<JobContext['plan'], 'startedAt'>;
@@ -40,7 +40,7 @@ export async function fetchUv({ env, signal, log, plan }: UvContext, linuxMachin
     const pipEnv = { ...env, PIP_USER: 'false', PIP_REQUIRE_VIRTUALENV: 'false' };
     const { code, stderr } = await runProgram('python3', args, { env: pipEnv, signal });
     if (code !== 0) {
-      const why = `This needs uv, which this machine's "python3 -m pip" could not fetch:\n${lastLines(stderr)}`;
+      const why = `uv is needed, but "python3 -m pip" on this machine could not fetch it:\n${lastLines(stderr)}`;
       throw new JobFailure('infrastructure', why);
     }
     await rename(join(draft, 'bin', 'uv'), program);

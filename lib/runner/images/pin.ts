@@ -7,7 +7,7 @@ import { findLogin, type Registries } from './login';
 import { findStoredImage, pullImage, requireStoredImage, THIS_MACHINE } from './pull';
 import { fetchDigest } from './registry';
 
-/** A name for the image that cannot come to mean another: `repository@digest`, or the id of a local image. */
+/** A name that will always mean this same image: `repository@digest`, or the id of a local image. */
 export async function pinImage(
   written: string,
   registries: Registries,
@@ -31,7 +31,7 @@ export async function pinImage(
     const local = await workingEngine();
     if (!local) throw error;
     // The engine knows the user's logins, mirrors and certificates, and we do not.
-    context.log.line(`${messageOf(error)}\nLeaving it to ${local.program}.`);
+    context.log.line(`${messageOf(error)}\nTrying to pull the image with ${local.program} instead.`);
     await pullImage(local, written, registries, context);
     return pulledDigest(local, image, context);
   });
@@ -60,6 +60,6 @@ async function pulledDigest(engine: ContainerEngine, image: ImageReference, cont
   const own = digests.filter(
     ({ registry, repository }) => registry === image.registry && repository === image.repository,
   );
-  // An image that was pushed or pulled more than once has several, and the registry may have only one of them.
+  // An image that was pushed or pulled more than once has several digests, and the registry may know only one of them.
   return own.length === 1 && own[0] ? formatImage(own[0]) : id;
 }

@@ -25,7 +25,7 @@ export interface Interpreter {
 const MODULE_FILE = /^(?<name>[^.]+)(?:\.py|(?:\.[\w-]+)?\.so)$/;
 const SHARED_LIBRARY = /\.so(?:\.\d+)*$/;
 const COPIED_IN = /\.libs\//;
-/** Wheels ship these by accident, and a test must go on finding its own. */
+/** Wheels often include these names by accident. A test must still import them from its own checkout. */
 const NOT_THE_PRODUCT = /^(?:tests?|testing|conftest|test_\w*|setup|docs?|examples?|benchmarks?|scripts|tools)$/;
 
 export async function readNeededWheel(wheel: JobTask['wheels'][number], folder: string): Promise<NeededWheel> {
@@ -91,7 +91,7 @@ export function chooseWheels(wheels: readonly NeededWheel[], python: Interpreter
       throw new JobFailure(
         'install',
         `${chosen.filename} from ${chosen.job} and ${rival.filename} from ${rival.job} fit this job equally well. ` +
-          'Need only one of them, or give this job the matrix key that differs.',
+          'List only one of those jobs in "needs", or give this job the matrix key that tells them apart.',
       );
     }
     return chosen;

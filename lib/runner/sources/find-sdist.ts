@@ -24,7 +24,9 @@ export async function findSdist(
   const [, name = '', written = ''] = /^([\w.-]*)(.*)$/s.exec(requirement.replace(/\s/g, '')) ?? [];
   const specifiers = Specifiers.parse(written);
   if (!specifiers) {
-    throw new InputError(`pip would not read "${written}" as versions. Write them like ==2.7.4, ==2.7.* or >=2.7,<3.`);
+    throw new InputError(
+      `"${written}" is not a version specifier that pip accepts. Write one such as ==2.7.4, ==2.7.* or >=2.7,<3.`,
+    );
   }
   const project = normalizeProject(name);
   const problems: string[] = [];
@@ -58,7 +60,9 @@ export async function findSdist(
   throw new JobFailure('infrastructure', [`Found no sdist of ${requirement}.`, ...problems].join('\n'));
 }
 
-/** As in pip, only an exact pin takes a yanked file, and a pre-release is taken if it is asked for or all there is. */
+/**
+ * As in pip, a yanked file needs an exact pin, and a pre-release is taken only if asked for or if nothing else fits.
+ */
 function choose(newestFirst: Sdist[], specifiers: Specifiers, python: string | undefined): Sdist | undefined {
   const allowed = newestFirst.filter(({ version }) => specifiers.allow(version));
   const suitable = allowed.filter((sdist) => suitsPython(sdist, python));

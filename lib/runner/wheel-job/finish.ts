@@ -43,7 +43,7 @@ export async function finishWheels(
   if (foreign.length > 0) caution('foreign-wheel', foreignWarning(foreign));
   if (compiled.cudaSource && (await lacksItsKernels(job, own))) {
     const cause = `${compiled.cudaSource} can compile CUDA, but the wheel has no GPU code: the build may have found no nvcc.`;
-    caution('no-kernels', `${cause} Set "cudaArchs" to insist on it, or "allow: [no-kernels]" for a CPU build.`);
+    caution('no-kernels', `${cause} Set "cudaArchs" to make this an error, or "allow: [no-kernels]" for a CPU build.`);
   }
   if (job.task.settings.checkInstall) {
     phases.enter('check-install');
@@ -93,7 +93,7 @@ function foreignWarning(filenames: readonly string[]): string {
   );
 }
 
-/** False where a wheel without CUDA code may be meant, or where the audit has said so already. */
+/** Whether the wheels lack CUDA code by mistake. False for a variant such as `cpu`, or if the audit has reported it. */
 async function lacksItsKernels({ task }: JobContext, wheels: readonly FinishedWheel[]): Promise<boolean> {
   const variant = [task.index, task.settings.label, ...Object.values(task.matrix)].join(' ');
   if (/cpu|rocm|hip|xpu/i.test(variant)) return false;
