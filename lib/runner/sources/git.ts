@@ -124,9 +124,10 @@ async function gitRelease(git: Git): Promise<number> {
 /** Replaces LFS pointers with their files, and leaves a checkout that is clean to a git without LFS. */
 async function pullLargeFiles(git: Git, isWanted: (file: string) => boolean): Promise<void> {
   const files = await git.list(['ls-files', '-z', '--', ':(attr:filter=lfs)']);
-  if (!files.some(isWanted)) return;
+  const wanted = files.find(isWanted);
+  if (wanted === undefined) return;
   if ((await git.attempt(['lfs', 'version'])).code !== 0) {
-    throw new JobFailure('infrastructure', `${files[0]} is stored in Git LFS, and git-lfs is not installed.`);
+    throw new JobFailure('infrastructure', `${wanted} is stored in Git LFS, and git-lfs is not installed.`);
   }
   const lfs = git.with(
     ['filter.lfs.clean', 'git-lfs clean -- %f'],

@@ -197,5 +197,5 @@ function explain(said: string): string {
   if (/too-recent versioned symbols/.test(said)) {
     return 'It uses a newer glibc or libstdc++ than the platform allows. Build in a manylinux image, or set a newer "repairPlatform".';
   }
-  return `auditwheel said:\n${lastLines(said, 3)}`;
+  return `The repair's output ends with:\n${lastLines(said, 3)}`;
 }
