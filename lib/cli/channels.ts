@@ -22,7 +22,7 @@ export const JSON_HELP = 'print one JSON document';
 export const locationArgument = () => new Argument('<location>', `the channel: ${LOCATION_HELP}`);
 const openChannel = (location: string) => new Channel(openStore(location));
 
-/** For commands that would otherwise answer a mistyped folder with "nothing to do". */
+/** Opens a channel that must exist, so that a mistyped location is an error and not an empty result. */
 export async function openExistingChannel(location: string): Promise<Channel> {
   const channel = openChannel(location);
   if (await channel.exists()) return channel;
@@ -31,7 +31,7 @@ export async function openExistingChannel(location: string): Promise<Channel> {
   );
 }
 
-/** For commands that would otherwise start a second channel inside the pages of the first. */
+/** Opens a channel to write to. It refuses a channel's `simple/` folder, where it would start a second channel. */
 export async function openTargetChannel(location: string): Promise<Channel> {
   const channel = openChannel(location);
   const { store } = channel;
@@ -84,6 +84,6 @@ export async function showRelease(channel: Channel, release: Release, json: bool
   print(`\n${install.join('\n')}`);
   if (store.kind !== 's3') return;
   const root = urlOf().replace(/simple\/$/, '');
-  note(`\n${privateIndexAdvice(store.location)} While that runs:`);
+  note(`\n${privateIndexAdvice(store.location)} While "gpu-wheels serve" runs, install with:`);
   note(install.join('\n').replaceAll(root, `http://127.0.0.1:${DEFAULT_PORT}/`));
 }

@@ -38,7 +38,7 @@ export async function launchLocally(
   const child = spawn(process.execPath, args, { detached: true, stdio: 'ignore' });
   await once(child, 'spawn');
   child.unref();
-  // Until it has adopted the run, `stop` would reach the wrong process.
+  // Wait until the child has recorded itself as the run's process. Before that, `stop` would signal this process.
   const starting = (): boolean => child.exitCode === null && child.signalCode === null;
   while (starting() && (await livingProcess(store, runId))?.pid === process.pid) await sleep(50);
   await announce(host, runId, flags);

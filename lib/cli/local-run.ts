@@ -30,9 +30,9 @@ export async function planLocally(deployment: Deployment, input: RunInput, store
   );
   const runId = newRunId(context.now());
   try {
-    // Before the plan, since a plan with no process is a run that died.
+    // The process is recorded before the plan, since a plan with no process is taken for a run that died.
     await adoptRun(store, runId);
-    // A local run answers no trigger, even when it repeats the input of one that did.
+    // No trigger starts a local run, so the id is dropped when the input comes from a triggered run.
     await plan(context, { runId, deployment, input: { ...input, triggerId: undefined } });
   } catch (error) {
     await leaveRun(store, runId);

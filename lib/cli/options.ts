@@ -16,7 +16,7 @@ export function jobsOption(): Option {
 }
 
 export function acceptSlowdownOption(): Option {
-  return new Option('--accept-slowdown', 'warn of a benchmark that is slower than maxSlowdown allows, and go on');
+  return new Option('--accept-slowdown', 'warn instead of failing if a benchmark is slower than maxSlowdown allows');
 }
 
 export function positiveInteger(text: string): number {

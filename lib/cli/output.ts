@@ -7,7 +7,7 @@ export const EXIT = { passed: 0, failed: 1, badInput: 2 } as const;
 
 export const colors = createColors(Boolean(process.stdout.isTTY && process.stderr.isTTY) && !process.env.NO_COLOR);
 
-/** The answer to a command. */
+/** Prints a command's result on stdout. */
 export function print(text = ''): void {
   process.stdout.write(`${text}\n`);
 }
@@ -16,7 +16,7 @@ export function printJson(document: unknown): void {
   print(JSON.stringify(document, null, 2));
 }
 
-/** Progress and errors, which stay out of the way of `--json`. */
+/** Prints progress and errors on stderr, where they do not mix with the output of `--json`. */
 export function note(text = ''): void {
   process.stderr.write(`${text}\n`);
 }

@@ -41,7 +41,7 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
   const task = await localTask(host, plan, job, options);
   const { work } = await localContext(options.store);
   if (work.location !== host.context.work.location) await copyInputs(task, host.context.work, work);
-  // As a local run's: secrets come from the environment.
+  // The plan is marked as local, so that secrets come from the environment.
   const localPlan: RunPlan = { ...plan, deployment: { ...plan.deployment, host: 'local' } };
   if (options.shell) return enterJob(work, localPlan, task);
 

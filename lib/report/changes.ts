@@ -67,7 +67,7 @@ export function sinceOutline(
   const since = job.sinceLastPass;
   if (!since) return [];
   const all = changeLines(job);
-  // However many packages have moved, each other kind gets its say.
+  // The packages are cut short first, so that a long list of them cannot push out the other kinds of change.
   const room = Math.max(1, limits.lines - all.filter(({ kind }) => kind !== 'package').length);
   const cut = all.filter(({ kind }) => kind === 'package').slice(room);
   const shown = all.filter((line) => !cut.includes(line)).slice(0, limits.lines);

@@ -21,7 +21,7 @@ export function gpuMatrix(wheels: readonly WheelInfo[], jobs: readonly JobSummar
     return tested.map((sha256) => ({ sha256, job, name, capability }));
   });
   const byWheel = groupBy(trials, ({ sha256 }) => sha256);
-  // Where both have a capability, the name of the group replaces that of the one model.
+  // If a tested GPU has the capability of a known group of GPUs, the column takes the group's name.
   const names = new Map([...trials, ...GPU_GROUPS].map(({ capability, name }) => [capability, name]));
   const columns = [...names].sort(([a], [b]) => Number(a) - Number(b));
 

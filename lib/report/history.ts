@@ -35,7 +35,7 @@ const TONES: Record<PastResult['status'], string> = {
   lost: 'skipped',
 };
 
-/** A bar for each result, oldest first. Its height says what its colour says. One result alone is no history. */
+/** A bar for each result, oldest first. Both its height and its colour show the status. A single result gets no bar. */
 export function strip({ history = [] }: JobSummary, { dated = false } = {}): Content {
   if (history.length < 2) return undefined;
   const bars = history.map(({ status, startedAt, runId }) =>

@@ -26,17 +26,17 @@ export function facts(pairs: readonly (readonly [string, Content])[]): Markup {
 
 export const code = (text: string | undefined): Content => text && html`<code>${text}</code>`;
 
-/** It may scroll, so the keyboard has to reach it. */
+/** The block may scroll, so `tabindex` lets the keyboard reach it. */
 export const preformatted = (text: string): Markup => html`<pre tabindex="0"><code>${text}</code></pre>`;
 
-/** Ids are numbers, so that no text of the user's ends up in an address. */
+/** Gives a job's anchor in the page. Anchors are numbered, so that no text of the user's ends up in a URL. */
 export type Anchors = (job: JobSummary) => string;
 
 const SIGNS = { passed: '✓', failed: '✕', cached: '↺', skipped: '–', running: '▸', waiting: '…', flaky: '!' };
 
 export const toneOf = (job: JobSummary): keyof typeof SIGNS => (job.flaky ? 'flaky' : job.status);
 
-/** Says by its shape what the colour says. */
+/** A symbol for a status, so that colour is not the only sign of it. */
 export const sign = (tone: keyof typeof SIGNS): Markup => html`<i class="sign" aria-hidden="true">${SIGNS[tone]}</i>`;
 
 export const warning = (text: string): Markup =>

@@ -10,7 +10,7 @@ const MAX_MESSAGE_BYTES = 250_000;
 const MAX_LINE = 2000;
 const MAX_FAILED_TESTS = 3;
 const MAX_CHANGES = { lines: 8, details: 5 };
-/** Lines lose their indentation. */
+/** `oneLine` strips indentation, so bullets show how deep a line is nested. */
 const BULLETS = ['', '* ', '** '];
 
 export interface NoticeLinks {

@@ -48,7 +48,8 @@ function cellTable(job: JobSummary, { benchmarks, baseline, maxSlowdown }: Speed
   const notes = [
     baseline &&
       `The change is since release ${baseline.release}. The dashed line is the limit, ${maxSlowdown}% above that.`,
-    benchmarks.length > shown.length && `${benchmarks.length - shown.length} more are in "gpu-wheels status --json".`,
+    benchmarks.length > shown.length &&
+      `${benchmarks.length - shown.length} more are listed by "gpu-wheels status --json".`,
   ].filter(Boolean);
   const span = releases.length > 0 ? `${count(releases.length, 'release')}, then this run` : 'This run';
   return html`<table><thead><tr><th>Benchmark</th><th>${span}</th><th>Median</th><th>${baseline && 'Change'}</th></tr></thead><tbody>${rows}</tbody></table>${notes.length > 0 && html`<p><small>${notes.join(' ')}</small></p>`}`;

@@ -1,6 +1,6 @@
 import { InputError } from '../../base/errors';
 
-/** Goes through the environment, so that every client made from now on agrees. */
+/** Applies `--profile` and `--region` by setting environment variables, so that every later AWS client uses them. */
 export function chooseAws({ profile, region }: { readonly profile?: string; readonly region?: string }): void {
   const { env } = process;
   if (profile !== undefined) {
@@ -13,6 +13,7 @@ export function chooseAws({ profile, region }: { readonly profile?: string; read
   // An empty variable, as CI systems leave them, would hide the profile's region.
   delete env.AWS_REGION;
   if (!chosen) return;
-  if (!/^[a-z]+(-[a-z]+)+-\d+$/.test(chosen)) throw new InputError(`"${chosen}" is not a region, such as us-east-1.`);
+  if (!/^[a-z]+(-[a-z]+)+-\d+$/.test(chosen))
+    throw new InputError(`"${chosen}" is not an AWS region. Give one such as us-east-1.`);
   env.AWS_REGION = chosen;
 }

@@ -1,4 +1,5 @@
-// Runs a bisection's probes, here or on a stack. A probe is an ordinary run, so the runs are all that it takes to resume.
+// Runs a bisection's probes, on this machine or on a stack. A probe is an ordinary run that tries some of the changes,
+// so a search resumes from the stored runs and needs no state of its own.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunInput } from '../../run';
 import { accidentOf, type Bisection, type Prober } from '../../run/bisect';
@@ -15,7 +16,7 @@ import { RunProgress } from '../run-progress';
 import { describeAnswer, describeProbe } from './show-bisection';
 
 const LEAVING =
-  'The probe goes on. The same command takes its answer and carries on, and "gpu-wheels stop ID" ends it.';
+  'The probe is still running. Repeat this command to resume the search, or end the probe with "gpu-wheels stop ID".';
 
 export async function withProber<T>(
   host: LocalHost | AwsHost,

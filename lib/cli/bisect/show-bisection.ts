@@ -41,7 +41,7 @@ export function describeStart(bisection: Bisection): string {
     `${colors.bold(job.id)} ${what}.`,
     `Changed since ${since}: ${changesOf(span) || 'nothing that a probe can undo'}.`,
     ...(span.fixed.length > 0
-      ? [`No probe can undo these, so each has them: ${firstOf(span.fixed.map(describeChange), 5)}.`]
+      ? [`These changes cannot be undone, so every probe has them: ${firstOf(span.fixed.map(describeChange), 5)}.`]
       : []),
     ...(tests ? [`Under pytest, a probe runs only ${oneLine(firstOf(tests, 3), 300)}.`] : []),
     `Expect up to ${count(usualProbes, 'probe')}. The search takes at most ${count(maxProbes, 'probe')} and ${minutes}.`,
@@ -129,13 +129,13 @@ function verdictOf(bisection: Bisection, { status, candidates, last }: Conclusio
     case 'not-reproduced':
       return `With the new lock, ${id} does not fail as it did.${detail} ${AGAIN}`;
     case 'unrecorded':
-      return `The cause is in no lock. ${id} fails again by itself, and passes if the old lock supplies the packages that it never got to install. Look in its log for a package that cannot be installed.`;
+      return `The cause is not among the changes that the locks show. ${id} fails again with its own lock, and passes if the old lock supplies the packages that it failed to install. Look in its log for a package that cannot be installed.`;
     case 'capped':
       return probes >= maxProbes
         ? `The search stopped at ${count(maxProbes, 'probe')}. Raise --max-probes to carry on. These may be to blame:`
         : `The search stopped, since its next probe may take ${gpuMinutesEach} GPU minutes. Raise --max-gpu-minutes to carry on. These may be to blame:`;
     case 'interrupted':
-      return 'The search was interrupted. The same command carries on from here. These may be to blame:';
+      return 'The search was interrupted. Repeat this command to resume it. These may be to blame:';
   }
 }
 
@@ -144,9 +144,10 @@ function otherCauses({ base, bad, fixed }: Span, probe: RunSummary | undefined):
     .flatMap(({ result }) => result?.warnings ?? [])
     .find(({ code }) => code === 'lock-not-held');
   if (strays) return strays.message;
-  if (base === bad) return 'Give --good an older commit. If a package or the image is to blame, give it a run.';
+  if (base === bad)
+    return 'Give --good an older commit. If a package or the image may be to blame, give --good the id of a run that passed.';
   if (fixed.length > 0) return `The cause may be what no probe can undo: ${firstOf(fixed.map(describeChange), 5)}.`;
-  return 'The cause is in no lock. It may be the machine, the date, or something that the job downloads.';
+  return 'The cause is not something that a lock records. It may be the machine, the date, or something that the job downloads.';
 }
 
 function describeCandidate(candidate: Candidate, jobId: string): string {

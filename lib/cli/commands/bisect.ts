@@ -31,12 +31,16 @@ export function registerBisect(program: Command): void {
     )
     .option(
       '--max-probes <n>',
-      'stop after so many probes (default: enough to find two changes that fail only together)',
+      'stop after this many probes, or trial runs (default: enough to find two changes that fail only together)',
       positiveInteger,
     )
-    .option('--max-gpu-minutes <n>', 'start no probe that might take the total past this', positiveInteger)
+    .option(
+      '--max-gpu-minutes <n>',
+      'start no probe that might take the search past this many GPU minutes',
+      positiveInteger,
+    )
     .option('--dry-run', 'say what has changed and what the search may spend, and run nothing')
-    .option('--restart', 'run every probe again, even if an earlier call has its answer')
+    .option('--restart', 'run every probe again, even those that an earlier search has already run')
     .option('--json', 'print one JSON document');
   addHostOptions(command).action(bisect);
 }
@@ -55,7 +59,7 @@ async function bisect(run: string, flags: BisectFlags): Promise<void> {
   process.exitCode = conclusion.status === 'found' ? EXIT.passed : EXIT.failed;
 }
 
-/** A glob, or a job's name, will do if just one of its cells failed. */
+/** The cell to bisect. `--job` may be a glob or a job's name, as long as only one of the matching cells failed. */
 function chooseJob({ id, jobs, reason }: RunSummary, glob: string | undefined): JobSummary {
   const named = glob === undefined ? jobs : matchingJobs(jobs, glob);
   const [job, ...others] = glob !== undefined && named.length === 1 ? named : named.filter(hasSymptom);

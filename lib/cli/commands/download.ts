@@ -26,13 +26,13 @@ export function registerDownload(program: Command): void {
     .description("fetch a run's fixtures, wheels, locks, logs, artifacts and report, or the files of a release")
     .addArgument(runArgument())
     .option('--out <dir>', 'where to put them (default: a folder named after the run or release)')
-    .option('--fixtures', 'the fixtures, merged into one folder (default: all six parts)')
+    .option('--fixtures', 'the fixtures, merged into one folder (if you name no part, all are fetched)')
     .option('--wheels', 'the wheels, published or not')
     .option('--locks', 'the packages that each job had, as a file of pip constraints')
     .option('--logs', 'the log of each attempt at each job')
     .option('--artifacts', 'the artifacts and JUnit files of each job')
     .option('--report', 'the HTML report')
-    .option('--job <glob>', 'only those of these jobs (repeatable)', repeated)
+    .option('--job <glob>', 'fetch only the files of the matching jobs (repeatable)', repeated)
     .addOption(
       new Option(
         '--from <release>',
@@ -52,7 +52,7 @@ async function download(run: string, flags: DownloadFlags): Promise<void> {
     saved[part] = path;
     (flags.json ? note : print)(path);
   }
-  // In a project's folder, it would otherwise become part of a `path` source, and every job would run again.
+  // Without a .gitignore, the download could become part of a `path` source, and every job would run again.
   if (flags.out === undefined && Object.keys(saved).length > 0) await writeFile(join(id, '.gitignore'), '*\n');
   const missing = asked.filter((part) => !saved[part]);
   if (missing.length > 0) throw new CodedError('nothing-to-download', `${id} has no ${missing.join(' and no ')}.`);

@@ -31,7 +31,7 @@ export function registerInit(program: Command): void {
 
 function init(folder: string, { cdk, image, module, json }: InitFlags): void {
   const file = join(folder, DEFAULT_FILE);
-  // `--cdk` may come later than the pipeline file, and then adds to it.
+  // If the pipeline file exists already, `--cdk` keeps it and writes only the CDK app.
   const text = cdk && existsSync(file) ? undefined : pipelineFile(readPythonProject(resolve(folder), module), image);
   const pipeline =
     text === undefined ? readPipelineFile(file) : parsePipeline(text, `the ${DEFAULT_FILE} to be written`);

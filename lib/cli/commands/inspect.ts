@@ -1,4 +1,5 @@
-// lib/wheels is imported file by file, because loading the schemas of its index takes as long as a small wheel does.
+// lib/wheels is imported file by file, because its index loads schemas, which takes as long as inspecting a small
+// wheel.
 import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
@@ -59,7 +60,9 @@ async function inspectAll(paths: readonly string[], { gpu, allow }: Flags): Prom
   });
 }
 
-/** What follows from the other arguments of the command. */
+/**
+ * The findings that depend on the command's other arguments: the GPU of `--gpu`, and the wheels named before this one.
+ */
 function* askedFindings({ info, audit }: InspectedWheel, earlier: InspectedWheel[], gpu?: AskedGpu): Iterable<Finding> {
   if (gpu && runsOn(audit, gpu.capability) === 'no') {
     const message =
@@ -74,7 +77,7 @@ function* askedFindings({ info, audit }: InspectedWheel, earlier: InspectedWheel
   if (mixed) yield warning('mixed-requirements', mixed);
 }
 
-/** A file that is no sound wheel is an answer, and the other wheels still get theirs. A missing file is a slip. */
+/** Reports a damaged wheel as a finding, so that the others are still inspected. A missing file remains an error. */
 async function asDamaged(path: string, thrown: unknown): Promise<Inspection> {
   const isFile = (await stat(path).catch(() => undefined))?.isFile();
   if (!(thrown instanceof InputError && isFile)) throw thrown;

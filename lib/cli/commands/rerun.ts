@@ -49,7 +49,9 @@ export function registerRerun(program: Command): void {
 
 async function rerun(run: string, flags: RerunFlags): Promise<void> {
   if (flags.cpu && flags.job === undefined) {
-    throw new InputError('--cpu goes with --job. A whole run is repeated as it was; "gpu-wheels run" can differ.');
+    throw new InputError(
+      '--cpu goes with --job, since a whole run is repeated as it was. For a new run without a GPU, use "gpu-wheels run --cpu".',
+    );
   }
   if (flags.shell && flags.job === undefined) throw new InputError('--shell goes with --job. Name the job to enter.');
   const host = await openHost(flags);

@@ -18,7 +18,8 @@ export function registerServe(program: Command): void {
 async function serve(location: string, { port, json }: { port: number; json?: boolean }): Promise<void> {
   const channel = await openExistingChannel(location);
   const { store } = channel;
-  // Missing credentials or a wrong bucket show now, rather than as "no matching distribution" in pip.
+  // Reading the channel first reports missing credentials or a wrong bucket here, and not as "no matching distribution"
+  // in pip.
   const indexes = await channel.indexes();
 
   const server = await serveIndex(store, port, note).catch((error) => {

@@ -103,8 +103,8 @@ function checkObjections({ id }: Release, objections: readonly Objection[], { al
 }
 
 /**
- * Success is judged by what the index lists afterwards, and not by uv's exit status. An index may accept a file and keep
- * another, and a second upload that ran at the same time may have sent ours.
+ * Success is judged by what the index lists afterwards, and not by uv's exit status. An index may accept a file but
+ * keep another of that name, and uv may fail only because a second upload sent the same file first.
  */
 async function sendAndConfirm(
   channel: Channel,
@@ -133,7 +133,9 @@ async function sendAndConfirm(
     if (missing.length === 0) return;
     if (pause === undefined) {
       const lines = [
-        complaint ? `The upload failed:\n${complaint}` : 'The index accepted the files, so --index-url may be wrong.',
+        complaint
+          ? `The upload failed:\n${complaint}`
+          : 'The index accepted the files but does not list them, so --index-url may be wrong.',
         ...(complaint && !login
           ? ['No login was given. If one is needed, set TWINE_USERNAME and TWINE_PASSWORD.']
           : []),

@@ -23,7 +23,11 @@ export function registerValidate(program: Command): void {
     .description('report every mistake in a pipeline, profiler or training file')
     .argument('[file]', 'the file to check', DEFAULT_FILE)
     .addOption(new Option('--kind <kind>', 'what the file is, if its keys do not show it').choices(CONFIG_KINDS))
-    .option('--context <json>', 'the machine that a profiler or training file is read on', parseContext)
+    .option(
+      '--context <json>',
+      'JSON that describes the machine which will read a profiler or training file',
+      parseContext,
+    )
     .option('--json', 'print {valid, diagnostics, effective}')
     .action((file: string, flags: Flags) => {
       const { kind, validation } = validateFile(file, flags);
@@ -43,7 +47,7 @@ function validateFile(file: string, flags: Flags): { kind: ConfigKind; validatio
     return { kind, validation: validateConfig(kind, text, flags.context) };
   } catch (error) {
     if (!(error instanceof InputError && flags.json)) throw error;
-    // A program that asked for JSON gets the one shape, also for a file that cannot be read.
+    // With `--json`, a file that cannot be read is reported in the same form as any other mistake.
     const diagnostics = [{ severity: 'error', code: 'unreadable', path: '$', message: error.message }] as const;
     return { kind: named ?? 'pipeline', validation: { valid: false, diagnostics, effective: null } };
   }

@@ -28,6 +28,8 @@ function show({ checked, problems, outdated, repaired }: VerifyReport): void {
   const repairable = problems.filter((problem) => problem.repairable).length;
   if (repairable > 0) print(`Add --repair to fix ${repairable} of them.`);
   if (outdated) {
-    print(`Installers work as it is, but --repair would add or renew ${count(outdated.length, 'optional page')}.`);
+    print(
+      `Installers can use the channel as it is, but --repair would add or renew ${count(outdated.length, 'optional page')}.`,
+    );
   }
 }

@@ -48,7 +48,7 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
     checks.push(await check(`stack ${stack}`, look));
   }
   const deployed = stack !== undefined && checks.every(({ status }) => status === 'ok');
-  // Whoever may not look is not thereby kept from running.
+  // Someone who lacks the permission for a check may still be able to run the pipeline, so this is only a warning.
   const unknown = (message: string): Finding => warning(`Could not check: ${message}`);
   const quotas = quotasOf(needs.machines);
   const rest = [
@@ -81,7 +81,9 @@ async function bootstrap(region: string, deployed: boolean): Promise<Finding> {
   const version = Number(found?.Parameter?.Value ?? 0);
   if (version >= OLDEST_BOOTSTRAP) return ok(`version ${version}`);
   if (found) return failed(`Version ${version} is too old. Run "npx cdk bootstrap" again.`);
-  return (deployed ? warning : failed)(`${region} has none with the default qualifier. Run "npx cdk bootstrap".`);
+  return (deployed ? warning : failed)(
+    `${region} has no CDK bootstrap stack with the default qualifier. Run "npx cdk bootstrap".`,
+  );
 }
 
 function offered(regions: readonly string[], region: string): Finding {
@@ -94,7 +96,7 @@ async function quota(wanted: Quota, region: string): Promise<Finding> {
   const allowed = (await readQuota(wanted)) ?? 0;
   if (allowed >= needed) return ok(unit === 'builds' ? `${allowed} at a time` : `${allowed} ${unit} at a time`);
   const raise = `Ask for more:\n${raiseCommand(wanted, region)}`;
-  if (unit === 'builds') return failed(`It is 0, so no such build can start. ${raise}`);
+  if (unit === 'builds') return failed(`The quota is 0, so no such build can start. ${raise}`);
   const lack = `It allows ${allowed} ${unit}, and one machine has ${needed}`;
   return optional ? warning(`${lack}, so jobs will run on demand. ${raise}`) : failed(`${lack}. ${raise}`);
 }

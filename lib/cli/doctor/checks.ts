@@ -1,6 +1,9 @@
 import { messageOf } from '../../base/errors';
 
-/** `failed`: a run will not work. `warning`: some will not, or we cannot tell. */
+/**
+ * `failed` means that a run will not work. `warning` means that some runs will not, or that the check could not be
+ * made.
+ */
 export interface Finding {
   readonly status: 'ok' | 'warning' | 'failed';
   readonly detail: string;

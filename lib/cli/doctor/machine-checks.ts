@@ -37,7 +37,7 @@ export function checkMachine(pipeline: Pipeline | undefined): Promise<Check[]> {
       return ok(`${found.count} × ${found.model}, driver ${found.driver}${found.cuda ? `, CUDA ${found.cuda}` : ''}`);
     const needed = !pipeline || jobs.some((job) => machineOf(job, { host: 'local' }).gpus);
     return needed
-      ? warning('nvidia-smi finds none. Run GPU jobs with --cpu, or on AWS.')
+      ? warning('nvidia-smi finds no GPU. Run GPU jobs with --cpu, or on AWS.')
       : ok('none, and no job needs one');
   }
 
@@ -46,7 +46,7 @@ export function checkMachine(pipeline: Pipeline | undefined): Promise<Check[]> {
     check('Python', () =>
       ask('python3', ['-c', PYTHON_PROBE], 'Jobs with no image need Python with venv (python3-venv).', needsPython),
     ),
-    check('git', () => ask('git', ['--version'], 'Sources with a url need it.', needsGit)),
+    check('git', () => ask('git', ['--version'], 'Sources with a url need git.', needsGit)),
     check('containers', engine, lacking(jobs.some(({ template }) => template.description.image !== undefined))),
     check('GPU', gpu, warning),
     ...[...secrets.values()].map(([variable, name]) => localSecret(name, variable)),

@@ -3,7 +3,7 @@ import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { InputError, messageOf } from '../../base/errors';
 
-/** In the order of download: the small and the sure come first. */
+/** In the order of download. The parts that are small and least likely to fail come first. */
 export const PARTS = ['report', 'locks', 'logs', 'artifacts', 'wheels', 'fixtures'] as const;
 export type Part = (typeof PARTS)[number];
 

@@ -91,7 +91,7 @@ export class AwsHost implements Host {
   }
 
   async summary(runId: string): Promise<RunSummary | undefined> {
-    // In this order: the records can then only be newer than the execution's status.
+    // The execution is read first, so that the records are never older than its status.
     const execution = await this.execution(runId);
     const summary = await loadSummary(this.context, runId);
     if (!summary) return execution && this.unplanned(runId, execution);
@@ -133,7 +133,10 @@ export class AwsHost implements Host {
     throw new InputError(`The stack ${this.stack} has no channel "${name}". ${suggest(name, channels.keys())}`);
   }
 
-  /** Only the deployed Plan function knows the pipeline as deployed. Asking it first spares everyone a failure notice. */
+  /**
+   * Has the deployed Plan function check the input, since only it knows the pipeline as deployed. A mistake is then
+   * reported here, and does not start a run that fails and sends a notice.
+   */
   private async check(runId: string, input: RunInput): Promise<void> {
     const Payload = JSON.stringify({ runId, input, checkOnly: true });
     const answer = await new LambdaClient(awsClientConfig())
@@ -152,7 +155,7 @@ export class AwsHost implements Host {
       .send(new DescribeExecutionCommand({ executionArn: this.executionArn(runId) }))
       .catch(absentOn('ExecutionDoesNotExist'))
       .catch(failedTo(`read the run ${runId}`));
-    // Once it has been seen, its absence means that the stack is gone.
+    // Once Step Functions has shown the execution, a later denial is real and means that the stack is gone.
     if (described) this.justStarted.delete(runId);
     return described ?? this.justStarted.get(runId);
   }
@@ -161,7 +164,10 @@ export class AwsHost implements Host {
     return `${this.manifest.stateMachineArn.replace(':stateMachine:', ':execution:')}:${runId}`;
   }
 
-  /** An execution with no records. One that succeeded is no run: its trigger came twice, or its records have expired. */
+  /**
+   * Sums up an execution that has no records. Undefined if it succeeded: its trigger came twice, or its records have
+   * expired.
+   */
   private unplanned(id: string, execution: Execution): RunSummary | undefined {
     const status = STATUSES[execution.status ?? 'FAILED'];
     if (status === 'passed') return undefined;

@@ -9,7 +9,7 @@ import { openStore } from '../../store/open';
 import { livingProcess } from '../run-process';
 import type { Host, LogReader } from './host';
 
-/** The runs in a folder on this machine. Opening it makes nothing. */
+/** The runs in a folder on this machine. Opening a host does not create the folder. */
 export class LocalHost implements Host {
   readonly context: RunContext;
   readonly pollMilliseconds = 300;
@@ -33,7 +33,7 @@ export class LocalHost implements Host {
   async summary(runId: string): Promise<RunSummary | undefined> {
     const summary = await loadSummary(this.context, runId);
     if (summary?.status !== 'running' || (await livingProcess(this.store, runId))) return summary;
-    // It may have ended well just now.
+    // The run may have ended normally between the two checks above.
     const again = await loadSummary(this.context, runId);
     if (again?.status !== 'running') return again;
     return unconcluded(this.context, runId, 'failed', 'Its process died before the run ended.');

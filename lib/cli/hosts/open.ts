@@ -21,7 +21,7 @@ export function addAwsOptions(command: Command): Command {
     .addOption(
       new Option('--stack <name>', 'use the pipeline in this deployed CloudFormation stack').conflicts('store'),
     )
-    .option('--pipeline <id>', 'its construct id, if the stack has several pipelines')
+    .option('--pipeline <id>', "the pipeline's construct id, if the stack has several pipelines")
     .option('--profile <name>', 'the AWS profile (default: as the AWS CLI finds it)')
     .option('--region <name>', 'the AWS region (default: as the AWS CLI finds it)');
 }

@@ -2,7 +2,10 @@ import { context } from '../../../cdk.json';
 import { devDependencies, peerDependencies } from '../../../package.json';
 import { DEFAULT_FILE } from '../options';
 
-/** Not a Python name, or setuptools would take it for a second package of a flat layout and refuse to build. */
+/**
+ * The hyphen matters: setuptools would take a valid Python name for a second package of a flat layout, and refuse to
+ * build.
+ */
 export const APP_FOLDER = 'cdk-app';
 
 export function stackName(pipeline: string): string {
@@ -10,7 +13,10 @@ export function stackName(pipeline: string): string {
   return `${words.join('')}Wheels`;
 }
 
-/** cdk-gpu-wheels is not among its dependencies: on a registry that name would be someone else's. */
+/**
+ * The files of a CDK app. Its dependencies leave out cdk-gpu-wheels, since on a registry that name would be someone
+ * else's.
+ */
 export function cdkApp(stack: string): Record<string, string> {
   const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
   const { 'cli-telemetry': _, ...featureFlags } = context;

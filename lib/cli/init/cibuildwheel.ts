@@ -89,7 +89,10 @@ function selects(selectors: readonly unknown[], python: string): boolean {
   return picomatch.isMatch(`cp${python.replace('.', '')}-manylinux_x86_64`, globs);
 }
 
-/** cibuildwheel lets the shell expand a value and `env` does not, so where one needs that, they all become exports. */
+/**
+ * cibuildwheel lets the shell expand a variable's value, and a job's `env` does not. So if any value needs expanding,
+ * all the variables become `export` lines in `setup`.
+ */
 function variablesOf(given: unknown): Steps {
   const quoted = (value: unknown): string => `"${String(value).replaceAll('"', '\\"')}"`;
   const written =

@@ -29,7 +29,7 @@ export function findModule(files: ProjectFiles, project: string): string {
   throw new InputError(`Cannot tell what ${project} is imported as: ${found}. Name it with --module.`);
 }
 
-/** As `findModule`, but undefined where that would ask. */
+/** As `findModule`, but gives undefined where that would throw. */
 export function guessModule(files: ProjectFiles, project: string): string | undefined {
   const [only, ...others] = candidatesOf(files, project);
   return others.length === 0 ? only : undefined;

@@ -31,7 +31,7 @@ export function findTests(files: ProjectFiles, module: string, cibuildwheel?: Ci
   }
   const paths = testPaths(files, module);
   if (!paths) return undefined;
-  // `dev` holds much else, so it counts only where nothing is meant for tests alone.
+  // A `dev` list also holds tools that tests do not need, so it is used only if the project has no list for tests.
   const {
     requirements = [],
     setup = [],
@@ -65,7 +65,7 @@ function testPaths(files: ProjectFiles, module: string): string[] | undefined {
 function needsUnder(files: ProjectFiles, names: readonly string[]): Needs | undefined {
   const requirements = names.flatMap((name) => [
     ...groupRequirements(Object(files.at('dependency-groups')), name),
-    // Poetry writes versions in a language of its own.
+    // Only the names are taken, since Poetry writes versions in a syntax that pip cannot read.
     ...Object.keys(Object(files.at(`tool.poetry.group.${name}.dependencies`))),
   ]);
   const extra = names.find((name) => files.at(`project.optional-dependencies.${name}`));

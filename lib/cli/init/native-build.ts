@@ -9,11 +9,11 @@ export interface NativeBuild {
 
 export interface CudaBuild {
   readonly archs: readonly string[];
-  /** The file that names the architectures itself, whatever it is told. */
+  /** The build file that hard-codes the architectures, and so ignores `cudaArchs`. */
   readonly archsFixedBy?: string;
   /** Variables that turn the CUDA part on, or pass it the architectures. */
   readonly env: Readonly<Record<string, string>>;
-  /** The same as settings of the build backend, each `name=value`. */
+  /** Settings of the build backend that turn the CUDA part on, each `name=value`. */
   readonly configSettings: readonly string[];
   /** NVIDIA's compiler is among its build requirements, so it needs no toolkit from the machine or an image. */
   readonly bringsCompiler: boolean;
@@ -69,7 +69,7 @@ export function findNativeBuild(files: ProjectFiles): NativeBuild | undefined {
 
   const fixed = fixedArchs({ 'setup.py': setup, 'CMakeLists.txt': cmake, 'meson.build': meson });
   const cmakeArgs = cmakeSwitches(cmake, fixed?.archs ?? DEFAULT_ARCHS).join(' ');
-  // PyTorch and CMake read `cudaArchs` from their own variables. Any other build gets it through nvcc's.
+  // PyTorch and CMake get `cudaArchs` through variables of their own. Any other build needs NVCC_APPEND_FLAGS.
   const tellNvcc = !fixed && !linksTorch && cmake === '';
   const env = {
     ...setupSwitches(setup),
@@ -91,7 +91,7 @@ function fixedArchs(texts: Record<string, string>): Pick<CudaBuild, 'archs' | 'a
     );
     const numbers = [...lists].flatMap(([, one, several]) => (one ?? several ?? '').match(/\d{2,3}[af]?/g) ?? []);
     const named = [...new Set(numbers.map((number) => number.replace(/(?=\d[af]?$)/, '.')))];
-    // Builds add the rarer ones only for some versions of CUDA.
+    // The common architectures are preferred, since a build often adds the rarer ones only for some versions of CUDA.
     const common = COMMON_ARCHS.filter((arch) => named.includes(arch));
     if (named.length > 0) return { archs: common.length > 0 ? common : named, archsFixedBy: file };
   }

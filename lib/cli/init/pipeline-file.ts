@@ -74,7 +74,7 @@ function wheelLines(own: Build, packages: readonly Package[]): Lines {
     entry(
       'needs',
       needs.map((other) => jobName(other.name)),
-      'it requires these, and must require the versions that this run gives them',
+      'this package depends on these, and must require the versions that this run gives them',
     ),
     entry('module', module),
     normalizeProject(name) !== normalizeProject(module ?? name) && entry('project', name),
@@ -202,7 +202,7 @@ function testLines(tested: readonly Build[], tests: Tests | undefined, subdirect
     entry('extras', tests?.extras),
     entry('install', [...flatten(forGpu), ...(requirements ?? [])]),
     !tests &&
-      '# No tests were found, so this only tries the wheel. For pytest, add "install: [pytest]" and drop "results".',
+      '# No tests were found, so this only checks that the wheel installs. For pytest, add "install: [pytest]" and drop "results".',
     !usesPytest && 'results: exit-code',
     script('command', tests?.command ?? [module ? `python -c "import ${module}"` : 'python -m pip check']),
     hasCuda &&

@@ -13,13 +13,15 @@ import { findWorkspace, withSiblings } from './workspace';
 /** What a first pipeline needs to know of the folder at hand. */
 export interface PythonProject {
   readonly name: string;
-  /** The way from that folder up to the top of the source, which is `.` unless a build reads files above it. */
+  /**
+   * The path from the project's folder up to the top of the source. It is `.` unless a build reads files further up.
+   */
   readonly top: string;
-  /** The way back down. */
+  /** The path from the top of the source down to the project's folder. */
   readonly place: string;
   /** A build asks git for the version, so the source must be the repository and not a folder. */
   readonly needsGit: boolean;
-  /** One, except in a workspace. */
+  /** There is one package, except in a uv workspace. */
   readonly packages: readonly Package[];
   /** The tests at the top of a workspace, which may use any of its packages. */
   readonly sharedTests?: Tests;
@@ -28,7 +30,9 @@ export interface PythonProject {
 /** A project that gives a wheel. */
 export interface Package {
   readonly name: string;
-  /** Absent where it cannot be told, for a member of a workspace. Such a package often only requires the others. */
+  /**
+   * The import name. It may be absent for a member of a workspace, since such a package often only requires the others.
+   */
   readonly module?: string;
   /** Its folder in the source, unless it is at the top. */
   readonly subdirectory?: string;

@@ -11,7 +11,7 @@ export interface Toolchain {
   readonly pythons: readonly string[];
   /** Lines of shell that install a CUDA toolkit, where neither the image nor the project brings one. */
   readonly setup: readonly string[];
-  /** The requirement that the build and the tests share. */
+  /** The requirement for torch, which the build and the tests share. */
   readonly torch?: string;
   /** The requirement that lets JAX use a GPU. Without it, JAX from PyPI runs on the CPU. */
   readonly jax?: string;

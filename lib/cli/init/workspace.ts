@@ -11,8 +11,8 @@ export interface Workspace {
 }
 
 /**
- * At the top of a uv workspace, all its packages. In one of them, that one and those that it depends on. Anywhere else,
- * the project alone.
+ * Finds the packages to build. At the top of a uv workspace, those are all its members. In a member's folder, they are
+ * that member and those that it depends on. Anywhere else, there is only the project itself.
  */
 export function findWorkspace(files: ProjectFiles): Workspace {
   const all = uvMembers(files);
@@ -45,7 +45,7 @@ function uvMembers(root: ProjectFiles | undefined): ProjectFiles[] {
     .filter((path) => path.endsWith('/pyproject.toml'))
     .map(posix.dirname)
     .filter((folder) => matches('members', folder) && !matches('exclude', folder));
-  // uv builds a member only if it says how.
+  // uv builds a member only if it has a `build-system`, unless `tool.uv.package` says otherwise.
   return [root, ...folders.map((folder) => new ProjectFiles(join(root.folder, folder)))].filter(
     (member) => member.at('project') && (member.at('tool.uv.package') ?? member.at('build-system')),
   );

@@ -1,4 +1,4 @@
-// A first pipeline file is written line by line, since its comments are half of its use.
+// `init` writes the pipeline file line by line, so that it can put comments among the keys.
 import { stringify } from 'yaml';
 import { shellWord } from '../../base/shell-word';
 

@@ -68,7 +68,10 @@ function gpuTable(audit: Audit, asked: AskedGpu | undefined): string {
   return table([['GPU', 'Capability', 'Runs', 'Lowest driver'].map(colors.dim), ...rows]);
 }
 
-/** A wheel may hold a library for each CUDA version and load one, so "partly" needs this to be understood. */
+/**
+ * What each library was built for. This explains a "partly", since a wheel may hold a library for each CUDA version and
+ * load only one.
+ */
 function libraryTable({ libraries, kernels }: Audit): string {
   if (kernels.length < 2) return '';
   const withKernels = libraries.filter(({ cuda }) => cuda?.kernels.length);
@@ -86,7 +89,7 @@ function factTable(audit: Audit): string {
   );
   const facts = [
     ['Built for', kernels.length === 1 && builtFor(audit).join(', ')],
-    ['ROCm', rocm.length > 0 && `present in ${firstOf(rocm)}, and not judged`],
+    ['ROCm', rocm.length > 0 && `present in ${firstOf(rocm)}, and not checked`],
     ['Lowest driver', driver && driverText(driver)],
     ['Symbols allow', platformTag],
     ['torch', torchAbi && TORCH_ABIS[torchAbi]],

@@ -1,4 +1,5 @@
-// Why a release should not be sent. An index never takes a name back, so all of this is settled before the first byte.
+// The reasons not to upload a release. An index never lets a file name be used again, so all are checked before any
+// upload.
 import { groupBy } from '../../base/collections';
 import { mapConcurrently } from '../../base/concurrency';
 import { type Channel, type Release, type ReleasedWheel, yankNote } from '../../channel';
@@ -17,7 +18,7 @@ export const WAIVERS = {
   size: `the index takes files over ${PYPI_FILE_LIMIT_MIB} MiB`,
   'direct-url': 'the index takes requirements that name a URL',
   private: 'the index is meant for private projects',
-  'old-version': 'PyPI has opened the version again',
+  'old-version': 'PyPI has agreed to take new files for that version',
   untested: 'you have tested it in another way',
   'cpu-only': 'it needs no test on a GPU',
   yanked: 'the reason for the yank does not apply there',
@@ -40,7 +41,10 @@ export async function objectionsToRelease(
     const metadata = await channel.store.get(channel.locate(wheel).metadata.key);
     return objectionsToWheel(wheel, metadata?.body.toString() ?? '');
   });
-  const cpuOnly: Objection = { code: 'cpu-only', message: 'Its run had --cpu, so its GPU tests ran without a GPU.' };
+  const cpuOnly: Objection = {
+    code: 'cpu-only',
+    message: 'The release was made with --cpu, so its GPU tests ran without a GPU.',
+  };
   return [
     ...(release.provenance?.cpuOnly ? [cpuOnly] : []),
     ...(await channel.yanked(wheels)).map((wheel): Objection => ({ code: 'yanked', message: `${yankNote(wheel)}.` })),
@@ -78,7 +82,7 @@ function objectionsToWheel({ filename, version, size, testedBy }: ReleasedWheel,
   return faults.flatMap(([code, applies, fault]) => (applies ? { code, message: `${filename} ${fault}` } : []));
 }
 
-/** Variant indexes keep files of one name apart, and another index has no way to. */
+/** Variant indexes can hold different files of one name, but the index that they are uploaded to cannot. */
 function clashesAmong(wheels: readonly ReleasedWheel[]): Objection[] {
   return [...groupBy(wheels, ({ filename }) => normalFilename(filename))].flatMap(([filename, same]) => {
     if (new Set(same.map(({ sha256 }) => sha256)).size === 1) return [];

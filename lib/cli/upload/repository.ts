@@ -160,7 +160,7 @@ async function fetchFrom(
   accept?: string,
   follow?: (url: URL) => boolean,
 ) {
-  // PyPI's pages are public, so its token has no business there.
+  // PyPI's pages are public, so the token is not sent when they are read.
   const authorization = ({ origin }: URL) =>
     login && !isPypi(indexUrl) && origin === indexUrl.origin
       ? basicAuthorization(login.username, login.password)

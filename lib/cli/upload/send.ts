@@ -1,4 +1,4 @@
-// The transfer itself is uv's, which also knows how to get a token by trusted publishing.
+// Sends the files with `uv publish`, which can also get a token by trusted publishing.
 import { createWriteStream } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -16,7 +16,10 @@ import { type Login, normalFilename, type Repository } from './repository';
 
 const FILES_AT_ONCE = 4;
 const LINES_OF_COMPLAINT = 12;
-/** Given no login, uv tries trusted publishing, which needs HTTPS. An index that is open to all ignores this one. */
+/**
+ * A dummy login for an http:// index, which ignores it if it is open to all. With no login at all, uv would try trusted
+ * publishing, which needs HTTPS.
+ */
 const ANONYMOUS: Partial<Login> = { username: 'anonymous', password: 'anonymous' };
 
 /** Gives what uv said if it failed, which may have been after some of the files. */
@@ -36,7 +39,7 @@ export async function sendWheels(
         signal,
       }),
     );
-    // No setting of uv's may choose another address, or another login than the one that read the index.
+    // The user's own uv settings must not change the address, or use another login than the one that read the index.
     const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('UV_PUBLISH_'));
     const { username, password } = login ?? (uploadUrl.protocol === 'https:' ? {} : ANONYMOUS);
     const env = { ...Object.fromEntries(inherited), UV_PUBLISH_USERNAME: username, UV_PUBLISH_PASSWORD: password };
