@@ -37,7 +37,10 @@ import type { Release, ReleasedWheel, ReleaseRequest } from './records/release';
 export class Channel {
   constructor(readonly store: Store) {}
 
-  /** Lists all the wheels of a release, or none: a clash gives the state `refused`. Undefined: paused, call again. */
+  /**
+   * Lists all the wheels of a release, or none: if a file name is taken, the release has the state `refused`. Gives
+   * undefined if it paused, and must then be called again.
+   */
   publish(request: ReleaseRequest, options: PublishOptions = {}): Promise<Release | undefined> {
     return publish(this.store, request, options);
   }
@@ -72,7 +75,10 @@ export class Channel {
     return findBuildLock(this.store, buildKey);
   }
 
-  /** A release that is done and whole, by `latest`, a date (the newest of that day) or its id; else an InputError. */
+  /**
+   * Finds a release by `latest`, a date (the newest of that day) or its id. Throws an InputError if there is none, or
+   * if it is unfinished, refused or pruned.
+   */
   findRelease(wanted: string): Promise<Release> {
     return findRelease(this.store, wanted);
   }

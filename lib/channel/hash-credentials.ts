@@ -27,7 +27,7 @@ export async function hashCredentials(event: CustomResourceEvent): Promise<void>
     (error) => ({ Status: 'FAILED', Reason: messageOf(error) }),
   );
   const answer = { ...outcome, StackId, RequestId, LogicalResourceId, PhysicalResourceId: LogicalResourceId };
-  // As bytes, the body gets no content type, which the URL's signature does not allow for.
+  // The URL's signature allows no content type, and fetch would add one to a body that is a string.
   const response = await fetch(event.ResponseURL, { method: 'PUT', body: Buffer.from(JSON.stringify(answer)) });
   if (!response.ok) throw new Error(`CloudFormation refused the answer with HTTP ${response.status}.`);
 }

@@ -22,6 +22,6 @@ function bucketUrl(bucket: string, region: string | undefined): string {
   const endpoint = process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL;
   if (endpoint) return `${endpoint.replace(/\/+$/, '')}/${bucket}`;
   const host = region ? `s3.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}` : 's3.amazonaws.com';
-  // S3's certificate does not cover a host name with further dots.
+  // S3's certificate does not cover the host name of a bucket that has dots in its name.
   return bucket.includes('.') ? `https://${host}/${bucket}` : `https://${bucket}.${host}`;
 }

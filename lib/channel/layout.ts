@@ -24,13 +24,13 @@ export const channelKeys = {
   projects: (index: IndexName) => within(index, 'projects/'),
   rootPage: (index: IndexName) => within(index, 'simple/'),
   projectPage: ({ index, project }: ProjectRef) => within(index, `simple/${project}/`),
-  /** The page for people. */
+  /** The overview page, which is for people and not for installers. */
   overview: 'index.html',
   index: (index: string) => `indexes/${index}`,
   indexes: 'indexes/',
   release: (id: string) => `releases/${encodeURIComponent(id)}.json`,
   releases: 'releases/',
-  /** Sorts by time within its day. */
+  /** An empty file that marks a release as finished. The marks of one day sort by time. */
   dateMark: ({ date, createdAt, id }: ReleaseRef & { date: string }) =>
     `dates/${date}/${new Date(createdAt).toISOString().replace(/\D/g, '')}-${encodeURIComponent(id)}`,
   dateMarks: (date?: string) => (date === undefined ? 'dates/' : `dates/${date}/`),

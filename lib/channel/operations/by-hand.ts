@@ -12,7 +12,7 @@ import type { PublishOptions } from './transfers';
 
 export interface PublishFilesOptions extends Pick<PublishOptions, 'onProgress'> {
   readonly index?: string;
-  /** Codes of the audit's findings. */
+  /** The codes of the audit's findings that are to be accepted. */
   readonly allow?: readonly string[];
   readonly now?: Date;
 }
@@ -33,7 +33,8 @@ export async function publishFiles(
       pathOf.set(info.sha256, paths[nth] as string).set(info.metadata.sha256, sidecar);
       return { ...info, index, testedBy: [] };
     });
-    // Named after its content, so that running the command again after a crash finishes the same release.
+    // The release's id is a hash of its wheels, so that running the command again after a crash finishes the same
+    // release.
     const content = [...new Set(wheels.map(channelKeys.wheel))].sort().join('\n');
     return await publishAll(store, onProgress, {
       id: `manual-${sha256(content).slice(0, 16)}`,

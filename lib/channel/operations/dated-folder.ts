@@ -36,7 +36,10 @@ export async function readDatedFolder(store: Store, indexes: readonly string[] =
   return { wheels, commits: Object.fromEntries(commits) };
 }
 
-/** Gives the folder's name, or undefined if it paused. The commit files come last, so they show that it is whole. */
+/**
+ * Gives the folder's name, or undefined if it paused. The commit files are written last, so a folder that has them is
+ * complete.
+ */
 export async function writeDatedFolder(
   store: Store,
   release: Release,

@@ -30,7 +30,7 @@ export async function listReleases(store: Store, filter: ListFilter): Promise<Re
   return releases.filter(({ wheels }) => wheels.some((wheel) => wanted.has(channelKeys.project(wheel))));
 }
 
-/** A name that matches nothing is more likely a typo than a question, so it is an error. */
+/** The projects that match the filter. A name that matches nothing is probably a typo, so it is an error. */
 async function findProjects(store: Store, { project, index }: ListFilter): Promise<ProjectRef[]> {
   const all = await allProjects(store);
   const inIndex = all.filter((ref) => index === undefined || ref.index === index);

@@ -6,7 +6,7 @@ export interface Problem {
   readonly key: string;
   readonly message: string;
   readonly repair?: () => Promise<unknown>;
-  /** It is what an older release leaves, and no installer is misled by it. */
+  /** True for a page that is out of date but misleads no installer, such as one that an older cdk-gpu-wheels left. */
   readonly isHarmless?: boolean;
 }
 

@@ -11,11 +11,11 @@ import { Release } from '../records/release';
 import { commitFilesOf, locateCopy } from './dated-folder';
 import { type Build, expiredReleases, judgeBuilds } from './retention';
 
-/** A build goes only if both rules let it: it is older than `olderThanDays`, and not among the newest `keep`. */
+/** A build is deleted only if it is both older than `olderThanDays` and not among the newest `keep`. */
 export interface PruneOptions {
-  /** By default, age protects nothing. */
+  /** By default, a build of any age may be deleted. */
   readonly olderThanDays?: number;
-  /** Builds of each project in each index; by default 1. */
+  /** How many builds to keep of each project in each index. The default is 1. */
   readonly keep?: number;
   readonly dryRun?: boolean;
   readonly now?: Date;
@@ -113,8 +113,8 @@ async function buryRelease(store: Store, release: Release, now: Date): Promise<v
 }
 
 /**
- * The files that are still stored for tombstones and for pruned releases, those of an earlier prune that crashed
- * included. No other file is ever deleted: one that nothing lists may belong to a publish that is under way.
+ * The files of pruned wheels and releases that are still stored, including any that an earlier prune left when it
+ * crashed. No other file is ever deleted: one that nothing lists may belong to a publish that is under way.
  */
 export async function remainsOf(
   store: Store,

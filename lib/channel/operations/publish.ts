@@ -1,4 +1,4 @@
-// Every step here may be repeated, by this process or another, and may be the last before a crash.
+// Publishes a release. Every step must be safe to repeat, in this process or another, and safe to crash after.
 import { mapConcurrently } from '../../base/concurrency';
 import { CodedError, InputError } from '../../base/errors';
 import { createRecord, readVersioned, updateRecord, type Versioned } from '../../store/records';
@@ -57,7 +57,7 @@ async function begin(store: Store, request: ReleaseRequest, options: PublishOpti
     REQUESTS,
     async (key) => [key, await readVersioned(store, key, Project)] as const,
   );
-  // A name is owned for ever, so a refusal that can be foreseen needs no record, and leaves nothing behind.
+  // A file name is never freed, so a refusal that is seen now is final. It needs no record, and nothing is written.
   const reason = await foreseeRefusal(store, draft.wheels);
   if (reason) return { ...draft, state: 'refused', reason };
 
@@ -86,7 +86,7 @@ export async function complete(
   }
   const done = await settle(store, release, { state: 'done', folder, ...(warnings.length > 0 && { warnings }) });
   await announce(store, done);
-  // A yank can come and go, so it is told afresh on each call and is not part of the record.
+  // A yank can be undone, so its warning is worked out on each call and is not stored in the record.
   return yanks.length > 0 ? { ...done, warnings: [...(done.warnings ?? []), ...yanks] } : done;
 }
 
@@ -135,7 +135,7 @@ function transfersOf(store: Store, request: ReleaseRequest): Transfer[] {
   }));
 }
 
-/** Puts the wheels in their projects' records and pages, and gives those that have no tombstone. */
+/** Puts the wheels in their projects' records and pages. `listed` gives those that have not been pruned. */
 async function addToProjects(
   store: Store,
   release: Release,

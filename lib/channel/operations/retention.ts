@@ -1,4 +1,5 @@
-// What a prune removes. These are pure functions, so that the choice can be made again inside each swap.
+// Chooses what a prune removes. The functions are pure, so the choice can be made again if another writer changes a
+// record.
 import { compareVersions } from '../../wheels';
 import { channelKeys } from '../layout';
 import { type Entry, isInstallable, isListed, lastRelease, type Project } from '../records/project';
@@ -26,7 +27,7 @@ export function judgeBuilds(
   project: Project,
   { cutoff, keep, settled }: Retention,
 ): { expired: Build[]; spared: Build[] } {
-  // A build that an unfinished release is still adding to neither goes nor takes the place of a complete one.
+  // A build that an unfinished release is still adding to is not deleted, and does not count among those that are kept.
   const builds = buildsOf(project).filter(({ entries }) =>
     entries.every((entry) => settled.has(entry.release) && settled.has(lastRelease(entry).release)),
   );

@@ -30,7 +30,7 @@ async function checkProjectPages(store: Store, { ref, record }: KnownProject): P
     });
   });
   if (record.allPages) return problems;
-  const message = 'An older release wrote this project last, so it has no current JSON page.';
+  const message = 'An older version of cdk-gpu-wheels wrote this project last, so it has no current JSON page.';
   const repair = () => changeProject(store, ref, (current) => current);
   return [...problems, { key: `${folder}index.json`, message, repair, isHarmless: true }];
 }
@@ -69,5 +69,7 @@ async function checkOverview(store: Store, projects: KnownProject[]): Promise<Pr
     return [{ key, message, repair, isHarmless: !stale.some(({ record }) => record.allPages) }];
   }
   if (overview && renderOverview(overview) === page) return [];
-  return [{ key, message: 'The page was edited, or another release drew it.', repair, isHarmless: true }];
+  return [
+    { key, message: 'The page was edited, or another version of cdk-gpu-wheels wrote it.', repair, isHarmless: true },
+  ];
 }

@@ -88,8 +88,17 @@ async function checkName(store: Store, wheel: IndexedWheel): Promise<Problem[]> 
   const key = channelKeys.name(wheel);
   const owner = await ownerOfName(store, wheel);
   if (owner === undefined)
-    return [{ key, message: 'The name has no owner.', repair: () => claimNames(store, [wheel]) }];
-  return owner === wheel.sha256 ? [] : [{ key, message: `The name belongs to ${owner}, not ${wheel.sha256}.` }];
+    return [
+      { key, message: 'The record that reserves this file name is missing.', repair: () => claimNames(store, [wheel]) },
+    ];
+  return owner === wheel.sha256
+    ? []
+    : [
+        {
+          key,
+          message: `This file name is reserved for the SHA-256 ${owner}, but the project's record has ${wheel.sha256}.`,
+        },
+      ];
 }
 
 function checkRelease(store: Store, release: Release, settled: Set<string>, recorded: Set<string>): Problem[] {
@@ -98,7 +107,8 @@ function checkRelease(store: Store, release: Release, settled: Set<string>, reco
   if (release.state === 'pending' || !settled.has(release.id)) {
     return [{ key, message: 'The release is unfinished.', repair: () => complete(store, release, {}) }];
   }
-  // Not repaired: a record rebuilt from its releases would have lost its yanks and tombstones.
+  // This has no repair, since a project's record that was rebuilt from its releases would forget what was yanked or
+  // pruned.
   const lost = release.wheels.find((wheel) => !recorded.has(channelKeys.wheel(wheel)));
   return lost ? [{ key, message: `${channelKeys.project(lost)} lacks ${lost.filename}. Restore that record.` }] : [];
 }

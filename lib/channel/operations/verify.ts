@@ -13,7 +13,10 @@ export interface VerifyReport {
   readonly checked: { releases: number; projects: number; files: number };
   /** What is wrong now. */
   readonly problems: { key: string; message: string; repairable: boolean }[];
-  /** Pages that an older release did not write or keep up. They are no problem, and a repair writes them. */
+  /**
+   * Pages that are missing or stale but do no harm, such as those that an older cdk-gpu-wheels left. A repair writes
+   * them.
+   */
   readonly outdated?: { key: string; message: string }[];
   /** What was wrong before the repair. */
   readonly repaired: { key: string; message: string }[];

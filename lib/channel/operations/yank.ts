@@ -12,7 +12,7 @@ import { byProject, type Entry, isListed, revise } from '../records/project';
 import { matchesPin } from '../versions';
 import { type ListedWheel, listWheels } from './list';
 
-/** Yanks for a `reason`, or unyanks for undefined. Nothing changes unless every target matches a wheel. */
+/** Yanks the targets, or unyanks them if `reason` is undefined. Nothing changes unless every target matches a wheel. */
 export async function setYanked(
   store: Store,
   targets: readonly string[],

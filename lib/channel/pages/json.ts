@@ -42,7 +42,8 @@ function describeFile(entry: Entry) {
     size,
     'upload-time': uploadedAt,
     'requires-python': requiresPython,
-    // The HTML form also has this key's older name, which crashes some releases of pip in JSON (PEP 714).
+    // The older name of this key, which the HTML form also has, is left out: in JSON it crashes some versions of pip
+    // (PEP 714).
     'core-metadata': { sha256: metadata.sha256 },
     yanked: yanked === '' || yanked,
   };

@@ -1,4 +1,4 @@
-// How the pages that installers read follow the records, whoever else is writing and wherever a writer is killed.
+// Keeps the pages that installers read in step with the records, even with other writers at work or after a crash.
 import { mapConcurrently } from '../../base/concurrency';
 import { CodedError } from '../../base/errors';
 import { untilSwapped, updateRecord, type Versioned } from '../../store/records';
@@ -41,10 +41,12 @@ export const HTML_FORM: PageForm = {
   projectsOf: projectsOfRootPage,
 };
 
-/** In the order of writing. The HTML page vouches for the JSON page, so it comes second. */
+/** In the order of writing. The HTML page comes second, because its header says that the JSON page is current. */
 export const PAGE_FORMS = [JSON_FORM, HTML_FORM];
 
-/** Swaps a project's record, then brings its pages up to date even if nothing changed: a crash may have left them behind. */
+/**
+ * Changes a project's record, then updates its pages even if the record is the same: a crash may have left them stale.
+ */
 export async function changeProject<Next extends Project | undefined>(
   store: Store,
   ref: ProjectRef,
@@ -78,7 +80,7 @@ async function showProject(store: Store, form: PageForm, ref: ProjectRef, projec
 export async function rewriteProjectPages(store: Store, ref: ProjectRef): Promise<void> {
   let shown: Project | undefined;
   await changePage(store, JSON_FORM.keys(store, channelKeys.projectPage(ref)), JSON_FORM.headers, async (page) => {
-    // Read after the page, the record is at least as new as it.
+    // The record is read after the page, so it is at least as new as the page.
     shown = await readProject(store, ref);
     const text = shown && renderProjectJson(ref.project, shown);
     return text === page.toString() ? undefined : text;
@@ -100,7 +102,7 @@ export async function addToRootPages(store: Store, index: IndexName, projects: r
     const shown = new Set(form.projectsOf(page.toString()));
     return page.length === 0 || projects.some((name) => !shown.has(name));
   };
-  // Beside a first JSON page, each copy of the HTML page is written once more, for the header that vouches for it.
+  // When the JSON page is first written, each copy of the HTML page is rewritten too, to gain the `json-page` header.
   const unvouched = new Set<string>();
   await changePage(store, JSON_FORM.keys(store, folder), JSON_FORM.headers, async (page) => {
     if (!lacksSome(JSON_FORM, page)) return undefined;
@@ -119,7 +121,9 @@ export async function addToRootPages(store: Store, index: IndexName, projects: r
 /** Is given the page as it stands, which is empty if it is absent. Gives undefined to leave it alone. */
 type PageChange = (page: Buffer, key: string) => Promise<Body | undefined>;
 
-/** Swaps each copy of a page on its own, so each has the same guarantees. */
+/**
+ * Applies `change` to each copy of a page separately, and tries again if another writer changed that copy meanwhile.
+ */
 export async function changePage(
   store: Store,
   keys: readonly string[],
@@ -137,7 +141,9 @@ export async function changePage(
   );
 }
 
-/** A page that is ahead of its record would otherwise hide every publish until the record caught up. */
+/**
+ * Throws if the record is older than the page's revision, since no publish would show until the record had caught up.
+ */
 async function checkRecordReaches(store: Store, ref: ProjectRef, rev: number): Promise<void> {
   if (((await readProject(store, ref))?.rev ?? 0) >= rev) return;
   throw new CodedError(

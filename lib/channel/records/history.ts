@@ -32,7 +32,10 @@ export async function allReleases(store: Store): Promise<Release[]> {
   return releases.flatMap((release) => release ?? []).sort((a, b) => compareReleases(b, a));
 }
 
-/** The releases that have nothing left to write, oldest first. Every pointer is at or past each of them. */
+/**
+ * The releases that have nothing left to write, oldest first. Pointers such as `latest.json` already take account of
+ * them.
+ */
 export async function settledReleaseIds(store: Store, date?: string): Promise<string[]> {
   const folder = channelKeys.dateMarks(date);
   return (await namesUnder(store, folder)).map((name) => releaseIdOfMark(folder + name));
@@ -51,7 +54,9 @@ export async function recentReleases(store: Store, limit: number, upTo?: string)
   );
 }
 
-/** Makes a release that is done findable. The mark of its date comes last, and so says that it is settled. */
+/**
+ * Writes the pointers by which a finished release is found. The date mark comes last, and shows that all are written.
+ */
 export async function announce(store: Store, release: Release): Promise<void> {
   const ref = ReleaseRef.parse(release);
   const fixtures = locateFixtures(store, release);
@@ -69,8 +74,8 @@ function newer<Ref extends ReleaseRef>(current: Ref | undefined, ours: Ref): Ref
 }
 
 /**
- * Where two jobs have one key, as cells that differ only in their index do, the first stands for both. The evidence is
- * left out, since a run that takes these wheels tests them for itself.
+ * The wheels of a release by build key. If two jobs share a key, as cells that differ only in their index do, the first
+ * job's wheels are used. The evidence is left out, since a run that takes these wheels tests them for itself.
  */
 function buildsOf(release: Release): Map<string, ReleasedWheel[]> {
   const wheels = release.wheels.flatMap(({ evidence, ...wheel }) => asBuilt(wheel));

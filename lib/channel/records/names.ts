@@ -10,7 +10,10 @@ export async function ownerOfName(store: Store, wheel: IndexedWheel): Promise<st
   return (await store.get(channelKeys.name(wheel)))?.body.toString().trim();
 }
 
-/** Claims in sorted order, so that of two releases that clash on several names one wins them all. Gives the refusal. */
+/**
+ * Reserves each wheel's file name for its SHA-256, and gives the reason if one is taken. The names go in sorted order,
+ * so that if two releases clash on several names, one of them wins them all.
+ */
 export async function claimNames(store: Store, wheels: readonly IndexedWheel[]): Promise<string | undefined> {
   for (const wheel of wheels.toSorted((a, b) => (channelKeys.name(a) < channelKeys.name(b) ? -1 : 1))) {
     if (await store.create(channelKeys.name(wheel), `${wheel.sha256}\n`, HEADERS.text)) continue;

@@ -21,7 +21,7 @@ export const Entry = WheelInfo.omit({ audit: true }).extend({
   testing: z.enum(TESTING),
   /** The reason, which may be empty. */
   yanked: z.string().optional(),
-  /** Makes the entry a tombstone. */
+  /** When the wheel was pruned. The entry then stays as a tombstone, so that its name is never listed again. */
   prunedAt: z.iso.datetime().optional(),
 });
 export type Entry = z.infer<typeof Entry>;
@@ -30,7 +30,9 @@ export type Entry = z.infer<typeof Entry>;
 export const Project = z.compile(
   z.object({
     rev: z.int(),
-    /** The writer of this revision also keeps the JSON page and the page for people. Version 0.1.0 drops the member. */
+    /**
+     * True if this revision's writer also updates the JSON page and the overview page. Version 0.1.0 drops this member.
+     */
     allPages: z.boolean().optional(),
     entries: z.array(Entry),
   }),
@@ -60,12 +62,12 @@ export function revise(project: Project, entries: Entry[]): Project {
   return same ? project : { rev: project.rev + 1, allPages: true, entries };
 }
 
-/** A record that an older release wrote last gets a revision of its own, so that all its pages are written afresh. */
+/** A record that an older cdk-gpu-wheels wrote last gets a new revision, so that all its pages are written afresh. */
 export function withAllPages(project: Project): Project {
   return project.allPages ? project : { rev: project.rev + 1, allPages: true, entries: project.entries };
 }
 
-/** Adds the absent names. An entry that is there keeps its bytes, its yank and its tombstone. */
+/** Adds a release's wheels to the record. One that is there already keeps its bytes, and stays yanked or pruned. */
 export function withRelease(current: Project | undefined, release: Release, wheels: ReleasedWheel[]): Project {
   const project = current ?? { rev: 0, entries: [] };
   const entries = [...project.entries];

@@ -91,7 +91,7 @@ export function evidenceOf({ provenance }: Pick<Release, 'provenance'>, wheel: R
   return wheel.evidence ?? wheel.testedBy.map(fromProvenance);
 }
 
-/** What places a release among the others. */
+/** What is needed to sort releases by time. */
 export const ReleaseRef = z.object({ id: z.string(), createdAt: z.iso.datetime() });
 export type ReleaseRef = z.infer<typeof ReleaseRef>;
 

@@ -82,7 +82,8 @@ function installLines({ index, project }: ProjectRef, { version, hasLabelledTwin
   const url = html`<span class="root">CHANNEL/</span>${channelKeys.rootPage(index)}`;
   const pin = commandLine(`${project}${hasLabelledTwin ? '===' : '=='}${version}`);
   const withDependencies = html`pip install --extra-index-url ${url} ${pin}`;
-  // pip would as soon take PyPI's build of the same version, but PyPI has none with a local label. uv asks ours first.
+  // With an extra index, pip may take PyPI's build of the same version, so ours is installed first. That is not needed
+  // for a version with a local label, which PyPI never has, or for uv, which asks our index first.
   const pip = version.includes('+')
     ? withDependencies
     : html`pip install --no-deps --index-url ${url} ${pin} &amp;&amp;\n${withDependencies}`;

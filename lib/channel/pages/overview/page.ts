@@ -1,4 +1,5 @@
-// The page for people: one file that loads nothing else, and that works wherever the channel is served or copied to.
+// Renders a channel's overview page. It is one file that loads nothing else, so it works wherever the channel is
+// served.
 import { createHash } from 'node:crypto';
 import { groupBy } from '../../../base/collections';
 import { type Content, html, Markup } from '../../../base/markup';
@@ -33,7 +34,7 @@ export function renderOverview(overview: Overview): string {
   const scriptHash = createHash('sha256')
     .update(script.trim().replace(/^<script[^>]*>|<\/script>$/g, ''))
     .digest('base64');
-  // Nothing in the data can end its element, since that takes a "<".
+  // With every "<" escaped, nothing in the data can close the script element that holds it.
   const data = JSON.stringify(overview).replaceAll('<', '\\u003c');
   return html`<!DOCTYPE html>
 <html lang="en">

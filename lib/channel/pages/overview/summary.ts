@@ -1,4 +1,4 @@
-// What the page for people shows of a project and of a release. Neither summary grows with the channel.
+// What the overview page shows of a project and of a release. Neither summary grows with the channel.
 import * as z from 'zod';
 import { groupBy } from '../../../base/collections';
 import { AuditSummary, parseWheelFilename } from '../../../wheels';
@@ -42,7 +42,7 @@ export const ProjectSummary = z.object({
   wheels: z.int(),
   /** Of the newest version that is not yanked. */
   builds: z.array(BuildSummary),
-  /** The newest few. `what` is a version, or a file's name where the rest of its version stands. */
+  /** The newest few. `what` is a version, or a file's name if other files of that version are not yanked. */
   yanks: z.array(z.object({ what: z.string(), reason: z.string() })),
 });
 export type ProjectSummary = z.infer<typeof ProjectSummary>;

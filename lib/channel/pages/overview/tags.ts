@@ -22,7 +22,7 @@ export function pythonsOf(tags: readonly string[], requiresPython: string | unde
 /** `Linux x86_64, glibc 2.28+`. The glibc is the newer of what a tag claims and what `symbolTags` show to be needed. */
 export function platformsOf(tags: readonly string[], symbolTags: readonly string[]): string {
   const platforms = tags.map((tag) => {
-    // Of a dotted set, the oldest is the one that decides.
+    // A wheel may have several platform tags, joined by dots. It claims the oldest glibc among them.
     const aliases = (tag.split('-')[2] ?? '').split('.');
     const machine = /^(?:manylinux(?:_\d+_\d+|\d+)|linux)_(.+)$/.exec(aliases[0] ?? '')?.[1];
     if (machine === undefined) return aliases[0] === 'any' ? 'Any' : aliases.join(', ');

@@ -1,5 +1,5 @@
-// The page for people carries the summaries that it was made from. So a writer merges its own into them with one read
-// and one swap, however large the channel is, and a page that is lost or damaged is made again from the records.
+// The overview page embeds the summaries that it was made from. So a writer can merge in its own with one read and one
+// conditional write, however large the channel is. A page that is lost or damaged is made again from the records.
 import * as z from 'zod';
 import { remembered } from '../../../base/collections';
 import { mapConcurrently } from '../../../base/concurrency';
@@ -44,7 +44,7 @@ export async function currentOverviewPage(store: Store): Promise<string> {
   return renderOverview(await wholeOverview(store, page, latest));
 }
 
-/** Undefined for a page that is absent, damaged or another's. */
+/** Undefined for a page that is absent, damaged or written by someone else. */
 export function readOverview(page: string): Overview | undefined {
   try {
     return Overview.parse(JSON.parse(embeddedData(page)));
@@ -64,7 +64,11 @@ function changeOverview(store: Store, change: (page: string) => Promise<Overview
   });
 }
 
-/** `latest` is read before the page. A release goes on the page before it becomes that, unless 0.1.0 published it. */
+/**
+ * The page's own data if it is current, and otherwise data made again from the records. A release is put on the page
+ * before it becomes `latest`, so a page that lacks `latest` is stale, as it is after version 0.1.0 has published. For
+ * this to hold, the caller must read `latest` before it reads the page.
+ */
 async function wholeOverview(store: Store, page: string, latest: string | undefined): Promise<Overview> {
   const shown = readOverview(page);
   if (shown && (latest === undefined || shown.releases.some(({ id }) => id === latest))) return shown;
