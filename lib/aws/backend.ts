@@ -1,4 +1,5 @@
-// A backend is a service that runs attempts. This is its run-time half; lib/constructs/compute has the other.
+// A backend is a service that runs attempts: CodeBuild or Batch. This is the interface that the Lambda functions and
+// the CLI use. The backend's resources in the stack are made in lib/constructs/compute.
 import type { Machine } from '../config';
 import type { Answer, AttemptAddress, Loss } from '../run';
 import type { Quota } from './quotas';
@@ -13,7 +14,7 @@ export type Start = Extract<Answer, { action: 'start' }>;
 
 /** A target is the resource, a CodeBuild project or a Batch queue, that the stack has made for one machine. */
 export interface Backend {
-  /** Why no attempt can start on `machine`, for a backend that would not say so itself. */
+  /** Why no attempt can start on `machine`, if that is so. Needed by a backend that would otherwise wait in silence. */
   refusal?(machine: Machine, region: string): Promise<Loss | undefined>;
   /** What the backend's states need in order to start an attempt on `target`. */
   order(start: Start, target: string): object;

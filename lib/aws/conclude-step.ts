@@ -4,7 +4,7 @@ import type { RunSummary } from '../run/summary';
 import { type Invocation, runContext } from './environment';
 import { reportEnd, type StatusChange } from './run-end';
 
-/** Enough to copy one more wheel of the largest size. */
+/** Publishing pauses when the function has less time left than this, which is enough to copy the largest wheel. */
 const PAUSE_WITH_MILLISECONDS_LEFT = 300_000;
 
 /** The output of the execution. */

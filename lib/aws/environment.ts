@@ -10,7 +10,8 @@ export interface Invocation {
 
 export function variable(name: string): string {
   const value = process.env[name];
-  if (value === undefined) throw new CodedError('environment', `The function has no variable ${name}.`);
+  if (value === undefined)
+    throw new CodedError('environment', `The Lambda function lacks the environment variable ${name}.`);
   return value;
 }
 

@@ -1,24 +1,33 @@
-// Step Functions fails an execution at 25,000 events, with no chance to conclude. So the lanes keep count.
+// Step Functions fails an execution whose history reaches 25,000 events, and the run then cannot conclude. So a run
+// stops starting attempts before that. A lane is a branch of the state machine that runs one attempt after another, and
+// each round of its loop is a turn.
 import { GetExecutionHistoryCommand, SFNClient } from '@aws-sdk/client-sfn';
 import { awsClientConfig } from '../store/aws';
 import { MAX_LANES, START_RETRIES, STEP_RETRIES } from './limits';
 
 export const HISTORY_LIMIT = 25_000;
 
-/** Entered, scheduled, started, ended and exited. A task that goes on after its call is also submitted. */
+/**
+ * A call adds five events: entered, scheduled, started, ended and exited. A task that then waits also adds "submitted".
+ */
 const CALL_EVENTS = 5;
 const TASK_EVENTS = 6;
 const CHOICE_EVENTS = 2;
-/** Next, the choice, and a build or a park. */
+/** A turn calls the Next step, makes a choice, and then either runs a build or parks the lane until there is work. */
 const TURN_EVENTS = CALL_EVENTS + CHOICE_EVENTS + TASK_EVENTS;
-/** Next is retried to its limit, and the build is refused, then tried by a second state to the limit of that. */
+/**
+ * In the worst turn, Next uses all its retries, the build is refused, and the state that tries again uses all of its
+ * own.
+ */
 const WORST_TURN_EVENTS = TURN_EVENTS + 3 * STEP_RETRIES + CHOICE_EVENTS + TASK_EVENTS + 3 * START_RETRIES;
 /** A lane's iteration of the Map, and the turn in which it ends. */
 const LANE_EVENTS = 2 + CALL_EVENTS + 2 * CHOICE_EVENTS;
 /** For Plan and for Conclude, which may take many calls. */
 const OUTSIDE_LANES = 500;
 
-/** Past this no attempt starts, which leaves every lane room to finish its turn and to end. */
+/**
+ * No attempt starts once the history has this many events, so that every lane has room to finish its turn and to end.
+ */
 export const USABLE_EVENTS = HISTORY_LIMIT - OUTSIDE_LANES - MAX_LANES * (WORST_TURN_EVENTS + LANE_EVENTS);
 
 /** The events of a run's turns, if no call has to be retried. */

@@ -1,6 +1,6 @@
-// The numbers that the state machine is built with, and that its handlers reckon with.
+// The limits that the state machine and its Lambda handlers must agree on.
 
-/** An inline Map runs no more iterations at once. */
+/** An inline Map state runs at most this many iterations at once, and each lane is one iteration. */
 export const MAX_LANES = 40;
 
 /** How often the start of an attempt that its backend refused is tried again. */

@@ -16,7 +16,7 @@ export function followStream(
       const request = new GetLogEventsCommand({ logGroupName, logStreamName, nextToken, startFromHead: true });
       const { events = [], nextForwardToken } = await client.send(request);
       for (const { message = '' } of events) yield Buffer.from(message.endsWith('\n') ? message : `${message}\n`);
-      // A page may be empty before the end, which shows only as the same token again.
+      // An empty page does not mean the end. CloudWatch shows the end by returning the token that it was given.
       if (nextForwardToken === nextToken) return;
       nextToken = nextForwardToken;
     }

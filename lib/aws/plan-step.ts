@@ -20,7 +20,10 @@ export interface PlanAnswer {
   readonly runId: string;
   /** The numbers of the run's lanes, from 0. */
   readonly lanes?: readonly number[];
-  /** An execution that began under version 0.1 needs this to reach the step that tells it of the upgrade. */
+  /**
+   * The state machine of version 0.1 reads this. Without it, such an execution would fail before it reported the
+   * upgrade.
+   */
   readonly wave?: 0;
 }
 

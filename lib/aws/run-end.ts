@@ -27,7 +27,7 @@ interface Execution {
   readonly cause?: string | null;
 }
 
-/** However an execution ended: stops its builds, completes its record, and tells of it once. */
+/** Handles the end of an execution, whatever its status: stops its builds, completes its record, and notifies once. */
 export async function reportEnd(context: RunContext, { detail: execution }: StatusChange): Promise<undefined> {
   const runId = execution.name;
   if (!(await context.work.head(workKeys.plan(runId)))) {
@@ -35,7 +35,7 @@ export async function reportEnd(context: RunContext, { detail: execution }: Stat
     if (execution.status !== 'SUCCEEDED') await announceOnce(context, execution, undefined);
     return;
   }
-  // Each is tried whatever becomes of the other. If one fails, Lambda delivers the event again.
+  // The builds are stopped even if the report fails, and the reverse. If either fails, Lambda delivers the event again.
   const stopping = stopLeftovers(execution);
   const ending = {
     renderReport: renderHtml,
@@ -57,7 +57,7 @@ function stopLeftovers({ name: runId, startDate }: Execution): Promise<unknown> 
 }
 
 async function announceOnce({ work, now }: RunContext, execution: Execution, summary?: RunSummary): Promise<void> {
-  // A probe is meant to fail, and whoever bisects is watching it. It must raise neither a notice nor an alarm.
+  // A probe of `gpu-wheels bisect` is often meant to fail, and someone is watching it, so it raises no notice or alarm.
   if (summary?.probe) return;
   const claim = workKeys.announced(execution.name);
   if (!(await work.create(claim, ''))) return;

@@ -1,4 +1,5 @@
-// The function behind a lane's two states: Next, which takes a turn, and Park, which leaves a token to be woken by.
+// The Lambda function behind two states of a lane, which is a branch of the state machine that runs one attempt after
+// another. Next decides what the lane does now. Park stores a task token, with which another lane can wake an idle one.
 import { SendTaskSuccessCommand, SFNClient } from '@aws-sdk/client-sfn';
 import { CodedError } from '../base/errors';
 import type { Machine } from '../config';
@@ -11,10 +12,15 @@ import { runContext, targets, variable } from './environment';
 import { historyHasRoom } from './history';
 import { targetNameOf } from './settings';
 
-/** A lane that was woken already, whose park timed out, or whose execution has ended. */
+/**
+ * The errors from waking a lane that is no longer parked: it was woken already, it timed out, or its execution has
+ * ended.
+ */
 const NOT_PARKED = ['TaskTimedOut', 'TaskDoesNotExist', 'InvalidToken'];
 
-/** Once the history is nearly full, a lane cannot afford to look again before the longest attempt has ended. */
+/**
+ * Each turn adds events to the history. Once that is nearly full, an idle lane waits longer than any attempt can take.
+ */
 const LAST_PARK_SECONDS = 2 * 24 * 3600;
 
 /** What a lane carries from state to state: the answer to its last turn. */

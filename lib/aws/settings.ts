@@ -12,7 +12,9 @@ export type DeploymentFile = z.infer<typeof DeploymentFile>;
 
 export type BackendName = Exclude<Machine['backend'], 'local'>;
 
-/** Spot machines have a target apart from the on-demand machines of the same name. */
+/**
+ * The key of a machine in `Targets`. Spot machines have their own queue, apart from on-demand ones of the same name.
+ */
 export const targetNameOf = ({ name, spot }: Machine): string => (spot ? `${name} spot` : name);
 
 /** By backend and by `targetNameOf` a machine: the CodeBuild project or Batch queue that runs its attempts. */
@@ -33,7 +35,10 @@ export interface StepEnvironment {
   readonly NOTIFY_ON_SUCCESS?: 'true';
 }
 
-/** Each hole has a variable of its own, since CloudFormation cannot escape a value for a place inside JSON. */
+/**
+ * The environment variable that holds the value of a hole in a `JsonTemplate`. Each hole has its own, since
+ * CloudFormation cannot escape a value for use inside JSON.
+ */
 export const bindingVariable = (hole: number): string => `BINDING_${hole}`;
 
 export function fillTemplate(template: JsonTemplate, bindingOf: (hole: number) => string): string {

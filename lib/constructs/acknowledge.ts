@@ -15,7 +15,10 @@ export function acknowledgeProject(project: codebuild.Project): void {
   Validations.of(networkPolicy).acknowledge({ id: 'AwsSolutions-IAM5[Resource::*]', reason });
 }
 
-/** For a project whose role's policy is the user's as well: names each wildcard that is ours, and excuses no other. */
+/**
+ * Tells cdk-nag of our own wildcards one by one. The user's grants share the policy, and their wildcards are still
+ * reported.
+ */
 export function acknowledgeOwnWildcards(project: codebuild.Project, logsInToEcr: boolean): void {
   const stack = Stack.of(project);
   const asNagWritesIt = (value: string): string => {

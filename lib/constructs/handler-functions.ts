@@ -57,7 +57,7 @@ export abstract class HandlerFunction extends lambda.FunctionBase {
     super(scope, id);
     const { logGroup, logRetention, timeout = Duration.minutes(1), memorySize = 512 } = options;
     if (logGroup && logRetention)
-      failSynth(this, 'logRetention cannot change a logGroup of yours. Give one or the other.');
+      failSynth(this, 'logRetention cannot change a logGroup that you supply. Give one or the other.');
     this.logGroup =
       logGroup ?? new logs.LogGroup(this, 'Logs', { retention: logRetention ?? logs.RetentionDays.ONE_MONTH });
     const description = `The ${bundle} handler of cdk-gpu-wheels`;

@@ -145,7 +145,7 @@ function holdsVariable(text: string): boolean {
 function expand(value: unknown, place: string, event: VariableEventProps, depth: number): unknown {
   if (typeof value === 'string') return expandText(value, place, event);
   if (typeof value !== 'object' || value === null || Token.isUnresolved(value)) return value;
-  if (depth > MAX_DEPTH) throw new InputError(`An argument holds itself, or is nested more than ${MAX_DEPTH} deep.`);
+  if (depth > MAX_DEPTH) throw new InputError(`An argument contains itself, or is nested more than ${MAX_DEPTH} deep.`);
   if (Array.isArray(value)) return value.map((item, index) => expand(item, `${place}[${index}]`, event, depth + 1));
   return Object.fromEntries(
     Object.entries(value).map(([key, member]) => [key, expand(member, memberPath(place, key), event, depth + 1)]),

@@ -31,6 +31,6 @@ export function warnOfRegion(scope: IConstruct, compute: string): void {
   if (!regions || Token.isUnresolved(region) || regions.includes(region)) return;
   Annotations.of(scope).addWarningV2(
     `cdk-gpu-wheels:region-${compute}`,
-    `CodeBuild is not known to offer ${compute} in ${region}. It does in ${regions.join(', ')}.`,
+    `CodeBuild is not known to offer ${compute} in ${region}. It is offered in ${regions.join(', ')}.`,
   );
 }

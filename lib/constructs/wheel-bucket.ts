@@ -68,11 +68,12 @@ export class WheelBucket extends Construct implements IWheelBucket {
   constructor(scope: Construct, id: string, props: WheelBucketProps = {}) {
     super(scope, id);
     const { cloudFront, vpcEndpoints = [], expireAfter, keepBuilds } = props;
-    if (keepBuilds !== undefined && !expireAfter) failSynth(this, 'keepBuilds needs expireAfter: nothing else prunes.');
+    if (keepBuilds !== undefined && !expireAfter)
+      failSynth(this, 'keepBuilds needs expireAfter, since no build is deleted without it.');
     if (vpcEndpoints.length > 0 && props.encryptionKey) {
       failSynth(
         this,
-        'pip cannot read through vpcEndpoints what encryptionKey encrypts. Drop the key, or use cloudFront.',
+        'pip cannot read a bucket through vpcEndpoints if encryptionKey encrypts it. Drop the key, or use cloudFront.',
       );
     }
 
@@ -133,7 +134,7 @@ class ImportedWheelBucket extends Construct implements IWheelBucket {
 
 function createBucket(scope: Construct, props: WheelBucketProps): s3.Bucket {
   const { encryptionKey, versioned, serverAccessLogsBucket } = props;
-  // The id is public API: another would replace the bucket.
+  // Do not change this construct id: deployed buckets would be replaced.
   const bucket = new s3.Bucket(scope, 'Bucket', {
     bucketName: props.bucketName ?? PhysicalName.GENERATE_IF_NEEDED,
     blockPublicAccess: s3.BlockPublicAccess.BLOCK_ALL,
@@ -164,7 +165,7 @@ function createBucket(scope: Construct, props: WheelBucketProps): s3.Bucket {
 
 function s3IndexUrl(bucket: s3.IBucket, folder: string, bucketName = ''): string {
   const page = `${Token.isUnresolved(folder) ? folder : folder.split('/').map(encodeURIComponent).join('/')}simple/`;
-  // S3's certificate does not cover a host name with further dots.
+  // S3's certificate does not cover the host name of a bucket that has dots in its name.
   const hasDots = !Token.isUnresolved(bucketName) && bucketName.includes('.');
   return hasDots ? bucket.urlForObject(page) : `https://${bucket.bucketRegionalDomainName}/${page}`;
 }

@@ -28,7 +28,7 @@ import type { IWheelPipeline, WheelPipelineAttributes } from './wheel-pipeline-r
 /**
  * Builds wheels once, tests those very bytes on GPUs, and publishes them to a channel that pip installs from.
  *
- * A run is an execution of `stateMachine`. What you grant to the pipeline, its jobs get; a job's command can use it
+ * A run is an execution of `stateMachine`. A grant to the pipeline goes to its jobs. A job's command can use it
  * when the job sets `awsCredentials`.
  */
 export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, ec2.IConnectable {
@@ -88,8 +88,8 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
     this.planFunction = steps.plan;
     this.scheduleFunction = steps.schedule;
     this.concludeFunction = steps.conclude;
-    // The same role, with a policy apart from ours: what we tell cdk-nag of our wildcards must not excuse the user's.
-    // It is imported by name, since an ARN that is a token would hide its account from a grant in another stack.
+    // The user's grants go to the jobs' role in a separate policy, so that cdk-nag still reports their wildcards. The
+    // role is imported by name, since an ARN that is a token would hide its account from a grant in another stack.
     this.grantPrincipal =
       props.role ?? iam.Role.fromRoleName(this, 'Jobs', this.role.roleName, { defaultPolicyName: 'Grants' });
     const { logGroup, planFunction } = this;

@@ -55,7 +55,7 @@ test('a token is lifted out of the asset, and its value stays text whatever it h
 
 test('refuses more tokens than a function has room for', () => {
   const env = Object.fromEntries(Array.from({ length: 40 }, (_, n) => [`V${n}`, Lazy.string({ produce: () => 'x' })]));
-  expect(() => newPipeline(newStack(), { tests: { unit: { command: 'true', env } } })).toThrow('and 32 fit');
+  expect(() => newPipeline(newStack(), { tests: { unit: { command: 'true', env } } })).toThrow('at most 32 fit');
 });
 
 test('refuses a token where the shape of the stack depends on it', () => {

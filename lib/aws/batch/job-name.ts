@@ -2,8 +2,8 @@ import { sha256 } from '../../base/hash';
 import { type AttemptAddress, attemptName } from '../../run';
 
 /**
- * What the names of all of a run's jobs start with, and those of no other run. A name holds only letters, digits, "-"
- * and "_", and Batch ignores case when it searches, so the run's id alone would not tell two runs apart.
+ * The prefix that the names of one run's jobs share. It holds a hash of the run's id, because the id itself could match
+ * another run: a name allows only letters, digits, "-" and "_", and Batch ignores case when it searches.
  */
 export function jobPrefixOf(runId: string): string {
   return `run-${sha256(runId).slice(0, 12)}-`;

@@ -1,7 +1,9 @@
-// Batch's errors and limits, which both the stack and the handlers reckon with.
+// Batch's errors and limits, which both the constructs and the Lambda handlers use.
 import type { Machine } from '../../config';
 
-/** A submission that was throttled or met a fault of the service. A job that ran and failed raises none of these. */
+/**
+ * The errors of a submission that Batch throttled or could not handle. A job that ran and failed raises none of them.
+ */
 export const SUBMIT_ERRORS = ['Batch.AWSBatchException', 'Batch.ServerException', 'Batch.TooManyRequestsException'];
 
 /** The reasons for which a queue can cancel a job that waits. Batch puts the reason into the job's status. */

@@ -16,13 +16,18 @@ const Outcome = z.object({
   Container: Container.optional(),
 });
 
-/** The cause of a job that failed is that job, as DescribeJobs gives it. We give Batch one attempt at each. */
+/**
+ * The `Cause` of a failed job's error, which is the job as DescribeJobs gives it. A Batch job gets only one attempt.
+ */
 const Job = Outcome.extend({ JobId: z.string().optional(), Attempts: z.array(Outcome).default([]) }).transform(
   ({ Attempts, ...job }) => ({ ...Attempts.at(-1), ...job }),
 );
 type Job = z.infer<typeof Job>;
 
-/** Batch would let such a job wait for ever, without saying why. If the quota cannot be read, the job is submitted. */
+/**
+ * Refuses a job whose machine has more vCPUs than the account's quota allows, since Batch would let it wait for ever
+ * without saying why. If the quota cannot be read, the job is submitted.
+ */
 export async function refuseWithoutQuota(machine: Machine, region: string): Promise<Loss | undefined> {
   const quota = quotaOf(machine);
   const allowed = quota && (await readQuota(quota).catch(() => undefined));
@@ -66,18 +71,21 @@ function obstacleIn(reason: string, { instance }: Machine, region: string): stri
       `The cause is capacity: EC2 had no ${type} to spare in the job's subnets in ${region}. Run again later, or give ` +
       'a BatchCompute a longer queueTimeout, subnets in more zones or a capacity reservation.',
     [BLOCKED.vcpuCap]: `Its compute environment allows fewer vCPUs than one ${type} has. Raise maxVcpus.`,
-    [BLOCKED.tooSmall]: `Batch finds that a ${type} is smaller than we were told. Correct it under "instanceTypes".`,
+    [BLOCKED.tooSmall]: `Batch says that a ${type} has fewer vCPUs, fewer GPUs or less memory than the job asks for. Give the type's true size under "instanceTypes".`,
   };
   return Object.entries(obstacles).find(([blocked]) => reason.includes(blocked))?.[1];
 }
 
-/** Another attempt on the same kind of machine would fare no better. */
+/** A loss that another attempt on the same kind of machine would only repeat. */
 function hopeless({ name, spot }: Machine, why: string): Loss {
   const message = `No ${spot ? 'spot ' : ''}machine could be started for ${name}. ${why}`;
   return { message, seconds: 0, kind: spot ? 'no-spot' : 'no-quota' };
 }
 
-/** Batch named no obstacle. The job may have stood behind others of its own run, which the lanes can tell. */
+/**
+ * Explains a job that got no machine in time, where Batch gave no reason. The run's other jobs may have been in the
+ * way, and the scheduler checks that for a `crowded` loss.
+ */
 function waitedInVain(machine: Machine, region: string): Loss {
   const quota = quotaOf(machine);
   const message =

@@ -4,7 +4,7 @@ import { runnerVariables, type Start } from '../backend';
 import { jobNameOf } from './job-name';
 import { queueSecondsOf } from './limits';
 
-/** The runner keeps the job's deadline itself. This leaves it time to start, and to store its log and result. */
+/** The runner enforces the job's timeout itself. This margin lets it start up, and store its log and result. */
 const MARGIN_SECONDS = 15 * 60;
 
 /** What the state that submits a job reads from the lane's `order`. */

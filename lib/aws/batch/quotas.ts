@@ -8,7 +8,9 @@ const GROUPS = [
   { families: /^[acdhimrtz]\d/, name: 'standard', onDemand: 'L-1216C47A', spot: 'L-34B43A08' },
 ];
 
-/** The quota that an attempt on this very machine counts against. There is none that we know for an unusual family. */
+/**
+ * The quota that an attempt on this machine counts against. Undefined for an instance family that is not in `GROUPS`.
+ */
 export function quotaOf({ instance, spot }: Machine): Quota | undefined {
   const group = GROUPS.find(({ families }) => families.test(instance?.type ?? ''));
   if (!instance || !group) return undefined;

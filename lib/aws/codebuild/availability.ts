@@ -1,4 +1,4 @@
-// What an account can run where.
+// The regions that offer CodeBuild's GPU sizes, and the quota that limits each size.
 import type { Machine } from '../../config';
 import type { Quota } from '../quotas';
 
@@ -26,7 +26,9 @@ const QUOTA_CODES: ReadonlyMap<string, string> = new Map([
   ['gpu-large', 'L-D906BEE7'],
 ]);
 
-/** A fleet has none that could keep a build from starting: its machines exist already. */
+/**
+ * The quota of an on-demand size. No quota can keep a build on a fleet from starting, since its machines exist already.
+ */
 export function quotasOf({ size = '' }: Machine): Quota[] {
   const code = QUOTA_CODES.get(size);
   return code

@@ -21,10 +21,13 @@ const Build = z.object({
 });
 type Build = z.infer<typeof Build>;
 
-/** The cause of a build that ended badly is that build, and it has been met both bare and wrapped. */
+/** The `Cause` of a failed build's error describes the build, either directly or under the key `Build`. */
 const BuildCause = z.union([Build, z.object({ Build }).transform((cause) => cause.Build)]);
 
-/** The runner ends a job well before the timeout that we ask for, so one that CodeBuild ends was likely given less. */
+/**
+ * The runner ends a job well before the timeout that we ask for. So if CodeBuild ends it, AWS has probably cut that
+ * timeout.
+ */
 const TIME_CAP =
   'AWS holds the builds of some new accounts to 45 minutes, whatever their timeout; AWS Support can lift that.';
 

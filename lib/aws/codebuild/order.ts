@@ -3,7 +3,7 @@ import { attemptName } from '../../run';
 import { runnerVariables, type Start } from '../backend';
 import { MAX_BUILD_MINUTES } from './limits';
 
-/** The runner keeps the job's deadline itself. This leaves it time to start, and to store its log and result. */
+/** The runner enforces the job's timeout itself. This margin lets it start up, and store its log and result. */
 const TIMEOUT_MARGIN_MINUTES = 15;
 
 /** What the state that starts a build reads from the lane's `order`. */

@@ -34,7 +34,7 @@ export class BasicAuth extends Construct {
   }
 
   private generateCredentials(): secretsmanager.Secret {
-    // The id is public API: another would change the password.
+    // Do not change this construct id: deployed stacks would get a new password.
     const secret = new secretsmanager.Secret(this, 'Credentials', {
       description: `The login of the wheel index ${this.node.path}`,
       generateSecretString: {

@@ -50,6 +50,6 @@ export function allowEndpoints(bucket: s3.IBucket, endpoints: readonly ec2.IVpcE
     's3:GetObject',
     ['index.html', 'simple/*', 'files/*', '*/simple/*', '*/files/*'].map((keys) => bucket.arnForObjects(keys)),
   );
-  // This makes a missing project 404, which uv passes over; 403 would end its whole install.
+  // With the right to list, a missing project gives 404, which uv passes over. A 403 would end uv's whole install.
   allow('s3:ListBucket', [bucket.bucketArn]);
 }

@@ -24,7 +24,7 @@ export class IndexDistribution extends Construct {
     this.credentials = auth?.credentials;
     const gate = this.createGate(auth?.sha256 ?? 'public');
 
-    // The id is public API: another would change the index's URL.
+    // Do not change this construct id: deployed indexes would get a new URL.
     this.distribution = new cloudfront.Distribution(this, 'Distribution', {
       defaultBehavior: {
         // With the right to list, a missing project is 404, which uv passes over; 403 would end its whole install.
@@ -77,7 +77,7 @@ function checkOptions(scope: Construct, options: CloudFrontOptions): void {
     failSynth(scope, 'a public index asks for no credentials. Leave them out, or use IndexAccess.BASIC_AUTH.');
   }
   if ((domainName === undefined) !== (certificate === undefined)) {
-    failSynth(scope, 'domainName and certificate go together. Give both or neither.');
+    failSynth(scope, 'domainName and certificate need each other. Give both or neither.');
   }
 }
 

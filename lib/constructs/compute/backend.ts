@@ -1,4 +1,5 @@
-// A backend is a service that runs attempts. This is its half in the stack; lib/aws has the half that runs.
+// A backend is a service that runs attempts: CodeBuild or Batch. This is the interface to its resources in the stack.
+// The code that uses them during a run is in lib/aws.
 import { ArnFormat, Stack } from 'aws-cdk-lib';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as iam from 'aws-cdk-lib/aws-iam';
@@ -15,7 +16,7 @@ import type { WheelPipelineProps } from '../wheel-pipeline-props';
 /** What every backend of a pipeline is given. */
 export interface BackendProps extends WheelPipelineProps {
   readonly pipeline: Pipeline;
-  /** Those that this backend is to provide. */
+  /** The machines that this backend is to provide. */
   readonly machines: readonly Machine[];
   /** The program that runs an attempt. */
   readonly runner: Asset;

@@ -15,7 +15,10 @@ import type { BackendProps } from './backend';
  */
 const RUNNER_IMAGE = 'public.ecr.aws/sam/build-nodejs22.x:latest';
 
-/** Docker looks for a mount's source on the machine, so the runner works in a folder that has one path in both. */
+/**
+ * Docker looks up a mount's source on the machine, so this folder has the same path there and in the runner's
+ * container.
+ */
 const WORK_FOLDER = '/var/lib/gpu-wheels';
 const SOCKET = '/run/machine-docker.sock';
 
@@ -71,13 +74,14 @@ export function createJobDefinition(scope: Construct, props: BackendProps): batc
         readonly: true,
       }),
     ],
-    // A job with no image runs in this container. Shared memory is a limit, and takes nothing until it is used.
+    // A job with no image runs in this container, and may need much shared memory. The size is only an upper limit.
     linuxParameters: new batch.LinuxParameters(scope, 'Linux', {
       initProcessEnabled: true,
       sharedMemorySize: Size.gibibytes(64),
     }),
   });
   acknowledgeWildcards(executionRole, 'Log streams are named at run time, and the ECR login takes no resource.');
-  // A second attempt by Batch would find the first one's result and repeat it, so the run makes any further attempt.
+  // Batch must not retry: its second try would find the first one's result and repeat it. The run makes any new
+  // attempt.
   return new batch.EcsJobDefinition(scope, 'JobDefinition', { container, retryAttempts: 1 });
 }

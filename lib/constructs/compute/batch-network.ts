@@ -2,7 +2,7 @@ import { Validations } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type { Construct } from 'constructs';
 
-/** No region has more, so a scarce GPU is looked for in every zone that the stack knows of. */
+/** No region has more zones than this, so a scarce GPU is looked for in every zone that the stack knows of. */
 const MAX_ZONES = 6;
 
 /**

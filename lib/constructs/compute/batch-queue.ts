@@ -37,7 +37,7 @@ export function createQueue(parent: Construct, props: BatchQueueProps): batch.IJ
     maxvCpus: props.maxVcpus,
     ...{ instanceRole, launchTemplate, vpc, vpcSubnets, securityGroups },
   });
-  // The CDK names no version, so Batch would keep to the first and never see a change of the disk.
+  // The CDK names no version of the launch template, so Batch would keep the first and miss a later change to the disk.
   (environment.node.defaultChild as batch.CfnComputeEnvironment).addPropertyOverride(
     'ComputeResources.LaunchTemplate.Version',
     launchTemplate.latestVersionNumber,
@@ -63,13 +63,14 @@ function createLaunchTemplate(scope: Construct, props: BatchQueueProps): ec2.Lau
   const commands = ec2.UserData.forLinux();
   // ECS would kill a stopped job after 30 seconds, which may be too soon for it to store its log and its cacheDirs.
   commands.addCommands('echo ECS_CONTAINER_STOP_TIMEOUT=2m >> /etc/ecs/ecs.config');
-  // Batch adds user data of its own, and so takes only this form.
+  // Batch adds user data of its own, and so accepts only the multipart form.
   const userData = new ec2.MultipartUserData();
   userData.addUserDataPart(commands);
   const template = new ec2.LaunchTemplate(scope, 'LaunchTemplate', {
     blockDevices: [{ deviceName: rootDeviceName, volume: ec2.BlockDeviceVolume.ebs(gibibytes, disk) }],
     userData,
-    // The runner shares the machine's network, and so reaches the metadata service. A job's container is one hop too far.
+    // The runner shares the machine's network, and so reaches the metadata service. The hop limit keeps a job's
+    // container out.
     requireImdsv2: true,
     httpPutResponseHopLimit: 1,
   });

@@ -49,7 +49,7 @@ export class BatchBackend extends Construct implements ComputeBackend {
     return Object.fromEntries([...this.queues].map(([target, { jobQueueName }]) => [target, jobQueueName]));
   }
 
-  /** Written by hand, since `BatchSubmitJob` takes its resources and its timeout from no path. */
+  /** Written by hand, since `BatchSubmitJob` cannot read a job's resources and timeout from the state's input. */
   routes(next: sfn.IChainable): Route[] {
     const stateJson = {
       Type: 'Task',
@@ -57,7 +57,7 @@ export class BatchBackend extends Construct implements ComputeBackend {
       Parameters: {
         'JobName.$': ordered('name'),
         'JobQueue.$': ordered('queue'),
-        // Without its revision, which a deployment during the run would take away.
+        // The name has no revision, since a deployment during the run would deregister that revision.
         JobDefinition: this.definition.jobDefinitionName,
         ContainerOverrides: { 'Environment.$': ordered('variables'), 'ResourceRequirements.$': ordered('resources') },
         Timeout: { 'AttemptDurationSeconds.$': ordered('runSeconds') },
@@ -104,7 +104,7 @@ export class BatchBackend extends Construct implements ComputeBackend {
     iam.Grant.addToPrincipal({ grantee, actions, resourceArns });
   }
 
-  /** Batch lets no policy narrow a look at jobs, and a job's ARN tells nothing of its queue. */
+  /** No policy can limit which Batch jobs are listed or described, and a job's ARN does not name its queue. */
   private grantOnJobs(grantee: iam.IGrantable, look: string): void {
     iam.Grant.addToPrincipal({ grantee, actions: [look], resourceArns: ['*'] });
     iam.Grant.addToPrincipal({ grantee, actions: ['batch:TerminateJob'], resourceArns: [this.arnOf('job', '*')] });
@@ -124,7 +124,10 @@ export class BatchBackend extends Construct implements ComputeBackend {
     const { _props: given, instanceRole } = compute;
     const { maxVcpus = instance.vcpus * (this.props.maxConcurrency ?? DEFAULT_CONCURRENCY) } = given;
     if (!Token.isUnresolved(maxVcpus) && !(Number.isInteger(maxVcpus) && maxVcpus >= instance.vcpus)) {
-      failSynth(compute, `maxVcpus is ${maxVcpus}. Give at least ${instance.vcpus}, which one ${instance.type} has.`);
+      failSynth(
+        compute,
+        `maxVcpus is ${maxVcpus}. Give at least ${instance.vcpus}, the vCPUs of one ${instance.type}.`,
+      );
     }
     if (gpus && architecture === 'aarch64' && !given.machineImage) {
       failSynth(

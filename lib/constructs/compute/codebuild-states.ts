@@ -19,7 +19,10 @@ export const ordered = (member: keyof BuildOrder): string => `$.order.${member}`
 interface BuildStatesProps {
   readonly logGroup: logs.ILogGroup;
   readonly next: sfn.IChainable;
-  /** Whether the order names versions of sources. No path can leave a parameter out, so those get states of their own. */
+  /**
+   * Whether the order names versions of sources. A state cannot omit a parameter at run time, so such orders get their
+   * own states.
+   */
   readonly withSources: boolean;
 }
 
@@ -45,7 +48,8 @@ export function buildStates(scope: Construct, name: string, props: BuildStatesPr
     Condition.isString(cause),
     Condition.stringMatches(cause, `*${ZERO_QUOTA}*`),
   );
-  // The job then waits for one of the run's own builds to end, however long that takes, and the lane does other work.
+  // If the run's own builds fill the quota, the start is not retried here. The job waits for one of them to end,
+  // however long that takes, and the lane does other work.
   const behindOwnBuilds = Condition.and(
     Condition.stringEquals('$.error.Error', QUOTA_ERROR),
     Condition.booleanEquals(ordered('alone'), false),
@@ -54,7 +58,8 @@ export function buildStates(scope: Construct, name: string, props: BuildStatesPr
     .when(Condition.or(quotaIsZero, behindOwnBuilds), next)
     .otherwise(again);
 
-  // A retrier cannot see the cause of a refusal, so the first try has none.
+  // A retrier cannot see the cause of a refusal, so the first try has no retrier and passes a refusal to the choice
+  // above.
   const first = new sfn.CustomState(scope, name, { stateJson })
     .addCatch(refused, { ...caught, errors: START_ERRORS })
     .addCatch(next, caught);

@@ -110,7 +110,7 @@ function grantAccess(
     grantImagePull(role, possibleImages(props.definition._pipeline));
     for (const repository of props.repositories ?? []) repository.grantPull(role);
   }
-  // A `from` run is looked up by Plan and fetched by `prepare`.
+  // When a run tests published wheels (`from`), Plan looks them up and `prepare` fetches them.
   for (const reader of [steps.plan, prepareRole]) {
     for (const channel of Object.values(channels)) channel.grantRead(reader);
     for (const bucket of props.fromBuckets ?? []) bucket.grantRead(reader);

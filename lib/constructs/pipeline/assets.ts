@@ -27,7 +27,7 @@ export function pathAsset(scope: Construct, id: string, folder: string, paths?: 
       mkdirSync(dirname(join(path, file)), { recursive: true });
       copyFileSync(join(folder, file), join(path, file));
     }
-    // The CDK hashes no modes, so it would miss a `chmod +x`.
+    // The CDK's hash ignores file modes, so it would miss a `chmod +x`.
     const executables = files.filter((file) => statSync(join(path, file)).mode & 0o100);
     const assetHash = FileSystem.fingerprint(path, { extraHash: JSON.stringify(executables) });
     return new Asset(scope, id, { path, assetHash });
@@ -48,8 +48,8 @@ export function deploymentAsset(
   if (tokens.length > MAX_BINDINGS) {
     failSynth(
       scope,
-      `The definition, its channels and its secrets hold ${tokens.length} tokens, and ${MAX_BINDINGS} fit. ` +
-        'Write some of the values out, or leave secrets to be looked up by name.',
+      `The definition, its channels and its secrets hold ${tokens.length} tokens, but at most ${MAX_BINDINGS} fit. ` +
+        'Replace some of the tokens with plain values, or leave secrets to be looked up by name.',
     );
   }
   const asset = withScratch(scope, (folder) => {

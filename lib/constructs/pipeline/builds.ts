@@ -70,7 +70,7 @@ export class Builds extends Construct {
 
     for (const role of [this.prepareRole, this.jobRole]) {
       grantWork(props.workBucket, role, WORK_ACCESS.runner);
-      // A role of the user's has one policy for their grants and ours, and we must not excuse theirs.
+      // In a role that the user supplies, their grants share our policy, and cdk-nag must still report their wildcards.
       if (role === props.role) continue;
       acknowledgeWildcards(
         role,

@@ -8,10 +8,10 @@ import { failSynth } from '../fail-synth';
 import { checkNetwork } from '../placement';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
-/** A blob that a run leans on has at least 15 days left. */
+/** A file that a run reuses from the work store has at least 15 days before it expires, so a run must end sooner. */
 const MAX_RUN_DAYS = 14;
 export const DEFAULT_TIMEOUT = Duration.days(3);
-/** With the smallest quota, 1, CodeBuild queues this many in most accounts. */
+/** In most accounts, CodeBuild queues this many builds even when the quota is only 1. */
 export const DEFAULT_CONCURRENCY = 5;
 
 /** Refuses props that are out of range, or that would be ignored. */

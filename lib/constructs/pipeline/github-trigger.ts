@@ -53,10 +53,11 @@ export class GitHubTrigger extends Construct {
       failSynth(this, `The source "${name}" has no connection. Give it one, or give the trigger a connectionArn.`);
     const connection = connectionArnOf(this, named, target.connections);
     if (Object.hasOwn(options.refs ?? {}, name)) {
-      failSynth(this, `The event decides the commit of "${name}". Take it out of refs.`);
+      failSynth(this, `The GitHub event decides which commit of "${name}" is built. Take that source out of refs.`);
     }
     const { refs, ...choices } = runInputOf(this, target, options);
-    // The build fills the first of each placeholder, so they come before any text of the user's.
+    // The build replaces only the first occurrence of each placeholder, so they must come before any text of the
+    // user's.
     const input = { triggerId: `${this.node.addr}/<event>`, refs: { [name]: '<commit>', ...refs }, ...choices };
 
     const webhook = {
@@ -119,7 +120,7 @@ function filtersOf(scope: Construct, options: GitHubTriggerOptions, target: RunT
   if (pullRequests && !target.untrusted) {
     failSynth(
       scope,
-      "A pull request is other people's code. Add this trigger to a second pipeline with untrusted: true.",
+      "pullRequests would run other people's code in a trusted pipeline. Add this trigger to a second pipeline with untrusted: true.",
     );
   }
   const pushes = [...branches.map((glob) => `refs/heads/${glob}`), ...tags.map((glob) => `refs/tags/${glob}`)];

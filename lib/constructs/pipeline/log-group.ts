@@ -12,7 +12,10 @@ interface LogSettings {
   readonly removalPolicy?: RemovalPolicy;
 }
 
-/** A log group that works under a key. CloudWatch Logs uses that in its own name and in each caller's; the CDK grants neither. */
+/**
+ * A log group that can be encrypted with a KMS key. Both CloudWatch Logs and each reader or writer need the right to
+ * use the key, and the CDK grants it to neither.
+ */
 export class PipelineLogGroup extends logs.LogGroup {
   private readonly key?: kms.IKey;
   private readonly service = `logs.${Stack.of(this).region}.amazonaws.com`;

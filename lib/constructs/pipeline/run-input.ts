@@ -8,7 +8,7 @@ import type { RunInput } from '../../run/input';
 import { failSynth } from '../fail-synth';
 import type { RunOptions } from '../trigger-options';
 
-/** What a trigger has to agree with. */
+/** The facts about a pipeline that a trigger's options are checked against. */
 export interface RunTarget {
   readonly pipeline: Pipeline;
   readonly connections?: Readonly<Record<string, string>>;
@@ -17,7 +17,7 @@ export interface RunTarget {
   readonly channels: readonly string[];
 }
 
-/** The input of a trigger's runs. What Plan would refuse every night is refused now. */
+/** The input of a trigger's runs. It is checked at synthesis, so that a mistake does not make every run fail later. */
 export function runInputOf(scope: IConstruct, target: RunTarget, options: RunOptions): RunInput {
   const { pipeline, untrusted } = target;
   const { parameters, refs, channel, publish, noCache } = options;

@@ -7,7 +7,7 @@ import { BAD_INPUT, STEP_RETRIES } from '../../aws/limits';
 import { acknowledgeWildcards } from '../acknowledge';
 import type { ComputeBackend } from '../compute/backend';
 
-/** Every step may be delivered twice, so whatever went wrong is worth another try. Lanes that collide spread out. */
+/** Every step is safe to repeat, so any error is retried. The jitter spreads out lanes that collided. */
 const STEP_RETRY: sfn.RetryProps = {
   maxAttempts: STEP_RETRIES,
   interval: Duration.seconds(4),

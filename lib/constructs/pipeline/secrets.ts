@@ -10,7 +10,7 @@ import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
 /** The secrets that a pipeline names, and who may read which. */
 export class PipelineSecrets extends Construct {
-  /** Name to what Secrets Manager knows the secret by, for those that props bind. */
+  /** For each secret that the props bind, its name in the definition and its name or ARN in Secrets Manager. */
   readonly bound: Readonly<Record<string, string>>;
   /** The name or ARN of each secret that a run reads. */
   readonly ids: readonly string[];

@@ -49,7 +49,7 @@ export class Steps extends Construct {
       Object.fromEntries(backends.map(({ name, targets }) => [name, targets])),
     );
     this.schedule = this.addStep('Schedule', WORK_ACCESS.next, { TARGETS });
-    // IAM documents no resource type for this action. Only who holds a lane's token can wake it.
+    // IAM documents no resource type for this action. Waking a lane still needs that lane's task token.
     iam.Grant.addToPrincipal({ grantee: this.schedule, actions: ['states:SendTaskSuccess'], resourceArns: ['*'] });
     for (const backend of backends) backend.grantReadQuotas?.(this.schedule);
 
@@ -62,7 +62,10 @@ export class Steps extends Construct {
     for (const backend of backends) backend.grantStopLeftovers(this.conclude);
   }
 
-  /** In a policy of its own: the machine waits for the function, and the function for its role's default policy. */
+  /**
+   * This needs a policy of its own. The state machine depends on the function, and the function on its role's default
+   * policy, so naming the state machine in that policy would make a cycle.
+   */
   grantReadHistory(stateMachine: sfn.StateMachine): void {
     const executions = Stack.of(this).formatArn({
       service: 'states',

@@ -18,8 +18,9 @@ const startRun = (event: string): string[] => [
 export const START_RUN = startRun('$CODEBUILD_RESOLVED_SOURCE_VERSION $CODEBUILD_WEBHOOK_TRIGGER');
 
 /**
- * The older build looks for the newer one, and not the other way round: with a quota of one build, the newer one waits
- * in the queue until the older one has ended. A call that fails is simply made again in the next round.
+ * Waits for the run, and stops it if its pull request gets a newer push. The older build has to look for the newer one:
+ * with a quota of one build, the newer one stays queued until the older one has ended. A call that fails is made again
+ * in the next round.
  */
 const AWAIT_RUN = `
 has_newer_push() {
@@ -39,8 +40,8 @@ done
 `.trim();
 
 /**
- * The build ends as the run does, and CodeBuild reports that to GitHub. Every build gets a run of its own, since the
- * empty success of a repeated event would turn the check green.
+ * The build passes or fails with the run, and CodeBuild reports that to GitHub. Even a repeated event gets a real run,
+ * since a duplicate run succeeds at once and would turn the check green.
  */
 export const START_AND_AWAIT_RUN = [
   ...startRun('$CODEBUILD_BUILD_ID'),

@@ -103,7 +103,7 @@ describe('refuses at synth', () => {
     ['Give branches, tags or pullRequests', { branches: [] }],
     ['Did you mean "core"?', { source: 'cor' }],
     ['give the trigger a connectionArn', { connectionArn: undefined }],
-    ['Take it out of refs', { refs: { core: 'main' } }],
+    ['Take that source out of refs', { refs: { core: 'main' } }],
     ['Did you mean "stable"?', { channel: 'stabel' }],
     ['Epochs', { parameters: { Epochs: 'many' } }],
   ])('%s', (message, changes) => {
