@@ -13,7 +13,7 @@ export function createDashboard(pipeline: WheelPipeline): cloudwatch.Dashboard {
       [
         graph('Runs a day', daily('All', pipeline.metricRuns()), daily('Not passed', pipeline.metricFailedRuns())),
         graph('Longest run (ms)', daily('Longest', pipeline.stateMachine.metricTime({ statistic: 'Maximum' }))),
-        graph('Estimated dollars a day', daily('CodeBuild', pipeline.metricEstimatedCost())),
+        graph('Estimated dollars a day', daily('Machines', pipeline.metricEstimatedCost())),
       ],
       [
         graph(
