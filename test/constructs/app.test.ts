@@ -8,7 +8,11 @@ import { run } from '../support/programs';
 /** Runs the compiled app as the CDK CLI does. */
 async function synth(context: object) {
   const outdir = tempFolder();
-  const env = { CDK_OUTDIR: outdir, CDK_CONTEXT_JSON: JSON.stringify({ ...cdkJson.context, ...context }) };
+  const env = {
+    CDK_OUTDIR: outdir,
+    CDK_CONTEXT_JSON: JSON.stringify({ ...cdkJson.context, ...context }),
+    CDK_VALIDATION: undefined,
+  };
   return { outdir, ...(await run(process.execPath, ['dist/bin/app.js'], { cwd: ROOT, env })) };
 }
 

@@ -14,9 +14,6 @@ import { IndexAccess, type WheelBucketProps } from '../../lib/constructs/wheel-b
 import { pythonTool, tempFolder } from '../support/paths';
 import { run } from '../support/programs';
 
-// The CDK's own check takes a second for each template; cfn-lint does that job once, at the end.
-process.env.CDK_VALIDATION = 'false';
-
 const env = { account: '123456789012', region: 'eu-west-1' };
 const context = { '@aws-cdk/core:enablePartitionLiterals': true };
 const newStack = () => new Stack(new App({ outdir: tempFolder(), context }), 'Test', { env });

@@ -13,7 +13,8 @@ export const oldest = (peer: keyof typeof peerDependencies) => peerDependencies[
 export async function installInEmptyApp(source: string) {
   const app = tempFolder({ 'package.json': '{ "private": true }' });
   const peers = (['aws-cdk-lib', 'constructs'] as const).map((peer) => `${peer}@${oldest(peer)}`);
-  await mustRun('npm', ['install', '--prefer-offline', '--no-audit', source, ...peers], { cwd: app });
+  const env = { NODE_EXTRA_CA_CERTS: process.env.NPM_EXTRA_CA_CERTS || undefined };
+  await mustRun('npm', ['install', '--prefer-offline', '--no-audit', source, ...peers], { cwd: app, env });
   return app;
 }
 

@@ -11,8 +11,6 @@ import { tempFolder } from '../../support/paths';
 import { run } from '../../support/programs';
 import { serve } from '../../support/servers';
 
-process.env.CDK_VALIDATION = 'false';
-
 /** The resources of a bucket, in which every reference to another resource becomes `reference`. */
 export function synth(props: WheelBucketProps) {
   const outdir = tempFolder();

@@ -7,9 +7,6 @@ import { bindingVariable, fillTemplate, type JsonTemplate } from '../../../lib/a
 import { tempFolder } from '../paths';
 import { ResolvedStack } from './resolve';
 
-// The CDK's own template check takes seconds to load in each test file. The app's test keeps it, and cfn-lint runs too.
-process.env.CDK_VALIDATION = 'false';
-
 /** One wheel on the default CPU machine, and one test on the default GPU machine. */
 export const SPEC: PipelineSpec = {
   name: 'demo',
