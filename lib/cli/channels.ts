@@ -84,6 +84,6 @@ export async function showRelease(channel: Channel, release: Release, json: bool
   print(`\n${install.join('\n')}`);
   if (store.kind !== 's3') return;
   const root = urlOf().replace(/simple\/$/, '');
-  note(`\n${privateIndexAdvice(store.location)} While "gpu-wheels serve" runs, install with:`);
+  note(`\n${privateIndexAdvice(store.location)} While that command runs, install with:`);
   note(install.join('\n').replaceAll(root, `http://127.0.0.1:${DEFAULT_PORT}/`));
 }

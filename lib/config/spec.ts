@@ -476,7 +476,7 @@ export interface TestJobSpec extends JobSpec {
    */
   readonly requireGpuUse?: boolean;
   /**
-   * The codes of findings to accept in this test, such as `unsupported-gpu`.
+   * The codes of warnings and findings to accept in this test, such as `unsupported-gpu`.
    *
    * @default - none
    */

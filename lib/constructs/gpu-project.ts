@@ -24,7 +24,7 @@ export interface GpuProjectProps {
   readonly command: string;
 
   /**
-   * `SMALL` has one A10G. `LARGE` has four GPUs: AWS documents V100s, but A10Gs have been seen, so assume neither.
+   * `SMALL` has one A10G. `LARGE` has four GPUs: AWS documents V100s, but users have reported A10Gs, so assume neither.
    *
    * @default codebuild.ComputeType.SMALL
    */

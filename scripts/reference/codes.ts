@@ -1,4 +1,4 @@
-import { type CodeHelp, WARNING_CODES } from '../../lib/config/warning-codes';
+import { type CodeHelp, EVIDENCE_CODES, WARNING_CODES } from '../../lib/config/warning-codes';
 import { FAILURE_CODES } from '../../lib/run/failure-codes';
 import { FINDING_CODES } from '../../lib/wheels/finding-codes';
 import { code, table } from './markdown';
@@ -22,8 +22,10 @@ export function codesPage(): string[] {
     'A job that fails has one of these codes. The output shows it beside the message, and `--json` gives it as `failure`.',
     helpTable(FAILURE_CODES),
     '## Warnings',
-    "A warning does not fail a job. [Evidence](../evidence.md) explains what lies behind them, and how a job's `allow` accepts one.",
-    helpTable(WARNING_CODES),
+    "A warning does not fail a job. These are about a test's [evidence](../evidence.md), and the job's `allow` accepts them:",
+    helpTable(EVIDENCE_CODES),
+    'These are about the run around the job, and cannot be allowed:',
+    helpTable(Object.fromEntries(Object.entries(WARNING_CODES).filter(([name]) => !(name in EVIDENCE_CODES)))),
     '## Findings',
     "[The audit](../wheels.md) reports these faults of a wheel, each with a remedy. An error fails the job that built the wheel, unless the job's `allow` lists its code.",
     table(

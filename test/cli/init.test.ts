@@ -178,7 +178,7 @@ raw-options = { root = "${root}" }`;
     }
     // A long run scrolls that out of sight, so its summary says it again.
     expect((await gpuWheels(['status'], { cwd })).stdout).toMatch(
-      /: passed\..*\nWarning: The source "code" is the last/,
+      /: passed\.\n(Warning: .*\n)*Warning: The source "code" is the last/,
     );
   });
 

@@ -94,7 +94,8 @@ async function inFrontOf(index: string, onPost: (...args: Parameters<RequestList
       { method: request.method, headers: request.headers, agent: false },
       (answer) => answer.pipe(response.writeHead(answer.statusCode!, answer.headers)),
     );
-    request.pipe(upstream.on('error', () => response.destroy()));
+    // devpi's server sends stray bytes after its answer to HEAD, which Node reports as an error once the answer is whole.
+    request.pipe(upstream.on('error', () => (request.method === 'HEAD' && response.headersSent) || response.destroy()));
   });
   const posts = () => front.requests.filter(({ method }) => method === 'POST').length;
   return { url: `${front.url}${new URL(index).pathname}`, posts };
