@@ -12,6 +12,7 @@ module.exports = {
   // Looking up a global is slow in jest's sandbox, so each module gets the common ones as arguments.
   // `Map` cannot be one, since the CDK declares a class of that name.
   sandboxInjectedGlobals: ['Array', 'JSON', 'Math', 'Number', 'Object', 'Promise', 'Set', 'String', 'Symbol'],
+  testSequencer: '<rootDir>/test/support/longest-first.js',
   testTimeout: 240_000,
   // Many tests wait for a server or a container, so it takes more workers than cores to keep the cores busy.
   maxWorkers: require('node:os').availableParallelism() + 1,

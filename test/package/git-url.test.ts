@@ -1,8 +1,10 @@
-import { cpSync, existsSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { sha256 } from '../../lib/base/hash';
+import { version } from '../../package.json';
 import { ROOT, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
-import { expectQuickstartToPass, installInEmptyApp, resourceTypes, SLOW, synthesiseExample } from './installed';
+import { installInEmptyApp, SLOW } from './installed';
 
 /** The working tree as a repository of its own, so that changes are tested before they are committed. */
 async function commitWorkingTree() {
@@ -16,12 +18,17 @@ async function commitWorkingTree() {
   return repository;
 }
 
+// packed.test.ts shows that these files work.
 test(
-  'installed from a git URL, the package builds itself, synthesises and runs the quickstart',
+  'installed from a git URL, the package builds itself into the same files as the tarball has',
   async () => {
     const app = await installInEmptyApp(`git+file://${await commitWorkingTree()}`);
-    expect(resourceTypes(await synthesiseExample(app))).toContain('AWS::StepFunctions::StateMachine');
-    await expectQuickstartToPass(app);
+    const [{ files }] = JSON.parse(
+      await mustRun('npm', ['pack', '--dry-run', '--json', '--ignore-scripts'], { cwd: ROOT }),
+    );
+    const hashesIn = (folder: string) => files.map(({ path }) => [path, sha256(readFileSync(join(folder, path)))]);
+    expect(hashesIn(join(app, 'node_modules/cdk-gpu-wheels'))).toEqual(hashesIn(ROOT));
+    expect(await mustRun(join(app, 'node_modules/.bin/gpu-wheels'), ['--version'])).toBe(`${version}\n`);
   },
   SLOW,
 );

@@ -1,16 +1,25 @@
-import { readdirSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pythonTool, ROOT, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
-import {
-  expectQuickstartToPass,
-  installInEmptyApp,
-  oldest,
-  resourceTypes,
-  SLOW,
-  synthesise,
-  synthesiseExample,
-} from './installed';
+import { installInEmptyApp, oldest, SLOW } from './installed';
+
+async function synthesise(folder: string, program: string, ...args: string[]) {
+  const out = tempFolder();
+  // Any call to Docker fails the test.
+  await mustRun(program, args, { cwd: folder, env: { CDK_OUTDIR: out, CDK_DOCKER: 'false' } });
+  return JSON.parse(readFileSync(join(out, 'Kernels.template.json'), 'utf8'));
+}
+
+/** Compiles the TypeScript example strictly against what is installed in `app`, and synthesises it there. */
+async function synthesiseExample(app: string) {
+  copyFileSync(join(ROOT, 'examples/cdk-typescript/app.ts'), join(app, 'app.ts'));
+  const flags = ['--strict', '--skipLibCheck', '--module', 'node16', '--target', 'es2022'];
+  await mustRun(join(ROOT, 'node_modules/.bin/tsc'), [...flags, 'app.ts'], { cwd: app });
+  return synthesise(app, process.execPath, 'app.js');
+}
+
+const resourceTypes = ({ Resources }) => Object.values<{ Type: string }>(Resources).map(({ Type }) => Type);
 
 let app: string;
 let template;
@@ -30,7 +39,15 @@ test('the tarball synthesises with the oldest CDK that it declares, and brings n
   expect(installed.filter((name) => /esbuild|typescript|@aws-sdk|jest/.test(name))).toEqual([]);
 });
 
-test('its gpu-wheels runs the quickstart', () => expectQuickstartToPass(app), SLOW);
+test(
+  'its gpu-wheels runs the quickstart',
+  async () => {
+    const file = 'node_modules/cdk-gpu-wheels/examples/quickstart/pipeline.yaml';
+    const output = await mustRun(join(app, 'node_modules/.bin/gpu-wheels'), ['run', file, '--json'], { cwd: app });
+    expect(JSON.parse(output)).toMatchObject({ status: 'passed', published: [{}, {}] });
+  },
+  SLOW,
+);
 
 test('its SageMaker helpers load by name', async () => {
   const script = "console.log(require('cdk-gpu-wheels/sagemaker').toCmdArgs('{\"lr\": 1e-5}').join(' '))";
