@@ -53,6 +53,7 @@ const RULES = {
 
 describeWithPodman('examples/debugger', () => {
   let example: ReturnType<typeof copyExample>;
+  let nightly: Awaited<ReturnType<typeof example.run>>;
   const commits = { core: '', rules: '' };
 
   beforeAll(async () => {
@@ -66,15 +67,15 @@ describeWithPodman('examples/debugger', () => {
     Object.assign(commits, { core: core.git('rev-parse', 'HEAD'), rules: rules.git('rev-parse', 'HEAD') });
     const image = await deriveImage('python', 'localhost/example-debugger:1', IMAGE);
     example = copyExample('debugger', { '-rules.git': rules.url, '.git': core.url, '.amazonaws.com/': image }, folder);
+    nightly = await example.run();
   });
 
   afterAll(() => podman('rmi', '--force', 'localhost/example-debugger:1'));
 
   test('tests both wheels with each framework, and publishes them with their commits', async () => {
-    const run = await example.run();
     const jobs = ['prepare', 'rules', 'core', ...Object.keys(FRAMEWORKS)];
-    expect(statuses(run)).toEqual(Object.fromEntries(jobs.map((id) => [id, 'passed'])));
-    const filenames = run.published.map(({ filename }) => filename).sort();
+    expect(statuses(nightly)).toEqual(Object.fromEntries(jobs.map((id) => [id, 'passed'])));
+    const filenames = nightly.published.map(({ filename }) => filename).sort();
     expect(filenames).toEqual([
       expect.stringMatching(/^smdebug-1\.0b\d\.dev\d+-py2\.py3-none-any\.whl$/),
       expect.stringMatching(/^smdebug_rules-1\.0b\d\.dev\d+-py2\.py3-none-any\.whl$/),
@@ -87,7 +88,7 @@ describeWithPodman('examples/debugger', () => {
     expect(commits.rules).toContain(readFileSync(join(dated, 'RULES_COMMIT'), 'utf8').trim());
 
     const out = tempFolder();
-    await example.cli('download', run.id, '--artifacts', '--out', out);
+    await example.cli('download', nightly.id, '--artifacts', '--out', out);
     const kept = readdirSync(out, { recursive: true, encoding: 'utf8' });
     const reports = kept.filter((path) => path.endsWith('.html')).sort();
     expect(reports).toEqual(
