@@ -57,6 +57,7 @@ const MODELS = [
 describeWithPodman('examples/triton-models', () => {
   let example: ReturnType<typeof copyExample>;
   let triton: ReturnType<typeof makeRepository>;
+  let first: Record<string, string>;
 
   beforeAll(async () => {
     const generators = KINDS.map((kind) => [`qa/common/gen_qa_${kind}models.py`, GENERATOR]);
@@ -71,6 +72,7 @@ describeWithPodman('examples/triton-models', () => {
       { '.git': triton.url, 'nvcr.io/': 'localhost/example-ngc:', ubuntu },
       folder,
     );
+    first = statuses(await example.run());
   });
 
   afterAll(() =>
@@ -82,7 +84,7 @@ describeWithPodman('examples/triton-models', () => {
   );
 
   test('merges four stages into twelve repositories, and publishes them', async () => {
-    expect(Object.values(statuses(await example.run()))).toEqual(Array(6).fill('passed'));
+    expect(Object.values(first)).toEqual(Array(6).fill('passed'));
     const { fixtures } = await example.cli('download', '--from', 'nightly', '--fixtures', '--out', tempFolder());
     const root = join(fixtures, '20.10');
     expect(readdirSync(root)).toHaveLength(12);

@@ -247,7 +247,10 @@ describe('over TLS', () => {
     proxy.server.on('connect', (request, client) => {
       logins.push(request.headers['proxy-authorization']);
       client.on('error', () => {}).write('HTTP/1.1 200 OK\r\n\r\n');
-      client.pipe(connect(Number(new URL(server.url).port), '127.0.0.1').on('error', () => {})).pipe(client);
+      const upstream = connect(Number(new URL(server.url).port), '127.0.0.1').on('error', () => {});
+      client.pipe(upstream).pipe(client);
+      upstream.on('close', () => client.destroy());
+      client.on('close', () => upstream.destroy());
     });
     const env = {
       PIP_INDEX_URL: `${server.url}/simple`,
