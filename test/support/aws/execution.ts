@@ -58,17 +58,24 @@ export class Execution {
     }
     // An execution that is under way starts in the middle, and the states before that would count as unreachable.
     const validationOptions = { noValidate: definition.StartAt !== 'Plan' };
+    // A task that is left waiting by an abort would keep the interpreter's timer, and so the test process, alive.
+    const aborted = (Promise as any).withResolvers();
+    const handler = (name: string, resource: string) => (request: any) =>
+      Promise.race([this.task(name, resource, request), aborted.promise]);
     const { result, abort, eventLogs } = new StateMachine(definition, { validationOptions }).run(input as any, {
       context: { Execution: { Id: arn, Name: arn.split(':').at(-1)! }, Task: { Token: TOKEN } },
       overrides: {
         taskResourceLocalHandlers: Object.fromEntries(
-          tasks.map(([name, { Resource }]) => [name, (request: any) => this.task(name, Resource, request)]),
+          tasks.map(([name, { Resource }]) => [name, handler(name, Resource)]),
         ),
         retryIntervalOverrides: Object.fromEntries(tasks.map(([name]) => [name, 1])),
       },
     });
     void this.countStates(eventLogs);
-    this.abort = abort;
+    this.abort = () => {
+      abort();
+      aborted.resolve({});
+    };
     this.ended = result.then(
       (output) => ({ status: 'SUCCEEDED', output: JSON.stringify(output) }),
       ({ name, cause }) =>
