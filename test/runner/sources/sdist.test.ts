@@ -4,6 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import type { RequestListener } from 'node:http';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { pathToFileURL } from 'node:url';
 import { sha256 } from '../../../lib/base/hash';
 import { tempFolder } from '../../support/paths';
@@ -246,11 +247,8 @@ describe('over TLS', () => {
     const logins: unknown[] = [];
     proxy.server.on('connect', (request, client) => {
       logins.push(request.headers['proxy-authorization']);
-      client.on('error', () => {}).write('HTTP/1.1 200 OK\r\n\r\n');
-      const upstream = connect(Number(new URL(server.url).port), '127.0.0.1').on('error', () => {});
-      client.pipe(upstream).pipe(client);
-      upstream.on('close', () => client.destroy());
-      client.on('close', () => upstream.destroy());
+      client.write('HTTP/1.1 200 OK\r\n\r\n');
+      pipeline(client, connect(Number(new URL(server.url).port), '127.0.0.1'), client, () => {});
     });
     const env = {
       PIP_INDEX_URL: `${server.url}/simple`,
