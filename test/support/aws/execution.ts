@@ -17,6 +17,8 @@ const PARK = 'arn:aws:states:::lambda:invoke.waitForTaskToken';
 const TOKEN = '<token>';
 /** How long nothing but parks must have gone on for their timeout to come. */
 const STILL_MILLISECONDS = 100;
+/** AWS lets a task with no timeout run on. The interpreter would end it after a minute, which a real build can take. */
+const LONGEST_TEST_SECONDS = 600;
 
 export interface Services {
   invoke(functionArn: string, event: unknown): Promise<unknown>;
@@ -56,6 +58,7 @@ export class Execution {
       state.Parameters['Seconds.$'] = state.TimeoutSecondsPath;
       delete state.TimeoutSecondsPath;
     }
+    for (const [, state] of tasks) state.TimeoutSeconds ??= LONGEST_TEST_SECONDS;
     // An execution that is under way starts in the middle, and the states before that would count as unreachable.
     const validationOptions = { noValidate: definition.StartAt !== 'Plan' };
     // A task that is left waiting by an abort would keep the interpreter's timer, and so the test process, alive.
