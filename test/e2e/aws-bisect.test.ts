@@ -31,6 +31,7 @@ test('the probes are executions, which publish nothing and send no notice', asyn
     const channel = await account.list('ChannelNightly');
 
     const { stdout, stderr } = await asUser(account, 'bisect', '--json').ended;
+    await Promise.all(account.started);
     expect(refusedOf(account.gateway.calls)).toEqual([]);
     expect({ ...JSON.parse(stdout), stderr }).toMatchObject({ status: 'found', culprit: { name: 'core', to: guilty } });
     expect(await account.list('ChannelNightly')).toEqual(channel);

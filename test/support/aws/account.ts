@@ -47,6 +47,8 @@ export class Account {
   quotas: Record<string, number> = {};
   /** Newest first, as `DescribeExecution` gives them. */
   readonly executions: { executionArn: string; status: string }[] = [];
+  /** Those begun by `StartExecution`. The caller can see one end before the event of that end has been handled. */
+  readonly started: Promise<unknown>[] = [];
   readonly notices: { Subject: string; Message: string }[] = [];
   readonly functions = new Map<string, ReturnType<typeof startFunction>>();
   /** The last that was started. */

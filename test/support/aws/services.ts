@@ -46,7 +46,7 @@ export function answer(account: Account, action: string, input: any) {
     case 'lambda:InvokeFunction':
       return account.functions.get(input.FunctionName)!.invoke(input.Payload);
     case 'states:StartExecution':
-      void account.execute(JSON.parse(input.input), { name: input.name });
+      account.started.push(account.execute(JSON.parse(input.input), { name: input.name }));
       return executions[0];
     case 'states:StopExecution':
       execution.abort();
