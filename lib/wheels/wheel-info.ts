@@ -25,6 +25,8 @@ export const AuditSummary = z.object({
   jitCuda: z.string().optional(),
   /** Which of torch's binary interfaces it uses: `stable`, `cxx11`, `pre-cxx11`, or `c++` where that does not show. */
   torchAbi: z.string().optional(),
+  /** The version of the torch that built it, such as `2.8.0+cu128`, where a wheel job saw that. */
+  torch: z.string().optional(),
   /** At most one for each code, and none that was allowed. */
   findings: z.array(Finding).optional(),
   /** The codes that its job or command allowed. */
