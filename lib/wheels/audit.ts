@@ -4,9 +4,9 @@ import { checkLinking, type External, findExternal, type TorchAbi, torchAbiOf } 
 import { libraryNames, type Subject, subjectOf } from './checks/subject';
 import { checkTags } from './checks/tags';
 import type { Contents } from './contents';
-import { lowestDriver } from './native/driver';
+import { cudaLibrariesOf, lowestDriver } from './native/driver';
 import type { Library } from './native/library';
-import type { AuditSummary, Finding } from './wheel-info';
+import type { AuditSummary, CudaBuild, Finding } from './wheel-info';
 
 /** What a job or a command says about the wheels that it has. */
 export interface Expectations extends CudaExpectations {
@@ -23,6 +23,8 @@ export interface Audit {
   readonly external: readonly External[];
   /** For `runsOn` and `builtFor`. Empty if a library could not be read, since its kernels might run anywhere. */
   readonly kernels: string[][];
+  /** For `runsOn` and `driverNeeded`. */
+  readonly cudaLibraries?: CudaBuild[][];
   /** Some binary could not be read whole. */
   readonly isIncomplete: boolean;
   readonly torchAbi?: TorchAbi;
@@ -51,6 +53,7 @@ export function auditWheels(wheels: readonly Contents[], expectations: Expectati
       libraries: subject.libraries,
       external,
       kernels: subject.isIncomplete ? [] : [...new Map(kernels.map((own) => [own.join(), own])).values()],
+      cudaLibraries: cudaLibrariesOf(subject.native),
       isIncomplete: subject.isIncomplete,
       torchAbi,
       findings: notAllowed(findings, expectations.allow),
@@ -76,7 +79,7 @@ export function summarizeAudit(audit: Audit, allow: readonly string[] = []): Aud
   const [driverCuda, jitCuda] = [lowestDriver(libraries), lowestDriver(libraries, FUTURE_SM)];
   return {
     ...(platformTag && { platformTag }),
-    ...(kernels.length > 0 && { kernels }),
+    ...(kernels.length > 0 && { kernels, cudaLibraries: audit.cudaLibraries }),
     ...(driverCuda && { driverCuda }),
     ...(jitCuda && jitCuda !== driverCuda && { jitCuda }),
     ...(torchAbi && { torchAbi }),

@@ -7,11 +7,15 @@ export type Support = 'yes' | 'jit' | 'partly' | 'no';
 /** The kernels of one library: for each distinct kind of source file, its targets joined by spaces. */
 export type Kernels = readonly string[];
 
-type WithKernels = Pick<AuditSummary, 'kernels'> | undefined;
+type WithKernels = Pick<AuditSummary, 'kernels' | 'cudaLibraries'> | undefined;
+
+/** The chips of Jetson and DRIVE boards. Their cubins run on no other GPU, even of the same major version. */
+const TEGRA = [32, 53, 62, 72, 87, 101];
+const BEST_FIRST: readonly Support[] = ['yes', 'jit', 'partly', 'no'];
 
 export function targetRunsOn({ kind, sm, suffix }: Target, gpuSm: number): boolean {
-  if (suffix === 'a') return sm === gpuSm;
   const staysInFamily = kind === 'sm' || suffix === 'f';
+  if (suffix === 'a' || (staysInFamily && TEGRA.includes(sm))) return sm === gpuSm;
   return sm <= gpuSm && (!staysInFamily || Math.floor(sm / 10) === Math.floor(gpuSm / 10));
 }
 
@@ -29,6 +33,11 @@ export function librarySupport(kernels: Kernels, gpuSm: number): Support {
   );
 }
 
+/** How well a GPU is served by the best of several builds of one library, of which a wheel loads one. */
+export function bestSupport(builds: readonly { readonly kernels: Kernels }[], gpuSm: number): Support {
+  return BEST_FIRST.find((support) => builds.some(({ kernels }) => librarySupport(kernels, gpuSm) === support)) ?? 'no';
+}
+
 function combined(parts: readonly Support[]): Support {
   if (parts.every((part) => part === 'no')) return 'no';
   if (parts.some((part) => part === 'no' || part === 'partly')) return 'partly';
@@ -39,7 +48,9 @@ function combined(parts: readonly Support[]): Support {
 export function runsOn(audit: WithKernels, capability: string): Support | undefined {
   const gpu = parseCudaArch(capability);
   if (!gpu || !audit?.kernels?.length) return undefined;
-  return combined(audit.kernels.map((kernels) => librarySupport(kernels, gpu.sm)));
+  const libraries = audit.cudaLibraries ?? audit.kernels.map((kernels) => [{ kernels }]);
+  const withKernels = libraries.map((builds) => builds.filter(({ kernels }) => kernels.length > 0));
+  return combined(withKernels.flatMap((builds) => (builds.length > 0 ? bestSupport(builds, gpu.sm) : [])));
 }
 
 /** All that a wheel holds code for, spelled as in `cudaArchs`: `8.0`, `9.0+PTX`, and `7.5 PTX` for PTX alone. */

@@ -13,6 +13,14 @@ export const Finding = z.object({
 });
 export type Finding = z.infer<typeof Finding>;
 
+/** One file of a library that uses CUDA. Its members mean what those of `AuditSummary` do for a whole wheel. */
+export const CudaBuild = z.object({
+  kernels: z.array(z.string()),
+  driverCuda: z.string().optional(),
+  jitCuda: z.string().optional(),
+});
+export type CudaBuild = z.infer<typeof CudaBuild>;
+
 /** The part of an audit that travels with a wheel. What does not apply is left out, so most pure wheels have `{}`. */
 export const AuditSummary = z.object({
   /** The oldest manylinux tag that the symbols allow. */
@@ -23,6 +31,8 @@ export const AuditSummary = z.object({
   driverCuda: z.string().optional(),
   /** Like `driverCuda`, for a GPU that must compile the wheel's PTX. Set only if it is newer than `driverCuda`. */
   jitCuda: z.string().optional(),
+  /** For each CUDA library, the builds of which the wheel loads one. Read it through `runsOn` and `driverNeeded`. */
+  cudaLibraries: z.array(z.array(CudaBuild)).optional(),
   /** Which of torch's binary interfaces it uses: `stable`, `cxx11`, `pre-cxx11`, or `c++` where that does not show. */
   torchAbi: z.string().optional(),
   /** The version of the torch that built it, such as `2.8.0+cu128`, where a wheel job saw that. */

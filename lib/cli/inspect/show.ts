@@ -3,7 +3,7 @@ import { groupBy } from '../../base/collections';
 import { type Audit, oneOfEachCode } from '../../wheels/audit';
 import { printable } from '../../wheels/checks/finding';
 import { GPU_GROUPS } from '../../wheels/gpus';
-import { driverBranch, lowestDriver } from '../../wheels/native/driver';
+import { driverNeeded, driverText, lowestDriver } from '../../wheels/native/driver';
 import { glibcOf } from '../../wheels/native/manylinux';
 import { builtFor, runsOn, type Support } from '../../wheels/runs-on';
 import type { Finding } from '../../wheels/wheel-info';
@@ -62,16 +62,13 @@ function gpuTable(audit: Audit, asked: AskedGpu | undefined): string {
   };
   const rows = (asked ? [asked] : GPU_GROUPS).map(({ name = 'any', capability }) => {
     const support = runsOn(audit, capability) ?? 'no';
-    const driver = support === 'no' ? undefined : lowestDriver(audit.libraries, Math.round(10 * Number(capability)));
+    const driver = support === 'no' ? undefined : driverNeeded(audit, capability);
     return [name, capability, words[support], driver ? driverText(driver) : ''];
   });
   return table([['GPU', 'Capability', 'Runs', 'Lowest driver'].map(colors.dim), ...rows]);
 }
 
-/**
- * What each library was built for. This explains a "partly", since a wheel may hold a library for each CUDA version and
- * load only one.
- */
+/** What each library was built for, which explains a "partly". */
 function libraryTable({ libraries, kernels }: Audit): string {
   if (kernels.length < 2) return '';
   const withKernels = libraries.filter(({ cuda }) => cuda?.kernels.length);
@@ -100,11 +97,6 @@ function factTable(audit: Audit): string {
 
 function firstOf([first, ...others]: readonly string[]): string {
   return `${first}${others.length > 0 ? ` and ${others.length} more` : ''}`;
-}
-
-function driverText(cuda: string): string {
-  const branch = driverBranch(cuda);
-  return branch ? `${branch} (CUDA ${cuda})` : `one for CUDA ${cuda}`;
 }
 
 function findingText({ severity, code, message }: Finding): string {
