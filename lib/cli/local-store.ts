@@ -6,7 +6,7 @@ import { InputError, messageOf } from '../base/errors';
 import { indexUrlOf } from '../channel';
 import { checkPipelineFile } from '../config';
 import type { Source } from '../config/pipeline';
-import { isFolder } from '../config/sources';
+import { isFolder, moveTogether } from '../config/sources';
 import type { RunContext } from '../run';
 import type { Deployment } from '../run/records';
 import { WORK_LIFETIME } from '../run/reuse';
@@ -26,7 +26,7 @@ export interface LocalOptions {
 /** Reads the file, and prints its warnings. */
 export function localDeployment(file: string, { store, cpu = false, ref }: LocalOptions): Deployment {
   const { pipeline, warnings } = checkPipelineFile(file);
-  const uncommitted = uncommittedWarnings(file, pipeline, ref);
+  const uncommitted = uncommittedWarnings(file, pipeline, moveTogether(pipeline.sources, ref));
   for (const warning of [...warnings, ...uncommitted.map((each) => `Warning: ${each}`)]) note(warning);
   const folders = [...pipeline.sources].flatMap(([name, source]) => {
     const folder = folderOf(source);

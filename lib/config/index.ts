@@ -23,7 +23,7 @@ export {
   type RunValues,
 } from './pipeline';
 export { readConfigFile } from './read/file';
-export { isFolder, Source } from './sources';
+export { isFolder, moveTogether, partsWith, Source } from './sources';
 export type { PipelineSpec } from './spec';
 export {
   type CheckedPipeline,

@@ -39,6 +39,8 @@ export const workKeys = {
   started: (startedAt: string, runId: string) => `${STARTED}${startedAt.replace(/\D/g, '')}-${runId}`,
   trigger: (hash: string) => `triggers/${hash}.json`,
   blob: blobKey,
+  /** The archive of a git checkout. */
+  checkout: (hash: string) => `checkouts/${hash}.json`,
   cache: (key: string) => `cache/${key}.json`,
   /** What a cell last ran with. */
   cell: (hash: string) => `cache/cells/${hash}.json`,
@@ -61,7 +63,7 @@ const CACHE = 'cache/*';
 const BLOBS = workKeys.blob(ANY);
 
 /** Who reads and writes which keys. The roles of a stack are granted exactly this. */
-export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner', WorkAccess>> = {
+export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner' | 'prepare', WorkAccess>> = {
   plan: {
     // A replay is planned from the summaries of earlier runs, whose locks must still be there.
     read: [workKeys.plan(ANY), workKeys.trigger(ANY), workKeys.summary(ANY), BLOBS],
@@ -87,4 +89,6 @@ export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner
     read: [workKeys.plan(ANY), workKeys.task(ANY), workKeys.result(ANY), workKeys.log(ANY), BLOBS],
     write: [workKeys.result(ANY), workKeys.log(ANY), BLOBS],
   },
+  // `prepare` has this as well. No job may have it, or one could choose the files of later runs' sources.
+  prepare: { read: [workKeys.checkout(ANY)], write: [workKeys.checkout(ANY)] },
 };

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { suggest } from '../base/diagnostics';
 import { InputError } from '../base/errors';
 import { sha256 } from '../base/hash';
-import { bindParameters, refProblem } from '../config';
+import { bindParameters, moveTogether, refProblem } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import { createRecord } from '../store/records';
 import type { RunContext } from './context';
@@ -80,7 +80,10 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
     deployment,
     input,
     parameters,
-    refs: { ...from?.commits, ...replayed?.commits, ...input.refs },
+    refs: Object.assign(
+      {},
+      ...[from?.commits, replayed?.commits, input.refs].map((refs) => moveTogether(pipeline.sources, refs)),
+    ),
     channel,
     publish,
     noCache: input.noCache ?? false,

@@ -61,6 +61,8 @@ export const Snapshot = z.object({
   archive: Blob,
   /** A hash of what the source is, never of the archive's bytes. */
   identity: Sha256,
+  /** The identity that earlier releases gave the same source, where that differs. Channels hold keys made from it. */
+  formerIdentity: Sha256.optional(),
   /** For a source that is not git, the first 40 digits of its identity. */
   commit: z.string(),
   /** Seconds since the epoch; absent for a `path`. */

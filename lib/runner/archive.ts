@@ -2,13 +2,14 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { codeOf, messageOf } from '../base/errors';
 import { findClash } from '../run/clashes';
 import { type Blob, Manifest, type Tree } from '../run/records';
 import { putBlob, readBlob, streamBlob } from '../store';
 import type { Store } from '../store/store';
 import { type PackOptions, pack } from './archives/pack';
 import { unpackTar } from './archives/unpack';
-import { type TreeEntry, walk } from './archives/walk';
+import { type TreeEntry, walk, walkWhole } from './archives/walk';
 import { JobFailure } from './failure';
 
 /**
@@ -28,7 +29,13 @@ export async function saveFolder(
 }
 
 export async function saveTree(work: Store, folder: string, scratch: string): Promise<Tree> {
-  const { archive, manifest } = await saveEntries(work, folder, walk(folder), scratch, { time: FOLDER_TIME });
+  let entries: TreeEntry[];
+  try {
+    entries = walkWhole(folder);
+  } catch (error) {
+    throw codeOf(error) === 'bad-file-name' ? new JobFailure('bad-output', messageOf(error)) : error;
+  }
+  const { archive, manifest } = await saveEntries(work, folder, entries, scratch, { time: FOLDER_TIME });
   return withScratchFile(scratch, async (file) => {
     await writeFile(file, JSON.stringify(manifest));
     return { archive, manifest: await putBlob(work, file) };

@@ -3,8 +3,10 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import { remembered } from '../base/collections';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import type { Source } from '../config/pipeline';
+import { trackOf } from '../config/sources';
 import type { Failure, Prepared, PrepareTask, Snapshot } from '../run/records';
 import type { TaskContext } from './context';
 import { failureOf, JobFailure } from './failure';
@@ -43,6 +45,7 @@ export async function prepare(
   const each = async <Item, T>(items: readonly Item[], pin: (item: Item) => Promise<T[]>): Promise<T[]> =>
     (await Promise.all(items.map(pin))).flat();
 
+  const commits = new Map<string, string>();
   let engine: Promise<ContainerEngine> | undefined;
   const sharedEngine = (): Promise<ContainerEngine> => (engine ??= findEngine(context));
   const secretNames = [...new Set(task.secrets.map(({ name }) => name))];
@@ -52,7 +55,7 @@ export async function prepare(
   const [[host], sources, images, versions, wheels] = await Promise.all([
     attempt('', (own) => hostFacts(own, task.hostFiles)),
     each(Object.entries(task.sources), ([name, source]) =>
-      attempt(`Source ${name}: `, async (own) => [name, await snapshot(name, source, own, observed)] as const),
+      attempt(`Source ${name}: `, async (own) => [name, await snapshot(name, source, own, observed, commits)] as const),
     ),
     each(task.images, (image) =>
       attempt('', async (own) => {
@@ -77,10 +80,23 @@ export async function prepare(
   };
 }
 
-async function snapshot(name: string, source: Source, context: TaskContext, observed: Observed): Promise<Snapshot> {
+/** `commits` is by `trackOf`. A push between two fetches must not give the parts of one repository two commits. */
+async function snapshot(
+  name: string,
+  source: Source,
+  context: TaskContext,
+  observed: Observed,
+  commits: Map<string, string>,
+): Promise<Snapshot> {
   const taken =
     source.kind === 'git'
-      ? await snapshotGit(name, source, context, (code, text) => warn(context, observed, code, text))
+      ? await snapshotGit(
+          name,
+          source,
+          context,
+          (code, text) => warn(context, observed, code, text),
+          (commit) => remembered(commits, trackOf(source), () => commit),
+        )
       : await (source.kind === 'sdist' ? snapshotSdist(source, context) : snapshotPath(source, context));
   context.log.line(`Source ${name} is ${taken.commit}`);
   return taken;
@@ -97,7 +113,7 @@ async function inOwnFolder<T>(pin: Pinning<T>, context: TaskContext): Promise<T>
 }
 
 function judge(error: unknown): Failure {
-  const theUsers = error instanceof InputError || codeOf(error) === 'bad-archive';
+  const theUsers = error instanceof InputError || ['bad-archive', 'bad-file-name'].includes(codeOf(error) ?? '');
   return theUsers ? { code: 'source', message: messageOf(error) } : failureOf(error);
 }
 

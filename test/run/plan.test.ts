@@ -1,6 +1,8 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { listRuns, plan, readPlan } from '../../lib/run';
+import { tempFolder } from '../support/paths';
+import { Simulation } from '../support/simulation';
 import { CORE, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';
 
 const PARAMETERS = `
@@ -152,5 +154,29 @@ tests:
     expect((await simulation.run({ from: 'nightly@latest' })).status).toBe('passed');
     simulation.description = original.replace('core: { source: core }', 'main: { source: core }');
     expect((await simulation.run({ from: 'nightly@latest' })).reason).toMatch(/no wheel for this job, only core/);
+  });
+});
+
+describe('sources with one url and ref', () => {
+  const description = `
+name: parts
+sources:
+  native: { url: "https://example.com/a/b.git", ref: main, paths: [src] }
+  checks: { url: "https://Example.com/a/b/", ref: refs/heads/main, paths: [tests] }
+  old: { url: "https://example.com/a/b.git", ref: v1 }
+  other: { url: "https://example.com/a/c.git", ref: main }
+wheels: { core: { source: native } }
+tests: { unit: { source: checks, extraSources: [old, other], needs: [core], command: pytest } }
+`;
+  test.each([
+    [{ native: 'pr' }, { native: 'pr', checks: 'pr' }],
+    [
+      { native: 'pr', checks: 'main' },
+      { native: 'pr', checks: 'main' },
+    ],
+    [{ old: 'v2' }, { old: 'v2' }],
+  ])('given the refs %j, get %j', async (refs, expected) => {
+    const simulation = new Simulation(tempFolder(), description);
+    expect((await readPlan(simulation.context.work, await simulation.start({ refs }))).refs).toEqual(expected);
   });
 });

@@ -68,6 +68,7 @@ export class Builds extends Construct {
     this.backends = onBatch.machines.length > 0 ? [codeBuild, new BatchBackend(this, 'Batch', onBatch)] : [codeBuild];
     this.projects = codeBuild.projects;
 
+    grantWork(props.workBucket, prepareRole, WORK_ACCESS.prepare);
     for (const role of [this.prepareRole, this.jobRole]) {
       grantWork(props.workBucket, role, WORK_ACCESS.runner);
       // In a role that the user supplies, their grants share our policy, and cdk-nag must still report their wildcards.

@@ -1,5 +1,5 @@
-// The build key as the first release made it. Channels hold wheels under such keys, so nothing here may change.
-import { chosenSettings } from './build-key';
+// The build key as earlier releases made it. Channels hold wheels under such keys, so nothing here may change.
+import { buildInputs, buildKey, chosenSettings } from './build-key';
 import { hashOf, named } from './hash';
 import { bySortedId, hostPythonOf, lacksGpu, type Surroundings, type UnkeyedTask } from './subject';
 
@@ -45,8 +45,18 @@ export function formerBuildKeys(task: UnkeyedTask, surroundings: Surroundings): 
       // A local run took every fleet for a machine with no GPU.
       '--cpu': lacksGpu(task) && machine.size !== undefined,
       abi: [prepared.host.platform, machine.name.startsWith('arm-'), hostPythonOf(task, surroundings)],
-      ...named('source', task.sources, ({ identity }) => identity),
+      ...named('source', task.sources, ({ identity, formerIdentity }) => formerIdentity ?? identity),
       ...named('need', bySortedId(needs), ({ keys }) => keys?.formerBuilds?.[variant]),
     }),
   );
+}
+
+/** Today's build key, but from the identities that earlier releases gave the sources. Undefined if that is the same. */
+export function looseBuildKey(task: UnkeyedTask, surroundings: Surroundings): string | undefined {
+  const key = hashOf({
+    ...buildInputs(task, surroundings),
+    ...named('source', task.sources, ({ identity, formerIdentity }) => formerIdentity ?? identity),
+    ...named('need', bySortedId(surroundings.needs), ({ keys }) => keys?.looseBuild ?? keys?.build),
+  });
+  return key === buildKey(task, surroundings) ? undefined : key;
 }

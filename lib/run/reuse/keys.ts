@@ -1,6 +1,6 @@
 import { SETTING_RULES } from '../../config';
 import { buildKey } from './build-key';
-import { formerBuildKeys } from './former-build-keys';
+import { formerBuildKeys, looseBuildKey } from './former-build-keys';
 import { hashOf, named } from './hash';
 import { hostFilesIn } from './host-files';
 import type { Keys } from './records';
@@ -34,6 +34,7 @@ function plainKeysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
   return {
     ...keys,
     compile: task.kind === 'wheel' ? hashOf(['compiled', Object.fromEntries(compiling)]) : undefined,
+    looseBuild: looseBuildKey(task, surroundings),
     formerBuilds: formerBuildKeys(task, surroundings),
   };
 }

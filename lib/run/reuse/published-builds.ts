@@ -20,7 +20,8 @@ export class PublishedBuilds {
   /** The job's wheels, if the channel surely has all that it would make. */
   async whole(job: Job, task: JobTask): Promise<WheelInfo[] | undefined> {
     let wheels = await this.channel.findBuild(task.keys.build);
-    if (!wheels) {
+    // Under a looser key, the channel may hold a wheel of another version, so only a build can tell.
+    if (!wheels && !task.keys.looseBuild) {
       const former = await this.underFormerKeys(task);
       wheels = former && !this.isDoubtful(former, job, task) ? former : undefined;
     }
@@ -30,7 +31,9 @@ export class PublishedBuilds {
   /** The same wheels, but for each whose name the channel has from the same inputs: that is the published one. */
   async inPlaceOf(wheels: readonly WheelInfo[], task: JobTask): Promise<WheelInfo[]> {
     const { keys } = task;
-    const own = [keys.build, ...wheels.map((wheel) => buildKeyOf(keys, wheel, false))];
+    const own = [keys.build, keys.looseBuild ?? []]
+      .flat()
+      .flatMap((build) => [build, ...wheels.map((wheel) => buildKeyOf({ ...keys, build }, wheel, false))]);
     const builds = await Promise.all([...own.map((key) => this.channel.findBuild(key)), this.underFormerKeys(task)]);
     const published = builds.flatMap((build) => build ?? []);
     return wheels.map((wheel) => {

@@ -17,6 +17,8 @@ export const Keys = z.object({
   unpinned: z.object({ cache: Sha256, compile: Sha256.optional() }).optional(),
   /** Finds a wheel job's wheels in a channel. */
   build: Sha256,
+  /** The build key from the `formerIdentity` of sources, if any has one. It misses things that a build can see. */
+  looseBuild: Sha256.optional(),
   /** The build keys under which the first release may have published the same wheels. */
   formerBuilds: z.array(Sha256).optional(),
 });

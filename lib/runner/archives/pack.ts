@@ -12,8 +12,9 @@ import { inArchiveOrder, type TreeEntry } from './walk';
 const BLOCK = 512;
 
 export interface PackOptions {
-  /** The modification time of every entry. */
+  /** The modification time of every entry that `times` does not name. */
   readonly time: Date;
+  readonly times?: ReadonlyMap<string, Date>;
   readonly signal?: AbortSignal;
 }
 
@@ -25,12 +26,12 @@ export async function pack(
   folder: string,
   entries: readonly TreeEntry[],
   file: string,
-  { time, signal }: PackOptions,
+  { time, times, signal }: PackOptions,
 ): Promise<Manifest> {
   const manifest: Manifest = { entries: [] };
   function* blocks(): Generator<Buffer> {
     for (const { path, type, mode } of inArchiveOrder(entries)) {
-      const fields = { path, mode, mtime: time, uid: 0, gid: 0, size: 0 };
+      const fields = { path, mode, mtime: times?.get(path) ?? time, uid: 0, gid: 0, size: 0 };
       if (type === 'folder') {
         yield header({ ...fields, path: `${path}/`, type: 'Directory' });
         manifest.entries.push({ path, type, mode });

@@ -9,6 +9,7 @@ import { type GitSetting, gitEnvironment } from './git-environment';
 const SETTINGS: readonly GitSetting[] = [
   ['core.autocrlf', 'false'],
   ['core.eol', 'lf'],
+  ['core.attributesFile', '/dev/null'],
   ['core.symlinks', 'true'],
   ['core.fsmonitor', 'false'],
   ['core.splitIndex', 'false'],

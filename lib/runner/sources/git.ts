@@ -7,7 +7,7 @@ import type { Blob, Snapshot } from '../../run/records';
 import { LOGGED_COMMITS } from '../../run/triage/commits';
 import type { Commit } from '../../run/triage/records';
 import { putBlob } from '../../store';
-import { walk } from '../archives/walk';
+import { walkWhole } from '../archives/walk';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import { type GitSource, gitAccess } from './git-access';
@@ -15,7 +15,9 @@ import { Git } from './git-client';
 import { connectionClone, copyCommit, fetchCommit } from './git-fetch';
 import { checkOutSubmodules, type Submodule, submodulesFrom } from './git-submodules';
 import { selectPaths } from './globs';
-import { snapshotEntries } from './snapshot';
+import { findLeftovers, isLeftOut, type Leftovers } from './leftovers';
+import { archiveSource, snapshotEntries } from './snapshot';
+import { storeOnce } from './stored-checkouts';
 
 /** Releases of git, as major * 100 + minor. */
 const SETTINGS_IN_VARIABLES = 231;
@@ -25,24 +27,30 @@ const FILTERED_SUBMODULES = 236;
 const PINNED_PULL_REQUEST = /^refs\/pull\/\d+\/head\^\{([0-9a-f]{40})\}$/;
 const OTHER_OBJECT_FORMAT = /mismatched algorithms|does not support (this|our) .*(object format|algorithm)/i;
 
+/** Is told the commit that a source's ref has now, and gives the one that the source is to have. */
+export type Agreement = (commit: string) => string;
+
 /** A checkout with its `.git`, so that version tools work in it. With `paths`, those files alone. */
 export async function snapshotGit(
   name: string,
   source: GitSource,
   context: TaskContext,
   warn: (code: string, text: string) => void,
+  agree: Agreement,
 ): Promise<Snapshot> {
   const folder = join(context.scratch, 'checkout');
   await mkdir(folder);
   const git = new Git(folder, await gitAccess(source, context), context);
-  const { commit, submodules } = await checkOut(git, name, source, context);
+  const { commit, submodules } = await checkOut(git, name, source, context, agree);
   const commitTime = Number(await git.run(['log', '-1', '--format=%ct']));
   const log = await saveLog(git, context);
   const repositories = [git, ...submodules.map((submodule) => submodule.git)];
 
   if (source.paths) {
-    const all = walk(folder).filter(({ path }) => !path.split('/').includes('.git'));
-    const entries = selectPaths(all, source.paths, ({ path }) => path);
+    const entries = walkWhole(folder, (all) => {
+      const files = all.filter(({ path }) => !path.split('/').includes('.git'));
+      return selectPaths(files, source.paths, ({ path }) => path);
+    });
     const kept = new Set(entries.map(({ path }) => path));
     for (const repository of repositories) {
       await pullLargeFiles(repository, (file) => kept.has(relative(folder, join(repository.folder, file))));
@@ -51,12 +59,54 @@ export async function snapshotGit(
   }
 
   for (const repository of repositories) await pullLargeFiles(repository, () => true);
-  const tags = await keepReachableTags(git);
-  if ((await git.run(['rev-parse', '--is-shallow-repository'])) === 'true')
-    warn('shallow-source', shallow(name, source));
-  const { archive } = await snapshotEntries(folder, walk(folder), context);
-  const pins = submodules.map((submodule) => `${submodule.commit} ${relative(folder, submodule.git.folder)}`);
-  return { archive, identity: sha256(JSON.stringify({ commit, tags, submodules: pins })), commit, commitTime, log };
+  if ((await oldestCommits(git)).length > 0) warn('shallow-source', shallow(name, source));
+  const { identity, formerIdentity } = await identify(git, commit, submodules);
+  const archive = await storeOnce({ identity, url: source.url }, context, async () => {
+    const entries = walkWhole(folder);
+    const leftovers = findLeftovers(folder, entries);
+    for (const repository of repositories) await overlook(leftovers, repository, folder);
+    return (await archiveSource(folder, entries, context, leftovers)).archive;
+  });
+  return { archive, identity, formerIdentity, commit, commitTime, log };
+}
+
+/** Hashes all that a version tool can learn in the checkout, and deletes the refs that the hash does not hold. */
+async function identify(
+  git: Git,
+  commit: string,
+  submodules: readonly Submodule[],
+): Promise<Pick<Snapshot, 'identity' | 'formerIdentity'>> {
+  const pathOf = ({ folder }: Git): string => relative(git.folder, folder);
+  const pins = submodules.map((submodule) => `${submodule.commit} ${pathOf(submodule.git)}`);
+  const outline = { commit, tags: await keepReachableTags(git), submodules: pins };
+  const details: string[] = [];
+  for (const repository of [git, ...submodules.map((submodule) => submodule.git)]) {
+    const tags = repository === git ? [] : await keepReachableTags(repository);
+    for (const fact of [...tags, ...(await oldestCommits(repository))]) details.push(`${fact} ${pathOf(repository)}`);
+  }
+  const plain = sha256(JSON.stringify(outline));
+  if (details.length === 0) return { identity: plain };
+  return { identity: sha256(JSON.stringify({ ...outline, details })), formerIdentity: plain };
+}
+
+/** The commits at which the history of a shallow clone is cut off. A whole history has none. */
+async function oldestCommits(git: Git): Promise<string[]> {
+  const isShallow = (await git.run(['rev-parse', '--is-shallow-repository'])) === 'true';
+  return isShallow ? git.list(['rev-list', '--max-parents=0', 'HEAD']) : [];
+}
+
+/** Keeps a checkout clean, and so its version, though a leftover that was committed is missing or is made again. */
+async function overlook(leftovers: Leftovers, git: Git, root: string): Promise<void> {
+  if (leftovers.state.length + leftovers.times.size === 0) return;
+  const files = (await git.list(['ls-files', '-z'])).filter((file) => {
+    const path = relative(root, join(git.folder, file));
+    return leftovers.times.has(path) || isLeftOut(leftovers, path);
+  });
+  await assumeUnchanged(git, files);
+}
+
+async function assumeUnchanged(git: Git, files: readonly string[]): Promise<void> {
+  await git.run(['update-index', '-z', '--assume-unchanged', '--stdin'], files.map((file) => `${file}\0`).join(''));
 }
 
 /** Stores the recent commits, so that a report can list what changed without git or access to the repository. */
@@ -91,6 +141,7 @@ async function checkOut(
   name: string,
   source: GitSource,
   context: TaskContext,
+  agree: Agreement,
 ): Promise<{ commit: string; submodules: Submodule[] }> {
   const { url, connection } = source;
   const ref = source.ref?.replace(PINNED_PULL_REQUEST, '$1');
@@ -98,17 +149,21 @@ async function checkOut(
   if (ref?.startsWith('-')) throw new InputError(`"${ref}" is not a branch, tag or commit.`);
   context.log.line(`Fetching ${ref ?? 'the default branch'} of ${url}`);
   const clone = connection && context.plan.deployment.host === 'aws' ? connectionClone(name, git, context) : undefined;
+  const fetch = async (wanted?: string): Promise<string> =>
+    (clone && (await copyCommit(git, clone, wanted))) ?? fetchCommit(git, url, wanted);
   const fetchAs = async (objectFormat: string): Promise<string> => {
     await git.run(['init', '--quiet', `--object-format=${objectFormat}`]);
     await git.run(['remote', 'add', '--', 'origin', url]);
-    return (clone && (await copyCommit(git, clone, ref))) ?? fetchCommit(git, url, ref);
+    return fetch(ref);
   };
   // A repository must be made for SHA-1 or for SHA-256. Asking the server first would cost every run a request.
-  const commit = await fetchAs('sha1').catch(async (error) => {
+  const tip = await fetchAs('sha1').catch(async (error) => {
     if (!OTHER_OBJECT_FORMAT.test(messageOf(error))) throw error;
     await rm(join(git.folder, '.git'), { recursive: true });
     return fetchAs('sha256');
   });
+  const commit = agree(tip);
+  if (commit !== tip) await fetch(commit);
   await git.run(['checkout', '--quiet', '--detach', commit]);
   const settings = clone ? await submodulesFrom(clone) : [];
   return { commit, submodules: await checkOutSubmodules(git.with(...settings), release >= FILTERED_SUBMODULES) };
@@ -135,7 +190,7 @@ async function pullLargeFiles(git: Git, isWanted: (file: string) => boolean): Pr
     ['filter.lfs.process', 'git-lfs filter-process'],
   );
   await lfs.run(['lfs', 'pull']);
-  await git.run(['update-index', '-z', '--assume-unchanged', '--stdin'], files.map((file) => `${file}\0`).join(''));
+  await assumeUnchanged(git, files);
   await rm(join(await git.run(['rev-parse', '--absolute-git-dir']), 'lfs'), { recursive: true, force: true });
 }
 

@@ -1,9 +1,10 @@
 // The constructs import this file to stage a `path` source, so it may use no development dependency.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdtempSync, realpathSync, rmSync, statSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, sep } from 'node:path';
 import { CodedError, InputError } from '../../base/errors';
+import { refuseMisnamed, UNREADABLE } from '../archives/walk';
 import { gitEnvironment } from './git-environment';
 import { selectPaths } from './globs';
 
@@ -29,7 +30,13 @@ export function listPathFiles(folder: string, { paths, exclude = [] }: PathFiles
     .filter((path) => existsSync(path))
     .map((path) => realpathSync(path))
     .filter((path) => !holds(path, root));
-  return selectPaths(filesOf(root, excluded, []).sort(), paths, (path) => path);
+  const files = selectPaths(filesOf(root, excluded, []).sort(), paths, (path) => path);
+  refuseMisnamed(files.filter((file) => isMisnamed(root, file)));
+  return files;
+}
+
+function isMisnamed(folder: string, name: string): boolean {
+  return name.includes(UNREADABLE) && !existsSync(join(folder, name));
 }
 
 /**
@@ -40,13 +47,22 @@ function filesOf(folder: string, excluded: string[], above: string[]): string[] 
   return unignored(folder).flatMap((name) => {
     const path = join(folder, name);
     const leftOut = name.split('/').some((part) => LEFT_OUT.includes(part));
-    if (leftOut || excluded.some((other) => holds(other, path)) || !existsSync(path)) return [];
+    if (leftOut || excluded.some((other) => holds(other, path))) return [];
+    if (!existsSync(path)) return isMisnamed(folder, name) && isThere(folder, name) ? [name] : [];
     const stats = statSync(path);
     if (!stats.isDirectory()) return stats.isFile() ? [name] : [];
     const target = realpathSync(path);
     const loops = open.some((other) => holds(target, other));
     return loops ? [] : filesOf(target, excluded, open).map((inner) => `${name}/${inner}`);
   });
+}
+
+/** Git also lists a tracked file that has been deleted or renamed. */
+function isThere(folder: string, name: string): boolean {
+  const parts = name.split('/');
+  const first = parts.findIndex((part) => part.includes(UNREADABLE));
+  const parent = join(folder, ...parts.slice(0, first));
+  return existsSync(parent) && readdirSync(parent).some((other) => other === parts[first]);
 }
 
 function unignored(folder: string): string[] {

@@ -7,12 +7,13 @@ import type { Source } from '../../config/pipeline';
 import type { Snapshot } from '../../run/records';
 import { unpackTar } from '../archives/unpack';
 import { unpackZip } from '../archives/unzip';
-import { walk } from '../archives/walk';
+import { refuseMisnamed, UNREADABLE, walk } from '../archives/walk';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../failure';
 import { pipSettings } from '../pip-config';
 import { findSdist, isZip, type Sdist } from './find-sdist';
 import { selectPaths } from './globs';
+import { findLeftovers } from './leftovers';
 import { type PipSession, pipSession } from './pip-session';
 import { snapshotEntries } from './snapshot';
 
@@ -39,9 +40,11 @@ export async function snapshotSdist(
 
   const folder = projectFolder(unpacked);
   const entries = selectPaths(walk(folder), paths, ({ path }) => path);
+  // Unpacking has changed such a name, so the build would not find the file.
+  refuseMisnamed(entries.map(({ path }) => path).filter((path) => path.includes(UNREADABLE)));
   const times = entries.filter(({ type }) => type === 'file').map(({ path }) => statSync(join(folder, path)).mtimeMs);
   const commitTime = times.reduce((newest, time) => Math.max(newest, Math.floor(time / 1000)), EARLIEST_TIME);
-  return { ...(await snapshotEntries(folder, entries, context)), commitTime };
+  return { ...(await snapshotEntries(folder, entries, context, findLeftovers(folder, entries, true))), commitTime };
 }
 
 async function download(

@@ -74,6 +74,7 @@ describe('a trusted pipeline', () => {
     ['s3:PutObject', work('runs/1/frozen/1-1.json'), 'Schedule'],
     ['states:SendTaskSuccess', '*', 'Schedule'],
     ['s3:PutObject', work('cache/1.json'), 'Schedule'],
+    ['s3:PutObject', work('checkouts/1.json'), 'Prepare'],
     ['s3:PutObject', work('runs/1/verdict.json'), 'Conclude'],
   ])('%s on %s is for: %s', (action, resource, roles) => {
     expect(whoMay(deployed, action, resource)).toBe(roles);

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import type { TaskContext } from '../../../lib/runner/context';
@@ -7,7 +7,7 @@ import type { GitSource } from '../../../lib/runner/sources/git-access';
 import { COMMIT_TIME, git, makeRepository } from '../../support/git';
 import { tempFolder } from '../../support/paths';
 import { serve, serveGit } from '../../support/servers';
-import { contentsOf, logOf, takeSnapshot, taskContext } from '../../support/task-context';
+import { contentsOf, logOf, runPrepare, takeSnapshot, taskContext } from '../../support/task-context';
 
 const snapshot = (source: Omit<GitSource, 'kind'>, context?: TaskContext) =>
   takeSnapshot({ kind: 'git', ...source }, context);
@@ -150,6 +150,56 @@ test('submodules come at their pinned commits, to any depth', async () => {
   expect(git(folder, 'status', '--porcelain')).toBe('');
 });
 
+test("the identity follows the tags in a submodule's history, and a job sees no other ref of it", async () => {
+  const root = tempFolder();
+  const url = withSubmodules(root).folder;
+  const before = await snapshot({ url });
+  git(join(root, 'library'), 'tag', 'later');
+  expect(await snapshot({ url })).toMatchObject({ identity: before.identity });
+  git(join(root, 'inner'), 'tag', '2.0');
+  const after = await snapshot({ url });
+  expect(after.identity).not.toBe(before.identity);
+  expect([before.formerIdentity, after.formerIdentity]).toEqual([undefined, before.identity]);
+  expect(git(join(after.folder, 'third party/lib/inner'), 'describe', '--tags')).toBe('2.0');
+  expect(git(join(after.folder, 'third party/lib'), 'for-each-ref')).toBe('');
+});
+
+test('an unchanged checkout is stored once, and again if its archive is damaged', async () => {
+  const repository = withSubmodules();
+  const context = taskContext();
+  const blobs = join(context.work.location, 'blobs');
+  const { archive } = await snapshot({ url: repository.url }, context);
+  const stored = readdirSync(blobs);
+  repository.git('gc', '--quiet');
+  expect((await snapshot({ url: repository.url }, context)).archive).toEqual(archive);
+  expect(readdirSync(blobs)).toEqual(stored);
+
+  writeFileSync(join(blobs, archive.sha256), Buffer.alloc(statSync(join(blobs, archive.sha256)).size));
+  expect((await snapshot({ url: repository.url }, context)).files).toMatchObject(SUBMODULE_FILES);
+  repository.commit({ 'setup.py': 'next' });
+  expect((await snapshot({ url: repository.url }, context)).files['setup.py']).toBe('next');
+});
+
+test('the parts of one repository get one commit, though its branch moves between their fetches', async () => {
+  const repository = makeRepository({ 'src/a': '1', 'tests/b': '1' });
+  const first = repository.git('rev-parse', 'HEAD');
+  const second = repository.commit({ 'src/a': '2', 'tests/b': '2' });
+  const other = makeRepository({}, join(tempFolder(), 'other'));
+  other.git('fetch', '--quiet', repository.folder, 'main');
+  other.git('reset', '--hard', first);
+  other.git('branch', 'ahead', second);
+  repository.git('branch', 'behind', first);
+  // The first fetch is answered by a copy of the repository whose branch is a commit behind.
+  const HOME = tempFolder();
+  const answer = `f() { mkdir ${HOME}/asked 2>/dev/null && set -- ${other.folder}; git upload-pack "$1"; }; f`;
+  git(HOME, 'config', '--file', '.gitconfig', 'remote.origin.uploadpack', answer);
+  const part = (path: string) => ({ kind: 'git' as const, url: repository.folder, paths: [path] });
+  const task = { sources: { native: part('src'), tests: part('tests') } };
+  const { sources } = await runPrepare(task, taskContext({ env: { HOME } }));
+  expect(existsSync(join(HOME, 'asked'))).toBe(true);
+  expect(sources.tests!.commit).toBe(sources.native!.commit);
+});
+
 describe('a shallow clone', () => {
   const root = tempFolder();
   const MAX_FETCHES = 20;
@@ -207,6 +257,17 @@ describe('a shallow clone', () => {
       expect((await snapshot({ url }, context)).files['library/a']).toBe('2');
       expect(fetches()).toBeLessThan(8);
     }
+  });
+
+  test('has another identity than the whole history, in which a job counts more commits', async () => {
+    const full = makeRepository();
+    full.commit();
+    const cut = tempFolder();
+    git(cut, 'clone', '--depth=1', full.url, '.');
+    const { identity } = await snapshot({ url: full.url });
+    const taken = await snapshot({ url: cut }, cappedContext().context);
+    expect(taken.identity).not.toBe(identity);
+    expect(taken.formerIdentity).toBe(identity);
   });
 
   test('is not what a full clone is taken for', async () => {
