@@ -1,7 +1,8 @@
 import { readCibuildwheel } from '../../lib/cli/init/cibuildwheel';
 import { ProjectFiles } from '../../lib/cli/init/project-files';
+import { MANYLINUX_IMAGE } from '../../lib/cli/init/toolchain';
 import { tempFolder } from '../support/paths';
-import { named, pipelineFor } from './init-support';
+import { named, notesFor, pipelineFor } from './init-support';
 
 const project = (backend: string, rest = '') => ({
   ...named('demo', `${rest}\n[build-system]\nrequires = [${backend}]`),
@@ -12,7 +13,7 @@ const ARCHS = ['7.5', '8.0', '9.0+PTX'];
 const CMAKE = project('"scikit-build-core"');
 
 describe('a CUDA project', () => {
-  test('is built in manylinux with a toolkit, repaired and checked, and may skip few tests', () => {
+  test('is built in manylinux with a toolkit and tested on a GPU, with no key that repeats a default', () => {
     const { wheels, tests } = pipelineFor({ ...CMAKE, 'CMakeLists.txt': 'project(demo LANGUAGES CXX CUDA)' });
     expect(wheels.wheel).toEqual({
       source: 'code',
@@ -21,10 +22,10 @@ describe('a CUDA project', () => {
       image: expect.stringMatching(/manylinux_2_28_x86_64_cuda12/),
       python: '3.12',
       cudaArchs: ARCHS,
-      repair: true,
-      checkInstall: true,
     });
-    expect(tests.gpu).toMatchObject({ python: '3.12', maxSkipped: '25%' });
+    expect(tests).toEqual({
+      gpu: { source: 'code', python: '3.12', install: ['pytest'], command: 'python -m pytest' },
+    });
   });
 
   test.each<[string, Record<string, string>, object]>([
@@ -89,22 +90,63 @@ Extension("demo._C", ["k.cu"], ["-gencode", "arch=compute_90a,code=sm_90a"])`,
     expect(Object.fromEntries(Object.keys(job).map((key) => [key, wheel[key]]))).toEqual(job);
   });
 
+  const extending = (requirement: string, rest = '') => ({
+    ...project('"setuptools", "torch"', `dependencies = ["${requirement}"]\n${rest}`),
+    'setup.py': 'from torch.utils.cpp_extension import CUDAExtension',
+  });
+
+  test.each(['torch', 'torch>=2', 'torch==2.14.0', 'torch>2.11,<2.13', 'torch~=2.9'])(
+    'that extends %s is built with the newest such torch, and with the toolkit of that torch',
+    (requirement) => {
+      for (const image of [true, false]) {
+        const { wheels, tests } = pipelineFor(extending(requirement), { image });
+        expect(wheels.wheel).toMatchObject({ isolation: false, install: [requirement, 'ninja', 'setuptools'] });
+        expect(wheels.wheel.setup).toMatch(/^pip install .*torch.*\ncuda=.*torch.version.cuda.*\n.*\]==\$cuda\.\*"$/m);
+        expect(wheels.wheel.setup).toContain(requirement);
+        expect([wheels.wheel.image, wheels.wheel.allow]).toEqual([image ? MANYLINUX_IMAGE : undefined, undefined]);
+        // The wheel brings the torch that built it, whatever has been released since.
+        expect(tests.gpu).toMatchObject({ framework: 'torch', install: ['pytest'] });
+      }
+    },
+  );
+
+  test.each(['torch==2.4.1', 'torch>=2.1,<2.11', 'torch==2.8.*', 'torch==2.6.0+cu124'])(
+    'that extends %s gets CUDA 12 from an image, or is told to bring it',
+    (requirement) => {
+      const files = extending(requirement);
+      const { image, install, setup } = pipelineFor(files).wheels.wheel;
+      expect([image, install[0], setup]).toEqual([expect.stringContaining('cuda12'), requirement, undefined]);
+      expect(pipelineFor(files, { image: false }).wheels.wheel.setup).toBeUndefined();
+      expect([notesFor(files), notesFor(files, { image: false })]).toEqual([
+        '',
+        expect.stringContaining('nvcc on PATH'),
+      ]);
+    },
+  );
+
   test.each([
-    ['torch>=2', expect.stringMatching(/^torch==/), ['torch-unpinned']],
-    ['torch==2.4.1', 'torch==2.4.1', undefined],
-  ])('that extends %s is built and tested with one release of it', (requirement, torch, allow) => {
-    const { wheels, tests } = pipelineFor({
-      ...project('"setuptools", "torch"', `dependencies = ["${requirement}"]`),
-      'setup.py': 'from torch.utils.cpp_extension import CUDAExtension',
-    });
-    expect(wheels.wheel).toMatchObject({ isolation: false, install: [torch, 'ninja', 'setuptools'], cudaArchs: ARCHS });
-    expect(wheels.wheel.allow).toEqual(allow);
-    expect(tests.gpu).toMatchObject({ framework: 'torch', install: [wheels.wheel.install[0], 'pytest'] });
+    ['example.com/builder:cuda12.6', ['torch', 'torch<2.11']],
+    ['example.com/builder:cuda13.0', ['torch']],
+  ])('that builds in %s gets the newest torch that suits that toolkit', (image, torch) => {
+    const { wheel } = pipelineFor(
+      extending('torch', `[tool.cibuildwheel]\nmanylinux-x86_64-image = "${image}"`),
+    ).wheels;
+    expect(wheel).toMatchObject({ image, install: [...torch, 'ninja', 'setuptools'] });
+  });
+
+  test.each([
+    { 'setup.py': 'setup(name="p", install_requires=["numpy", "torch<2.14"], ext_modules=[CUDAExtension("p", [])])' },
+    {
+      'setup.py': 'setup(name="p", install_requires=read("requirements.txt"), ext_modules=[CUDAExtension("p", [])])',
+      'requirements.txt': 'numpy\r\ntorch<2.14 # for now\r\n',
+    },
+  ])('may ask for its torch through setup.py', (files) => {
+    expect(pipelineFor(files as Record<string, string>).wheels.wheel.install[0]).toBe('torch<2.14');
   });
 
   test.each(['nvidia-cuda-nvcc==13.0.88', 'cuda-toolkit[cudart, nvcc]'])('that requires %s needs no image', (nvcc) => {
     const { wheel } = pipelineFor({ ...project(`"scikit-build-core", "${nvcc}"`), 'k.cu': '' }).wheels;
-    expect(wheel).toMatchObject({ cudaArchs: ARCHS, repair: true });
+    expect(wheel).toMatchObject({ cudaArchs: ARCHS });
     expect([wheel.image, wheel.python, wheel.setup]).toEqual([undefined, undefined, undefined]);
   });
 
@@ -120,10 +162,10 @@ Extension("demo._C", ["k.cu"], ["-gencode", "arch=compute_90a,code=sm_90a"])`,
   });
 
   test.each([
-    ['ships them to be compiled later', { ...project('"hatchling"'), 'demo/k.cu': '' }, {}],
-    ['has them only in its examples', { ...CMAKE, 'examples/k.cu': '' }, { repair: true, checkInstall: true }],
-  ])('is not what has .cu files and %s', (_, files, job) => {
-    expect(pipelineFor(files).wheels.wheel).toEqual({ source: 'code', module: 'demo', ...job });
+    ['ships them to be compiled later', { ...project('"hatchling"'), 'demo/k.cu': '' }],
+    ['has them only in its examples', { ...CMAKE, 'examples/k.cu': '' }],
+  ])('is not what has .cu files and %s', (_, files) => {
+    expect(pipelineFor(files).wheels.wheel).toEqual({ source: 'code', module: 'demo' });
   });
 });
 
@@ -134,7 +176,7 @@ describe('[tool.cibuildwheel]', () => {
   };
 
   test('is carried over as it applies to Linux', () => {
-    const { wheel, gpu } = jobsFor(`requires-python = ">=3.11"
+    const { wheel, cpu } = jobsFor(`requires-python = ">=3.11"
 [dependency-groups]
 ci = ["hypothesis"]
 [tool.cibuildwheel]
@@ -160,12 +202,92 @@ repair-wheel-command = "auditwheel repair --exclude 'libmpi.so.*' --plat=manylin
       repairExclude: ['libmpi.so.*'],
       repairPlatform: 'manylinux2014_x86_64',
     });
-    expect(gpu).toMatchObject({
+    expect(cpu).toMatchObject({
       ...pythons,
       install: ['pytest', 'numpy', 'hypothesis'],
       extras: ['a', 'b'],
       command: 'pytest ./tests',
     });
+  });
+
+  const SCRIPTS = {
+    'ci/deps.sh': '#!/bin/bash\r\nset -e\r\n. "$(dirname "$0")/inner.sh"\r\n',
+    'ci/inner.sh': 'dnf -y install zlib-devel',
+    'ci/deps.py': 'subprocess.run(["make", "install"])',
+    'ci/generate.sh': '#!/usr/bin/env bash\n# Needs no sudo.\npython generate.py > table.h\nbash ci/generate.sh --once',
+    'generate.py': 'print("-I/usr/include")',
+    Makefile: 'all:\n\tcc -c a.c\ninstall: all\n\tcp a.o /usr/local/lib\n',
+  };
+  const running = (option: string, command: string) => ({
+    ...project('"setuptools"', `[tool.cibuildwheel]\ntest-command = "pytest"\n${option} = ${JSON.stringify(command)}`),
+    ...SCRIPTS,
+  });
+
+  test.each([
+    'yum install -y libffi-devel',
+    'apt-get update',
+    '/usr/bin/apk add libffi-dev',
+    'command -v brew >/dev/null || exit 0; brew install fftw',
+    'sudo true',
+    'cp libz.so /usr/local/lib',
+    'echo x >/etc/ld.so.conf.d/x.conf',
+    'mkdir -p /deps',
+    'cd zlib && ./configure && make -j2 install',
+    'cmake --build build --target install',
+    'curl -sSf https://example.com/get | sh -s -- -y',
+    'pip install --user cython',
+    'bash {project}/ci/deps.sh',
+    'CC=gcc ./ci/deps.sh',
+    'sh -c "bash ci/inner.sh"',
+    'python ci/deps.py',
+    'python -m ci.deps',
+    'bash ci/absent.sh',
+  ])('has %j run in an image, and never on the machine itself', (command) => {
+    const files = running('before-all', command);
+    const written = command.replace('{project}', '.');
+    expect([pipelineFor(files).wheels.wheel.setup, notesFor(files)]).toEqual([written, '']);
+    expect(pipelineFor(files, { image: false }).wheels.wheel.setup).toBeUndefined();
+    expect(notesFor(files, { image: false })).toContain(`\n  ${written}`);
+  });
+
+  test.each([
+    'pip install -r requirements/build.txt cmake',
+    'python -m pip install "apt-repo>=0.5"',
+    'git submodule update --init',
+    'rm -rf ./build ./lib/*.so 2>/dev/null',
+    'make',
+    'bash ci/generate.sh',
+  ])('has %j run on the machine too', (command) => {
+    const files = running('before-build', command);
+    const onMachine = { image: false };
+    expect([pipelineFor(files, onMachine).wheels.wheel.setup, notesFor(files, onMachine)]).toEqual([command, '']);
+  });
+
+  test('keeps the harmless commands beside one that changes the machine', () => {
+    const files = running('before-build', 'yum install -y zlib-devel && pip install cython');
+    expect(pipelineFor(files, { image: false }).wheels.wheel.setup).toBe('pip install cython');
+  });
+
+  test('keeps a variable that names a system folder, but not one whose value installs something', () => {
+    const files = running('environment', 'PATH=/usr/local/cuda/bin:$PATH FFI="$(brew --prefix libffi)"');
+    expect(pipelineFor(files, { image: false }).wheels.wheel.setup).toBe(
+      'set +u\nexport PATH=/usr/local/cuda/bin:$PATH\n',
+    );
+  });
+
+  test('changes no machine in a test job, which has no image even where the build has one', () => {
+    const settings = '[tool.cibuildwheel]\nbefore-test = "yum install -y gdb"\ntest-command = "sudo pytest"';
+    const { cpu } = jobsFor(settings);
+    expect([cpu.setup, cpu.command]).toEqual([undefined, 'python -m pytest']);
+    expect(notesFor(project('"setuptools"', settings))).toMatch(
+      /The test job .*\n {2}yum install -y gdb\n {2}sudo pytest$/,
+    );
+  });
+
+  test("runs the project's suite where cibuildwheel only tries an import", () => {
+    expect(jobsFor(`[tool.cibuildwheel]\ntest-command = 'python -Ic "import demo"'`).cpu.command).toBe(
+      'python -m pytest',
+    );
   });
 
   test('builds for each Python until the stable ABI takes over', () => {
@@ -185,12 +307,12 @@ select = "${selector}"`;
   });
 
   test('leaves variables that need expanding to the shell, and respects a repair that is off', () => {
-    const { wheel, gpu } = jobsFor(`[tool.cibuildwheel]
+    const { wheel, cpu } = jobsFor(`[tool.cibuildwheel]
 environment = { PATH = "$HOME/.cargo/bin:$PATH" }
 repair-wheel-command = ""
 test-command = "python -m unittest"`);
     expect(wheel.setup).toContain('export PATH="$HOME/.cargo/bin:$PATH"');
-    expect([wheel.env, wheel.repair, gpu.results]).toEqual([undefined, undefined, 'exit-code']);
+    expect([wheel.env, wheel.repair, cpu.results]).toEqual([undefined, false, undefined]);
   });
 
   test.each([
@@ -212,7 +334,7 @@ test('bindings that compile a crate from further up get the folder that holds bo
     path: '../..',
     paths: ['!bindings/python/pipeline.yaml', '!bindings/python/cdk-app'],
   });
-  expect([wheels.wheel.subdirectory, tests.gpu.subdirectory]).toEqual(['bindings/python', 'bindings/python']);
+  expect([wheels.wheel.subdirectory, tests.cpu.subdirectory]).toEqual(['bindings/python', 'bindings/python']);
 });
 
 describe('a uv workspace', () => {
@@ -237,7 +359,7 @@ describe('a uv workspace', () => {
     expect(tests['plugin-tests']).toMatchObject({
       needs: ['plugin', 'core'],
       subdirectory: 'libs/plugin',
-      command: 'python -m pytest tests',
+      command: 'python -m pytest',
     });
     expect(tests['other-tests']).toMatchObject({ needs: ['other'], results: 'exit-code' });
   });

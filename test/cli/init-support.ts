@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { parse } from 'yaml';
+import { notesOn } from '../../lib/cli/init/notes';
 import { pipelineFile } from '../../lib/cli/init/pipeline-file';
 import { readPythonProject } from '../../lib/cli/init/python-project';
 import { validatePipeline } from '../../lib/config';
@@ -20,4 +21,9 @@ export function pipelineFor(files: Record<string, string>, { module, folder = '.
   const text = pipelineFile(readPythonProject(join(tempFolder(files), folder), module), image);
   expect(validatePipeline(text).diagnostics).toEqual([]);
   return parse(text);
+}
+
+/** What `init` says in the terminal for these files. */
+export function notesFor(files: Record<string, string>, { image = true }: InitOptions = {}) {
+  return notesOn(readPythonProject(tempFolder(files)), image).join('\n');
 }

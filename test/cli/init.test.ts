@@ -23,6 +23,12 @@ test.each<[string, Record<string, string>, object]>([
   ['Poetry', { 'pyproject.toml': '[tool.poetry]\nname = "p"', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
   ['setup.py', { 'setup.py': 'setup(\n  name="p",\n)', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
   ['setup.cfg', { 'setup.cfg': '[metadata]\r\nname = p\r\n', 'q/__init__.py': '' }, { module: 'q', project: 'p' }],
+  [
+    'a package that setup.py names, in a folder of its choice',
+    { 'setup.py': 'setup(name="p", packages=["p", "p.sub"], package_dir={"p": "pkg/p"})', 'pkg/p/__init__.py': '' },
+    { module: 'p' },
+  ],
+  ['a project that is only a library', { ...named('p'), 'CMakeLists.txt': 'add_library(p p.c)' }, { project: 'p' }],
   ['a C extension', named('hash', '[tool.setuptools]\next-modules = [{ name = "hash" }]'), { module: 'hash' }],
   [
     'a CUDA extension',
@@ -45,49 +51,6 @@ test.each<[string, Record<string, string>, object]>([
 ])('finds the module of %s', (_, files, wheel) => {
   const { module, project } = pipelineFor(files).wheels.wheel;
   expect({ module, project }).toEqual(wheel);
-});
-
-test("takes the framework and the tests' requirements from the project", () => {
-  const rest = `dependencies = ["torchvision", "CuPy_cuda12x>=13"]
-[project.optional-dependencies]
-tests = ["scipy"]
-[dependency-groups]
-base = ["numpy>=1,<3", { include-group = "test" }]
-test = ["pytest>=8", { include-group = "base" }]`;
-  expect(pipelineFor({ ...named('a', rest), 'a.py': '', 'test/test_a.py': '' }).tests.gpu).toEqual({
-    source: 'code',
-    framework: 'cupy',
-    extras: ['tests'],
-    install: ['pytest>=8', 'numpy>=1,<3'],
-    command: 'python -m pytest test',
-  });
-});
-
-test.each<[string, Record<string, string>, object]>([
-  ['inside the package', { 'src/a/sub/tests/test_b.py': '' }, { command: 'python -m pytest src/a' }],
-  ['at the top', { 'test_a.py': '', 'examples/test_b.py': '' }, { command: 'python -m pytest test_a.py' }],
-  [
-    'with a requirements file',
-    { 'tests/test_a.py': '', 'requirements/tests.txt': '', 'requirements-dev.txt': '' },
-    { setup: 'pip install -r requirements/tests.txt' },
-  ],
-  [
-    "with Poetry's dev group",
-    { 'tests/test_a.py': '', ...named('a', '[tool.poetry.group.dev.dependencies]\nPyYAML = "^6"') },
-    { install: ['pytest', 'PyYAML'] },
-  ],
-  [
-    'that ask for coverage',
-    { 'tests/test_a.py': '', 'tox.ini': '[pytest]\naddopts = -q\n  --cov=a\n' },
-    { install: ['pytest', 'pytest-cov'] },
-  ],
-])('finds tests %s', (_, files, job) => {
-  expect(pipelineFor({ ...named('a'), 'src/a/__init__.py': '', ...files }).tests.gpu).toMatchObject(job);
-});
-
-test('a project with no tests gets a check that its wheel imports', () => {
-  const { gpu } = pipelineFor({ ...named('a'), 'a.py': '' }).tests;
-  expect(gpu).toEqual({ source: 'code', results: 'exit-code', command: 'python -c "import a"' });
 });
 
 test('asks rather than guess between two packages', () => {

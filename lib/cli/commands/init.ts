@@ -5,6 +5,7 @@ import { version } from '../../../package.json';
 import { InputError } from '../../base/errors';
 import { parsePipeline, readPipelineFile } from '../../config';
 import { APP_FOLDER, cdkApp, stackName } from '../init/cdk-app';
+import { notesOn } from '../init/notes';
 import { pipelineFile } from '../init/pipeline-file';
 import { readPythonProject } from '../init/python-project';
 import { DEFAULT_FILE } from '../options';
@@ -32,7 +33,8 @@ export function registerInit(program: Command): void {
 function init(folder: string, { cdk, image, module, json }: InitFlags): void {
   const file = join(folder, DEFAULT_FILE);
   // If the pipeline file exists already, `--cdk` keeps it and writes only the CDK app.
-  const text = cdk && existsSync(file) ? undefined : pipelineFile(readPythonProject(resolve(folder), module), image);
+  const project = cdk && existsSync(file) ? undefined : readPythonProject(resolve(folder), module);
+  const text = project && pipelineFile(project, image);
   const pipeline =
     text === undefined ? readPipelineFile(file) : parsePipeline(text, `the ${DEFAULT_FILE} to be written`);
   const stack = cdk ? stackName(pipeline.name) : undefined;
@@ -50,8 +52,10 @@ function init(folder: string, { cdk, image, module, json }: InitFlags): void {
   }
 
   const usesImage = /^ *image: /m.test(text ?? '');
-  if (json) printJson({ files: [...files.keys()], stack });
-  else print([...[...files.keys()].map((path) => `Wrote ${path}`), nextSteps(folder, stack, usesImage)].join('\n'));
+  const notes = project ? notesOn(project, image) : [];
+  const written = [...files.keys()].map((path) => `Wrote ${path}`);
+  if (json) printJson({ files: [...files.keys()], stack, notes });
+  else print([...written, ...notes.map((each) => `\nNote: ${each}`), nextSteps(folder, stack, usesImage)].join('\n'));
 }
 
 function nextSteps(folder: string, stack: string | undefined, usesImage: boolean): string {

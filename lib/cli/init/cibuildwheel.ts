@@ -1,6 +1,7 @@
 // Reads `[tool.cibuildwheel]` as cibuildwheel would for manylinux on x86-64.
 import picomatch from 'picomatch';
-import type { ProjectFiles } from './project-files';
+import { withoutMachineChanges } from './machine-changes';
+import { type ProjectFiles, shellWords } from './project-files';
 
 export interface Cibuildwheel {
   readonly image: string;
@@ -9,6 +10,8 @@ export interface Cibuildwheel {
   /** Whether `build` and `skip` select this version of CPython. */
   builds(python: string): boolean;
   readonly build: Steps;
+  /** The build's `setup` for a job with no image, and the commands that such a job must not run. */
+  readonly setupOnMachine: { readonly kept: readonly string[]; readonly withheld: readonly string[] };
   readonly configSettings: readonly string[];
   readonly isolation: boolean;
   /** Undefined where the project has turned the repair off. */
@@ -41,7 +44,8 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
     typeof option(name) === 'string' ? list(name).join().split(separator).filter(Boolean) : list(name);
   const script = (...names: string[]): string[] =>
     names
-      .flatMap(list)
+      // The lines of one option stay together, since a later one may rely on the folder that an earlier one entered.
+      .map((name) => list(name).join('\n'))
       .map((line) => line.replace(/\{(?:project|package)\}/g, '.').trim())
       .filter(Boolean);
   const steps = (environment: string, ...scripts: string[]): Steps => {
@@ -56,12 +60,14 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
   const flagValues = (flag: string): string[] =>
     Array.from(repair.matchAll(new RegExp(`${flag}[= ]+["']?([\\w.*+-]+)`, 'g')), ([, value = '']) => value);
   const isOwnRepair = repair !== '' && !/^(?:\w+=\S+ +)*auditwheel repair [^&;|]*$/.test(repair);
+  const build = steps('environment', 'before-all', 'before-build');
   return {
     image: policy ? `quay.io/${cuda ? 'manylinux_cuda' : 'pypa'}/${policy}_x86_64${cuda ?? ''}` : image,
     isPlainImage: policy ? !cuda : image.startsWith('quay.io/pypa/'),
     builds: (python) =>
       (list('build').length === 0 || selects(list('build'), python)) && !selects(list('skip'), python),
-    build: steps('environment', 'before-all', 'before-build'),
+    build,
+    setupOnMachine: withoutMachineChanges(files, build.setup),
     configSettings: settingsOf(option('config-settings')),
     isolation: !/--no-(?:build-)?isolation/.test(JSON.stringify(option('build-frontend') ?? '')),
     repair:
@@ -107,8 +113,6 @@ function variablesOf(given: unknown): Steps {
 }
 
 function settingsOf(given: unknown): string[] {
-  if (typeof given === 'string') {
-    return (given.match(/(?:"[^"]*"|'[^']*'|[^\s"'])+/g) ?? []).map((word) => word.replace(/["']/g, ''));
-  }
+  if (typeof given === 'string') return shellWords(given);
   return Object.entries(Object(given)).flatMap(([name, values]) => [values].flat().map((value) => `${name}=${value}`));
 }

@@ -20,12 +20,14 @@ const EXTENSIONS = {
 };
 const NOT_SHIPPED = /^(tests?|test_.*|testing|docs?|examples?|scripts|tools|benchmarks?|setup|conftest|noxfile|tasks)$/;
 
-/** The import name of a project, from what it declares or else from its flat or `src` layout. */
-export function findModule(files: ProjectFiles, project: string): string {
+/**
+ * The import name of a project, from what it declares or else from its flat or `src` layout. Undefined if it has no
+ * module, like a project whose wheel holds only a library.
+ */
+export function findModule(files: ProjectFiles, project: string): string | undefined {
   const candidates = candidatesOf(files, project);
-  if (candidates[0] && candidates.length === 1) return candidates[0];
-  const found =
-    candidates.length > 0 ? `it could be ${candidates.join(' or ')}` : `no package is in ${files.folder} or src/`;
+  if (candidates.length < 2) return candidates[0];
+  const found = `it could be ${candidates.join(' or ')}`;
   throw new InputError(`Cannot tell what ${project} is imported as: ${found}. Name it with --module.`);
 }
 
@@ -46,14 +48,25 @@ function candidatesOf(files: ProjectFiles, project: string): string[] {
     'tool.maturin.python-source',
   );
   const packages = files.texts('tool.scikit-build.wheel.packages', 'tool.hatch.build.targets.wheel.packages');
-  const roots = [...configuredRoots, 'src', 'python', '.', 'lib'];
+  const inSetup = /package_dir\s*=\s*\{\s*(?:""|'')\s*:\s*["']([^"']+)/.exec(files.read('setup.py'))?.slice(1) ?? [];
+  const roots = [...configuredRoots, ...inSetup, 'src', 'python', '.', 'lib'];
   const layouts = [
     packages.map((path) => basename(path)),
+    listedForSetuptools(files),
     ...roots.map((root) => modulesIn(join(folder, root))),
     extensionsOf(files),
   ];
   const namesake = layouts.flat().find((module) => normalizeProject(module) === normalizeProject(project));
   return namesake ? [namesake] : (layouts.find((modules) => modules.length > 0) ?? []);
+}
+
+/** The outermost of the packages and modules that setuptools is given by name. */
+function listedForSetuptools(files: ProjectFiles): string[] {
+  const names = [
+    ...files.texts('tool.setuptools.packages', 'tool.setuptools.py-modules'),
+    ...['packages', 'py_modules'].flatMap((key) => files.setupList(key)),
+  ].filter((name) => /^[\w.]+$/.test(name) && !NOT_SHIPPED.test(name.replace(/\..*/, '')));
+  return names.filter((name) => !names.some((outer) => name.startsWith(`${outer}.`)));
 }
 
 /** A project that is all C or CUDA has no module to be seen until it is built. */

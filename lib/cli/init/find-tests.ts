@@ -1,89 +1,101 @@
+// Finds how a project runs its tests.
+import { isOfTests } from '../../runner/guards/shadows';
 import type { Cibuildwheel } from './cibuildwheel';
+import { changesMachine, withoutMachineChanges } from './machine-changes';
 import { type ProjectFiles, requires } from './project-files';
+import { type PytestConfig, readPytestConfig } from './pytest-config';
+import { DEFINES_TESTS, findPytestSuite, nameInPackage, type PytestSuite } from './pytest-suite';
+import { findNeeds, groupRequirements, type Needs, withoutProject, withPytest } from './test-requirements';
 import { word } from './yaml-lines';
 
-export interface Tests {
-  /** Lines of shell, as is `setup`. */
+export interface Tests extends Needs {
+  /** Lines of shell. */
   readonly command: readonly string[];
-  readonly setup: readonly string[];
   readonly env?: Readonly<Record<string, string>>;
-  readonly requirements: readonly string[];
-  readonly extras: readonly string[];
+  /** Whether the tests put a framework that can also work without a GPU on one. */
+  readonly askForGpu: boolean;
+  /** Folders with tests that are not the project's suite. */
+  readonly ignored: readonly string[];
+  /** The commands of cibuildwheel that were not taken, since they may change the machine. */
+  readonly withheld: readonly string[];
 }
 
-type Needs = Partial<Pick<Tests, 'setup' | 'requirements' | 'extras'>>;
+type Found = Needs & Pick<Tests, 'command'> & Partial<Pick<Tests, 'env' | 'ignored'>>;
 
-const TEST_NAMES = ['tests', 'test', 'testing'];
-const REQUIREMENTS_FILES = [
-  'requirements-*.txt',
-  'requirements_*.txt',
-  'requirements/*.txt',
-  '*-requirements.txt',
-  '*/requirements.txt',
-];
+export interface Subject {
+  readonly project: string;
+  readonly module?: string;
+  /** The top of the source. */
+  readonly top: string;
+  readonly cibuildwheel?: Cibuildwheel;
+}
+
+/** Files that projects keep their tests in, although pytest does not look for them. */
+const OTHER_TEST_FILE = /(?:^|\/)(?:test\w*|\w+_tests)\.py$/;
+const TEST_SCRIPTS = ['test.py', 'tests.py', 'runtests.py', 'run_tests.py'];
+const ONE_LINER = /^python[\d.]* +-\w*c +(?:"[^"]*"|'[^']*')$/;
+const OPTIONAL_GPU_USERS = ['torch', 'tensorflow', 'jax', 'numba', 'onnxruntime'];
 
 /** Undefined if the project has no tests. */
-export function findTests(files: ProjectFiles, module: string, cibuildwheel?: Cibuildwheel): Tests | undefined {
-  if (cibuildwheel?.test.command.length) {
-    const { groups, requirements, ...rest } = cibuildwheel.test;
-    const inGroups = groups.flatMap((name) => groupRequirements(Object(files.at('dependency-groups')), name));
-    return { ...rest, requirements: [...new Set([...requirements, ...inGroups])] };
-  }
-  const paths = testPaths(files, module);
-  if (!paths) return undefined;
-  // A `dev` list also holds tools that tests do not need, so it is used only if the project has no list for tests.
-  const {
-    requirements = [],
-    setup = [],
-    extras = [],
-  } = needsUnder(files, TEST_NAMES) ?? needsUnder(files, ['dev']) ?? {};
-  const options = [
-    ...files.texts('tool.pytest.ini_options.addopts', 'tool.pytest.addopts'),
-    ...['pytest.ini', 'tox.ini', 'setup.cfg'].map((file) => /^addopts.*(\r?\n[ \t].*)*/m.exec(files.read(file))?.[0]),
+export function findTests(files: ProjectFiles, { project, module, top, cibuildwheel }: Subject): Tests | undefined {
+  const config = readPytestConfig(files, top);
+  const suite = findPytestSuite(files, config, module);
+  const { command = [], setup = [] } = cibuildwheel?.test ?? {};
+  // A test job has no image, so its commands run on the machine itself.
+  const before = withoutMachineChanges(files, setup);
+  const unsafe = command.filter((line) => changesMachine(files, line));
+  const given =
+    cibuildwheel && command.length > 0 && unsafe.length === 0
+      ? fromCibuildwheel(files, { ...cibuildwheel.test, setup: before.kept }, suite)
+      : undefined;
+  // Many a project gives cibuildwheel only an import to try, and runs its suite elsewhere.
+  const isSuite = given && !command.every((line) => ONE_LINER.test(line));
+  const found = isSuite ? given : (discover(files, config, suite, module) ?? given);
+  if (!found) return undefined;
+  const needs = withoutProject(found, project);
+  const all = [
+    ...files.requirements(),
+    ...needs.requirements,
+    ...files.texts(...needs.extras.map((name) => `project.optional-dependencies.${name}`)),
   ];
-  const tools = /--cov\b/.test(options.join(' ')) ? ['pytest', 'pytest-cov'] : ['pytest'];
   return {
-    command: [['python -m pytest', ...paths.map(word)].join(' ')],
-    requirements: [...tools.filter((tool) => !requires(requirements, tool)), ...requirements],
-    setup,
-    extras,
+    ignored: [],
+    ...found,
+    ...needs,
+    askForGpu: OPTIONAL_GPU_USERS.some((name) => requires(all, name)) && mentionsGpu(files),
+    withheld: [...before.withheld, ...unsafe],
   };
 }
 
-function testPaths(files: ProjectFiles, module: string): string[] | undefined {
-  // pytest finds its own `testpaths`.
-  if (files.texts('tool.pytest.ini_options.testpaths', 'tool.pytest.testpaths').length > 0) return [];
-  const folder = TEST_NAMES.find((name) => files.has(name));
-  if (folder) return [folder];
-  const tests = files.list().filter((path) => /(^|\/)(test_\w+|\w+_test)\.py$/.test(path));
-  const inPackage = new RegExp(`^(?:(?:src|lib|python)/)?${module.replaceAll('.', '/').replace(/[^\w/]/g, '.')}(?=/)`);
-  const paths = new Set(tests.flatMap((path) => (path.includes('/') ? (inPackage.exec(path)?.[0] ?? []) : path)));
-  return paths.size > 0 ? [...paths] : undefined;
+function fromCibuildwheel(files: ProjectFiles, test: Cibuildwheel['test'], { inWheel }: PytestSuite): Found {
+  const { groups, requirements, command, ...rest } = test;
+  const missesModules = command.some((line) => /\bpytest\b/.test(line)) && !command.join().includes('--pyargs');
+  return {
+    ...rest,
+    command: [...command, ...(missesModules ? inWheel : [])],
+    requirements: [...requirements, ...groups.flatMap((name) => groupRequirements(files, name))],
+  };
 }
 
-/** What the project lists under one of these names, in any of the places where projects do that. */
-function needsUnder(files: ProjectFiles, names: readonly string[]): Needs | undefined {
-  const requirements = names.flatMap((name) => [
-    ...groupRequirements(Object(files.at('dependency-groups')), name),
-    // Only the names are taken, since Poetry writes versions in a syntax that pip cannot read.
-    ...Object.keys(Object(files.at(`tool.poetry.group.${name}.dependencies`))),
-  ]);
-  const extra = names.find((name) => files.at(`project.optional-dependencies.${name}`));
-  if (requirements.length > 0 || extra)
-    return { requirements: [...new Set(requirements)], extras: extra ? [extra] : [] };
-  const requirementsFile = names
-    .flatMap((name) => REQUIREMENTS_FILES.map((pattern) => pattern.replace('*', name)))
-    .find((path) => files.has(path));
-  return requirementsFile ? { setup: [`pip install -r ${requirementsFile}`] } : undefined;
+function discover(files: ProjectFiles, config: PytestConfig, suite: PytestSuite, module?: string): Found | undefined {
+  const needs = findNeeds(files);
+  const { inCheckout, inWheel, ignored } = suite;
+  const command = [...inCheckout, ...inWheel];
+  if (command.length > 0) return { ...withPytest(needs, config), command, ignored };
+
+  const isOwn = (path: string): boolean =>
+    /^(?:(?:tests?|testing)\/.*|[^/]*)$/.test(path) ||
+    (nameInPackage(path, module) !== undefined && isOfTests(path.split('/')));
+  const others = files
+    .list()
+    .filter((path) => OTHER_TEST_FILE.test(path) && isOwn(path) && DEFINES_TESTS.test(files.read(path)));
+  if (others.length > 0)
+    return { ...withPytest(needs, config), command: [['python -m pytest', ...others.map(word)].join(' ')] };
+  const script = TEST_SCRIPTS.find((name) => files.has(name));
+  return script ? { ...needs, command: [`python ${script}`] } : undefined;
 }
 
-/** A PEP 735 dependency group, with the groups that it includes. */
-function groupRequirements(groups: Record<string, unknown>, name: string, seen = new Set<string>()): string[] {
-  if (seen.has(name) || !Object.hasOwn(groups, name)) return [];
-  seen.add(name);
-  return [groups[name]]
-    .flat()
-    .flatMap((entry) =>
-      typeof entry === 'string' ? entry : groupRequirements(groups, String(Object(entry)['include-group']), seen),
-    );
+function mentionsGpu(files: ProjectFiles): boolean {
+  const tests = files.list().filter((path) => path.endsWith('.py') && isOfTests(path.split('/')));
+  return tests.some((path) => /cuda|gpu/i.test(files.read(path)));
 }

@@ -28,7 +28,7 @@ const COMMON_ARCHS = ['7.5', '8.0', '8.6', '8.9', '9.0'];
 
 const CUDA_LIBRARIES = ['cublas', 'cufft', 'curand', 'cusolver', 'cusparse', 'nvjitlink', 'nvrtc', 'nvtx'];
 
-const CMAKE_TOOLS = ['scikit-build-core', 'scikit-build', 'py-build-cmake'];
+const CMAKE_TOOLS = ['scikit-build-core', 'scikit-build', 'py-build-cmake', 'cmeel'];
 const NATIVE_TOOLS = [...CMAKE_TOOLS, 'meson-python', 'maturin', 'setuptools-rust'];
 const NATIVE_TABLES = [
   'tool.scikit-build',

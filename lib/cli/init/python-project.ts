@@ -1,6 +1,5 @@
 import { spawnSync } from 'node:child_process';
 import { basename, posix, relative, resolve } from 'node:path';
-import { parse as parseIni } from 'ini';
 import { InputError } from '../../base/errors';
 import { gitEnvironment } from '../../runner/sources/git-environment';
 import { type Cibuildwheel, readCibuildwheel } from './cibuildwheel';
@@ -30,9 +29,7 @@ export interface PythonProject {
 /** A project that gives a wheel. */
 export interface Package {
   readonly name: string;
-  /**
-   * The import name. It may be absent for a member of a workspace, since such a package often only requires the others.
-   */
+  /** The import name. A package that only requires others, or holds only a library, has none. */
   readonly module?: string;
   /** Its folder in the source, unless it is at the top. */
   readonly subdirectory?: string;
@@ -66,7 +63,7 @@ export function readPythonProject(folder: string, module?: string): PythonProjec
   const repository = asksGit ? repositoryOf(folder) : undefined;
   const top = repository ?? needed;
   const packages = members.map((member) => ({
-    ...readPackage(member, member.folder === folder ? module : undefined, members.length > 1),
+    ...readPackage(member, top, member.folder === folder ? module : undefined, members.length > 1),
     subdirectory: relative(top, member.folder) || undefined,
     siblings: withSiblings(member, members)
       .slice(1)
@@ -80,11 +77,16 @@ export function readPythonProject(folder: string, module?: string): PythonProjec
     place: relative(top, folder) || '.',
     needsGit: repository !== undefined,
     packages: packages.map((each) => (isTop && each === own ? { ...each, tests: undefined } : each)),
-    sharedTests: own ? (isTop ? own.tests : undefined) : findTests(files, basename(folder)),
+    sharedTests: own ? (isTop ? own.tests : undefined) : findTests(files, { project: basename(folder), top }),
   };
 }
 
-function readPackage(files: ProjectFiles, module: string | undefined, inWorkspace: boolean): Omit<Package, 'siblings'> {
+function readPackage(
+  files: ProjectFiles,
+  top: string,
+  module: string | undefined,
+  inWorkspace: boolean,
+): Omit<Package, 'siblings'> {
   const name = nameOf(files);
   if (name !== undefined && !/^[A-Za-z0-9][\w.-]*$/.test(name)) {
     throw new InputError(`"${name}" cannot name a wheel. Give the project a name of ASCII letters, digits and "-_.".`);
@@ -100,11 +102,14 @@ function readPackage(files: ProjectFiles, module: string | undefined, inWorkspac
     framework: native?.linksTorch ? 'torch' : FRAMEWORKS.find((candidate) => requires(requirements, candidate)),
     requirements,
     buildRequirements: files.texts('build-system.requires'),
-    requiresPython: files.texts('project.requires-python')[0],
+    requiresPython:
+      files.texts('project.requires-python')[0] ??
+      files.section('setup.cfg', 'options')?.python_requires ??
+      /\bpython_requires\s*=\s*["']([^"']+)/.exec(files.read('setup.py'))?.[1],
     stableAbiFrom: stableAbiOf(files),
     native,
     cibuildwheel,
-    tests: findTests(files, found ?? project, cibuildwheel),
+    tests: findTests(files, { project, module: found, top, cibuildwheel }),
   };
 }
 
@@ -116,8 +121,8 @@ function stableAbiOf(files: ProjectFiles): string | undefined {
 
 function nameOf(files: ProjectFiles): string | undefined {
   const [declared] = files.texts('project.name', 'tool.poetry.name');
-  const configured: unknown = declared ?? parseIni(files.read('setup.cfg')).metadata?.name;
-  if (typeof configured === 'string') return configured;
+  const configured = declared ?? files.section('setup.cfg', 'metadata')?.name;
+  if (configured !== undefined) return configured;
   const setup = files.read('setup.py');
   const [, literal, constant] = /\bsetup\(\s*name\s*=\s*(?:["']([\w.-]+)["']|(\w+)\s*,)/.exec(setup) ?? [];
   return constant ? new RegExp(`^${constant}\\s*=\\s*["']([\\w.-]+)["']\\s*$`, 'm').exec(setup)?.[1] : literal;

@@ -1,6 +1,7 @@
 // `init` writes the pipeline file line by line, so that it can put comments among the keys.
 import { stringify } from 'yaml';
 import { shellWord } from '../../base/shell-word';
+import { normalizeProject } from '../../wheels';
 
 /** Lines, among which those that do not apply may stand as `false` or `undefined`. */
 export type Lines = readonly (string | false | undefined | Lines)[];
@@ -36,6 +37,16 @@ export function variables(values: Readonly<Record<string, string>> = {}): string
     'env',
     Object.entries(values).map(([name, value]) => entry(name, value)),
   );
+}
+
+export function pythonLines(pythons: readonly string[]): Lines {
+  if (pythons.length < 2) return entry('python', pythons[0]);
+  return [block('matrix', entry('python', pythons)), 'python: ${{ matrix.python }}'];
+}
+
+export function jobName(project: string): string {
+  const plain = normalizeProject(project.replace(/[^\w.-]+/g, '-')).replace(/^[^a-z]+|-+$/g, '');
+  return plain.slice(0, 40) || 'wheels';
 }
 
 /** A value on one line, quoted wherever YAML would read it as something else. */
