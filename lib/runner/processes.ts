@@ -13,6 +13,11 @@ const MAX_STDERR = 64 << 10;
 /** How long to wait for the output of a program that has exited, when a daemon of its own holds the pipes open. */
 const DRAIN_MS = 2000;
 
+/** Runs its arguments, and kills its whole process group if its input closes first. We hold that open while we live. */
+const TETHER =
+  'exec 3<&0; { read -r _ <&3; kill -9 0; } >/dev/null 2>&1 & watch=$!; ' +
+  '"$0" "$@" </dev/null 3<&-; status=$?; kill $watch; exit $status';
+
 export interface ProgramOptions {
   /** All of the program's variables: none is inherited. */
   readonly env: NodeJS.ProcessEnv;
@@ -20,6 +25,8 @@ export interface ProgramOptions {
   readonly input?: string | Buffer;
   /** Ends the program and all that it started; the call then throws the signal's reason. */
   readonly signal?: AbortSignal;
+  /** Kills the program if this process dies, even by SIGKILL. Such a program gets no `input`. */
+  readonly endsWithUs?: boolean;
   /** Also gets the output, as it comes. */
   readonly log?: JobLog;
 }
@@ -36,17 +43,19 @@ export interface ProgramResult {
 export async function runProgram(
   program: string,
   args: readonly string[],
-  { env, cwd, input, signal, log }: ProgramOptions,
+  { env, cwd, input, signal, endsWithUs, log }: ProgramOptions,
 ): Promise<ProgramResult> {
   signal?.throwIfAborted();
-  const tree = new ProcessTree(program, args, { cwd, env });
+  const tree = endsWithUs
+    ? new ProcessTree('/bin/sh', ['-c', TETHER, program, ...args], { cwd, env })
+    : new ProcessTree(program, args, { cwd, env });
   const { child } = tree;
   const stdout = collect(child.stdout, MAX_STDOUT, log);
   const stderr = collect(child.stderr, MAX_STDERR, log);
   const closed = new Promise((resolve) => child.on('close', resolve));
   const stop = (): void => void tree.end();
   signal?.addEventListener('abort', stop);
-  child.stdin.end(input);
+  if (!endsWithUs) child.stdin.end(input);
   try {
     await once(child, 'exit');
     if (signal?.aborted) await tree.end();

@@ -13,6 +13,7 @@ import { toolEnvironment } from '../support/installers';
 import { pythonTool, tempFolder } from '../support/paths';
 import { CLI, mustRun, start } from '../support/programs';
 import { basic, makeCertificate, serve } from '../support/servers';
+import { until } from '../support/until';
 import { makeWheel } from '../support/wheels';
 
 const PASSWORD = 'pypi-AgEIcHlwaS5vcmc-token';
@@ -138,19 +139,34 @@ describe.each(Object.entries(INDEXES))('to %s', (name, startIndex) => {
 
   test('an upload that is killed half-way is completed by the next', async () => {
     const channel = await channelOf(['half-a 1', 'half-b 1', 'half-c 1']);
-    const front = await inFrontOf(index, (_, response) => {
+    let hungUp: Promise<unknown> | undefined;
+    const front = await inFrontOf(index, (request, response) => {
       if (front.posts() < 2) return false;
       killed.child.kill('SIGKILL');
-      // This also ends the transfer, which the kill has orphaned.
-      void once(killed.child, 'exit').then(() => response.writeHead(400).end());
+      // No answer comes, so the connection closes only if uv ends too.
+      hungUp = once(response, 'close');
+      request.resume();
       return true;
     });
-    const killed = startUpload(channel, front.url);
+    const TMPDIR = tempFolder();
+    const killed = startUpload(channel, front.url, [], { TMPDIR });
     expect((await killed.ended).code).toBeNull();
+    await hungUp;
+    await until(() => !readdirSync(TMPDIR).some((name) => name.startsWith('gpu-wheels')));
+    expect(front.posts()).toBe(2);
 
     const { stdout } = await upload(channel, index, ['--json']);
     expect(JSON.parse(stdout)).toMatchObject({ present: { length: 1 }, uploaded: { length: 2 } });
     for (const { project, sha256 } of channel.wheels) expect(await served(project)).toEqual([sha256]);
+  });
+
+  test('after Ctrl-C it says what was sent', async () => {
+    const front = await inFrontOf(index, () => front.posts() === 2 && stopped.child.kill('SIGINT'));
+    const stopped = startUpload(await channelOf(['stop-a 1', 'stop-b 1']), front.url);
+    expect(await stopped.ended).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/Sent: stop_a-1-.*\n +Not listed by the index: stop_b-1-/),
+    });
   });
 
   test('a name that other bytes own keeps the whole release back, whatever is allowed', async () => {
@@ -314,6 +330,15 @@ describe('before anything is sent', () => {
       ['local-version', 'cpu-only', 'yanked'],
       [],
     ]);
+  });
+
+  test.each([[[]], [['--dry-run']]])('what PyPI refuses inside one wheel keeps all back, with %j', async (flags) => {
+    const channel = await channelOf(['a 1', 'My.Core 1', withMetadata('License-File: LICENSE\r\n')]);
+    const { url, requests } = await serve((_, response) => response.writeHead(404).end());
+    const { code, stderr } = await upload(channel, url, flags);
+    expect([code, stderr.match(/(?<=--allow )[\w-]+/g)]).toEqual([1, ['archive', 'metadata']]);
+    expect(requests.map(({ method }) => method)).not.toContain('POST');
+    expect((await upload(channel, url, ['--dry-run', '--allow', 'archive,metadata'])).code).toBe(0);
   });
 
   test('a stored wheel that is no longer the tested one keeps the others back too', async () => {

@@ -5,15 +5,16 @@ import { suggest } from '../../base/diagnostics';
 import { CodedError, InputError } from '../../base/errors';
 import { count, firstOf } from '../../base/text';
 import { fileSize } from '../../base/units';
-import type { Channel, Release, ReleasedWheel } from '../../channel';
+import type { Release, ReleasedWheel } from '../../channel';
 import { isPrivate } from '../../runner/http';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { untilInterrupted } from '../interrupt';
 import { repeated } from '../options';
 import { note, print, printJson } from '../output';
 import { type Objection, objectionsOfRepository, objectionsToRelease, WAIVERS } from '../upload/objections';
+import { objectionsToFiles } from '../upload/pypi-rules';
 import { adaptToDevpi, describeRepository, normalFilename, type Repository, readHoldings } from '../upload/repository';
-import { sendWheels } from '../upload/send';
+import { type Copy, sendWheels, withCopies } from '../upload/send';
 
 interface Flags {
   readonly repositoryUrl: string;
@@ -27,6 +28,8 @@ interface Flags {
 
 /** An index behind a cache may take a while to list what it has been sent. */
 const READ_BACK_PAUSES_S = [1, 2, 4, 8, 15, 30, 60];
+/** How long the index has to say what it holds, after Ctrl-C. */
+const LAST_LOOK_MS = 10_000;
 
 export function registerUpload(program: Command): void {
   program
@@ -71,9 +74,15 @@ async function upload(location: string, wanted: string, flags: Flags): Promise<v
     const holdings = await readHoldings(repository, wheels, signal);
     checkObjections(release, objectionsOfRepository(repository, holdings, wheels, new Date()), flags);
     const toSend = wheels.filter(({ filename }) => !holdings.hashes.has(normalFilename(filename)));
-    if (!flags.dryRun && toSend.length > 0) await sendAndConfirm(channel, toSend, repository, signal);
+    await withCopies(channel, toSend, signal, async (copies) => {
+      checkObjections(release, await objectionsToFiles(copies, repository, signal), flags);
+      if (flags.dryRun || copies.length === 0) return;
+      await sendAndConfirm(copies, repository, signal).catch(async (error: unknown) => {
+        throw signal.aborted ? await interruption(copies, repository) : error;
+      });
+    });
     show(release, repository, wheels, toSend, flags);
-  });
+  }, 'Stopping the upload.');
 }
 
 function chooseWheels({ id, wheels }: Release, { index, only }: Flags): ReleasedWheel[] {
@@ -106,17 +115,12 @@ function checkObjections({ id }: Release, objections: readonly Objection[], { al
  * Success is judged by what the index lists afterwards, and not by uv's exit status. An index may accept a file but
  * keep another of that name, and uv may fail only because a second upload sent the same file first.
  */
-async function sendAndConfirm(
-  channel: Channel,
-  wheels: ReleasedWheel[],
-  repository: Repository,
-  signal: AbortSignal,
-): Promise<void> {
+async function sendAndConfirm(wheels: Copy[], repository: Repository, signal: AbortSignal): Promise<void> {
   const { uploadUrl, indexUrl, login } = repository;
   note(
     `Sending ${count(wheels.length, 'wheel')} (${fileSize(wheels.reduce((sum, { size }) => sum + size, 0))}) to ${uploadUrl}`,
   );
-  const complaint = await sendWheels(channel, wheels, repository, signal);
+  const complaint = await sendWheels(wheels, repository, signal);
   for (const pause of [...(complaint ? [] : READ_BACK_PAUSES_S), undefined]) {
     const { hashes } = await readHoldings(repository, wheels, signal);
     const changed = wheels.find(({ filename, sha256 }) => (hashes.get(normalFilename(filename)) ?? sha256) !== sha256);
@@ -146,6 +150,17 @@ async function sendAndConfirm(
     note(`Waiting for ${indexUrl} to list ${count(missing.length, 'more wheel')}`);
     await sleep(pause * 1000, undefined, { signal });
   }
+}
+
+/** Says how far an upload had come, since what was sent cannot be taken back. */
+async function interruption(wheels: readonly ReleasedWheel[], repository: Repository): Promise<CodedError> {
+  const holdings = await readHoldings(repository, wheels, AbortSignal.timeout(LAST_LOOK_MS)).catch(() => undefined);
+  const states = wheels.map(({ filename }) => {
+    if (!holdings) return `  May have been sent: ${filename}`;
+    return `  ${holdings.hashes.has(normalFilename(filename)) ? 'Sent' : 'Not listed by the index'}: ${filename}`;
+  });
+  const lines = ['The upload was stopped.', ...states, 'Run the command again to send what is missing.'];
+  return new CodedError('upload', lines.join('\n'));
 }
 
 function show(

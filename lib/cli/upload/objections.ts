@@ -18,6 +18,8 @@ export const WAIVERS = {
   size: `the index takes files over ${PYPI_FILE_LIMIT_MIB} MiB`,
   'direct-url': 'the index takes requirements that name a URL',
   private: 'the index is meant for private projects',
+  archive: "the index does not check a wheel's archive as PyPI does",
+  metadata: "the index does not check a wheel's metadata as PyPI does",
   'old-version': 'PyPI has agreed to take new files for that version',
   untested: 'you have tested it in another way',
   'cpu-only': 'it needs no test on a GPU',

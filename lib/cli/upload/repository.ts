@@ -1,4 +1,5 @@
 // Another index, which takes files by PyPI's upload API: where it is, how to log in, and what it lists.
+import { text } from 'node:stream/consumers';
 import { mapConcurrently } from '../../base/concurrency';
 import { CodedError, InputError, messageOf } from '../../base/errors';
 import { digestStream } from '../../base/hash';
@@ -52,11 +53,19 @@ export async function adaptToDevpi(repository: Repository, signal: AbortSignal):
   return { ...repository, indexUrl: new URL(`${ownPath}+simple/`, uploadUrl), ownPath };
 }
 
+/** devpi and pypiserver, which name themselves at the address for uploads, store a wheel without looking into it. */
+export async function takesAnyWheel(repository: Repository, signal: AbortSignal): Promise<boolean> {
+  const { uploadUrl } = repository;
+  if (isPypi(uploadUrl)) return false;
+  const { body } = await fetchFrom(repository, uploadUrl, signal, 'text/html', () => false);
+  return /Welcome to pypiserver/.test(await text(body)) || 'x-devpi-api-version' in body.headers;
+}
+
 export const isPypi = ({ hostname }: URL): boolean => /(^|\.)pypi\.org$/.test(hostname);
 
-function parseUrl(flag: string, text: string): URL {
+function parseUrl(flag: string, written: string): URL {
   // The text is not quoted in these messages, since it may hold a password.
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = URL.canParse(written) ? new URL(written) : undefined;
   if (!url || !/^https?:$/.test(url.protocol))
     throw new InputError(`${flag} takes a URL that starts with https:// or http://.`);
   if (url.username || url.password) {

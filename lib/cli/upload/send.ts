@@ -1,6 +1,6 @@
 // Sends the files with `uv publish`, which can also get a token by trusted publishing.
 import { createWriteStream } from 'node:fs';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -10,6 +10,7 @@ import type { Channel, ReleasedWheel } from '../../channel';
 import { fetchUv } from '../../runner/environments/uv';
 import { Secrets } from '../../runner/masking';
 import { lastLines, NOT_FOUND, runProgram } from '../../runner/processes';
+import { makeScratch, removeIfKilled } from '../../runner/scratch';
 import { verifiedChunks } from '../../store/transfer';
 import { note } from '../output';
 import { type Login, normalFilename, type Repository } from './repository';
@@ -22,38 +23,56 @@ const LINES_OF_COMPLAINT = 12;
  */
 const ANONYMOUS: Partial<Login> = { username: 'anonymous', password: 'anonymous' };
 
-/** Gives what uv said if it failed, which may have been after some of the files. */
-export async function sendWheels(
+/** A wheel on this machine, under the name that it is sent by. */
+export type Copy = ReleasedWheel & { readonly path: string };
+
+/** Calls `use` once every wheel is on this machine and has its recorded hash. The copies go even if we are killed. */
+export async function withCopies(
   channel: Channel,
   wheels: readonly ReleasedWheel[],
+  signal: AbortSignal,
+  use: (copies: Copy[]) => Promise<void>,
+): Promise<void> {
+  const folder = await makeScratch(tmpdir());
+  const dismissJanitor = removeIfKilled(folder);
+  try {
+    const copies = wheels.map((wheel) => ({ ...wheel, path: join(folder, normalFilename(wheel.filename)) }));
+    await mapConcurrently(copies, FILES_AT_ONCE, (copy) =>
+      pipeline(verifiedChunks(channel.locate(copy).wheel), createWriteStream(copy.path), { signal }),
+    );
+    await use(copies);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+    dismissJanitor();
+  }
+}
+
+/** Gives what uv said if it failed, which may have been after some of the files. */
+export async function sendWheels(
+  copies: readonly Copy[],
   { uploadUrl, login }: Repository,
   signal: AbortSignal,
 ): Promise<string | undefined> {
   const uv = await findUv(signal);
-  const folder = await mkdtemp(join(tmpdir(), 'gpu-wheels-upload-'));
-  const pathOf = ({ filename }: ReleasedWheel) => join(folder, normalFilename(filename));
-  try {
-    // Every file's hash is checked before any file is sent.
-    await mapConcurrently(wheels, FILES_AT_ONCE, (wheel) =>
-      pipeline(verifiedChunks(channel.locate(wheel).wheel), createWriteStream(pathOf(wheel)), {
-        signal,
-      }),
-    );
-    // The user's own uv settings must not change the address, or use another login than the one that read the index.
-    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('UV_PUBLISH_'));
-    const { username, password } = login ?? (uploadUrl.protocol === 'https:' ? {} : ANONYMOUS);
-    const env = { ...Object.fromEntries(inherited), UV_PUBLISH_USERNAME: username, UV_PUBLISH_PASSWORD: password };
-    const args = ['publish', '--no-config', '--no-progress', '--publish-url', uploadUrl.href, ...wheels.map(pathOf)];
-    const { code, stderr } = await runProgram(uv, args, { env, signal });
-    // uv only warns of a file that it passes over.
-    if (code === 0 && !/skipping$/m.test(stderr)) return undefined;
-    // An index may quote the request in its answer.
-    const secrets = new Secrets();
-    if (login) for (const secret of [login.password, `${login.username}:${login.password}`]) secrets.add(secret);
-    return lastLines(secrets.redact(plainText(stderr)), LINES_OF_COMPLAINT) || `uv exited with status ${code}.`;
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  // The user's own uv settings must not change the address, or use another login than the one that read the index.
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('UV_PUBLISH_'));
+  const { username, password } = login ?? (uploadUrl.protocol === 'https:' ? {} : ANONYMOUS);
+  const env = { ...Object.fromEntries(inherited), UV_PUBLISH_USERNAME: username, UV_PUBLISH_PASSWORD: password };
+  const args = [
+    'publish',
+    '--no-config',
+    '--no-progress',
+    '--publish-url',
+    uploadUrl.href,
+    ...copies.map(({ path }) => path),
+  ];
+  const { code, stderr } = await runProgram(uv, args, { env, signal, endsWithUs: true });
+  // uv only warns of a file that it passes over.
+  if (code === 0 && !/skipping$/m.test(stderr)) return undefined;
+  // An index may quote the request in its answer.
+  const secrets = new Secrets();
+  if (login) for (const secret of [login.password, `${login.username}:${login.password}`]) secrets.add(secret);
+  return lastLines(secrets.redact(plainText(stderr)), LINES_OF_COMPLAINT) || `uv exited with status ${code}.`;
 }
 
 async function findUv(signal: AbortSignal): Promise<string> {
