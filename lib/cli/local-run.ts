@@ -7,10 +7,11 @@ import type { RunSummary } from '../run/summary';
 import { runTask } from '../runner';
 import { failureOf } from '../runner/failure';
 import { untilInterrupted } from './interrupt';
-import { expireOldWork, type LocalOptions, localContext, localDeployment } from './local-store';
+import { type LocalOptions, localContext, localDeployment } from './local-store';
 import { note } from './output';
 import { adoptRun, leaveRun, livingProcess } from './run-process';
 import { RunProgress } from './run-progress';
+import { expireOldWork, storeLimit, trimStore } from './store-size';
 
 /** Runs a pipeline file on this machine, with progress on stderr. */
 export async function runLocally(file: string, input: RunInput, options: LocalOptions): Promise<RunSummary> {
@@ -20,6 +21,8 @@ export async function runLocally(file: string, input: RunInput, options: LocalOp
 /** Checks the input and creates a run, which belongs to this process until another carries it out. */
 export async function planLocally(deployment: Deployment, input: RunInput, store: string): Promise<string> {
   const context = await localContext(store);
+  // A mistake in the limit must not come out only when the run has ended.
+  storeLimit();
   await expireOldWork(context);
   await concludeAbandoned(context, {
     renderReport: renderHtml,
@@ -43,8 +46,12 @@ export async function planLocally(deployment: Deployment, input: RunInput, store
   return runId;
 }
 
-export function carryOut(runId: string, options: LocalOptions): Promise<RunSummary> {
-  return untilInterrupted((signal) => carryOutUntil(signal, runId, options, new RunProgress()));
+export async function carryOut(runId: string, options: LocalOptions): Promise<RunSummary> {
+  const summary = await untilInterrupted((signal) => carryOutUntil(signal, runId, options, new RunProgress()));
+  await localContext(options.store)
+    .then((context) => trimStore(context))
+    .catch((error: unknown) => note(`Old outputs could not be removed. ${failureOf(error).message}`));
+  return summary;
 }
 
 export async function carryOutUntil(

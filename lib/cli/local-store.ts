@@ -1,18 +1,22 @@
 // Sets up a local run: the store in a folder, and the `Deployment` that stands in for a stack.
 
-import { mkdir, readdir, rm, stat, writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { access, constants, mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { InputError, messageOf } from '../base/errors';
+import { codeOf, InputError, messageOf } from '../base/errors';
 import { indexUrlOf } from '../channel';
 import { checkPipelineFile } from '../config';
 import type { Source } from '../config/pipeline';
 import { isFolder, moveTogether } from '../config/sources';
 import type { RunContext } from '../run';
 import type { Deployment } from '../run/records';
-import { WORK_LIFETIME } from '../run/reuse';
+import { PRIVATE_FOLDER } from '../store/location';
 import { openStore } from '../store/open';
 import { note } from './output';
 import { uncommittedWarnings } from './uncommitted';
+
+/** The folders of a store that every run writes to. */
+const STORE_FOLDERS = ['runs', 'started', 'blobs', 'cache', PRIVATE_FOLDER];
 
 export interface LocalOptions {
   readonly store: string;
@@ -69,6 +73,7 @@ export async function localContext(store: string): Promise<RunContext> {
     throw new InputError(`--store takes a folder, not ${store}. To run on AWS, deploy and use "gpu-wheels start".`);
   }
   try {
+    await requireWritable(store);
     if (await mkdir(store, { recursive: true })) await writeFile(join(store, '.gitignore'), '*\n');
   } catch (error) {
     throw new InputError(`Cannot keep a store in ${store}: ${messageOf(error)}. Choose another folder with --store.`);
@@ -76,19 +81,15 @@ export async function localContext(store: string): Promise<RunContext> {
   return { work: openStore(resolve(store)), openStore, now: () => new Date() };
 }
 
-/**
- * Does for a folder what the lifecycle rule does for the work bucket. `--store` may name a folder that holds other
- * things too, so only names of the forms that a run creates are removed.
- */
-export async function expireOldWork({ work, now }: RunContext): Promise<void> {
-  const ours = { runs: /^\d{8}-\d{6}-[0-9a-f]{6}$/, started: /^\d{17}-/, blobs: /^[0-9a-f]{64}$/ };
-  for (const [folder, pattern] of Object.entries(ours)) {
-    const names = await readdir(join(work.location, folder)).catch(() => []);
-    for (const name of names.filter((name) => pattern.test(name))) {
-      const path = join(work.location, folder, name);
-      // Another run may be expiring the same things.
-      const modified = (await stat(path).catch(() => undefined))?.mtimeMs ?? now().getTime();
-      if (now().getTime() - modified > WORK_LIFETIME) await rm(path, { recursive: true, force: true });
-    }
+/** A recursive `mkdir` reports a folder that cannot be written to as missing, so this asks first. */
+async function requireWritable(store: string): Promise<void> {
+  let nearest = resolve(store);
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  const inner = STORE_FOLDERS.map((name) => resolve(store, name)).filter((folder) => existsSync(folder));
+  for (const folder of [nearest, ...inner]) {
+    await access(folder, constants.W_OK).catch((error: unknown) => {
+      const why = codeOf(error) === 'EROFS' ? 'is on a read-only file system' : 'is read-only for this user';
+      throw new Error(`${folder} ${why}`);
+    });
   }
 }

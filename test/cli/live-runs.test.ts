@@ -1,5 +1,5 @@
 // The commands that deal with a local run while it goes on.
-import { readFileSync, rmSync } from 'node:fs';
+import { readFileSync, rmSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { livingProcess } from '../../lib/cli/run-process';
 import { tempFolder, writeFiles } from '../support/paths';
@@ -56,8 +56,15 @@ test('a run whose process died is not running, even once its pid belongs to anot
     });
   recordAs({});
   expect((await cli('stop')).stdout).toContain('had already ended');
-  recordAs({ host: 'another-machine' });
+  recordAs({ host: 'renamed' });
+  expect((await cli('stop')).stdout).toContain('had already ended');
+
+  recordAs({ host: 'another-machine', space: 'another' });
   expect(await cli('stop')).toMatchObject({ code: 2, stderr: expect.stringContaining('is on another-machine') });
+  const longAgo = new Date(Date.now() - 120_000);
+  utimesSync(join(store, 'runs', id, 'process.json'), longAgo, longAgo);
+  expect(await cli('status', '--wait')).toMatchObject({ code: 1, stdout: expect.stringContaining('Its process died') });
+  expect((await cli('stop')).stdout).toContain('had already ended');
   bystander.child.kill('SIGINT');
   await bystander.ended;
   expect(bystander.child.signalCode).toBe('SIGINT');

@@ -5,6 +5,7 @@ import { untilInterrupted } from '../interrupt';
 import { type LocalOptions, localContext, localDeployment } from '../local-store';
 import { addRunInputOptions, DEFAULT_FILE, type RunInputFlags, runInputOf, storeOption } from '../options';
 import { EXIT, print, printJson, table } from '../output';
+import { trimStore } from '../store-size';
 
 export function registerPlan(program: Command): void {
   const command = program
@@ -22,6 +23,7 @@ export function registerPlan(program: Command): void {
       const jobs = await untilInterrupted((signal) =>
         forecast(context, plan, (task) => performTask(context.work, plan, task, { signal })),
       );
+      await trimStore(context);
       if (flags.json) printJson({ jobs });
       else print(describe(jobs));
       if (jobs.some(({ action }) => action === 'failed')) process.exitCode = EXIT.failed;

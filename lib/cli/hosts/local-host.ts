@@ -1,12 +1,11 @@
 import { open } from 'node:fs/promises';
-import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import { mapConcurrently } from '../../base/concurrency';
 import { codeOf, InputError } from '../../base/errors';
 import { type AttemptAddress, listRuns, loadSummary, type RunContext, unconcluded, workKeys } from '../../run';
 import type { RunSummary } from '../../run/summary';
 import { openStore } from '../../store/open';
-import { livingProcess } from '../run-process';
+import { isHere, livingProcess } from '../run-process';
 import type { Host, LogReader } from './host';
 
 /** The runs in a folder on this machine. Opening a host does not create the folder. */
@@ -42,7 +41,7 @@ export class LocalHost implements Host {
   async stop(runId: string): Promise<void> {
     const living = await livingProcess(this.store, runId);
     if (!living) return;
-    if (living.host !== hostname()) throw new InputError(`Run ${runId} is on ${living.host}. Stop it there.`);
+    if (!isHere(living)) throw new InputError(`Run ${runId} is on ${living.host}. Stop it there.`);
     try {
       process.kill(living.pid, 'SIGTERM');
     } catch (error) {
