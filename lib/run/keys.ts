@@ -37,6 +37,8 @@ export const workKeys = {
   announced: (runId: string) => `runs/${runId}/announced`,
   /** One small object for each run, under a prefix that is cheap to list. */
   started: (startedAt: string, runId: string) => `${STARTED}${startedAt.replace(/\D/g, '')}-${runId}`,
+  /** Whether the store's pipelines are untrusted. */
+  trust: 'trust.json',
   trigger: (hash: string) => `triggers/${hash}.json`,
   blob: blobKey,
   /** The archive of a git checkout. */
@@ -66,8 +68,8 @@ const BLOBS = workKeys.blob(ANY);
 export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner' | 'prepare', WorkAccess>> = {
   plan: {
     // A replay is planned from the summaries of earlier runs, whose locks must still be there.
-    read: [workKeys.plan(ANY), workKeys.trigger(ANY), workKeys.summary(ANY), BLOBS],
-    write: [workKeys.plan(ANY), workKeys.trigger(ANY), `${STARTED}*`],
+    read: [workKeys.plan(ANY), workKeys.trigger(ANY), workKeys.summary(ANY), workKeys.trust, BLOBS],
+    write: [workKeys.plan(ANY), workKeys.trigger(ANY), workKeys.trust, `${STARTED}*`],
   },
   next: {
     read: [RUNS, BLOBS, CACHE],

@@ -14,10 +14,11 @@ import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { pathAsset } from './assets';
 import { Builds } from './builds';
 import { addressOf, channelsOf } from './channels';
-import { checkProps, checkSharing, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT } from './checks';
+import { checkProps, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT } from './checks';
 import { createOutputs } from './outputs';
 import { RunMachine } from './run-machine';
 import { PipelineSecrets } from './secrets';
+import { checkSharing } from './sharing';
 import { Steps } from './steps';
 import { createWorkBucket } from './work-bucket';
 
@@ -43,7 +44,8 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
   const workBucket = props.workBucket ?? createWorkBucket(scope, 'Work', props);
   const secrets = new PipelineSecrets(scope, 'Secrets', pipeline, props);
   const builds = new Builds(scope, 'Builds', { ...props, pipeline, workBucket });
-  checkSharing(scope, { role: builds.jobRole, workBucket }, props.untrusted ?? false);
+  const fleets = Object.values(props.fleets ?? {}).map(({ fleet }) => fleet);
+  checkSharing(scope, { role: builds.jobRole, workBucket, fleets }, props.untrusted ?? false);
   const addresses = Object.fromEntries(
     Object.entries(channels).map(([name, channel]) => [name, addressOf(scope, channel)]),
   );

@@ -44,19 +44,6 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
   }
 }
 
-/** Whether the pipeline that has each role and work bucket is untrusted. */
-const heldByUntrusted = new WeakMap<IConstruct, boolean>();
-
-/** Through a shared role or work bucket, a pull request could forge the results of the pipeline that publishes. */
-export function checkSharing(scope: IConstruct, resources: Record<string, IConstruct>, untrusted: boolean): void {
-  for (const [prop, resource] of Object.entries(resources)) {
-    if (heldByUntrusted.get(resource) === !untrusted) {
-      failSynth(scope, `A trusted and an untrusted pipeline have the same ${prop}. Give each its own.`);
-    }
-    heldByUntrusted.set(resource, untrusted);
-  }
-}
-
 /** Not an error, since a file that is written for a laptop should synthesise too. */
 function warnOfFolders(scope: IConstruct, { sources }: Pipeline): void {
   for (const [name, source] of sources) {

@@ -68,6 +68,7 @@ describe('a trusted pipeline', () => {
     ['s3:PutObject', work('runs/1/results/0-1.json'), 'Job Prepare'],
     ['s3:PutObject', work('runs/1/logs/0-1.log'), 'Job Prepare'],
     ['s3:PutObject', work('runs/1/plan.json'), 'Plan'],
+    ['s3:PutObject', work('trust.json'), 'Plan'],
     ['s3:PutObject', work('runs/1/progress.json'), 'Schedule'],
     ['s3:GetObject', work('runs/1/progress.json'), 'Conclude Schedule'],
     ['s3:PutObject', work('runs/1/tasks/1-1.json'), 'Schedule'],

@@ -6,10 +6,10 @@ import * as kms from 'aws-cdk-lib/aws-kms';
 import * as logs from 'aws-cdk-lib/aws-logs';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import { ScheduleExpression } from 'aws-cdk-lib/aws-scheduler';
-import { IndexAccess, PipelineDefinition, WheelBucket, type WheelBucketProps, WheelPipeline } from '../../../lib';
+import { IndexAccess, WheelBucket, type WheelBucketProps, WheelPipeline } from '../../../lib';
 import { may } from '../../support/aws/policies';
 import { ACCOUNT, REGION } from '../../support/aws/resolve';
-import { deploymentOf, newPipeline, newStack, resolved, SPEC, templateOf } from '../../support/aws/synth';
+import { deploymentOf, newPipeline, newStack, resolved, templateOf } from '../../support/aws/synth';
 
 const env = { account: ACCOUNT, region: REGION };
 const beside = (stack: Stack, account = ACCOUNT) => new Stack(App.of(stack), 'Other', { env: { ...env, account } });
@@ -112,12 +112,6 @@ test("takes the user's role and work bucket, shows its parts, and can leave out 
   expect([planFunction, scheduleFunction, concludeFunction].map(({ functionName }) => nameOf(functionName))).toEqual(
     ['Plan', 'Schedule', 'Conclude'].map((step) => deployed.find('AWS::Lambda::Function', step).name),
   );
-});
-
-test.each(['role', 'workBucket'] as const)('an untrusted pipeline cannot have the %s of a trusted one', (prop) => {
-  const stack = newStack();
-  const props = { definition: PipelineDefinition.fromSpec(SPEC), untrusted: true, [prop]: newPipeline(stack)[prop] };
-  expect(() => new WheelPipeline(stack, 'Pulls', props)).toThrow(`have the same ${prop}`);
 });
 
 describe('an imported pipeline', () => {
