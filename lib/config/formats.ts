@@ -77,6 +77,12 @@ export const extraName = packageName('the name of an extra, such as test');
 export const memorySize = like(/^[1-9]\d*([kmg]b?|b)$/i, 'a size with its unit, such as 512m or 8g');
 export const pythonVersion = like(/^([a-z]+[@-]?)?\d+(\.\d+){0,2}((a|b|rc)\d+)?t?$/, 'a Python version, such as 3.12');
 export const gpuDevice = like(/^(\d+(:\d+)?|(GPU|MIG)-[\w/-]+)$/, 'the index or the UUID of a GPU, such as 0');
+/** Linux starts no program that has a variable of 128 KB or more, counting its name. */
+export const variableValue: Format = (text) => {
+  const kilobytes = Math.ceil(Buffer.byteLength(text) / 1024);
+  if (kilobytes < 128) return undefined;
+  return `The value has ${kilobytes} KB, and a variable can hold 127 KB. Put it in a file of a source or a fixture.`;
+};
 export const folder = like(/^\P{Cc}+$/u, 'a folder, such as ~/.cache/ccache');
 export const libraryName = like(
   /^[\w*?[][^\s/,\p{Cc}]*$/u,

@@ -113,7 +113,14 @@ export const JOB_KEYS = {
   setup: { ...builds, shape: text, becomes: script },
   install: { ...builds, shape: texts, takes: 'anything', format: formats.requirement, default: [] },
   command: { ...builds, shape: text, becomes: script },
-  env: { ...builds, shape: variables, takes: 'anything', default: {}, becomes: eachAsText<string>(String) },
+  env: {
+    ...builds,
+    shape: variables,
+    takes: 'anything',
+    format: formats.variableValue,
+    default: {},
+    becomes: eachAsText<string>(String),
+  },
   secrets: { ...plan, shape: variables, takes: 'matrix', format: formats.secretName, default: {} },
   awsCredentials: { ...plan, shape: flag, default: false },
   // PyTorch compiles for the GPUs that it sees, unless it is told otherwise.

@@ -1,6 +1,8 @@
 import { chmod, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { shellWord } from '../../base/shell-word';
+import { variableValue } from '../../config/formats';
+import { JobFailure } from '../failure';
 import type { JobFolders } from '../job/folders';
 import type { ProgramResult } from '../processes';
 import type { Shell } from './shell';
@@ -58,6 +60,8 @@ export abstract class Environment {
   async set(variables: Variables): Promise<void> {
     const lines = [':'];
     for (const [name, value] of variables) {
+      const problem = variableValue(value);
+      if (problem) throw new JobFailure('setup', `$${name} cannot be set. ${problem}`);
       if (SHELL_NAME.test(name)) lines.push(`export ${name}=${shellWord(value)}`);
       else this.unspeakable.set(name, value);
     }
