@@ -46,19 +46,24 @@ export async function saveResultFile(
   return putBlob(work, folders.resultFile);
 }
 
-/** Archives the job's `artifacts`, its JUnit files and, for a test, `$OUTPUT_DIR`, with secrets masked. */
+/** Archives the job's `artifacts`, its JUnit files and what `$OUTPUT_DIR` holds beside its product, with secrets masked. */
 export async function saveArtifacts(job: JobContext): Promise<Blob | undefined> {
-  const { folders, task } = job;
+  const { folders } = job;
   const staging = join(job.scratch, 'artifacts');
-  const keepsOutput = task.kind === 'test' && existsSync(folders.output);
   const groups = [
     { from: folders.working, to: staging, entries: matchingEntries(job) },
-    { from: folders.output, to: join(staging, 'output'), entries: keepsOutput ? walk(folders.output) : [] },
+    { from: folders.output, to: join(staging, 'output'), entries: byproducts(job) },
     { from: folders.junit, to: join(staging, 'junit'), entries: await junitFiles(folders.junit) },
   ];
   if (groups.every(({ entries }) => entries.length === 0)) return undefined;
   for (const { from, to, entries } of groups) await copyMasked(job, from, entries, to);
   return saveFolder(job.work, staging, job.scratch);
+}
+
+/** What `$OUTPUT_DIR` holds that is neither a fixture nor a wheel, such as a test's plots or a build's sdist. */
+export function byproducts({ task, folders }: JobContext): TreeEntry[] {
+  if (task.kind === 'fixture' || !existsSync(folders.output)) return [];
+  return walk(folders.output).filter(({ path }) => task.kind === 'test' || !/^[^/]+\.whl$/.test(path));
 }
 
 /** Copies files with the secrets masked in their contents, in their names and in the targets of links. */
