@@ -2,6 +2,7 @@
 // the CLI use. The backend's resources in the stack are made in lib/constructs/compute.
 import type { Machine } from '../config';
 import type { Answer, AttemptAddress, Loss } from '../run';
+import type { MachineTime } from '../run/account';
 import type { Quota } from './quotas';
 
 /** What Step Functions hands to a catcher. */
@@ -20,8 +21,8 @@ export interface Backend {
   order(start: Start, target: string): object;
   /** Says why an attempt left no result, from the error that its state raised. */
   explainLoss(error: CaughtError, machine: Machine, region: string): Loss | Promise<Loss>;
-  /** Stops whatever still runs for a run that began at `since` and has ended. */
-  stopLeftovers(targets: Iterable<string>, runId: string, since: Date): Promise<void>;
+  /** Stops whatever still runs for a run that began at `since` and has ended. Tells how long each attempt ran. */
+  stopLeftovers(targets: Iterable<string>, runId: string, since: Date): Promise<MachineTime[]>;
   /** The log of an attempt that is under way. Each call of the reader gives what is new since the last. */
   liveLog(logGroup: string, address: AttemptAddress, runStart: Date): () => AsyncIterable<Buffer>;
   /** The quotas that a job on `machine` counts against. */

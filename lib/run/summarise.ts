@@ -82,7 +82,7 @@ function summariseJob(account: RunAccount, current: JobState<AnyJob>): JobSummar
     flaky,
     origin: status === 'cached' ? origin : undefined,
     image,
-    seconds: Math.round(sum(attempts, ({ ending }) => ending?.seconds ?? 0) * 1000) / 1000,
+    seconds: Math.round(sum(attempts, (claim) => account.secondsOf(current, claim)) * 1000) / 1000,
     attempts: attempts.map(({ attempt }) => ({ attempt, ordinal, result: account.attempt(current, attempt).result })),
     result,
   };

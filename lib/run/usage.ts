@@ -5,8 +5,8 @@ import type { RunSummary } from './summary';
 
 export function usageOf(account: RunAccount): RunSummary['usage'] {
   const { state } = account;
-  const minutes = ({ progress }: JobState<AnyJob>): number =>
-    sum(progress.claims, ({ ending }) => billedMinutes(ending?.seconds ?? 0));
+  const minutes = (job: JobState<AnyJob>): number =>
+    sum(job.progress.claims, (claim) => billedMinutes(account.secondsOf(job, claim)));
   const paid = state.all.filter((job) => minutes(job) > 0);
   const cached = state.jobs.filter(({ status }) => status === 'cached');
   const dollars = sum(paid, (job) => minutes(job) * (job.machine.dollarsPerMinute ?? 0));

@@ -12,3 +12,7 @@ export function jobPrefixOf(runId: string): string {
 export function jobNameOf(address: AttemptAddress): string {
   return `${jobPrefixOf(address.runId)}${address.runId.replace(/[^\w-]/g, '_').slice(0, 80)}-${attemptName(address)}`;
 }
+
+export function attemptNameIn(jobName: string): string {
+  return jobName.split('-').slice(-2).join('-');
+}

@@ -10,3 +10,6 @@ export const ZERO_QUOTA = 'more than 0 ';
 /** CodeBuild's longest timeout, and its longest wait in the queue. */
 export const MAX_BUILD_MINUTES = 2160;
 export const MAX_QUEUE_MINUTES = 480;
+
+/** The phases in which a build has no machine. */
+export const UNBILLED_PHASES = ['SUBMITTED', 'QUEUED', 'COMPLETED'];

@@ -3,7 +3,7 @@ import type { Machine } from '../../config';
 import type { Loss } from '../../run';
 import type { CaughtError } from '../backend';
 import { quotasOf } from './availability';
-import { QUOTA_ERROR, START_ERRORS, ZERO_QUOTA } from './limits';
+import { QUOTA_ERROR, START_ERRORS, UNBILLED_PHASES, ZERO_QUOTA } from './limits';
 
 const Build = z.object({
   BuildStatus: z.string(),
@@ -30,8 +30,6 @@ const BuildCause = z.union([Build, z.object({ Build }).transform((cause) => caus
  */
 const TIME_CAP =
   'AWS holds the builds of some new accounts to 45 minutes, whatever their timeout; AWS Support can lift that.';
-
-const UNBILLED_PHASES = ['SUBMITTED', 'QUEUED', 'COMPLETED'];
 
 export function explainLostBuild(error: CaughtError, machine: Machine, region: string): Loss {
   if (error.Error === QUOTA_ERROR) return explainRefusal(error.Cause ?? '', machine, region);
