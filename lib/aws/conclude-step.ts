@@ -12,7 +12,7 @@ export interface Conclusion {
   readonly runId: string;
   readonly status: RunSummary['status'] | 'paused';
   readonly reason?: string;
-  /** How many wheels were published. */
+  /** How many wheels were published. It is 0 if the channel had them all already. */
   readonly published?: number;
   readonly indexUrl?: string;
 }
@@ -27,7 +27,7 @@ export async function concludeStep(
   const shouldPause = (): boolean => invocation.getRemainingTimeInMillis() < PAUSE_WITH_MILLISECONDS_LEFT;
   const summary = await conclude(runContext(), runId, { renderReport: renderHtml, shouldPause });
   if (!summary) return { runId, status: 'paused' };
-  const { status, published, indexUrl } = summary;
+  const { status, published, nothingNew, indexUrl } = summary;
   const reason = summary.reason?.slice(0, 8000) ?? `The run ${status}.`;
-  return { runId, status, reason, published: published.length, indexUrl };
+  return { runId, status, reason, published: nothingNew ? 0 : published.length, indexUrl };
 }

@@ -22,3 +22,9 @@ export function shortTime(seconds: number): string {
   const [unit, size] = units.find(([, size]) => rounded >= size) ?? ['ns', 1e-9];
   return `${rounded >= 1000 ? rounded : (rounded / size).toPrecision(3)} ${unit}`;
 }
+
+/** Reads `20260102030405`, with or without milliseconds after it, in UTC. Undefined if that is no time. */
+export function timeOfDigits(digits: string): Date | undefined {
+  const iso = digits.padEnd(17, '0').replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})$/, '$1-$2-$3T$4:$5:$6.$7Z');
+  return iso.endsWith('Z') && !Number.isNaN(Date.parse(iso)) ? new Date(iso) : undefined;
+}

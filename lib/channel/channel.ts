@@ -25,10 +25,20 @@ import {
   readRelease,
   recentReleases,
   type UsableRelease,
+  unlessDamaged,
 } from './records/history';
 import { foreseeRefusal } from './records/names';
-import { allProjects, isInstallable, readProject, type YankedWheel, yankedAmong } from './records/project';
-import type { Release, ReleasedWheel, ReleaseRequest } from './records/release';
+import { readNewest } from './records/order';
+import {
+  allEntries,
+  allProjects,
+  type Entry,
+  isInstallable,
+  readProject,
+  type YankedWheel,
+  yankedAmong,
+} from './records/project';
+import { type Release, type ReleasedWheel, type ReleaseRequest, rankOf } from './records/release';
 
 /**
  * A static pip index in a store, which any number of processes may write at once. Whatever is interrupted leaves no
@@ -38,8 +48,8 @@ export class Channel {
   constructor(readonly store: Store) {}
 
   /**
-   * Lists all the wheels of a release, or none: if a file name is taken, the release has the state `refused`. Gives
-   * undefined if it paused, and must then be called again.
+   * Lists all the wheels of a release, or none: if a file name is taken, or installers would take older code for
+   * newer, the release has the state `refused`. Gives undefined if it paused, and must then be called again.
    */
   publish(request: ReleaseRequest, options: PublishOptions = {}): Promise<Release | undefined> {
     return publish(this.store, request, options);
@@ -86,6 +96,26 @@ export class Channel {
   /** As `findRelease`, but `latest` and a date pass over releases that hold a yanked wheel, and the warnings say so. */
   findUsableRelease(wanted: string): Promise<UsableRelease> {
     return findUsableRelease(this.store, wanted);
+  }
+
+  /** A release in any state. Undefined if its record is absent or damaged. */
+  release(id: string): Promise<Release | undefined> {
+    return unlessDamaged(readRelease(this.store, id));
+  }
+
+  /** The rank of the newest release, or 0. A run that starts now takes a higher sequence number than this. */
+  async highestRank(): Promise<number> {
+    const newest = await readNewest(this.store);
+    return newest ? rankOf(newest) : 0;
+  }
+
+  /** Every file that these indexes have ever listed. */
+  async everListed(indexes: readonly IndexName[]): Promise<(Entry & ProjectRef)[]> {
+    const projects = await allProjects(this.store);
+    return allEntries(
+      this.store,
+      projects.filter(({ index }) => indexes.includes(index)),
+    );
   }
 
   /** Those of these wheels that are yanked, each with its reason. */

@@ -1,5 +1,7 @@
 const LAYOUT_FOLDERS =
-  'builds dates files fixtures folders index.html indexes latest.json names projects releases simple'.split(' ');
+  'builds dates files fixtures folders front.json index.html indexes latest.json names projects releases simple'.split(
+    ' ',
+  );
 
 /** Why `name` cannot be a variant index, which is a folder beside the channel's own; undefined if it can. */
 export function indexNameProblem(name: string): string | undefined {

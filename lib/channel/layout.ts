@@ -1,6 +1,6 @@
 import type { Headers, Store, StoredFile } from '../store/store';
 import type { WheelInfo } from '../wheels/wheel-info';
-import type { Release, ReleaseRef } from './records/release';
+import { type Release, type ReleaseRef, rankOf } from './records/release';
 
 /** A variant index's name; undefined stands for the channel's own index. */
 export type IndexName = string | undefined;
@@ -12,6 +12,7 @@ export interface ProjectRef {
 
 export type IndexedWheel = WheelInfo & { readonly index?: IndexName };
 
+const compactDigits = (time: number) => new Date(time).toISOString().replace(/\D/g, '');
 const within = (index: IndexName, key: string) => (index === undefined ? key : `${index}/${key}`);
 
 /** Where each thing lies in a channel. A new top-level name must be reserved in index-name.ts. */
@@ -30,11 +31,13 @@ export const channelKeys = {
   indexes: 'indexes/',
   release: (id: string) => `releases/${encodeURIComponent(id)}.json`,
   releases: 'releases/',
-  /** An empty file that marks a release as finished. The marks of one day sort by time. */
-  dateMark: ({ date, createdAt, id }: ReleaseRef & { date: string }) =>
-    `dates/${date}/${new Date(createdAt).toISOString().replace(/\D/g, '')}-${encodeURIComponent(id)}`,
+  /** An empty file that marks a release as finished. Its name starts with the release's rank, written as a time. */
+  dateMark: (release: ReleaseRef & { date: string }) =>
+    `dates/${release.date}/${compactDigits(rankOf(release))}-${encodeURIComponent(release.id)}`,
   dateMarks: (date?: string) => (date === undefined ? 'dates/' : `dates/${date}/`),
   latest: 'latest.json',
+  /** As `latest`, but it moves when a release gets its rank, and not when it is finished. */
+  front: 'front.json',
   build: (buildKey: string) => `builds/${buildKey}.json`,
   lock: (sha256: string) => `builds/locks/${sha256}.json`,
   fixtures: (id: string) => `fixtures/${encodeURIComponent(id)}/`,
@@ -44,7 +47,11 @@ export const channelKeys = {
   inFolder: (folder: string, index: IndexName, name: string) => `${folder}/${within(index, name)}`,
 };
 
-export const releaseIdOfMark = (key: string) => decodeURIComponent(key.replace(/^dates\/[^/]+\/\d+-/, ''));
+/** The releases that these keys mark as finished, by rank. */
+export function releaseIdsOfMarks(keys: readonly string[]): string[] {
+  const names = keys.map((key) => key.slice(key.lastIndexOf('/') + 1));
+  return names.sort().map((name) => decodeURIComponent(name.replace(/^\d+-/, '')));
+}
 
 const FOR_EVER = 'max-age=31536000, immutable';
 

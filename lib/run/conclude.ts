@@ -7,6 +7,7 @@ import { channelOf, lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
 import { describeRelease, releaseIdOf, releaseRequest } from './release';
 import { gapsOfFrom } from './reuse';
+import { whyUnpublished } from './rights';
 import { listRuns, readAccount, readPlan } from './runs';
 import { withSpeedHistory } from './speed';
 import type { RunState } from './state';
@@ -93,7 +94,9 @@ async function finishRun(
     outcome = await describeRelease(channel, plan, release);
   }
 
-  const { status, reason, withheld } = verdict;
+  const { status, withheld } = verdict;
+  const hasProduct = account.state.wheelJobs.length > 0 || account.state.pipeline.publish.fixtures;
+  const reason = verdict.reason ?? (hasProduct ? whyUnpublished(account.state) : undefined);
   const ofJobs = summarise(account, status);
   const warnings = [...ofJobs.warnings, ...(outcome.warnings ?? [])];
   const summed = { ...ofJobs, reason, withheld, endedAt: now().toISOString(), ...outcome, warnings };

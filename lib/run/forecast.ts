@@ -1,9 +1,10 @@
 import { CodedError } from '../base/errors';
 import type { RunContext } from './context';
 import { enterOutcome, examine, refuseQueued } from './examine';
-import { lookupsOf } from './lookups';
+import { channelOf, lookupsOf } from './lookups';
 import type { JobResult, PrepareTask, RunPlan } from './records';
 import { stateOf } from './runs';
+import { chooseStamps } from './stamps';
 import type { JobState } from './state';
 import { prepareTask } from './tasks';
 
@@ -33,6 +34,7 @@ export async function forecast(
   if (failure || !outputs.prepared) throw new CodedError('prepare', `prepare failed: ${failure?.message}`);
   state.prepare.progress.handover = { outputs };
   const lookups = lookupsOf(context, state);
+  await chooseStamps(state, channelOf(context, plan), lookups.readBlob);
 
   const explain = async (current: JobState): Promise<Explanation> => {
     const unknown = current.job.needs.filter((id) => !state.get(id).settled);

@@ -22,10 +22,11 @@ import {
   takeTurn,
   tokensToWake,
 } from './lanes';
-import { type Lookups, lookupsOf } from './lookups';
+import { channelOf, type Lookups, lookupsOf } from './lookups';
 import { Progress } from './progress';
 import { type Failure, Frozen, type RunPlan, Task } from './records';
 import { pipelineOf, readPlan, stateOf } from './runs';
+import { chooseStamps } from './stamps';
 import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
 
 export type Answer =
@@ -158,6 +159,7 @@ class NextStep {
     const frozen = await this.frozen;
     endAttempt(state, last, endingOf(frozen), frozen.loss === 'crowded');
     state.handOver(current, frozen);
+    if (!job) await chooseStamps(state, channelOf(this.context, state.plan), this.lookups.readBlob);
     await vetWheels(state, current, this.lookups);
   }
 

@@ -9,9 +9,11 @@ import { createRecord } from '../store/records';
 import type { RunContext } from './context';
 import { parseRunInput, type RunInput } from './input';
 import { workKeys } from './keys';
+import { channelOf } from './lookups';
 import { type Deployment, RunPlan } from './records';
 import { findPublished, requireInstaller } from './reuse';
-import { findPlan, parseDescription } from './runs';
+import { obstacleOf } from './rights';
+import { findPlan, lastSequence, markStarted, parseDescription } from './runs';
 import { selectJobs, withoutBuilds } from './select';
 import { planReplay } from './triage/replay';
 
@@ -47,8 +49,15 @@ export async function plan(context: RunContext, request: RunRequest): Promise<Ru
     if (claim.runId !== runId) return undefined;
   }
   const created = earlier ?? (await createRecord(work, workKeys.plan(runId), RunPlan, draft));
-  await work.create(workKeys.started(created.startedAt, runId), '');
+  await markStarted(work, created);
   return created;
+}
+
+/** A run's sequence number is its start in milliseconds, unless a clock that was ahead has used a higher one. */
+async function numbered(context: RunContext, draft: RunPlan): Promise<RunPlan> {
+  const channel = draft.publish ? channelOf(context, draft) : undefined;
+  const [ofRuns, ofReleases = 0] = await Promise.all([lastSequence(context.work), channel?.highestRank()]);
+  return { ...draft, sequence: Math.max(Date.parse(draft.startedAt), ofRuns + 1, ofReleases + 1) };
 }
 
 /** The plan that a request would get. Writes nothing. */
@@ -73,7 +82,7 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
   const given = Object.entries(input.parameters ?? {}).map(([name, value]) => [name, String(value)]);
   const parameters = bindParameters(pipeline, channel, Object.fromEntries(given));
   const replayed = input.replay && (await planReplay(context.work, input.replay, { pipeline, jobs, parameters }));
-  return {
+  return numbered(context, {
     id: request.runId,
     pipeline: pipeline.name,
     startedAt: new Date(input.scheduledTime ?? context.now()).toISOString(),
@@ -91,15 +100,11 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
     jobs: jobs.map(({ id }) => id),
     from: from && { name: from.name, wheels: from.wheels, warnings: from.warnings },
     replay: replayed?.replay,
-  };
+  });
 }
 
 function willPublish(input: RunInput, deployment: Deployment): boolean {
-  const obstacle =
-    (deployment.untrusted && 'this pipeline is untrusted') ||
-    (input.only !== undefined && '"only" leaves tests out') ||
-    ((input.replay?.mix ?? input.replay?.probe) !== undefined && 'it is a probe, which only looks for a cause') ||
-    (input.from !== undefined && '"from" tests wheels that are already published');
+  const obstacle = obstacleOf(input, deployment);
   if (obstacle && input.publish) throw new InputError(`This run cannot publish: ${obstacle}. Leave "publish" out.`);
   return !obstacle && input.publish !== false;
 }

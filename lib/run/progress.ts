@@ -46,6 +46,8 @@ export const JobProgress = z.object({
   decision: Decision.optional(),
   /** An earlier result stands in for the job, and is frozen as its attempt 0. */
   reused: z.boolean().optional(),
+  /** The time in its stamp, in seconds since the epoch, if that is not the time of its newest commit. */
+  stampTime: z.int().optional(),
   /** What later jobs and the channel take from a job that succeeded. A test has none. */
   handover: z.object({ outputs: Outputs, keys: Keys.optional() }).optional(),
 });

@@ -1,5 +1,6 @@
 // What a run keeps in the work store. Each record is written once, so any step may be delivered twice.
 import * as z from 'zod';
+import { Standing } from '../channel/records/code';
 import { BatchBinding, Fleet, Machine } from '../config/machine';
 import { JobSettings, Source } from '../config/pipeline';
 import { inFormat } from '../store/records';
@@ -69,6 +70,8 @@ export const Snapshot = z.object({
   commitTime: z.int().optional(),
   /** For a git source, its `CommitLog`. */
   log: Blob.optional(),
+  /** For a git source, where its commit is. A run that cannot publish may not have found out. */
+  standing: Standing.optional(),
 });
 export type Snapshot = z.infer<typeof Snapshot>;
 
@@ -79,6 +82,8 @@ export const RunPlan = runRecord(
     pipeline: z.string(),
     /** For a scheduled run, the time that it was scheduled for. */
     startedAt: z.iso.datetime(),
+    /** Higher than that of every run in the store, and every release in the channel, when this run started. */
+    sequence: z.int().optional(),
     deployment: Deployment,
     /** The input as given, for `rerun`. */
     input: z.record(z.string(), z.unknown()),
@@ -86,6 +91,7 @@ export const RunPlan = runRecord(
     parameters: texts,
     refs: texts,
     channel: z.string(),
+    /** Whether the input lets it publish. Ask `rightsOf`, which knows the sources too. */
     publish: z.boolean(),
     noCache: z.boolean(),
     acceptSlowdown: z.boolean().optional(),
@@ -150,6 +156,8 @@ export const PrepareTask = z.object({
   kind: z.literal('prepare'),
   /** With the run's `refs` applied, and each `path` replaced by its location in `Deployment.pathSources`. */
   sources: z.record(z.string(), Source),
+  /** The `ref` that the description gives each git source, where it gives one. */
+  ownRefs: texts.optional(),
   /** The sources that a replay takes from an earlier run as they are. */
   snapshots: z.record(z.string(), Snapshot).optional(),
   images: z.array(z.string()),
@@ -162,6 +170,10 @@ export const PrepareTask = z.object({
   hostFiles: z.array(z.string()).optional(),
 });
 export type PrepareTask = z.infer<typeof PrepareTask>;
+
+/** What a run may leave behind for others. */
+export const Rights = z.object({ publish: z.boolean(), keepCacheDirs: z.boolean() });
+export type Rights = z.infer<typeof Rights>;
 
 export const JobTask = z.object({
   ...taskBase,
@@ -186,6 +198,7 @@ export const JobTask = z.object({
   index: z.string().optional(),
   /** How to stamp the wheels that this job builds; `time` is in seconds since the epoch. */
   stamp: z.object({ mode: z.enum(['dev', 'local']), time: z.int() }).optional(),
+  rights: Rights.optional(),
   /** What this cell last saved of its `cacheDirs`. It may have expired. */
   cacheDirs: Blob.optional(),
   /** An earlier build of the same wheels, which the runner then only labels, stamps and audits. */

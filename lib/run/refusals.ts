@@ -8,11 +8,12 @@ import { findClash } from './clashes';
 import { REQUESTS_AT_ONCE } from './context';
 import type { Lookups } from './lookups';
 import { type Failure, type JobTask, Manifest } from './records';
+import { rightsOf } from './rights';
 import type { JobState, RunState } from './state';
 
 /** Why the wheels that a job built could not be published, whatever the tests say. */
 export async function refuseWheels(state: RunState, built: JobState, lookups: Lookups): Promise<Failure | undefined> {
-  if (!state.plan.publish) return undefined;
+  if (!rightsOf(state).publish) return undefined;
   for (const wheel of built.outputs?.wheels ?? []) {
     const message =
       refusePrerelease(state, wheel) ??

@@ -14,8 +14,9 @@ import {
   type ReleasedWheel,
   type ReleaseRequest,
 } from '../channel';
-import { locateBlob, type Store } from '../store';
+import { locateBlob, readBlob, type Store } from '../store';
 import type { RunAccount } from './account';
+import { codeOfRun } from './code';
 import { REQUESTS_AT_ONCE, type RunContext } from './context';
 import { compactTime } from './plan';
 import type { RunPlan } from './records';
@@ -43,7 +44,11 @@ export async function releaseRequest(
     datedFolder: pipeline.publish.datedFolders,
     wheels: distinctFiles(verdict.wheels),
     fixtures: verdict.fixtures,
-    provenance: { ...provenanceOf(account), locks: locks.map(({ job, sha256, size }) => ({ job, sha256, size })) },
+    provenance: {
+      ...provenanceOf(account),
+      code: await codeOfRun(account.state, (blob) => readBlob(work, blob)),
+      locks: locks.map(({ job, sha256, size }) => ({ job, sha256, size })),
+    },
     locate: (blob) => locks.find(({ sha256 }) => sha256 === blob.sha256) ?? locateBlob(work, blob),
   };
 }
@@ -95,6 +100,7 @@ async function locksOf(work: Store, channel: Channel, account: RunAccount, { whe
 }
 
 export async function describeRelease(channel: Channel, plan: RunPlan, release: Release): Promise<Partial<RunSummary>> {
+  if (release.behind) return { reason: `Nothing was published. ${release.reason}` };
   if (release.state === 'refused') {
     // The names were free before the tests, so someone else has been at the channel since.
     const advice = 'If another run has just published the same sources, run again instead: that tests its wheels.';

@@ -2,6 +2,7 @@
 import { remembered } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
 import { CodedError } from '../base/errors';
+import { timeOfDigits } from '../base/units';
 import { parsePipeline } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import { readRecord } from '../store/records';
@@ -86,13 +87,24 @@ async function readAttempts(work: Store, plan: RunPlan): ReturnType<typeof readW
   return { state, frozen };
 }
 
-/** The ids of the newest runs, newest first. */
+/** The ids of the runs that started last, newest first. They go by sequence number, which no clock can upset. */
 export async function listRuns({ work }: RunContext, limit: number): Promise<string[]> {
+  return (await startedKeys(work)).slice(0, limit).map((key) => key.slice(key.indexOf('-') + 1));
+}
+
+/** The highest sequence number that a run of this store has, or 0. */
+export async function lastSequence(work: Store): Promise<number> {
+  const [key = ''] = await startedKeys(work);
+  return timeOfDigits(key.slice(STARTED.length).split('-')[0] ?? '')?.getTime() ?? 0;
+}
+
+/** Enters a run in the list of runs. */
+export async function markStarted(work: Store, { id, sequence, startedAt }: RunPlan): Promise<void> {
+  await work.create(workKeys.started(new Date(sequence ?? startedAt).toISOString(), id), '');
+}
+
+async function startedKeys(work: Store): Promise<string[]> {
   const keys: string[] = [];
   for await (const { key } of work.list(STARTED)) keys.push(key);
-  return keys
-    .sort()
-    .reverse()
-    .slice(0, limit)
-    .map((key) => key.slice(key.indexOf('-') + 1));
+  return keys.sort().reverse();
 }

@@ -165,3 +165,11 @@ export class RunState {
 export function isPrepare(state: JobState<AnyJob>): state is JobState<typeof PREPARE_JOB> {
   return state.job.kind === 'prepare';
 }
+
+export function sourcesOf({ source, extraSources }: Job): readonly string[] {
+  return source === undefined ? extraSources : [source, ...extraSources];
+}
+
+export function sourcesUsedBy(jobs: readonly Job[]): Set<string> {
+  return new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
+}

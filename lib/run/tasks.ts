@@ -4,7 +4,9 @@ import { resolveImage, resolveSettings } from '../config';
 import type { Job, RunValues, Source } from '../config/pipeline';
 import type { Blob, JobTask, Prepared, PrepareTask } from './records';
 import { hostFilesOf, keysOf } from './reuse';
-import type { AnyJob, JobState, RunState } from './state';
+import { rightsOf } from './rights';
+import { stampOf } from './stamps';
+import { type AnyJob, type JobState, type RunState, sourcesOf, sourcesUsedBy } from './state';
 import { pinsOf } from './triage/replay';
 
 export function prepareTask(state: RunState): PrepareTask {
@@ -21,6 +23,9 @@ export function prepareTask(state: RunState): PrepareTask {
     ...taskBase(state.prepare),
     kind: 'prepare',
     sources: Object.fromEntries(sources.map(([name, source]) => [name, locateSource(state, name, source)])),
+    ownRefs: Object.fromEntries(
+      sources.flatMap(([name, source]) => (source.kind === 'git' && source.ref ? [[name, source.ref]] : [])),
+    ),
     snapshots: plan.replay && Object.fromEntries(kept),
     images: [...new Set(unpinned.flatMap((job) => resolveImage(job, plan.parameters) ?? []))],
     registries: Object.fromEntries(pipeline.registries),
@@ -64,7 +69,8 @@ export async function jobTask(
     fixtures: needs.flatMap(({ job, outputs }) =>
       outputs?.fixture ? [{ ...outputs.fixture, job: job.id, name: job.name }] : [],
     ),
-    stamp: job.kind === 'wheel' ? stampOf(state, job, prepared) : undefined,
+    stamp: job.kind === 'wheel' ? stampOf(state, job) : undefined,
+    rights: rightsOf(state),
     pins,
   };
   const keys = keysOf(task, {
@@ -104,34 +110,11 @@ function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) =
   };
 }
 
-/**
- * The time of the newest commit that the build depends on: any of them changes the bytes, and so must change the name.
- * A folder has no commit time, so the time of the run stands in. No key holds it: unchanged files make no new version.
- */
-function stampOf(state: RunState, job: Job, prepared: Prepared): JobTask['stamp'] {
-  const { plan, pipeline } = state;
-  const mode = pipeline.channels.get(plan.channel)?.stamp ?? 'none';
-  if (mode === 'none') return undefined;
-  const started = Math.floor(Date.parse(plan.startedAt) / 1000);
-  const upstream = new Set([job]);
-  for (const { needs } of upstream) for (const id of needs) upstream.add(state.get(id).job);
-  const times = [...sourcesUsedBy([...upstream])].map((name) => pinned(prepared.sources, name).commitTime ?? started);
-  return { mode, time: times.length > 0 ? Math.max(...times) : started };
-}
-
 function locateSource({ plan }: RunState, name: string, source: Source): Source {
   if (source.kind === 'path') return { ...source, path: pinned(plan.deployment.pathSources, name) };
   if (source.kind === 'sdist') return source;
   const url = new Map(Object.entries(plan.deployment.pathSources)).get(name) ?? source.url;
   return { ...source, url, ref: new Map(Object.entries(plan.refs)).get(name) ?? source.ref };
-}
-
-function sourcesOf({ source, extraSources }: Job): readonly string[] {
-  return source === undefined ? extraSources : [source, ...extraSources];
-}
-
-function sourcesUsedBy(jobs: readonly Job[]): Set<string> {
-  return new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
 }
 
 function secretsOf({ plan }: RunState, job: Job): Record<string, string> {

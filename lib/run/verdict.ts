@@ -7,6 +7,7 @@ import type { WheelInfo } from '../wheels/wheel-info';
 import type { RunAccount } from './account';
 import { runRecord, Tree } from './records';
 import { buildKeyOf } from './reuse';
+import { rightsOf } from './rights';
 import type { JobState, RunState } from './state';
 import { RunSummary } from './summary';
 
@@ -42,7 +43,7 @@ export function judge(account: RunAccount, now: Date): Verdict {
   if (lacking.length > 0) return refusingVerdict('failed', describeLacking(account, lacking), now);
 
   const verdict: Verdict = { status: 'passed', decidedAt: now.toISOString(), wheels: [], withheld: [] };
-  if (!state.plan.publish) return verdict;
+  if (!rightsOf(state).publish) return verdict;
   const testsOf = testsByWheel(account);
   for (const built of state.wheelJobs) {
     const { id, name, project, index } = built.job;

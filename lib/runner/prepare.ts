@@ -16,6 +16,7 @@ import { pinImage } from './images/pin';
 import { type Observed, warn } from './job/job';
 import { secretVersion } from './secrets';
 import { snapshotGit } from './sources/git';
+import { standingOf } from './sources/git-standing';
 import { snapshotPath } from './sources/path';
 import { fetchPublished } from './sources/published';
 import { snapshotSdist } from './sources/sdist';
@@ -55,7 +56,12 @@ export async function prepare(
   const [[host], sources, images, versions, wheels] = await Promise.all([
     attempt('', (own) => hostFacts(own, task.hostFiles)),
     each(Object.entries(task.sources), ([name, source]) =>
-      attempt(`Source ${name}: `, async (own) => [name, await snapshot(name, source, own, observed, commits)] as const),
+      attempt(`Source ${name}: `, async (own): Promise<[string, Snapshot]> => {
+        const taken = await snapshot(name, source, own, observed, commits);
+        if (source.kind !== 'git') return [name, taken];
+        const ownRef = new Map(Object.entries(task.ownRefs ?? {})).get(name);
+        return [name, { ...taken, standing: await standingOf({ name, source, ownRef, commit: taken.commit }, own) }];
+      }),
     ),
     each(task.images, (image) =>
       attempt('', async (own) => {

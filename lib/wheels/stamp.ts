@@ -2,6 +2,7 @@ import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { sha256 } from '../base/hash';
+import { timeOfDigits } from '../base/units';
 import { replaceHeader } from './headers';
 import { isSignature } from './members';
 import { formatWheelFilename, normalizeProject } from './names';
@@ -30,6 +31,12 @@ export function stampVersion(version: string, { mode, time }: Stamp): string {
 }
 
 const STAMP_IN_NAME = { dev: /(?<=\.dev)\d{14}(?=[+-])/, local: /(?<=\+)\d{14}(?=[.-])/ };
+
+/** The time in a wheel's stamp, if it has one of this mode. */
+export function stampTimeOf(filename: string, mode: Stamp['mode']): Date | undefined {
+  const digits = STAMP_IN_NAME[mode].exec(filename)?.[0];
+  return digits === undefined ? undefined : timeOfDigits(digits);
+}
 
 export function isStampedBefore(filename: string, now: Stamp): boolean {
   const own = STAMP_IN_NAME[now.mode].exec(filename)?.[0];

@@ -80,8 +80,8 @@ const rerun = (what: Scenario) => async (store: Store, whole: object) => {
 };
 
 describe.each([
-  ['publish', 33],
-  ['promotion', 29],
+  ['publish', 35],
+  ['promotion', 31],
   ['prune', 20],
   ['yank', 4],
 ])('a %s', (operation, writes) => {
@@ -106,7 +106,7 @@ describe.each([
 
 // S3 differs in having two copies of each page, and these two operations write pages in both ways that there are.
 test.each([
-  ['publish', 15],
+  ['publish', 17],
   ['prune', 7],
 ])('a %s killed at any write to S3 leaves no dead link, and a rerun completes it', async (operation, writes) => {
   const [what, bucket] = [await scenario(operation, false), await moto.newBucket()];

@@ -2,7 +2,7 @@ import { Channel } from '../../lib/channel';
 import { faultyStore } from '../support/faults';
 import { writeFiles } from '../support/paths';
 import { makeWheel } from '../support/wheels';
-import { contentsOf, day, deadLinks, keysOf, newChannel, release, request, shown, textAt } from './support';
+import { contentsOf, day, deadLinks, keysOf, newChannel, release, request, shown, TESTED, textAt } from './support';
 
 /** demo 1 to 4, released on days 10, 20, 30 and 40. */
 async function fourNightlies(settings: { datedFolder?: boolean; fixtures?: string } = {}) {
@@ -63,7 +63,10 @@ test("a project's only build stays, all of it, and its age is reported", async (
 
 test('a half-published build does not take the place of the newest complete one', async () => {
   const channel = await fourNightlies();
-  const crashing = faultyStore(channel.store, ({ key }) => key === 'latest.json' && Promise.reject('stop'));
+  const crashing = faultyStore(
+    channel.store,
+    ({ key, method }) => key === 'latest.json' && method === 'swap' && Promise.reject('stop'),
+  );
   await expect(release(new Channel(crashing), 'r5', ['demo 5'], { at: day(50) })).rejects.toBe('stop');
   await channel.prune({ keep: 1 });
   expect(await shown(channel, 'demo')).toEqual(['4', '5']);
@@ -134,4 +137,41 @@ test('files that a publish has stored and not yet listed are left alone', async 
   await new Channel(interrupted).publish(await request('r5', ['demo 5'], { at: day(50) }));
   expect(await shown(channel, 'demo')).toEqual(['4', '5']);
   expect(await deadLinks(channel.store)).toEqual([]);
+});
+
+describe('the newest release stays whole', () => {
+  const listed = async (channel: Channel) => (await shown(channel, 'demo')).sort();
+
+  test.each([
+    ['a variant that did not change', ['1.0+1.cpu', '1.0+1.cu124'], ['1.0+2.cpu', '1.0+1.cu124']],
+    ['two series', ['1.9.4', '2.0.0'], ['1.9.5', '2.0.1']],
+  ])('when it holds %s', async (_, first, second) => {
+    const channel = newChannel();
+    const wheels = (versions: string[]) => versions.map((version) => `demo ${version}`);
+    await release(channel, 'oldest', ['demo 0.9']);
+    await release(channel, 'a', wheels(first), { at: day(2) });
+    await release(channel, 'b', wheels(second), { at: day(3) });
+    await channel.prune({ keep: 1 });
+    expect(await listed(channel)).toEqual(expect.arrayContaining(second));
+    expect(await listed(channel)).not.toContain('0.9');
+    expect((await channel.findRelease('latest')).id).toBe('b');
+  });
+
+  test('and so does the one before it, while it has a yanked wheel', async () => {
+    const channel = newChannel();
+    for (const n of [1, 2, 3]) await release(channel, `r${n}`, [`demo 1.${n}`, `demo 2.${n}`], { at: day(n) });
+    await channel.yank(['demo==1.3']);
+    await channel.prune({ keep: 1 });
+    expect(await listed(channel)).toEqual(['1.2', '1.3!', '2.2', '2.3']);
+    expect((await channel.findUsableRelease('latest')).release.id).toBe('r2');
+  });
+
+  test('for each pipeline that publishes the project', async () => {
+    const channel = newChannel();
+    const provenance = { ...TESTED, pipeline: 'maintenance' };
+    for (const n of [1, 2]) await release(channel, `old${n}`, [`demo 1.${n}`], { at: day(n), provenance });
+    await release(channel, 'main', ['demo 2'], { at: day(3) });
+    await channel.prune({ keep: 1 });
+    expect(await listed(channel)).toEqual(['1.2', '2']);
+  });
 });

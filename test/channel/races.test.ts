@@ -20,7 +20,7 @@ test.each([
   const location = await newLocation();
   const channel = new Channel(openStore(location));
   await release(channel, 'old', ['demo 0.1', 'demo 0.2'], { at: new Date(0) });
-  await release(channel, 'recent', ['demo 0.3', 'demo 0.4'], { at: new Date() });
+  for (const version of ['0.3', '0.4']) await release(channel, version, [`demo ${version}`], { at: new Date() });
   // Each publishes to the project that all share, and to one of eight others.
   const commands = await Promise.all(
     RACERS.map(async (nth) => {

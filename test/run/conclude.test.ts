@@ -267,12 +267,6 @@ describe.each(['dev', 'local'])('with a %s stamp', (stamp) => {
     await simulation.run();
     expect(await simulation.listed()).toHaveLength(3);
   });
-
-  test('an older commit keeps the wheel that it has', async () => {
-    const { simulation, publish, first } = await afterAnEdit('url: https://git.example/core.git');
-    expect(await publish('first')).toBe(first);
-    expect(simulation.started).toEqual(['prepare']);
-  });
 });
 
 test('a version below the newest is published with a warning', async () => {

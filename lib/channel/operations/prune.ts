@@ -9,7 +9,7 @@ import { allReleases, settledReleaseIds } from '../records/history';
 import { allProjects, isListed, type Project, readProject, revise } from '../records/project';
 import { Release } from '../records/release';
 import { commitFilesOf, locateCopy } from './dated-folder';
-import { type Build, expiredReleases, judgeBuilds } from './retention';
+import { type Build, expiredReleases, judgeBuilds, wheelsInUse } from './retention';
 
 /** A build is deleted only if it is both older than `olderThanDays` and not among the newest `keep`. */
 export interface PruneOptions {
@@ -38,19 +38,21 @@ export async function prune(store: Store, options: PruneOptions): Promise<PruneR
   // Everything is read before anything is written: one unreadable record stops the prune with nothing deleted.
   const settled = new Set(await settledReleaseIds(store));
   const releases = await allReleases(store);
-  const projects = await mapConcurrently(await allProjects(store), REQUESTS, async (ref) => ({
-    ref,
-    record: await readProject(store, ref),
-  }));
+  const found = await mapConcurrently(await allProjects(store), REQUESTS, async (ref) => {
+    const record = await readProject(store, ref);
+    return record ? [{ ref, record }] : [];
+  });
+  const projects = found.flat();
   const cutoff = olderThanDays === undefined ? Number.POSITIVE_INFINITY : now.getTime() - olderThanDays * DAY;
-  const rules = { cutoff, keep, settled };
+  const rules = { cutoff, keep, settled, inUse: wheelsInUse(releases, projects, settled) };
 
   const outcomes = await mapConcurrently(projects, REQUESTS, async ({ ref, record }) => {
-    let verdict = record && judgeBuilds(record, rules);
+    let verdict = judgeBuilds({ ref, record }, rules);
     if (dryRun) return { ref, verdict, record };
     const buried = await changeProject(store, ref, (current) => {
-      verdict = current && judgeBuilds(current, rules);
-      return current && withTombstones(current, verdict?.expired ?? [], now);
+      if (!current) return current;
+      verdict = judgeBuilds({ ref, record: current }, rules);
+      return withTombstones(current, verdict.expired, now);
     });
     return { ref, verdict, record: buried };
   });
@@ -68,13 +70,11 @@ export async function prune(store: Store, options: PruneOptions): Promise<PruneR
   return {
     dryRun,
     wheels: outcomes.flatMap(({ ref: { index }, verdict }) =>
-      (verdict?.expired ?? [])
-        .flatMap(({ entries }) => entries)
-        .map(({ filename, size }) => ({ index, filename, size })),
+      verdict.expired.flatMap(({ entries }) => entries).map(({ filename, size }) => ({ index, filename, size })),
     ),
     releases: expired.map(({ id, folder, fixtures }) => ({ id, folder, fixtures: fixtures !== undefined })),
     spared: outcomes.flatMap(({ ref, verdict }) =>
-      (olderThanDays === undefined ? [] : (verdict?.spared ?? [])).map(({ version, releasedAt }) => ({
+      (olderThanDays === undefined ? [] : verdict.spared).map(({ version, releasedAt }) => ({
         ...ref,
         version,
         ageDays: Math.floor((now.getTime() - releasedAt) / DAY),

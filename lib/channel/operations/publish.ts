@@ -16,6 +16,7 @@ import {
   requirementWarnings,
   yankWarnings,
 } from '../records/names';
+import { foreseeBehind, place } from '../records/order';
 import { byProject, findEntry, Project, prunedAmong, withRelease } from '../records/project';
 import { Release, type ReleasedWheel, type ReleaseRequest } from '../records/release';
 import { writeDatedFolder } from './dated-folder';
@@ -60,6 +61,8 @@ async function begin(store: Store, request: ReleaseRequest, options: PublishOpti
   // A file name is never freed, so a refusal that is seen now is final. It needs no record, and nothing is written.
   const reason = await foreseeRefusal(store, draft.wheels);
   if (reason) return { ...draft, state: 'refused', reason };
+  const behind = await foreseeBehind(store, draft);
+  if (behind) return { ...draft, ...refusedAsBehind(behind) };
 
   if (!(await transfer(transfersOf(store, request), options))) return undefined;
   const recorded = await createRecord(store, channelKeys.release(draft.id), Release, draft);
@@ -69,18 +72,16 @@ async function begin(store: Store, request: ReleaseRequest, options: PublishOpti
 /** Takes a recorded release as far as it can go. Undefined if it paused. */
 export async function complete(
   store: Store,
-  release: Release,
+  recorded: Release,
   options: PublishOptions,
   seen?: SeenProjects,
 ): Promise<Release | undefined> {
+  const release = recorded.state === 'pending' ? await admit(store, recorded) : recorded;
   if (release.state === 'refused') return release;
-  const isPending = release.state === 'pending';
-  const reason = isPending ? await claimNames(store, release.wheels) : undefined;
-  if (reason) return settle(store, release, { state: 'refused', reason });
 
   const { listed, warnings, yanks } = await addToProjects(store, release, seen);
   let folder: string | undefined;
-  if (isPending && release.datedFolder && listed.length > 0) {
+  if (release.state === 'pending' && release.datedFolder && listed.length > 0) {
     folder = await writeDatedFolder(store, release, listed, options);
     if (folder === undefined) return undefined;
   }
@@ -89,6 +90,20 @@ export async function complete(
   // A yank can be undone, so its warning is worked out on each call and is not stored in the record.
   return yanks.length > 0 ? { ...done, warnings: [...(done.warnings ?? []), ...yanks] } : done;
 }
+
+/** Gives a pending release its file names and its rank, or refuses it. Once it has a rank, it is never refused. */
+async function admit(store: Store, release: Release): Promise<Release> {
+  if (release.rank !== undefined) return release;
+  const reason = await claimNames(store, release.wheels);
+  if (reason) return settle(store, release, { state: 'refused', reason });
+  const placement = await place(store, release);
+  const outcome = 'behind' in placement ? refusedAsBehind(placement.behind) : placement;
+  return updateRecord(store, channelKeys.release(release.id), Release, (current = release) =>
+    current.state === 'pending' && current.rank === undefined ? { ...current, ...outcome } : current,
+  );
+}
+
+const refusedAsBehind = (reason: string) => ({ state: 'refused', reason, behind: true }) as const;
 
 function draftOf(store: Store, request: ReleaseRequest): Release {
   if (request.provenance?.cpuOnly && store.kind === 's3') {

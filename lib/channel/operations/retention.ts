@@ -2,7 +2,15 @@
 // record.
 import { compareVersions } from '../../wheels';
 import { channelKeys } from '../layout';
-import { type Entry, isInstallable, isListed, lastRelease, type Project } from '../records/project';
+import {
+  byProject,
+  type Entry,
+  isInstallable,
+  isListed,
+  type KnownProject,
+  lastRelease,
+  type Project,
+} from '../records/project';
 import { arrivalOf, type Release } from '../records/release';
 import { publicVersion } from '../versions';
 
@@ -13,6 +21,39 @@ export interface Retention {
   readonly keep: number;
   /** The ids of the releases that have nothing left to write. */
   readonly settled: ReadonlySet<string>;
+  /** The keys of the wheels that stay whatever their age and version, from `wheelsInUse`. */
+  readonly inUse: ReadonlySet<string>;
+}
+
+/**
+ * Of `releases`, newest first, the wheels that someone is about to ask for. For each project, those are in its newest
+ * release, in the newest that has no yanked wheel, and in the newest of each pipeline, whose next run takes over what
+ * has not changed. They are also in any release that is unfinished.
+ */
+export function wheelsInUse(
+  releases: readonly Release[],
+  projects: readonly KnownProject[],
+  settled: ReadonlySet<string>,
+): Set<string> {
+  const withdrawn = new Set(
+    projects.flatMap(({ ref, record }) =>
+      record.entries.filter((entry) => !isInstallable(entry)).map((entry) => channelKeys.wheel({ ...entry, ...ref })),
+    ),
+  );
+  const taken = new Set<string>();
+  const inUse = new Set<string>();
+  for (const { id, state, wheels, provenance } of releases) {
+    if (state === 'refused') continue;
+    const isUsable = !wheels.some((wheel) => withdrawn.has(channelKeys.wheel(wheel)));
+    const roles = ['newest', ...(isUsable ? ['usable'] : []), ...(provenance ? [`of ${provenance.pipeline}`] : [])];
+    for (const project of byProject(wheels)) {
+      const places = roles.map((role) => `${channelKeys.project(project)} ${role}`);
+      if (settled.has(id) && places.every((place) => taken.has(place))) continue;
+      if (settled.has(id)) for (const place of places) taken.add(place);
+      for (const wheel of project.wheels) inUse.add(channelKeys.wheel(wheel));
+    }
+  }
+  return inUse;
 }
 
 /** The files of one version, with those of the same release that differ from it only in their local label. */
@@ -24,15 +65,16 @@ export interface Build {
 
 /** The builds of a project that go, and those that stay although they are too old. */
 export function judgeBuilds(
-  project: Project,
-  { cutoff, keep, settled }: Retention,
+  { ref, record }: KnownProject,
+  { cutoff, keep, settled, inUse }: Retention,
 ): { expired: Build[]; spared: Build[] } {
   // A build that an unfinished release is still adding to is not deleted, and does not count among those that are kept.
-  const builds = buildsOf(project).filter(({ entries }) =>
+  const builds = buildsOf(record).filter(({ entries }) =>
     entries.every((entry) => settled.has(entry.release) && settled.has(lastRelease(entry).release)),
   );
   const kept = new Set([
     ...builds.slice(0, keep),
+    ...builds.filter(({ entries }) => entries.some((entry) => inUse.has(channelKeys.wheel({ ...entry, ...ref })))),
     builds.find(({ entries }) => entries.some(isInstallable)),
     builds.toSorted((a, b) => b.releasedAt - a.releasedAt)[0],
   ]);

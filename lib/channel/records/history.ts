@@ -1,11 +1,11 @@
 // How a finished release is found again: by id, by date, as `latest`, and by what its wheels were built from.
 import * as z from 'zod';
 import { mapConcurrently } from '../../base/concurrency';
-import { InputError } from '../../base/errors';
+import { codeOf, InputError } from '../../base/errors';
 import { readRecord, updateRecord } from '../../store/records';
 import type { Store, StoredFile } from '../../store/store';
 import { channelCommand } from '../command-line';
-import { channelKeys, HEADERS, locateFixtures, locateLocks, namesUnder, REQUESTS, releaseIdOfMark } from '../layout';
+import { channelKeys, HEADERS, locateFixtures, locateLocks, namesUnder, REQUESTS, releaseIdsOfMarks } from '../layout';
 import { prunedAmong, yankedAmong, yankNote } from './project';
 import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
 
@@ -15,6 +15,14 @@ const Build = ReleaseRef.extend({ wheels: z.array(ReleasedWheel) });
 
 export function readRelease(store: Store, id: string): Promise<Release | undefined> {
   return readRecord(store, channelKeys.release(id), Release);
+}
+
+/** A damaged record is for `verify` to report. It does not stop a publish that has no other use for it. */
+export function unlessDamaged<T>(reading: Promise<T>): Promise<T | undefined> {
+  return reading.catch((error) => {
+    if (codeOf(error) !== 'bad-record') throw error;
+    return undefined;
+  });
 }
 
 export async function latestReleaseId(store: Store): Promise<string | undefined> {
@@ -33,12 +41,11 @@ export async function allReleases(store: Store): Promise<Release[]> {
 }
 
 /**
- * The releases that have nothing left to write, oldest first. Pointers such as `latest.json` already take account of
+ * The releases that have nothing left to write, oldest code first. Pointers such as `latest.json` already take account of
  * them.
  */
 export async function settledReleaseIds(store: Store, date?: string): Promise<string[]> {
-  const folder = channelKeys.dateMarks(date);
-  return (await namesUnder(store, folder)).map((name) => releaseIdOfMark(folder + name));
+  return releaseIdsOfMarks(await namesUnder(store, channelKeys.dateMarks(date)));
 }
 
 export async function recentReleases(store: Store, limit: number, upTo?: string): Promise<Release[]> {

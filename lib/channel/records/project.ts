@@ -16,7 +16,7 @@ export const Entry = WheelInfo.omit({ audit: true }).extend({
   uploadedAt: z.iso.datetime(),
   /** The release that first listed it. */
   release: z.string(),
-  /** The newest release that holds it too, as a nightly does when this project has not changed. Age counts from here. */
+  /** The last release that held it too, as a nightly does when this project has not changed. Age counts from here. */
   renewed: z.object({ release: z.string(), at: z.iso.datetime() }).optional(),
   testing: z.enum(TESTING),
   /** The reason, which may be empty. */
@@ -74,7 +74,7 @@ export function withRelease(current: Project | undefined, release: Release, whee
   for (const wheel of wheels) {
     const entry = newEntry(release, wheel);
     const present = entries.find(({ filename }) => filename === wheel.filename);
-    if (present) entries[entries.indexOf(present)] = renew(present, entry);
+    if (present) entries[entries.indexOf(present)] = renew(present, entry, release.state === 'pending');
     else entries.splice(sortedPlace(entries, entry), 0, entry);
   }
   return revise(project, entries);
@@ -90,11 +90,14 @@ function newEntry(release: Release, wheel: ReleasedWheel): Entry {
   });
 }
 
-function renew(entry: Entry, { release, uploadedAt, testing }: Entry): Entry {
-  const isLater = Date.parse(uploadedAt) > Date.parse(lastRelease(entry).at);
+/** A release that is being published renews an entry whatever its clock says, which keeps a prune away from the file. */
+function renew(entry: Entry, { release, uploadedAt, testing }: Entry, isPending: boolean): Entry {
+  const last = lastRelease(entry);
+  const isLater = isPending && release !== last.release && release !== entry.release;
+  const at = Date.parse(uploadedAt) > Date.parse(last.at) ? uploadedAt : last.at;
   const isBetterTested = TESTING.indexOf(testing) > TESTING.indexOf(entry.testing);
   if (!isListed(entry) || !(isLater || isBetterTested)) return entry;
-  return { ...entry, ...(isLater && { renewed: { release, at: uploadedAt } }), ...(isBetterTested && { testing }) };
+  return { ...entry, ...(isLater && { renewed: { release, at } }), ...(isBetterTested && { testing }) };
 }
 
 function sortedPlace(entries: readonly Entry[], { version, filename }: Entry): number {
@@ -127,6 +130,14 @@ export async function allProjects(store: Store): Promise<ProjectRef[]> {
       .map((name) => ({ index, project: name.replace(/\.json$/, '') })),
   );
   return perIndex.flat();
+}
+
+/** Every entry of these projects, yanked and pruned ones too. A project may be named more than once. */
+export async function allEntries(store: Store, refs: readonly ProjectRef[]): Promise<(Entry & ProjectRef)[]> {
+  const perProject = await mapConcurrently(byProject(refs), REQUESTS, async (ref) =>
+    ((await readProject(store, ref))?.entries ?? []).map((entry) => ({ ...entry, index: ref.index })),
+  );
+  return perProject.flat();
 }
 
 async function withEntries(store: Store, wheels: readonly IndexedWheel[]) {

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { LocalFile, StoredFile } from '../../store/store';
 import { Sha256, WheelInfo } from '../../wheels/wheel-info';
+import { Code } from './code';
 import { WheelEvidence } from './evidence';
 import { Figures } from './figures';
 
@@ -31,6 +32,8 @@ export const Provenance = z.object({
   runId: z.string(),
   /** Git source to commit. */
   commits: z.record(z.string(), z.string()),
+  /** What places it among other releases. Read it through `codeOfRelease`, since earlier versions did not store it. */
+  code: Code.optional(),
   /** GPU jobs ran without a GPU (`--cpu`). Such a release never reaches S3. */
   cpuOnly: z.boolean(),
   tests: z.array(
@@ -53,7 +56,11 @@ export const Release = z.object({
   state: z.enum(['pending', 'done', 'refused']),
   /** Why it was refused. */
   reason: z.string().optional(),
+  /** It was refused because installers would have taken its wheels in place of newer code. */
+  behind: z.boolean().optional(),
   createdAt: z.iso.datetime(),
+  /** Its place in this channel: higher for newer code. Read it through `rankOf`, since earlier versions did not store it. */
+  rank: z.int().optional(),
   /** `YYYY-MM-DD`: the day that the run belongs to. */
   date: z.iso.date(),
   datedFolder: z.boolean(),
@@ -77,7 +84,8 @@ export const Release = z.object({
 });
 export type Release = z.infer<typeof Release>;
 
-export interface ReleaseRequest extends Omit<Release, 'state' | 'reason' | 'warnings' | 'folder' | 'prunedAt'> {
+export interface ReleaseRequest
+  extends Omit<Release, 'state' | 'reason' | 'behind' | 'rank' | 'warnings' | 'folder' | 'prunedAt'> {
   /** Where the bytes of a wheel, a METADATA file, a fixture file or a lock are now. */
   locate(file: { readonly sha256: string; readonly size: number }): LocalFile | StoredFile;
 }
@@ -91,13 +99,25 @@ export function evidenceOf({ provenance }: Pick<Release, 'provenance'>, wheel: R
   return wheel.evidence ?? wheel.testedBy.map(fromProvenance);
 }
 
-/** What is needed to sort releases by time. */
-export const ReleaseRef = z.object({ id: z.string(), createdAt: z.iso.datetime() });
+/** Undefined for wheels that were published by hand. An older record gives its commits, and no more. */
+export function codeOfRelease({ provenance, createdAt }: Release): Code | undefined {
+  if (!provenance || provenance.code) return provenance?.code;
+  const sources = Object.entries(provenance.commits).map(([name, commit]) => [name, { commit, standing: 'own' }]);
+  return { sequence: Date.parse(createdAt), sources: Object.fromEntries(sources) };
+}
+
+/** What is needed to sort releases. */
+export const ReleaseRef = Release.pick({ id: true, createdAt: true, rank: true });
 export type ReleaseRef = z.infer<typeof ReleaseRef>;
 
-/** Oldest first. */
+/** Ranks are on the scale of milliseconds since the epoch, so that a release without one can go by its time. */
+export function rankOf({ rank, createdAt }: ReleaseRef): number {
+  return rank ?? Date.parse(createdAt);
+}
+
+/** Oldest code first. */
 export function compareReleases(a: ReleaseRef, b: ReleaseRef): number {
-  return Date.parse(a.createdAt) - Date.parse(b.createdAt) || Number(a.id > b.id) - Number(a.id < b.id);
+  return rankOf(a) - rankOf(b) || Number(a.id > b.id) - Number(a.id < b.id);
 }
 
 /** When the release came to this channel: the upload time of its wheels, and the start of its age. */

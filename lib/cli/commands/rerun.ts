@@ -28,7 +28,10 @@ export function registerRerun(program: Command): void {
     .description('run again with the same input and commits; what passed comes from the cache')
     .addArgument(runArgument())
     .option('--no-cache', 'also run the jobs that passed')
-    .option('--locked', 'also give every job the image, the files and the package versions that it had')
+    .option(
+      '--locked',
+      'also give every job the image, the files and the package versions that it had, and publish nothing',
+    )
     .addOption(acceptSlowdownOption().conflicts('job'))
     .addOption(jobsOption().conflicts('stack'))
     .addOption(
@@ -66,7 +69,8 @@ async function rerun(run: string, flags: RerunFlags): Promise<void> {
   const same = repeatedInput(plan, summary);
   const replay = flags.locked ? { run: summary.id } : flags.fresh ? undefined : same.replay;
   const acceptSlowdown = flags.acceptSlowdown ?? same.acceptSlowdown;
-  const input = { ...same, replay, acceptSlowdown, noCache: flags.cache ? undefined : true };
+  const publish = replay ? undefined : same.publish;
+  const input = { ...same, replay, publish, acceptSlowdown, noCache: flags.cache ? undefined : true };
   if (!(host instanceof LocalHost)) return launchOnAws(host, input, flags);
   await launchLocally(host, inStore(plan.deployment, host.store), input, flags);
 }

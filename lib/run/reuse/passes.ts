@@ -29,7 +29,8 @@ const Outcome = Written.extend({ pass: JobResult.optional() });
 const LastRun = Written.extend({
   passed: z.boolean(),
   inputs: z.record(z.string(), z.string()),
-  cacheDirs: Blob.optional(),
+  /** The `cacheDirs` of a run that had the right to keep them. Those in older records may be any branch's. */
+  keptDirs: Blob.optional(),
 });
 export type LastRun = z.infer<typeof LastRun>;
 
@@ -59,20 +60,20 @@ export class Passes {
   async remember(job: Job, task: JobTask, result: JobResult): Promise<void> {
     const { failure } = result;
     const { cache, compile, inputs } = task.keys;
+    const keptDirs = task.rights?.keepCacheDirs ? result.cacheDirs : undefined;
     // A replay says nothing of what the cell runs with today.
     const noteRun = (contentOf: (last: LastRun | undefined) => Omit<LastRun, keyof Written>) =>
       this.plan.replay ? undefined : this.write(this.cellKey(job), LastRun, task, contentOf);
     if (failure?.code === 'infrastructure' || failure?.code === 'stopped') {
-      // It says nothing of the job, but the next attempt can go on from what it had compiled.
-      const { cacheDirs } = result;
+      // It says nothing of the job, but the next run can go on from what it had compiled.
       return (
-        cacheDirs && noteRun((last) => ({ passed: last?.passed ?? false, inputs: last?.inputs ?? inputs, cacheDirs }))
+        keptDirs && noteRun((last) => ({ passed: last?.passed ?? false, inputs: last?.inputs ?? inputs, keptDirs }))
       );
     }
     // A task that was handed its compiled wheels says nothing new of the compiler, and must not extend their life.
     const keys = compile && !task.compiled && (failure || result.outputs.compiled) ? [cache, compile] : [cache];
     await Promise.all([
-      noteRun((last) => ({ passed: !failure, inputs, cacheDirs: result.cacheDirs ?? last?.cacheDirs })),
+      noteRun((last) => ({ passed: !failure, inputs, keptDirs: keptDirs ?? last?.keptDirs })),
       ...(job.cache || failure ? keys : []).map((key) =>
         this.write(workKeys.cache(key), Outcome, task, () => (failure ? {} : { pass: result })),
       ),

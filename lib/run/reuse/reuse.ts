@@ -1,9 +1,10 @@
 import { Channel } from '../../channel';
 import type { Job, Pipeline } from '../../config';
-import { readBlob } from '../../store';
+import { readBlob, readRecord } from '../../store';
 import type { WheelInfo } from '../../wheels';
 import type { RunContext } from '../context';
-import type { Blob, JobResult, JobTask, RunPlan, Task } from '../records';
+import { workKeys } from '../keys';
+import { type Blob, Frozen, type JobResult, type JobTask, type RunPlan, type Task } from '../records';
 import { judgeAgain } from '../speed';
 import { ignoreLost, readLock, strayPackages } from '../triage/locks';
 import { blobsOf, secureBlobs } from './blobs';
@@ -54,8 +55,7 @@ export class Reuse {
 
     const compiled = (await this.findInCache(job, task, 'compile'))?.outputs.compiled;
     if (compiled) return { task: { ...task, compiled } };
-    const cacheDirs = task.settings.cacheDirs.length > 0 ? (await this.passes.lastRun(job))?.cacheDirs : undefined;
-    return { task: { ...task, cacheDirs } };
+    return { task: { ...task, cacheDirs: await this.findCacheDirs(job, task) } };
   }
 
   /** Makes sure that the work store holds what `find` found, for as long as the run may need it. */
@@ -110,6 +110,17 @@ export class Reuse {
     return job.cache && !this.plan.noCache && this.plan.replay?.probe?.job !== job.id;
   }
 
+  /** An attempt goes on from the one before it. The first takes what an earlier run kept, unless the run has no cache. */
+  private async findCacheDirs(job: Job, { settings, ordinal, attempt }: JobTask): Promise<Blob | undefined> {
+    if (settings.cacheDirs.length === 0) return undefined;
+    for (let earlier = attempt - 1; earlier > 0; earlier--) {
+      const key = workKeys.frozen({ runId: this.plan.id, ordinal, attempt: earlier });
+      const saved = (await readRecord(this.context.work, key, Frozen))?.result.cacheDirs;
+      if (saved) return saved;
+    }
+    return this.plan.noCache ? undefined : (await this.passes.lastRun(job))?.keptDirs;
+  }
+
   private async findPass(job: Job, task: JobTask): Promise<JobResult | undefined> {
     const pass = await this.findInCache(job, task, 'cache');
     return pass && (await this.haveCurrentStamp(pass.outputs.wheels, task)) ? judgeAgain(pass, task.gate) : undefined;
@@ -128,9 +139,9 @@ export class Reuse {
 
   private async findPublished(job: Job, task: JobTask): Promise<WheelInfo[] | undefined> {
     // Even without the cache, a run that publishes must take what the channel has: new bytes would be refused.
-    if (job.kind !== 'wheel' || !(this.mayCache(job) || this.plan.publish)) return undefined;
-    // A channel's wheels were built with an image and packages of their own, so only publishing makes a replay take them.
-    if (task.pins && !this.plan.publish) return undefined;
+    if (job.kind !== 'wheel' || !(this.mayCache(job) || task.rights?.publish)) return undefined;
+    // A channel's wheels were built with an image and packages of their own, so a replay does not take them.
+    if (task.pins) return undefined;
     // A channel keeps no result files, so a job whose result is read has to run.
     const isRead = this.pipeline.jobs.some(
       ({ id, readsResults }) => readsResults.includes(job.id) && this.plan.jobs.includes(id),
@@ -140,12 +151,12 @@ export class Reuse {
   }
 
   private async haveCurrentStamp(wheels: readonly WheelInfo[], task: JobTask): Promise<boolean> {
-    return !(this.plan.publish && (await this.published?.needNewStamp(wheels, task)));
+    return !(task.rights?.publish && (await this.published?.needNewStamp(wheels, task)));
   }
 
   /** A result in which the published wheels replace those of their names, so that these are tested and listed. */
   private async withPublished(job: Job, task: JobTask, result: JobResult): Promise<JobResult> {
-    if (job.kind !== 'wheel' || !this.plan.publish || !this.published) return result;
+    if (job.kind !== 'wheel' || !task.rights?.publish || !this.published) return result;
     const { compiled: _, ...outputs } = result.outputs;
     const wheels = await this.published.inPlaceOf(outputs.wheels, task);
     const replaced = wheels.filter((wheel) => !outputs.wheels.includes(wheel)).map(({ filename }) => filename);

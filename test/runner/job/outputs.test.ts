@@ -43,6 +43,17 @@ describe('secrets', () => {
   const write = (value: string) => `python3 -c 'import json, os; print(json.dumps(${value}))' > "$RESULT_FILE"`;
 
   test.each([
+    ['a file', 'head -c 65530 /dev/zero > build/env; echo "$TOKEN" >> build/env'],
+    ["a file's name", 'touch "build/$TOKEN"'],
+  ])('a folder of cacheDirs with a secret in %s is not saved, and the others are', async (_, leak) => {
+    const command = `echo object | tee build/a other/b; ${leak}`;
+    const result = await mustPass({ cacheDirs: ['build', 'other'], command, ...withSecrets('Zk3vQ9xLm2Rw5nHc') });
+    const kept = readdirSync((await unpack(result.cacheDirs)).folder, { recursive: true });
+    expect(kept).toEqual([expect.any(String), expect.stringMatching(/\/b$/)]);
+    expect(result.text).toContain('Not saving build of cacheDirs');
+  });
+
+  test.each([
     ['os.environ["TOKEN"]', /holds the secret TOKEN/],
     ['os.environ["AWS_SECRET_ACCESS_KEY"]', /machine's credentials/],
     ['os.environ["PIP_INDEX_URL"]', /machine's credentials/],

@@ -56,11 +56,12 @@ export const ReleaseSummary = ReleaseRef.extend({
 });
 export type ReleaseSummary = z.infer<typeof ReleaseSummary>;
 
-export function summariseRelease({ id, createdAt, wheels, fixtures, provenance }: Release): ReleaseSummary {
+export function summariseRelease({ id, createdAt, rank, wheels, fixtures, provenance }: Release): ReleaseSummary {
   const versions = new Set(wheels.map(({ project, version }) => `${project} ${publicVersion(version)}`));
   return {
     id,
     createdAt,
+    rank,
     holds: [...versions, ...(fixtures ? ['fixtures'] : [])],
     tests: provenance?.tests.length ?? 0,
     cpuOnly: provenance?.cpuOnly ?? false,

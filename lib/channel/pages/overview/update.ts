@@ -3,10 +3,9 @@
 import * as z from 'zod';
 import { remembered } from '../../../base/collections';
 import { mapConcurrently } from '../../../base/concurrency';
-import { codeOf } from '../../../base/errors';
 import type { Store } from '../../../store/store';
 import { channelKeys, HEADERS, REQUESTS } from '../../layout';
-import { latestReleaseId, readRelease, settledReleaseIds } from '../../records/history';
+import { latestReleaseId, readRelease, settledReleaseIds, unlessDamaged } from '../../records/history';
 import { allProjects, type KnownProject, readProject } from '../../records/project';
 import { compareReleases, type Release } from '../../records/release';
 import { changePage } from '../write';
@@ -107,12 +106,4 @@ async function summarise(store: Store, projects: readonly KnownProject[], releas
     projects: await mapConcurrently(projects, REQUESTS, (project) => summariseProject(project, releaseOf)),
     releases: releases.map(summariseRelease),
   };
-}
-
-/** A damaged record is for `verify` to report. It does not stop a publish that has no other use for it. */
-function unlessDamaged<T>(reading: Promise<T>): Promise<T | undefined> {
-  return reading.catch((error) => {
-    if (codeOf(error) !== 'bad-record') throw error;
-    return undefined;
-  });
 }

@@ -1,0 +1,58 @@
+import { git, makeRepository } from '../../support/git';
+import { tempFolder } from '../../support/paths';
+import { runPrepare, taskContext } from '../../support/task-context';
+
+async function standing(url: string, ref?: string, ownRef?: string) {
+  const context = taskContext();
+  const task = { sources: { core: { kind: 'git' as const, url, ref } }, ownRefs: ownRef ? { core: ownRef } : {} };
+  const { sources } = await runPrepare(task, { ...context, plan: { ...context.plan, publish: true } });
+  return sources.core?.standing;
+}
+
+describe('a repository with a branch, a tag and a pull request from a fork', () => {
+  const repository = makeRepository({ a: '' });
+  const aside = (ref: string) => {
+    repository.git('checkout', '--quiet', '--detach', 'main');
+    const commits = [repository.commit({ a: `${ref} 1` }), repository.commit({ a: `${ref} 2` })] as const;
+    repository.git(
+      ...(ref.startsWith('v') ? ['tag', '--annotate', '--message', ref, ref] : ['update-ref', ref, 'HEAD']),
+    );
+    repository.git('checkout', '--quiet', 'main');
+    return commits;
+  };
+  const old = repository.git('rev-parse', 'HEAD');
+  const tip = repository.commit({ a: 'main' });
+  const [[belowFork, fork], [belowTag]] = [aside('refs/pull/7/head'), aside('v1.0')];
+  aside('refs/heads/feature');
+  repository.git('update-ref', 'refs/pull/8/head', 'feature');
+
+  test.each([
+    ['the default branch', undefined, undefined, 'own'],
+    ["the default branch's tip by its hash, as a trigger names it", tip, undefined, 'own'],
+    ["the file's branch by another name", 'refs/heads/feature', 'feature', 'own'],
+    ['a commit that the file pins', old, old, 'own'],
+    ['the default branch, where the file has another', 'main', 'feature', 'branch'],
+    ['a pull request from a branch', 'refs/pull/8/head', undefined, 'branch'],
+    ['an annotated tag', 'v1.0', undefined, 'tag'],
+    ['an old commit', old, undefined, 'past'],
+    ['a commit that only a tag keeps', belowTag, undefined, 'past'],
+    ["a fork's pull request", 'refs/pull/7/head', undefined, 'none'],
+    ["a fork's pull request by its short name, in the file", 'pull/7/head', 'pull/7/head', 'none'],
+    ["a fork's commit by its hash", fork, undefined, 'none'],
+    ["a fork's earlier commit", belowFork, undefined, 'none'],
+  ])('%s', async (_, ref, ownRef, expected) => {
+    expect(await standing(repository.url, ref, ownRef)).toBe(expected);
+  });
+
+  test.each([
+    ['refs/heads/feature', 'refs/remotes/origin/feature', 'own'],
+    ['refs/pull/7/head', 'refs/remotes/pull/7/merge', 'none'],
+    ['refs/pull/7/head', 'refs/remotes/origin/pr/7', 'none'],
+  ])("a CI service's shallow clone of %s as %s, with a detached HEAD, is %s", async (ref, kept, expected) => {
+    const clone = tempFolder();
+    git(clone, 'init', '--quiet');
+    git(clone, 'fetch', '--quiet', '--depth=1', repository.url, `${ref}:${kept}`);
+    git(clone, 'checkout', '--quiet', '--detach', kept);
+    expect(await standing(clone)).toBe(expected);
+  });
+});
