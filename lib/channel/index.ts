@@ -11,7 +11,7 @@ export type { VerifyReport } from './operations/verify';
 export { currentOverviewPage } from './pages/overview/update';
 export { readPage } from './pages/read';
 export { pipLines } from './pip-line';
-export { WheelEvidence, wheelFacts } from './records/evidence';
+export { isTestedOnGpu, WheelEvidence, wheelFacts } from './records/evidence';
 export { Figure, Figures } from './records/figures';
 export { yankNote } from './records/project';
 export { asBuilt, evidenceOf, Provenance, Release, ReleasedWheel, type ReleaseRequest } from './records/release';

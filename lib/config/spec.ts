@@ -443,7 +443,7 @@ export interface TestJobSpec extends JobSpec {
    */
   readonly extras?: string[];
   /**
-   * With `junit`, the JUnit files must show a passed test and no failure. With `exit-code`, the status alone decides.
+   * With `junit`, the JUnit files must show a passed test and no failure. With `exit-code`, no test need be counted.
    *
    * @default "junit"
    */
@@ -470,13 +470,14 @@ export interface TestJobSpec extends JobSpec {
    */
   readonly maxSlowdown?: string;
   /**
-   * Whether the job fails if its command is never seen to use the GPU. Otherwise that is a warning.
+   * With `true`, the job must be seen to use its GPU even where `nvidia-smi` cannot tell. `false` is the same as
+   * `allow: [gpu-unused]`.
    *
-   * @default false
+   * @default - the job fails if its GPU is seen to stay idle
    */
   readonly requireGpuUse?: boolean;
   /**
-   * The codes of warnings and findings to accept in this test, such as `unsupported-gpu`.
+   * The codes of failures to accept in this test, such as `gpu-unused`, and of warnings to silence.
    *
    * @default - none
    */

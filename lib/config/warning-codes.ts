@@ -4,20 +4,30 @@ export interface CodeHelp {
   readonly advice: string;
 }
 
-/** The warnings that the evidence of a job can give. A job's `allow` accepts these codes. */
-export const EVIDENCE_CODES = {
+/** The faults that the evidence of a test can show. Each stops the release, unless `allow` lists its code. */
+export const EVIDENCE_FAULTS = {
   'never-imported': {
-    meaning: 'A wheel was installed, but the command never imported it.',
-    advice: 'Test that wheel, or leave it out of the job\'s "needs".',
+    meaning: 'Tests installed a wheel, and none of them imported it. The run fails, although each of its jobs passed.',
+    advice: 'Add a test that imports the wheel.',
+  },
+  'extension-untested': {
+    meaning:
+      'A wheel has extension modules, and no test loaded any of them. The run fails, although each of its jobs passed.',
+    advice: 'Add a test that uses the compiled code.',
   },
   'extension-not-loaded': {
-    meaning:
-      "A compiled file of a wheel failed to load and the program went on, or a GPU test loaded none of a wheel's compiled files.",
-    advice: 'Mend the error that the warning quotes, or add a test that uses the compiled code.',
+    meaning: 'A compiled file of a wheel failed to load.',
+    advice: 'Mend the error that the message quotes. Allowing this code allows "extension-untested" too.',
   },
   'missing-module': {
     meaning: "The command tried to import a module that the project's source has and the wheel lacks.",
     advice: 'Look for a package that the build leaves out, or for an optional extension that failed to compile.',
+  },
+  'missing-requirement': {
+    meaning:
+      'A tested module cannot be imported without a project that the wheel does not require, and that only the test tools brought.',
+    advice:
+      'Add that project to the wheel\'s requirements. If the module is optional, list the project in an extra or under "install".',
   },
   'checkout-module': {
     meaning:
@@ -30,6 +40,19 @@ export const EVIDENCE_CODES = {
     advice:
       'Build that extension into the wheel. Allowing this code also lets the command use other copies of the package, as a test against an old release must.',
   },
+  'hidden-failure': {
+    meaning: 'A test or a script of checks failed, and the command exited with status 0 all the same.',
+    advice: 'Look for a shell script without "set -e", or for "||", "&&" or "&" after the step that failed.',
+  },
+  'gpu-unused': {
+    meaning: 'A test had a GPU, and its command was never seen to use it.',
+    advice: 'Find out why the code stayed on the CPU, or give the job a CPU compute, which costs less.',
+  },
+} as const satisfies Record<string, CodeHelp>;
+export type EvidenceFault = keyof typeof EVIDENCE_FAULTS;
+
+/** What the evidence of a job can show that may be meant. Each is a warning, unless `allow` lists its code. */
+export const EVIDENCE_NOTES = {
   'mostly-skipped': {
     meaning: 'More than half of the tests of a GPU job were skipped.',
     advice: 'Remove the causes that the warning lists, or set "maxSkipped" or "minPassed" to what you expect.',
@@ -42,20 +65,31 @@ export const EVIDENCE_CODES = {
     meaning: "pytest would have run doctests or tests in the checkout's copy of the package, which a test job removes.",
     advice: 'Run them on the installed package, with the --pyargs option of pytest.',
   },
-  'hidden-failure': {
-    meaning: 'A test or a script of checks failed, and the command exited with status 0 all the same.',
-    advice: 'Look for a shell script without "set -e", or for "||", "&&" or "&" after the step that failed.',
+  'not-tested-on-gpu': {
+    meaning:
+      "A GPU test imported a wheel and loaded none of its extension modules, so the release does not name that test's GPU.",
+    advice: 'Add a test of the compiled code to that job.',
   },
-  'gpu-unused': {
-    meaning: 'The job had a GPU, and its command was never seen to use it.',
-    advice: 'Find out why the code stayed on the CPU, or give the job a CPU compute, which costs less.',
+  'gpu-use-unknown': {
+    meaning:
+      "nvidia-smi gives no memory or utilisation of a test's GPU, so the release does not name it as one that was tested on.",
+    advice: 'Test on a GPU that reports them. A partitioned GPU does not.',
+  },
+  'gpu-wasted': {
+    meaning: 'A wheel job or a fixture job had a GPU, and its command was never seen to use it.',
+    advice: 'If the job needs no GPU, give it a CPU compute, which costs less.',
   },
 } as const satisfies Record<string, CodeHelp>;
+
+export const EVIDENCE_CODES = { ...EVIDENCE_FAULTS, ...EVIDENCE_NOTES };
 export type EvidenceCode = keyof typeof EVIDENCE_CODES;
 
-/** Every warning that a job can give, apart from the findings in its wheels, which are `FINDING_CODES`. */
-export const WARNING_CODES = {
-  ...EVIDENCE_CODES,
+export function isEvidenceFault(code: string): code is EvidenceFault {
+  return Object.hasOwn(EVIDENCE_FAULTS, code);
+}
+
+/** The warnings about the run around a job. `allow` does not take these codes. */
+export const RUN_WARNINGS = {
   'shallow-source': {
     meaning: 'A git source is a shallow clone, so a version that is worked out from its tags may be wrong.',
     advice: 'Run "git fetch --unshallow --tags" in that clone, or give actions/checkout "fetch-depth: 0".',

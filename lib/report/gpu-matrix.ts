@@ -1,6 +1,7 @@
 // The part of the page that sets the GPUs which each wheel was built for beside those on which it was tested.
 import { groupBy } from '../base/collections';
 import { type Content, html, type Markup } from '../base/markup';
+import { isTestedOnGpu } from '../channel';
 import type { JobSummary } from '../run/summary';
 import { GPU_GROUPS, runsOn, type WheelInfo } from '../wheels';
 import { type Anchors, section, sign } from './markup';
@@ -13,11 +14,14 @@ const LEGEND =
 /** A row for each wheel that has kernels or was tested on a GPU, and a column for each compute capability. */
 export function gpuMatrix(wheels: readonly WheelInfo[], jobs: readonly JobSummary[], anchors: Anchors): Content {
   const trials = jobs.flatMap((job) => {
-    const { gpu, outputs, wheelUse = [] } = job.result ?? {};
+    const { gpu, gpuUse, outputs, wheelUse = [] } = job.result ?? {};
     if (job.kind !== 'test' || !gpu?.capability || !outputs) return [];
     const { model: name, capability } = gpu;
-    const ignored = wheelUse.filter(({ imported }) => !imported).map(({ sha256 }) => sha256);
-    const tested = outputs.installed.filter((sha256) => !ignored.includes(sha256));
+    const tested = outputs.installed.filter((sha256) => {
+      const use = wheelUse.find((each) => each.sha256 === sha256);
+      // A failure on a GPU is shown even if it came before the GPU was used.
+      return job.failure ? use?.imported !== false : isTestedOnGpu({ gpuUsed: gpuUse?.used ?? false, use });
+    });
     return tested.map((sha256) => ({ sha256, job, name, capability }));
   });
   const byWheel = groupBy(trials, ({ sha256 }) => sha256);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Accepted } from '../channel/records/evidence';
 import { WheelUse } from '../wheels/use';
 import { Sha256 } from '../wheels/wheel-info';
 
@@ -36,5 +37,7 @@ export const JobEvidence = z.object({
     .optional(),
   /** For a test, what its command did with each wheel that it installed. */
   wheelUse: z.array(WheelUse.extend({ sha256: Sha256, filename: z.string() })).optional(),
+  /** What would have failed the attempt, had its `allow` not listed the code. */
+  accepted: z.array(Accepted).optional(),
 });
 export type JobEvidence = z.infer<typeof JobEvidence>;

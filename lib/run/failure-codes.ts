@@ -1,6 +1,6 @@
-import type { CodeHelp } from '../config/warning-codes';
+import { type CodeHelp, EVIDENCE_FAULTS } from '../config/warning-codes';
 
-/** Every reason for which a job can fail, in the order in which a job would meet them. */
+/** Every reason for which a job or a run can fail, in the order in which a job would meet them. */
 export const FAILURE_CODES = {
   'bad-expression': {
     meaning: "An expression in the job's settings could not be worked out from the results of earlier jobs.",
@@ -10,9 +10,9 @@ export const FAILURE_CODES = {
     meaning: 'Two fixtures that the job needs hold different files at the same path.',
     advice: 'Have each fixture job write into a folder of its own.',
   },
-  'no-kernels': {
+  'unsupported-gpu': {
     meaning: "The test's GPU can run none of the CUDA kernels of a wheel that it needs.",
-    advice: 'Add that GPU to the wheel\'s "cudaArchs", choose another "compute", or allow unsupported-gpu.',
+    advice: 'Add that GPU to the wheel\'s "cudaArchs", or choose another "compute". "allow" accepts this code.',
   },
   unpublishable: {
     meaning: 'The channel would refuse a wheel that the job built, so no test was started for it.',
@@ -74,10 +74,7 @@ export const FAILURE_CODES = {
     advice:
       'Check the reasons for the skips. A test runner other than pytest and unittest must write a JUnit file in $JUNIT_DIR.',
   },
-  'gpu-unused': {
-    meaning: 'The job has "requireGpuUse", and its command was never seen to use the GPU.',
-    advice: 'Find out why the code stayed on the CPU.',
-  },
+  ...EVIDENCE_FAULTS,
   'no-benchmarks': {
     meaning: 'The job has "maxSlowdown", and it measured no benchmark.',
     advice: 'Use pytest-benchmark without xdist, or have Google Benchmark write its JSON into $BENCHMARK_DIR.',
@@ -120,4 +117,7 @@ export const FAILURE_CODES = {
     advice: 'Run again, and if it fails again run "gpu-wheels doctor".',
   },
 } as const satisfies Record<string, CodeHelp>;
-export type FailureCode = keyof typeof FAILURE_CODES;
+type FailureCode = keyof typeof FAILURE_CODES;
+
+/** The codes that a record may hold. Earlier releases stored `no-kernels` for `unsupported-gpu`. */
+export const STORED_FAILURE_CODES = [...(Object.keys(FAILURE_CODES) as FailureCode[]), 'no-kernels'] as const;

@@ -6,6 +6,7 @@ import { JobSettings, Source } from '../config/pipeline';
 import { inFormat } from '../store/records';
 import { Sha256, WheelInfo } from '../wheels/wheel-info';
 import { JobEvidence } from './evidence';
+import { STORED_FAILURE_CODES } from './failure-codes';
 import { Compiled, HostFacts, Keys } from './reuse/records';
 import { Gate, Speed } from './speed/records';
 import { Pins, Replay, ReplayedJob } from './triage/records';
@@ -216,45 +217,7 @@ export type JobTask = z.infer<typeof JobTask>;
 export const Task = runRecord(z.discriminatedUnion('kind', [PrepareTask, JobTask]));
 export type Task = z.infer<typeof Task>;
 
-export const Failure = z.object({
-  code: z.enum([
-    // The machine, Docker, the driver, a registry or the store failed, or the build left no result.
-    'infrastructure',
-    'timeout',
-    'stopped',
-    'source',
-    'setup',
-    'install',
-    'command',
-    // In a replay, a package cannot be installed as the lock pins it.
-    'lock',
-    // The guards.
-    'no-gpu',
-    'gpu-unusable',
-    'module-not-from-wheel',
-    'wheel-changed',
-    'framework-changed',
-    'tests-failed',
-    'no-tests',
-    'no-wheel',
-    'bad-output',
-    'gpu-unused',
-    'no-benchmarks',
-    'slowdown',
-    // The audit found an error in a wheel, auditwheel could not repair it, or it does not load in a clean environment.
-    'bad-wheel',
-    'repair',
-    'check-install',
-    // The GPU of a test can run none of a wheel's kernels.
-    'no-kernels',
-    // Refused before a machine starts, at no cost in GPU time.
-    'bad-expression',
-    'fixture-clash',
-    'unpublishable',
-    'budget',
-  ]),
-  message: z.string(),
-});
+export const Failure = z.object({ code: z.enum(STORED_FAILURE_CODES), message: z.string() });
 export type Failure = z.infer<typeof Failure>;
 
 export const JobWarning = z.object({ code: z.string(), message: z.string() });

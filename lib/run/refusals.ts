@@ -88,7 +88,7 @@ export function refuseGpu({ kind, gpu, machine, wheels, settings }: JobTask): Fa
   // The test installs one wheel of each project, and which one depends on its Python, which is not known yet.
   for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
     const refusals = candidates.map((wheel) => gpuRefusal(wheel, { name, capability }, settings.allow));
-    if (refusals[0] && refusals.every(Boolean)) return { code: 'no-kernels', message: refusals[0] };
+    if (refusals[0] && refusals.every(Boolean)) return { code: 'unsupported-gpu', message: refusals[0] };
   }
   return undefined;
 }

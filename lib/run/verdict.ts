@@ -1,8 +1,11 @@
 import * as z from 'zod';
 import { remembered } from '../base/collections';
+import { count, firstOf } from '../base/text';
 import { ReleasedWheel, type WheelEvidence } from '../channel';
+import type { Accepted } from '../channel/records/evidence';
+import { resolveEarly } from '../config/expressions';
 import { MERGED_FIXTURES } from '../config/pipeline';
-import { WheelUse } from '../wheels/use';
+import { shortfallOf, WheelUse } from '../wheels/use';
 import type { WheelInfo } from '../wheels/wheel-info';
 import type { RunAccount } from './account';
 import { runRecord, Tree } from './records';
@@ -25,13 +28,15 @@ export const Verdict = runRecord(
 );
 export type Verdict = z.infer<typeof Verdict>;
 
+const MOST_NAMED = 3;
+
 export function refusingVerdict(status: Verdict['status'], reason: string, now: Date): Verdict {
   return { status, reason, decidedAt: now.toISOString(), wheels: [], withheld: [] };
 }
 
 /**
  * The promise: a wheel is published only if every job that is not optional passed, at least one test installed its
- * very bytes, and every test that did, or that was to, passed.
+ * very bytes, every test that did, or that was to, passed, and one of them ran its code.
  */
 export function judge(account: RunAccount, now: Date): Verdict {
   const { state } = account;
@@ -42,36 +47,113 @@ export function judge(account: RunAccount, now: Date): Verdict {
   const lacking = state.jobs.filter(({ job, succeeded }) => !job.optional && !succeeded);
   if (lacking.length > 0) return refusingVerdict('failed', describeLacking(account, lacking), now);
 
+  const testsOf = testsByWheel(account);
+  const builds = state.wheelJobs.map((built) => ({
+    built,
+    trials: (account.result(built)?.outputs.wheels ?? []).map((wheel) =>
+      tryWheel(account, built, wheel, testsOf.get(wheel.sha256) ?? []),
+    ),
+  }));
+  // A run that does not publish is held to this too, so that a pull request fails before the release would.
+  const faults = builds.flatMap(({ built, trials }) =>
+    built.job.optional ? [] : trials.flatMap(({ fault }) => fault ?? []),
+  );
+  if (faults.length > 0) return refusingVerdict('failed', describeFaults([...new Set(faults)]), now);
+
   const verdict: Verdict = { status: 'passed', decidedAt: now.toISOString(), wheels: [], withheld: [] };
   if (!rightsOf(state).publish) return verdict;
-  const testsOf = testsByWheel(account);
-  for (const built of state.wheelJobs) {
+  for (const { built, trials } of builds) {
     const { id, name, project, index } = built.job;
-    const { result, keys } = account.of(built);
-    const wheels = (result?.outputs.wheels ?? []).map((wheel) => {
-      const tests = testsOf.get(wheel.sha256) ?? [];
-      return { wheel, tests, reason: whyWithheld(built, tests) };
-    });
-    if (wheels.length === 0) {
+    const { keys } = account.of(built);
+    if (trials.length === 0) {
       verdict.withheld.push({ filename: `${project ?? name}-*.whl`, reason: `The optional job ${id} built no wheel.` });
     }
-    const isWhole = wheels.every(({ reason }) => !reason);
-    for (const { wheel, tests, reason } of wheels) {
+    const isWhole = trials.every(({ withheld, fault }) => !withheld && !fault);
+    for (const { wheel, evidence, fault, withheld: reason = fault } of trials) {
       if (reason) verdict.withheld.push({ filename: wheel.filename, reason });
       else {
-        verdict.wheels.push({
-          ...wheel,
-          index,
-          job: id,
-          buildKey: keys && buildKeyOf(keys, wheel, isWhole),
-          testedBy: tests.map((test) => test.job.id),
-          evidence: tests.map((test) => seenBy(account, test, wheel)),
-        });
+        const buildKey = keys && buildKeyOf(keys, wheel, isWhole);
+        verdict.wheels.push({ ...wheel, index, job: id, buildKey, testedBy: evidence.map(({ job }) => job), evidence });
       }
     }
   }
   const merged = state.jobs.find(({ job }) => job.id === MERGED_FIXTURES && state.pipeline.publish.fixtures);
   return { ...verdict, fixtures: merged?.outputs?.fixture };
+}
+
+/** How one wheel fared in the tests that decide whether it is published. */
+interface Trial {
+  readonly wheel: WheelInfo;
+  readonly evidence: WheelEvidence[];
+  /** Why it is not published, although the run may pass. */
+  readonly withheld?: string;
+  /** Its tests passed without running its code, and nothing allows that. */
+  readonly fault?: string;
+}
+
+function tryWheel(account: RunAccount, built: JobState, wheel: WheelInfo, tests: readonly JobState[]): Trial {
+  const evidence = tests.map((test) => seenBy(account, test, wheel));
+  const withheld = whyWithheld(built, tests);
+  const isJudged = !withheld && hasAllItsTests(account.state, built) && !mayBeForeign(account, built, wheel);
+  const shortfall = isJudged ? shortfallAmong(account.state, wheel, tests, evidence) : undefined;
+  if (!shortfall) return { wheel, evidence, withheld };
+  const { code, message } = shortfall;
+  const codes = code === 'extension-untested' ? [code, 'extension-not-loaded'] : [code];
+  const isAllowedBy = ({ job }: JobState): boolean =>
+    (job.template.description.allow ?? []).some((item) => codes.includes(resolveEarly(item, job, {}) ?? ''));
+  // That a linter is allowed not to import the wheel says nothing of the test that should have.
+  const counting = tests.filter((_, at) => code === 'never-imported' || evidence[at]?.use?.imported);
+  if (!isAllowedBy(built) && !counting.every(isAllowedBy)) {
+    const jobs = firstOf([...new Set(counting.map(({ job }) => job.name))], MOST_NAMED);
+    const remedy = `Add a test that does. To publish it untested, write allow: [${code}] in ${jobs}.`;
+    return { wheel, evidence, fault: `${message} ${remedy}` };
+  }
+  return { wheel, evidence: evidence.map((seen) => ({ ...seen, accepted: [...(seen.accepted ?? []), shortfall] })) };
+}
+
+/** What none of a wheel's tests showed. One is enough, since a job may install a wheel that it has no use for. */
+function shortfallAmong(
+  { plan }: RunState,
+  { filename, audit }: WheelInfo,
+  tests: readonly JobState[],
+  evidence: readonly WheelEvidence[],
+): Accepted | undefined {
+  const isGpuCode = audit?.kernels !== undefined || audit?.driverCuda !== undefined;
+  const shortfalls = evidence.map(({ use }, at) => {
+    const shortfall = use && shortfallOf(use);
+    if (!plan.deployment.cpuOnly) return shortfall;
+    // Under --cpu, a GPU test is expected to skip whatever would have loaded the kernels.
+    const wasSkipped = shortfall === 'extension-untested' && isGpuCode && tests[at]?.machine.gpus;
+    return use?.lackedDriver || wasSkipped ? undefined : shortfall;
+  });
+  if (shortfalls.includes(undefined)) return undefined;
+  if (!shortfalls.includes('extension-untested')) {
+    return { code: 'never-imported', message: `No test imported ${filename}.` };
+  }
+  const files = firstOf(evidence[0]?.use?.neverLoaded ?? [], MOST_NAMED);
+  return { code: 'extension-untested', message: `No test loaded an extension module of ${filename} (${files}).` };
+}
+
+/** False if `only` left out a test that needs the job, or if a probe runs a few tests alone. */
+function hasAllItsTests({ plan, pipeline }: RunState, { job }: JobState): boolean {
+  const tests = pipeline.jobs.filter(({ kind, needs }) => kind === 'test' && needs.includes(job.id));
+  return !plan.replay?.probe && tests.every(({ id }) => plan.jobs.includes(id));
+}
+
+/**
+ * Whether a wheel is a dependency that its job downloaded, which nobody need test. Wheels that were taken from the
+ * channel do not say, so there it is any wheel of a job that gave several projects, but for the job's `project`.
+ */
+function mayBeForeign(account: RunAccount, built: JobState, { filename, project }: WheelInfo): boolean {
+  const { wheels = [], compiled } = account.result(built)?.outputs ?? {};
+  if (compiled) return compiled.wheels.some((wheel) => wheel.foreign && wheel.filename === filename);
+  return project !== built.job.project && wheels.some((wheel) => wheel.project !== project);
+}
+
+function describeFaults([first, ...others]: readonly string[]): string {
+  return others.length > 0
+    ? `${first} The code of ${count(others.length, 'more wheel')} was not run either.`
+    : `${first}`;
 }
 
 /**
@@ -105,12 +187,14 @@ function whyWithheld(built: JobState, tests: readonly JobState[]): string | unde
 
 /** What one test that passed saw of a wheel. */
 function seenBy(account: RunAccount, test: JobState, { sha256 }: WheelInfo): WheelEvidence {
-  const { gpu, wheelUse } = account.result(test) ?? {};
+  const { gpu, gpuUse, wheelUse, accepted } = account.result(test) ?? {};
   const use = wheelUse?.find((use) => use.sha256 === sha256);
   return {
     job: test.job.id,
     gpu: gpu && { model: gpu.model, capability: gpu.capability ?? test.machine.gpus?.capability, driver: gpu.driver },
+    gpuUsed: gpu && (gpuUse?.used ?? false),
     use: use && WheelUse.parse(use),
+    accepted,
   };
 }
 

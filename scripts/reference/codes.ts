@@ -1,4 +1,10 @@
-import { type CodeHelp, EVIDENCE_CODES, WARNING_CODES } from '../../lib/config/warning-codes';
+import {
+  type CodeHelp,
+  EVIDENCE_FAULTS,
+  EVIDENCE_NOTES,
+  isEvidenceFault,
+  RUN_WARNINGS,
+} from '../../lib/config/warning-codes';
 import { FAILURE_CODES } from '../../lib/run/failure-codes';
 import { FINDING_CODES } from '../../lib/wheels/finding-codes';
 import { code, table } from './markdown';
@@ -20,12 +26,14 @@ export function codesPage(): string[] {
     '# Codes of failures, warnings and findings',
     '## Failures',
     'A job that fails has one of these codes. The output shows it beside the message, and `--json` gives it as `failure`.',
-    helpTable(FAILURE_CODES),
+    helpTable(Object.fromEntries(Object.entries(FAILURE_CODES).filter(([name]) => !isEvidenceFault(name)))),
+    "These come from a test's [evidence](../evidence.md). The test's `allow` accepts them, and the release then records that it did:",
+    helpTable(EVIDENCE_FAULTS),
     '## Warnings',
-    "A warning does not fail a job. These are about a test's [evidence](../evidence.md), and the job's `allow` accepts them:",
-    helpTable(EVIDENCE_CODES),
-    'These are about the run around the job, and cannot be allowed:',
-    helpTable(Object.fromEntries(Object.entries(WARNING_CODES).filter(([name]) => !(name in EVIDENCE_CODES)))),
+    "A warning is about something that may be meant, and does not fail a job. The job's `allow` silences these:",
+    helpTable(EVIDENCE_NOTES),
+    'These are about the run around the job, and cannot be silenced:',
+    helpTable(RUN_WARNINGS),
     '## Findings',
     "[The audit](../wheels.md) reports these faults of a wheel, each with a remedy. An error fails the job that built the wheel, unless the job's `allow` lists its code.",
     table(

@@ -74,7 +74,7 @@ test('built for the H100 alone, it is refused on an A10G before its test starts'
   const { jobs } = await cli(['run'], { PATH: `${programs({ 'nvidia-smi': A10G })}:${process.env.PATH}` });
   expect(jobs.slice(1)).toMatchObject([
     { id: 'wheel', status: 'passed' },
-    { id: 'gpu', status: 'failed', failure: 'no-kernels', reason: expect.stringMatching(/A10G.*8\.6/) },
+    { id: 'gpu', status: 'failed', failure: 'unsupported-gpu', reason: expect.stringMatching(/A10G.*8\.6/) },
   ]);
   expect(jobs[2].reason).toContain('9.0');
   expect([existsSync(started), existsSync(channel)]).toEqual([false, false]);

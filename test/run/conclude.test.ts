@@ -29,7 +29,7 @@ test('what the audit and the tests saw reaches the release and the summary, also
   const simulation = simulate(SIMPLE);
   const audit = { platformTag: 'manylinux_2_28_x86_64', kernels: [['sm_86']] };
   const use = { imported: true, loaded: ['core/_C.so'], neverLoaded: ['core/_spare.so'] };
-  const warnings = [{ code: 'extension-not-loaded', message: 'No test loaded core/_spare.so.' }];
+  const warnings = [{ code: 'mostly-skipped', message: '3 of 4 tests were skipped on a GPU.' }];
   const gpu = { model: 'NVIDIA A10G', count: 1, driver: '580.65' };
   simulation.behaviours.core = { audit };
   simulation.behaviours.unit = ({ wheels: [{ sha256, filename }] }) => ({

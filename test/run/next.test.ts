@@ -405,7 +405,7 @@ describe('a wheel with kernels for sm_90 alone', () => {
   test("is refused before its test's machine starts, which has an 8.6", async () => {
     expect((await run('')).jobs[2]).toMatchObject({
       attempts: [],
-      failure: { code: 'no-kernels', message: expect.stringMatching(/A10G.* 8\.6: they are built for 9\.0/) },
+      failure: { code: 'unsupported-gpu', message: expect.stringMatching(/A10G.* 8\.6: they are built for 9\.0/) },
     });
   });
 

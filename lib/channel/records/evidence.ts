@@ -12,21 +12,33 @@ export const TestGpu = z.object({
 });
 export type TestGpu = z.infer<typeof TestGpu>;
 
+/** A fault that a job's `allow` accepted. */
+export const Accepted = z.object({ code: z.string(), message: z.string() });
+export type Accepted = z.infer<typeof Accepted>;
+
 /** What one test that passed showed of one wheel that it installed. */
 export const WheelEvidence = z.object({
   job: z.string(),
   /** Absent if the test ran without a GPU. */
   gpu: TestGpu.optional(),
+  /** Whether the test was seen to use that GPU. Absent from what earlier releases stored. */
+  gpuUsed: z.boolean().optional(),
   /** Absent if the test's result does not say, as a pass that version 0.1.0 cached does not. */
   use: WheelUse.optional(),
+  accepted: z.array(Accepted).optional(),
 });
 export type WheelEvidence = z.infer<typeof WheelEvidence>;
 
 const MOST_NAMES = 6;
 
-/** The distinct GPUs that a wheel was tested on. A test that is known never to have imported it does not count. */
+/** Whether a test that had a GPU tested a wheel on it: it used both. What a record does not say is not held against it. */
+export function isTestedOnGpu({ gpuUsed, use }: Pick<WheelEvidence, 'gpuUsed' | 'use'>): boolean {
+  return gpuUsed !== false && use?.imported !== false && use?.extensionLoaded !== false;
+}
+
+/** The distinct GPUs that a wheel was tested on. */
 export function testedGpus(evidence: readonly WheelEvidence[]): TestGpu[] {
-  const gpus = evidence.flatMap(({ gpu, use }) => (gpu && use?.imported !== false ? gpu : []));
+  const gpus = evidence.filter(isTestedOnGpu).flatMap(({ gpu }) => gpu ?? []);
   return [...new Map(gpus.map((gpu) => [gpuLabel(gpu), gpu])).values()];
 }
 
@@ -43,12 +55,14 @@ export function wheelFacts({ audit, evidence = [] }: Pick<ReleasedWheel, 'audit'
   const { loaded, neverLoaded } = combineUse(uses);
   // A test whose result does not say may have loaded anything.
   const isAllKnown = uses.length > 0 && uses.length === evidence.length;
+  const accepted = evidence.flatMap(({ accepted = [] }) => accepted.map(({ code }) => code));
   const facts: [string, string[]][] = [
     ['Built for', builtFor(audit)],
     ['Tested on', testedGpus(evidence).map(gpuLabel)],
     ['Imported by', isAllKnown && importers.length === 0 ? ['no test'] : importers],
     ['Extensions loaded', loaded],
     ['Never loaded', isAllKnown ? neverLoaded : []],
+    ['Allowed', [...new Set([...(audit?.allowed ?? []), ...accepted])]],
   ];
   return facts
     .filter(([, items]) => items.length > 0)

@@ -72,12 +72,15 @@ function checkScripts(group: Group, findings: Findings): void {
   }
 }
 
-function checkVariables({ description: job, path }: Group, findings: Findings): void {
+function checkVariables({ description: job, kind, path }: Group, findings: Findings): void {
   for (const key of ['env', 'secrets'] as const) {
     for (const name of Object.keys(job[key] ?? {})) {
       const place = [...path, key, name];
       if (OWN_VARIABLES.includes(name)) {
         findings.error(place, 'name-clash', `$${name} is set for every job, and cannot be changed. Use another name.`);
+      } else if (name === 'BENCHMARK_DIR' && kind === 'test') {
+        const message = 'Every test is given $BENCHMARK_DIR, and figures that are written elsewhere are not recorded.';
+        findings.warn(place, 'name-clash', `${message} Use another name.`);
       } else if (key === 'secrets' && Object.hasOwn(job.env ?? {}, name)) {
         findings.error(place, 'name-clash', `$${name} is in "env" too. Keep one.`);
       }

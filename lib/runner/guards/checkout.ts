@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import { sha256 } from '../../base/hash';
 import { JobFailure } from '../failure';
-import type { Caution } from '../job/job';
+import type { Caution, JobContext } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forProbe, type Python } from '../job/python';
 import type { Loads } from './loads';
@@ -11,11 +11,16 @@ import { absentNamesake, someOf } from './wheels';
 import type { LoadedModule, Testimony, Watch } from './witness';
 
 const EMPTY = sha256('');
+/** A build leaves out the extensions for other systems and other makers' GPUs, and one for CPUs leaves out CUDA's. */
+const OF_ANOTHER_SYSTEM = /[._](?:win(?:32|dows|api)?|darwin|mac(?:os)?|osx|\w*bsd|rocm|hip|xpu|metal|mps)(?![a-z])/i;
+const OF_CUDA = /cuda|gpu/i;
+/** The names of code that serves a project's developers, and not its users. */
+const FOR_DEVELOPERS = /test|bench|example|(?:^|_)(?:docs?|dev|scripts?)(?:_|$)/;
 const IMPORTABLE = /^\p{ID_Continue}+(?:\.\p{ID_Continue}+)*$/u;
 
 /**
- * Fails the job if the tests loaded a module from the checkout, and the wheel's own code imports that module. Warns if
- * nothing shows that the wheel imports it, but it looks like part of the project.
+ * Fails the job if the tests loaded a module from the checkout, and the wheel's own code imports that module. Gives a
+ * caution if nothing shows that the wheel imports it, but it looks like part of the project.
  */
 export async function requireNothingBorrowed(
   python: Python,
@@ -95,7 +100,7 @@ async function requireNoTestsImported(
   }
 }
 
-/** Warns of a shared library that was loaded from the checkout, if a wheel's code names it and no wheel holds it. */
+/** Finds a shared library that was loaded from the checkout, if a wheel's code names it and no wheel holds it. */
 export async function borrowedLibraries(
   python: Python,
   { wheels }: Watch,
@@ -125,10 +130,21 @@ export async function borrowedLibraries(
   return cautions;
 }
 
-/** Warns of modules in a wheel's package that the command failed to import, although the source has them. */
-export function missingModules(wheel: NeededWheel, { removed }: Watch, { absent, loads }: Testimony): Caution[] {
+/** Finds modules in a wheel's package that the command failed to import, although the source has them. */
+export function missingModules(
+  { task }: JobContext,
+  wheel: NeededWheel,
+  { removed }: Watch,
+  { absent, loads }: Testimony,
+): Caution[] {
   const found = new Set([...loads.map(({ name }) => name), ...[...wheel.files.keys()].map(moduleName)]);
-  const names = absent.filter((name) => isUnder(wheel, name) && removed.modules.has(name) && !found.has(name));
+  const isForThisMachine = (name: string): boolean => {
+    const within = name.slice(name.indexOf('.'));
+    return !OF_ANOTHER_SYSTEM.test(within) && (task.gpu || !OF_CUDA.test(within));
+  };
+  const isExpected = (name: string): boolean =>
+    removed.modules.has(name) || (removed.extensions.has(name) && isForThisMachine(name));
+  const names = absent.filter((name) => isUnder(wheel, name) && isExpected(name) && !found.has(name));
   if (names.length === 0) return [];
   const message =
     `The command tried to import ${someOf(names, ', ')}, which the source has and ${wheel.filename} lacks. ` +
@@ -137,7 +153,7 @@ export function missingModules(wheel: NeededWheel, { removed }: Watch, { absent,
 }
 
 /** The wheel's files that were loaded, less its own tests. */
-function productOf(wheel: NeededWheel, loads: Loads): string[] {
+export function productOf(wheel: NeededWheel, loads: Loads): string[] {
   return loads.modulesOf(wheel).filter((file) => !isOfTests(file.split('/')));
 }
 
@@ -149,7 +165,7 @@ function describe({ name, path }: LoadedModule, { filename }: NeededWheel, impor
 /** Whether a module is named after one of the wheel's packages, shares their namespace, or lies in a `src` folder. */
 function isAkin({ name, path }: LoadedModule, { roots }: NeededWheel): boolean {
   const [top = ''] = name.split('.');
-  if (top.includes('test') || isOfTests(name.split('.'))) return false;
+  if (FOR_DEVELOPERS.test(top) || isOfTests(name.split('.'))) return false;
   const isNamedAfter = (root: string): boolean => `${top.replace(/^_/, '')}_`.startsWith(`${root.split('.')[0]}_`);
   return roots.some(isNamedAfter) || (moduleName(path) ?? '').endsWith(`.src.${name}`);
 }

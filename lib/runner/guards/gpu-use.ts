@@ -2,14 +2,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobResult } from '../../run/records';
 import { JobFailure } from '../failure';
-import type { Caution, JobContext } from '../job/job';
+import type { Caution, JobContext, Observed } from '../job/job';
 import { type NvidiaSmi, queryGpus } from '../nvidia-smi';
 import { runProgram } from '../processes';
+import { describeSkips } from './tests';
 
 export type GpuUse = NonNullable<JobResult['gpuUse']>;
 
 /** A program holds memory for as long as it uses CUDA, so this is the shortest use that is sure to be seen. */
-const PAUSE_MS = 250;
+const PAUSE_MS = 100;
 /** Once use has been seen, samples only refine the peaks. */
 const PAUSE_AFTER_USE_MS = 1000;
 /** A driver that has hung must not hold up the end of the job. */
@@ -74,16 +75,18 @@ export async function sampleDuring<T>(
   }
 }
 
-/**
- * If the GPU was not seen in use, fails a job that has `requireGpuUse`. Any other job gets a warning if it was idle.
- */
-export function judgeGpuUse({ task }: JobContext, use: GpuUse | undefined): Caution[] {
-  if (use?.used) return [];
-  const idle =
-    'The command was never seen to use the GPU: nvidia-smi showed no memory taken and no work done. ' +
-    'Find out why the code stayed on the CPU; if it needs no GPU, compute: cpu-medium costs less.';
-  const unknown =
-    'The job has "requireGpuUse", but nvidia-smi on its machine gives no memory or utilisation of its GPUs.';
-  if (task.settings.requireGpuUse) throw new JobFailure('gpu-unused', use ? idle : unknown);
-  return use ? [{ code: 'gpu-unused', message: idle }] : [];
+/** What is to be said of a job that had a GPU, and was not seen to use it. */
+export function judgeGpuUse({ task }: JobContext, { gpuUse, tests }: Observed): Caution[] {
+  // A few tests that were picked out of a suite need not use the GPU.
+  if (gpuUse?.used || task.pins?.tests) return [];
+  const idle = 'The command was never seen to use the GPU: nvidia-smi showed no memory taken and no work done.';
+  const cheaper = 'If the job needs no GPU, compute: cpu-medium costs less.';
+  if (task.kind !== 'test') return gpuUse ? [{ code: 'gpu-wasted', message: `${idle} ${cheaper}` }] : [];
+  if (gpuUse) {
+    const message = `${idle}${describeSkips(tests)} Find out why the code stayed on the CPU. ${cheaper}`;
+    return [{ code: 'gpu-unused', message }];
+  }
+  const unknown = 'nvidia-smi on this machine gives no memory or utilisation of its GPUs';
+  if (task.settings.requireGpuUse) throw new JobFailure('gpu-unused', `The job has "requireGpuUse", but ${unknown}.`);
+  return [{ code: 'gpu-use-unknown', message: `Nothing shows that the command used the GPU, since ${unknown}.` }];
 }

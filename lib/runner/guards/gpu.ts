@@ -88,7 +88,7 @@ export function requireNotHidden({ count, uuids }: Devices, values: ReadonlySet<
   );
 }
 
-interface NamedGpu {
+export interface NamedGpu {
   readonly name: string;
   /** Empty if it is not known. */
   readonly capability: string;
@@ -104,12 +104,16 @@ async function identifyGpus(environment: Environment): Promise<NamedGpu[]> {
   });
 }
 
-/** Fails the job if some project has no wheel whose kernels can run on any of `gpus`. */
-export function requireKernels({ task }: JobContext, gpus: readonly NamedGpu[], wheels: readonly NeededWheel[]): void {
-  for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
-    const refusals = candidates.flatMap((wheel) => gpus.map((gpu) => gpuRefusal(wheel, gpu, task.settings.allow)));
-    if (refusals[0] && refusals.every(Boolean)) throw new JobFailure('no-kernels', refusals[0]);
-  }
+/** A message for each project that has no wheel whose kernels can run on any of `gpus`. */
+export function kernelRefusals(
+  gpus: readonly NamedGpu[],
+  wheels: readonly NeededWheel[],
+  allow?: readonly string[],
+): string[] {
+  return [...groupBy(wheels, ({ project }) => project).values()].flatMap((candidates) => {
+    const refusals = candidates.flatMap((wheel) => gpus.map((gpu) => gpuRefusal(wheel, gpu, allow)));
+    return refusals[0] && refusals.every(Boolean) ? refusals[0] : [];
+  });
 }
 
 /** Fails the job if its framework cannot compute on the GPU. Only `KNOWN_FRAMEWORKS` are checked. */

@@ -1,10 +1,21 @@
 import { existsSync } from 'node:fs';
+import { isEvidenceFault } from '../../config/warning-codes';
 import type { Environment } from '../environments/environment';
-import { allows, type Caution, type JobContext, type Observed, warn } from '../job/job';
+import { JobFailure } from '../failure';
+import { accept, allows, type Caution, type JobContext, type Observed, warn } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
+import { oldDriver } from './driver';
 import { FrameworkGuard } from './framework';
-import { type Devices, requireGpu, requireKernels, requireNotHidden, requireUsableGpu, requireVisible } from './gpu';
+import {
+  type Devices,
+  kernelRefusals,
+  type NamedGpu,
+  requireGpu,
+  requireNotHidden,
+  requireUsableGpu,
+  requireVisible,
+} from './gpu';
 import { judgeGpuUse, sampleDuring } from './gpu-use';
 import { addJunit, junitStamps } from './junit';
 import { nothingRemoved, type Removed, removeShadows } from './shadows';
@@ -13,9 +24,20 @@ import { judgeWheelUse } from './wheel-use';
 import { requireFromWheel, requireImportable, requireIntact, requireNamesake, requireNoClash } from './wheels';
 import { checkoutsOf, hearWitness, startWitness, type Testimony, type Watch } from './witness';
 
+const OF_AN_OLD_DRIVER: readonly JobFailure['code'][] = [
+  'gpu-unusable',
+  'command',
+  'extension-not-loaded',
+  'tests-failed',
+  'no-tests',
+  'hidden-failure',
+  'gpu-unused',
+];
+
 /** Collects the evidence of one job and judges it. A guard that is not satisfied throws the job's failure. */
 export class Guards {
   readonly framework: FrameworkGuard;
+  private readonly startedAt = new Date();
   private installed: readonly NeededWheel[] = [];
   private devices?: Devices;
   /** The indexes in `devices` of the GPUs that CUDA lets the job see. */
@@ -51,14 +73,18 @@ export class Guards {
     const { job, environment, tested, devices } = this;
     const removed = await this.clearSources();
     // The GPUs are checked again, since `setup` may have exported variables, and the wheels have now been chosen.
-    if (devices) await this.checkGpus(devices, tested);
+    if (devices) {
+      await this.checkGpus(devices, tested);
+      const allowed = kernelRefusals(this.visibleGpus(devices), tested);
+      for (const message of allowed) accept(job, this.observed, 'unsupported-gpu', message);
+    }
     if (python && devices) await requireUsableGpu(job, environment, python, devices.gpu);
     if (python) await requireNoClash(environment, python, tested);
     const sites = python && installed.length > 0 ? await requireIntact(python, installed, 'before') : [];
     if (python && tested.length > 0) {
       await requireFromWheel(python, tested, 'before');
       await requireNamesake(python, tested);
-      await requireImportable(python, tested);
+      await requireImportable(python, tested, devices !== undefined);
     }
     this.earlierJunit = await junitStamps(job.folders.junit);
     const framework = this.holdsImageFramework ? job.task.settings.framework : undefined;
@@ -87,9 +113,8 @@ export class Guards {
     observed.tests = await this.countTests(testimony, judgesTests && status === 0);
     if (python && this.installed.length > 0) await requireIntact(python, this.installed, 'after');
     if (python && watch && this.tested.length > 0) {
-      const cautions = await judgeWheelUse({ job, environment, python, framework, watch, testimony }, observed);
-      // A failed command may have stopped before it imported the wheel, so that needs no warning.
-      this.caution(cautions.filter(({ code }) => status === 0 || code !== 'never-imported'));
+      const hearing = { job, environment, python, framework, watch, testimony, startedAt: this.startedAt };
+      this.settle(await judgeWheelUse(hearing, observed));
       // This also covers a Python that was started with -S, in which the witness does not run.
       await requireFromWheel(python, this.tested, 'after');
     }
@@ -100,11 +125,17 @@ export class Guards {
     if (status !== 0) return;
     // Under --cpu a GPU job's tests are expected to skip, and the run does not count as tested.
     if (devices || !job.task.machine.gpus) requireEnoughTests(observed.tests, settings);
-    if (kind === 'test') {
-      this.caution(hiddenFailures(observed.tests, testimony));
-      this.caution(testCautions(observed.tests, testimony.sessions, settings, devices !== undefined));
-    }
-    if (devices) this.caution(judgeGpuUse(job, observed.gpuUse));
+    if (kind === 'test') this.settle(hiddenFailures(observed.tests, testimony));
+    if (devices) this.settle(judgeGpuUse(job, observed));
+    if (kind !== 'test') return;
+    this.settle(testCautions(observed.tests, testimony.sessions, settings, devices !== undefined));
+  }
+
+  /** If the machine's driver is too old for a wheel, puts that before a failure that it would explain. */
+  explain(error: unknown): unknown {
+    const cause = oldDriver(this.observed.gpu, this.tested);
+    if (!cause || !(error instanceof JobFailure) || !OF_AN_OLD_DRIVER.includes(error.code)) return error;
+    return new JobFailure(error.code, `${cause} ${error.message}`);
   }
 
   /** The wheels whose modules must not come from anywhere else. A build or a fixture may well import its own source. */
@@ -115,9 +146,14 @@ export class Guards {
   private async checkGpus(devices: Devices, wheels: readonly NeededWheel[]): Promise<void> {
     const { job, environment } = this;
     this.visible = await requireVisible(job, environment, devices);
-    const gpus = this.visible.flatMap((place) => devices.named[place] ?? []);
-    this.observed.gpu = { ...devices.gpu, capability: gpus[0]?.capability || undefined };
-    if (job.task.kind === 'test') requireKernels(job, gpus, wheels);
+    this.observed.gpu = { ...devices.gpu, capability: this.visibleGpus(devices)[0]?.capability || undefined };
+    if (job.task.kind !== 'test') return;
+    const [refusal] = kernelRefusals(this.visibleGpus(devices), wheels, job.task.settings.allow);
+    if (refusal) throw new JobFailure('unsupported-gpu', refusal);
+  }
+
+  private visibleGpus({ named }: Devices): NamedGpu[] {
+    return this.visible.flatMap((place) => named[place] ?? []);
   }
 
   private async clearSources(): Promise<Removed> {
@@ -149,7 +185,15 @@ export class Guards {
     return hasReports ? tally.total((text) => log.secrets.redact(text)) : undefined;
   }
 
-  private caution(cautions: readonly Caution[]): void {
-    for (const { code, message } of cautions) if (!allows(this.job, code)) warn(this.job, this.observed, code, message);
+  /** A fault fails the job, and anything else is a warning. `allow` accepts the one and silences the other. */
+  private settle(cautions: readonly Caution[]): void {
+    const { job, observed } = this;
+    for (const { code, message } of cautions) {
+      const isAllowed = allows(job, code) || (code === 'gpu-unused' && job.task.settings.requireGpuUse === false);
+      if (!isEvidenceFault(code)) {
+        if (!isAllowed) warn(job, observed, code, message);
+      } else if (isAllowed) accept(job, observed, code, message);
+      else throw new JobFailure(code, `${message} If that is meant, write allow: [${code}].`);
+    }
   }
 }

@@ -7,7 +7,6 @@ import type { Caution } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { howToTest } from './copies';
 import { isOfTests, STAND_IN } from './shadows';
-import { someOf } from './wheels';
 import type { Load, Testimony, Watch } from './witness';
 
 const STAND_IN_HASH = sha256(STAND_IN);
@@ -104,50 +103,30 @@ export class Loads {
     }
   }
 
-  useOf(wheel: NeededWheel): WheelUse {
+  /** `unimportable` are the wheel's packages whose import began, and raised an error. */
+  useOf(wheel: NeededWheel, unimportable: readonly string[]): WheelUse {
     // The `__init__.py` of a shared namespace is loaded along with either wheel.
     const isShared = (path: string): boolean =>
       this.watch.wheels.some((other) => other !== wheel && other.files.has(path));
     const hasOwnModules = [...wheel.files.keys()].some((path) => moduleName(path) !== undefined && !isShared(path));
-    const modules = this.modulesOf(wheel).filter((path) => !hasOwnModules || !isShared(path));
     const loaded = wheel.libraries.filter((library) => this.loadsOf(wheel, library).own);
+    const used = [...this.modulesOf(wheel).filter((path) => !hasOwnModules || !isShared(path)), ...loaded];
     return {
-      imported: modules.length > 0 || loaded.length > 0,
+      imported: used.some((path) => !isUnder({ roots: unimportable }, moduleName(path) ?? '')),
       loaded,
       neverLoaded: wheel.libraries.filter((library) => !loaded.includes(library)),
     };
   }
 
-  /** `onGpu` is whether the job had a GPU. Elsewhere, testing a wheel's pure Python fallback is a usual thing to do. */
-  cautions(wheel: NeededWheel, onGpu: boolean): Caution[] {
-    const { filename, roots } = wheel;
-    const { imported, loaded, neverLoaded } = this.useOf(wheel);
-    const cautions: Caution[] = [];
-    const errors = neverLoaded.flatMap((library) => {
-      const [path, error] = [...this.testimony.unloadable].find(([each]) => each.endsWith(`/${library}`)) ?? [];
-      return error === undefined ? [] : [`${library} (${error.replace(`${path}: `, '')})`];
-    });
-    if (errors.length > 0) {
-      const message = `The tests ran without compiled code of ${filename} that failed to load: ${someOf(errors)}.`;
-      cautions.push({ code: 'extension-not-loaded', message });
-    } else if (!imported && roots.length > 0) {
-      const message =
-        `${filename} was installed, but never imported: no Python process of the command was seen to load ` +
-        `${someOf(roots, ', ')}. This job shows little about that wheel. Test it, or leave it out of "needs".`;
-      cautions.push({ code: 'never-imported', message });
-    } else if (onGpu && imported && loaded.length === 0 && neverLoaded.length > 0) {
-      const message = `This GPU test loaded none of the compiled code of ${filename}: ${someOf(neverLoaded, ', ')}.`;
-      cautions.push({ code: 'extension-not-loaded', message });
-    }
-    const [added] = this.added.find(([, owner]) => owner === wheel) ?? [];
-    if (added) {
-      const message = `The command imported ${added.name} from ${added.path}. The command itself put that file there, and it is not in ${filename}.`;
-      cautions.push({
-        code: 'other-copy',
-        message: `${message} Users get that extension only if the package builds it itself.`,
-      });
-    }
-    return cautions;
+  /** Finds an extension that the command put among the wheel's installed files. */
+  addedExtensions(wheel: NeededWheel): Caution[] {
+    const added = this.added.filter(([, owner]) => owner === wheel).map(([load]) => load);
+    const copied = added.find(({ path }) => !added.some((load) => load.path === path && load.builtByWheel));
+    if (!copied) return [];
+    const message =
+      `The command imported ${copied.name} from ${copied.path}. The command itself put that file there, and it is ` +
+      `not in ${wheel.filename}, so users do not have it. Build it into the wheel.`;
+    return [{ code: 'other-copy', message }];
   }
 
   /**

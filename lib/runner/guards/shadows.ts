@@ -25,14 +25,16 @@ export type Forwarded = [name: string, folder: string];
 /** What was removed from a test's sources. */
 export interface Removed {
   readonly forwarded: Forwarded[];
-  /** The names of the modules that the sources had code for, in Python or in a compiled language. */
+  /** The names of the Python modules that the sources had. */
   readonly modules: Set<string>;
+  /** The names of the extension modules that they may have had code for. */
+  readonly extensions: Set<string>;
   /** The removed Python files that held tests or doctests, although they were not named like tests. */
   readonly tests: [path: string, hasDoctests: boolean, hasTests: boolean][];
 }
 
 export function nothingRemoved(): Removed {
-  return { forwarded: [], modules: new Set(), tests: [] };
+  return { forwarded: [], modules: new Set(), extensions: new Set(), tests: [] };
 }
 
 /** Whether a path or a dotted name, given as its parts, is that of a test or of something in a folder of tests. */
@@ -72,17 +74,17 @@ export function removeShadows(
   }
   // An extension module's source may lie anywhere, but the build names it.
   for (const path of BUILD_FILES.map((name) => join(project, name)).filter(isFile)) {
-    for (const [name] of readFileSync(path, 'utf8').matchAll(DOTTED_NAME)) removed.modules.add(name);
+    for (const [name] of readFileSync(path, 'utf8').matchAll(DOTTED_NAME)) removed.extensions.add(name);
   }
 }
 
 /** Records what a module or a package holds, before it is removed. `place` is the folder that it is imported from. */
-function survey(path: string, place: string, { modules, tests }: Removed): void {
+function survey(path: string, place: string, { modules, extensions, tests }: Removed): void {
   const all = lstatSync(path).isDirectory() ? walk(path).map((entry) => join(path, entry.path)) : [path];
   for (const file of all.filter((each) => CODE_SUFFIX.test(each) && isFile(each))) {
     const parts = relative(place, file).replace(CODE_SUFFIX, '').split('/');
     if (isOfTests(parts)) continue;
-    modules.add(parts.join('.'));
+    (file.endsWith('.py') ? modules : extensions).add(parts.join('.'));
     const code = file.endsWith('.py') ? readFileSync(file, 'utf8') : '';
     const [hasDoctests, hasTests] = [/^[ \t]*>>> /m.test(code), /^(?:def test|class Test)/m.test(code)];
     if (hasDoctests || hasTests) tests.push([file, hasDoctests, hasTests]);

@@ -85,7 +85,7 @@ function failureAmong(tests: Tests | undefined, sessions: readonly Session[]): s
 }
 
 /**
- * Warns of a failure that the command's exit status of 0 hides: a failed test under `results: exit-code`, or a script
+ * Finds a failure that the command's exit status of 0 hides: a failed test under `results: exit-code`, or a script
  * of checks that crashed.
  */
 export function hiddenFailures(tests: Tests | undefined, { sessions, crashes }: Testimony): Caution[] {
@@ -99,7 +99,7 @@ export function hiddenFailures(tests: Tests | undefined, { sessions, crashes }: 
 export function requireEnoughTests(found: Tests | undefined, { minPassed, maxSkipped }: JobSettings): void {
   const tests = found ?? { passed: 0, failed: 0, skipped: 0, failures: [] };
   if (minPassed !== undefined && tests.passed < minPassed) {
-    const skips = tests.skipped > 0 ? ` ${skippedOf(tests)}.${reasonsOf(tests)}` : '';
+    const skips = describeSkips(tests);
     throw new JobFailure('no-tests', `${counted(tests.passed)} passed, and "minPassed" asks for ${minPassed}.${skips}`);
   }
   if (maxSkipped === undefined) return;
@@ -144,6 +144,11 @@ export function testCautions(
     cautions.push({ code: 'empty-session', message });
   }
   return cautions;
+}
+
+/** Sentences to append to a message, or nothing if no test was skipped. */
+export function describeSkips(tests: Tests | undefined): string {
+  return tests?.skipped ? ` ${skippedOf(tests)}.${reasonsOf(tests)}` : '';
 }
 
 function troubleOf({ started, summary }: Session): string | null {

@@ -2,6 +2,7 @@ import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forProbe, ProbeError, type Python } from '../job/python';
+import { isAboutDriver } from './driver';
 
 export type Moment = 'before' | 'after';
 
@@ -92,14 +93,28 @@ export function absentNamesake({ module, project, files }: NeededWheel): string 
 }
 
 /** Imports each `module` from the wheel. Otherwise tests could skip, and so hide, a wheel that cannot be imported. */
-export async function requireImportable(python: Python, wheels: readonly NeededWheel[]): Promise<void> {
+export async function requireImportable(
+  python: Python,
+  wheels: readonly NeededWheel[],
+  hasGpu: boolean,
+): Promise<void> {
   for (const name of declaredModules(wheels)) {
-    await python.ask('load', { name }).catch((error) => {
-      if (!(error instanceof ProbeError)) throw error;
-      const advice = 'The wheel may lack a file, or fail to declare a dependency.';
-      const message = `The module ${name} cannot be imported from the installed wheel. ${advice}\n${error.said}`;
-      throw new JobFailure('module-not-from-wheel', message);
-    });
+    const error = await importError(python, name);
+    if (error === undefined || (!hasGpu && isAboutDriver(error))) continue;
+    const advice = 'The wheel may lack a file, or fail to declare a dependency.';
+    const message = `The module ${name} cannot be imported from the installed wheel. ${advice}\n${error}`;
+    throw new JobFailure('module-not-from-wheel', message);
+  }
+}
+
+/** The end of what Python says, if it cannot import this module. */
+export async function importError(python: Python, name: string): Promise<string | undefined> {
+  try {
+    await python.ask('load', { name });
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof ProbeError)) throw error;
+    return error.said;
   }
 }
 

@@ -38,6 +38,8 @@ export interface LoadedModule {
 export interface Load extends LoadedModule {
   /** It was loaded by an installed program that runs no tests, such as a linter, as that program's dependency. */
   readonly byTool: boolean;
+  /** The file was written after this process had begun to import the wheels, as by a package that compiles itself. */
+  readonly builtByWheel: boolean;
 }
 
 const SessionSummary = z.object({
@@ -70,6 +72,8 @@ export interface Testimony {
   readonly checkoutLibraries: string[];
   /** The names within the wheels' packages that an import looked for and did not find. */
   readonly absent: string[];
+  /** The wheels' packages that some process still held as it ended, which shows that their import succeeded. */
+  readonly kept: string[];
   /** The folders, other than the job's own, from which a module was loaded that had a wheel's metadata beside it. */
   readonly installations: string[];
   readonly frameworks: { path: string; version: string; build: string }[];
@@ -151,6 +155,7 @@ class Notes {
     fromCheckout: [],
     checkoutLibraries: [],
     absent: [],
+    kept: [],
     frameworks: [],
     installations: [],
     libraries: [],
@@ -198,8 +203,11 @@ class Notes {
   private addFact(kind: string, [first = '', second = '', third = '', fourth]: string[]): void {
     const { loads, fromCheckout, checkoutLibraries, absent, installations, libraries, frameworks, devices, crashes } =
       this.testimony;
-    if (kind === 'module')
-      loads.push({ name: first, path: normalize(second), content: third, byTool: fourth === 'tool' });
+    if (kind === 'module') {
+      const [byTool, builtByWheel] = [fourth === 'tool', fourth === 'built'];
+      loads.push({ name: first, path: normalize(second), content: third, byTool, builtByWheel });
+    }
+    if (kind === 'kept') this.testimony.kept.push(first);
     if (kind === 'checkout') fromCheckout.push({ name: first, path: normalize(second), content: third });
     if (kind === 'checkout-library') checkoutLibraries.push(first);
     if (kind === 'absent') absent.push(first);

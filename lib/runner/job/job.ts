@@ -19,11 +19,18 @@ export function warn({ log }: TaskContext, observed: Observed, code: string, tex
   observed.warnings = [...(observed.warnings ?? []), { code, message }];
 }
 
+/** Records a fault that the job's `allow` lets pass, so that the release can say so. */
+export function accept({ log }: TaskContext, observed: Observed, code: string, text: string): void {
+  const message = log.secrets.redact(text);
+  log.line(`Allowed (${code}): ${message}`);
+  observed.accepted = [...(observed.accepted ?? []), { code, message }];
+}
+
 export function allows({ task }: JobContext, code: EvidenceCode): boolean {
   return task.settings.allow?.includes(code) ?? false;
 }
 
-/** A warning that a guard has found in a job's evidence. It is recorded unless the job's `allow` lists its code. */
+/** What a guard has found in a job's evidence. Its code says whether it fails the job or is a warning. */
 export interface Caution {
   readonly code: EvidenceCode;
   readonly message: string;

@@ -54,7 +54,7 @@ export function moduleName(path: string): string | undefined {
 }
 
 /** Whether a dotted name is one of the wheel's packages or modules, or lies within one. */
-export function isUnder({ roots }: NeededWheel, name: string): boolean {
+export function isUnder({ roots }: Pick<NeededWheel, 'roots'>, name: string): boolean {
   return roots.some((root) => `${name}.`.startsWith(`${root}.`));
 }
 

@@ -6,6 +6,7 @@ import { JobFailure } from '../failure';
 import { lastLines } from '../processes';
 import FILES from '../python/gpu_wheels_files.py';
 import PROBE from '../python/probe.py';
+import PROJECTS from '../python/probe_projects.py';
 import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
 
@@ -17,10 +18,13 @@ const ANSWERS = {
   tidy: texts,
   namespaces: z.array(z.boolean()),
   compare: z.array(z.object({ site: z.string().optional(), differences: texts })),
+  holdings: z.object({ extensions: texts, importable: z.boolean() }),
   importers: z.record(z.string(), z.string()),
   certain_importers: z.record(z.string(), z.string()),
   mentions: z.record(z.string(), z.string()),
   available: texts,
+  undeclared: z.array(z.object({ project: z.string(), broughtBy: texts, files: texts })),
+  fail_without: texts,
   locate: z.array(
     z.object({ kind: z.enum(['wheel', 'standard', 'elsewhere', 'absent']), path: z.string().optional() }),
   ),
@@ -51,6 +55,7 @@ export class Python {
   /** Finds the first of `python` and `python3` that is version 3.6 or later. An image may have neither. */
   static async find(job: JobContext, environment: Environment): Promise<Python | undefined> {
     await environment.place('probe.py', PROBE);
+    await environment.place('probe_projects.py', PROJECTS);
     await environment.place('gpu_wheels_files.py', FILES);
     for (const program of ['python', 'python3']) {
       try {

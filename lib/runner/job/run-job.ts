@@ -136,7 +136,7 @@ async function inEnvironment<T>(
     await steps.start();
     return await work(steps, environment);
   } catch (error) {
-    throw (await locker.pinning?.explain(error)) ?? error;
+    throw steps.explain((await locker.pinning?.explain(error)) ?? error);
   } finally {
     phases.enter('cleanup');
     await environment.close();

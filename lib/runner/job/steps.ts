@@ -105,6 +105,11 @@ export class Steps {
     });
   }
 
+  /** The same error, with its cause if the guards know one. */
+  explain(error: unknown): unknown {
+    return this.guards.explain(error);
+  }
+
   async guardAfter(status: number): Promise<void> {
     const { job, observed } = this;
     const { kind, settings } = job.task;

@@ -36,6 +36,8 @@ MAX_FAILURES = 10
 MAX_MESSAGE = 1 << 16
 
 noted = set()
+# When this process first loaded a module of the wheels, by the clock that stamps files.
+first_load = []
 
 
 def note(*fields: str) -> None:
@@ -129,6 +131,14 @@ def note_installation(folder: str) -> None:
         note("installation", folder)
 
 
+def how_loaded(path: str) -> str:
+    """What may excuse a module that is not one of the wheels' own files."""
+    if serves_a_tool():
+        return "tool"
+    is_newer = first_load and path.startswith(SITES) and posix.stat(path).st_ctime_ns >= first_load[0]
+    return "built" if is_newer else ""
+
+
 def note_module(spec: object) -> None:
     name = spec.name
     if not spec.has_location:
@@ -137,7 +147,9 @@ def note_module(spec: object) -> None:
     if (name + ".").startswith(ROOTS):
         if is_new(name, path):
             found = content(path, spec.loader)
-            note("module", name, path, found, "tool" if found != "intact" and serves_a_tool() else "")
+            note("module", name, path, found, "" if found == "intact" else how_loaded(path))
+            if not first_load:
+                first_load.append(posix.stat(HERE + "/notes").st_ctime_ns)
             note_devices()
             if found != "intact":
                 note_installation(path.rsplit("/", name.count(".") + 1 + ("/__init__." in path))[0])
@@ -170,6 +182,13 @@ def note_modules_so_far() -> None:
             spec = object.__getattribute__(module, "__dict__").get("__spec__")
             if spec is not None:
                 quietly(note_module, spec)
+
+
+def note_kept_packages() -> None:
+    """Python forgets a package whose import raised an error."""
+    for root in ROOTS:
+        if sys.modules.get(root[:-1]) is not None:
+            note("kept", root[:-1])
 
 
 def note_mapped_libraries() -> None:
@@ -255,6 +274,7 @@ ON_IMPORT = {"pytest": on_pytest, "tox": on_tox, "ctypes._endian": on_ctypes, "u
 
 def at_exit() -> None:
     quietly(note_modules_so_far)
+    quietly(note_kept_packages)
     quietly(note_mapped_libraries)
     quietly(note_crash)
 

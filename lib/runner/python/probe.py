@@ -4,13 +4,13 @@ It needs only the standard library of Python 3.6.
 """
 
 import ast
-import csv
 import glob
 import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
 import json
+import mmap
 import os
 import re
 import sys
@@ -18,8 +18,11 @@ import sysconfig
 import zipfile
 
 from gpu_wheels_files import identify_framework
+from probe_projects import fail_without, read, recorded_paths, undeclared  # noqa: F401
 
 STAND_IN = b"# gpu-wheels"
+ELF = b"\x7fELF"
+CODE_FILE = re.compile(r"\.py[ci]?$|/py\.typed$")
 # All the names that the usual ways of declaring a namespace package use.
 NAMESPACE_NAMES = set(
     "__doc__ __path__ __name__ __import__ pkgutil extend_path pkg_resources declare_namespace "
@@ -42,14 +45,6 @@ def digest(path: str) -> str:
 
 def entries(folder: str, pattern: str) -> list:
     return glob.glob(os.path.join(glob.escape(folder), pattern))
-
-
-def recorded_paths(dist_info: str) -> set:
-    try:
-        with open(os.path.join(dist_info, "RECORD"), encoding="utf-8", errors="replace", newline="") as record:
-            return {row[0] for row in csv.reader(record) if row}
-    except OSError:
-        return set()
 
 
 def supported_tags() -> list:
@@ -100,10 +95,7 @@ def find(name: str) -> object:
 
 
 def is_stand_in(spec: object) -> bool:
-    if not (spec.has_location and os.path.isfile(spec.origin)):
-        return False
-    with open(spec.origin, "rb") as file:
-        return file.read(len(STAND_IN)) == STAND_IN
+    return spec.has_location and os.path.isfile(spec.origin) and read(spec.origin, len(STAND_IN)) == STAND_IN
 
 
 def framework(name: str, site: str = "") -> object:
@@ -154,20 +146,55 @@ def tidy(wheels: list) -> list:
     return removed
 
 
-def only_declares_namespace(archive: str, member: str) -> bool:
-    with zipfile.ZipFile(archive) as wheel:
-        name = min((name for name in wheel.namelist() if ("/" + name).endswith("/" + member)), key=len)
-        try:
-            tree = ast.parse(wheel.read(name))
-        except SyntaxError:
-            return False
-    names = set(compile(tree, name, "exec", dont_inherit=True).co_names)
+def does_nothing(code: bytes) -> bool:
+    """Whether a module holds no more than comments, a docstring and the declaration of a namespace package."""
+    try:
+        tree = ast.parse(code)
+        names = set(compile(tree, "module", "exec", dont_inherit=True).co_names)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
     return names <= NAMESPACE_NAMES and not any(isinstance(node, ast.Raise) for node in ast.walk(tree))
+
+
+def read_member(archive: str, member: str) -> bytes:
+    with zipfile.ZipFile(archive) as wheel:
+        return wheel.read(min((name for name in wheel.namelist() if ("/" + name).endswith("/" + member)), key=len))
 
 
 def namespaces(members: list) -> list:
     """For each wheel and `__init__.py` in it, whether that file does nothing but declare a namespace package."""
-    return [only_declares_namespace(archive, member) for archive, member in members]
+    return [does_nothing(read_member(archive, member)) for archive, member in members]
+
+
+def is_extension(path: str) -> bool:
+    """A file with no tag of a Python in its name may be a plain library, unless it has the function to import it."""
+    stem, _, suffix = os.path.basename(path).partition(".")
+    if suffix != "so":
+        return suffix.endswith(".so") and "." + suffix in importlib.machinery.EXTENSION_SUFFIXES
+    if not os.path.getsize(path):
+        return False
+    name = os.fsencode(os.path.basename(os.path.dirname(path)) if stem == "__init__" else stem)
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(start + name + b"\0") >= 0 for start in (b"PyInit_", b"PyModExport_"))
+
+
+def holdings(wheel: dict, modules: list) -> dict:
+    """Which of a wheel's `modules` are extensions, and whether a test that uses the wheel must import anything.
+
+    It need not if the wheel is a compiled program, or if its packages are only folders for libraries or data.
+    """
+    site = site_of(wheel)
+    extensions = [file for file in modules if is_extension(os.path.join(site, file))]
+    sources = [os.path.join(site, file) for file in modules if file.endswith(".py")]
+    recorded = recorded_paths(os.path.join(site, wheel["distInfo"]))
+    others = [file for file in recorded if not file.startswith(wheel["distInfo"]) and not CODE_FILE.search(file)]
+    programs = [os.path.join(site, file) for file in others if re.match(r"(\.\./)+bin/[^/]+$", file)]
+    is_program = any(os.path.isfile(path) and read(path, len(ELF)) == ELF for path in programs)
+    is_container = bool(others) and all(does_nothing(read(path)) for path in sources)
+    return {
+        "extensions": extensions,
+        "importable": bool(extensions or (sources and not is_program and not is_container)),
+    }
 
 
 def compare(wheels: list) -> list:
@@ -227,8 +254,7 @@ def importers(wheel: dict, files: list, names: list, kindred: list) -> dict:
     """
     site, found = site_of(wheel), {}
     for file in files:
-        with open(os.path.join(site, file), "rb") as opened:
-            code = opened.read()
+        code = read(os.path.join(site, file))
         likely = [name for name in names if name not in found and name.rpartition(".")[2].encode() in code]
         if not file.endswith(".py"):
             found.update((name, file) for name in likely if name in kindred)
@@ -247,8 +273,7 @@ def certain_importers(wheel: dict, files: list, names: list) -> dict:
     """For each of `names`, one of the wheel's `files` that cannot be imported without it."""
     site, found = site_of(wheel), {}
     for file in files:
-        with open(os.path.join(site, file), "rb") as opened:
-            code = opened.read()
+        code = read(os.path.join(site, file))
         if file.endswith(".py") and re.search(rb"(?m)^(?:from|import) .*test", code):
             try:
                 statements = [node for node in ast.parse(code).body if isinstance(node, (ast.Import, ast.ImportFrom))]
@@ -263,8 +288,7 @@ def mentions(wheel: dict, files: list, texts: list) -> dict:
     """For each of `texts`, one of the wheel's `files` that holds it."""
     site, found = site_of(wheel), {}
     for file in files:
-        with open(os.path.join(site, file), "rb") as opened:
-            code = opened.read()
+        code = read(os.path.join(site, file))
         found.update((text, file) for text in texts if text.encode() in code)
     return found
 

@@ -23,6 +23,7 @@ test('records the GPU, and shows the job only its own devices', async () => {
     capability: '7.0',
   });
   expect(await variablesOf(result)).toMatchObject({ CUDA_VISIBLE_DEVICES: '1,3', SM_NUM_GPUS: '2' });
+  expect(result.warnings).toEqual([failure('gpu-wasted', /cpu-medium costs less/)]);
 });
 
 test.each([
@@ -113,23 +114,52 @@ describe('a test on a GPU', () => {
     expect(result.gpuUse).toEqual({ used: true, peakMemoryMiB: 2048, peakUtilisation: 87 });
   });
 
-  test('is warned of an idle GPU, and of the commonest reasons if most of its tests skip', async () => {
-    const skips =
-      'import pytest\n@pytest.mark.parametrize("n", range(200))\ndef test(n): pytest.skip("no UCX" if n else "slow")';
-    const result = await gpuTest({ files: { 'test_b.py': skips } });
-    expect(result.failure).toBeUndefined();
-    expect(result.warnings).toEqual([
-      failure('mostly-skipped', /200 of 201 tests were skipped.*no UCX \(199\); slow \(1\)/),
-      failure('gpu-unused', /never seen to use the GPU/),
-    ]);
+  const SKIPS = {
+    'test_b.py':
+      'import pytest\n@pytest.mark.parametrize("n", range(200))\ndef test(n): pytest.skip("no UCX" if n else "slow")',
+  };
+  const REASONS = '200 of 201 tests were skipped.*no UCX \\(199\\); slow \\(1\\)';
+  const wheelFor = async (driverCuda: string) => ({
+    ...(await neededWheel({ name: 'demo', version: '1' })),
+    audit: { driverCuda },
+  });
+
+  test('fails if its GPU stays idle, with the commonest reasons for its skips', async () => {
+    const result = await gpuTest({ files: SKIPS, task: { wheels: [await wheelFor('12.0')] } });
+    expect(result.failure).toEqual(failure('gpu-unused', new RegExp(`^The command was never seen.*${REASONS}`)));
   });
 
   test.each([
-    [
-      'requireGpuUse, although another GPU works',
-      { requireGpuUse: true, gpus: 1, command: `${USE}; python -m pytest` },
-      'gpu-unused',
-    ],
+    ['an idle GPU', { files: SKIPS }, 'gpu-unused'],
+    ['a failed command', { command: 'false' }, 'command'],
+  ])('names a driver that is too old for the wheel as the cause of %s', async (_, job, code) => {
+    const result = await gpuTest({ ...job, task: { wheels: [await wheelFor('13.0')] } });
+    const message = /^The driver is too old: demo-1-\S+ needs driver 580 \(CUDA 13.0\).* has 535.183.01 \(CUDA 12.2\)/;
+    expect(result.failure).toEqual(failure(code, message));
+  });
+
+  test('is only warned if most of its tests skip on a GPU that it used', async () => {
+    const result = await gpuTest({ files: SKIPS, command: `${USE}; python -m pytest` });
+    expect(result.failure).toBeUndefined();
+    expect(result.warnings).toEqual([failure('mostly-skipped', new RegExp(REASONS))]);
+  });
+
+  test.each([{ allow: ['gpu-unused'] }, { requireGpuUse: false }])('may leave its GPU idle under %j', async (job) => {
+    const result = await gpuTest(job);
+    expectClean(result);
+    expect(result.accepted).toEqual([failure('gpu-unused', /never seen to use the GPU/)]);
+  });
+
+  test('is warned where nvidia-smi cannot tell, and fails there only under requireGpuUse', async () => {
+    const silent = NVIDIA_SMI.replaceAll(', 0, 0', ', [N/A], [N/A]').replace('echo 0, 0', 'echo [N/A], [N/A]');
+    const job = { command: 'true', results: 'exit-code', task: { kind: 'test', gpu: true } } as const;
+    const result = await onGpu(silent, job);
+    expect([result.failure, result.warnings]).toEqual([undefined, [failure('gpu-use-unknown', /gives no memory/)]]);
+    expect((await onGpu(silent, { ...job, requireGpuUse: true })).failure?.code).toBe('gpu-unused');
+  });
+
+  test.each([
+    ['an idle GPU, although another GPU works', { gpus: 1, command: `${USE}; python -m pytest` }, 'gpu-unused'],
     [
       'maxSkipped',
       { maxSkipped: '0', files: { 'test_b.py': 'import pytest; pytest.importorskip("cupy")' } },
@@ -141,14 +171,14 @@ describe('a test on a GPU', () => {
   });
 
   test("is warned if it loads none of a wheel's compiled code", async () => {
-    const files = { 'demo/__init__.py': '', 'demo/_cuda.so': '' };
+    const files = { 'demo/__init__.py': '', 'demo/_cuda.abi3.so': '' };
     const wheels = [await neededWheel({ name: 'demo', version: '1', files })];
     const result = await gpuTest({
       task: { wheels },
       command: `${USE}; python -c 'import demo'`,
       results: 'exit-code',
     });
-    expect(result.warnings).toEqual([failure('extension-not-loaded', /none of the compiled code.*demo\/_cuda.so/)]);
+    expect(result.warnings).toEqual([failure('not-tested-on-gpu', /none of the compiled code.*demo\/_cuda.abi3.so/)]);
   });
 
   test('is held to no limit where --cpu has taken its GPU', async () => {
@@ -159,8 +189,12 @@ describe('a test on a GPU', () => {
   test('fails first thing if the GPU can run none of the kernels, unless it allows that', async () => {
     const wheels = [{ ...(await neededWheel({ name: 'demo', version: '1' })), audit: { kernels: [['sm_90']] } }];
     const refused = await gpuTest({ task: { wheels } });
-    expect(refused.failure).toEqual(failure('no-kernels', /Tesla V100.*capability is 7.0: they are built for 9.0/));
+    expect(refused.failure).toEqual(
+      failure('unsupported-gpu', /Tesla V100.*capability is 7.0: they are built for 9.0/),
+    );
     expect(refused.phases).not.toHaveProperty('install');
-    expectClean(await gpuTest({ task: { wheels }, allow: ['unsupported-gpu', 'never-imported', 'gpu-unused'] }));
+    const allowed = await gpuTest({ task: { wheels }, allow: ['unsupported-gpu', 'gpu-unused'] });
+    expectClean(allowed);
+    expect(allowed.accepted?.map(({ code }) => code)).toEqual(['unsupported-gpu', 'gpu-unused']);
   });
 });

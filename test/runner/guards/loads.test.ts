@@ -37,7 +37,9 @@ describe('other bytes under the name of a wheel', () => {
 
   test('pass where the job allows them', async () => {
     const command = `python -c 'import demo'; PYTHONPATH=${elsewhere} python -c 'import demo'`;
-    expectClean(await testJob([{}], { ...script(command), allow: ['other-copy'] }));
+    const result = await testJob([{}], { ...script(command), allow: ['other-copy'] });
+    expectClean(result);
+    expect(result.accepted).toEqual([failure('other-copy', /imported demo from/)]);
   });
 
   test('pass as the dependency of an installed tool that runs no test', async () => {
@@ -64,6 +66,7 @@ describe('a module that the wheel lacks', () => {
     'demo/__init__.py': '',
     'demo/stat_tests.py': '',
     'demo_ops/__init__.py': '',
+    'demo_benchmarks.py': '',
     'kernels.py': '',
     'acme/ops.py': '',
     'acme/demo/__init__.py': '',
@@ -87,10 +90,13 @@ describe('a module that the wheel lacks', () => {
     );
   });
 
-  test('is a warning if only the tests import it, and it is named after the project', async () => {
-    const result = await testJob([{}], script(`python -c 'import demo, demo_ops, kernels'`, files));
-    expect(result.failure).toBeUndefined();
-    expect(result.warnings).toEqual([failure('checkout-module', /demo_ops is not in the wheel/)]);
+  test('fails the job if only the tests import it, and it is named after the project', async () => {
+    const result = await testJob([{}], script(`python -c 'import demo, demo_ops'`, files));
+    expect(result.failure).toEqual(failure('checkout-module', /demo_ops is not in the wheel/));
+  });
+
+  test('passes if only the tests import it, and it is a helper', async () => {
+    expectClean(await testJob([{}], script(`python -c 'import demo, demo_benchmarks, kernels'`, files)));
   });
 });
 
@@ -112,14 +118,13 @@ describe('two wheels that hold the same path', () => {
       'from pkgutil import extend_path\n__path__ = extend_path(__path__, __name__)\n',
     );
     const result = await testJob(wheels, script('python -c "import demo.m0"'));
-    expect(result.failure).toBeUndefined();
+    expectClean(result);
     expect(result.wheelUse?.map(({ imported }) => imported)).toEqual([true, false]);
-    expect(result.warnings).toEqual([failure('never-imported', /demo_cu12.* was installed, but never imported/)]);
   });
 });
 
 describe('compiled code', () => {
-  test('is recorded as loaded or not, with a warning of an error that the package swallowed', async () => {
+  test('is recorded as loaded or not, and an error that the package swallowed fails the job', async () => {
     const fast = await compileExtension('_fast');
     const files = {
       'demo/__init__.py': `import ctypes
@@ -135,12 +140,11 @@ except ImportError: _cuda = None`,
     };
     const test = 'import demo, pytest\ndef test_cpu(): pass\ndef test_cuda(): demo._cuda or pytest.skip()\n';
     const result = await testJob([{ files }], { files: { 'test_a.py': test } });
-    expect(result.failure).toBeUndefined();
     expect(result.wheelUse).toMatchObject([
       { loaded: ['demo/_fast.so', 'demo/libops.so'], neverLoaded: ['demo/_unused.so', 'demo/_cuda.so'] },
     ]);
     const message = /demo\/_cuda\.so \(undefined symbol: nobody_defines_this\)/;
-    expect(result.warnings).toEqual([failure('extension-not-loaded', message)]);
+    expect(result.failure).toEqual(failure('extension-not-loaded', message));
   });
 
   describe('in a copy of the wheel that lies in the checkout', () => {
@@ -163,13 +167,21 @@ except ImportError: _cuda = None`,
     });
   });
 
-  test('that the wheel lacks may not come from the checkout, and is a warning if it is put among the installed files', async () => {
+  test('that the wheel lacks may not come from the checkout, nor be put among the installed files', async () => {
     const files = { 'build/_fast.so': await compileExtension('_fast') };
     const job = (command: string) => testJob([{}], { ...script(command), files });
     const found = await job(`python -c 'import demo; demo.__path__.append("build"); import demo._fast'`);
     expect(found.failure).toEqual(failure('module-not-from-wheel', /imported demo._fast from .*build/));
     const copied = await job(`cp build/_fast.so ${SITE}/demo; python -c 'import demo._fast'`);
-    expect(copied.warnings).toEqual([failure('other-copy', /demo._fast.*is not in demo-1.0/)]);
+    expect(copied.failure).toEqual(failure('other-copy', /demo._fast.*is not in demo-1.0/));
+  });
+
+  test('may be built among the installed files by the package itself', async () => {
+    const init = `import os, shutil
+if not os.path.exists(__path__[0] + "/_fast.so"): shutil.copy(__path__[0] + "/fast.in", __path__[0] + "/_fast.so")
+from . import _fast`;
+    const files = { 'demo/__init__.py': init, 'demo/fast.in': await compileExtension('_fast') };
+    expectClean(await testJob([{ files }], script('python -c "import demo"; python -c "import demo"')));
   });
 
   test("may not be the checkout's build of the wheel's library", async () => {

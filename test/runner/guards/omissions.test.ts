@@ -2,12 +2,14 @@
 import { compileExtension, expectClean, failure, script, testJob } from './support';
 
 describe('a module that the source has, and that the tests do without', () => {
-  const init = `for name in ("_C", "ops", "_local_settings"):
+  const init = `for name in ("_C", "ops", "_local_settings", "_windows", "_cuda"):
     try: __import__("demo." + name)
     except ImportError: pass
 `;
   const files = {
     'setup.py': 'Extension("demo._C", ["csrc/c.c"], optional=True)',
+    'demo/_windows.c': '',
+    'demo/_cuda.cu': '',
     'demo/__init__.py': init,
     'demo/ops/__init__.py': '',
     'demo/unreleased.py': '',
@@ -15,13 +17,12 @@ describe('a module that the source has, and that the tests do without', () => {
   const job = (more: Record<string, string>) =>
     testJob([{ files: { 'demo/__init__.py': init, ...more } }], script('python -c "import demo"', files));
 
-  test('is a warning if the wheel lacks it, be it an optional extension or a subpackage', async () => {
+  test('fails the job if the wheel lacks it, be it an optional extension or a subpackage', async () => {
     const result = await job({});
-    expect(result.failure).toBeUndefined();
-    expect(result.warnings).toEqual([failure('missing-module', /import demo._C, demo.ops, which the source has/)]);
+    expect(result.failure).toEqual(failure('missing-module', /import demo._C, demo.ops, which the source has/));
   });
 
-  test('is none if the wheel has it', async () => {
+  test('passes if the wheel has it, or if it is an extension for another kind of machine', async () => {
     expectClean(await job({ 'demo/_C.py': '', 'demo/ops/__init__.py': '' }));
   });
 });
@@ -63,15 +64,14 @@ describe('a package whose folder has another name in the checkout', () => {
   });
 });
 
-test("a library of the checkout is a warning if the wheel's code names it, and none if only a test does", async () => {
+test("a library of the checkout fails the job if the wheel's code names it, and not if only a test does", async () => {
   const library = await compileExtension('_fast');
   const init = 'import ctypes\ndef load(name="libops" + ".so"): ctypes.CDLL(name)';
   const result = await testJob([{ files: { 'demo/__init__.py': init } }], {
     ...script(`LD_LIBRARY_PATH=$PWD/build python -c 'import demo; demo.load("liba_plugin.so"); demo.load()'`),
     files: { 'build/libops.so': library, 'build/liba_plugin.so': library },
   });
-  expect(result.failure).toBeUndefined();
-  expect(result.warnings).toEqual([failure('checkout-module', /libops.so is not in the wheel.*build\/libops.so/)]);
+  expect(result.failure).toEqual(failure('checkout-module', /libops.so is not in the wheel.*build\/libops.so/));
 });
 
 describe("tests that go with the checkout's copy of the package", () => {
@@ -108,16 +108,26 @@ describe('under "results: exit-code"', () => {
     'probe.py': 'import cupy',
     'empty/README': '',
   };
-  const job = (command: string) => testJob([], script(`${command}\ntrue`, files));
+  const job = (command: string, allow?: string[]) => testJob([], { ...script(`${command}\ntrue`, files), allow });
 
   test.each([
-    ['python -m unittest test_a && echo fine', 'hidden-failure', /1 of 1 test failed: test_a.A.test_a.*status 0/],
-    ['sh -c "python check.py; true"', 'hidden-failure', /check.py died of AssertionError/],
-    ['python -m unittest discover -s empty || [ $? = 5 ]', 'empty-session', /unittest discover -s empty" ran no test/],
-  ])('%s is a warning', async (command, code, message) => {
-    const result = await job(command);
+    ['python -m pytest || true', /1 of 1 test failed: test_a.A.test_a.*status 0/],
+    ['python -m unittest test_a && echo fine', /1 of 1 test failed: test_a.A.test_a.*status 0/],
+    ['sh -c "python check.py; true"', /check.py died of AssertionError/],
+  ])('%s fails the job', async (command, message) => {
+    expect((await job(command)).failure).toEqual(failure('hidden-failure', message));
+  });
+
+  test('a hidden failure that the job allows is recorded', async () => {
+    const result = await job('python -m pytest || true', ['hidden-failure']);
+    expectClean(result);
+    expect(result.accepted).toEqual([failure('hidden-failure', /test_a.A.test_a/)]);
+  });
+
+  test('a call that runs no test is a warning', async () => {
+    const result = await job('python -m unittest discover -s empty || [ $? = 5 ]');
     expect(result.failure).toBeUndefined();
-    expect(result.warnings).toEqual([failure(code, message)]);
+    expect(result.warnings).toEqual([failure('empty-session', /unittest discover -s empty" ran no test/)]);
   });
 
   test('a script that only asks whether something is there may fail', async () => {

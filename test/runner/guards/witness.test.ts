@@ -63,7 +63,7 @@ else: os.wait()
 os._exit(0)`,
     );
     expect(output.code).toBe(0);
-    expect(testimony.loads).toEqual([
+    expect(testimony.loads).toMatchObject([
       { name: 'demo', path: join(project, 'demo/__init__.py'), content: sha256(DEMO), byTool: false },
       { name: 'demo.late', path: join(project, 'demo/late.py'), content: sha256(''), byTool: false },
     ]);

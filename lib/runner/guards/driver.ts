@@ -1,0 +1,43 @@
+// What a missing or an old NVIDIA driver explains.
+import { driverBranch, runsOn } from '../../wheels';
+import { compareDotted } from '../../wheels/native/manylinux';
+import { isDriverLibrary } from '../../wheels/native/providers';
+import type { WheelInfo } from '../../wheels/wheel-info';
+import type { Gpu } from '../nvidia-smi';
+
+const UNFOUND_LIBRARY = /([\w.+-]+): cannot open shared object|Error loading shared library ([\w.+-]+)/;
+/** How CUDA and the frameworks say that there is no driver or no GPU, once they have loaded. */
+const NO_DRIVER =
+  /driver version is insufficient|InsufficientDriver|no NVIDIA driver|CUDA driver (?:library )?(?:cannot be|not) found|no CUDA-capable device|No CUDA GPUs are available|CUDA_ERROR_NO_DEVICE|NVML Shared Library Not Found/i;
+
+/** The library that the system's loader could not find, if that is what an error says. */
+export function unfoundLibrary(error: string): string | undefined {
+  const [, ofGlibc, ofMusl] = UNFOUND_LIBRARY.exec(error) ?? [];
+  return ofGlibc ?? ofMusl;
+}
+
+export function isAboutDriver(error: string): boolean {
+  return isDriverLibrary(unfoundLibrary(error) ?? '') || NO_DRIVER.test(error);
+}
+
+/**
+ * A sentence that names both versions, if the machine's driver is too old for one of the wheels. That alone fails no
+ * job, since an image may bring NVIDIA's compatibility libraries.
+ */
+export function oldDriver(gpu: Gpu | undefined, wheels: readonly WheelInfo[]): string | undefined {
+  if (!gpu) return undefined;
+  for (const { filename, audit } of wheels) {
+    const compilesPtx = runsOn(audit, gpu.capability ?? '') === 'jit';
+    const cuda = (compilesPtx && audit?.jitCuda) || audit?.driverCuda;
+    if (cuda === undefined) continue;
+    const branch = driverBranch(cuda);
+    const isTooOld = gpu.cuda ? compareDotted(gpu.cuda, cuda) < 0 : Number.parseInt(gpu.driver, 10) < (branch ?? 0);
+    if (!isTooOld) continue;
+    const needed = branch ? `driver ${branch} (CUDA ${cuda})` : `a driver for CUDA ${cuda}`;
+    return (
+      `The driver is too old: ${filename} needs ${needed} or later, and this machine has ${gpu.driver}` +
+      `${gpu.cuda ? ` (CUDA ${gpu.cuda})` : ''}. Test on a machine with a newer driver, or build with an older CUDA.`
+    );
+  }
+  return undefined;
+}
