@@ -1,5 +1,5 @@
 // What a missing or an old NVIDIA driver explains.
-import { driverBranch, runsOn } from '../../wheels';
+import { driverBranch, driverNeeded, driverText } from '../../wheels';
 import { compareDotted } from '../../wheels/native/manylinux';
 import { isDriverLibrary } from '../../wheels/native/providers';
 import type { WheelInfo } from '../../wheels/wheel-info';
@@ -27,15 +27,13 @@ export function isAboutDriver(error: string): boolean {
 export function oldDriver(gpu: Gpu | undefined, wheels: readonly WheelInfo[]): string | undefined {
   if (!gpu) return undefined;
   for (const { filename, audit } of wheels) {
-    const compilesPtx = runsOn(audit, gpu.capability ?? '') === 'jit';
-    const cuda = (compilesPtx && audit?.jitCuda) || audit?.driverCuda;
+    const cuda = driverNeeded(audit, gpu.capability ?? '');
     if (cuda === undefined) continue;
     const branch = driverBranch(cuda);
     const isTooOld = gpu.cuda ? compareDotted(gpu.cuda, cuda) < 0 : Number.parseInt(gpu.driver, 10) < (branch ?? 0);
     if (!isTooOld) continue;
-    const needed = branch ? `driver ${branch} (CUDA ${cuda})` : `a driver for CUDA ${cuda}`;
     return (
-      `The driver is too old: ${filename} needs ${needed} or later, and this machine has ${gpu.driver}` +
+      `The driver is too old: ${filename} needs ${driverText(cuda)} or later, and this machine has ${gpu.driver}` +
       `${gpu.cuda ? ` (CUDA ${gpu.cuda})` : ''}. Test on a machine with a newer driver, or build with an older CUDA.`
     );
   }

@@ -134,7 +134,7 @@ describe('a test on a GPU', () => {
     ['a failed command', { command: 'false' }, 'command'],
   ])('names a driver that is too old for the wheel as the cause of %s', async (_, job, code) => {
     const result = await gpuTest({ ...job, task: { wheels: [await wheelFor('13.0')] } });
-    const message = /^The driver is too old: demo-1-\S+ needs driver 580 \(CUDA 13.0\).* has 535.183.01 \(CUDA 12.2\)/;
+    const message = /^The driver is too old: demo-1-\S+ needs 580 \(CUDA 13.0\).* has 535.183.01 \(CUDA 12.2\)/;
     expect(result.failure).toEqual(failure(code, message));
   });
 
