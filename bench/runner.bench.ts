@@ -59,7 +59,7 @@ function measure(place: string, image?: string): number {
     sources: { src: { path: 'src' } },
     wheels: { demo: { source: 'src', module: 'demo', command: `cp ${WHEEL} "$OUTPUT_DIR"` } },
     fixtures: { fixture: idle },
-    tests: { test: { ...idle, results: 'exit-code' } },
+    tests: { test: { ...idle, results: 'exit-code', allow: ['never-imported'] } },
   });
   const totals = ['fixture', 'test'].map((name) => {
     const results = jobs.flatMap((job) => (job.name === name && job.result) || []);

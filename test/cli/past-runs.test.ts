@@ -43,6 +43,7 @@ tests:
     artifacts: [note.txt]
     env: { SIZE: "\${{ Parameters.Size }}", MENDED: "${cwd}/mended" }
     command: |
+      python -c "import demo"
       echo "$(cat word) $SIZE $MATRIX_DIR" | tee note.txt
       test "$MATRIX_DIR" = a || test -e "$MENDED"
 publish: { channel: nightly, fixtures: true }

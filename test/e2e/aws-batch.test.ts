@@ -70,7 +70,15 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
         endless: { compute: 'c7i.xlarge', image, command: 'echo Half of $((1 + 1)) done; sleep 600' },
       },
       tests: {
-        kernels: { needs: ['core'], results: 'exit-code', compute: 'g6.xlarge', spot: true, image, command: KERNELS },
+        kernels: {
+          needs: ['core'],
+          results: 'exit-code',
+          compute: 'g6.xlarge',
+          spot: true,
+          image,
+          command: KERNELS,
+          allow: ['gpu-unused'],
+        },
       },
     });
     addUser(stack, pipeline);

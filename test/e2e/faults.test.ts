@@ -30,7 +30,14 @@ test('a run killed in any phase publishes nothing and leaves nothing behind, and
   const pipeline = {
     name: 'killed',
     wheels: { demo: { ...job, command: 'cp "$WHEEL" "$OUTPUT_DIR"' } },
-    tests: { unit: { ...job, setup: 'sleep 600 & echo $! >> "$SERVERS"', command: 'true', results: 'exit-code' } },
+    tests: {
+      unit: {
+        ...job,
+        setup: 'sleep 600 & echo $! >> "$SERVERS"',
+        command: 'python -c "import demo"',
+        results: 'exit-code',
+      },
+    },
   };
   const options = { cwd: tempFolder({ 'pipeline.yaml': JSON.stringify(pipeline) }), env: hostEnv({ TMPDIR }) };
   const script = await bundleScript(KILLED_RUN);

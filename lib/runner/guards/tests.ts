@@ -85,14 +85,18 @@ function failureAmong(tests: Tests | undefined, sessions: readonly Session[]): s
 }
 
 /**
- * Finds a failure that the command's exit status of 0 hides: a failed test under `results: exit-code`, or a script
- * of checks that crashed.
+ * Finds a failure that the command's exit status of 0 hides: a failed test under `results: exit-code`, a script of
+ * checks that crashed, or a doctest that failed in a script.
  */
-export function hiddenFailures(tests: Tests | undefined, { sessions, crashes }: Testimony): Caution[] {
+export function hiddenFailures(tests: Tests | undefined, { sessions, crashes, failedDoctests }: Testimony): Caution[] {
   const crash = crashes.find(({ script, error }) => error === 'AssertionError' || isOfTests([basename(script)]));
   const failure = failureAmong(tests, sessions) ?? (crash && `The script ${crash.script} died of ${crash.error}.`);
   const advice = 'Look for a shell script without "set -e", or for "||", "&&" or "&" after that step.';
-  return failure ? [{ code: 'hidden-failure', message: `${failure} ${HIDDEN} ${advice}` }] : [];
+  if (failure) return [{ code: 'hidden-failure', message: `${failure} ${HIDDEN} ${advice}` }];
+  // A suite that passes may run doctests that are meant to fail.
+  if (failedDoctests.length === 0 || sessions.length > 0) return [];
+  const message = `The doctests of ${someOf(failedDoctests, ', ')} failed. ${HIDDEN} The log has their output.`;
+  return [{ code: 'hidden-failure', message }];
 }
 
 /** Fails the job if it breaks its own `minPassed` or `maxSkipped`. */

@@ -86,6 +86,8 @@ export interface Testimony {
   readonly sessions: Session[];
   /** The scripts that died of an exception, each with the exception's class. */
   readonly crashes: { script: string; error: string }[];
+  /** The names of the doctests that failed in a script. */
+  readonly failedDoctests: string[];
 }
 
 export function checkoutsOf({ task, folders }: JobContext, environment: Environment): string[] {
@@ -163,6 +165,7 @@ class Notes {
     devices: new Set(),
     sessions: [],
     crashes: [],
+    failedDoctests: [],
   };
   private readonly seen = new Set<string>();
   /** The session that each process is running, by pid. */
@@ -212,6 +215,7 @@ class Notes {
     if (kind === 'checkout-library') checkoutLibraries.push(first);
     if (kind === 'absent') absent.push(first);
     if (kind === 'crash') crashes.push({ script: first, error: second });
+    if (kind === 'doctest') this.testimony.failedDoctests.push(first);
     if (kind === 'installation') installations.push(normalize(first));
     if (kind === 'library') libraries.push([normalize(first), second]);
     if (kind === 'framework') frameworks.push({ path: first, version: second, build: third });

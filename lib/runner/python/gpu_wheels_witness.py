@@ -212,6 +212,17 @@ def note_crash() -> None:
             note("crash", sys.argv[0], sys.last_type.__name__)
 
 
+def note_doctests() -> None:
+    """Notes that a script's doctests failed: `doctest.testmod` only prints that, and the script ends with status 0."""
+    runner = getattr(sys.modules.get("doctest"), "master", None)
+    if runner is not None and variable(DEPTH, "0") == "0" and "_pytest" not in sys.modules:
+        # Python 3.13 renamed this member.
+        counts = runner._stats if hasattr(runner, "_stats") else runner._name2ft
+        for name, (failures, *_) in counts.items():
+            if failures:
+                note("doctest", name)
+
+
 def watching(load: object, path_of: object, completes: bool = True) -> object:
     """Wraps a step in the loading of a compiled file, whose error the caller might swallow."""
 
@@ -277,6 +288,7 @@ def at_exit() -> None:
     quietly(note_kept_packages)
     quietly(note_mapped_libraries)
     quietly(note_crash)
+    quietly(note_doctests)
 
 
 def start() -> None:

@@ -105,6 +105,7 @@ describe('under "results: exit-code"', () => {
   const files = {
     'test_a.py': 'import unittest\nclass A(unittest.TestCase):\n    def test_a(self): self.fail()\n',
     'check.py': 'assert False',
+    'doc.py': '"""\n>>> int(sys.argv[1])\n1\n"""\nimport doctest, sys\ndoctest.testmod()',
     'probe.py': 'import cupy',
     'empty/README': '',
   };
@@ -114,6 +115,7 @@ describe('under "results: exit-code"', () => {
     ['python -m pytest || true', /1 of 1 test failed: test_a.A.test_a.*status 0/],
     ['python -m unittest test_a && echo fine', /1 of 1 test failed: test_a.A.test_a.*status 0/],
     ['sh -c "python check.py; true"', /check.py died of AssertionError/],
+    ['python doc.py 2', /The doctests of __main__ failed/],
   ])('%s fails the job', async (command, message) => {
     expect((await job(command)).failure).toEqual(failure('hidden-failure', message));
   });
@@ -130,7 +132,7 @@ describe('under "results: exit-code"', () => {
     expect(result.warnings).toEqual([failure('empty-session', /unittest discover -s empty" ran no test/)]);
   });
 
-  test('a script that only asks whether something is there may fail', async () => {
-    expectClean(await job('python probe.py || echo no GPU; python -c "assert False" || echo no'));
+  test('a script that only asks whether something is there may fail, and doctests may pass', async () => {
+    expectClean(await job('python doc.py 1; python probe.py || echo no GPU; python -c "assert False" || echo no'));
   });
 });
