@@ -160,6 +160,7 @@ export function nightlyRun(cells: number): RunSummary {
     const benchmarks = [{ name: 'test_attention', seconds: slow ? 0.013 : 0.01, baseline: 0.01, slow }];
     Object.assign(job.result!, {
       gpu: { ...FAILED.gpu, ...gpu },
+      gpuUse: { used: true },
       outputs: { wheels: [], installed: [WHEEL.sha256] },
       speed: {
         hardware: 'NVIDIA A10G',
