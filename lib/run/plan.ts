@@ -16,6 +16,7 @@ import { obstacleOf } from './rights';
 import { findPlan, lastSequence, markStarted, parseDescription } from './runs';
 import { selectJobs, withoutBuilds } from './select';
 import { planReplay } from './triage/replay';
+import { checkTrust, recordTrust } from './trust';
 
 export interface RunRequest {
   readonly runId: string;
@@ -44,6 +45,7 @@ export async function plan(context: RunContext, request: RunRequest): Promise<Ru
   const { triggerId } = parseRunInput(request.input);
   const earlier = await findPlan(work, runId);
   const draft = earlier ?? (await draftPlan(context, request));
+  await recordTrust(context, request.deployment);
   if (triggerId !== undefined) {
     const claim = await createRecord(work, workKeys.trigger(sha256(triggerId)), TriggerClaim, { runId });
     if (claim.runId !== runId) return undefined;
@@ -64,6 +66,7 @@ async function numbered(context: RunContext, draft: RunPlan): Promise<RunPlan> {
 export async function draftPlan(context: RunContext, request: RunRequest): Promise<RunPlan> {
   const { deployment } = request;
   const input = parseRunInput(request.input);
+  await checkTrust(context, deployment);
   const pipeline = parseDescription(deployment.description, 'the pipeline');
   const only = input.only === undefined ? undefined : [input.only].flat();
   checkRefs(pipeline, input.refs ?? {});
