@@ -2,6 +2,7 @@ import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
 import { executionLink, objectLink } from '../base/aws-console';
 import { renderHtml, renderNotice } from '../report';
 import { conclude, type RunContext, workKeys } from '../run';
+import type { MachineTime } from '../run/account';
 import type { RunSummary } from '../run/summary';
 import { awsClientConfig } from '../store/aws';
 import { BACKENDS } from './backends';
@@ -42,18 +43,22 @@ export async function reportEnd(context: RunContext, { detail: execution }: Stat
     ended: ENDINGS[execution.status],
     cause: errorMessage(execution.cause ?? ''),
   };
-  const reporting = conclude(context, runId, ending).then((summary) => announceOnce(context, execution, summary));
+  const reporting = stopping
+    .catch(() => [])
+    .then((machineTimes) => conclude(context, runId, { ...ending, machineTimes }))
+    .then((summary) => announceOnce(context, execution, summary));
   await Promise.allSettled([stopping, reporting]);
   await Promise.all([stopping, reporting]);
 }
 
 /** Step Functions stops the attempts of an aborted execution only on a best-effort basis, and a GPU bills until then. */
-function stopLeftovers({ name: runId, startDate }: Execution): Promise<unknown> {
-  return Promise.all(
+async function stopLeftovers({ name: runId, startDate }: Execution): Promise<MachineTime[]> {
+  const times = await Promise.all(
     Object.entries(BACKENDS).map(([name, backend]) =>
       backend.stopLeftovers(targets(name).values(), runId, new Date(startDate)),
     ),
   );
+  return times.flat();
 }
 
 async function announceOnce({ work, now }: RunContext, execution: Execution, summary?: RunSummary): Promise<void> {

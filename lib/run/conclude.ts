@@ -1,5 +1,5 @@
 import { createRecord, readRecord, untilSwapped, updateRecord } from '../store/records';
-import type { RunAccount } from './account';
+import type { MachineTime, RunAccount } from './account';
 import type { RunContext } from './context';
 import { AnySummary } from './format-1';
 import { workKeys } from './keys';
@@ -25,6 +25,8 @@ export interface ConcludeOptions {
   readonly ended?: 'stopped' | 'timed-out' | 'failed';
   /** What cut it short. */
   readonly cause?: string;
+  /** For how long the attempts that were cut short had run. */
+  readonly machineTimes?: readonly MachineTime[];
 }
 
 const ENDINGS = {
@@ -97,7 +99,7 @@ async function finishRun(
   const { status, withheld } = verdict;
   const hasProduct = account.state.wheelJobs.length > 0 || account.state.pipeline.publish.fixtures;
   const reason = verdict.reason ?? (hasProduct ? whyUnpublished(account.state) : undefined);
-  const ofJobs = summarise(account, status);
+  const ofJobs = summarise(account.withMachineTimes(options.machineTimes), status);
   const warnings = [...ofJobs.warnings, ...(outcome.warnings ?? [])];
   const summed = { ...ofJobs, reason, withheld, endedAt: now().toISOString(), ...outcome, warnings };
   const summary = await withSpeedHistory(context, plan, await withHistory(context, plan, summed));

@@ -1,5 +1,8 @@
 // The ends and corners of a run that need no build, in process, over a directory.
 import { text } from 'node:stream/consumers';
+import { runnerVariables } from '../../lib/aws/backend';
+import { jobNameOf } from '../../lib/aws/batch/job-name';
+import { stopLeftoverJobs } from '../../lib/aws/batch/leftover-jobs';
 import { concludeStep } from '../../lib/aws/conclude-step';
 import { runContext } from '../../lib/aws/environment';
 import type { StatusChange } from '../../lib/aws/run-end';
@@ -32,6 +35,7 @@ const deployment = {
 };
 
 let notices: URLSearchParams[];
+let builds: { id: string }[];
 let denied: 'sns' | 'codebuild' | undefined;
 
 beforeAll(async () => {
@@ -39,7 +43,7 @@ beforeAll(async () => {
     const service = request.headers['x-amz-target'] ? 'codebuild' : 'sns';
     const body = await text(request);
     if (service === denied) return response.writeHead(403).end();
-    if (service === 'codebuild') return response.end('{}');
+    if (service === 'codebuild') return response.end(JSON.stringify({ ids: builds.map(({ id }) => id), builds }));
     notices.push(new URLSearchParams(body));
     return response.end('<PublishResponse><PublishResult/></PublishResponse>');
   });
@@ -50,6 +54,7 @@ afterAll(() => jest.restoreAllMocks());
 
 beforeEach(async () => {
   notices = [];
+  builds = [];
   denied = undefined;
   Object.assign(process.env, {
     WORK_STORE: tempFolder(),
@@ -106,6 +111,48 @@ describe('with 15 GPU minutes for a job of 10, whose first build leaves no resul
 
     expect((await turn({ ...building, error })).action).toBe(action);
     expect((await loadSummary(context, run.runId))?.usage).toMatchObject({ gpuMinutes });
+  });
+});
+
+describe('a GPU job that is stopped before it leaves a result', () => {
+  const phase = (phaseType: string, startTime: number, endTime?: number) => ({ phaseType, startTime, endTime });
+  const waited = [phase('SUBMITTED', 1000, 1001), phase('QUEUED', 1001, 1600)];
+
+  test.each([
+    ['ran for 70 s after a long wait', [...waited, phase('BUILD', 1600, 1670), phase('COMPLETED', 1670)], 70, 2],
+    ['never left the queue', [...waited, phase('COMPLETED', 1670)], 0, 0],
+  ])('and %s counts that time in the summary and the metric', async (_, phases, seconds, gpuMinutes) => {
+    process.env.TARGETS = '{"codebuild":{"prepare":"a","gpu-small":"b"}}';
+    process.env.WORK_STORE = tempFolder();
+    const context = runContext();
+    const onGpu = JSON.stringify({ name: 'demo', fixtures: { models: { command: 'true' } } });
+    await plan(context, { runId, deployment: { ...deployment, description: onGpu }, input: {} });
+    const preparing = await turn({});
+    await runTask(context.work, { runId, attempt: 1, ordinal: 0 });
+    await turn(preparing);
+    process.env.TARGETS = '{"codebuild":{"gpu-small":"b"}}';
+    const variables = Object.entries(runnerVariables({ runId, attempt: 1, ordinal: 1 }));
+    const environment = { environmentVariables: variables.map(([name, value]) => ({ name, value })) };
+    const build = { id: 'b:1', buildStatus: 'STOPPED', startTime: 1000, endTime: 1670, phases, environment };
+    builds = [build];
+
+    await end('ABORTED');
+    expect(await loadSummary(context, runId)).toMatchObject({ usage: { gpuMinutes }, jobs: [{}, { seconds }] });
+    expect(process.stdout.write).toHaveBeenLastCalledWith(expect.stringContaining(`"GpuMinutes":${gpuMinutes},`));
+  });
+
+  test('on Batch counts from when its job started, if it did', async () => {
+    const nameOf = (ordinal: number) => jobNameOf({ runId: 'my-run-7', attempt: 2, ordinal });
+    const jobSummaryList = [
+      { jobName: nameOf(1), status: 'FAILED', startedAt: 5000, stoppedAt: 75_000 },
+      { jobName: nameOf(12), status: 'FAILED', stoppedAt: 75_000 },
+    ];
+    const { url } = await serve((_, response) => response.end(JSON.stringify({ jobSummaryList })));
+    process.env.AWS_ENDPOINT_URL_BATCH = url;
+    expect(await stopLeftoverJobs(['queue'], 'my-run-7')).toEqual([
+      { attempt: '2-1', seconds: 70 },
+      { attempt: '2-12', seconds: 0 },
+    ]);
   });
 });
 
