@@ -11,7 +11,7 @@ import { type LocalOptions, localContext, localDeployment } from './local-store'
 import { note } from './output';
 import { adoptRun, leaveRun, livingProcess } from './run-process';
 import { RunProgress } from './run-progress';
-import { expireOldWork, storeLimit, trimStore } from './store-size';
+import { expireOldWork, forgetVersions, storeLimit, trimStore } from './store-size';
 
 /** Runs a pipeline file on this machine, with progress on stderr. */
 export async function runLocally(file: string, input: RunInput, options: LocalOptions): Promise<RunSummary> {
@@ -62,7 +62,9 @@ export async function carryOutUntil(
 ): Promise<RunSummary> {
   await adoptRun(store, runId);
   try {
-    return await finishRun(await localContext(store), runId, jobs, signal, progress);
+    const summary = await finishRun(await localContext(store), runId, jobs, signal, progress);
+    await forgetVersions(store, runId);
+    return summary;
   } finally {
     await leaveRun(store, runId);
   }

@@ -7,6 +7,7 @@ import { fileSize } from '../base/units';
 import { listRuns, type RunContext, workKeys } from '../run';
 import { sum } from '../run/budget';
 import { WORK_LIFETIME } from '../run/reuse';
+import { PRIVATE_FOLDER } from '../store/location';
 import { note } from './output';
 import { livingProcess } from './run-process';
 
@@ -31,10 +32,17 @@ interface Item {
 /** Does for a folder what the lifecycle rule does for the work bucket. */
 export async function expireOldWork({ work, now }: RunContext): Promise<void> {
   for (const folder of ['runs', 'started', 'blobs', 'checkouts'] as const) {
-    for (const { path, modified } of await itemsIn(work.location, folder)) {
-      if (now().getTime() - modified > WORK_LIFETIME) await rm(path, { recursive: true, force: true });
+    for (const { name, path, modified } of await itemsIn(work.location, folder)) {
+      if (now().getTime() - modified <= WORK_LIFETIME) continue;
+      await rm(path, { recursive: true, force: true });
+      if (folder === 'runs') await forgetVersions(work.location, name);
     }
   }
+}
+
+/** A store keeps the version of each record that it has replaced. Those of a run that has ended only take up room. */
+export function forgetVersions(store: string, runId: string): Promise<void> {
+  return rm(join(store, PRIVATE_FOLDER, 'runs', runId), { recursive: true, force: true });
 }
 
 /** The most bytes that the blobs of a store may take. */
