@@ -63,6 +63,8 @@ export class Simulation {
   time = Date.now();
   /** Commits that change no file, which a source with `paths` does not count in its identity. */
   emptyCommits = 0;
+  /** What each source has beside its content, such as the tags of a submodule. Earlier releases did not count it. */
+  readonly details: Record<string, string> = {};
   wrap: (store: Store) => Store = (store) => store;
   lanes = 1;
   renderReport = renderHtml;
@@ -221,7 +223,11 @@ export class Simulation {
         const content = `${name} ${this.contents[name] ?? ''}`;
         const archive = await this.blob(content);
         const commitTime = source.kind === 'path' ? undefined : 1_700_000_000 + content.length + this.emptyCommits;
-        return [name, { archive, identity: archive.sha256, commit: archive.sha256.slice(0, 40), commitTime }];
+        const detail = this.details[name];
+        const identities = detail
+          ? { identity: sha256(content + detail), formerIdentity: archive.sha256 }
+          : { identity: archive.sha256 };
+        return [name, { archive, ...identities, commit: archive.sha256.slice(0, 40), commitTime }];
       }),
     );
     const wheels = await Promise.all(

@@ -206,6 +206,26 @@ describe('a published wheel', () => {
     ]);
   });
 
+  test.each([
+    ['the last release', false],
+    ['the first release', true],
+  ])(
+    'of %s, which did not count the tags of submodules, is kept unless a build gives another name',
+    async (_, isFormer) => {
+      const builder = new Builder(withCore());
+      const first = await builder.run();
+      if (isFormer) builder.publishedByFirstRelease(builder.task('core'));
+      builder.details.core = 'tag 1.0';
+      expect(filesOf(await builder.run())).toEqual(filesOf(first));
+      builder.forget();
+      expect([statuses(await builder.run()).core, builder.compiled]).toEqual(['cached', []]);
+
+      builder.details.core = 'tag 2.0';
+      builder.tags = () => ['py2.py3-none-any'];
+      expect((await builder.run()).published).toMatchObject([{ filename: 'core-1.0-py2.py3-none-any.whl' }]);
+    },
+  );
+
   test('goes through a checkInstall that is added later, as it is', async () => {
     const builder = new Builder(withCore('label: cu124', 'channels: { nightly: { stamp: dev } }'));
     const first = await builder.run();
