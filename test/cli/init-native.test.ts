@@ -240,6 +240,9 @@ repair-wheel-command = "auditwheel repair --exclude 'libmpi.so.*' --plat=manylin
     'CC=gcc ./ci/deps.sh',
     'sh -c "bash ci/inner.sh"',
     'python ci/deps.py',
+    'python -X utf8 -I ci/deps.py',
+    'bash --login -eo pipefail ci/inner.sh',
+    'echo "step # 1" || yum install -y gdb',
     'python -m ci.deps',
     'bash ci/absent.sh',
   ])('has %j run in an image, and never on the machine itself', (command) => {
@@ -256,6 +259,7 @@ repair-wheel-command = "auditwheel repair --exclude 'libmpi.so.*' --plat=manylin
     'git submodule update --init',
     'rm -rf ./build ./lib/*.so 2>/dev/null',
     'make',
+    'python -Ic "import sys"',
     'bash ci/generate.sh',
   ])('has %j run on the machine too', (command) => {
     const files = running('before-build', command);
@@ -285,9 +289,10 @@ repair-wheel-command = "auditwheel repair --exclude 'libmpi.so.*' --plat=manylin
   });
 
   test("runs the project's suite where cibuildwheel only tries an import", () => {
-    expect(jobsFor(`[tool.cibuildwheel]\ntest-command = 'python -Ic "import demo"'`).cpu.command).toBe(
-      'python -m pytest',
-    );
+    const settings = `[tool.cibuildwheel]\ntest-requires = "mock"\ntest-command = 'python -Ic "import demo"'`;
+    expect(jobsFor(settings).cpu).toMatchObject({ install: ['pytest', 'mock'], command: 'python -m pytest' });
+    expect(notesFor({ ...named('demo', settings), 'demo.py': '' })).toContain('No tests were found');
+    expect(jobsFor(settings.replace('import demo', 'import demo; demo.test()')).cpu.command).toContain('demo.test()');
   });
 
   test('builds for each Python until the stable ABI takes over', () => {

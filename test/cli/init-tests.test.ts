@@ -74,6 +74,10 @@ describe('the tests', () => {
     );
   });
 
+  test('of a plugin, which read what pytest prints, run as they do outside CI', () => {
+    expect(jobFor({ 'test_a.py': 'def test_it(pytester): pass' }).command).toMatch(/^unset CI\npython -m pytest$/m);
+  });
+
   test('that are left out are named', () => {
     expect(notesFor(project({ 'test_a.py': TEST, 'examples/test_b.py': TEST }))).toContain('The tests in examples');
     expect(notesFor(project({ 'test_a.py': TEST }))).toBe('');

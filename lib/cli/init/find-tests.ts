@@ -5,7 +5,7 @@ import { changesMachine, withoutMachineChanges } from './machine-changes';
 import { type ProjectFiles, requires } from './project-files';
 import { type PytestConfig, readPytestConfig } from './pytest-config';
 import { DEFINES_TESTS, findPytestSuite, nameInPackage, type PytestSuite } from './pytest-suite';
-import { findNeeds, groupRequirements, type Needs, withoutProject, withPytest } from './test-requirements';
+import { findNeeds, groupRequirements, merged, type Needs, withoutProject, withPytest } from './test-requirements';
 import { word } from './yaml-lines';
 
 export interface Tests extends Needs {
@@ -20,7 +20,7 @@ export interface Tests extends Needs {
   readonly withheld: readonly string[];
 }
 
-type Found = Needs & Pick<Tests, 'command'> & Partial<Pick<Tests, 'env' | 'ignored'>>;
+type Found = Needs & Pick<Tests, 'command'> & Partial<Pick<Tests, 'ignored'>>;
 
 export interface Subject {
   readonly project: string;
@@ -33,24 +33,25 @@ export interface Subject {
 /** Files that projects keep their tests in, although pytest does not look for them. */
 const OTHER_TEST_FILE = /(?:^|\/)(?:test\w*|\w+_tests)\.py$/;
 const TEST_SCRIPTS = ['test.py', 'tests.py', 'runtests.py', 'run_tests.py'];
-const ONE_LINER = /^python[\d.]* +-\w*c +(?:"[^"]*"|'[^']*')$/;
+const ONLY_IMPORTS = /^(?!.*(?:test|assert))python[\d.]* +-\w*c +(?:"[^"]*"|'[^']*')$/;
 const OPTIONAL_GPU_USERS = ['torch', 'tensorflow', 'jax', 'numba', 'onnxruntime'];
+const UNSET_CI = ["# These tests read pytest's own output, which is different where this variable is set.", 'unset CI'];
 
 /** Undefined if the project has no tests. */
 export function findTests(files: ProjectFiles, { project, module, top, cibuildwheel }: Subject): Tests | undefined {
   const config = readPytestConfig(files, top);
   const suite = findPytestSuite(files, config, module);
-  const { command = [], setup = [] } = cibuildwheel?.test ?? {};
+  const { command = [], setup = [], env, requirements = [], groups = [], extras = [] } = cibuildwheel?.test ?? {};
   // A test job has no image, so its commands run on the machine itself.
   const before = withoutMachineChanges(files, setup);
   const unsafe = command.filter((line) => changesMachine(files, line));
-  const given =
-    cibuildwheel && command.length > 0 && unsafe.length === 0
-      ? fromCibuildwheel(files, { ...cibuildwheel.test, setup: before.kept }, suite)
-      : undefined;
+  const inGroups = groups.flatMap((name) => groupRequirements(files, name));
+  const given = { setup: before.kept, requirements: [...requirements, ...inGroups], extras };
   // Many a project gives cibuildwheel only an import to try, and runs its suite elsewhere.
-  const isSuite = given && !command.every((line) => ONE_LINER.test(line));
-  const found = isSuite ? given : (discover(files, config, suite, module) ?? given);
+  const isSuite = unsafe.length === 0 && !command.every((line) => ONLY_IMPORTS.test(line));
+  const found: Found | undefined = isSuite
+    ? { ...given, command: withTestsInWheel(command, suite) }
+    : discover(files, merged([given, findNeeds(files)]), config, suite, module);
   if (!found) return undefined;
   const needs = withoutProject(found, project);
   const all = [
@@ -59,26 +60,27 @@ export function findTests(files: ProjectFiles, { project, module, top, cibuildwh
     ...files.texts(...needs.extras.map((name) => `project.optional-dependencies.${name}`)),
   ];
   return {
-    ignored: [],
-    ...found,
     ...needs,
-    askForGpu: OPTIONAL_GPU_USERS.some((name) => requires(all, name)) && mentionsGpu(files),
+    env,
+    ignored: found.ignored ?? [],
+    command: [...(testsMention(files, /\bpytester\b|\.runpytest/) ? UNSET_CI : []), ...found.command],
+    askForGpu: OPTIONAL_GPU_USERS.some((name) => requires(all, name)) && testsMention(files, /cuda|gpu/i),
     withheld: [...before.withheld, ...unsafe],
   };
 }
 
-function fromCibuildwheel(files: ProjectFiles, test: Cibuildwheel['test'], { inWheel }: PytestSuite): Found {
-  const { groups, requirements, command, ...rest } = test;
-  const missesModules = command.some((line) => /\bpytest\b/.test(line)) && !command.join().includes('--pyargs');
-  return {
-    ...rest,
-    command: [...command, ...(missesModules ? inWheel : [])],
-    requirements: [...requirements, ...groups.flatMap((name) => groupRequirements(files, name))],
-  };
+function withTestsInWheel(command: readonly string[], { inWheel }: PytestSuite): string[] {
+  const missesThem = /\bpytest\b/.test(command.join()) && !command.join().includes('--pyargs');
+  return [...command, ...(missesThem ? inWheel : [])];
 }
 
-function discover(files: ProjectFiles, config: PytestConfig, suite: PytestSuite, module?: string): Found | undefined {
-  const needs = findNeeds(files);
+function discover(
+  files: ProjectFiles,
+  needs: Needs,
+  config: PytestConfig,
+  suite: PytestSuite,
+  module?: string,
+): Found | undefined {
   const { inCheckout, inWheel, ignored } = suite;
   const command = [...inCheckout, ...inWheel];
   if (command.length > 0) return { ...withPytest(needs, config), command, ignored };
@@ -95,7 +97,7 @@ function discover(files: ProjectFiles, config: PytestConfig, suite: PytestSuite,
   return script ? { ...needs, command: [`python ${script}`] } : undefined;
 }
 
-function mentionsGpu(files: ProjectFiles): boolean {
+function testsMention(files: ProjectFiles, pattern: RegExp): boolean {
   const tests = files.list().filter((path) => path.endsWith('.py') && isOfTests(path.split('/')));
-  return tests.some((path) => /cuda|gpu/i.test(files.read(path)));
+  return tests.some((path) => pattern.test(files.read(path)));
 }

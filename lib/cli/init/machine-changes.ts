@@ -11,7 +11,7 @@ const SYSTEM_PROGRAMS = [
 ];
 const SIGNS = [
   new RegExp(`(?<![\\w.-])(?:${SYSTEM_PROGRAMS.join('|')})(?![\\w./-])`),
-  // A system folder. A folder of headers is only ever read, and a program's path is only run.
+  // A system folder. A folder of headers is as a rule only read, and the path of a shell only run.
   /(?<![\w.})/*~-])\/(?:usr|opt|etc|var|lib|lib64|s?bin|root|home|host|srv|mnt|boot|project|output)\b(?!(?:\/local)?\/include\b|(?:\/bin)?\/(?:env|(?:ba)?sh)\b)/,
   // Anything made or removed at the top of the file system.
   /(?:\b(?:mkdir|cp|mv|ln|rm|touch|tee|cd|tar|unzip|git|curl|wget)\b[^\n;&|]*\s|>\s*|(?:prefix|dir|root)=)["']?\/(?!dev\/|tmp\b)/im,
@@ -21,9 +21,12 @@ const SIGNS = [
   // A script that is downloaded, and so cannot be read here.
   /\|\s*(?:\w*sh|python[\d.]*|perl)\b|(?:<\(|\$\(|`)\s*(?:curl|wget)\b/,
 ];
-/** A file that a command runs: through an interpreter, as a module, or by its path. */
-const SCRIPT =
-  /(?:^|[\s;&|(`/"'])(?:(?:(?:ba|da|z)?sh|source|python[\d.]*|perl)\s+(?:-[abd-ln-z]+\s+)*(?:-m\s+([\w.]+)|["']?([^\s"';&|)<-][^\s;&|]*)))|(?:^|[;&|(`]|\bthen|\bdo)[ \t]*(?:\w+=\S*[ \t]+)*(?:\.[ \t]+([^\s;&|]+)|([\w."${}-]+\/[^\s;&|]+))/gm;
+/** An interpreter with its options, and the module or the file that it runs. With `-c` it runs neither. */
+const INTERPRETED =
+  /(?<![\w.-])(?:(?:ba|da|z)?sh|source|python[\d.]*|perl)[ \t]+(?:-(?:[WX]|\w*o)[ \t]+\S+[ \t]+|-[\w-]*[^\scm][ \t]+)*(?:-\w*m[ \t]+(?<module>[\w.]+)|(?<path>[^\s;&|)<-][^\s;&|]*))/g;
+/** A command that begins with the path of a file, or reads one with a dot. */
+const RUN_BY_PATH =
+  /(?:^|[;&|(`]|\bthen|\bdo)[ \t]*(?:\w+=\S*[ \t]+)*(?:\.[ \t]+|(?=[\w."${}-]+\/))(?<path>[^\s;&|]+)/gm;
 /** What ties the commands of a script together, so that none of them can be taken without the others. */
 const COMPOUND = /\b(?:cd|pushd|if|for|while|case)\s|[(){}]|<<|\\$|\|\||^\s*\w+=\S*\s*$|^[^"]*"[^"]*$|^[^']*'[^']*$/;
 
@@ -34,11 +37,11 @@ export function changesMachine(
   seen = new Set<string>(),
   isShell = true,
 ): boolean {
-  const code = command.replace(/(?:^|\s)#.*/gm, '').replace(/\\\r?\n/g, ' ');
+  const code = command.replace(/^([^"'\n]*\s)?#.*/gm, '$1').replace(/\\\r?\n/g, ' ');
   // Python passes a command as a list of strings.
   const words = isShell ? code : code.replace(/["'],\s*["']/g, ' ');
   if (SIGNS.some((sign) => sign.test(words))) return true;
-  return (isShell ? scriptsRunBy(files, code) : scriptsNamedBy(files, code)).some((path) => {
+  return [...(isShell ? scriptsRunBy(files, code) : []), ...scriptsNamedBy(files, code)].some((path) => {
     if (path === undefined) return true;
     if (seen.has(path)) return false;
     seen.add(path);
@@ -70,15 +73,18 @@ export function withoutMachineChanges(
 
 /** The project's files that a shell script runs, with undefined for each that the project lacks. */
 function scriptsRunBy(files: ProjectFiles, code: string): (string | undefined)[] {
-  const run = [...code.matchAll(SCRIPT)].flatMap(([, module, ...paths]): (string | undefined)[] => {
-    if (module) return [`${module.replaceAll('.', '/')}.py`].filter((path) => files.has(path));
-    const found = filesNamed(files, paths.find(Boolean) ?? '');
-    return found.length > 0 ? found : [undefined];
-  });
+  const run = [...code.matchAll(INTERPRETED), ...code.matchAll(RUN_BY_PATH)].flatMap(
+    ({ groups }): (string | undefined)[] => {
+      const { module, path: written = '' } = groups ?? {};
+      if (module) return [`${module.replaceAll('.', '/')}.py`].filter((path) => files.has(path));
+      const found = filesNamed(files, written);
+      return found.length > 0 ? found : [undefined];
+    },
+  );
   return [...run, ...(/\bg?make\b/.test(code) && files.has('Makefile') ? ['Makefile'] : [])];
 }
 
-/** The project's shell scripts that a program in another language names. */
+/** The project's shell scripts that a program names, whichever way it may run them. */
 function scriptsNamedBy(files: ProjectFiles, code: string): string[] {
   return (code.match(/[\w./-]+\.(?:ba)?sh\b/g) ?? []).flatMap((path) => filesNamed(files, path));
 }

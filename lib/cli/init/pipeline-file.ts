@@ -95,7 +95,7 @@ function compileLines({ native, cibuildwheel, buildRequirements, toolchain }: Bu
     !image && [
       '# A wheel loads only on systems as new as the one that built it. To serve older ones too, build in manylinux:',
       `# image: ${MANYLINUX_IMAGE}`,
-      '# python: "3.12"',
+      pythons.length === 0 && '# python: "3.12"',
     ],
     pythonLines(pythons),
     variables(env),

@@ -161,7 +161,7 @@ function namesIn(list = ''): string[] {
   return list.split(/[\s,]+/).filter(Boolean);
 }
 
-function merged(all: readonly Partial<Needs>[]): Needs {
+export function merged(all: readonly Partial<Needs>[]): Needs {
   const union = (key: keyof Needs): string[] => [...new Set(all.flatMap((needs) => needs[key] ?? []))];
   return { setup: union('setup'), requirements: union('requirements'), extras: union('extras') };
 }
