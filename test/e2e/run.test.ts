@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { tempFolder, writeFiles } from '../support/paths';
 import { CLI, mustRun, start } from '../support/programs';
 import { until } from '../support/until';
+import { makeWheel } from '../support/wheels';
 import { project, readIfThere } from './project';
 
 const WHEEL = `
@@ -43,6 +44,25 @@ tests:
   });
   expect(stderr).toMatch(/The end of the log of failing[\s\S]*sums are off/);
   expect(hasChannel()).toBe(false);
+});
+
+test('a wheel must be imported by a test, and a dependency that its job fetched need not be', async () => {
+  const made = tempFolder();
+  await makeWheel({ name: 'demo', version: '1', requires: ['fetched'], folder: made });
+  await makeWheel({ name: 'fetched', version: '1', folder: made });
+  const pipeline = (command: string) => `name: demo
+wheels: { demo: { command: 'cp ${made}/* "$OUTPUT_DIR"', checkInstall: false } }
+tests: { unit: { compute: cpu-small, results: exit-code, command: '${command}' } }`;
+  const { folder, run, hasChannel } = project(pipeline('true'));
+  expect(await run()).toMatchObject({
+    code: 1,
+    reason: expect.stringMatching(/^No test imported demo-1-[^ ]+ Add .*unit\.$/),
+  });
+  expect(hasChannel()).toBe(false);
+
+  writeFiles(folder, { 'pipeline.yaml': pipeline('python -c "import demo"') });
+  expect((await run()).published).toHaveLength(2);
+  expect(await run('--no-cache')).toMatchObject({ status: 'passed', job: { demo: { status: 'cached' } } });
 });
 
 test('nightlies: plan names the change, a stamp gives it a version, and `--from` tests what was published', async () => {

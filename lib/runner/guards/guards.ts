@@ -128,7 +128,13 @@ export class Guards {
     if (kind === 'test') this.settle(hiddenFailures(observed.tests, testimony));
     if (devices) this.settle(judgeGpuUse(job, observed));
     if (kind !== 'test') return;
-    this.settle(testCautions(observed.tests, testimony.sessions, settings, devices !== undefined));
+    const notes = testCautions(observed.tests, testimony.sessions, settings, devices !== undefined);
+    const cause = oldDriver(observed.gpu, this.tested);
+    const explained = ({ code, message }: Caution): Caution => ({
+      code,
+      message: cause && code === 'mostly-skipped' ? `${cause} ${message}` : message,
+    });
+    this.settle(notes.map(explained));
   }
 
   /** If the machine's driver is too old for a wheel, puts that before a failure that it would explain. */

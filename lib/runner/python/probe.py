@@ -10,7 +10,6 @@ import importlib
 import importlib.machinery
 import importlib.util
 import json
-import mmap
 import os
 import re
 import sys
@@ -18,7 +17,7 @@ import sysconfig
 import zipfile
 
 from gpu_wheels_files import identify_framework
-from probe_projects import fail_without, read, recorded_paths, undeclared  # noqa: F401
+from probe_projects import fail_without, holds, read, recorded_paths, undeclared  # noqa: F401
 
 STAND_IN = b"# gpu-wheels"
 ELF = b"\x7fELF"
@@ -171,11 +170,8 @@ def is_extension(path: str) -> bool:
     stem, _, suffix = os.path.basename(path).partition(".")
     if suffix != "so":
         return suffix.endswith(".so") and "." + suffix in importlib.machinery.EXTENSION_SUFFIXES
-    if not os.path.getsize(path):
-        return False
     name = os.fsencode(os.path.basename(os.path.dirname(path)) if stem == "__init__" else stem)
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find(start + name + b"\0") >= 0 for start in (b"PyInit_", b"PyModExport_"))
+    return holds(path, [start + name + b"\0" for start in (b"PyInit_", b"PyModExport_")])
 
 
 def holdings(wheel: dict, modules: list) -> dict:

@@ -4,6 +4,7 @@ import collections
 import csv
 import importlib
 import importlib.machinery
+import mmap
 import os
 import re
 import sys
@@ -29,12 +30,22 @@ def normalise(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def parse_requirement(line: str) -> object:
+    from pip._vendor.packaging.requirements import Requirement
+
+    try:
+        return Requirement(line)
+    except ValueError:
+        return None
+
+
 class Project:
     """An installed distribution."""
 
     def __init__(self, site: str, folder: str) -> None:
         self.site = site
         self.folder = os.path.join(site, folder)
+        self.declared = None
 
     def text(self, name: str) -> str:
         path = os.path.join(self.folder, name)
@@ -45,18 +56,14 @@ class Project:
 
     def requirements(self, extra: str) -> list:
         """What pip installs here for this project and one of its extras, or for none if that is empty."""
-        from pip._vendor.packaging.requirements import Requirement
-
-        of_an_egg = ("\n" + self.text("requires.txt")).partition("\n[")[0].split("\n")
-        found = []
-        for line in filter(None, self.headers("Requires-Dist") + of_an_egg):
-            try:
-                requirement = Requirement(line)
-                if requirement.marker is None or requirement.marker.evaluate({"extra": extra}):
-                    found.append((normalise(requirement.name), requirement.extras))
-            except ValueError:
-                continue
-        return found
+        if self.declared is None:
+            of_an_egg = ("\n" + self.text("requires.txt")).partition("\n[")[0].split("\n")
+            self.declared = list(filter(None, map(parse_requirement, self.headers("Requires-Dist") + of_an_egg)))
+        return [
+            (normalise(requirement.name), requirement.extras)
+            for requirement in self.declared
+            if requirement.marker is None or requirement.marker.evaluate({"extra": extra})
+        ]
 
     def modules(self) -> set:
         return {path for path in recorded_paths(self.folder) if path.endswith((".py", ".so")) and path[0] != "."}
@@ -103,17 +110,24 @@ def asked_for(projects: dict, name: str, words: list) -> dict:
     return {other: extras for other, extras in asked.items() if other in projects and other != name}
 
 
+def holds(path: str, texts: list) -> bool:
+    """Whether a file of any size holds one of these byte strings."""
+    if not os.path.getsize(path):
+        return False
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(text) >= 0 for text in texts)
+
+
 def mentioners(site: str, files: list, project: Project) -> list:
     """Those of a wheel's `files` that may import one of the project's modules."""
-    tops = {re.split(r"[./]", path)[0] for path in project.modules()}
-    names = b"|".join(re.escape(os.fsencode(top)) for top in tops)
-    in_source = re.compile(rb"(?:\bfrom|import).*\b(?:" + names + rb")\b")
-    in_binary = re.compile(rb"\0(?:" + names + rb")[.\0]")
-    return [
-        file
-        for file in (files if tops else [])
-        if (in_source if file.endswith(".py") else in_binary).search(read(os.path.join(site, file)))
-    ]
+    tops = {os.fsencode(re.split(r"[./]", path)[0]) for path in project.modules()}
+    in_source = re.compile(rb"(?:\bfrom|import).*\b(?:" + b"|".join(map(re.escape, tops)) + rb")\b")
+    in_binary = [top + end for top in tops for end in (b".", b"\0")]
+
+    def mentions(path: str) -> object:
+        return in_source.search(read(path)) if path.endswith(".py") else holds(path, in_binary)
+
+    return [file for file in files if tops and mentions(os.path.join(site, file))]
 
 
 def undeclared(project: str, files: list, words: list, framework: str, since: float) -> list:

@@ -139,9 +139,10 @@ describe('a test on a GPU', () => {
   });
 
   test('is only warned if most of its tests skip on a GPU that it used', async () => {
-    const result = await gpuTest({ files: SKIPS, command: `${USE}; python -m pytest` });
+    const task = { wheels: [await wheelFor('13.0')] };
+    const result = await gpuTest({ files: SKIPS, command: `${USE}; python -m pytest`, task });
     expect(result.failure).toBeUndefined();
-    expect(result.warnings).toEqual([failure('mostly-skipped', new RegExp(REASONS))]);
+    expect(result.warnings).toEqual([failure('mostly-skipped', new RegExp(`^The driver is too old.*${REASONS}`))]);
   });
 
   test.each([{ allow: ['gpu-unused'] }, { requireGpuUse: false }])('may leave its GPU idle under %j', async (job) => {
