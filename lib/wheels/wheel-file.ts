@@ -10,7 +10,7 @@ import { joined, ZipReader } from './zip-reader';
 
 const GB = 2 ** 30;
 /** What S3 can copy in one request. */
-const MAX_SIZE = 5 * GB;
+export const MAX_SIZE = 5 * GB;
 const MAX_UNPACKED_SIZE = 50 * GB;
 /** For the files that are read whole. */
 const MAX_DIST_INFO_FILE_MB = 16;

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, truncateSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
 import { parseGpu } from '../../lib/cli/inspect/gpu-option';
@@ -118,6 +118,14 @@ test('an error exits 1 unless it is allowed, and a damaged file does not hide th
     { findings: [{ code: 'wrong-python' }] },
   ]);
   expect((await gpuWheels(['inspect', renamed, '--allow', 'build-path,Wrong-Python'])).code).toBe(0);
+});
+
+test('a file over 5 GB is refused without being hashed', async () => {
+  const huge = join(tempFolder({ 'a-1-py3-none-any.whl': '' }), 'a-1-py3-none-any.whl');
+  truncateSync(huge, 5 * 2 ** 30 + 1);
+  const { code, stdout } = await gpuWheels(['inspect', '--json', huge]);
+  const [{ sha256, findings }] = JSON.parse(stdout).wheels;
+  expect([code, sha256, findings[0].message]).toEqual([1, undefined, expect.stringContaining('the limit is 5 GB')]);
 });
 
 test.each([

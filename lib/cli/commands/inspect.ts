@@ -12,6 +12,7 @@ import { type Contents, readContents } from '../../wheels/contents';
 import { type InspectedWheel, inspectContents, WHEELS_AT_ONCE } from '../../wheels/inspect';
 import { mixedRequirements } from '../../wheels/requirements';
 import { builtFor, runsOn } from '../../wheels/runs-on';
+import { MAX_SIZE } from '../../wheels/wheel-file';
 import type { Finding } from '../../wheels/wheel-info';
 import { allowOption } from '../inspect/allow';
 import { type AskedGpu, parseGpu } from '../inspect/gpu-option';
@@ -79,10 +80,10 @@ function* askedFindings({ info, audit }: InspectedWheel, earlier: InspectedWheel
 
 /** Reports a damaged wheel as a finding, so that the others are still inspected. A missing file remains an error. */
 async function asDamaged(path: string, thrown: unknown): Promise<Inspection> {
-  const isFile = (await stat(path).catch(() => undefined))?.isFile();
-  if (!(thrown instanceof InputError && isFile)) throw thrown;
+  const stats = await stat(path).catch(() => undefined);
+  if (!(thrown instanceof InputError && stats?.isFile())) throw thrown;
   const findings = [{ severity: 'error', code: 'bad-wheel', message: printable(thrown.message) } as const];
-  const { sha256 } = await digestFile(path);
+  const sha256 = stats.size > MAX_SIZE ? undefined : (await digestFile(path)).sha256;
   return {
     filename: basename(path),
     sha256,

@@ -12,7 +12,8 @@ import type { AskedGpu } from './gpu-option';
 
 export interface Inspection {
   readonly filename: string;
-  readonly sha256: string;
+  /** Absent for a file that is too large to be a wheel, which would take long to hash. */
+  readonly sha256?: string;
   readonly audit: Audit;
 }
 
