@@ -9,7 +9,7 @@ import { normalizeProject } from '../wheels';
 import { type Stamp, stampTimeOf } from '../wheels/stamp';
 import { codeOfRun } from './code';
 import type { JobTask } from './records';
-import { rightsOf } from './rights';
+import { obstacleOf } from './rights';
 import { type RunState, sourcesUsedBy } from './state';
 import type { ReadBlob } from './triage/locks';
 
@@ -36,7 +36,8 @@ export function stampOf(state: RunState, job: Job): JobTask['stamp'] {
  */
 export async function chooseStamps(state: RunState, channel: Channel | undefined, readBlob: ReadBlob): Promise<void> {
   const mode = modeOf(state);
-  if (!mode || !channel || !state.prepared || !rightsOf(state).publish) return;
+  // A run that is only told not to publish gets the same stamps, since a later run may publish what it built and tested.
+  if (!mode || !channel || !state.prepared || obstacleOf(state.plan.input, state.plan.deployment)) return;
   const listed = await channel.everListed(state.wheelJobs.map(({ job }) => job.index));
   const stamped = listed.flatMap(({ project, filename, release, prunedAt }): Stamped[] => {
     const time = stampTimeOf(filename, mode);

@@ -14,6 +14,7 @@ import { RunSummary } from '../../lib/run/summary';
 import { runTask } from '../../lib/runner';
 import { createRecord } from '../../lib/store/records';
 import { sampleRun } from '../report/samples';
+import { SIMPLE, simulate } from '../run/pipelines';
 import { tempFolder } from '../support/paths';
 import { serve } from '../support/servers';
 
@@ -85,6 +86,16 @@ test('fails a job whose project a deployment took away, and goes on to the end',
   expect((await turn({})).action).toBe('done');
   const conclusion = await concludeStep({ runId }, { getRemainingTimeInMillis: () => 900_000 });
   expect(conclusion).toMatchObject({ status: 'failed', reason: expect.stringContaining('updated during the run') });
+});
+
+test('a run whose wheels were all in the channel already says that it published 0', async () => {
+  const simulation = simulate(SIMPLE);
+  process.env.WORK_STORE = simulation.folder;
+  const published = async () => {
+    const { id } = await simulation.run();
+    return (await concludeStep({ runId: id }, { getRemainingTimeInMillis: () => 900_000 }))?.published;
+  };
+  expect([await published(), await published()]).toEqual([1, 0]);
 });
 
 describe('with 15 GPU minutes for a job of 10, whose first build leaves no result', () => {

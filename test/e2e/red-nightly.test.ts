@@ -66,7 +66,7 @@ test('a job of a green run passes again, even one that was cached, and fails wit
 
 test('a whole green run passes again under --locked, and that does not turn the nightly green', async () => {
   const locked = await json('rerun', green.id, '--locked', '--no-cache', '--wait');
-  expect(locked).toMatchObject({ status: 'passed', unit: { status: 'passed' } });
+  expect(locked).toMatchObject({ status: 'passed', published: [], unit: { status: 'passed' } });
   const next = await json('run');
   expect(next.unit).toMatchObject({ status: 'failed', changes: red.unit.changes, sinceLastPass: { newlyFailing: [] } });
 });

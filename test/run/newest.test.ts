@@ -93,6 +93,15 @@ describe('a stamp', () => {
     ]);
   });
 
+  test('is raised in a trial run too, so the run that publishes tests nothing again', async () => {
+    const project = oneWheel();
+    await project.run();
+    project.commit('core', { time: START });
+    await project.run({ publish: false });
+    await expectNewest(project, await project.run());
+    expect(project.started).toEqual(['prepare']);
+  });
+
   test('that was raised is also given to a cell that is added later', async () => {
     const project = oneWheel({ keys: 'matrix: { cuda: [a] }, index: "${{ matrix.cuda }}"' });
     await project.run();
