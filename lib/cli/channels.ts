@@ -11,6 +11,7 @@ import {
   pipLines,
   privateIndexAdvice,
   type Release,
+  torchAdvices,
 } from '../channel';
 import { openStore } from '../store/open';
 import { note, print, printJson } from './output';
@@ -81,7 +82,7 @@ export async function showRelease(channel: Channel, release: Release, json: bool
   for (const wheel of wheels) print(`  ${wheelLabel(wheel)}`);
   if (release.fixtures) print(`  fixtures (${fileSize(release.fixtures.archive.size)})`);
   if (install.length === 0) return;
-  print(`\n${install.join('\n')}`);
+  print(`\n${[...torchAdvices(wheels), ...install].join('\n')}`);
   if (store.kind !== 's3') return;
   const root = urlOf().replace(/simple\/$/, '');
   note(`\n${privateIndexAdvice(store.location)} While that command runs, install with:`);

@@ -4,7 +4,7 @@ export { GPU_GROUPS, GPUS, type Gpu } from './gpus';
 export { acceptWheels, type InspectedWheel, inspectWheel } from './inspect';
 export { type RecordedFile, readWheelRecord } from './members';
 export { normalizeProject, parseWheelFilename, type WheelFilename } from './names';
-export { DRIVER_BRANCHES, driverBranch, driverNeeded, driverText } from './native/driver';
+export { driverBranch, driverNeeded, driverText } from './native/driver';
 export { providerOf, toolkitPart } from './native/providers';
 export { requirementsOf, strandedPin } from './pins';
 export { mixedRequirements } from './requirements';

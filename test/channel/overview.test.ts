@@ -39,6 +39,24 @@ test('the page follows a yank, an unyank and a prune, and a damaged one is made 
   expect(await page()).toMatch(/demo==2.*other==1/s);
 });
 
+test('the page shows every yank', async () => {
+  const channel = newChannel();
+  const versions = Array.from({ length: 12 }, (_, n) => `1.${n}`);
+  await release(channel, 'r', [...versions.map((version) => `demo ${version}`), 'demo 2']);
+  await channel.yank(versions.map((version) => `demo==${version}`));
+  const page = (await textAt(channel.store, 'index.html'))!;
+  expect(Array.from(page.matchAll(/Yanked<\/span> <b>(.*?)</g), ([, version]) => version)).toEqual(versions.reverse());
+});
+
+test("a page that does not know its wheels' requirements is made again at the next write", async () => {
+  const channel = newChannel();
+  await release(channel, 'r1', [{ name: 'app', version: '1', requires: ['core'] }, 'core 1']);
+  const { body, version } = (await channel.store.get('index.html'))!;
+  await channel.store.swap('index.html', version, `${body}`.replace(/"requires":\[.*?\],/g, ''));
+  await release(channel, 'r2', ['other 1'], { at: day(2) });
+  expect(await textAt(channel.store, 'index.html')).toContain('app==1 core==1');
+});
+
 if (!chromiumPath) console.warn("Chromium is not on the PATH, so the channel's page is not tested in a browser.");
 
 (chromiumPath ? describe : describe.skip)('in Chromium', () => {
@@ -105,7 +123,7 @@ if (!chromiumPath) console.warn("Chromium is not on the PATH, so the channel's p
     expect((await copy.boundingBox())!.y).toBeLessThan(page.viewportSize()!.height / 2);
     await copy.click();
     expect(await page.evaluate('navigator.clipboard.readText()')).toBe(
-      `pip install --extra-index-url ${root}cu126/simple/ fastattn==2.4.1+cu126`,
+      `pip install --force-reinstall --no-index -f ${root}cu126/simple/fastattn/ fastattn==2.4.1+cu126`,
     );
     expect(requests).toHaveLength(1);
   });
@@ -115,7 +133,7 @@ if (!chromiumPath) console.warn("Chromium is not on the PATH, so the channel's p
     expect(await choose('10.0', '580')).toBe('Your line | Also fits | Not built for your GPU');
     expect(await choose('10.0', '')).toMatch(/^Your line, with driver 580 or newer/);
     expect(await choose('10.0', '550')).toBe(
-      'Needs driver 580 or newer | Needs driver 560 or newer | Not built for your GPU',
+      'Needs driver 580 or newer | Needs driver 570 or newer | Not built for your GPU',
     );
     expect(await texts('.advice:visible')).toEqual([expect.stringContaining('No build')]);
   });
@@ -163,6 +181,92 @@ if (!chromiumPath) console.warn("Chromium is not on the PATH, so the channel's p
       await mustRun('/bin/sh', ['-c', line], { env });
       await mustRun(join(venv, 'bin', 'python'), ['-c', 'import ours, six']);
     }
+  });
+
+  const BUILT = { kernels: [['sm_80 sm_90']], driverCuda: '12.0' };
+  const native = (version: string, python: string, more = {}) => ({
+    ...{ name: 'fastattn', version, tag: `${python}-${python}-manylinux_2_28_x86_64`, audit: BUILT },
+    ...more,
+  });
+  const verdicts = async () => (await texts('#project-fastattn .verdict')).join(' | ');
+
+  test('it asks for Python, and for torch and the platform where builds differ in them', async () => {
+    const channel = newChannel();
+    await release(channel, 'r', [
+      native('1.0+t9', 'cp312', { index: 'cu126', requires: ['torch==2.9.*'] }),
+      native('1.0+t8', 'cp312', { index: 'cu126', requires: ['torch==2.8.*'] }),
+      native('1.0', 'cp311', { index: 'cu118', requires: ['torch==2.8.*'] }),
+      native('1.0', 'cp311', { index: 'arm', tag: 'cp311-cp311-manylinux_2_28_aarch64' }),
+    ]);
+    await open(channel);
+    expect(await choose('9.0', '580')).toMatch(/^Your line, with Python 3.12 and torch 2.9 and platform x86_64 \|/);
+    await page.getByLabel('Your Python').selectOption('3.11');
+    await page.getByLabel('Your platform').selectOption('x86_64');
+    expect(await verdicts()).toBe(
+      'Not built for Python 3.11 | Not built for Python 3.11 | Your line | Not built for platform x86_64',
+    );
+    await page.getByLabel('Your Python').selectOption('3.12');
+    await page.getByLabel('Your torch').selectOption('2.8');
+    expect(await verdicts()).toMatch(/^Not built for torch 2.8 \| Your line \| Not built for Python 3.12/);
+    expect((await texts('[data-tone="best"] .line code'))[0]).toMatch(/fastattn==1.0\+t8 'torch==2.8.\*'$/);
+  });
+
+  test('a driver is read however it is written, or asked for again', async () => {
+    await open(showcase);
+    expect(await page.getByLabel('Your torch').count()).toBe(0);
+    const expected = await choose('9.0', '550');
+    expect(expected).toBe('Needs driver 580 or newer | Your line | Not built for your GPU');
+    for (const text of [
+      'R550',
+      'v550',
+      ' 550.54.15',
+      '12.4',
+      'CUDA 12,4',
+      'Driver Version: 550.54 CUDA Version: 12.4',
+    ]) {
+      expect([text, await choose('9.0', text), await texts('[role="alert"]')]).toEqual([text, expected, ['']]);
+    }
+    for (const text of ['latest', '55', 'cu124', '12']) {
+      expect([text, await choose('9.0', text)]).toEqual([text, ' |  | ']);
+      expect(await texts('[role="alert"]')).toEqual([expect.stringContaining('Type a driver')]);
+    }
+  });
+
+  test('its driver floors are those of inspect, which include the first driver for the GPU', async () => {
+    const channel = newChannel();
+    await release(channel, 'r', [native('1', 'cp312', { audit: { ...BUILT, kernels: [['sm_90 sm_100']] } })]);
+    await open(channel);
+    expect([await choose('10.0', '550'), await choose('9.0', '550')]).toEqual([
+      'Needs driver 570 or newer',
+      'Your line',
+    ]);
+  });
+
+  test('a final version has a line beside a newer pre-release, and an older version where only it suits', async () => {
+    const channel = newChannel();
+    const recent = { audit: { ...BUILT, driverCuda: '13.0' } };
+    const history = Array.from({ length: 12 }, (_, n) => native(`1.${n}`, 'cp312', n > 2 && recent));
+    for (const [n, wheel] of [...history, native('2.0rc1', 'cp312', recent)].entries()) {
+      await release(channel, `r${n}`, [wheel], { at: day(n + 1) });
+    }
+    await open(channel);
+    expect(await texts('.build h3')).toEqual(['1.11', '2.0rc1', '1.2']);
+    expect(await choose('9.0', '580')).toBe('Your line | Also fits | Also fits');
+    expect(await choose('9.0', '550')).toBe('Needs driver 580 or newer | Needs driver 580 or newer | Your line');
+  });
+
+  test("a pure wheel's lines take the variant that suits the user of a project that it needs", async () => {
+    const channel = newChannel();
+    await release(channel, 'r', [
+      { name: 'tools', version: '1', requires: ['fastattn'] },
+      native('1+cu126', 'cp312', { index: 'cu126' }),
+      native('1+cu130', 'cp312', { index: 'cu130', audit: { ...BUILT, driverCuda: '13.0' } }),
+    ]);
+    await open(channel);
+    const offered = () => texts('#project-tools .lines:visible small');
+    expect(await offered()).toHaveLength(2);
+    await choose('9.0', '550');
+    expect(await offered()).toEqual(['With fastattn 1+cu126 from cu126:']);
   });
 
   test("users' text stays text", async () => {

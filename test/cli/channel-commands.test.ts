@@ -2,8 +2,8 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { sha256 } from '../../lib/base/hash';
-import { privateIndexAdvice } from '../../lib/channel';
-import { newChannel, release, shown } from '../channel/support';
+import { privateIndexAdvice, yankNote } from '../../lib/channel';
+import { linksAt, newChannel, release, shown } from '../channel/support';
 import { tempFolder } from '../support/paths';
 import { gpuWheels, mustRun } from '../support/programs';
 import { makeWheel } from '../support/wheels';
@@ -74,6 +74,18 @@ test('yank, list and unyank', async () => {
   expect((await gpuWheels(['list', location, '--releases'])).stdout).toMatch(
     /^r2 .* done +1 job +demo 1.dev2\n {2}demo-1.dev2-\S+\n {4}Tested on +T4\nr1 /m,
   );
+});
+
+test("a yank's reason stays one line of text, for pip and in the terminal", async () => {
+  const { channel, location } = await twoNightlies();
+  const reason = 'wrong\u001b[2J\u001b]0;title\u0007\r\nsums';
+  await gpuWheels(['yank', location, 'demo==1.dev2', '--reason', reason]);
+  expect((await linksAt(channel.store, 'simple/demo/index.html'))[1]).toMatchObject({ 'data-yanked': 'wrong sums' });
+  // A record may hold any reason.
+  await channel.yank(['demo==1.dev1'], { reason });
+  const rows = (await gpuWheels(['list', location])).stdout.trim().split('\n').slice(1);
+  expect(rows).toEqual(Array(2).fill(expect.stringMatching(/yanked: wrong sums$/)));
+  expect(yankNote({ filename: 'demo.whl', yanked: reason })).toBe('demo.whl is yanked (wrong sums)');
 });
 
 test('promote takes the latest release, and a pre-release only with --pre', async () => {

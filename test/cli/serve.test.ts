@@ -141,7 +141,7 @@ describe('gpu-wheels serve', () => {
       await Promise.race([once(server.child.stdout, 'data'), server.ended]);
       const { stdout, stderr } = server.output;
       const urls = new Set(`${stdout} ${stderr}`.match(/http:[^\s"]+/g));
-      expect([...urls].map((url) => new URL(url).pathname).sort()).toEqual(['/', '/cu124/simple/', '/simple/']);
+      expect([...urls].map((url) => new URL(url).pathname).sort()).toEqual(['/', '/cu124/simple/demo/', '/simple/']);
       for (const url of urls) expect((await fetch(url)).status).toBe(200);
     } finally {
       server.child.kill('SIGINT');

@@ -15,7 +15,9 @@ async function runUpToConclude(simulation: Simulation) {
 test('a release records its commits and the tests that installed each wheel', async () => {
   const simulation = simulate(DEBUGGER);
   const summary = await simulation.run();
-  expect(summary.install).toEqual(['pip install --index-url https://nightly.example/simple/ core==1.0 rules==1.0']);
+  expect(summary.install).toEqual([
+    'pip install --force-reinstall --no-index -f https://nightly.example/simple/core/ -f https://nightly.example/simple/rules/ core==1.0 rules==1.0',
+  ]);
   const release = await new Channel(simulation.channel()).findRelease('latest');
   expect(Object.fromEntries(release.wheels.map(({ filename, testedBy }) => [filename, testedBy]))).toEqual({
     [CORE]: ['torch[tag=old]', 'torch[tag=new]'],

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { groupBy } from '../../base/collections';
 import { mapConcurrently } from '../../base/concurrency';
+import { oneLine } from '../../base/text';
 import { readRecord } from '../../store/records';
 import type { Store } from '../../store/store';
 import { compareVersions } from '../../wheels';
@@ -164,5 +165,5 @@ export async function yankedAmong(store: Store, wheels: readonly IndexedWheel[])
 
 /** `demo-1-py3-none-any.whl is yanked (wrong sums)` */
 export function yankNote({ filename, yanked }: Pick<YankedWheel, 'filename' | 'yanked'>): string {
-  return `${filename} is yanked${yanked && ` (${yanked})`}`;
+  return `${filename} is yanked${yanked && ` (${oneLine(yanked, Infinity)})`}`;
 }

@@ -1,6 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import { type Command, InvalidArgumentError } from 'commander';
 import { codeOf, InputError } from '../../base/errors';
+import { currentLines } from '../../channel';
 import { DEFAULT_PORT, JSON_HELP, locationArgument, openExistingChannel } from '../channels';
 import { serveIndex } from '../index-server';
 import { note, print, printJson } from '../output';
@@ -16,11 +17,7 @@ export function registerServe(program: Command): void {
 }
 
 async function serve(location: string, { port, json }: { port: number; json?: boolean }): Promise<void> {
-  const channel = await openExistingChannel(location);
-  const { store } = channel;
-  // Reading the channel first reports missing credentials or a wrong bucket here, and not as "no matching distribution"
-  // in pip.
-  const indexes = await channel.indexes();
+  const { store } = await openExistingChannel(location);
 
   const server = await serveIndex(store, port, note).catch((error) => {
     if (!['EADDRINUSE', 'EACCES'].includes(codeOf(error) ?? '')) throw error;
@@ -31,8 +28,13 @@ async function serve(location: string, { port, json }: { port: number; json?: bo
   const root = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
   const urlOf = (index?: string) => `${root}${index === undefined ? '' : `${index}/`}simple/`;
   const indexUrl = urlOf();
+  // An error here, such as missing credentials, would otherwise reach the user as "no matching distribution" in pip.
+  const lines = await currentLines(store, urlOf).catch((error) => {
+    server.close();
+    throw error;
+  });
   note(`Serving ${store.location} until Ctrl-C.\n  For a browser: ${root}`);
-  for (const index of indexes) note(`  pip install --extra-index-url ${urlOf(index)} PROJECT`);
+  for (const line of lines) note(`  ${line}`);
   if (json) printJson({ indexUrl });
   else print(indexUrl);
 }

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { oneLine } from '../../base/text';
 import type { ListedWheel } from '../../channel';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { print, printJson } from '../output';
@@ -11,7 +12,8 @@ interface Flags {
 
 export function registerYank(program: Command): void {
   addCommand(program, 'yank', 'keep wheels, but let only an exact pin install them')
-    .option('--reason <text>', 'what installers show to those who pin it')
+    // pip prints the reason as it is, so escape codes in it would act on its users' terminals.
+    .option('--reason <text>', 'what installers show to those who pin it', (text) => oneLine(text, Infinity))
     .action(async (location: string, targets: string[], flags: Flags) => {
       const channel = await openExistingChannel(location);
       show('Yanked', await channel.yank(targets, flags), flags);

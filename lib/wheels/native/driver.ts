@@ -8,7 +8,7 @@ import { compareDotted } from './manylinux';
 import { cudaMajorOf } from './providers';
 
 /** The first driver branch of each CUDA version. */
-export const DRIVER_BRANCHES: Readonly<Record<string, number>> = {
+const BRANCHES: Record<string, number> = {
   '8.0': 367,
   '9.0': 384,
   '9.1': 390,
@@ -63,7 +63,7 @@ const CUDA_IN_PATH = /(?<![a-z])cu(da)?[-_.]?\d{2,}([._]\d(?!\d))?/gi;
 
 /** The first driver that has a CUDA version, if we know it: 550 for `12.4`. */
 export function driverBranch(cuda: string): number | undefined {
-  return DRIVER_BRANCHES[cuda];
+  return BRANCHES[cuda];
 }
 
 /** `550 (CUDA 12.4)`, or only the CUDA version if it is newer than any that we know the driver of. */

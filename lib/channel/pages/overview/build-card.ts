@@ -1,9 +1,12 @@
 import { type Content, html, type Markup } from '../../../base/markup';
 import { fileSize } from '../../../base/units';
-import { builtFor, driverBranch, GPU_GROUPS, runsOn } from '../../../wheels';
-import { commandLine } from '../../command-line';
-import { channelKeys, type ProjectRef } from '../../layout';
+import { builtFor, driverBranch, driverNeeded, GPU_GROUPS, isPrerelease, runsOn } from '../../../wheels';
+import { torchNeeded } from '../../install/needs';
+import type { Shelf } from '../../install/selection';
+import type { ProjectRef } from '../../layout';
 import { gpuLabel } from '../../records/evidence';
+import { cardKey, cardLines } from './card-lines';
+import { type Asked, suitedAnswers } from './fit';
 import type { BuildSummary } from './summary';
 import { platformsOf, pythonsOf } from './tags';
 
@@ -17,7 +20,17 @@ export const GPU_KINDS = GPU_GROUPS.map(({ capability, names }) => ({
   names: names.concat(DESKTOP_GPUS[capability] ?? []),
 }));
 
-export function buildCard(ref: ProjectRef, build: BuildSummary, hasVariants: boolean): Markup {
+/** What a card has to know of the rest of its page. */
+export interface Surroundings {
+  readonly channel: readonly Shelf[];
+  readonly questions: readonly Asked[];
+  readonly hasVariants: boolean;
+  /** The place of the build's version among those of its project, from 0 for the one that users should prefer. */
+  readonly place: number;
+}
+
+export function buildCard(ref: ProjectRef, build: BuildSummary, surroundings: Surroundings): Markup {
+  const { channel, questions, hasVariants, place } = surroundings;
   const { version, audit, tags, requiresPython, size, commits, releasedAt } = build;
   const architectures = builtFor(audit).join(', ');
   const facts: [string, Content][] = [
@@ -25,13 +38,16 @@ export function buildCard(ref: ProjectRef, build: BuildSummary, hasVariants: boo
     ['Built for', architectures],
     ['Driver', !architectures && audit?.driverCuda && driverLabel(audit.driverCuda)],
     ['Python', pythonsOf(tags, requiresPython)],
+    ['torch', torchNeeded(build.requires ?? [])],
     ['Platform', platformsOf(tags, build.symbolTags)],
     ['Released', html`${releasedAt.slice(0, 10)}, ${fileSize(size)}<p>${commitList(commits)}</p>`],
   ];
   const name = hasVariants ? html`${ref.index ?? 'Main index'} <small>${version}</small>` : version;
-  return html`<article class="card build">
-<div class="top"><div><h3>${name}</h3><p class="verdict"></p></div>${architectures && gpuBoxes(build)}</div>
-${installLines(ref, build)}
+  const remark = build.isOlder ? 'For machines that newer builds do not suit' : isPrerelease(version) && 'Pre-release';
+  const suits = questions.length > 0 && html` data-suits="${suitedAnswers(build, questions)}"`;
+  return html`<article class="card build" data-key="${cardKey(ref, version)}" data-place="${place}"${suits}${!architectures && floorData(audit?.driverCuda)}>
+<div class="top"><div><h3>${name}</h3>${remark && html`<small>${remark}</small>`}<p class="verdict"></p></div>${architectures && gpuBoxes(build)}</div>
+${cardLines(ref, build, channel)}
 <dl>${facts.map(([label, value]) => value && html`<div><dt>${label}</dt><dd>${value}</dd></div>`)}</dl>
 </article>`;
 }
@@ -62,7 +78,7 @@ function gpuBoxes({ audit, gpus }: BuildSummary): Markup {
     // A box has room for a short name only: "RTX 50", and not "RTX PRO 6000".
     const name = names.find(({ length }) => length <= SHORT_NAME);
     const support = runsOn(audit, capability) ?? 'no';
-    const cuda = (support === 'jit' && audit?.jitCuda) || audit?.driverCuda;
+    const cuda = driverNeeded(audit, capability);
     const driver = cuda && driverLabel(cuda);
     const text = {
       yes: driver ? html`<small>driver</small> ${driver}` : 'yes',
@@ -71,23 +87,11 @@ function gpuBoxes({ audit, gpus }: BuildSummary): Markup {
       no: 'no',
     }[support];
     const isTested = gpus.some((gpu) => gpu.capability === capability);
-    return html`<li class="${support}" data-gpu="${capability}" data-driver="${cuda && (driverBranch(cuda) ?? 'unknown')}"${isTested && html` data-tested`}
+    return html`<li class="${support}" data-gpu="${capability}"${floorData(cuda)}${isTested && html` data-tested`}
 ><span>${name} <small>${capability}</small></span> <b>${text}</b></li>`;
   });
   return html`<ul class="gpus" aria-label="GPUs, and the oldest driver for each">${boxes}</ul>`;
 }
 
-function installLines({ index, project }: ProjectRef, { version, hasLabelledTwin }: BuildSummary): Markup {
-  // The page's script puts in the address, which only the browser knows.
-  const url = html`<span class="root">CHANNEL/</span>${channelKeys.rootPage(index)}`;
-  const pin = commandLine(`${project}${hasLabelledTwin ? '===' : '=='}${version}`);
-  const withDependencies = html`pip install --extra-index-url ${url} ${pin}`;
-  // With an extra index, pip may take PyPI's build of the same version, so ours is installed first. That is not needed
-  // for a version with a local label, which PyPI never has, or for uv, which asks our index first.
-  const pip = version.includes('+')
-    ? withDependencies
-    : html`pip install --no-deps --index-url ${url} ${pin} &amp;&amp;\n${withDependencies}`;
-  const line = (tool: string, command: Markup) =>
-    html`<div class="line"><code>${command}</code><button type="button" aria-label="Copy the ${tool} line" hidden>Copy</button></div>`;
-  return html`<div class="lines">${line('pip', pip)}${line('uv', html`uv pip install --index ${url} ${pin}`)}</div>`;
-}
+const floorData = (cuda: string | undefined): Content =>
+  cuda && html` data-cuda="${cuda}" data-driver="${driverBranch(cuda) ?? 'unknown'}"`;

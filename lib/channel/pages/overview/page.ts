@@ -4,8 +4,12 @@ import { createHash } from 'node:crypto';
 import { groupBy } from '../../../base/collections';
 import { type Content, html, Markup } from '../../../base/markup';
 import { count, firstOf } from '../../../base/text';
+import { compareVersions, isPrerelease } from '../../../wheels';
 import { channelKeys } from '../../layout';
-import { buildCard, commitList, GPU_KINDS } from './build-card';
+import { publicVersion } from '../../versions';
+import { buildCard, commitList, GPU_KINDS, type Surroundings } from './build-card';
+import { shelfOf } from './card-lines';
+import { type Asked, questionsFor } from './fit';
 import script from './script.html';
 import styles from './styles.css';
 import type { ProjectSummary, ReleaseSummary } from './summary';
@@ -15,6 +19,7 @@ const GENERATOR = '<meta name="generator" content="gpu-wheels">';
 const DATA_START = '<script type="application/json" id="overview">';
 /** With more projects than this, the page starts with links to them. */
 const PROJECTS_AT_A_GLANCE = 2;
+const UNFOLDED_YANKS = 10;
 
 export const isOverviewPage = (page: string): boolean => page.includes(GENERATOR);
 
@@ -31,6 +36,11 @@ export function renderOverview(overview: Overview): string {
   const subject = hasMany ? count(names.length, 'project') : names.join(' and ');
   const title = subject ? `Wheels of ${subject}` : 'No wheels yet';
   const hasKernels = overview.projects.some(({ builds }) => builds.some(({ audit }) => audit?.kernels?.length));
+  const questions = questionsFor(
+    projects.map(([, variants]) => variants.flatMap(({ builds }) => builds)),
+    hasKernels,
+  );
+  const channel = overview.projects.map(shelfOf);
   const scriptHash = createHash('sha256')
     .update(script.trim().replace(/^<script[^>]*>|<\/script>$/g, ''))
     .digest('base64');
@@ -50,12 +60,12 @@ ${new Markup(GENERATOR)}
 <body>
 <header>
 <div><h1>${title}</h1><p class="quiet">${totals(overview)}</p></div>
-${hasKernels && picker()}
+${questions.length > 0 && picker(hasKernels, questions)}
 ${hasMany && html`<nav aria-label="Projects">${names.map((name) => html`<a href="#project-${name}">${name}</a>`)}</nav>`}
 </header>
 <main>
 <noscript><p>In the lines below, put the address of this page's folder in place of <code>CHANNEL/</code>.</p></noscript>
-${projects.map(([name, variants]) => projectSection(name, variants))}
+${projects.map(([name, variants]) => projectSection(name, variants, { channel, questions }))}
 ${hasKernels && legend()}
 ${overview.releases.length > 0 && releaseSection(overview.releases)}
 </main>
@@ -70,24 +80,39 @@ function totals({ projects, releases: [newest] }: Overview): string {
   return `An index for pip and uv, with ${count(wheels, 'wheel')}.${last}`;
 }
 
-function picker(): Markup {
-  const options = GPU_KINDS.map(
+function picker(asksGpu: boolean, questions: readonly Asked[]): Markup {
+  const gpus = GPU_KINDS.map(
     ({ capability, names }) => html`<option value="${capability}">${names.join(', ')} (${capability})</option>`,
   );
-  return html`<form class="picker" hidden>
-<label>Your GPU<select name="gpu"><option value="">Choose one</option>${options}</select></label>
-<label>Your driver<input name="driver" inputmode="decimal" placeholder="e.g. 550" autocomplete="off"></label>
-<small><code>nvidia-smi</code> shows both.</small>
-</form>`;
+  const hardware = html`<label class="wide">Your GPU<select name="gpu"><option value="">Choose one</option>${gpus}</select></label>
+<label>Your driver<input name="driver" placeholder="e.g. 550" autocomplete="off" aria-describedby="hint"></label>`;
+  const others = questions.map(
+    ({ name, noun, answers }) =>
+      html`<label>Your ${noun}<select name="${name}" data-noun="${noun}"><option value="">Any</option>${answers.map((answer) => html`<option>${answer}</option>`)}</select></label>`,
+  );
+  const hint = html`<small id="hint"><span class="caution" role="alert"></span> <code>nvidia-smi</code> shows your GPU, its driver and that driver's CUDA version.</small>`;
+  return html`<form class="picker" hidden>${asksGpu && hardware}${others}${asksGpu && hint}</form>`;
 }
 
-function projectSection(name: string, summaries: readonly ProjectSummary[]): Markup {
+function projectSection(
+  name: string,
+  summaries: readonly ProjectSummary[],
+  page: Pick<Surroundings, 'channel' | 'questions'>,
+): Markup {
   // The newest CUDA comes first, since variants are usually named after it.
   const variants = summaries.toSorted((a, b) =>
     (b.index ?? '~').localeCompare(a.index ?? '~', 'en', { numeric: true }),
   );
   const hasVariants = variants.some(({ index }) => index !== undefined);
-  const cards = variants.flatMap((summary) => summary.builds.map((build) => buildCard(summary, build, hasVariants)));
+  const builds = variants.flatMap((ref) => ref.builds.map((build) => ({ ref, build })));
+  // As installers do, the page prefers a final version to any pre-release.
+  const versions = [...new Set(builds.map(({ build }) => publicVersion(build.version)))].sort(
+    (a, b) => Number(isPrerelease(a)) - Number(isPrerelease(b)) || compareVersions(b, a),
+  );
+  const cards = builds
+    .map(({ ref, build }) => ({ ref, build, place: versions.indexOf(publicVersion(build.version)) }))
+    .sort((a, b) => Number(a.build.isOlder ?? false) - Number(b.build.isOlder ?? false) || a.place - b.place)
+    .map(({ ref, build, place }) => buildCard(ref, build, { ...page, hasVariants, place }));
   const links = variants.map(
     (summary) =>
       html` <a href="${channelKeys.projectPage(summary)}index.html">${count(summary.wheels, 'wheel')}${summary.index && ` in ${summary.index}`}</a>`,
@@ -114,7 +139,12 @@ function yankList(variants: readonly ProjectSummary[]): Content {
     const reason = same[0]?.reason;
     return html`<li><span class="tag">Yanked</span> <b>${names}</b>${indexes && ` in ${indexes}`}${reason && `: ${reason}`}</li>`;
   });
-  return items.length > 0 && html`<ul class="yanks">${items}</ul>`;
+  const [first, rest] = [items.slice(0, UNFOLDED_YANKS), items.slice(UNFOLDED_YANKS)];
+  return [
+    first.length > 0 && html`<ul class="yanks">${first}</ul>`,
+    rest.length > 0 &&
+      html`<details><summary>${count(rest.length, 'more yank')}</summary><ul class="yanks">${rest}</ul></details>`,
+  ];
 }
 
 function legend(): Markup {

@@ -1,14 +1,20 @@
-// What the overview page shows of a project and of a release. Neither summary grows with the channel.
+// What the overview page shows of a project and of a release. Only the list of yanks grows with the channel.
 import * as z from 'zod';
-import { groupBy } from '../../../base/collections';
+import { groupBy, remembered } from '../../../base/collections';
+import type { Store } from '../../../store/store';
 import { AuditSummary, parseWheelFilename } from '../../../wheels';
+import { currentEntries, isLabelledAmong, readRequires, releasesOf, requiresKey } from '../../install/entries';
 import { channelKeys } from '../../layout';
 import { TestGpu, testedGpus } from '../../records/evidence';
-import { Entry, isInstallable, isListed, type KnownProject, lastRelease } from '../../records/project';
+import { Entry, isInstallable, isListed, type KnownProject } from '../../records/project';
 import { evidenceOf, type Release, ReleaseRef } from '../../records/release';
 import { publicVersion } from '../../versions';
+import { reachOf, suitsMore } from './fit';
 
-const MOST_YANKS = 5;
+/** How many older builds are shown for a project in one index, and how many versions are read to find them. */
+const OLDER = { shown: 4, read: 40 };
+/** Up to this many versions in a row are all read, even if the two at the ends suit the same machines. */
+const SHORT_STRETCH = 4;
 const Commits = z.record(z.string(), z.string());
 
 /** The files of one version that run on the same GPUs. One line installs whichever of them fits the machine. */
@@ -19,10 +25,22 @@ export const BuildSummary = z.object({
   /** `<python>-<abi>-<platform>` of each file. */
   tags: z.array(z.string()),
   requiresPython: z.string().optional(),
+  /** The files' `Requires-Dist` lines. A page without them is made again at the next write. */
+  requires: z.array(z.string()).optional(),
+  /** The first and the last release of each file. */
+  releases: z.array(z.string()).optional(),
+  /** It is shown because it suits machines that no newer build does. */
+  isOlder: z.boolean().optional(),
   /** Of the largest file. */
   size: z.int(),
   /** Absent if the files were published before wheels were audited. */
-  audit: AuditSummary.pick({ kernels: true, driverCuda: true, jitCuda: true }).optional(),
+  audit: AuditSummary.pick({
+    kernels: true,
+    driverCuda: true,
+    jitCuda: true,
+    cudaLibraries: true,
+    torch: true,
+  }).optional(),
   /** The oldest manylinux tags that the files' symbols allow. */
   symbolTags: z.array(z.string()),
   testing: Entry.shape.testing,
@@ -40,9 +58,9 @@ export const ProjectSummary = z.object({
   project: z.string(),
   rev: z.int(),
   wheels: z.int(),
-  /** Of the newest version that is not yanked. */
+  /** Of the newest version that is not yanked, of the newest that is no pre-release, and a few older ones. */
   builds: z.array(BuildSummary),
-  /** The newest few. `what` is a version, or a file's name if other files of that version are not yanked. */
+  /** Newest first. `what` is a version, or a file's name if other files of that version are not yanked. */
   yanks: z.array(z.object({ what: z.string(), reason: z.string() })),
 });
 export type ProjectSummary = z.infer<typeof ProjectSummary>;
@@ -70,36 +88,77 @@ export function summariseRelease({ id, createdAt, rank, wheels, fixtures, proven
 }
 
 export async function summariseProject(
+  store: Store,
   { ref: { index, project }, record }: KnownProject,
   releaseOf: (id: string) => Promise<Release | undefined>,
 ): Promise<ProjectSummary> {
   const listed = record.entries.filter(isListed);
-  const files = await Promise.all(newestEntries(listed).map((entry) => withHistory({ ...entry, index }, releaseOf)));
-  const builds = groupBy(files, ({ version, audit }) =>
-    JSON.stringify([version, BuildSummary.shape.audit.parse(audit)]),
+  const requirements = new Map<string, Promise<string[]>>();
+  const buildsOf = async (entries: readonly Entry[]): Promise<BuildSummary[]> => {
+    const files = await Promise.all(entries.map((entry) => withHistory({ ...entry, index }, releaseOf)));
+    const alike = groupBy(files, ({ version, audit }) =>
+      JSON.stringify([version, BuildSummary.shape.audit.parse(audit)]),
+    );
+    const builds = Array.from(alike.values(), async (group) => {
+      const key = group.map(requiresKey).join();
+      const requires = await remembered(requirements, key, () => readRequires(store, { index, project }, group));
+      return summariseBuild(group, listed, requires);
+    });
+    return (await Promise.all(builds)).reverse();
+  };
+
+  const installable = listed.filter(isInstallable);
+  const current = new Set(currentEntries(installable));
+  const builds = await buildsOf([...current]);
+  const rest = groupBy(
+    installable.filter((entry) => !current.has(entry)),
+    ({ version, release }) => `${publicVersion(version)} ${release}`,
   );
+  const older = await olderBuilds(builds, [...rest.values()].reverse(), buildsOf);
   return {
     index,
     project,
     rev: record.rev,
     wheels: listed.length,
-    builds: Array.from(builds.values(), (group) => summariseBuild(group, listed)).reverse(),
+    builds: [...builds, ...older],
     yanks: yanksOf(listed),
   };
 }
 
-/** The highest version that is not yanked, with those of the same release that differ only in their local label. */
-function newestEntries(entries: readonly Entry[]): Entry[] {
-  const newest = entries.findLast(isInstallable);
-  const isNewest = ({ version, release }: Entry) =>
-    version === newest?.version ||
-    (release === newest?.release && publicVersion(version) === publicVersion(newest.version));
-  return entries.filter((entry) => isInstallable(entry) && isNewest(entry));
+/**
+ * The builds among `versions`, which are newest first, that suit a machine which no newer build does. What a project
+ * is built for seldom changes, so a long history is searched by halving, and not read whole.
+ */
+async function olderBuilds(
+  current: readonly BuildSummary[],
+  versions: readonly Entry[][],
+  buildsOf: (entries: readonly Entry[]) => Promise<BuildSummary[]>,
+): Promise<BuildSummary[]> {
+  const read = new Map<number, BuildSummary[]>();
+  const reachAt = async (at: number): Promise<string> => {
+    const builds = read.get(at) ?? (await buildsOf(versions[at] ?? []));
+    read.set(at, builds);
+    return builds.map(reachOf).join();
+  };
+  const search = async (from: number, to: number): Promise<void> => {
+    if (read.size >= OLDER.read) return;
+    const isSame = (await reachAt(from)) === (await reachAt(to));
+    if (to - from <= 1 || (isSame && to - from >= SHORT_STRETCH)) return;
+    const middle = (from + to) >> 1;
+    await search(from, middle);
+    await search(middle, to);
+  };
+  if (versions.length > 0) await search(0, versions.length - 1);
+  const older: BuildSummary[] = [];
+  for (const build of [...read].sort(([a], [b]) => a - b).flatMap(([, builds]) => builds)) {
+    if (older.length < OLDER.shown && suitsMore(build, [...current, ...older])) older.push({ ...build, isOlder: true });
+  }
+  return older;
 }
 
 /** An entry with what the first and the last release that hold it have recorded. */
 async function withHistory(entry: Entry & { index?: string }, releaseOf: (id: string) => Promise<Release | undefined>) {
-  const releases = await Promise.all([...new Set([entry.release, lastRelease(entry).release])].map(releaseOf));
+  const releases = await Promise.all(releasesOf(entry).map(releaseOf));
   const records = releases.flatMap((release) => {
     const wheel = release?.wheels.find((other) => channelKeys.name(other) === channelKeys.name(entry));
     return release && wheel ? { release, wheel } : [];
@@ -114,12 +173,14 @@ async function withHistory(entry: Entry & { index?: string }, releaseOf: (id: st
 
 type File = Awaited<ReturnType<typeof withHistory>>;
 
-function summariseBuild(files: File[], listed: readonly Entry[]): BuildSummary {
+function summariseBuild(files: File[], listed: readonly Entry[], requires: string[]): BuildSummary {
   const newest = files.reduce((a, b) => (Date.parse(b.uploadedAt) > Date.parse(a.uploadedAt) ? b : a));
   const evidence = files.flatMap((file) => file.evidence);
   return BuildSummary.parse({
     ...newest,
-    hasLabelledTwin: listed.some(({ version }) => version.startsWith(`${newest.version}+`)),
+    hasLabelledTwin: isLabelledAmong(newest.version, listed),
+    requires,
+    releases: [...new Set(files.flatMap(releasesOf))],
     tags: files.map(({ filename }) => parseWheelFilename(filename).tag),
     size: Math.max(...files.map(({ size }) => size)),
     symbolTags: [...new Set(files.flatMap(({ audit }) => audit?.platformTag ?? []))],
@@ -137,7 +198,5 @@ function yanksOf(listed: readonly Entry[]): ProjectSummary['yanks'] {
   for (const { version, filename, yanked } of listed) {
     if (yanked !== undefined) reasons.set(standing.has(version) ? filename : version, yanked);
   }
-  return Array.from(reasons, ([what, reason]) => ({ what, reason }))
-    .slice(-MOST_YANKS)
-    .reverse();
+  return Array.from(reasons, ([what, reason]) => ({ what, reason })).reverse();
 }

@@ -2,18 +2,23 @@
 
 const LEGACY_GLIBC: Record<string, string> = { manylinux1: '2.5', manylinux2010: '2.12', manylinux2014: '2.17' };
 
-const inOrder = (items: readonly string[]): string[] =>
+export const inOrder = (items: readonly string[]): string[] =>
   [...new Set(items)].sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
+
+/** `3.11`, `3.13t` or `PyPy 3.10`. Undefined for a tag such as `py3`, which names no interpreter. */
+export function namedPython(python: string, abi = ''): string | undefined {
+  const [, interpreter, major, minor] = /^(cp|pp)(\d)(\d+)$/.exec(python) ?? [];
+  return interpreter && `${interpreter === 'pp' ? 'PyPy ' : ''}${major}.${minor}${/^cp\d+t$/.test(abi) ? 't' : ''}`;
+}
 
 /** `3.10, 3.11, 3.13t`; or, for a wheel that suits any Python, what its metadata requires. */
 export function pythonsOf(tags: readonly string[], requiresPython: string | undefined): string {
   const versions = tags.flatMap((tag) => {
     const [pythons = '', abi = ''] = tag.split('-');
     return pythons.split('.').map((python) => {
-      const [, interpreter, major, minor] = /^(cp|pp)(\d)(\d+)$/.exec(python) ?? [];
-      if (!interpreter) return python.startsWith('py') ? (requiresPython ?? 'Any') : python;
-      const suffix = abi.startsWith('abi3') ? ' and later' : /\dt$/.test(abi) ? 't' : '';
-      return `${interpreter === 'pp' ? 'PyPy ' : ''}${major}.${minor}${suffix}`;
+      const named = namedPython(python, abi);
+      if (!named) return python.startsWith('py') ? (requiresPython ?? 'Any') : python;
+      return abi.startsWith('abi3') ? `${named} and later` : named;
     });
   });
   return inOrder(versions).join(', ');

@@ -4,11 +4,13 @@ import * as z from 'zod';
 import { remembered } from '../../../base/collections';
 import { mapConcurrently } from '../../../base/concurrency';
 import type { Store } from '../../../store/store';
+import { type IndexUrls, linesByIndex } from '../../install/lines';
 import { channelKeys, HEADERS, REQUESTS } from '../../layout';
 import { latestReleaseId, readRelease, settledReleaseIds, unlessDamaged } from '../../records/history';
 import { allProjects, type KnownProject, readProject } from '../../records/project';
 import { compareReleases, type Release } from '../../records/release';
 import { changePage } from '../write';
+import { shelfOf } from './card-lines';
 import { embeddedData, isOverviewPage, renderOverview } from './page';
 import { ProjectSummary, ReleaseSummary, summariseProject, summariseRelease } from './summary';
 
@@ -36,11 +38,23 @@ export async function rebuildOverview(store: Store): Promise<void> {
   );
 }
 
-/** The page as the next write would leave it. Nothing is written, so it also serves a channel that has no page. */
-export async function currentOverviewPage(store: Store): Promise<string> {
+/** What the page would show after the next write. Nothing is written, so it also serves a channel that has no page. */
+async function currentOverview(store: Store): Promise<Overview> {
   const latest = await latestReleaseId(store);
   const page = (await store.get(channelKeys.overview))?.body.toString() ?? '';
-  return renderOverview(await wholeOverview(store, page, latest));
+  return wholeOverview(store, page, latest);
+}
+
+export const currentOverviewPage = async (store: Store): Promise<string> =>
+  renderOverview(await currentOverview(store));
+
+/** The pip lines that install the newest version of each of the channel's projects. */
+export async function currentLines(store: Store, urlOf: IndexUrls): Promise<string[]> {
+  const { projects } = await currentOverview(store);
+  const newest = projects.flatMap(
+    (summary) => shelfOf({ ...summary, builds: summary.builds.filter(({ isOlder }) => !isOlder) }).offers,
+  );
+  return linesByIndex(newest, projects.map(shelfOf), urlOf);
 }
 
 /** Undefined for a page that is absent, damaged or written by someone else. */
@@ -70,8 +84,11 @@ function changeOverview(store: Store, change: (page: string) => Promise<Overview
  */
 async function wholeOverview(store: Store, page: string, latest: string | undefined): Promise<Overview> {
   const shown = readOverview(page);
-  if (shown && (latest === undefined || shown.releases.some(({ id }) => id === latest))) return shown;
-  return merged(await summariseAll(store), shown ?? { projects: [], releases: [] });
+  const { projects = [], releases = [] } = shown ?? {};
+  const complete = projects.filter(({ builds }) => builds.every(({ requires }) => requires));
+  const hasLatest = latest === undefined || releases.some(({ id }) => id === latest);
+  if (shown && hasLatest && complete.length === projects.length) return shown;
+  return merged(await summariseAll(store), { projects: complete, releases });
 }
 
 /** Keeps the later revision of each project and the newest releases, so the order of writers makes no difference. */
@@ -103,7 +120,7 @@ async function summarise(store: Store, projects: readonly KnownProject[], releas
   const known = new Map(releases.map((release) => [release.id, Promise.resolve<Release | undefined>(release)]));
   const releaseOf = (id: string) => remembered(known, id, () => unlessDamaged(readRelease(store, id)));
   return {
-    projects: await mapConcurrently(projects, REQUESTS, (project) => summariseProject(project, releaseOf)),
+    projects: await mapConcurrently(projects, REQUESTS, (project) => summariseProject(store, project, releaseOf)),
     releases: releases.map(summariseRelease),
   };
 }

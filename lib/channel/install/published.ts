@@ -1,0 +1,52 @@
+// The install lines of a release, from the channel's records.
+import { groupBy, remembered } from '../../base/collections';
+import { mapConcurrently } from '../../base/concurrency';
+import type { Store } from '../../store/store';
+import { channelKeys, type IndexedWheel, type ProjectRef, REQUESTS } from '../layout';
+import { allProjects, byProject, type Entry, isInstallable, isListed, readProject } from '../records/project';
+import { currentEntries, isLabelledAmong, readRequires, releasesOf } from './entries';
+import { type IndexUrls, linesByIndex } from './lines';
+import { accepts, needsOf } from './needs';
+import type { Offer } from './selection';
+
+type Files = readonly IndexedWheel[];
+
+/** Stands for the id of the release whose lines are wanted. */
+const THIS_RELEASE = '';
+
+/** The pip lines that install these published wheels, with the channel's builds of the projects that they need. */
+export async function pipLines(store: Store, wheels: Files, urlOf: IndexUrls): Promise<string[]> {
+  const refs = await allProjects(store);
+  const records = new Map<string, Promise<Entry[]>>();
+  const entriesOf = (ref: ProjectRef): Promise<Entry[]> =>
+    remembered(records, channelKeys.project(ref), async () =>
+      ((await readProject(store, ref))?.entries ?? []).filter(isListed),
+    );
+  const offerOf = async (ref: ProjectRef, files: Files, releases: string[]): Promise<Offer> => {
+    const { version } = files[0] as IndexedWheel;
+    const hasLabelledTwin = isLabelledAmong(version, await entriesOf(ref));
+    return { ...ref, version, hasLabelledTwin, releases, requires: await readRequires(store, ref, files) };
+  };
+
+  const versions = byProject(wheels).flatMap(({ wheels: own, ...ref }) =>
+    Array.from(groupBy(own, ({ version }) => version).values(), (files) => ({ ref, files })),
+  );
+  const released = await mapConcurrently(versions, REQUESTS, ({ ref, files }) => offerOf(ref, files, [THIS_RELEASE]));
+
+  // Of all else in the channel, only the versions that could be chosen are read. The loop visits those that it adds.
+  const offers = [...released];
+  const offersOf = ({ index, project }: ProjectRef) => offers.filter((o) => o.index === index && o.project === project);
+  for (const { requires } of offers) {
+    for (const need of needsOf(requires, 'all')) {
+      for (const ref of refs.filter(({ project }) => project === need.project)) {
+        const fitting = (await entriesOf(ref)).filter((entry) => isInstallable(entry) && accepts(need, entry.version));
+        for (const [version, files] of groupBy(currentEntries(fitting), (entry) => entry.version)) {
+          if (offersOf(ref).some((offer) => offer.version === version)) continue;
+          offers.push(await offerOf(ref, files, files.flatMap(releasesOf)));
+        }
+      }
+    }
+  }
+  const shelves = refs.map((ref) => ({ ...ref, offers: offersOf(ref) }));
+  return linesByIndex(released, shelves, urlOf);
+}
