@@ -1,8 +1,7 @@
-import { renderHtml } from '../report';
 import { conclude } from '../run';
 import type { RunSummary } from '../run/summary';
 import { type Invocation, runContext } from './environment';
-import { reportEnd, type StatusChange } from './run-end';
+import { renderReport, reportEnd, type StatusChange } from './run-end';
 
 /** Publishing pauses when the function has less time left than this, which is enough to copy the largest wheel. */
 const PAUSE_WITH_MILLISECONDS_LEFT = 300_000;
@@ -25,7 +24,7 @@ export async function concludeStep(
   if ('detail' in event) return reportEnd(runContext(), event);
   const { runId } = event;
   const shouldPause = (): boolean => invocation.getRemainingTimeInMillis() < PAUSE_WITH_MILLISECONDS_LEFT;
-  const summary = await conclude(runContext(), runId, { renderReport: renderHtml, shouldPause });
+  const summary = await conclude(runContext(), runId, { renderReport, shouldPause });
   if (!summary) return { runId, status: 'paused' };
   const { status, published, nothingNew, indexUrl } = summary;
   const reason = summary.reason?.slice(0, 8000) ?? `The run ${status}.`;

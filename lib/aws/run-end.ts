@@ -1,6 +1,6 @@
 import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
-import { executionLink, objectLink } from '../base/aws-console';
-import { renderHtml, renderNotice } from '../report';
+import { executionLink } from '../base/aws-console';
+import { linksInto, type NoticeLinks, renderHtml, renderNotice, type StoreLinks } from '../report';
 import { conclude, type RunContext, workKeys } from '../run';
 import type { MachineTime } from '../run/account';
 import type { RunSummary } from '../run/summary';
@@ -39,7 +39,7 @@ export async function reportEnd(context: RunContext, { detail: execution }: Stat
   // The builds are stopped even if the report fails, and the reverse. If either fails, Lambda delivers the event again.
   const stopping = stopLeftovers(execution);
   const ending = {
-    renderReport: renderHtml,
+    renderReport,
     ended: ENDINGS[execution.status],
     cause: errorMessage(execution.cause ?? ''),
   };
@@ -94,8 +94,16 @@ function unplannedNotice(execution: Execution, link: string): { subject: string;
 
 const machineName = ({ stateMachineArn }: Execution): string => stateMachineArn.replace(/.*:/, '');
 
-function consoleLinks({ executionArn, name }: Execution): { execution: string; report: string } {
-  const region = variable('AWS_REGION');
-  const bucket = setting('WORK_STORE').slice('s3://'.length);
-  return { execution: executionLink(region, executionArn), report: objectLink(region, bucket, workKeys.report(name)) };
+const workLinks = (): StoreLinks => linksInto(setting('WORK_STORE'), variable('AWS_REGION'));
+
+/** The report is read through the console or as a download, so it links to each log's page in the console. */
+export const renderReport = (summary: RunSummary): string => renderHtml(summary, workLinks());
+
+function consoleLinks({ executionArn, name }: Execution): Required<NoticeLinks> {
+  const store = workLinks();
+  return {
+    execution: executionLink(variable('AWS_REGION'), executionArn),
+    report: store(workKeys.report(name)),
+    store,
+  };
 }

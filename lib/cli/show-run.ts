@@ -1,12 +1,15 @@
 import { join } from 'node:path';
-import { groupBy } from '../base/collections';
-import { firstOf, oneLine, plainText } from '../base/text';
+import { oneLine, plainText } from '../base/text';
+import { torchAdvices } from '../channel';
 import {
   jobWarnings,
   reasonOf,
   releaseLine,
   renderMarkdown,
   runWarnings,
+  type StoreLinks,
+  sharedChanges,
+  sharersOf,
   sinceOutline,
   statusOf,
   testCounts,
@@ -23,17 +26,19 @@ export interface ShowOptions {
   readonly markdown?: boolean;
   /** The local store, to point at the whole logs and the report. */
   readonly store?: string;
+  /** For a run on AWS, to link to its logs. */
+  readonly links?: StoreLinks;
 }
 
 const MAX_TAILS = 10;
 const MAX_CHANGES = { lines: 20, details: 10 };
 
 /** The tails of the failed logs on stderr, and the summary on stdout. */
-export function showRun(summary: RunSummary, { json, markdown, store }: ShowOptions = {}): void {
+export function showRun(summary: RunSummary, { json, markdown, store, links }: ShowOptions = {}): void {
   const failed = summary.jobs.filter(({ status, result }) => status === 'failed' && result?.logTail);
-  for (const job of failed.slice(0, MAX_TAILS)) note(logTail(job, store));
+  for (const job of failed.slice(0, MAX_TAILS)) note(logTail(job, store, links));
   if (json) printJson(runDocument(summary));
-  else if (markdown) print(renderMarkdown(summary));
+  else if (markdown) print(renderMarkdown(summary, links));
   // With a document on stdout, a person who is watching still gets the table.
   (json || markdown ? note : print)(describeRun(summary, store));
 }
@@ -86,29 +91,23 @@ function plainChanges(changes: readonly Change[]): object[] {
   return [...new Map(plain.map((change) => [JSON.stringify(change), change])).values()];
 }
 
-/** A paragraph for each failed job that once passed. Cells with the same changes share one. */
+/** A paragraph for each group of failed jobs that share some changes. */
 function whatChanged({ jobs }: RunSummary): string[][] {
-  const outlineOf = (job: JobSummary): string[] =>
-    sinceOutline(job, MAX_CHANGES).map(([depth, line]) => `${'  '.repeat(depth)}${oneLine(line, 300)}`);
-  const same = groupBy(
-    jobs.filter(({ sinceLastPass }) => sinceLastPass),
-    (job) => outlineOf(job).join('\n'),
-  );
-  return [...same].slice(0, MAX_TAILS).map(([outline, group]) => {
-    const ids = firstOf(
-      group.map(({ id }) => id),
-      3,
-    );
-    return [`${colors.bold(ids)} ${colors.red('failed')}. ${outline}`];
-  });
+  return sharedChanges(jobs)
+    .slice(0, MAX_TAILS)
+    .map((shared) => {
+      const outline = sinceOutline(shared, MAX_CHANGES).map(([depth, line]) => '  '.repeat(depth) + oneLine(line, 300));
+      return [`${colors.bold(sharersOf(shared))} ${colors.red('failed')}. ${outline.join('\n')}`];
+    });
 }
 
 function mayBisect({ jobs, probe }: RunSummary): boolean {
   return !probe && jobs.some(({ sinceLastPass }) => sinceLastPass?.changes.length);
 }
 
-function logTail({ id, result }: JobSummary, store: string | undefined): string {
-  const whole = store && result?.log ? ` (all of it: ${join(store, result.log)})` : '';
+function logTail({ id, result }: JobSummary, store: string | undefined, links: StoreLinks | undefined): string {
+  const place = result?.log && (store ? join(store, result.log) : links?.(result.log));
+  const whole = place ? ` (all of it: ${place})` : '';
   const lines = plainText(result?.logTail ?? '').trimEnd();
   return `\n${colors.bold(`The end of the log of ${id}`)}${whole}\n${lines.replace(/^/gm, '  | ')}`;
 }
@@ -133,6 +132,7 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
       ...(store && summary.status !== 'running' ? [`Report: ${join(store, workKeys.report(summary.id))}`] : []),
     ],
     publishedLines(summary),
+    torchAdvices(summary.published),
     summary.install ?? [],
   ];
   return paragraphs.flatMap((lines) => (lines.length > 0 ? `\n${lines.join('\n')}` : [])).join('\n');

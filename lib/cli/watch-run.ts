@@ -48,6 +48,11 @@ export function waitForRun(host: Host, runId: string): Promise<RunSummary> {
 /** Shows a run and sets the exit status. One that is still running has not failed. */
 export function showVerdict(host: Host, summary: RunSummary, { json, markdown }: WaitFlags): void {
   // A run whose process died has no report to point at.
-  showRun(summary, { json, markdown, store: summary.endedAt === undefined ? undefined : host.store });
+  showRun(summary, {
+    json,
+    markdown,
+    links: host.links,
+    store: summary.endedAt === undefined ? undefined : host.store,
+  });
   process.exitCode = summary.status === 'passed' || summary.status === 'running' ? EXIT.passed : EXIT.failed;
 }

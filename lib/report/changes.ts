@@ -1,4 +1,5 @@
 // The words for what has changed since a failed job last passed, and for a cell's last results.
+import { groupBy } from '../base/collections';
 import { count, firstOf, oneLine } from '../base/text';
 import type { JobSummary } from '../run/summary';
 import type { Change, PastResult, SinceLastPass } from '../run/triage/records';
@@ -21,12 +22,47 @@ export function describeChange(change: Change): string {
   return `${change.kind} ${oneLine(change.name, MAX_VALUE)} ${movement(change)}`;
 }
 
-export function sinceHeading({ runId, startedAt }: SinceLastPass): string {
-  return `Since it last passed (${utcTime(startedAt)}, run ${runId})`;
+/** What has changed for each of `jobs` since it last passed, and for no other job. */
+export interface SharedChanges {
+  readonly jobs: readonly JobSummary[];
+  readonly lines: readonly ChangeLine[];
+  readonly remark?: string;
+}
+
+/** Each change once, with the failed jobs that it bears on. What most of them share comes first. */
+export function sharedChanges(jobs: readonly JobSummary[]): SharedChanges[] {
+  const said = jobs.flatMap((job, nth) => {
+    const remark = job.sinceLastPass && sinceRemark(job.sinceLastPass);
+    return [...changeLines(job), ...(remark ? [remark] : [])].map((item) => ({ job, nth, item }));
+  });
+  const distinct = groupBy(said, ({ item }) => JSON.stringify(item)).values();
+  const bySharers = groupBy(distinct, (same) => same.map(({ nth }) => nth).join());
+  return Array.from(bySharers.values(), (all) => {
+    const items = all.flatMap(([first]) => first?.item ?? []);
+    return {
+      jobs: [...new Set(all[0]?.map(({ job }) => job))],
+      lines: items.filter((item) => typeof item !== 'string'),
+      remark: items.find((item) => typeof item === 'string'),
+    };
+  }).sort((a, b) => b.jobs.length - a.jobs.length);
+}
+
+/** `unit[gpu=a], unit[gpu=b] and 4 more` */
+export const sharersOf = ({ jobs }: SharedChanges): string =>
+  firstOf(
+    jobs.map(({ id }) => id),
+    3,
+  );
+
+export function sinceHeading({ jobs }: SharedChanges): string {
+  const passes = jobs.flatMap(({ sinceLastPass }) => sinceLastPass ?? []);
+  const [pass] = passes;
+  const isOneRun = pass && passes.every(({ runId }) => runId === pass.runId);
+  return `Since ${jobs.length > 1 ? 'each' : 'it'} last passed${isOneRun ? ` (${utcTime(pass.startedAt)}, run ${pass.runId})` : ''}`;
 }
 
 /** What to say besides the changes: that there are none, or that they may not be all. */
-export function sinceRemark({ changes, compared }: SinceLastPass): string {
+function sinceRemark({ changes, compared }: SinceLastPass): string {
   if (!compared)
     return 'Its packages and settings could not be compared, since one of the two runs has no lock for it.';
   return changes.length > 0
@@ -34,7 +70,7 @@ export function sinceRemark({ changes, compared }: SinceLastPass): string {
     : 'Nothing on record has changed. It may be flaky, or depend on something that it fetches.';
 }
 
-export function changeLines({ id, sinceLastPass: since }: JobSummary): ChangeLine[] {
+function changeLines({ id, sinceLastPass: since }: JobSummary): ChangeLine[] {
   if (!since) return [];
   const { changes, commits, newlyFailing } = since;
   const comesWith = (change: Change, image: Change): boolean =>
@@ -61,20 +97,17 @@ export function changeLines({ id, sinceLastPass: since }: JobSummary): ChangeLin
 
 /** The heading and all that follows it, each line with how far it is indented, within the given limits. */
 export function sinceOutline(
-  job: JobSummary,
+  shared: SharedChanges,
   limits: { lines: number; details: number },
 ): [depth: number, text: string][] {
-  const since = job.sinceLastPass;
-  if (!since) return [];
-  const all = changeLines(job);
+  const { lines: all, remark } = shared;
   // The packages are cut short first, so that a long list of them cannot push out the other kinds of change.
   const room = Math.max(1, limits.lines - all.filter(({ kind }) => kind !== 'package').length);
   const cut = all.filter(({ kind }) => kind === 'package').slice(room);
   const shown = all.filter((line) => !cut.includes(line)).slice(0, limits.lines);
   const more = (depth: number, left: number): [number, string][] => (left > 0 ? [[depth, `and ${left} more`]] : []);
-  const remark = sinceRemark(since);
   return [
-    [0, `${sinceHeading(since)}:`],
+    [0, `${sinceHeading(shared)}:`],
     ...shown.flatMap(({ kind, name, text, details, total }): [number, string][] => {
       const some = details.slice(0, limits.details);
       const head = kind === 'tests' ? name : `${kind} ${name} ${text}`;

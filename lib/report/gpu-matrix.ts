@@ -32,12 +32,12 @@ export function gpuMatrix(wheels: readonly WheelInfo[], jobs: readonly JobSummar
   const rows = wheels
     .filter(({ audit, sha256 }) => audit?.kernels?.length || byWheel.has(sha256))
     .map((wheel) => {
-      const cells = columns.map(([capability]) => {
+      const cells = columns.map(([capability, name]) => {
         const here = byWheel.get(wheel.sha256)?.filter((trial) => trial.capability === capability) ?? [];
         const shown = here.find(({ job }) => job.failure) ?? here[0];
-        if (shown) return tested(shown.job, anchors);
+        if (shown) return html`<td data-gpu="${name}">${tested(shown.job, anchors)}</td>`;
         const support = runsOn(wheel.audit, capability);
-        return html`<td class="${support}">${support && UNTESTED[support]}</td>`;
+        return html`<td class="${support}" data-gpu="${name}">${support && UNTESTED[support]}</td>`;
       });
       return html`<tr><th scope="row">${wheel.filename}</th>${cells}</tr>`;
     });
@@ -48,5 +48,5 @@ export function gpuMatrix(wheels: readonly WheelInfo[], jobs: readonly JobSummar
 
 function tested(job: JobSummary, anchors: Anchors): Markup {
   const tone = job.failure ? 'failed' : 'passed';
-  return html`<td><a class="tile ${tone}" href="#${anchors(job)}" title="${job.id}">${sign(tone)}${tone}</a></td>`;
+  return html`<a class="tile ${tone}" href="#${anchors(job)}" title="${job.id}">${sign(tone)}${tone}</a>`;
 }

@@ -1,9 +1,10 @@
 // The parts of the page that look back: what has changed since a job last passed, and a cell's last results.
+import { groupBy } from '../base/collections';
 import { type Content, html, type Markup } from '../base/markup';
 import type { JobSummary } from '../run/summary';
 import type { PastResult } from '../run/triage/records';
-import { type ChangeLine, changeLines, historyOf, sinceHeading, sinceRemark } from './changes';
-import { code, fold } from './markup';
+import { type ChangeLine, historyOf, sharedChanges, sharersOf, sinceHeading } from './changes';
+import { code, fold, section } from './markup';
 import { utcTime } from './words';
 
 /** With more lines of one kind than this, the rest start folded. */
@@ -11,16 +12,21 @@ const MAX_OPEN = 5;
 /** Hundreds of cells may each have hundreds of changes. `--json` has them all. */
 const MAX_LISTED = 40;
 
-export function sinceLastPass(job: JobSummary): Content {
-  const since = job.sinceLastPass;
-  if (!since) return undefined;
-  const lines = changeLines(job);
-  const kinds = [...new Set(lines.map(({ kind }) => kind))].map((kind) => {
-    const same = lines.filter((line) => line.kind === kind);
-    return html`<dt>${kind}</dt><dd>${fold(same.slice(0, MAX_LISTED).map(changeLine), MAX_OPEN, same.length)}</dd>`;
+/** With more groups of changes than this, the rest start folded. */
+const MAX_OPEN_GROUPS = 4;
+
+export function whatChanged(failed: readonly JobSummary[]): Content {
+  const groups = sharedChanges(failed).map((shared) => {
+    const kinds = Array.from(
+      groupBy(shared.lines, ({ kind }) => kind),
+      ([kind, same]) =>
+        html`<dt>${kind}</dt><dd>${fold(same.slice(0, MAX_LISTED).map(changeLine), MAX_OPEN, same.length)}</dd>`,
+    );
+    return html`<div class="since"><h3>${failed.length > 1 && html`<b>${sharersOf(shared)}.</b> `}${sinceHeading(shared)}</h3>${kinds.length > 0 && html`<dl class="facts">${kinds}</dl>`}${shared.remark && html`<p>${shared.remark}</p>`}</div>`;
   });
-  const remark = sinceRemark(since);
-  return html`<div class="since"><h3>${sinceHeading(since)}</h3>${kinds.length > 0 && html`<dl class="facts">${kinds}</dl>`}${remark && html`<p>${remark}</p>`}</div>`;
+  return (
+    groups.length > 0 && section('What changed', html`<div class="card list">${fold(groups, MAX_OPEN_GROUPS)}</div>`)
+  );
 }
 
 function changeLine({ name, text, details, total }: ChangeLine): Markup {

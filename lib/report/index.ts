@@ -1,4 +1,5 @@
-export { describeChange, sinceOutline } from './changes';
+export { describeChange, sharedChanges, sharersOf, sinceOutline } from './changes';
+export { linksInto, type StoreLinks } from './logs';
 export { renderMarkdown } from './markdown';
 export { type NoticeLinks, renderNotice } from './notice';
 export { renderHtml } from './page';

@@ -1,7 +1,9 @@
 import { oneLine, plainText } from '../base/text';
 import { duration } from '../base/units';
+import { torchAdvices } from '../channel';
 import type { JobSummary, RunSummary } from '../run/summary';
-import { sinceOutline } from './changes';
+import { type SharedChanges, sharedChanges, sharersOf, sinceOutline } from './changes';
+import { logUrl, type StoreLinks } from './logs';
 import { warningsOf } from './warnings';
 import {
   buildUrl,
@@ -26,7 +28,8 @@ const MAX_WARNING = 600;
 const MAX_INSTALL = 5000;
 
 /** The run in GitHub's Markdown, for a step summary or a comment. */
-export function renderMarkdown(summary: RunSummary): string {
+export function renderMarkdown(summary: RunSummary, links?: StoreLinks): string {
+  const failed = failedJobs(summary);
   const elapsed = elapsedSeconds(summary);
   const install = plainText(summary.install?.join('\n') ?? '');
   const blocks = [
@@ -34,7 +37,11 @@ export function renderMarkdown(summary: RunSummary): string {
     text(summary.reason ?? ''),
     `Run ${text(summary.id)}: ${tally(summary.jobs)}${elapsed === undefined ? '' : ` in ${duration(elapsed)}`}. ${text(usageLine(summary))}`,
     some(warningsOf(summary), MAX_FAILED_JOBS, (warning) => `- **Warning:** ${text(warning, MAX_WARNING)}`),
-    titled('Failures', some(failedJobs(summary), MAX_FAILED_JOBS, failure)),
+    titled(
+      'Failures',
+      some(failed, MAX_FAILED_JOBS, (job) => failure(job, links)),
+    ),
+    titled('What changed', some(sharedChanges(failed), MAX_FAILED_JOBS, changes)),
     titled('Jobs', jobTable(summary.jobs)),
     summary.nothingNew ? text(`${releaseLine(summary)}.`) : '',
     titled(
@@ -42,6 +49,7 @@ export function renderMarkdown(summary: RunSummary): string {
       some(summary.published, MAX_ROWS, ({ filename, sha256 }) => `- ${text(filename)} \`${sha256}\``),
     ),
     titled('Install', install && install.length <= MAX_INSTALL ? install.replace(/^/gm, '    ') : ''),
+    some(torchAdvices(summary.published), MAX_FAILED_JOBS, (advice) => `- ${text(advice, MAX_WARNING)}`),
     titled(
       'Withheld',
       some(summary.withheld, MAX_FAILED_JOBS, ({ filename, reason }) => `- ${text(filename)}: ${text(reason)}`),
@@ -50,24 +58,27 @@ export function renderMarkdown(summary: RunSummary): string {
   return `${blocks.filter(Boolean).join('\n\n')}\n`;
 }
 
-function failure(job: JobSummary): string {
-  const url = buildUrl(job);
+function failure(job: JobSummary, links: StoreLinks | undefined): string {
+  const places = Object.entries({ log: logUrl(job.result, links), build: buildUrl(job) });
+  const linked = places.flatMap(([name, url]) => (url ? `[${name}](<${url}>)` : [])).join(', ');
   const tests = (job.result?.tests?.failures ?? []).slice(0, MAX_FAILED_TESTS);
   return [
-    `- **${text(job.id)}**${job.optional ? ' (optional)' : ''}: ${text(reasonOf(job))}${url ? ` ([build](<${url}>))` : ''}`,
-    ...changes(job),
+    `- **${text(job.id)}**${job.optional ? ' (optional)' : ''}: ${text(reasonOf(job))}${linked && ` (${linked})`}`,
     ...tests.map(({ name, message }) => `  - ${text(name)}: ${text(message)}`),
   ].join('\n');
 }
 
-function changes(job: JobSummary): string[] {
+function changes(shared: SharedChanges): string {
   let characters = 0;
-  return sinceOutline(job, MAX_CHANGES)
-    .map(([depth, line]) => `${'  '.repeat(depth + 1)}- ${text(line)}`)
+  return sinceOutline(shared, MAX_CHANGES)
+    .map(
+      ([depth, line]) => `${'  '.repeat(depth)}- ${depth === 0 ? `**${text(sharersOf(shared))}**. ` : ''}${text(line)}`,
+    )
     .filter((line) => {
       characters += line.length;
       return characters <= MAX_CHANGE_CHARACTERS;
-    });
+    })
+    .join('\n');
 }
 
 /** Of a large run, only the jobs that someone should look at. */
@@ -96,9 +107,15 @@ function some<Item>(items: readonly Item[], limit: number, line: (item: Item) =>
   return [...items.slice(0, limit).map(line), ...more].join('\n');
 }
 
-/** The user's text on one line, with nothing in it that Markdown acts on. */
+/** GitHub notifies `@name` and links `#12` even after a backslash. Only in a code span do they stay text. */
+const REFERENCES = /((?:(?<![a-z\d])(?:@[a-z\d][\w/-]*|gh-\d+)|#\d+)(?:@[\w/-]+|#\d+)*)/i;
+
+/** The user's text on one line, with nothing in it that Markdown or GitHub acts on. */
 function text(value: string, maxCharacters = 240): string {
   return oneLine(value, maxCharacters)
-    .replace(/[\\`*_[\]<>|~&#$!]|^[-+=]/g, '\\$&')
+    .split(REFERENCES)
+    .map((part, nth) => (nth % 2 === 1 ? `\`${part}\`` : part.replace(/[\\`*_[\]<>|~&#$!]/g, '\\$&')))
+    .join('')
+    .replace(/^[-+=]/, '\\$&')
     .replace(/^(\d+)([.)])/, '$1\\$2');
 }

@@ -1,6 +1,8 @@
 import { oneLine } from '../base/text';
+import { torchAdvices } from '../channel';
 import type { JobSummary, RunSummary } from '../run/summary';
-import { sinceOutline } from './changes';
+import { type SharedChanges, sharedChanges, sharersOf, sinceOutline } from './changes';
+import { logUrl, type StoreLinks } from './logs';
 import { warningsOf } from './warnings';
 import { buildUrl, failedJobs, reasonOf, releaseLine, tally, usageLine, utcTime, VERDICTS } from './words';
 
@@ -16,9 +18,10 @@ const BULLETS = ['', '* ', '** '];
 export interface NoticeLinks {
   readonly report?: string;
   readonly execution?: string;
+  readonly store?: StoreLinks;
 }
 
-/** The run as plain text for SNS: the verdict, where to look, and each failed cell with its build. */
+/** The run as plain text for SNS: the verdict, where to look, and each failed cell with its log, and what has changed. */
 export function renderNotice(summary: RunSummary, links: NoticeLinks): { subject: string; message: string } {
   const failed = failedJobs(summary);
   const headline = `${summary.pipeline} ${VERDICTS[summary.status]}`;
@@ -31,11 +34,13 @@ export function renderNotice(summary: RunSummary, links: NoticeLinks): { subject
       links.report && `Report: ${links.report}`,
       links.execution && `Execution: ${links.execution}`,
     ],
-    ...failed.map(failure),
+    ...failed.map((job) => failure(job, links)),
+    ...sharedChanges(failed).map(changes),
     ...warningsOf(summary).map((warning) => [`Warning: ${warning}`]),
     [
       summary.published.length > 0 && `${releaseLine(summary)}:`,
       ...summary.published.map((wheel) => `- ${wheel.filename}`),
+      ...torchAdvices(summary.published),
       ...(summary.install ?? []).filter((line) => line.length <= MAX_LINE),
     ],
     summary.withheld.map(({ filename, reason }) => `Withheld ${filename}: ${reason}`),
@@ -46,14 +51,21 @@ export function renderNotice(summary: RunSummary, links: NoticeLinks): { subject
   };
 }
 
-function failure(job: JobSummary): (string | undefined)[] {
+function failure(job: JobSummary, { store }: NoticeLinks): (string | undefined)[] {
+  const log = logUrl(job.result, store);
   const tests = (job.result?.tests?.failures ?? []).slice(0, MAX_FAILED_TESTS);
   return [
     `${job.id} failed${job.optional ? ' (optional)' : ''}: ${reasonOf(job)}`,
-    ...sinceOutline(job, MAX_CHANGES).map(([depth, line]) => `${BULLETS[depth]}${line}`),
     ...tests.map(({ name, message }) => `- ${name}: ${oneLine(message, 200)}`),
     buildUrl(job),
+    log && `Whole log: ${log}`,
   ];
+}
+
+function changes(shared: SharedChanges): string[] {
+  return sinceOutline(shared, MAX_CHANGES).map(
+    ([depth, line]) => `${depth === 0 ? `${sharersOf(shared)}. ` : BULLETS[depth]}${line}`,
+  );
 }
 
 /** In ASCII, which every kind of subscription delivers, and in which a character is one byte however SNS counts. */

@@ -1,8 +1,11 @@
+import { groupBy } from '../base/collections';
 import { type Content, html, Markup } from '../base/markup';
 import { duration, fileSize } from '../base/units';
-import { wheelFacts } from '../channel';
-import type { JobSummary, RunSummary } from '../run/summary';
-import type { WheelInfo } from '../wheels';
+import { torchAdvices, wheelFacts } from '../channel';
+import type { RunSummary } from '../run/summary';
+import { driverNeeded, driverText, GPU_GROUPS, type WheelInfo } from '../wheels';
+import { eachFailure, failures } from './failures';
+import failuresCss from './failures.css';
 import { gpuMatrix } from './gpu-matrix';
 import gpuMatrixCss from './gpu-matrix.css';
 import { grid } from './grid';
@@ -10,6 +13,7 @@ import gridCss from './grid.css';
 import historyCss from './history.css';
 import { jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
+import { fromRunFolder, type StoreLinks } from './logs';
 import { type Anchors, code, facts, fold, foldedList, preformatted, section, sign, warning } from './markup';
 import pageCss from './page.css';
 import { speedSection } from './speed';
@@ -29,18 +33,15 @@ import {
   VERDICTS,
 } from './words';
 
-/** With more failures than this, only the first starts unfolded. */
-const MAX_OPEN_FAILURES = 3;
 const MAX_OPEN_WARNINGS = 5;
 
 /** The run as one page that has no script and loads nothing. */
-export function renderHtml(summary: RunSummary): string {
+export function renderHtml(summary: RunSummary, links: StoreLinks = fromRunFolder): string {
   const ordinals = new Map(summary.jobs.map((job, index) => [job, index]));
   const anchors: Anchors = (job) => `job-${ordinals.get(job)}`;
   const failed = failedJobs(summary);
   const others = summary.jobs.filter((job) => job.status !== 'failed');
-  const list = (jobs: JobSummary[], open: number): Markup =>
-    foldedList(jobs.map((job, index) => jobDetails(job, anchors(job), index < open)));
+  const otherDetails = foldedList(others.map((job) => jobDetails(job, anchors(job), links)));
   const spans = timeline(summary.jobs);
 
   return html`<!doctype html>
@@ -50,20 +51,21 @@ export function renderHtml(summary: RunSummary): string {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
-<style>${new Markup(pageCss + gridCss + gpuMatrixCss + timelineCss + jobDetailsCss + historyCss + speedCss)}</style>
+<style>${new Markup(pageCss + failuresCss + gridCss + gpuMatrixCss + timelineCss + jobDetailsCss + historyCss + speedCss)}</style>
 </head>
 <body>
 ${verdict(summary)}
 <main>
-${failed.length > 0 && section('Failures', list(failed, failed.length > MAX_OPEN_FAILURES ? 1 : failed.length))}
+${failures(failed, anchors, links)}
 ${warnings(summary)}
 ${summary.jobs.length > 0 && section('Jobs', grid(summary.jobs, anchors), tally(summary.jobs))}
+${eachFailure(failed, anchors, links)}
 ${gpuMatrix(wheelsOf(summary), summary.jobs, anchors)}
 ${speedSection(summary)}
 ${spans && section('Timeline', spans)}
 ${wheels(summary)}
 ${inputs(summary)}
-${others.length > 0 && section(failed.length > 0 ? 'The other jobs' : 'Each job', list(others, 0))}
+${others.length > 0 && section(failed.length > 0 ? 'The other jobs' : 'Each job', otherDetails)}
 </main>
 </body>
 </html>
@@ -112,16 +114,27 @@ function wheels(summary: RunSummary): Content {
       ${withheld && html`<div>${withheld.reason}</div>`}<small>${code(`sha256:${sha256}`)}</small>
       ${facts([...wheelFacts(wheel), ...auditFacts(wheel)])}</li>`;
   });
-  const body = html`<div class="card"><ul class="wheels">${rows}</ul>${summary.install?.map(preformatted)}</div>`;
+  const body = html`<div class="card"><ul class="wheels">${rows}</ul>${torchAdvices(summary.published).map((advice) => html`<p>${advice}</p>`)}${summary.install?.map(preformatted)}</div>`;
   return rows.length > 0 && section('Wheels', body, summary.releaseId && `release ${summary.releaseId}`);
 }
 
 function auditFacts({ audit }: WheelInfo): [string, Content][] {
   return [
-    ['Driver', audit?.driverCuda && `for CUDA ${audit.driverCuda} or later`],
+    ['Lowest driver', lowestDrivers(audit)],
     ['Platform', code(audit?.platformTag)],
+    ['Built with torch', audit?.torch],
     ['Torch ABI', audit?.torchAbi],
   ];
+}
+
+/** One line for each driver, with the GPUs that need it. */
+function lowestDrivers(audit: WheelInfo['audit']): Content {
+  if (!audit?.kernels?.length) return audit?.driverCuda && driverText(audit.driverCuda);
+  const floors = [...groupBy(GPU_GROUPS, ({ capability }) => driverNeeded(audit, capability))];
+  const lines = floors.flatMap(([cuda, gpus]) =>
+    cuda ? html`<div>${driverText(cuda)} on ${gpus.map(({ name }) => name).join(', ')}</div>` : [],
+  );
+  return lines.length > 0 && lines;
 }
 
 function inputs(summary: RunSummary): Content {

@@ -5,10 +5,11 @@ import { shortTime } from '../base/units';
 import { changeInPercent, slowdownOf, slowest } from '../run/speed/judge';
 import type { Benchmark, Speed } from '../run/speed/records';
 import type { JobSummary, RunSummary } from '../run/summary';
-import { code, foldedList, section } from './markup';
+import { code, facts, foldedList, section } from './markup';
 
 const MAX_OPEN = 3;
-const [WIDTH, HEIGHT, MARGIN] = [240, 40, 5];
+/** In pixels. A plot is as wide as there is room for, so its x coordinates are percentages. */
+const [HEIGHT, MARGIN] = [64, 8];
 /** A plot spans at least this share of its highest figure, so that noise does not look like a cliff. */
 const LEAST_SPAN = 0.25;
 
@@ -17,7 +18,7 @@ interface Point {
   readonly seconds: number | null;
 }
 
-/** A table for each cell that measured something, the one that has slowed most first. */
+/** A list for each cell that measured something, the one that has slowed most first. */
 export function speedSection({ jobs }: RunSummary): Content {
   const cells = jobs
     .flatMap((job) => {
@@ -26,16 +27,16 @@ export function speedSection({ jobs }: RunSummary): Content {
       return speed && worst ? { job, speed, worst } : [];
     })
     .sort((a, b) => Number(!!b.worst.slow) - Number(!!a.worst.slow) || slowdownOf(b.worst) - slowdownOf(a.worst));
-  const tables = cells.map(({ job, speed, worst }, index) => {
+  const lists = cells.map(({ job, speed, worst }, index) => {
     const isOpen = cells.length <= MAX_OPEN || (worst.slow && index < MAX_OPEN);
     return html`<details class="speed ${toneOf(job, worst)}"${isOpen && html` open`}>
-      <summary><b>${job.id}</b> <small>${count(speed.benchmarks.length, 'benchmark')} on ${speed.hardware}</small> <span class="change">${worst.baseline !== undefined && `${changeInPercent(worst)} at worst`}</span></summary>
-      ${cellTable(job, speed)}</details>`;
+      <summary><b>${job.id}</b> <small class="hardware">${count(speed.benchmarks.length, 'benchmark')} on ${speed.hardware}</small> <span class="change">${worst.baseline !== undefined && `${changeInPercent(worst)} at worst`}</span></summary>
+      ${benchmarkList(job, speed)}</details>`;
   });
-  return cells.length > 0 && section('Speed', foldedList(tables), 'lower is faster');
+  return cells.length > 0 && section('Speed', foldedList(lists), 'median times; lower is faster');
 }
 
-function cellTable(job: JobSummary, { benchmarks, baseline, maxSlowdown }: Speed): Markup {
+function benchmarkList(job: JobSummary, { benchmarks, baseline, maxSlowdown }: Speed): Markup {
   const { releases = [], series } = job.speedHistory ?? {};
   const past = new Map(series?.map(({ name, seconds }) => [name, seconds]));
   const shown = slowest(benchmarks).filter(({ name }) => !series || past.has(name));
@@ -43,7 +44,9 @@ function cellTable(job: JobSummary, { benchmarks, baseline, maxSlowdown }: Speed
     const { name, seconds } = benchmark;
     const points = releases.map((label, index) => ({ label, seconds: past.get(name)?.[index] ?? null }));
     const limit = benchmark.baseline && maxSlowdown && benchmark.baseline * (1 + maxSlowdown / 100);
-    return html`<tr class="${toneOf(job, benchmark)}"><th scope="row">${code(name)}</th><td>${plot([...points, { label: 'this run', seconds }], limit)}</td><td>${shortTime(seconds)}</td><td class="change">${baseline && (benchmark.baseline === undefined ? 'new' : changeInPercent(benchmark))}</td></tr>`;
+    const all = [...points, { label: 'this run', seconds }];
+    const change = baseline && (benchmark.baseline === undefined ? 'new' : changeInPercent(benchmark));
+    return html`<li class="${toneOf(job, benchmark)}"><p class="benchmark">${code(name)} <b>${shortTime(seconds)}</b> <span class="change">${change}</span></p>${releases.length > 0 && [plot(all, limit), figures(name, all, limit)]}</li>`;
   });
   const notes = [
     baseline &&
@@ -51,29 +54,41 @@ function cellTable(job: JobSummary, { benchmarks, baseline, maxSlowdown }: Speed
     benchmarks.length > shown.length &&
       `${benchmarks.length - shown.length} more are listed by "gpu-wheels status --json".`,
   ].filter(Boolean);
-  const span = releases.length > 0 ? `${count(releases.length, 'release')}, then this run` : 'This run';
-  return html`<table><thead><tr><th>Benchmark</th><th>${span}</th><th>Median</th><th>${baseline && 'Change'}</th></tr></thead><tbody>${rows}</tbody></table>${notes.length > 0 && html`<p><small>${notes.join(' ')}</small></p>`}`;
+  return html`<ul>${rows}</ul>${notes.length > 0 && html`<p><small>${notes.join(' ')}</small></p>`}`;
 }
 
 function toneOf({ status }: JobSummary, { slow }: Benchmark): string {
   return !slow ? 'skipped' : status === 'failed' ? 'failed' : 'flaky';
 }
 
-/** The last point is this run's. A release that lacks the benchmark keeps its place, so that a table's plots line up. */
+/** The last point is this run's. A release that lacks the benchmark keeps its place, so that a cell's plots line up. */
 function plot(points: readonly Point[], limit: number | undefined): Markup {
-  const known = points.flatMap(({ label, seconds }, index) => (seconds === null ? [] : { label, seconds, index }));
+  const known = points.flatMap(({ seconds }, index) => (seconds === null ? [] : { seconds, index }));
   const times = known.map(({ seconds }) => seconds);
-  const [low, high] = [Math.min(...times), Math.max(...times, limit ?? 0)];
-  const span = Math.max(high - low, high * LEAST_SPAN);
-  const x = (index: number): number =>
-    Math.round(WIDTH - MARGIN - ((points.length - 1 - index) * (WIDTH - 2 * MARGIN)) / Math.max(1, points.length - 1));
-  const y = (seconds: number): string =>
-    (HEIGHT / 2 - ((seconds - (low + high) / 2) * (HEIGHT - 2 * MARGIN)) / span).toFixed(1);
-  const dots = known.map(
-    ({ label, seconds, index }) =>
-      html`<circle cx="${x(index)}" cy="${y(seconds)}" r="2"><title>${label}: ${shortTime(seconds)}</title></circle>`,
-  );
-  const line = known.map(({ index, seconds }) => `${x(index)},${y(seconds)}`).join(' ');
-  const label = `${count(known.length, 'figure')}, from ${shortTime(low)} to ${shortTime(Math.max(...times))}`;
-  return html`<svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${label}">${limit !== undefined && html`<path d="M0 ${y(limit)}H${WIDTH}"/>`}<polyline points="${line}"/>${dots}</svg>`;
+  const [low, high] = [Math.min(...times, limit || Infinity), Math.max(...times, limit ?? 0)];
+  const span = Math.max(high - low, high * LEAST_SPAN) || 1;
+  const bottom = Math.max(0, (low + high - span) / 2);
+  const y = (seconds: number): number =>
+    Math.round(HEIGHT - MARGIN - ((seconds - bottom) * (HEIGHT - 2 * MARGIN)) / span);
+  const places = known.map(({ index, seconds }) => [`${Math.round((100 * index) / (points.length - 1))}%`, y(seconds)]);
+  const rule = (kind: string, seconds: number): Markup =>
+    html`<line class="${kind}" x2="100%" y1="${y(seconds)}" y2="${y(seconds)}"/>`;
+  const scale = [bottom + span, bottom].map((seconds) => [
+    rule('scale', seconds),
+    html`<text x="-10" y="${y(seconds) + 4}" text-anchor="end">${shortTime(seconds)}</text>`,
+  ]);
+  const steps = places
+    .slice(1)
+    .map(([x2, y2], nth) => html`<line x1="${places[nth]?.[0]}" y1="${places[nth]?.[1]}" x2="${x2}" y2="${y2}"/>`);
+  const dots = places.map(([cx, cy]) => html`<circle cx="${cx}" cy="${cy}" r="3"/>`);
+  const label = `${count(known.length, 'figure')}, from ${shortTime(Math.min(...times))} to ${shortTime(Math.max(...times))}`;
+  return html`<div class="plot"><svg height="${HEIGHT}" role="img" aria-label="${label}">${scale}${limit !== undefined && rule('limit', limit)}${steps}${dots}</svg>
+    <small><span>${count(points.length - 1, 'release')} ago</span><span>this run</span></small></div>`;
+}
+
+/** The plot's figures as text, newest first, for the keyboard, a screen reader and a finger. */
+function figures(name: string, points: readonly Point[], limit: number | undefined): Markup {
+  const all = [...(limit ? [{ label: 'limit', seconds: limit }] : []), ...points.toReversed()];
+  const pairs = all.map(({ label, seconds }) => [label, seconds !== null && shortTime(seconds)] as const);
+  return html`<details class="more"><summary aria-label="Figures of ${name}">Figures</summary>${facts(pairs)}</details>`;
 }

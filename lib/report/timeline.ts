@@ -32,7 +32,7 @@ export function timeline(jobs: readonly JobSummary[]): Markup | undefined {
       ),
     );
     const busy = row.reduce((sum, { start, end }) => sum + end - start, 0);
-    return html`<li><span class="label" title="${label}">${label}</span><span class="track" style="--lanes:${lanes.length}">${bars}</span><small class="total">${duration(busy)}</small></li>`;
+    return html`<li><span class="label">${label}</span><span class="track" style="--lanes:${lanes.length}">${bars}</span><small class="total">${duration(busy)}</small></li>`;
   });
 
   const step = TICK_SECONDS.find((seconds) => length / seconds <= 6) ?? length;

@@ -1,8 +1,12 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
 import { renderHtml } from '../../lib/report';
 import type { RunSummary } from '../../lib/run/summary';
 import { chromiumPath, launchChromium } from '../support/chromium';
-import { FAILED, matrixRun, nightlyRun, runSaying, sampleJob, sampleRun, WHEEL } from './samples';
+import { tempFolder } from '../support/paths';
+import { FAILED, matrixRun, nightlyRun, runSaying, sampleJob, sampleRun, twoFailures, WHEEL } from './samples';
 
 if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is not tested in a browser.');
 
@@ -78,6 +82,7 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
       'Extensions loaded': 'kernels/_fast.so',
       'Never loaded': 'kernels/_sparse.so',
       Platform: 'manylinux_2_28_x86_64',
+      'Lowest driver': expect.stringMatching(/^550 \(CUDA 12.4\) on A100, .*H200\n570 \(CUDA 12.8\) on B200/),
     });
   });
 
@@ -92,13 +97,13 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
     );
   });
 
-  test("a failure leads with what has changed, and each cell shows its last ten results and its benchmarks' past", async () => {
+  test("what has changed follows a failure, and each cell shows its last ten results and its benchmarks' past", async () => {
     await show(nightlyRun(3));
-    const since = page.locator('.job.failed .since');
+    const since = page.locator('.since');
     expect(await since.innerText()).toMatch(/Since it last passed.*Fuse the softmax.*lib4.*4 more.*550\.90 → 580\.65/s);
     await since.getByText('4 more').click();
     expect(await since.innerText()).toContain('lib8');
-    expect((await since.boundingBox())!.y).toBeLessThan((await page.locator('.test').boundingBox())!.y);
+    expect((await since.boundingBox())!.y).toBeGreaterThan((await page.locator('.test').boundingBox())!.y);
     const bars = await page
       .locator('.matrix .tile')
       .nth(1)
@@ -113,12 +118,56 @@ if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is n
     expect([heights.length, heights.at(-1)]).toEqual([12, Math.min(...heights)]);
   });
 
+  test.each([1280, 390])("every failure's reason and log is on the first screen %d wide", async (width) => {
+    await show(twoFailures(), { viewport: { width, height: 800 } });
+    const logs = await page.getByRole('link', { name: /^Whole log of torch/ }).all();
+    const reasons = ['60 of 60 tests failed.', 'It crashed.'].map((text) =>
+      page.locator('main').getByText(text).first(),
+    );
+    for (const element of [...reasons, ...logs]) {
+      const { y, height } = (await element.boundingBox())!;
+      expect(y + height).toBeLessThan(800);
+    }
+    expect(logs).toHaveLength(2);
+    expect(await page.getByText('Fuse the softmax').count()).toBe(1);
+    expect(await page.locator('.test:visible').count()).toBe(3);
+  });
+
+  test('a stored report leads to the whole log beside it', async () => {
+    const run = twoFailures();
+    const [report, log] = [`runs/${run.id}/report.html`, run.jobs.at(-1)!.result!.log!];
+    const store = tempFolder({ [report]: renderHtml(run), [log]: 'all of it' });
+    page = await browser.newPage();
+    await page.goto(pathToFileURL(join(store, report)).href);
+    const href = await page
+      .locator('.reasons a')
+      .last()
+      .evaluate((link: HTMLAnchorElement) => link.href);
+    expect(readFileSync(new URL(href), 'utf8')).toBe('all of it');
+  });
+
+  test('on a phone, plots have a scale and their figures for the keyboard, and no label or failure is cut off', async () => {
+    await show(nightlyRun(12), { viewport: { width: 390, height: 800 } });
+    const speed = page.locator('.speed').first();
+    const { width, height } = (await speed.locator('svg').boundingBox())!;
+    expect([width > 240, height > 60]).toEqual([true, true]);
+    expect(await speed.locator('svg text').allTextContents()).toEqual(['13.1 ms', '9.88 ms']);
+    await speed.getByLabel('Figures of test_attention').press('Enter');
+    expect(await speed.locator('dl').innerText()).toMatch(
+      /limit\s+11.0 ms\s+this run\s+13.0 ms\s+2026-03-21\s+10.4 ms/,
+    );
+    const cutOff = await page
+      .locator('.timeline .label, .tables, .gpus')
+      .evaluateAll((all) => all.filter((one) => one.scrollWidth > one.clientWidth).map(({ className }) => className));
+    expect(cutOff).toEqual([]);
+  });
+
   test.each([1280, 375])('300 cells with histories and benchmarks fit a window %d wide', async (width) => {
     await show(nightlyRun(300), { viewport: { width, height: 800 } });
     expect(await page.locator('.matrix .strip').count()).toBe(300);
     expect(await page.locator('.job.failed:visible').count()).toBe(8);
     await page.locator('.matrix .tile.failed').last().click();
-    await page.locator('.since').last().waitFor({ state: 'visible' });
+    await page.locator('.job.failed .why').last().waitFor({ state: 'visible' });
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
   });
 

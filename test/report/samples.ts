@@ -188,3 +188,17 @@ export function nightlyRun(cells: number): RunSummary {
   }
   return run;
 }
+
+/** Two cells have failed after the same changes: one in 60 tests, and one by a crash after a change of its own. */
+export function twoFailures(): RunSummary {
+  const run = nightlyRun(6);
+  for (const [ordinal, job] of run.jobs.entries()) job.result!.log = `runs/${run.id}/logs/1-${ordinal}.log`;
+  const [first, second] = run.jobs.filter(({ status }) => status === 'failed');
+  const failures = Array.from({ length: 60 }, (_, n) => ({ name: `test_${n}`, message: 'Wrong.\n'.repeat(20) }));
+  first!.failure = { code: 'tests-failed', message: '60 of 60 tests failed.' };
+  first!.result!.tests = { passed: 0, failed: 60, skipped: 0, failures };
+  second!.failure = { code: 'command', message: 'It crashed.' };
+  second!.result!.tests = undefined;
+  second!.sinceLastPass!.changes.push({ kind: 'setting', name: 'timeout', from: '1h', to: '2h' });
+  return run;
+}

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { Parser } from 'htmlparser2';
-import { jobWarnings, renderHtml, renderMarkdown, renderNotice, warningsOf } from '../../lib/report';
+import { jobWarnings, linksInto, renderHtml, renderMarkdown, renderNotice, warningsOf } from '../../lib/report';
 import type { RunSummary } from '../../lib/run/summary';
-import { matrixRun, runSaying, sampleJob, sampleRun, WHEEL } from './samples';
+import { matrixRun, runSaying, sampleJob, sampleRun, twoFailures, WHEEL } from './samples';
 
 function tagsOf(page: string) {
   const tags: string[] = [];
@@ -48,7 +48,33 @@ test('each form says when nothing is new, and how old the passes are', () => {
   }
 });
 
+test('each form gives every reason and log, and then each change once', () => {
+  const [run, store] = [twoFailures(), linksInto('s3://work', 'eu-west-1')];
+  const log = `https://eu-west-1.console.aws.amazon.com/s3/object/work?region=eu-west-1&prefix=runs%2F${run.id}%2Flogs%2F1-`;
+  const page = renderHtml(run, store).replaceAll('&#38;', '&');
+  for (const form of [page, renderMarkdown(run, store), renderNotice(run, { store }).message]) {
+    expect(form).toMatch(/60 of 60 tests failed.*It crashed.*Since each last passed.*Since it last passed.*1h → 2h/s);
+    expect(form.match(/Fuse the softmax|1h → 2h/g)).toEqual(['Fuse the softmax', '1h → 2h']);
+    for (const ordinal of [4, 7]) expect(form).toContain(`${log}${ordinal}.log`);
+  }
+});
+
+test('a log is linked only if its key is inside the store', () => {
+  const pageWith = (log: string) => renderHtml(sampleRun([sampleJob('unit', {}, [0, 1], {}, { log })]));
+  expect(pageWith('runs/r/logs/1-2.log')).toContain('href="../../runs/r/logs/1-2.log"');
+  expect(pageWith('../../secret')).not.toContain('Whole log');
+});
+
 describe('Markdown', () => {
+  test.each([
+    ['test_user[@octocat]', 'test\\_user\\[`@octocat`\\]'],
+    ['@org/team, see #12 and a/b#3', '`@org/team`, see `#12` and a/b`#3`'],
+    ['`@name`', '\\``@name`\\`'],
+    ['image@sha256', 'image@sha256'],
+  ])('lets %s notify nobody', (reason, expected) => {
+    expect(renderMarkdown(sampleRun([], { reason }))).toContain(`\n${expected}\n`);
+  });
+
   test('gives the verdict, the failures and a row for each job', () => {
     expect(renderMarkdown(matrixRun(1, 2, 2))).toBe(String.raw`## kernels failed
 

@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { mapConcurrently } from '../../base/concurrency';
 import { codeOf, InputError, messageOf } from '../../base/errors';
 import { MERGED_FIXTURES } from '../../config/pipeline';
-import { renderHtml } from '../../report';
+import { linksInto, renderHtml } from '../../report';
 import type { JobSummary, RunSummary } from '../../run/summary';
 import { mergeTrees, restoreFolder } from '../../runner/archive';
 import { fetchBlob, locateBlob } from '../../store';
@@ -20,7 +20,7 @@ const AT_ONCE = 8;
 
 export function runParts(host: Host, summary: RunSummary, jobs: readonly JobSummary[]): Parts {
   return {
-    report: (path) => writeFile(path, renderHtml(summary)),
+    report: (path) => writeFile(path, renderHtml(summary, host.links ?? linksInto(host.context.work.location))),
     locks: (folder) => locks(host, jobs, folder),
     logs: (folder) => logs(host, summary.id, jobs, folder),
     artifacts: (folder) => artifacts(host, jobs, folder),

@@ -14,6 +14,7 @@ import type { StackManifest } from '../../aws/manifest';
 import { mapConcurrently } from '../../base/concurrency';
 import { suggest } from '../../base/diagnostics';
 import { InputError, messageOf } from '../../base/errors';
+import { linksInto, type StoreLinks } from '../../report';
 import {
   type AttemptAddress,
   loadSummary,
@@ -47,19 +48,23 @@ export class AwsHost implements Host {
   readonly context: RunContext;
   readonly name: string;
   readonly store = undefined;
+  readonly links: StoreLinks;
   readonly pollMilliseconds = 3000;
   private readonly sfn = new SFNClient(awsClientConfig());
   /** For a moment after an execution has started, Step Functions may deny that it exists. */
   private readonly justStarted = new Map<string, Execution>();
 
   static async open(stack: string, pipeline?: string): Promise<AwsHost> {
-    return new AwsHost(stack, await findManifest(stack, pipeline, await requireSession()));
+    const region = await requireSession();
+    return new AwsHost(stack, await findManifest(stack, pipeline, region), region);
   }
 
   private constructor(
     private readonly stack: string,
     private readonly manifest: StackManifest,
+    region: string,
   ) {
+    this.links = linksInto(manifest.workStore, region);
     this.name = `the stack ${stack}`;
     this.context = { work: openStore(manifest.workStore), openStore, now: () => new Date() };
   }

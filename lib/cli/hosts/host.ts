@@ -1,3 +1,4 @@
+import type { StoreLinks } from '../../report';
 import type { AttemptAddress, RunContext } from '../../run';
 import type { RunSummary } from '../../run/summary';
 
@@ -8,6 +9,8 @@ export interface Host {
   readonly name: string;
   /** The folder of the logs and reports, if they are on this machine. */
   readonly store?: string;
+  /** Where the logs and reports are in the AWS console, if they are in a bucket. */
+  readonly links?: StoreLinks;
   /** How long to wait before asking again. */
   readonly pollMilliseconds: number;
 
