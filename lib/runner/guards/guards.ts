@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { isEvidenceFault } from '../../config/warning-codes';
+import { type EvidenceFault, isEvidenceFault } from '../../config/warning-codes';
 import type { Environment } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { accept, allows, type Caution, type JobContext, type Observed, warn } from '../job/job';
@@ -43,6 +43,8 @@ export class Guards {
   /** The indexes in `devices` of the GPUs that CUDA lets the job see. */
   private visible: readonly number[] = [];
   private watch?: Watch;
+  /** The faults that nothing allows. They wait until the end, since a failed test or command keeps its own code. */
+  private readonly faults: { code: EvidenceFault; message: string }[] = [];
   /** The JUnit files that existed before the command ran. They are not counted, since they did not test the wheels. */
   private earlierJunit?: ReadonlySet<string>;
 
@@ -127,6 +129,7 @@ export class Guards {
     if (devices || !job.task.machine.gpus) requireEnoughTests(observed.tests, settings);
     if (kind === 'test') this.settle(hiddenFailures(observed.tests, testimony));
     if (devices) this.settle(judgeGpuUse(job, observed));
+    this.requireNoFault();
     if (kind !== 'test') return;
     const notes = testCautions(observed.tests, testimony.sessions, settings, devices !== undefined);
     const cause = oldDriver(observed.gpu, this.tested);
@@ -137,11 +140,20 @@ export class Guards {
     this.settle(notes.map(explained));
   }
 
-  /** If the machine's driver is too old for a wheel, puts that before a failure that it would explain. */
+  /** Adds to a failure what may have caused it: a driver that is too old for a wheel, or a fault in the evidence. */
   explain(error: unknown): unknown {
-    const cause = oldDriver(this.observed.gpu, this.tested);
-    if (!cause || !(error instanceof JobFailure) || !OF_AN_OLD_DRIVER.includes(error.code)) return error;
-    return new JobFailure(error.code, `${cause} ${error.message}`);
+    if (!(error instanceof JobFailure)) return error;
+    const cause = OF_AN_OLD_DRIVER.includes(error.code) && oldDriver(this.observed.gpu, this.tested);
+    const sentences = [cause, error.message, ...this.faults.map(({ message }) => message)].filter(Boolean);
+    return sentences.length > 1 ? new JobFailure(error.code, sentences.join(' ')) : error;
+  }
+
+  private requireNoFault(): void {
+    const faults = this.faults.splice(0);
+    if (!faults[0]) return;
+    const codes = [...new Set(faults.map(({ code }) => code))].join(', ');
+    const messages = faults.map(({ message }) => message).join(' ');
+    throw new JobFailure(faults[0].code, `${messages} To accept this, write allow: [${codes}].`);
   }
 
   /** The wheels whose modules must not come from anywhere else. A build or a fixture may well import its own source. */
@@ -191,7 +203,7 @@ export class Guards {
     return hasReports ? tally.total((text) => log.secrets.redact(text)) : undefined;
   }
 
-  /** A fault fails the job, and anything else is a warning. `allow` accepts the one and silences the other. */
+  /** A fault will fail the job, and anything else is a warning. `allow` accepts the one and silences the other. */
   private settle(cautions: readonly Caution[]): void {
     const { job, observed } = this;
     for (const { code, message } of cautions) {
@@ -199,7 +211,7 @@ export class Guards {
       if (!isEvidenceFault(code)) {
         if (!isAllowed) warn(job, observed, code, message);
       } else if (isAllowed) accept(job, observed, code, message);
-      else throw new JobFailure(code, `${message} If that is meant, write allow: [${code}].`);
+      else this.faults.push({ code, message });
     }
   }
 }

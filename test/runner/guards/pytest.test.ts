@@ -60,6 +60,7 @@ test('in a flat layout the tests get the wheel, and not a module that only the c
     task,
   });
   expect(result.failure?.code).toBe('tests-failed');
+  expect(result.failure?.message).toContain('tried to import demo.fast, which the source has');
   expect(result.tests).toMatchObject({
     passed: 1,
     failures: [{ message: expect.stringContaining("No module named 'demo.fast'") }],
