@@ -73,7 +73,7 @@ export class Repositories extends Simulation {
 
   override async perform(address: AttemptAddress, task: Task): Promise<Behaviour> {
     if (task.kind === 'wheel') {
-      const version = this.commits.get(task.sources[task.source!]!.commit)?.version;
+      const version = task.matrix.version ?? this.commits.get(task.sources[task.source!]!.commit)?.version;
       this.behaviours[task.id] = { ...this.behaviours[task.id], version };
     }
     if (task.kind !== 'prepare') return super.perform(address, task);
@@ -142,7 +142,7 @@ tests:
 }
 
 /** `core` is built from two sources, and `rules` from only some files of one of them. */
-export function twoWheels(stamp = 'dev'): Repositories {
+export function twoWheels(stamp = 'dev', keysOfRules = ''): Repositories {
   const repositories = new Repositories(`
 sources:
   core: { url: https://git.example/core.git }
@@ -150,7 +150,7 @@ sources:
 channels: { nightly: { stamp: ${stamp} } }
 wheels:
   core: { source: core, extraSources: [rules] }
-  rules: { source: rules }
+  rules: { source: rules, ${keysOfRules} }
 tests:
   unit: { command: pytest }`);
   repositories.commit('core');

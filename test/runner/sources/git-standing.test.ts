@@ -1,5 +1,8 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { git, makeRepository } from '../../support/git';
 import { tempFolder } from '../../support/paths';
+import { serve, serveGit } from '../../support/servers';
 import { runPrepare, taskContext } from '../../support/task-context';
 
 async function standing(url: string, ref?: string, ownRef?: string) {
@@ -42,6 +45,26 @@ describe('a repository with a branch, a tag and a pull request from a fork', () 
     ["a fork's earlier commit", belowFork, undefined, 'none'],
   ])('%s', async (_, ref, ownRef, expected) => {
     expect(await standing(repository.url, ref, ownRef)).toBe(expected);
+  });
+
+  const overHttp = async () => `${(await serveGit(dirname(repository.folder))).url}/${basename(repository.folder)}`;
+  const asPlainFiles = async () => {
+    repository.git('update-server-info');
+    const { url, requests } = await serve((request, response) => {
+      const file = join(repository.folder, '.git', request.url!.split('?')[0]!);
+      // The cap ends a git that would fetch without end.
+      const isServed = existsSync(file) && requests.length < 300;
+      response.writeHead(isServed ? 200 : 404).end(isServed ? readFileSync(file) : '');
+    });
+    return url;
+  };
+
+  test.each([
+    ['a git server', overHttp],
+    ['a server of plain files', asPlainFiles],
+  ])("%s tells an old commit from a fork's", async (_, start) => {
+    const url = await start();
+    expect([await standing(url, old), await standing(url, 'refs/pull/7/head')]).toEqual(['past', 'none']);
   });
 
   test.each([
