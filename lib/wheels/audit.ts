@@ -1,18 +1,22 @@
 import { groupBy } from '../base/collections';
 import { type CudaExpectations, checkKernels } from './checks/kernels';
-import { checkLinking, type External, findExternal, type TorchAbi, torchAbiOf } from './checks/linking';
+import { checkLinking, type External, findExternal } from './checks/linking';
 import { libraryNames, type Subject, subjectOf } from './checks/subject';
 import { checkTags } from './checks/tags';
+import { checkTorch, type TorchAbi, torchAbiOf } from './checks/torch';
 import type { Contents } from './contents';
 import { cudaLibrariesOf, lowestDriver } from './native/driver';
 import type { Library } from './native/library';
 import type { AuditSummary, CudaBuild, Finding } from './wheel-info';
+import type { ExtensionModule } from './native/modules';
 
 /** What a job or a command says about the wheels that it has. */
 export interface Expectations extends CudaExpectations {
   readonly allow?: readonly string[];
   /** The file names of libraries in other wheels that these require. */
   readonly provided?: readonly string[];
+  /** The version of the torch that was there when they were built. */
+  readonly torch?: string;
 }
 
 /** What is inside a wheel, where it will run, and what is wrong with it. */
@@ -20,6 +24,9 @@ export interface Audit {
   /** The oldest manylinux tag that the symbols allow. */
   readonly platformTag?: string;
   readonly libraries: readonly Library[];
+  /** The libraries for the wheel's own processor. */
+  readonly native: readonly Library[];
+  readonly modules: readonly ExtensionModule[];
   readonly external: readonly External[];
   /** For `runsOn` and `builtFor`. Empty if a library could not be read, since its kernels might run anywhere. */
   readonly kernels: string[][];
@@ -45,12 +52,15 @@ export function auditWheels(wheels: readonly Contents[], expectations: Expectati
       ...subject.findings,
       ...checkTags(subject),
       ...checkKernels(subject, job, expectations),
-      ...checkLinking(subject, external, torchAbi),
+      ...checkLinking(subject, external),
+      ...checkTorch(subject, torchAbi, expectations.torch),
     ];
     const kernels = subject.native.flatMap(({ cuda }) => (cuda?.kernels.length ? [[...cuda.kernels]] : []));
     return {
       platformTag: subject.platformTag,
       libraries: subject.libraries,
+      native: subject.native,
+      modules: subject.modules,
       external,
       kernels: subject.isIncomplete ? [] : [...new Map(kernels.map((own) => [own.join(), own])).values()],
       cudaLibraries: cudaLibrariesOf(subject.native),
@@ -74,7 +84,7 @@ function providedFor({ requirements }: Subject, job: readonly Subject[], provide
   ]);
 }
 
-export function summarizeAudit(audit: Audit, allow: readonly string[] = []): AuditSummary {
+export function summarizeAudit(audit: Audit, { allow = [], torch }: Expectations): AuditSummary {
   const { platformTag, libraries, kernels, torchAbi, findings } = audit;
   const [driverCuda, jitCuda] = [lowestDriver(libraries), lowestDriver(libraries, FUTURE_SM)];
   return {
@@ -82,7 +92,7 @@ export function summarizeAudit(audit: Audit, allow: readonly string[] = []): Aud
     ...(kernels.length > 0 && { kernels, cudaLibraries: audit.cudaLibraries }),
     ...(driverCuda && { driverCuda }),
     ...(jitCuda && jitCuda !== driverCuda && { jitCuda }),
-    ...(torchAbi && { torchAbi }),
+    ...(torchAbi && { torchAbi, ...(torch && { torch }) }),
     ...(findings.length > 0 && { findings: oneOfEachCode(findings) }),
     ...(allow.length > 0 && { allowed: [...allow] }),
   };

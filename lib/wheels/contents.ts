@@ -9,6 +9,7 @@ import { digestRequirements, MAX_REQUIREMENT, parseRequirement, type Requirement
 import { parseTags, type Tags } from './tags';
 import { withWheel } from './wheel-file';
 import type { Finding, WheelInfo } from './wheel-info';
+import { isExecutable } from './zip-reader';
 
 /** All that one pass over a wheel learns, before anything is expected of it. */
 export interface Contents {
@@ -18,7 +19,11 @@ export interface Contents {
   readonly paths: readonly string[];
   /** The requirements that need no extra, including those that apply only on some platforms. */
   readonly requirements: readonly Requirement[];
+  /** Those that only an extra brings. */
+  readonly optionalRequirements: readonly Requirement[];
   readonly libraries: readonly Library[];
+  /** The paths of the files that installers make executable. */
+  readonly executables: ReadonlySet<string>;
   /** Some binary could not be read whole, so nothing is certain of what the wheel lacks. */
   readonly isIncomplete: boolean;
   /** What is wrong with the archive and its metadata. */
@@ -36,6 +41,7 @@ export function readContents(path: string): Promise<Contents> {
       lines.flatMap((line) => (line.length > MAX_REQUIREMENT ? [] : [[line, parseRequirement(line)]])),
     );
     const badRequirement = lines.find((line) => parsed.has(line) && !parsed.get(line));
+    const requirements = [...parsed.values()].flatMap((requirement) => requirement ?? []);
     return {
       info: {
         filename: basename(path),
@@ -49,9 +55,9 @@ export function readContents(path: string): Promise<Contents> {
       metadata,
       tags: parseTags(filename.tag),
       paths: [...wheel.zip.entries.keys()],
-      requirements: [...parsed.values()].flatMap((requirement) =>
-        requirement?.isOptional === false ? requirement : [],
-      ),
+      requirements: requirements.filter(({ isOptional }) => !isOptional),
+      optionalRequirements: requirements.filter(({ isOptional }) => isOptional),
+      executables: new Set([...wheel.zip.entries.values()].filter(isExecutable).map(({ fileName }) => fileName)),
       libraries: members.libraries,
       isIncomplete: members.unreadable.length > 0,
       findings: await checkPackaging(basename(path), wheel, members, badRequirement),

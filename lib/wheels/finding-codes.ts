@@ -5,7 +5,7 @@ interface CodeDescription {
   readonly meaning: string;
 }
 
-/** The findings of an audit, by the codes that `allow` accepts. */
+/** The findings of an audit and of a wheel job's further checks, by the codes that `allow` accepts. */
 export const FINDING_CODES = {
   'zip-headers': {
     severity: 'error',
@@ -16,24 +16,20 @@ export const FINDING_CODES = {
     meaning: "pip cannot read the wheel's version, one of its requirements or scripts, or one of its metadata files.",
   },
   'bad-data-folder': {
-    severity: 'error or warning',
-    meaning:
-      "Installers have no place for something in the wheel's `.data` folder, which is an error if pip refuses it and a warning if only uv does.",
+    severity: 'error',
+    meaning: "pip or uv has no place for something in the wheel's `.data` folder.",
   },
   'wrong-architecture': {
     severity: 'error or warning',
-    meaning:
-      "A binary was compiled for another processor or system than the wheel's tag names, which is an error if no extension module fits the tag.",
+    meaning: "A binary was compiled for another processor or system than the wheel's tag names. It is a warning where that binary is a sample, or is meant for another system.",
   },
   'wrong-python': {
     severity: 'error or warning',
-    meaning:
-      "An extension module was compiled for another Python than the wheel's tags name, which is an error if none of the modules can be imported.",
+    meaning: "A module's name or the wheel's `Requires-Python` rules out a Python that the tags name. It is a warning where the file is not a module.",
   },
   'no-kernels': {
-    severity: 'error or warning',
-    meaning:
-      'The wheel holds no CUDA code, which is an error if its job sets `cudaArchs`. It is a warning if only its index, its label or its build files name CUDA.',
+    severity: 'error',
+    meaning: "The wheel holds no CUDA code, although its `cudaArchs`, its index, its label or its build files say that it should.",
   },
   'missing-cuda-arch': {
     severity: 'error',
@@ -52,29 +48,27 @@ export const FINDING_CODES = {
     meaning: "Some kernels were compiled with nvcc's `-G` flag, which makes them many times slower.",
   },
   'native-in-pure': {
-    severity: 'warning',
-    meaning: 'The wheel is tagged for any platform, but it holds Linux binaries.',
+    severity: 'error or warning',
+    meaning: "The wheel is tagged for any platform, but it holds Linux binaries. It is a warning where they are samples, or where it holds builds for other systems too.",
   },
   'unportable-tag': {
     severity: 'warning',
     meaning: 'The wheel has a tag such as `linux_x86_64`, which does not tell installers which systems can load it.',
   },
   'newer-than-tag': {
-    severity: 'warning',
-    meaning: "A binary needs a newer glibc or libstdc++ than the wheel's tag promises, or a different C library.",
+    severity: 'error or warning',
+    meaning: "A binary needs a newer glibc or libstdc++ than the wheel's tag promises, or a different C library. It is a warning where the wheel can work without that binary.",
   },
   'outside-abi3': {
-    severity: 'warning',
-    meaning:
-      'The wheel is tagged `abi3`, but a module uses a function that is not in the stable ABI of the Python that the tag names.',
+    severity: 'error',
+    meaning: "The wheel is tagged `abi3`, but a module uses a function that is not in the stable ABI of the Python that the tag names.",
   },
   'missing-library': {
-    severity: 'warning',
-    meaning:
-      'A binary needs a library that is not in the wheel, in a project that the wheel requires, or on every Linux system.',
+    severity: 'error or warning',
+    meaning: "A binary needs a library that is not in the wheel, in a project that the wheel requires, or on every Linux system. It is a warning where only an install can tell, and none was tried.",
   },
   'never-bundle': {
-    severity: 'warning',
+    severity: 'error',
     meaning: "The wheel holds a copy of a library that must be the user's own, such as the NVIDIA driver or torch.",
   },
   'build-path': {
@@ -82,12 +76,12 @@ export const FINDING_CODES = {
     meaning: 'A binary looks for libraries in a folder of the machine that built it.',
   },
   'undefined-symbol': {
-    severity: 'warning',
-    meaning: 'An extension module uses a symbol that none of its libraries defines, so importing it is likely to fail.',
+    severity: 'error or warning',
+    meaning: "A binary uses a symbol that none of its libraries defines, so it cannot be loaded. It is a warning where only an install can tell, and none was tried.",
   },
   'torch-unpinned': {
-    severity: 'warning',
-    meaning: 'The wheel works only with the release of torch that built it, but it lets pip choose another.',
+    severity: 'error',
+    meaning: "The wheel works only with the release of torch that built it, but it lets pip choose another.",
   },
   'unreadable-binary': {
     severity: 'warning',
@@ -107,13 +101,53 @@ export const FINDING_CODES = {
     severity: 'warning',
     meaning: 'Two wheels of the same project and version list different requirements.',
   },
+  'wrong-torch': {
+    severity: 'error',
+    meaning: "The wheel works only with the release of torch that built it, and its own requirement excludes that release.",
+  },
+  'executable-stack': {
+    severity: 'error or warning',
+    meaning: "A library asks for an executable stack, which glibc 2.41 and later refuse. It is a warning where the wheel can work without that library.",
+  },
+  'not-executable': {
+    severity: 'error',
+    meaning: "The wheel holds a program that lacks the executable bit.",
+  },
+  'stray-package': {
+    severity: 'error',
+    meaning: "The wheel installs a top-level package named `tests`, `benchmarks`, `examples`, `docs` or `build`.",
+  },
+  'no-version': {
+    severity: 'error',
+    meaning: "The build could not work out the project's version, and wrote 0.0.0 or the like.",
+  },
+  'native-cpu': {
+    severity: 'error',
+    meaning: "The wheel was compiled for the very processor of the build's machine, as by `-march=native`.",
+  },
+  'fast-math': {
+    severity: 'error',
+    meaning: "Loading one of the wheel's binaries makes the whole process round tiny numbers to zero, as linking with `-ffast-math` does.",
+  },
+  'import-error': {
+    severity: 'error',
+    meaning: "In a clean environment, a top-level package of the wheel cannot be imported, or one of its binaries cannot be loaded.",
+  },
+  'broken-script': {
+    severity: 'error',
+    meaning: "In a clean environment, a script or a plugin of the wheel names something that cannot be loaded.",
+  },
+  'missing-file': {
+    severity: 'error',
+    meaning: "The wheel lacks a module that its own code imports, or a kernel source that it compiles when it runs.",
+  },
   'foreign-wheel': {
     severity: 'warning',
     meaning: "A wheel job's output folder holds a wheel that the job downloaded and did not build.",
   },
   'install-not-checked': {
     severity: 'warning',
-    meaning: '`checkInstall` could not show that the installed wheel can be imported.',
+    meaning: "The clean install could try only part of the wheel, or none of it.",
   },
 } as const satisfies Record<string, CodeDescription>;
 

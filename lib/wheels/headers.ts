@@ -22,6 +22,18 @@ export function replaceHeader(file: Buffer, name: string, value: string): Buffer
   return Buffer.concat([file.subarray(0, found.start), Buffer.from(` ${value}`), file.subarray(found.end)]);
 }
 
+/** Puts one header for each of `values` at the end of the headers, in place of all that are called `name`. */
+export function replaceHeaders(file: Buffer, name: string, values: readonly string[]): Buffer {
+  const others = file.toString('latin1').replace(new RegExp(String.raw`^${name}:.*\r?\n?`, 'gim'), '');
+  return values.reduce((text, value) => addHeader(text, name, value), Buffer.from(others, 'latin1') as Buffer);
+}
+
+export function addHeader(file: Buffer, name: string, value: string): Buffer {
+  const [headers = ''] = file.toString('latin1').split(BLANK_LINE, 1);
+  const end = headers.replace(/[\r\n]+$/, '').length;
+  return Buffer.concat([file.subarray(0, end), Buffer.from(`\n${name}: ${value}`), file.subarray(end)]);
+}
+
 function findHeader(file: Buffer, name: string): { value: string; start: number; end: number } | undefined {
   const [match] = matchHeaders(file, name);
   if (!match) return undefined;

@@ -1,5 +1,6 @@
+// Changes to what a wheel requires.
 // A stamp or a label changes a wheel's version, and so breaks the other wheels of the run that pin the old one.
-import { BLANK_LINE, readHeaders } from './headers';
+import { addHeader, BLANK_LINE, readHeaders } from './headers';
 import { normalizeProject } from './names';
 import { parseRequirement, type Requirement } from './requirements';
 import { Specifiers } from './specifiers';
@@ -39,6 +40,22 @@ export function followSiblings(
     return version === undefined ? line : `${head}==${version}${marker}`;
   });
   return Buffer.from(followed + description, 'latin1');
+}
+
+/**
+ * Returns `metadata` with `clause` added to its requirement on `project`, which it gains if it has none. A project that
+ * only extras require stays optional.
+ */
+export function narrowRequirement(metadata: Buffer, project: string, clause: string): Buffer {
+  const existing = requirementsOf(metadata).filter((requirement) => requirement.project === project);
+  const isOptional = existing.length > 0 && existing.every((requirement) => requirement.isOptional);
+  const { headers, description } = split(metadata);
+  const narrowed = headers.replace(REQUIRES_DIST, (line, head: string, name: string, range: string, marker: string) => {
+    if (normalizeProject(name) !== project || !(isOptional ? marker.startsWith(';') : marker === '')) return line;
+    return `${head}${[bare(range), clause].filter(Boolean).join()}${marker}`;
+  });
+  if (narrowed === headers && !isOptional) return addHeader(metadata, 'Requires-Dist', project + clause);
+  return Buffer.from(narrowed + description, 'latin1');
 }
 
 /** Returns a message if `wheel` cannot be installed with these siblings, because it pins their unstamped versions. */

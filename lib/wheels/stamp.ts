@@ -1,16 +1,5 @@
-import { mkdir, open, rename, rm } from 'node:fs/promises';
-import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import { sha256 } from '../base/hash';
 import { timeOfDigits } from '../base/units';
-import { replaceHeader } from './headers';
-import { isSignature } from './members';
-import { formatWheelFilename, normalizeProject } from './names';
-import { followSiblings, type Sibling } from './pins';
-import { formatRecordRow } from './record-file';
-import { formatVersion, hasLabel, parseVersion, upcoming } from './version';
-import { type WheelFile, withWheel } from './wheel-file';
-import { type PackedEntry, withContent, zipArchive } from './zip-writer';
+import { formatVersion, parseVersion, upcoming } from './version';
 
 export interface Stamp {
   readonly mode: 'dev' | 'local';
@@ -57,76 +46,4 @@ export function isOvertaken(filename: string, others: readonly string[], now: St
 
 function digitsOf(time: Date): string {
   return time.toISOString().slice(0, 19).replace(/\D/g, '');
-}
-
-/** What a wheel job writes into a wheel once it is built. */
-export interface Marks {
-  /** A local version label, such as `cu124`. */
-  readonly label?: string;
-  readonly stamp?: Stamp;
-  /** Other wheels of the run, with their final versions. The wheel's pins on them are made to follow. */
-  readonly siblings?: readonly Sibling[];
-}
-
-/** `version` with the label and then the stamp. A label that the build has written itself is not added again. */
-export function markVersion(version: string, { label, stamp }: Marks): string {
-  const own = parseVersion(version);
-  const labelled =
-    label === undefined || hasLabel(version, label)
-      ? version
-      : formatVersion({ ...own, local: [...parseVersion(`0+${label}`).local, ...own.local] });
-  return stamp ? stampVersion(labelled, stamp) : labelled;
-}
-
-/**
- * Writes a marked copy of the wheel into `outDir` and gives its path, or gives `path` if there is nothing to change.
- * The same input gives the same bytes. The other files are copied without being read, so inspect the result.
- */
-export function markWheel(path: string, marks: Marks, outDir: string): Promise<string> {
-  return withWheel(path, async (wheel) => {
-    const version = markVersion(wheel.filename.version, marks);
-    const pinned = followSiblings(wheel.metadata, marks.siblings ?? [], marks.stamp?.mode, marks.label);
-    if (version === wheel.filename.version && pinned.equals(wheel.metadata)) return path;
-    const entries = withVersion(wheel, version, replaceHeader(pinned, 'Version', version));
-    const marked = join(outDir, formatWheelFilename({ ...wheel.filename, version }));
-    const draft = `${marked}.part`;
-    await mkdir(outDir, { recursive: true });
-    try {
-      await pipeline(zipArchive(entries), (await open(draft, 'w')).createWriteStream());
-      await rename(draft, marked);
-    } finally {
-      await rm(draft, { force: true });
-    }
-    return marked;
-  });
-}
-
-function* withVersion(wheel: WheelFile, version: string, metadata: Buffer): Iterable<PackedEntry> {
-  const { filename, zip, distInfo, record } = wheel;
-  const moved = (path: string): string =>
-    path.replace(/^[^/]+(?=\.(?:dist-info|data)\/)/, (stem) =>
-      normalizeProject(stem).startsWith(`${filename.project}-`) ? `${filename.name}-${version}` : stem,
-    );
-  // A signature of the old RECORD would not hold for the new one.
-  const isKept = (path: string): boolean => !isSignature(distInfo, path);
-
-  const metadataRow = { hash: { algorithm: 'sha256', hex: sha256(metadata) }, size: metadata.length };
-  const rows = Array.from(record(), (row) =>
-    isKept(row.path)
-      ? formatRecordRow({ ...(row.path === `${distInfo}/METADATA` ? metadataRow : row), path: moved(row.path) })
-      : '',
-  );
-  const rewritten = new Map([
-    [`${distInfo}/METADATA`, metadata],
-    [`${distInfo}/RECORD`, Buffer.from(rows.join(''))],
-  ]);
-
-  for (const [path, entry] of zip.entries) {
-    if (!isKept(path)) continue;
-    // `packed` comes before the spread. Placed after it, it costs V8 hundreds of bytes per file, which are freed
-    // slowly.
-    const renamed = { packed: zip.packed(entry), ...entry, fileName: moved(path) };
-    const content = rewritten.get(path);
-    yield content ? withContent(renamed, content) : renamed;
-  }
 }

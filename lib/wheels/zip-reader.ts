@@ -8,7 +8,7 @@ import { Flaw } from './flaw';
 import { compareHeaders } from './zip-headers';
 
 export const STORED = 0;
-const DEFLATED = 8;
+export const DEFLATED = 8;
 const CUT_SHORT = 'It was cut short while it was being read.';
 const MAX_ENTRIES = 100_000;
 /** With smaller pieces, handing them between threads takes as long as unpacking them. */
@@ -108,6 +108,10 @@ export class ZipReader {
     const options = { chunkSize: CHUNK, readableHighWaterMark: 2 * CHUNK };
     return pipeline(this.packed(entry), createInflateRaw(options), () => {});
   }
+}
+
+export function isExecutable({ externalFileAttributes }: ZipEntry): boolean {
+  return ((externalFileAttributes >>> 16) & 0o111) !== 0;
 }
 
 function damaged({ fileName }: ZipEntry): Flaw {

@@ -1,5 +1,8 @@
-import { crc32 } from 'node:zlib';
-import { STORED, type ZipEntry } from './zip-reader';
+import { createHash } from 'node:crypto';
+import { createReadStream, createWriteStream } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
+import { crc32, createDeflateRaw } from 'node:zlib';
+import { DEFLATED, STORED, type ZipEntry } from './zip-reader';
 
 /** An entry with its bytes as they are to lie in the archive. */
 export interface PackedEntry extends ZipEntry {
@@ -17,6 +20,29 @@ const VERSION_ZIP64 = 45;
 export function withContent(entry: ZipEntry, content: Buffer): PackedEntry {
   const sizes = { compressedSize: content.length, uncompressedSize: content.length };
   return { ...entry, ...sizes, compressionMethod: STORED, crc32: crc32(content), packed: [content] };
+}
+
+/** `entry` with other content of the same size, which is compressed into `file`. Also gives the content's hash. */
+export async function withLongContent(
+  entry: ZipEntry,
+  content: Iterable<Buffer>,
+  file: string,
+): Promise<{ entry: PackedEntry; sha256: string }> {
+  const [hash, output] = [createHash('sha256'), createWriteStream(file)];
+  let checksum = 0;
+  function* measured(): Iterable<Buffer> {
+    for (const chunk of content) {
+      hash.update(chunk);
+      checksum = crc32(chunk, checksum);
+      yield chunk;
+    }
+  }
+  async function* packed(): AsyncIterable<Buffer> {
+    yield* createReadStream(file);
+  }
+  await pipeline(measured(), createDeflateRaw(), output);
+  const packing = { compressionMethod: DEFLATED, compressedSize: output.bytesWritten, crc32: checksum };
+  return { entry: { ...entry, ...packing, packed: packed() }, sha256: hash.digest('hex') };
 }
 
 /**

@@ -61,7 +61,7 @@ export function makeElf(options: ElfOptions = {}): Buffer {
   const sectionNames = [...own, ...Object.keys(sections)].map(name);
 
   const [headerSize, segmentSize, sectionSize, symbolSize] = [40 + 3 * word, 8 + 6 * word, 16 + 6 * word, 8 + 2 * word];
-  let end = headerSize + 2 * segmentSize;
+  let end = headerSize + 3 * segmentSize;
   const placed: { body: Buffer; offset: number; type: number; info: number; rowSize: number }[] = [];
   const place = (body: Buffer, type: number, info = 0, rowSize = 0) => {
     placed.push({ body, offset: end, type, info, rowSize });
@@ -83,8 +83,8 @@ export function makeElf(options: ElfOptions = {}): Buffer {
   return join(
     Buffer.from(`\x7fELF${String.fromCharCode(word / 4, isLittle ? 1 : 2, 1)}`.padEnd(16, '\0')),
     [u16(3), u16(machine), u32(1), w(0), w(headerSize), w(end), u32(0)],
-    [headerSize, segmentSize, 2, sectionSize, placed.length + 1, 1].map(u16),
-    [segment(1, 0, end), segment(2, dynamicAt, dynamic.length)],
+    [headerSize, segmentSize, 3, sectionSize, placed.length + 1, 1].map(u16),
+    [segment(1, 0, end), segment(2, dynamicAt, dynamic.length), segment(0x6474e551, 0, 0)],
     placed.map(({ body }) => body),
     Buffer.alloc(sectionSize),
     placed.map(({ body, offset, type, info, rowSize }, nth) =>

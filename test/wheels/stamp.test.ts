@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import fc from 'fast-check';
 import { compareVersions, inspectWheel, isPrerelease, readWheelRecord, stampVersion } from '../../lib/wheels';
-import { markVersion, markWheel } from '../../lib/wheels/stamp';
+import { markVersion, markWheel } from '../../lib/wheels/mark';
 import { pythonTool, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { makeWheel, wheelFiles, writeZip } from '../support/wheels';

@@ -6,7 +6,7 @@ import { workKeys } from '../../run/keys';
 import type { Compiled } from '../../run/reuse/records';
 import { putBlob } from '../../store';
 import { acceptWheels, type InspectedWheel, parseWheelFilename, readWheelRecord } from '../../wheels';
-import { type Marks, markVersion, markWheel } from '../../wheels/stamp';
+import { type Marks, markVersion, markWheel } from '../../wheels/mark';
 import { JobFailure } from '../failure';
 import { type JobContext, type Observed, warn } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';

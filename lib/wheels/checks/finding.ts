@@ -5,7 +5,7 @@ const MAX_NAMED = 8;
 const MAX_MESSAGE = 2000;
 
 /** `message` says what is wrong, and then what to do. It may hold text from the wheel, which is made harmless. */
-export function finding(severity: Finding['severity'], code: FindingCode, message: string, path?: string): Finding {
+function finding(severity: Finding['severity'], code: FindingCode, message: string, path?: string): Finding {
   const half = MAX_MESSAGE / 2;
   const short = message.length > MAX_MESSAGE ? `${message.slice(0, half)}...${message.slice(-half)}` : message;
   return { severity, code, message: printable(short), ...(path !== undefined && { path }) };
@@ -13,6 +13,8 @@ export function finding(severity: Finding['severity'], code: FindingCode, messag
 
 export const error = (code: FindingCode, message: string, path?: string) => finding('error', code, message, path);
 export const warning = (code: FindingCode, message: string, path?: string) => finding('warning', code, message, path);
+export const errorIf = (isCertain: boolean, code: FindingCode, message: string, path?: string) =>
+  finding(isCertain ? 'error' : 'warning', code, message, path);
 
 /** Without the characters that a terminal would act on. */
 export function printable(text: string): string {

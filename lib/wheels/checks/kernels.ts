@@ -38,7 +38,7 @@ function* checkPresence(job: readonly Subject[], { cudaArchs, index, label }: Cu
   }
   const variant = [index, label].find((name) => name !== undefined && NAMES_CUDA.test(name));
   if (variant === undefined || job.some(usesCuda)) return;
-  yield warning('no-kernels', `The wheel is published as ${variant}, but it holds no CUDA code. ${LEFT_OUT}`);
+  yield error('no-kernels', `The wheel is published as ${variant}, but it holds no CUDA code. ${LEFT_OUT}`);
 }
 
 /** A wheel can be made for one CUDA and have no kernels: it may compile them as it runs, or call other libraries. */

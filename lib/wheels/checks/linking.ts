@@ -1,4 +1,4 @@
-// Whether the binaries will find their libraries and symbols on a machine other than the one that built them.
+// Whether the binaries will load, and find their libraries and symbols, on a machine other than the one that built them.
 import { posix } from 'node:path';
 import { remembered } from '../../base/collections';
 import { normalizeProject } from '../names';
@@ -14,10 +14,10 @@ import {
   toolkitPart,
   withoutHash,
 } from '../native/providers';
-import { admits } from '../specifiers';
 import type { Finding } from '../wheel-info';
-import { listed, warning } from './finding';
-import type { Subject } from './subject';
+import { error, errorIf, listed, warning } from './finding';
+import { isSample, type Subject } from './subject';
+import { isTorchSymbol } from './torch';
 
 /** A library that a wheel needs, and that neither it nor every Linux has. */
 export interface External {
@@ -26,18 +26,12 @@ export interface External {
   readonly provider?: string;
 }
 
-/**
- * Which of torch's interfaces a wheel uses. `c++` means that its symbols do not show which of the two C++ ABIs it is.
- */
-export type TorchAbi = 'stable' | 'cxx11' | 'pre-cxx11' | 'c++';
-
 const SYSTEM_FOLDER = /^(\/usr)?\/lib(32|64)?(\/[\w]+-linux-\w+)?\/?$/;
-/**
- * A range that admits one of these does not pin torch. Its C++ interface changes with each minor release, so `<3` and
- * `~=2.8` are too wide.
- */
-const FUTURE_TORCHES = ['2.999', '3.999'];
-const TORCH_CXX = /^_Z(?:T[VIS]|GV)?N?K?(?:3c10|2at|5torch|6caffe2)/;
+
+/** Whether a folder of a search path is one that only the machine of the build is known to have. */
+export function isBuildPath(folder: string): boolean {
+  return folder.startsWith('/') && !SYSTEM_FOLDER.test(folder);
+}
 
 /** `siblings` says which other wheel at hand holds a library. */
 export function findExternal(subject: Subject, siblings: ReadonlyMap<string, string>): External[] {
@@ -64,40 +58,35 @@ function searchedProject({ path, searchPath }: Library, required: readonly strin
   return required.find((project) => tops.includes(project.replace(/-cu\d+$/, '')));
 }
 
-export function torchAbiOf({ native, defines }: Subject): TorchAbi | undefined {
-  const imports = native.flatMap(({ symbols }) => symbols?.imports ?? []);
-  const cxx = imports.filter((symbol) => TORCH_CXX.test(symbol) && !defines(symbol));
-  if (cxx.some((symbol) => symbol.includes('cxx11'))) return 'cxx11';
-  // `Ss` is the old std::string.
-  if (cxx.length > 0) return cxx.some((symbol) => symbol.includes('Ss')) ? 'pre-cxx11' : 'c++';
-  return imports.some((symbol) => /^(aoti_)?torch_/.test(symbol) && !defines(symbol)) ? 'stable' : undefined;
-}
-
-export function checkLinking(
-  subject: Subject,
-  external: readonly External[],
-  torchAbi: TorchAbi | undefined,
-): Finding[] {
+export function checkLinking(subject: Subject, external: readonly External[]): Finding[] {
   return [
     ...checkMissing(subject, external),
     ...checkBundled(subject),
     ...checkSearchPaths(subject),
     ...checkSymbols(subject),
-    ...checkTorchPin(subject, torchAbi),
+    ...checkStacks(subject),
+    ...checkPrograms(subject),
   ];
 }
 
-function* checkMissing({ native }: Subject, external: readonly External[]): Iterable<Finding> {
+/** A requirement may bring, through requirements of its own, what the audit cannot find. Only an install shows that. */
+function standsAlone({ requirements, optionalRequirements }: Subject): boolean {
+  return requirements.length + optionalRequirements.length === 0;
+}
+
+function* checkMissing(subject: Subject, external: readonly External[]): Iterable<Finding> {
   const missing = new Set(external.flatMap(({ name, provider }) => (provider ? [] : name)));
-  const [first, ...others] = native.filter(({ needed }) => needed.some((name) => missing.has(name)));
+  const faulty = subject.native.filter(({ needed }) => needed.some((name) => missing.has(name)));
+  const [first, ...others] = faulty;
   if (!first) return;
   const who = others.length > 0 ? `${first.path} and ${others.length} more of its files need` : `${first.path} needs`;
   const problem = `${who} ${listed(missing)}, which the wheel does not hold and none of its requirements is known to bring.`;
   const cuda = external.map(({ name }) => cudaMajorOf(name)).find(Boolean);
-  yield warning('missing-library', `${problem} ${howToProvide([...missing], cuda)}`, first.path);
+  const isCertain = standsAlone(subject) && subject.reachesUsers(faulty);
+  yield errorIf(isCertain, 'missing-library', `${problem} ${howToProvide([...missing], cuda)}`, first.path);
 }
 
-function howToProvide(missing: readonly string[], cuda: number | undefined): string {
+export function howToProvide(missing: readonly string[], cuda?: number): string {
   const projects = missing.flatMap((name) => projectWith(name, cuda) ?? []);
   const bundle = 'with auditwheel repair, as "repair: true" does';
   if (projects.length === 0) return `Require a project that holds what is missing, or bundle it ${bundle}.`;
@@ -121,16 +110,16 @@ function* checkBundled({ native, modules, requirements }: Subject): Iterable<Fin
       reason = 'clashes with the one that Python has loaded';
     }
     const remedy = `Leave it out, as \`auditwheel repair --exclude '${name.replace(/\.so.*/, '.so*')}'\` does.`;
-    if (reason) yield warning('never-bundle', `${path} is a copy of a library that ${reason}. ${remedy}`, path);
+    if (reason) yield error('never-bundle', `${path} is a copy of a library that ${reason}. ${remedy}`, path);
   }
 }
 
 function* checkSearchPaths({ native }: Subject): Iterable<Finding> {
   for (const { path, searchPath } of native) {
-    const folders = searchPath.filter((folder) => folder.startsWith('/') && !SYSTEM_FOLDER.test(folder));
+    const folders = searchPath.filter(isBuildPath);
     if (folders.length === 0) continue;
     const message =
-      `${path} looks for libraries in ${listed(folders)}, so it may load where it was built and fail for its users. ` +
+      `${path} looks for libraries in ${listed(folders)}, which its users need not have. ` +
       'Link it with a search path that starts with $ORIGIN, or with none.';
     yield warning('build-path', message, path);
   }
@@ -148,13 +137,13 @@ function* checkSymbols(subject: Subject): Iterable<Finding> {
   for (const { path, library, hasInit } of modules) {
     if (!hasInit || !library || opaque.has(library)) continue;
     const unknown = (library.symbols?.imports ?? []).filter(
-      (symbol) => !isPreloaded(symbol) && !defines(symbol) && !(hasTorch && TORCH_CXX.test(symbol)),
+      (symbol) => !isPreloaded(symbol) && !defines(symbol) && !(hasTorch && isTorchSymbol(symbol)),
     );
     if (unknown.length === 0) continue;
     const message =
       `${path} uses ${listed(unknown)}, which neither the wheel nor a library that it needs defines, so importing it ` +
       'fails unless other code has loaded that first. Add the missing source file or library to its link command.';
-    yield warning('undefined-symbol', message, path);
+    yield errorIf(standsAlone(subject), 'undefined-symbol', message, path);
   }
 }
 
@@ -173,14 +162,21 @@ function withUnknownSymbols({ native }: Subject): Set<Library> {
   return opaque;
 }
 
-function* checkTorchPin({ requirements, info }: Subject, torchAbi: TorchAbi | undefined): Iterable<Finding> {
-  const ranges = requirements.flatMap(({ project, clauses }) => (project === 'torch' ? clauses.join() : []));
-  const hasCeiling = (range: string): boolean => !FUTURE_TORCHES.some((version) => admits(range, version));
-  // A version such as 2.8+cu12torch2.6 tells users which torch it is for.
-  const isPinned = ranges.some(hasCeiling) || /\+.*(torch|pt\d)/.test(info.version);
-  if (torchAbi === undefined || torchAbi === 'stable' || isPinned) return;
-  const message =
-    "The wheel uses torch's C++ interface, which changes with each release, but it lets pip choose any torch. " +
-    'Require the release that it was built with, as in torch==2.8.*.';
-  yield warning('torch-unpinned', message);
+function* checkStacks({ native, reachesUsers }: Subject): Iterable<Finding> {
+  const faulty = native.filter(({ needsExecutableStack, isProgram }) => needsExecutableStack && !isProgram);
+  const isCertain = reachesUsers(faulty);
+  for (const { path } of faulty) {
+    const message =
+      `${path} asks for an executable stack, so glibc 2.41 and later refuse to load it. The usual cause is an assembly ` +
+      'file that lacks a .note.GNU-stack section. Link it with -Wl,-z,noexecstack.';
+    yield errorIf(isCertain, 'executable-stack', message, path);
+  }
+}
+
+function* checkPrograms({ native, executables }: Subject): Iterable<Finding> {
+  for (const { path, isProgram } of native) {
+    if (!isProgram || executables.has(path) || isSample(path) || /\.(so(\.\d+)*|debug)$/.test(path)) continue;
+    const message = `${path} is a program, but it lacks the executable bit, so users cannot run it. Give it mode 755 before it is packed.`;
+    yield error('not-executable', message, path);
+  }
 }

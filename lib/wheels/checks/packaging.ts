@@ -7,7 +7,7 @@ import { parseTags } from '../tags';
 import { tryParseVersion } from '../version';
 import { readWhole, type WheelFile } from '../wheel-file';
 import type { Finding } from '../wheel-info';
-import { error, finding, listed, warning } from './finding';
+import { error, listed, warning } from './finding';
 
 const REPACK = 'Unpack it with `python -m zipfile -e`, and pack it again with `wheel pack`.';
 const DATA_FOLDERS = ['purelib', 'platlib', 'scripts', 'headers', 'data'];
@@ -23,6 +23,7 @@ export async function checkPackaging(
     ...checkMetadata(filename, wheel, badRequirement),
     ...(await checkScripts(wheel)),
     ...checkDataFolder(wheel),
+    ...checkTopLevel(wheel),
     ...checkStatedTags(wheel),
   ];
 }
@@ -88,15 +89,28 @@ function* checkDataFolder({ zip }: WheelFile): Iterable<Finding> {
   // pip overlooks an empty folder.
   const stray = strays.find((path) => !path.endsWith('/')) ?? strays[0];
   if (stray !== undefined) {
-    const [severity, who] = stray.endsWith('/') ? (['warning', 'uv'] as const) : (['error', 'pip'] as const);
+    const who = stray.endsWith('/') ? 'uv' : 'pip';
     const remedy = `Move it into the package, or into one of these subfolders of .data: ${listed(DATA_FOLDERS)}.`;
-    yield finding(severity, 'bad-data-folder', `${who} has no place to install ${stray}. ${remedy}`, stray);
+    yield error('bad-data-folder', `${who} has no place to install ${stray}. ${remedy}`, stray);
   }
   const nested = inData.find((path) => /^[^/]*\/scripts\/[^/]+\//.test(path));
   if (nested !== undefined) {
     const message = `uv refuses ${nested}, because it is in a folder among the scripts. Keep only files there.`;
-    yield warning('bad-data-folder', message, nested);
+    yield error('bad-data-folder', message, nested);
   }
+}
+
+/** Many repositories have these folders, and a search for packages takes them along. */
+const NOT_A_PRODUCT = /^(tests?|benchmarks?|examples?|docs?|build)$/;
+
+function* checkTopLevel({ zip, filename }: WheelFile): Iterable<Finding> {
+  const tops = new Set([...zip.entries.keys()].flatMap((path) => /^[^/.]+(?=\/.*\.py$)/.exec(path) ?? []));
+  const strays = [...tops].filter((top) => NOT_A_PRODUCT.test(top) && top !== filename.project);
+  if (strays.length === 0) return;
+  const message =
+    `The wheel installs ${listed(strays.map((top) => `${top}/`))} at the top of site-packages, where it hides the user's ` +
+    "own package of that name and overwrites any other wheel's. Leave it out of the build's list of packages.";
+  yield error('stray-package', message, strays[0]);
 }
 
 function* checkStatedTags({ filename, format, distInfo }: WheelFile): Iterable<Finding> {

@@ -15,6 +15,11 @@ export interface Subject extends Contents {
   /** The names by which one of its libraries may ask for another file of the wheel. */
   readonly bundled: ReadonlySet<string>;
   readonly platformTag?: string;
+  /**
+   * Whether a fault that these binaries share is sure to reach users. It is if Python loads one of them as a module, or
+   * with a module. A wheel with no module may choose among its binaries, so there the fault must be in all of them.
+   */
+  reachesUsers(faulty: readonly Library[]): boolean;
   /** Whether any of its libraries exports a symbol. */
   defines(symbol: string): boolean;
 }
@@ -27,18 +32,38 @@ export function subjectOf(contents: Contents): Subject {
   const isForLinux = tags.platforms.some((platform) => platform === 'any' || architectureOf(platform));
   const [commonest = []] = [...byArchitecture.values()].sort((a, b) => b.length - a.length);
   const native = claimed ?? (isForLinux ? commonest : []);
+  const modules = findModules(paths, libraries);
+  const imported = withNeeded(native, modules.flatMap(({ library, hasInit }) => (hasInit && library) || []));
   let exports: Uint32Array | undefined;
   return {
     ...contents,
     native,
-    modules: findModules(paths, libraries),
+    modules,
     bundled: new Set(libraryNames(contents)),
     platformTag: manylinuxTag(native),
+    reachesUsers: (faulty) =>
+      imported.size > 0
+        ? faulty.some((library) => imported.has(library))
+        : faulty.length === native.length && !faulty.every(({ path }) => isSample(path)),
     defines: (symbol) => {
       exports ??= mergeExports(native.flatMap(({ symbols }) => symbols?.exports ?? []));
       return hasSymbol(exports, symbol);
     },
   };
+}
+
+/** `first`, with the libraries among `all` that they need, directly or through others. */
+function withNeeded(all: readonly Library[], first: readonly Library[]): Set<Library> {
+  const byName = groupBy(all, ({ path }) => posix.basename(path));
+  const found = new Set(first);
+  // A set's loop also visits what is added during it.
+  for (const { needed } of found) for (const name of needed) for (const one of byName.get(name) ?? []) found.add(one);
+  return found;
+}
+
+/** Whether a file lies among tests or examples, where a binary is only something to be read. */
+export function isSample(path: string): boolean {
+  return /\/(tests?|testing|test_?data|fixtures|examples?|samples?)\//.test(path);
 }
 
 export function libraryNames({ paths, libraries }: Contents): string[] {

@@ -4,10 +4,11 @@ import type { Library } from '../native/library';
 import { compareDotted, glibcFor, libcOf, promisedGlibc } from '../native/manylinux';
 import type { ExtensionModule } from '../native/modules';
 import { NEWEST_KNOWN_ABI, stableSince } from '../native/stable-abi';
-import { architectureOf, type Tags } from '../tags';
+import { admits } from '../specifiers';
+import { architectureOf } from '../tags';
 import type { Finding } from '../wheel-info';
-import { error, finding, listed, warning } from './finding';
-import type { Subject } from './subject';
+import { error, errorIf, listed, warning } from './finding';
+import { isSample, type Subject } from './subject';
 
 const NO_RENAMING = 'Build it for the tag that it is to have: renaming a wheel does not change what is in it.';
 
@@ -15,6 +16,7 @@ export function checkTags(subject: Subject): Finding[] {
   return [
     ...checkSystem(subject),
     ...checkArchitecture(subject),
+    ...checkRequiresPython(subject),
     ...checkPython(subject),
     ...checkPlatform(subject),
     ...checkAbi3(subject),
@@ -30,14 +32,21 @@ function* checkSystem({ tags, libraries, modules, isIncomplete }: Subject): Iter
   yield error('wrong-architecture', `${problem} ${NO_RENAMING}`, first.path);
 }
 
-function* checkArchitecture({ tags, libraries, modules, isIncomplete }: Subject): Iterable<Finding> {
+/** False for a wheel that carries builds for several systems and chooses among them, or that has only samples. */
+function isForOneSystem({ libraries, paths }: Subject): boolean {
+  const architectures = new Set(libraries.filter(({ path }) => !isSample(path)).map((one) => one.architecture));
+  return architectures.size === 1 && !paths.some((path) => /\.(dll|dylib|pyd|exe)$|-darwin\.so$/.test(path));
+}
+
+function* checkArchitecture(subject: Subject): Iterable<Finding> {
+  const { tags, libraries, modules, isIncomplete } = subject;
   const [first] = libraries;
   if (!first) return;
   if (tags.platforms.includes('any')) {
     const message =
       `${first.path} is a Linux binary for ${first.architecture}, but the tag "any" offers the wheel to every system. ` +
       'Make the build give a platform tag, or set one with `wheel tags --platform-tag`.';
-    yield warning('native-in-pure', message, first.path);
+    yield errorIf(isForOneSystem(subject), 'native-in-pure', message, first.path);
     return;
   }
   // Android loads ELF files too, under tags that we do not judge.
@@ -47,16 +56,40 @@ function* checkArchitecture({ tags, libraries, modules, isIncomplete }: Subject)
   // A wheel may hold builds for several processors and choose among them, or tools for another machine.
   const fitting = new Set(modules.flatMap(({ library, stem }) => (!library || fits(library) ? stem : [])));
   const strays = modules.flatMap(({ library, stem }) => (library && !fitting.has(stem) ? library : []));
-  const isCertain = strays.length > 0 && fitting.size === 0 && !isIncomplete;
-  const isAllForeign = claimed.some(Boolean) && !libraries.some(fits);
+  const isLinux = claimed.some(Boolean);
+  const isAllForeign = isLinux && !libraries.some(fits);
+  const isCertain = !isIncomplete && (isLinux || fitting.size === 0);
   for (const { path, architecture } of strays.length === 0 && isAllForeign ? libraries : strays) {
     const problem = `${path} is for Linux on ${architecture}, but the wheel is tagged ${tags.platforms.join('.')}.`;
-    yield finding(isCertain ? 'error' : 'warning', 'wrong-architecture', `${problem} ${NO_RENAMING}`, path);
+    yield errorIf(isCertain && !isSample(path), 'wrong-architecture', `${problem} ${NO_RENAMING}`, path);
   }
 }
 
+/** Whether `Requires-Python` admits some release of Python 3 with this minor number. */
+function admitsMinor(requiresPython = '', minor: number): boolean {
+  const named = requiresPython.match(/(?<=\b3\.\d+\.)\d+/g) ?? [];
+  return ['0', '99', ...named].some((patch) => admits(requiresPython, `3.${minor}.${patch}`));
+}
+
+/** A Python 3 that is far enough ahead to stand for all later ones. */
+const LAST_MINOR = 40;
+
+function* checkRequiresPython({ tags: { pythons, abis }, info: { requiresPython } }: Subject): Iterable<Finding> {
+  const isInstallable = (python: string): boolean => {
+    const [, kind, named] = /^([a-z]+)3(\d*)$/.exec(python) ?? [];
+    if (named === undefined) return true;
+    const oldest = Number(named);
+    const takesLater = kind === 'py' || abis.some((abi) => abi.startsWith('abi3'));
+    const minors = Array.from({ length: takesLater ? LAST_MINOR - oldest : 1 }, (_, step) => oldest + step);
+    return minors.some((minor) => admitsMinor(requiresPython, minor));
+  };
+  if (pythons.some(isInstallable)) return;
+  const problem = `The wheel is tagged ${pythons.join('.')} and has "Requires-Python: ${requiresPython}", so no Python can install it.`;
+  yield error('wrong-python', `${problem} Correct requires-python, or build it with a Python that it admits.`);
+}
+
 /** Which of the interpreters that would install the wheel look for a module of this name. */
-function importers({ pythons, abis }: Tags, { cpython }: ExtensionModule): 'all' | 'some' | 'none' {
+function importers({ tags: { pythons, abis }, info }: Subject, { cpython }: ExtensionModule): 'all' | 'some' | 'none' {
   if (cpython === undefined) return 'all';
   const minor = Number.parseInt(cpython.slice(1), 10);
   const answers = pythons.flatMap((python) =>
@@ -66,54 +99,56 @@ function importers({ pythons, abis }: Tags, { cpython }: ExtensionModule): 'all'
         return abi.replace(/[dmu]/g, '') === `cp${cpython.replace(/[dmu]/g, '')}` ? 'all' : 'none';
       const [, kind, named] = /^(cp|py)3(\d*)$/.exec(python) ?? [];
       if (kind === 'cp' && abi === 'none') return minor === Number(named) ? 'all' : 'none';
-      return kind && minor >= Number(named) ? 'some' : 'none';
+      if (!kind || minor < Number(named)) return 'none';
+      return [minor - 1, minor + 1].some((other) => admitsMinor(info.requiresPython, other)) ? 'some' : 'all';
     }),
   );
   if (answers.every((answer) => answer === 'all')) return 'all';
   return answers.every((answer) => answer === 'none') ? 'none' : 'some';
 }
 
-function* checkPython({ tags, modules }: Subject): Iterable<Finding> {
-  const isCertain = modules.every((module) => importers(tags, module) === 'none');
+function* checkPython(subject: Subject): Iterable<Finding> {
+  const { tags, modules } = subject;
   for (const builds of groupBy(modules, ({ stem }) => stem).values()) {
     const [first] = builds;
-    const answers = builds.map((module) => importers(tags, module));
+    const answers = builds.map((module) => importers(subject, module));
     // Several builds of one module are how a wheel serves several Pythons.
     const isServed = answers.includes('all') || answers.filter((answer) => answer === 'some').length > 1;
-    const isLoadedByPath = first?.library?.symbols !== undefined && !first.hasInit && answers.includes('some');
-    if (!first || isServed || isLoadedByPath) continue;
+    const isLoadedByPath = first?.library?.symbols !== undefined && !first.hasInit;
+    if (!first || isServed || (isLoadedByPath && answers.includes('some'))) continue;
     const python = first.cpython?.replace(/^\d/, '$&.');
     const tag = `${tags.pythons.join('.')}-${tags.abis.join('.')}`;
     const problem = `Only CPython ${python} can import ${first.path}, but the wheel is tagged ${tag}.`;
-    yield finding(isCertain ? 'error' : 'warning', 'wrong-python', `${problem} ${NO_RENAMING}`, first.path);
+    yield errorIf(!isLoadedByPath && !isSample(first.path), 'wrong-python', `${problem} ${NO_RENAMING}`, first.path);
   }
 }
 
-function* checkPlatform({ tags, native, bundled, platformTag }: Subject): Iterable<Finding> {
+function* checkPlatform({ tags, native, bundled, platformTag, reachesUsers }: Subject): Iterable<Finding> {
   const { platforms } = tags;
   if (native.length > 0 && platforms.every((platform) => platform.startsWith('linux_'))) {
     const message =
-      `The tag ${platforms.join('.')} lets pip install the wheel on systems that are too old for it, and PyPI refuses it. ` +
-      `${platformTag ? `Its symbols allow ${platformTag}. ` : ''}Run auditwheel repair, as "repair: true" does.`;
+      `The tag ${platforms.join('.')} does not tell pip which systems can load the wheel, and PyPI refuses it. ` +
+      `${platformTag ? `Its symbols allow ${platformTag}. ` : ''}auditwheel repair gives it a manylinux tag.`;
     yield warning('unportable-tag', message);
   }
   const promised = Math.min(...platforms.flatMap((platform) => promisedGlibc(platform) ?? []));
   const isMusl = platforms.every((platform) => platform.startsWith('musllinux'));
   if (promised === Infinity && !isMusl) return;
   const [own, other] = isMusl ? ['musl', 'glibc'] : ['glibc', 'musl'];
-  for (const library of native) {
-    const { path, architecture, versions } = library;
-    if (libcOf(library) === other) {
-      yield warning('newer-than-tag', `${path} needs ${other}, but the tag promises ${own}. ${NO_RENAMING}`, path);
-      continue;
-    }
-    const tooNew = versions.filter((need) => !bundled.has(need.library) && glibcFor(architecture, need) > promised);
-    if (tooNew.length === 0) continue;
-    const families = groupBy(tooNew.map(({ version }) => version).sort(compareDotted), (name) => name.split('_')[0]);
-    const message =
-      `${path} needs ${listed([...families.values()].flatMap((names) => names.slice(-1)))}, which the oldest systems ` +
-      `of manylinux_2_${promised} lack. Build it in that manylinux image${platformTag ? `, or tag the wheel ${platformTag}` : ''}.`;
-    yield warning('newer-than-tag', message, path);
+  const tooNew = ({ architecture, versions }: Library): string[] =>
+    versions
+      .filter((need) => !bundled.has(need.library) && glibcFor(architecture, need) > promised)
+      .map(({ version }) => version);
+  const faulty = native.filter((library) => libcOf(library) === other || tooNew(library).length > 0);
+  const isCertain = reachesUsers(faulty);
+  for (const library of faulty) {
+    const families = groupBy(tooNew(library).sort(compareDotted), (name) => name.split('_')[0]);
+    const problem =
+      libcOf(library) === other
+        ? `needs ${other}, but the tag promises ${own}. ${NO_RENAMING}`
+        : `needs ${listed([...families.values()].flatMap((names) => names.slice(-1)))}, which the oldest systems ` +
+          `of manylinux_2_${promised} lack. Build it in that manylinux image${platformTag ? `, or tag the wheel ${platformTag}` : ''}.`;
+    yield errorIf(isCertain, 'newer-than-tag', `${library.path} ${problem}`, library.path);
   }
 }
 
@@ -127,6 +162,6 @@ function* checkAbi3({ tags, modules, defines }: Subject): Iterable<Finding> {
     const message =
       `${path} uses ${listed(outside)}, which the stable ABI of Python 3.${oldest} lacks. ` +
       `Compile it with Py_LIMITED_API=0x03${oldest.toString(16).padStart(2, '0')}0000, or change the tag.`;
-    yield warning('outside-abi3', message, path);
+    yield error('outside-abi3', message, path);
   }
 }

@@ -15,6 +15,10 @@ export interface Elf {
   readonly needed: readonly string[];
   /** The folders of RUNPATH or RPATH. */
   readonly searchPath: readonly string[];
+  /** It is made to be run, and not to be loaded into another process. */
+  readonly isProgram: boolean;
+  /** It asks the loader for a stack on which code can run. */
+  readonly needsExecutableStack: boolean;
   /** The versions of symbols that it needs, such as `GLIBC_2.27` of `libm.so.6`. */
   readonly versions: readonly { readonly library: string; readonly version: string }[];
   /** Absent if the file has no section table, since only that table says how many symbols there are. */
@@ -26,9 +30,11 @@ export interface Elf {
 export const ELF_MAGIC = Buffer.from('\x7fELF', 'latin1');
 
 const [ET_EXEC, ET_DYN] = [2, 3];
-const [PT_LOAD, PT_DYNAMIC] = [1, 2];
+const [PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK] = [1, 2, 3, 0x6474e551];
+const PF_X = 1;
 const [SHT_NOBITS, SHT_DYNSYM, SHT_GNU_VERSYM] = [8, 11, 0x6fffffff];
-const DT = { needed: 1, strtab: 5, strsz: 10, soname: 14, rpath: 15, runpath: 29, verneed: 0x6ffffffe };
+const DT = { needed: 1, strtab: 5, strsz: 10, soname: 14, rpath: 15, runpath: 29, flags: 0x6ffffffb, verneed: 0x6ffffffe };
+const DF_1_PIE = 0x08000000;
 const STB_GLOBAL = 1;
 /** By `e_machine`: the name for 32 bits, and for 64. */
 const ARCHITECTURES: Record<number, readonly [string, string]> = {
@@ -70,10 +76,17 @@ class Layout {
     const [first, second] = [this.u32(part, at), this.u32(part, at + 4)];
     return this.isLittle ? first + second * 2 ** 32 : first * 2 ** 32 + second;
   }
+
+  asWord(value: number): Buffer {
+    const word = Buffer.alloc(this.wordSize);
+    word.writeUInt32LE(value);
+    return this.isLittle ? word : word.reverse();
+  }
 }
 
 interface Segment extends Extent {
   readonly type: number;
+  readonly flags: number;
   readonly address: number;
 }
 
@@ -90,8 +103,14 @@ export function readElf(bytes: Bytes): Elf | undefined {
   if (!architecture || ![ET_EXEC, ET_DYN].includes(layout.u16(start, 16))) return undefined;
 
   const { segments, sections, sectionNames } = readTables(bytes, layout);
-  const { strings, ...linking } = readDynamic(bytes, layout, segments);
+  const { strings, isPie, ...linking } = readDynamic(bytes, layout, segments);
+  // Older linkers do not mark a program that can be loaded at any address. A few libraries can be run too.
+  const hasLoader = segments.some(({ type }) => type === PT_INTERP) && linking.soname === undefined;
+  const stack = segments.find(({ type }) => type === PT_GNU_STACK);
   return {
+    isProgram: layout.u16(start, 16) === ET_EXEC || isPie === true || hasLoader,
+    // A file that says nothing gets the default of its processor.
+    needsExecutableStack: stack ? (stack.flags & PF_X) !== 0 : ['x86_64', 'i686'].includes(architecture),
     architecture: architecture === 'ppc64' && layout.isLittle ? 'ppc64le' : architecture,
     ...linking,
     symbols: strings && readSymbols(bytes, layout, sections, strings),
@@ -112,7 +131,7 @@ function readTables(bytes: Bytes, layout: Layout) {
   };
   const segments = rows(24 + w, 32 + 3 * w, 8 + 6 * w, 'table of segments').map((row): Segment => {
     const [offset, address, size] = [layout.word(row, w), layout.word(row, 2 * w), layout.word(row, 4 * w)];
-    return { type: layout.u32(row, 0), offset, address, size };
+    return { type: layout.u32(row, 0), flags: layout.u32(row, layout.is64 ? 4 : 24), offset, address, size };
   });
   const sections = rows(24 + 2 * w, 36 + 3 * w, 16 + 6 * w, 'table of sections').map((row): Section => {
     const [offset, size] = [layout.word(row, 8 + 2 * w), layout.word(row, 8 + 3 * w)];
@@ -130,32 +149,67 @@ function readTables(bytes: Bytes, layout: Layout) {
 function readDynamic(bytes: Bytes, layout: Layout, segments: readonly Segment[]) {
   const entries = readDynamicEntries(bytes, layout, segments);
   const value = (tag: number) => entries.find((entry) => entry.tag === tag)?.value;
-  const offsetOf = (address: number): number => {
-    const holder = segments.find((s) => s.type === PT_LOAD && s.address <= address && address < s.address + s.size);
-    if (!holder) throw new Malformed('its dynamic section points outside the file');
-    return address - holder.address + holder.offset;
-  };
   const [strtab, verneed] = [value(DT.strtab), value(DT.verneed)];
   if (strtab === undefined) return { needed: [], searchPath: [], versions: [] };
 
-  const strings = readPart(bytes, offsetOf(strtab), value(DT.strsz) ?? 0, 'table of names');
+  const strings = readPart(bytes, offsetOf(segments, strtab), value(DT.strsz) ?? 0, 'table of names');
   const [soname, searchPath] = [value(DT.soname), value(DT.runpath) ?? value(DT.rpath)];
   return {
     strings,
+    isPie: ((value(DT.flags) ?? 0) & DF_1_PIE) !== 0,
     soname: soname === undefined ? undefined : textAt(strings, soname),
     needed: entries.filter(({ tag }) => tag === DT.needed).map(({ value }) => textAt(strings, value)),
     searchPath: searchPath === undefined ? [] : textAt(strings, searchPath, MAX.searchPath).split(':').filter(Boolean),
-    versions: verneed === undefined ? [] : readVersions(bytes, layout, offsetOf(verneed), strings),
+    versions: verneed === undefined ? [] : readVersions(bytes, layout, offsetOf(segments, verneed), strings),
   };
+}
+
+function offsetOf(segments: readonly Segment[], address: number): number {
+  const holder = segments.find((s) => s.type === PT_LOAD && s.address <= address && address < s.address + s.size);
+  if (!holder) throw new Malformed('its dynamic section points outside the file');
+  return address - holder.address + holder.offset;
+}
+
+/** Bytes that take the place of as many others in a file. */
+export interface Patch {
+  readonly offset: number;
+  readonly bytes: Buffer;
+}
+
+/**
+ * The patches that drop from a binary's search path the folders that `keep` refuses. Nothing in the file moves. A
+ * linker may store a symbol's name as the ending of the search path, so the last folder's bytes are never overwritten.
+ */
+export function narrowSearchPath(bytes: Bytes, keep: (folder: string) => boolean): Patch[] {
+  const layout = new Layout(readPart(bytes, 0, 20, 'header'));
+  const { segments } = readTables(bytes, layout);
+  const entries = readDynamicEntries(bytes, layout, segments);
+  const value = (tag: number): number => entries.find((entry) => entry.tag === tag)?.value ?? 0;
+  const stringsAt = offsetOf(segments, value(DT.strtab));
+  const strings = readPart(bytes, stringsAt, value(DT.strsz), 'table of names');
+  const patches: Patch[] = [];
+  const rows = entries.flatMap(({ tag, value, row }) => {
+    if (tag !== DT.rpath && tag !== DT.runpath) return row;
+    const old = textAt(strings, value, MAX.searchPath);
+    const folders = old.split(':');
+    const kept = Buffer.from(`${folders.filter(keep).join(':')}\0`);
+    if (kept.length === 1) return [];
+    const start = keep(folders.at(-1) ?? '') ? value + Buffer.byteLength(old) + 1 - kept.length : value;
+    patches.push({ offset: stringsAt + start, bytes: kept });
+    return Buffer.concat([row.subarray(0, layout.wordSize), layout.asWord(start)]);
+  });
+  // The zeros that fill the place of a dropped row end the table.
+  return [...patches, { offset: entries[0]?.offset ?? 0, bytes: Buffer.concat(rows, entries.length * 2 * layout.wordSize) }];
 }
 
 function readDynamicEntries(bytes: Bytes, layout: Layout, segments: readonly Segment[]) {
   const { offset = 0, size = 0 } = segments.find(({ type, size }) => type === PT_DYNAMIC && size > 0) ?? {};
   const rowSize = 2 * layout.wordSize;
   const table = readPart(bytes, offset, Math.min(size, MAX.dynamicEntries * rowSize), 'dynamic section');
-  const entries: { tag: number; value: number }[] = [];
+  const entries: { tag: number; value: number; offset: number; row: Buffer }[] = [];
   for (let at = 0; at + rowSize <= table.length && layout.word(table, at) !== 0; at += rowSize) {
-    entries.push({ tag: layout.word(table, at), value: layout.word(table, at + layout.wordSize) });
+    const row = table.subarray(at, at + rowSize);
+    entries.push({ tag: layout.word(row, 0), value: layout.word(row, layout.wordSize), offset: offset + at, row });
   }
   return entries;
 }

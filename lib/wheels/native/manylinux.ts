@@ -79,6 +79,12 @@ export function promisedGlibc(platform: string): number | undefined {
   return minor === undefined ? ALIASES[alias] : Number(minor);
 }
 
+/** A manylinux tag with the older name, if it has one, which is all that pip knows before 20.3. */
+export function withAlias(platform: string): string {
+  const alias = Object.keys(ALIASES).find((name) => ALIASES[name] === promisedGlibc(platform));
+  return alias ? `${platform.replace(/^manylinux_2_\d+/, alias)}.${platform}` : platform;
+}
+
 /** The minor number of the oldest glibc whose systems all have a symbol version. Infinity if no tag promises it. */
 export function glibcFor(architecture: string, { library, version }: Library['versions'][number]): number {
   const [, family, number = ''] = /^(GLIBC|GLIBCXX|CXXABI|GCC|ZLIB|LIBATOMIC)_(.*)$/.exec(version) ?? [];

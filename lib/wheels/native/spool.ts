@@ -4,8 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CodedError, messageOf } from '../../base/errors';
 import type { Bytes } from './bytes';
+import type { Patch } from './elf';
 
 const IN_MEMORY = 32 * 2 ** 20;
+const PIECE = 2 ** 20;
 
 /**
  * Holds one unpacked binary after another. A binary cannot be read as it streams past, because the table that says
@@ -42,6 +44,17 @@ export class Spool implements Bytes {
     const done = inMemory.copy(piece);
     readSync(this.file, piece, done, length - done, offset + done - IN_MEMORY);
     return piece;
+  }
+
+  /** All of its bytes, a piece at a time, with the patches applied. */
+  *patched(patches: readonly Patch[]): Iterable<Buffer> {
+    for (let at = 0; at < this.size; at += PIECE) {
+      const piece = Buffer.from(this.read(at, Math.min(PIECE, this.size - at)));
+      for (const { offset, bytes } of patches) {
+        if (offset + bytes.length > at) bytes.copy(piece, Math.max(0, offset - at), Math.max(0, at - offset));
+      }
+      yield piece;
+    }
   }
 
   close(): void {

@@ -7,7 +7,7 @@ import { type AttemptAddress, workKeys } from '../../../lib/run';
 import { JobResult, type JobTask, type Task } from '../../../lib/run/records';
 import type { RunSummary } from '../../../lib/run/summary';
 import { createRecord } from '../../../lib/store/records';
-import { markVersion } from '../../../lib/wheels/stamp';
+import { markVersion } from '../../../lib/wheels/mark';
 import { tempFolder } from '../../support/paths';
 import { type Behaviour, Simulation, statuses } from '../../support/simulation';
 import { CORE, DAY, simulate } from '../pipelines';
