@@ -29,6 +29,10 @@ export class Secrets {
     return this.search.isEmpty;
   }
 
+  get values(): string[] {
+    return [...this.added];
+  }
+
   add(secret: string): void {
     const whole = secret.trim();
     if (this.added.has(whole)) return;

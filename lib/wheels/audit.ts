@@ -7,8 +7,8 @@ import { checkTorch, type TorchAbi, torchAbiOf } from './checks/torch';
 import type { Contents } from './contents';
 import { cudaLibrariesOf, lowestDriver } from './native/driver';
 import type { Library } from './native/library';
-import type { AuditSummary, CudaBuild, Finding } from './wheel-info';
 import type { ExtensionModule } from './native/modules';
+import type { AuditSummary, CudaBuild, Finding } from './wheel-info';
 
 /** What a job or a command says about the wheels that it has. */
 export interface Expectations extends CudaExpectations {

@@ -21,15 +21,18 @@ export const FINDING_CODES = {
   },
   'wrong-architecture': {
     severity: 'error or warning',
-    meaning: "A binary was compiled for another processor or system than the wheel's tag names. It is a warning where that binary is a sample, or is meant for another system.",
+    meaning:
+      "A binary was compiled for another processor or system than the wheel's tag names. It is a warning where that binary is a sample, or is meant for another system.",
   },
   'wrong-python': {
     severity: 'error or warning',
-    meaning: "A module's name or the wheel's `Requires-Python` rules out a Python that the tags name. It is a warning where the file is not a module.",
+    meaning:
+      "A module's name or the wheel's `Requires-Python` rules out a Python that the tags name. It is a warning where the file is not a module.",
   },
   'no-kernels': {
     severity: 'error',
-    meaning: "The wheel holds no CUDA code, although its `cudaArchs`, its index, its label or its build files say that it should.",
+    meaning:
+      'The wheel holds no CUDA code, although its `cudaArchs`, its index, its label or its build files say that it should.',
   },
   'missing-cuda-arch': {
     severity: 'error',
@@ -49,7 +52,8 @@ export const FINDING_CODES = {
   },
   'native-in-pure': {
     severity: 'error or warning',
-    meaning: "The wheel is tagged for any platform, but it holds Linux binaries. It is a warning where they are samples, or where it holds builds for other systems too.",
+    meaning:
+      'The wheel is tagged for any platform, but it holds Linux binaries. It is a warning where they are samples, or where it holds builds for other systems too.',
   },
   'unportable-tag': {
     severity: 'warning',
@@ -57,15 +61,18 @@ export const FINDING_CODES = {
   },
   'newer-than-tag': {
     severity: 'error or warning',
-    meaning: "A binary needs a newer glibc or libstdc++ than the wheel's tag promises, or a different C library. It is a warning where the wheel can work without that binary.",
+    meaning:
+      "A binary needs a newer glibc or libstdc++ than the wheel's tag promises, or a different C library. It is a warning where the wheel can work without that binary.",
   },
   'outside-abi3': {
     severity: 'error',
-    meaning: "The wheel is tagged `abi3`, but a module uses a function that is not in the stable ABI of the Python that the tag names.",
+    meaning:
+      'The wheel is tagged `abi3`, but a module uses a function that is not in the stable ABI of the Python that the tag names.',
   },
   'missing-library': {
     severity: 'error or warning',
-    meaning: "A binary needs a library that is not in the wheel, in a project that the wheel requires, or on every Linux system. It is a warning where only an install can tell, and none was tried.",
+    meaning:
+      'A binary needs a library that is not in the wheel, in a project that the wheel requires, or on every Linux system. It is a warning where only an install can tell, and none was tried.',
   },
   'never-bundle': {
     severity: 'error',
@@ -77,11 +84,12 @@ export const FINDING_CODES = {
   },
   'undefined-symbol': {
     severity: 'error or warning',
-    meaning: "A binary uses a symbol that none of its libraries defines, so it cannot be loaded. It is a warning where only an install can tell, and none was tried.",
+    meaning:
+      'A binary uses a symbol that none of its libraries defines, so it cannot be loaded. It is a warning where only an install can tell, and none was tried.',
   },
   'torch-unpinned': {
     severity: 'error',
-    meaning: "The wheel works only with the release of torch that built it, but it lets pip choose another.",
+    meaning: 'The wheel works only with the release of torch that built it, but it lets pip choose another.',
   },
   'unreadable-binary': {
     severity: 'warning',
@@ -103,19 +111,21 @@ export const FINDING_CODES = {
   },
   'wrong-torch': {
     severity: 'error',
-    meaning: "The wheel works only with the release of torch that built it, and its own requirement excludes that release.",
+    meaning:
+      'The wheel works only with the release of torch that built it, and its own requirement excludes that release.',
   },
   'executable-stack': {
     severity: 'error or warning',
-    meaning: "A library asks for an executable stack, which glibc 2.41 and later refuse. It is a warning where the wheel can work without that library.",
+    meaning:
+      'A library asks for an executable stack, which glibc 2.41 and later refuse. It is a warning where the wheel can work without that library.',
   },
   'not-executable': {
     severity: 'error',
-    meaning: "The wheel holds a program that lacks the executable bit.",
+    meaning: 'The wheel holds a program that lacks the executable bit.',
   },
   'stray-package': {
     severity: 'error',
-    meaning: "The wheel installs a top-level package named `tests`, `benchmarks`, `examples`, `docs` or `build`.",
+    meaning: 'The wheel installs a top-level package named `tests`, `benchmarks`, `examples`, `docs` or `build`.',
   },
   'no-version': {
     severity: 'error',
@@ -127,19 +137,21 @@ export const FINDING_CODES = {
   },
   'fast-math': {
     severity: 'error',
-    meaning: "Loading one of the wheel's binaries makes the whole process round tiny numbers to zero, as linking with `-ffast-math` does.",
+    meaning:
+      "Loading one of the wheel's binaries makes the whole process round tiny numbers to zero, as linking with `-ffast-math` does.",
   },
   'import-error': {
     severity: 'error',
-    meaning: "In a clean environment, a top-level package of the wheel cannot be imported, or one of its binaries cannot be loaded.",
+    meaning:
+      'In a clean environment, a top-level package of the wheel cannot be imported, or one of its binaries cannot be loaded.',
   },
   'broken-script': {
     severity: 'error',
-    meaning: "In a clean environment, a script or a plugin of the wheel names something that cannot be loaded.",
+    meaning: 'In a clean environment, a script or a plugin of the wheel names something that cannot be loaded.',
   },
   'missing-file': {
     severity: 'error',
-    meaning: "The wheel lacks a module that its own code imports, or a kernel source that it compiles when it runs.",
+    meaning: 'The wheel lacks a module that its own code imports, or a kernel source that it compiles when it runs.',
   },
   'foreign-wheel': {
     severity: 'warning',
@@ -147,7 +159,7 @@ export const FINDING_CODES = {
   },
   'install-not-checked': {
     severity: 'warning',
-    meaning: "The clean install could try only part of the wheel, or none of it.",
+    meaning: 'The clean install could try only part of the wheel, or none of it.',
   },
 } as const satisfies Record<string, CodeDescription>;
 

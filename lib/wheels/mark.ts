@@ -81,7 +81,9 @@ function entryOf({ zip }: WheelFile, path: string): StoredEntry {
 
 function eachTag(tag: string): string[] {
   const { pythons, abis, platforms } = parseTags(tag);
-  return pythons.flatMap((python) => abis.flatMap((abi) => platforms.map((platform) => `${python}-${abi}-${platform}`)));
+  return pythons.flatMap((python) =>
+    abis.flatMap((abi) => platforms.map((platform) => `${python}-${abi}-${platform}`)),
+  );
 }
 
 async function withoutBuildPaths(wheel: WheelFile, binaries: readonly string[], folder: string): Promise<Rewritten> {
@@ -112,7 +114,10 @@ function* entriesOf(wheel: WheelFile, filename: WheelFilename, rewritten: Rewrit
 
   const rows = Array.from(record(), (row) => {
     const changed = rewritten.get(row.path);
-    const facts = changed && { hash: { algorithm: 'sha256', hex: changed.sha256 }, size: changed.entry.uncompressedSize };
+    const facts = changed && {
+      hash: { algorithm: 'sha256', hex: changed.sha256 },
+      size: changed.entry.uncompressedSize,
+    };
     return isKept(row.path) ? formatRecordRow({ ...(facts ?? row), path: moved(row.path) }) : '';
   });
 

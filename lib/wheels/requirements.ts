@@ -11,6 +11,8 @@ export interface Requirement {
   readonly clauses: readonly string[];
   /** Only users who ask for an extra get it. */
   readonly isOptional: boolean;
+  /** The first extra that its marker names. */
+  readonly extra?: string;
 }
 
 const NAME = String.raw`[a-z\d](?:[\w.-]*[a-z\d])?`;
@@ -34,7 +36,8 @@ export function parseRequirement(line: string): Requirement | undefined {
   const clauses = bare.split(',').map((clause) => clause.trim());
   if (clauses.at(-1) === '') clauses.pop();
   if (!clauses.every(isClause) || (marker !== undefined && !isMarker(marker))) return undefined;
-  return { project: normalizeProject(name), clauses, isOptional: /\bextra\b/.test(marker ?? '') };
+  const extra = /\bextra ?== ?['"]([^'"]*)/.exec(marker ?? '')?.[1];
+  return { project: normalizeProject(name), clauses, isOptional: /\bextra\b/.test(marker ?? ''), extra };
 }
 
 function isClause(clause: string): boolean {

@@ -57,11 +57,11 @@ export function wheelFiles({
   return { ...all, [`${distInfo}/RECORD`]: `${rows.join('')}${distInfo}/RECORD,,\n` } as Files;
 }
 
-export async function writeZip(path: string, files: Files, { zip64 = false } = {}) {
+export async function writeZip(path: string, files: Files, { zip64 = false, mode: plainMode = 0o100644 } = {}) {
   const zip = new ZipFile();
   for (const [name, body] of Object.entries(files)) {
     const options = { mtime: new Date(2020, 0, 1), forceDosTimestamp: true, forceZip64Format: zip64 };
-    const mode = body.slice(0, 2).toString() === '#!' ? 0o100755 : 0o100644;
+    const mode = body.slice(0, 2).toString() === '#!' ? 0o100755 : plainMode;
     if (name.endsWith('/')) zip.addEmptyDirectory(name, options);
     else zip.addBuffer(Buffer.from(body), name, { ...options, mode });
   }

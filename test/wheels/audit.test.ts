@@ -8,6 +8,7 @@ import {
   runsOn,
 } from '../../lib/wheels';
 import { parseCudaArch } from '../../lib/wheels/cuda-archs';
+import { inspectWheels } from '../../lib/wheels/inspect';
 import { lowestDriver } from '../../lib/wheels/native/driver';
 import { type ElfOptions, makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../support/binaries';
 import { auditOf, demoWheel, matching, told } from './support';
@@ -62,16 +63,11 @@ describe('tags', () => {
       {},
       [/^error wrong-architecture/],
     ],
-    [
-      'a plain library for Arm',
-      { 'demo/lib.so': makeElf({ machine: 'aarch64' }) },
-      {},
-      [/^warning wrong-architecture/],
-    ],
+    ['a plain library for Arm', { 'demo/lib.so': makeElf({ machine: 'aarch64' }) }, {}, [/^error wrong-architecture/]],
     ['a tool for another processor beside the module', { ...plain, 'demo/tool': makeElf({ machine: 'i686' }) }, {}, []],
     ['a cubin, which is ELF too', { 'demo/k.cubin': makeElf({ machine: 'cuda' }) }, { tag: 'py3-none-any' }, []],
     ['a module for each of two Pythons', { ...plain, [CP311.replace('311', '312')]: extension() }, tag('py3-none'), []],
-    ['one Python under py3', plain, tag('py3-none'), [/^warning wrong-python/]],
+    ['one Python under py3', plain, tag('py3-none'), [/^error wrong-python/]],
     ['a library that only has the name of a module', { [CP311]: makeElf() }, tag('py3-none'), []],
     [
       'a stale module beside a good one',
@@ -79,16 +75,43 @@ describe('tags', () => {
       {},
       [/^warning wrong-python/],
     ],
-    ['one Python under abi3', plain, tag('cp39-abi3'), [/^warning wrong-python/]],
+    ['one Python under abi3', plain, tag('cp39-abi3'), [/^error wrong-python/]],
+    ['one Python under py3, and no other admitted', plain, { ...tag('py3-none'), requiresPython: '==3.11.*' }, []],
+    [
+      'a Python that Requires-Python rules out',
+      plain,
+      { requiresPython: '<3.11' },
+      [/^error wrong-python: .* no Python can/],
+    ],
+    ['a Python of which a few releases are admitted', plain, { requiresPython: '>=3.11.4,<3.11.8' }, []],
+    ['abi3 from an older Python than is admitted', abi3(), { ...tag('cp38-abi3'), requiresPython: '>=3.12' }, []],
+    [
+      'abi3 from a newer Python than is admitted',
+      abi3(),
+      { ...tag('cp312-abi3'), requiresPython: '<3.12' },
+      [/^error wrong-python/],
+    ],
+    [
+      'libraries for several systems in a pure wheel',
+      { 'demo/lib.so': makeElf(), 'demo/lib.dll': 'MZ' },
+      { tag: 'py3-none-any' },
+      [/^warning native-in-pure/],
+    ],
+    [
+      'glibc past the tag, in a library that no module needs',
+      { ...plain, 'demo/libxpu.so': makeElf(glibc('GLIBC_2.36')) },
+      {},
+      [/^warning newer-than-tag/],
+    ],
     ['an older Python under abi3', plain, tag('cp312-abi3'), [/^error wrong-python/]],
     ['an honest abi3 module', abi3('PyList_New', '_Py_Dealloc', 'PyType_GetName'), tag('cp311-abi3'), []],
     [
       'an abi3 module that uses more',
       abi3('PyList_New', 'PyType_GetName', 'PyCode_New'),
       tag('cp39-abi3'),
-      [/^warning outside-abi3: .* uses PyType_GetName and PyCode_New,.*0x03090000/],
+      [/^error outside-abi3: .* uses PyType_GetName and PyCode_New,.*0x03090000/],
     ],
-    ['a library in a pure wheel', { 'demo/lib.so': makeElf() }, { tag: 'py3-none-any' }, [/^warning native-in-pure/]],
+    ['a library in a pure wheel', { 'demo/lib.so': makeElf() }, { tag: 'py3-none-any' }, [/^error native-in-pure/]],
     [
       'a plain linux tag',
       { [CP311]: extension(glibc('GLIBC_2.14')) },
@@ -99,19 +122,19 @@ describe('tags', () => {
       'glibc past the tag',
       { [CP311]: extension(glibc('GLIBC_2.36', 'GLIBC_2.25')) },
       cp311('manylinux2014_x86_64.manylinux_2_28_x86_64'),
-      [/^warning newer-than-tag: .* needs GLIBC_2.36, .*manylinux_2_17 .* manylinux_2_36_x86_64/],
+      [/^error newer-than-tag: .* needs GLIBC_2.36, .*manylinux_2_17 .* manylinux_2_36_x86_64/],
     ],
     [
       'libstdc++ past the tag',
       { [CP311]: extension({ versions: { 'libstdc++.so.6': ['GLIBCXX_3.4.29'] } }) },
       {},
-      [/^warning newer-than-tag: .*GLIBCXX_3.4.29.* manylinux_2_34_x86_64/],
+      [/^error newer-than-tag: .*GLIBCXX_3.4.29.* manylinux_2_34_x86_64/],
     ],
     [
       'glibc under a musl tag',
       { [CP311]: extension(glibc('GLIBC_2.17')) },
       cp311('musllinux_1_2_x86_64'),
-      [/^warning newer-than-tag: .* needs glibc/],
+      [/^error newer-than-tag: .* needs glibc/],
     ],
     [
       'an honest musl wheel',
@@ -131,7 +154,7 @@ describe('linking', () => {
       'an undeclared runtime',
       cudart,
       {},
-      [/^warning missing-library: \S+ needs libcudart.so.12, .* nvidia-cuda-runtime-cu12/],
+      [/^error missing-library: \S+ needs libcudart.so.12, .* nvidia-cuda-runtime-cu12/],
     ],
     ['a declared runtime', cudart, { requires: ['NVIDIA_cuda_runtime_cu12; sys_platform == "linux"'] }, []],
     ["another CUDA's runtime", cudart, { requires: ['nvidia-cuda-runtime-cu11'] }, [/missing-library/]],
@@ -148,9 +171,9 @@ describe('linking', () => {
       'a bundled driver',
       { 'demo.libs/libcuda-0a1b2c3d.so.1': makeElf() },
       {},
-      [/^warning never-bundle: .*--exclude 'libcuda.so\*'/],
+      [/^error never-bundle: .*--exclude 'libcuda.so\*'/],
     ],
-    ['a bundled torch', { 'demo.libs/libc10-0a1b2c3d.so': makeElf() }, {}, [/^warning never-bundle: .*torch/]],
+    ['a bundled torch', { 'demo.libs/libc10-0a1b2c3d.so': makeElf() }, {}, [/^error never-bundle: .*torch/]],
     ["torch's own libraries", { 'torch/lib/libc10.so': makeElf() }, { name: 'torch' }, []],
     [
       'a path of the build',
@@ -167,8 +190,8 @@ describe('linking', () => {
       {},
       [],
     ],
-    ['an unpinned torch', torch(CXX11), { requires: ['torch>=2'] }, [/^warning torch-unpinned/]],
-    ['a torch that may be any 2.x', torch(CXX11), { requires: ['torch~=2.8'] }, [/^warning torch-unpinned/]],
+    ['an unpinned torch', torch(CXX11), { requires: ['torch>=2'] }, [/^error torch-unpinned/]],
+    ['a torch that may be any 2.x', torch(CXX11), { requires: ['torch~=2.8'] }, [/^error torch-unpinned/]],
     ['a torch that is not required', torch(), {}, [/Add torch to the wheel's requirements\.$/]],
     [
       'libraries of the toolkit, and another',
@@ -180,7 +203,26 @@ describe('linking', () => {
       "parts of glibc that Python has loaded, beside a function of the project's own",
       { [CP311]: extension({ imports: ['dlmopen', 'aio_read', 'roundevenf', 'conj', 'fesetround', 'fetch'] }) },
       {},
-      [/^warning undefined-symbol: \S+ uses fetch, which/],
+      [/^error undefined-symbol: \S+ uses fetch, which/],
+    ],
+    ['a torch of two releases', torch(CXX11), { requires: ['torch>=2.7,<2.9'] }, [/^error torch-unpinned/]],
+    [
+      'a torch that only the label names',
+      torch(CXX11),
+      { requires: ['torch'], version: '1+torch2.10' },
+      [/^error torch-unpinned/],
+    ],
+    [
+      'a pin on another torch than built it',
+      torch(CXX11),
+      { requires: ['torch==2.8.*'], torch: '2.9.1' },
+      [/^error wrong-torch: .*2\.9\.1/],
+    ],
+    [
+      'a library that a requirement may bring',
+      needing('libz3.so'),
+      { requires: ['numpy'] },
+      [/^warning missing-library/],
     ],
     ['a pinned torch', torch(CXX11), { requires: ['torch (>=2.8, <2.9)'] }, []],
     ["torch's stable ABI", torch('aoti_torch_get_dim'), { requires: ['torch'] }, []],
@@ -215,11 +257,26 @@ describe('linking', () => {
   test('wheels of one job hold libraries for those that require them', async () => {
     const core = await demoWheel({ 'base/libengine.so': makeElf() }, { name: 'base' });
     const codes = async (requires: string[]) => {
-      const [{ audit }] = await acceptWheels([await demoWheel(needing('libengine.so'), { requires }), core]);
+      const [{ audit }] = await inspectWheels([await demoWheel(needing('libengine.so'), { requires }), core], {});
       return audit.findings.map(({ code }) => code);
     };
     expect([await codes(['base==1.0']), await codes([])]).toEqual([[], ['missing-library']]);
   });
+});
+
+describe('packages', () => {
+  const pure = { tag: 'py3-none-any' };
+  const holding = (...paths: string[]) => Object.fromEntries(paths.map((path) => [path, '']));
+  check([
+    [
+      'tests and benchmarks at the top',
+      holding('demo/__init__.py', 'tests/__init__.py', 'benchmarks/run.py'),
+      pure,
+      [/^error stray-package: .*tests\/ and benchmarks\//],
+    ],
+    ['tests inside the package', holding('demo/__init__.py', 'demo/tests/__init__.py'), pure, []],
+    ['a project that has such a name', holding('build/__init__.py'), { ...pure, name: 'build' }, []],
+  ]);
 });
 
 describe('kernels', () => {
@@ -246,8 +303,8 @@ describe('kernels', () => {
     ],
     ['an allowed error', holding('sm_90'), { cudaArchs: ['8.0'], allow: ['missing-cuda-arch'] }, []],
     ['no kernels under cudaArchs', pure, { cudaArchs: ['8.6'], index: 'cu124' }, [/^error no-kernels/]],
-    ['no kernels in a CUDA index', pure, { index: 'cu124' }, [/^warning no-kernels: .* cu124/]],
-    ['no kernels under a CUDA label', pure, { label: 'torch2.cuda12' }, [/^warning no-kernels/]],
+    ['no kernels in a CUDA index', pure, { index: 'cu124' }, [/^error no-kernels: .* cu124/]],
+    ['no kernels under a CUDA label', pure, { label: 'torch2.cuda12' }, [/^error no-kernels/]],
     ['no kernels in another index', pure, { index: 'accu2' }, []],
     ['no kernels, but a need for CUDA', pure, { index: 'cu124', requires: ['cupy-cuda12x'] }, []],
   ]);

@@ -1,5 +1,5 @@
-import { followSiblings, strandedPin } from '../../lib/wheels/pins';
 import { markVersion } from '../../lib/wheels/mark';
+import { followSiblings, strandedPin } from '../../lib/wheels/pins';
 
 const time = new Date('2026-01-02T03:04:05Z');
 const T = '20260102030405';

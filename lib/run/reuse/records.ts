@@ -34,8 +34,12 @@ export const Compiled = z.object({
       foreign: z.boolean().optional(),
     }),
   ),
-  /** The build file that mentions CUDA, if one does. A wheel without kernels then gets a warning. */
+  /** The build file that mentions CUDA, if one does. A wheel without kernels is then refused. */
   cudaSource: z.string().optional(),
+  /** The flag by which the build asked for the very processor of its machine, such as `-march=native`. */
+  nativeFlag: z.string().optional(),
+  /** The wheels come from the channel, so they are checked as they are. */
+  published: z.boolean().optional(),
   /** The version of each needed wheel that was installed during the build, by project. A pin may name it. */
   against: texts,
   /** `$RESULT_FILE` */

@@ -108,7 +108,7 @@ function pathMasker(secrets: Secrets): (path: string) => string {
 }
 
 /** Says which secret a text holds, without quoting it. */
-function whichSecret(text: string, variables: Variables): string {
+export function whichSecret(text: string, variables: Variables): string {
   for (const [name, value] of variables) {
     const secret = new Secrets();
     secret.add(value);

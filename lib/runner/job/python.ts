@@ -71,20 +71,27 @@ export class Python {
     return undefined;
   }
 
-  async ask<Q extends Question>(question: Q, args: object = {}): Promise<Answer<Q>> {
+  ask<Q extends Question>(question: Q, args: object = {}): Promise<Answer<Q>> {
+    const probe = this.environment.inside(join(this.job.folders.runner, 'probe.py'));
+    return this.answerOf([probe, question], args, ANSWERS[question]) as Promise<Answer<Q>>;
+  }
+
+  /** Runs a script of the runner's that reads one JSON file and writes another. Python ignores the job's variables. */
+  async askScript<T>(name: string, code: string, args: object, shape: z.ZodType<T>): Promise<T> {
+    return this.answerOf(['-I', await this.environment.place(name, code)], args, shape) as Promise<T>;
+  }
+
+  private async answerOf(program: readonly string[], args: object, shape: z.ZodType): Promise<unknown> {
     const { environment } = this;
-    const { runner } = this.job.folders;
-    const answerFile = join(runner, 'answer.json');
     const { code, stdout, stderr } = await environment.capture([
       this.executable,
-      environment.inside(join(runner, 'probe.py')),
-      question,
+      ...program,
       await environment.place('arguments.json', JSON.stringify(args)),
       await environment.place('answer.json', ''),
     ]);
-    const answer = await readFile(answerFile, 'utf8');
+    const answer = await readFile(join(this.job.folders.runner, 'answer.json'), 'utf8');
     if (code !== 0 || answer === '') throw new ProbeError(lastLines(stderr || stdout, 8) || `exit status ${code}`);
-    return ANSWERS[question].parse(JSON.parse(answer)) as Answer<Q>;
+    return shape.parse(JSON.parse(answer));
   }
 
   /**

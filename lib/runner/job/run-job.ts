@@ -11,9 +11,11 @@ import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '
 import { finishWheels } from '../wheel-job/finish';
 import { repairWheels } from '../wheel-job/repair';
 import { saveCacheDirs } from './cache-dirs';
+import { nativeFlagOf } from './compilers';
 import { DiskWatch } from './disk-watch';
 import { fetchInputs, fetchNeededWheels } from './inputs';
 import type { JobContext, Observed } from './job';
+import { refuseSecretsInFixture } from './leaks';
 import type { NeededWheel } from './needed-wheels';
 import { copyMasked, saveArtifacts, saveResultFile } from './outputs';
 import { Steps } from './steps';
@@ -52,19 +54,26 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
     if (junitFolder) await copyMasked(job, junit, await junitFiles(junit), junitFolder);
     observed.artifacts = await saveArtifacts(job);
   };
+  let keepsCaches = true;
   try {
     const wheels = await runSteps(job, phases, needed, secrets, observed);
     phases.enter('upload');
     const result = await saveResultFile(job, secrets);
     if (kind === 'wheel') {
-      const compiled = { ...(await saveCompiled(job, wheels)), result, lock: observed.lock };
+      const nativeFlag = await nativeFlagOf(job);
+      // A compiler cache would hide the flag from the next attempt.
+      keepsCaches = !nativeFlag || job.task.settings.allow?.includes('native-cpu') === true;
+      const compiled = { ...(await saveCompiled(job, wheels)), nativeFlag, result, lock: observed.lock };
       await finishWheels(job, phases, observed, { compiled, wheels, needed });
     }
-    if (kind === 'fixture') observed.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
+    if (kind === 'fixture') {
+      await refuseSecretsInFixture(job);
+      observed.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
+    }
     observed.outputs.result = result;
   } catch (error) {
     await keep().catch((error) => job.log.line(`Could not save the artifacts: ${messageOf(error)}`));
-    observed.cacheDirs = await saveCacheDirs(job);
+    if (keepsCaches) observed.cacheDirs = await saveCacheDirs(job);
     throw error;
   }
   await keep();
@@ -86,10 +95,7 @@ function runSteps(
     phases.enter('guards');
     await steps.guardAfter(status);
     if (job.task.kind !== 'wheel') return [];
-    const wheels = await collectWheels(job);
-    if (!job.task.settings.repair) return wheels;
-    phases.enter('repair');
-    return repairWheels(job, environment, wheels, needed);
+    return repairWheels(job, environment, phases, await collectWheels(job), needed);
   });
 }
 

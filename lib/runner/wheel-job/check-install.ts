@@ -1,70 +1,63 @@
-// `checkInstall`: does what a wheel's first user will do, in an environment that the build has not touched.
-import { link, readFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+// The clean install: does what a wheel's first user will do, in an environment that the build has not touched.
+import { link } from 'node:fs/promises';
+import { join } from 'node:path';
 import * as z from 'zod';
-import { type Audit, parseWheelFilename, providerOf } from '../../wheels';
+import { type Finding, parseWheelFilename } from '../../wheels';
+import { warning } from '../../wheels/checks/finding';
+import { readHeaders } from '../../wheels/headers';
+import { parseRequirement } from '../../wheels/requirements';
 import type { Environment } from '../environments/environment';
 import { openEnvironment } from '../environments/open';
 import { JobFailure } from '../failure';
 import { foldersOf, makeFolders } from '../job/folders';
 import type { JobContext } from '../job/job';
-import { chooseWheels, type NeededWheel, readNeededWheel } from '../job/needed-wheels';
+import { chooseWheels, type NeededWheel } from '../job/needed-wheels';
 import { Python, requirePip } from '../job/python';
 import { PIP_VARIABLES, secretVariables } from '../job/variables';
 import { removeFolder } from '../scratch';
-import CHECK_IMPORT from './check_import.py';
 import type { FinishedWheel } from './finish';
+import { type CleanInstall, tryAsFirstUser } from './first-user';
+import { findMissingFiles } from './left-out';
+import LEND_FRAMEWORK from './lend_framework.py';
+import { projectsIn } from './own-projects';
 
 /** Of the job's `env` and `secrets`, only those that say where packages come from. A user has none of the others. */
 const FINDS_PACKAGES =
   /^(?:PIP_\w*(?:INDEX|FIND_LINKS|TRUSTED_HOST|CERT|PRE)\w*|UV_\w+|\w*_PROXY|\w*_CA_BUNDLE|SSL_CERT_FILE)$/i;
+/** An image may hold a build of these that no index offers. */
+const FRAMEWORKS = /^(?:torch(?:vision|audio)?|jax(?:lib)?|tensorflow(?:-\w+)?|cupy(?:-\w+)?|mxnet(?:-\w+)?|triton)$/;
 
-/** What `check_import.py` saw. */
-const Outcome = z.object({
-  /** The traceback of an import that failed for another reason than the driver. */
-  error: z.string().nullable(),
-  /** The type and the first line of that error. */
-  summary: z.string(),
-  lacksDriver: z.boolean(),
-  /** For each library that was loaded from outside the environment, the file that it came from. */
-  borrowed: z.record(z.string(), z.string()),
-});
+/** What a wheel is checked beside. */
+export interface Company {
+  /** The job's own wheels and those that it needs. */
+  readonly wheels: readonly NeededWheel[];
+  /** A copy of the job's source that the build has not touched. */
+  readonly source?: string;
+  /** The version of the torch that was there for the build. */
+  readonly torch?: string;
+}
 
-type Caution = (code: string, message: string) => void;
-
-export async function checkInstall(
-  job: JobContext,
-  wheels: readonly FinishedWheel[],
-  needed: readonly NeededWheel[],
-  caution: Caution,
-): Promise<void> {
-  const read = ({ path, info }: FinishedWheel): Promise<NeededWheel> =>
-    readNeededWheel({ ...info, job: job.task.id }, dirname(path));
-  const all = await Promise.all(wheels.map(read));
-  for (const finished of wheels.filter(({ foreign }) => !foreign)) {
-    const wheel = await read(finished);
-    job.log.line(`Checking that ${wheel.filename} installs and imports in a clean environment`);
-    const clean = cleanJob(job);
-    await makeFolders(clean.folders);
-    const siblings = [...all, ...needed].filter(({ project }) => project !== wheel.project);
-    for (const { path, filename } of [wheel, ...siblings]) await link(path, join(clean.folders.wheels, filename));
-    const environment = await openEnvironment(clean);
-    try {
-      const python = await startPython(clean, environment, wheel);
-      if (await fits(python, wheel)) {
-        await install(clean, environment, python, wheel, siblings);
-        await requireImport(clean, environment, python, finished, modulesOf(job, wheel, all));
-      } else {
-        const why = `${wheel.filename} is for another platform or Python than this job's`;
-        caution(
-          'install-not-checked',
-          `${why}, so "checkInstall" could not try it. Build it in a job that has that platform and Python.`,
-        );
-      }
-    } finally {
-      await environment.close();
-      await removeFolder(clean.scratch);
+/** Gives what is wrong with the wheel once it is installed. Throws if it cannot be installed. */
+export async function checkInstall(job: JobContext, wheel: FinishedWheel, company: Company): Promise<Finding[]> {
+  job.log.line(`Checking that ${wheel.filename} works in a clean environment`);
+  const clean = cleanJob(job);
+  await makeFolders(clean.folders);
+  const siblings = company.wheels.filter(({ project }) => project !== wheel.project);
+  for (const { path, filename } of [wheel, ...siblings]) await link(path, join(clean.folders.wheels, filename));
+  const environment = await openEnvironment(clean);
+  try {
+    const { python, lent } = await startPython(clean, environment, wheel);
+    if (!(await fits(python, wheel))) {
+      const message = "It is for another platform or Python than its job's, so only its tests can try it.";
+      return [warning('install-not-checked', message)];
     }
+    const awaited = await awaitedProjects(job, wheel, company);
+    await install(clean, environment, python, wheel, { ...company, wheels: siblings }, awaited);
+    const installed: CleanInstall = { job: clean, python, wheel, wheels: company.wheels, lent, awaited };
+    return [...(await tryAsFirstUser(installed)), ...(await findMissingFiles(installed, company.source))];
+  } finally {
+    await environment.close();
+    await removeFolder(clean.scratch);
   }
 }
 
@@ -84,15 +77,29 @@ function cleanJob(job: JobContext): JobContext {
   return { ...job, task, scratch, folders: foldersOf(scratch, task) };
 }
 
-async function startPython(job: JobContext, environment: Environment, { filename }: NeededWheel): Promise<Python> {
-  const { python, env } = job.task.settings;
+/** Makes an empty virtual environment. `lent` are the frameworks that it takes from the job's image. */
+async function startPython(
+  job: JobContext,
+  environment: Environment,
+  { filename, inspected: { requirements } }: FinishedWheel,
+): Promise<{ python: Python; lent: string[] }> {
+  const { python: asked, env, image, allow } = job.task.settings;
   const [, major, minor, threading] = /^cp\d+-cp(\d)(\d+)(t?)/.exec(parseWheelFilename(filename).tag) ?? [];
   const tagged = major && `${major}.${minor}${threading}`;
   await environment.start();
   const variables = Object.entries({ ...PIP_VARIABLES, ...env, PIP_CONSTRAINT: '', PYTHONPATH: '' });
   await environment.set(new Map([...variables, ...(await secretVariables(job))]));
-  await environment.provideVenv(tagged && !python?.startsWith(`${tagged}.`) ? tagged : python);
-  return requirePip(job, environment, await Python.find(job, environment), 'check the install');
+  const wanted = [
+    ...requirements.map(({ project }) => project),
+    ...(allow?.includes('torch-unpinned') ? ['torch'] : []),
+  ];
+  const projects = wanted.filter((project) => FRAMEWORKS.test(project));
+  const ofImage = image && !asked && projects.length > 0 ? await Python.find(job, environment) : undefined;
+  await environment.provideVenv(tagged && !asked?.startsWith(`${tagged}.`) ? tagged : asked);
+  const python = await requirePip(job, environment, await Python.find(job, environment), 'check the install');
+  if (ofImage?.version !== python.version) return { python, lent: [] };
+  const question = { projects, venv: environment.inside(job.folders.venv) };
+  return { python, lent: await ofImage.askScript('lend_framework.py', LEND_FRAMEWORK, question, z.array(z.string())) };
 }
 
 async function fits(python: Python, wheel: NeededWheel): Promise<boolean> {
@@ -105,90 +112,61 @@ async function fits(python: Python, wheel: NeededWheel): Promise<boolean> {
   }
 }
 
-/** `siblings` are the run's other wheels. One is installed only if the wheel requires it, and at this run's version. */
+/**
+ * The requirements that another job of the run is building. They are not taken from an index, where the same name may
+ * be an older release or a stranger's package.
+ */
+async function awaitedProjects({ task }: JobContext, wheel: FinishedWheel, company: Company): Promise<string[]> {
+  const { otherProjects = [] } = task;
+  const required = wheel.inspected.requirements.map(({ project }) => project);
+  const absent = required.filter((project) => !company.wheels.some((other) => other.project === project));
+  if (absent.length === 0 || otherProjects.length === 0) return [];
+  // A job need not say which project it builds. In a repository of several, each has its own name in its build files.
+  const named = [...otherProjects, ...(company.source === undefined ? [] : await projectsIn([company.source]))];
+  return absent.filter((project) => named.includes(project));
+}
+
+/** A wheel of the run is installed only if this one requires it, and at this run's version. */
 async function install(
   { task, folders }: JobContext,
   environment: Environment,
   python: Python,
-  { filename }: NeededWheel,
-  siblings: readonly NeededWheel[],
+  { filename, inspected: { metadata, audit } }: FinishedWheel,
+  { wheels, torch }: Company,
+  awaited: readonly string[],
 ): Promise<void> {
-  const { allow, install } = task.settings;
-  const pins = new Map(siblings.map(({ project, version }) => [project, `${project}==${version}`]));
+  const { allow, install, env } = task.settings;
+  const pins = new Map(wheels.map(({ project, version }) => [project, `${project}==${version}`]));
+  // A build of torch for another CUDA has other libraries. Users are told to take the same build, from torch's index.
+  const variant = audit.torchAbi && torch && !pins.has('torch') ? torchIndexOf(torch) : undefined;
+  if (variant) pins.set('torch', `torch==${torch}`);
+  const hasIndex = Object.keys({ ...env, ...task.secrets }).some((name) => /^PIP_.*(INDEX_URL|FIND_LINKS)$/.test(name));
   // The job has accepted that users must bring the right release of torch themselves, so the check does too.
-  const torch = allow?.includes('torch-unpinned') ? install.filter((each) => /^torch\s*[=~<>]/i.test(each)) : [];
+  const brought = allow?.includes('torch-unpinned') ? install.filter((each) => /^torch\s*([=~<>]|$)/i.test(each)) : [];
+  const folder = environment.inside(folders.wheels);
   const constraints = await environment.place('constraints.txt', [...pins.values()].join('\n'));
-  const wheels = environment.inside(folders.wheels);
-  const args = ['install', '--no-compile', '--find-links', wheels, '--constraint', constraints, join(wheels, filename)];
-  if ((await python.runPip([...args, ...torch])) === 0) return;
-  throw failure(
-    `pip could not install ${filename} with its declared dependencies. The log says why. If one is a wheel of ` +
-      'this pipeline, add its job to "needs". If one is on another index, set PIP_EXTRA_INDEX_URL in "env", because ' +
-      'this check does not run "setup".',
-  );
-}
-
-/** The job's `module`, or for a wheel that does not hold it, the packages that the wheel does hold. */
-function modulesOf({ task }: JobContext, wheel: NeededWheel, all: readonly NeededWheel[]): string[] {
-  const holds = ({ files }: NeededWheel, name: string, ending: RegExp): boolean => {
-    const stem = name.replaceAll('.', '/');
-    return [...files.keys()].some((path) => path.startsWith(stem) && ending.test(path.slice(stem.length)));
+  const pip = async (...args: string[]): Promise<void> => {
+    const sources = ['--find-links', folder, ...(variant && !hasIndex ? ['--extra-index-url', variant] : [])];
+    if ((await python.runPip(['install', '--no-compile', ...sources, '--constraint', constraints, ...args])) === 0)
+      return;
+    throw new JobFailure(
+      'check-install',
+      `pip could not install ${filename} with its declared dependencies. The log says why. If one is a wheel of ` +
+        'this pipeline, add its job to "needs". If one is on another index, set PIP_EXTRA_INDEX_URL in "env", because ' +
+        'this check does not run "setup".',
+    );
   };
-  const { module } = task.settings;
-  const holdsModule = (each: NeededWheel): boolean => holds(each, module ?? '', /^[./]/);
-  if (module !== undefined && (holdsModule(wheel) || !all.some(holdsModule))) return [module];
-  // A plain `.so` is more often a library than a module.
-  return wheel.roots.filter((root) => holds(wheel, root, /^(?:\/__init__\.py|\.py|\.[\w-]+\.so)$/));
+  if (awaited.length === 0) return pip(join(folder, filename), ...brought);
+
+  const others = readHeaders(metadata, 'Requires-Dist').filter((line) => {
+    const requirement = parseRequirement(line);
+    return requirement && !requirement.isOptional && !awaited.includes(requirement.project);
+  });
+  if (others.length + brought.length > 0) await pip(...others, ...brought);
+  await pip('--no-deps', join(folder, filename));
 }
 
-async function requireImport(
-  { task, folders, log }: JobContext,
-  environment: Environment,
-  python: Python,
-  { info: { filename }, audit }: FinishedWheel,
-  modules: readonly string[],
-): Promise<void> {
-  const machineMayLend = task.settings.allow?.includes('missing-library');
-  const libraries = machineMayLend ? [] : librariesToBring(audit);
-  const { code, stderr } = await environment.capture([
-    ...[python.executable, '-I', await environment.place('check_import.py', CHECK_IMPORT)],
-    await environment.place('question.json', JSON.stringify({ modules, libraries })),
-    await environment.place('outcome.json', ''),
-  ]);
-  const written = await readFile(join(folders.runner, 'outcome.json'), 'utf8');
-  const ended = `Python ended with status ${code}.`;
-  const crash = { error: `${ended}\n${stderr}`, summary: ended, lacksDriver: false, borrowed: {} };
-  const { error, summary, lacksDriver, borrowed } = written ? Outcome.parse(JSON.parse(written)) : crash;
-
-  const subject = `With only ${filename} and its declared dependencies installed, "import ${modules.join(', ')}"`;
-  const bundle =
-    'With "repair: true", the library is copied into the wheel, or else linked from a package that the wheel requires.';
-  if (error !== null) {
-    log.line(error);
-    const advice = /cannot open shared object|Error loading shared library/.test(error)
-      ? `A library is missing. ${bundle}`
-      : 'The wheel may lack a file or a declared dependency, or it may allow a version of a dependency that it cannot use.';
-    // A table of jobs shows only the first line of a reason, so the error itself must be in it.
-    throw failure(`${subject} fails with: ${summary}\n${advice}`);
-  }
-  const [library, file] = Object.entries(borrowed)[0] ?? [];
-  if (library) throw failure(`${subject} takes ${library} from ${file}, which users will not have. ${bundle}`);
-  if (!lacksDriver) return;
-  // The loader stopped at the driver, so only the audit knows what else it would have missed.
-  const missing = audit.external.find(({ name, provider }) => !provider && libraries.includes(name));
-  if (missing)
-    throw failure(`${subject} needs the GPU driver, and also ${missing.name}, which nothing installs. ${bundle}`);
-  log.line('The import needs the GPU driver, which this check does not have. Nothing else is missing.');
-}
-
-/** What the wheel's libraries need, less what every user's machine or Python has. */
-function librariesToBring({ libraries }: Audit): string[] {
-  const needed = new Set(libraries.flatMap((library) => library.needed));
-  const isGiven = (name: string): boolean =>
-    name.startsWith('libpython') || ['system', 'driver'].includes(providerOf(name, []) ?? '');
-  return [...needed].filter((name) => !isGiven(name));
-}
-
-function failure(message: string): JobFailure {
-  return new JobFailure('check-install', message);
+function torchIndexOf(version: string): string | undefined {
+  const label = /\+(cpu|cu\d+|rocm[\d.]+|xpu)$/.exec(version)?.[1];
+  return label && `https://download.pytorch.org/whl/${label}`;
 }

@@ -9,7 +9,8 @@ import { requirementsOf } from '../../wheels/pins';
 import { withWheel } from '../../wheels/wheel-file';
 import { JobFailure } from '../failure';
 import type { JobContext } from '../job/job';
-import { projectsInSources } from './own-projects';
+import { refuseSecretsInWheel } from '../job/leaks';
+import { projectsIn } from './own-projects';
 
 export interface CompiledWheel {
   readonly path: string;
@@ -37,12 +38,13 @@ export async function collectWheels(job: JobContext): Promise<CompiledWheel[]> {
 
 /** Stores the wheels, so that a run for another channel need not compile them again. */
 export async function saveCompiled(job: JobContext, wheels: readonly CompiledWheel[]): Promise<Compiled> {
+  for (const { path } of wheels) await refuseSecretsInWheel(job, path);
   const stored: Compiled['wheels'] = [];
   for (const { path, foreign } of wheels) {
     stored.push({ filename: basename(path), ...(await putBlob(job.work, path)), ...(foreign && { foreign }) });
   }
   const against = Object.fromEntries(job.task.wheels.map(({ project, version }) => [project, version]));
-  return { wheels: stored, against, cudaSource: await findCudaSource(job) };
+  return { wheels: stored, against, cudaSource: await findCudaSource(job.folders.working) };
 }
 
 export async function fetchCompiled(
@@ -89,17 +91,22 @@ async function foreignProjects(job: JobContext, wheels: readonly Identified[]): 
     .map(({ project }) => project)
     .filter((project) => project !== named)
     .filter((project) => wheels.some((other) => other.project !== project && other.requires.includes(project)));
-  const own = required.length > 0 ? await projectsInSources(job) : new Set<string>();
+  const { folders, task } = job;
+  const sources = [folders.working, ...Object.keys(task.sources).map(folders.source)];
+  const own = await projectsIn(required.length > 0 ? sources : []);
   return new Set(required.filter((project) => !own.has(project)));
 }
 
 const BUILD_FILES = ['setup.py', 'CMakeLists.txt', 'meson.build'];
 const COMPILES_CUDA = /^[^#\n]*(?:\.cu\b|CUDAExtension\s*\(|enable_language\s*\(\s*CUDA)/m;
+/** A switch that is off unless the build is told otherwise, as in `option(USE_CUDA "..." OFF)`. */
+const ASKS_FOR_CUDA = /^\s*option\s*\(\s*\w*(?:CUDA|GPU)\w*\s+"[^"]*"\s*(?:OFF|FALSE|0)?\s*\)/im;
 
-/** The build file, if any, that can compile CUDA. Many of them quietly do without where they find no nvcc. */
-async function findCudaSource({ folders }: JobContext): Promise<string | undefined> {
+/** The build file, if any, that compiles CUDA unasked. Many of them quietly do without where they find no nvcc. */
+export async function findCudaSource(project: string): Promise<string | undefined> {
   for (const name of BUILD_FILES) {
-    if (COMPILES_CUDA.test(await readFile(join(folders.working, name), 'utf8').catch(() => ''))) return name;
+    const text = await readFile(join(project, name), 'utf8').catch(() => '');
+    if (COMPILES_CUDA.test(text) && !ASKS_FOR_CUDA.test(text)) return name;
   }
   return undefined;
 }

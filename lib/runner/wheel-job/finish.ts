@@ -1,21 +1,36 @@
-// The second half of a wheel job, which needs no compiler: label and stamp, audit, check the install, store.
+// The second half of a wheel job, which needs no compiler: mend, label and stamp, audit, check the install, store.
 import { writeFile } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { InputError } from '../../base/errors';
 import { workKeys } from '../../run/keys';
 import type { Compiled } from '../../run/reuse/records';
-import { putBlob } from '../../store';
-import { acceptWheels, type InspectedWheel, parseWheelFilename, readWheelRecord } from '../../wheels';
-import { type Marks, markVersion, markWheel } from '../../wheels/mark';
+import { readLock } from '../../run/triage/locks';
+import { putBlob, readBlob } from '../../store';
+import {
+  type Finding,
+  type InspectedWheel,
+  type Marks,
+  markVersion,
+  markWheel,
+  parseWheelFilename,
+} from '../../wheels';
+import { type Expectations, notAllowed, oneOfEachCode } from '../../wheels/audit';
+import { acceptWheels, inspectWheels, refusalsOf } from '../../wheels/inspect';
+import { describeMends, mendsOf } from '../../wheels/mend';
 import { JobFailure } from '../failure';
+import { untouchedSource } from '../job/inputs';
 import { type JobContext, type Observed, warn } from '../job/job';
-import type { NeededWheel } from '../job/needed-wheels';
+import { type NeededWheel, readNeededWheel } from '../job/needed-wheels';
 import type { Phases } from '../phases';
+import { faultsOfBuild } from './build-faults';
 import { checkInstall } from './check-install';
 import type { CompiledWheel } from './compiled';
 import { librariesOf } from './search-paths';
 
-export type FinishedWheel = CompiledWheel & InspectedWheel;
+export type FinishedWheel = CompiledWheel & NeededWheel & { readonly inspected: InspectedWheel };
+
+/** Where the audit only suspects these, the clean install knows. */
+const SETTLED_BY_INSTALL = ['missing-library', 'undefined-symbol'];
 
 /** Makes the bytes that the tests will install and the channel will list, and puts them in the job's outputs. */
 export async function finishWheels(
@@ -28,30 +43,58 @@ export async function finishWheels(
     needed,
   }: { compiled: Compiled; wheels: readonly CompiledWheel[]; needed: readonly NeededWheel[] },
 ): Promise<void> {
-  const caution = (code: string, message: string): void => {
-    if (!job.task.settings.allow?.includes(code)) warn(job, observed, code, message);
-  };
+  const { allow, checkInstall: checksInstall = true } = job.task.settings;
   phases.enter('audit');
-  const finished = await markAndAudit(job, compiled, wheels, needed).catch((error) => {
+  const torch = await torchOf(job, compiled);
+  const finished = await markAndAudit(job, compiled, wheels, needed, torch).catch((error) => {
     throw error instanceof InputError ? new JobFailure('bad-wheel', error.message) : error;
   });
   const own = finished.filter(({ foreign }) => !foreign);
-  const foreign = finished.filter(({ foreign }) => foreign).map(({ info }) => info.filename);
-  for (const { filename, audit } of own.map(({ info }) => info)) {
-    for (const { code, message } of audit?.findings ?? []) caution(code, `${filename}: ${message}`);
-  }
-  if (foreign.length > 0) caution('foreign-wheel', foreignWarning(foreign));
-  if (compiled.cudaSource && (await lacksItsKernels(job, own))) {
-    const cause = `${compiled.cudaSource} can compile CUDA, but the wheel has no GPU code: the build may have found no nvcc.`;
-    caution('no-kernels', `${cause} Set "cudaArchs" to make this an error, or "allow: [no-kernels]" for a CPU build.`);
-  }
-  if (job.task.settings.checkInstall) {
+  const findings = new Map(own.map((wheel) => [wheel, wheel.inspected.audit.findings]));
+  const refuseErrors = (code: 'bad-wheel' | 'check-install'): void => {
+    const errors = [...findings].flatMap(([{ filename }, found]) => refusalsOf(filename, oneOfEachCode(found)));
+    if (errors.length > 0)
+      throw new JobFailure(code, [...errors, ...(compiled.published ? [IS_PUBLISHED] : [])].join('\n'));
+  };
+  const add = (wheel: FinishedWheel, more: readonly Finding[], settled: readonly string[] = []): void => {
+    const kept = (findings.get(wheel) ?? []).filter(({ code }) => !settled.includes(code));
+    findings.set(wheel, notAllowed([...kept, ...more], allow));
+  };
+
+  for (const wheel of own) add(wheel, await faultsOfBuild(job, compiled, wheel, own));
+  refuseErrors('bad-wheel');
+  if (checksInstall) {
     phases.enter('check-install');
-    await checkInstall(job, finished, needed, caution);
+    const company = { wheels: [...finished, ...needed], source: await untouchedSource(job), torch };
+    for (const wheel of own) {
+      const found = await checkInstall(job, wheel, company);
+      add(wheel, found, found.some(({ code }) => code === 'install-not-checked') ? [] : SETTLED_BY_INSTALL);
+    }
+    refuseErrors('check-install');
   }
+
   phases.enter('upload');
+  const infos = finished.map((wheel) => {
+    const notes = oneOfEachCode(findings.get(wheel) ?? []);
+    for (const { code, message } of notes) warn(job, observed, code, `${wheel.filename}: ${message}`);
+    return { ...wheel.inspected.info, audit: { ...wheel.audit, findings: notes.length > 0 ? notes : undefined } };
+  });
+  const foreign = finished.filter(({ foreign }) => foreign).map(({ filename }) => filename);
+  if (foreign.length > 0 && !allow?.includes('foreign-wheel'))
+    warn(job, observed, 'foreign-wheel', foreignWarning(foreign));
   for (const wheel of finished) await store(job, compiled, wheel);
-  observed.outputs = { ...observed.outputs, wheels: finished.map(({ info }) => info), compiled };
+  observed.outputs = { ...observed.outputs, wheels: infos, compiled };
+}
+
+const IS_PUBLISHED = 'The channel has this wheel already. Yank it, and publish the mended one under a new version.';
+
+/** The version of the torch that the build could import. An isolated build's own comes before the job's. */
+async function torchOf({ work }: JobContext, { lock }: Compiled): Promise<string | undefined> {
+  const { packages = [] } = lock ? await readLock((blob) => readBlob(work, blob), lock) : {};
+  const torches = packages.filter(({ name, replaced }) => name === 'torch' && !replaced);
+  const isolated = torches.filter(({ isolated }) => isolated);
+  const [only, another] = new Set((isolated.length > 0 ? isolated : torches).map(({ version }) => version));
+  return another === undefined ? only : undefined;
 }
 
 async function markAndAudit(
@@ -59,20 +102,33 @@ async function markAndAudit(
   compiled: Compiled,
   wheels: readonly CompiledWheel[],
   needed: readonly NeededWheel[],
+  torch: string | undefined,
 ): Promise<FinishedWheel[]> {
   const { cudaArchs, allow, label } = job.task.settings;
+  const provided = [...librariesOf(needed).keys()];
+  const expectations: Expectations = { cudaArchs, allow, label, index: job.task.index, provided, torch };
   const own = wheels.filter(({ foreign }) => !foreign).map(({ path }) => path);
   const foreign = wheels.filter(({ foreign }) => foreign).map(({ path }) => path);
+  const asBuilt = await inspectWheels(own, expectations);
   const marks = marksOf(job, compiled, own);
-  const marked: string[] = [];
-  for (const path of own) marked.push(await markWheel(path, marks, join(job.scratch, 'marked')));
-  const provided = [...librariesOf(needed).keys()];
+  const marked = [...own];
+  for (const [nth, wheel] of compiled.published ? [] : asBuilt.entries()) {
+    const mends = mendsOf(wheel);
+    marked[nth] = await markWheel(own[nth] as string, { ...marks, ...mends }, join(job.scratch, 'marked'));
+    if (describeMends(mends)) job.log.line(`Mended ${wheel.info.filename}: ${describeMends(mends)}.`);
+  }
+  const isChanged = marked.some((path, nth) => path !== own[nth]);
   const audited = [
-    ...(await acceptWheels(marked, { cudaArchs, allow, label, index: job.task.index, provided })),
+    ...(isChanged ? await inspectWheels(marked, expectations) : asBuilt),
     ...(await acceptWheels(foreign, { allow })),
   ];
-  const paths = [...marked, ...foreign];
-  return audited.map((inspected, at) => ({ ...inspected, path: paths[at] ?? '', foreign: at >= own.length }));
+  return Promise.all(
+    [...marked, ...foreign].map(async (path, nth) => {
+      const inspected = audited[nth] as InspectedWheel;
+      const installable = await readNeededWheel({ ...inspected.info, job: job.task.id }, dirname(path));
+      return { ...installable, inspected, foreign: nth >= own.length };
+    }),
+  );
 }
 
 function marksOf({ task }: JobContext, { against }: Compiled, own: readonly string[]): Marks {
@@ -93,22 +149,10 @@ function foreignWarning(filenames: readonly string[]): string {
   );
 }
 
-/** Whether the wheels lack CUDA code by mistake. False for a variant such as `cpu`, or if the audit has reported it. */
-async function lacksItsKernels({ task }: JobContext, wheels: readonly FinishedWheel[]): Promise<boolean> {
-  const variant = [task.index, task.settings.label, ...Object.values(task.matrix)].join(' ');
-  if (/cpu|rocm|hip|xpu/i.test(variant)) return false;
-  for (const { path, info } of wheels) {
-    if (info.audit?.kernels || info.audit?.findings?.some(({ code }) => code === 'no-kernels')) return false;
-    // Such a wheel compiles its kernels on the user's machine.
-    if ((await readWheelRecord(path, info.audit)).some((file) => file.path.endsWith('.cu'))) return false;
-  }
-  return true;
-}
-
 async function store(
   { work, scratch, log }: JobContext,
   compiled: Compiled,
-  { path, info, metadata }: FinishedWheel,
+  { path, inspected: { info, metadata } }: FinishedWheel,
 ): Promise<void> {
   const { filename, sha256, size } = info;
   const metadataFile = join(scratch, 'METADATA');

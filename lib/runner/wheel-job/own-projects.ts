@@ -1,7 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { normalizeProject } from '../../wheels';
-import type { JobContext } from '../job/job';
 
 /** Where each kind of file gives the name of its project. In TOML and INI, other tables have a `name` too. */
 const DECLARATIONS = new Map([
@@ -13,10 +12,10 @@ const DECLARATIONS = new Map([
 ]);
 const NOT_SOURCE = /^(?:\.|node_modules$|site-packages$)/;
 
-/** The normalised names of the Python projects that lie in a job's sources. */
-export async function projectsInSources({ task, folders }: JobContext): Promise<Set<string>> {
+/** The normalised names of the Python projects that lie in these folders. */
+export async function projectsIn(folders: readonly string[]): Promise<Set<string>> {
   const projects = new Set<string>();
-  const pending = [...new Set([folders.working, ...Object.keys(task.sources).map(folders.source)])];
+  const pending = [...new Set(folders)];
   for (const folder of pending) {
     for (const entry of await readdir(folder, { withFileTypes: true }).catch(() => [])) {
       const path = join(folder, entry.name);

@@ -33,7 +33,10 @@ export function subjectOf(contents: Contents): Subject {
   const [commonest = []] = [...byArchitecture.values()].sort((a, b) => b.length - a.length);
   const native = claimed ?? (isForLinux ? commonest : []);
   const modules = findModules(paths, libraries);
-  const imported = withNeeded(native, modules.flatMap(({ library, hasInit }) => (hasInit && library) || []));
+  const imported = withNeeded(
+    native,
+    modules.flatMap(({ library, hasInit }) => (hasInit && library) || []),
+  );
   let exports: Uint32Array | undefined;
   return {
     ...contents,

@@ -33,7 +33,16 @@ const [ET_EXEC, ET_DYN] = [2, 3];
 const [PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK] = [1, 2, 3, 0x6474e551];
 const PF_X = 1;
 const [SHT_NOBITS, SHT_DYNSYM, SHT_GNU_VERSYM] = [8, 11, 0x6fffffff];
-const DT = { needed: 1, strtab: 5, strsz: 10, soname: 14, rpath: 15, runpath: 29, flags: 0x6ffffffb, verneed: 0x6ffffffe };
+const DT = {
+  needed: 1,
+  strtab: 5,
+  strsz: 10,
+  soname: 14,
+  rpath: 15,
+  runpath: 29,
+  flags: 0x6ffffffb,
+  verneed: 0x6ffffffe,
+};
 const DF_1_PIE = 0x08000000;
 const STB_GLOBAL = 1;
 /** By `e_machine`: the name for 32 bits, and for 64. */
@@ -199,7 +208,10 @@ export function narrowSearchPath(bytes: Bytes, keep: (folder: string) => boolean
     return Buffer.concat([row.subarray(0, layout.wordSize), layout.asWord(start)]);
   });
   // The zeros that fill the place of a dropped row end the table.
-  return [...patches, { offset: entries[0]?.offset ?? 0, bytes: Buffer.concat(rows, entries.length * 2 * layout.wordSize) }];
+  return [
+    ...patches,
+    { offset: entries[0]?.offset ?? 0, bytes: Buffer.concat(rows, entries.length * 2 * layout.wordSize) },
+  ];
 }
 
 function readDynamicEntries(bytes: Bytes, layout: Layout, segments: readonly Segment[]) {

@@ -5,7 +5,7 @@ import { install } from '../../support/installers';
 import { tempFolder } from '../../support/paths';
 import { makeWheel } from '../../support/wheels';
 import { neededWheel } from '../jobs';
-import { building, DEV_STAMP, download, filenames, metadataOf, STAMPED } from './support';
+import { building, codesOf, DEV_STAMP, download, filenames, metadataOf, STAMPED } from './support';
 
 const project = (name: string) =>
   `[project]\r\nversion = "1.0"\r\nname = "${name}"\r\n[[tool.uv.index]]\r\nname = "six"\r\n`;
@@ -78,16 +78,20 @@ describe('a build that can compile CUDA, and did not', () => {
     ['its source', { files }],
     ['its index', { task: { index: 'cu124' } }],
     ['both', { files, task: { index: 'cu124' } }],
-  ])('draws one warning, by %s', async (_, job) => {
-    const { failure, warnings } = await building([await pure()], job);
-    expect({ failure, warnings }).toMatchObject({ failure: undefined, warnings: [{ code: 'no-kernels' }] });
+  ])('is refused once, by %s', async (_, job) => {
+    expect(codesOf(await building([await pure()], job))).toEqual(['no-kernels']);
   });
 
   test.each([
     ['is allowed to', {}, { allow: ['no-kernels'] }],
     ['is the CPU variant', {}, { label: 'cpu' }],
     ['ships its kernels as source', { 'demo/k.cu': '' }, {}],
-  ])('draws none if it %s', async (_, more, job) => {
+    [
+      'compiles CUDA only when asked to',
+      {},
+      { files: { 'CMakeLists.txt': 'option(USE_CUDA "GPU" OFF)\nenable_language(CUDA)' } },
+    ],
+  ])('passes if it %s', async (_, more, job) => {
     const { failure, warnings } = await building([await pure(more)], { files, ...job });
     expect([failure, warnings]).toEqual([undefined, undefined]);
   });

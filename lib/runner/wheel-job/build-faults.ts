@@ -1,0 +1,68 @@
+// The faults of a wheel that its bytes do not show, and that are known from how it was built.
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Compiled } from '../../run/reuse/records';
+import { type Finding, parseWheelFilename } from '../../wheels';
+import { error } from '../../wheels/checks/finding';
+import { untouchedSource } from '../job/inputs';
+import type { JobContext } from '../job/job';
+import type { FinishedWheel } from './finish';
+
+/** What setuptools, versioneer and their kin write when they cannot tell the version. */
+const FALLBACK_VERSION = /^0(?:\.0)*(?:\.dev0)?(?:\+(?:unknown|untagged).*)?$/;
+/** A project may say so itself. Poetry's plugins ask for this placeholder, so their presence takes that back. */
+const STATES_ZERO = /(?<![\w-])version\s*[=:]\s*["']?0(?:\.0)*(?:\.dev0)?["']?\s*(?:[,)#]|$)/m;
+
+/** `all` are the job's own wheels. */
+export async function faultsOfBuild(
+  job: JobContext,
+  compiled: Compiled,
+  wheel: FinishedWheel,
+  all: readonly FinishedWheel[],
+): Promise<Finding[]> {
+  const { cudaSource, nativeFlag } = compiled;
+  const findings: Finding[] = [];
+  const asBuilt = compiled.wheels.map(({ filename }) => parseWheelFilename(filename));
+  const { version = '' } = asBuilt.find(({ project }) => project === wheel.project) ?? {};
+  if (FALLBACK_VERSION.test(version) && !(await statesZero(job))) {
+    const message =
+      `The build gave the version ${version}, as tools do when they cannot work it out. Give the project a version. ` +
+      'If it comes from git, use a "url" source with no "paths", which has the tags.';
+    findings.push(error('no-version', message));
+  }
+  if (nativeFlag && wheel.inspected.audit.native.length > 0) {
+    const message =
+      `It was compiled with ${nativeFlag}, so it crashes on a processor that lacks an instruction of the build's ` +
+      'machine. Remove that flag, or name a level such as x86-64-v2.';
+    findings.push(error('native-cpu', message));
+  }
+  if (cudaSource && lacksKernels(job, all)) {
+    const message =
+      `${cudaSource} can compile CUDA, but the wheel has no GPU code: the build may have found no nvcc or no GPU. ` +
+      'Set "cudaArchs", and build where there is a toolkit. If it is meant for CPUs, set "label: cpu" or allow this.';
+    findings.push(error('no-kernels', message));
+  }
+  return findings;
+}
+
+async function statesZero(job: JobContext): Promise<boolean> {
+  const source = await untouchedSource(job);
+  if (source === undefined) return false;
+  const read = (name: string): Promise<string> =>
+    readFile(join(source, job.task.settings.subdirectory ?? '.', name), 'utf8').catch(() => '');
+  const texts = await Promise.all(['pyproject.toml', 'setup.cfg', 'setup.py', 'Cargo.toml', 'meson.build'].map(read));
+  return texts.some((text) => STATES_ZERO.test(text) && !/dynamic[-_]versioning/.test(text));
+}
+
+/** Whether the wheels lack CUDA code by mistake. False for a variant such as `cpu`, or if the audit has reported it. */
+function lacksKernels({ task }: JobContext, wheels: readonly FinishedWheel[]): boolean {
+  const variant = [task.index, task.settings.label, ...Object.values(task.matrix)].join(' ');
+  if (/cpu|rocm|hip|xpu/i.test(variant)) return false;
+  return wheels.every(({ inspected: { audit, paths } }) => {
+    // A wheel that holds kernel sources compiles them on the user's machine.
+    const hasGpuCode =
+      audit.native.some(({ cuda, hasRocm }) => cuda || hasRocm) ||
+      paths.some((path) => /\.(cu|cubin|fatbin|ptx)$/.test(path));
+    return !hasGpuCode && !audit.isIncomplete && !audit.findings.some(({ code }) => code === 'no-kernels');
+  });
+}
