@@ -15,17 +15,11 @@ wheels:
     source: flash
     module: flash_attn
     cudaArchs: ["8.0", "9.0"]
-    repair: true # leaves out torch and the CUDA runtime, which torch brings
     label: cu${{ matrix.cuda }} # 2.7.4.post1+cu124 and 2.7.4.post1+cu126
     index: cu${{ matrix.cuda }} # or pip would give everybody the higher label
-    checkInstall: true
-    allow: [torch-unpinned] # it requires any torch, so users must bring 2.6.0 themselves
     compute: cpu-2xlarge # compiling needs memory and cores, but no GPU
     image: nvidia/cuda:${{ matrix.toolkit }}-devel-ubuntu22.04
     python: ${{ matrix.python }}
-    setup: |
-      apt-get update
-      apt-get install -y ccache
     install: ["torch==2.6.0+cu${{ matrix.cuda }}", ninja, packaging, psutil, setuptools, wheel]
     isolation: false # setup.py imports torch
     env:
@@ -33,9 +27,6 @@ wheels:
       FLASH_ATTENTION_FORCE_BUILD: "TRUE" # or setup.py downloads someone else's wheel
       FLASH_ATTN_CUDA_ARCHS: 80;90 # setup.py has a list of its own; cudaArchs checks the result
       MAX_JOBS: 12
-      PYTORCH_NVCC: ccache nvcc
-      CCACHE_DIR: /ccache
-    cacheDirs: [/ccache]
     timeout: 6h
 
 tests:

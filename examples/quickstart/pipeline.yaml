@@ -6,8 +6,8 @@ sources:
   jinja: { sdist: jinja2==3.1.6 }
 
 wheels:
-  markupsafe: { source: markupsafe, module: markupsafe, repair: true } # has a C extension
-  jinja: { source: jinja, module: jinja2, project: jinja2 } # depends on MarkupSafe
+  markupsafe: { source: markupsafe } # has a C extension
+  jinja: { source: jinja, project: jinja2, needs: [markupsafe] } # depends on MarkupSafe
 
 # Tests run on a GPU unless they say otherwise. These two need none, so they run on any laptop.
 tests:

@@ -360,9 +360,9 @@ export interface JobSpec {
 /** A job that builds wheels. */
 export interface WheelJobSpec extends JobSpec {
   /**
-   * The name to import. Each test checks that it comes from the installed wheel.
+   * A name to import. The clean install imports it, and each test checks that it comes from the installed wheel.
    *
-   * @default - not checked
+   * @default - the wheel's top-level packages
    */
   readonly module?: string;
   /**
@@ -391,7 +391,7 @@ export interface WheelJobSpec extends JobSpec {
    */
   readonly cudaArchs?: string[];
   /**
-   * Whether auditwheel copies the libraries that the wheel needs into it, and gives it a manylinux tag.
+   * Whether auditwheel copies into the wheel the libraries that it needs and that its users would lack.
    *
    * @default false
    */
@@ -415,9 +415,10 @@ export interface WheelJobSpec extends JobSpec {
    */
   readonly label?: string;
   /**
-   * Whether the job fails unless its wheel can be installed and imported in a clean environment.
+   * Whether the job fails unless its wheel works in a clean environment, with only what it declares. Where it is set to
+   * true, a wheel that the channel has already is checked too.
    *
-   * @default false
+   * @default - every new wheel is checked
    */
   readonly checkInstall?: boolean;
   /**

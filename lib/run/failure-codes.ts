@@ -92,7 +92,7 @@ export const FAILURE_CODES = {
     advice: 'A wheel job\'s "command" must put its wheels in $OUTPUT_DIR.',
   },
   repair: {
-    meaning: 'auditwheel could not make the wheel portable.',
+    meaning: 'auditwheel or patchelf could not make the wheel portable.',
     advice: 'Install or exclude the library that the message names, or build in an older manylinux image.',
   },
   'bad-wheel': {
@@ -100,9 +100,12 @@ export const FAILURE_CODES = {
     advice: 'Mend the build, or add the code of the finding to the job\'s "allow".',
   },
   'check-install': {
-    meaning: 'The wheel could not be installed and imported in a clean environment.',
-    advice:
-      'Declare a requirement that is missing, cap one that is too new, or set "repair" to copy a missing library into the wheel.',
+    meaning: 'In a clean environment, the wheel could not be installed, or a part of it does not work.',
+    advice: 'Follow the remedy in the message, or add the code of the finding to the job\'s "allow".',
+  },
+  'secret-leak': {
+    meaning: 'A wheel or a fixture that the job made holds one of its secrets.',
+    advice: 'Keep the job from writing the secret into the file that the message names. This cannot be allowed.',
   },
   timeout: {
     meaning: 'The job ran for longer than its "timeout".',

@@ -197,6 +197,8 @@ export const JobTask = z.object({
   fixtures: z.array(Tree.extend({ job: z.string(), name: z.string() })),
   /** For a wheel job, the variant index that its wheels go to. */
   index: z.string().optional(),
+  /** For a wheel job, the projects that the pipeline's other wheel jobs are expected to build. */
+  otherProjects: z.array(z.string()).optional(),
   /** How to stamp the wheels that this job builds; `time` is in seconds since the epoch. */
   stamp: z.object({ mode: z.enum(['dev', 'local']), time: z.int() }).optional(),
   rights: Rights.optional(),

@@ -2,6 +2,7 @@
 import { CodedError } from '../base/errors';
 import { resolveImage, resolveSettings } from '../config';
 import type { Job, RunValues, Source } from '../config/pipeline';
+import { normalizeProject } from '../wheels';
 import type { Blob, JobTask, Prepared, PrepareTask } from './records';
 import { hostFilesOf, keysOf } from './reuse';
 import { rightsOf } from './rights';
@@ -69,6 +70,7 @@ export async function jobTask(
     fixtures: needs.flatMap(({ job, outputs }) =>
       outputs?.fixture ? [{ ...outputs.fixture, job: job.id, name: job.name }] : [],
     ),
+    otherProjects: job.kind === 'wheel' ? otherProjects(state, job) : undefined,
     stamp: job.kind === 'wheel' ? stampOf(state, job) : undefined,
     rights: rightsOf(state),
     pins,
@@ -80,6 +82,11 @@ export async function jobTask(
     needs: needs.map(({ job, progress: { handover } }) => ({ job, keys: handover?.keys, result: handover })),
   });
   return { ...task, keys };
+}
+
+function otherProjects({ pipeline }: RunState, job: Job): string[] {
+  const others = pipeline.jobs.filter(({ name, project }) => name !== job.name || project !== job.project);
+  return [...new Set(others.flatMap(({ project }) => (project === undefined ? [] : normalizeProject(project))))];
 }
 
 /** Batch's runner has another Python than CodeBuild's machines, so it could not install the wheels that they build. */

@@ -119,9 +119,22 @@ function auditBinary(file: Buffer): void {
   const info = { filename: '', sha256: '', size: 0, project: 'a', version: '1', metadata: { sha256: '', size: 0 } };
   const wheel = { info, metadata: file, tags: parseTags('cp39-abi3-manylinux_2_17_x86_64'), paths: ['a.abi3.so'] };
   const libraries = library ? [library] : [];
-  const [audit] = auditWheels([{ ...wheel, libraries, requirements: [], findings: [], isIncomplete: false }], {
-    cudaArchs: ['8.0+PTX'],
-  });
+  const [audit] = auditWheels(
+    [
+      {
+        ...wheel,
+        libraries,
+        requirements: [],
+        optionalRequirements: [],
+        executables: new Set<string>(),
+        findings: [],
+        isIncomplete: false,
+      },
+    ],
+    {
+      cudaArchs: ['8.0+PTX'],
+    },
+  );
   for (const { message } of audit?.findings ?? []) assert.doesNotMatch(message, /\p{Cc}/u);
 }
 

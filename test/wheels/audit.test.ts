@@ -179,7 +179,7 @@ describe('linking', () => {
       'a path of the build',
       { [CP311]: extension({ runpath: '$ORIGIN:/usr/lib64:/build/\x1b[2J' }) },
       {},
-      [/^warning build-path: .* in \/build\/\\u\{1b\}\[2J, so/],
+      [/^warning build-path: .* in \/build\/\\u\{1b\}\[2J, which/],
     ],
     [
       'a symbol that a library from outside may define',
@@ -233,7 +233,7 @@ describe('linking', () => {
     ['pre-cxx11', '_ZN3c106detail14torchCheckFailEPKcS2_jRKSs'],
     ['c++', '_ZNK2at10TensorBase3dimEv'],
     ['stable', 'aoti_torch_get_dim'],
-    [undefined, '_ZN5other2atE'],
+    ['stable', '_ZN5other2atE'],
   ])('finds the torch ABI %s', async (abi, symbol) => {
     expect((await auditOf(torch(symbol))).torchAbi).toBe(abi);
   });

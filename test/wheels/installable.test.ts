@@ -71,9 +71,9 @@ test('both install a wheel that gets only warnings, or none', async () => {
   expect([await pipInstalls(wheel), await uvInstalls(wheel)]).toEqual([true, true]);
 });
 
-test('warns of a folder among the scripts, which only uv refuses', async () => {
+test('refuses a folder among the scripts, which only uv refuses', async () => {
   const wheel = await demo({ files: { 'demo-1.0.data/scripts/__pycache__/a.pyc': '' } });
-  expect(told((await inspectWheel(wheel)).audit)).toEqual(matching([/^warning bad-data-folder: uv/]));
+  expect(told((await inspectWheel(wheel)).audit)).toEqual(matching([/^error bad-data-folder: uv/]));
   expect(await uvInstalls(wheel)).toBe(false);
 });
 

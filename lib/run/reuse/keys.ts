@@ -7,7 +7,7 @@ import type { Keys } from './records';
 import { bySortedId, lacksGpu, type Need, type Surroundings, type UnkeyedTask } from './subject';
 
 /** Raise this when the runner changes what a job does, so that older passes stop counting. It is in no build key. */
-const RUNNER_FORMAT = 2;
+const RUNNER_FORMAT = 3;
 
 /** The inputs that bear only on what is done to a wheel once it has been compiled. */
 const FINISHING = ['stamp', ...SETTING_RULES.flatMap(([key, { use }]) => (use === 'finish' ? key : []))];

@@ -37,7 +37,7 @@ export class PublishedBuilds {
     const builds = await Promise.all([...own.map((key) => this.channel.findBuild(key)), this.underFormerKeys(task)]);
     const published = builds.flatMap((build) => build ?? []);
     return wheels.map((wheel) => {
-      const other = published.find(({ filename }) => filename === wheel.filename);
+      const other = published.find(({ filename }) => withPlainTag(filename) === withPlainTag(wheel.filename));
       return other && other.sha256 !== wheel.sha256 ? WheelInfo.parse(other) : wheel;
     });
   }
@@ -83,4 +83,9 @@ export class PublishedBuilds {
     const { architecture } = machine;
     return mayLackSome || (architecture !== undefined && processors.length > 0 && !processors.includes(architecture));
   }
+}
+
+/** A wheel that was published with a tag such as `linux_x86_64` is the same build as one that gets a manylinux tag. */
+function withPlainTag(filename: string): string {
+  return filename.replace(/-manylinux[^-]*?_(x86_64|aarch64)\.whl$/, '-linux_$1.whl');
 }

@@ -63,7 +63,7 @@ export class Reuse {
     if ('standIn' in found) return this.keep(found.standIn.result, job);
     const { task } = found;
     if (task.kind === 'prepare' || !task.compiled) return;
-    const wheels = isCheckOnly(task) ? await this.published?.whole(job, task) : [];
+    const wheels = task.compiled.published ? await this.published?.whole(job, task) : [];
     await secureBlobs(this.context, blobsOf({ compiled: task.compiled }), this.published?.filesOf(wheels ?? [], job));
   }
 
@@ -91,7 +91,7 @@ export class Reuse {
 
   /** Why a task that `find` gave has to run, and which of its inputs differ from the last time that the cell ran. */
   async whyRun(job: Job, task: JobTask): Promise<{ reason: string; changed: string[] }> {
-    if (isCheckOnly(task)) {
+    if (task.compiled?.published) {
       return { reason: `Its wheels are in ${this.plan.channel}, and are only checked.`, changed: [] };
     }
     if (!this.mayCache(job)) return { reason: 'The cache is off.', changed: [] };
@@ -171,17 +171,17 @@ function sameBytes({ sha256 }: WheelInfo): (other: WheelInfo) => boolean {
   return (other) => other.sha256 === sha256;
 }
 
-/** A task that takes published wheels as they are through the audit and `checkInstall`. */
+/** A task that takes published wheels as they are through the audit and the clean install. */
 function checkOnly(task: JobTask, wheels: readonly WheelInfo[]): JobTask {
   return {
     ...task,
     stamp: undefined,
     settings: { ...task.settings, label: undefined },
-    compiled: { wheels: wheels.map(({ filename, sha256, size }) => ({ filename, sha256, size })), against: {} },
+    compiled: {
+      wheels: wheels.map(({ filename, sha256, size }) => ({ filename, sha256, size })),
+      against: {},
+      published: true,
+    },
     keys: { ...task.keys, compile: undefined },
   };
-}
-
-function isCheckOnly({ compiled, keys }: JobTask): boolean {
-  return compiled !== undefined && keys.compile === undefined;
 }

@@ -66,9 +66,10 @@ export async function nativeFlagOf(job: JobContext): Promise<string | undefined>
   ] as const;
   for (const [file, isCall] of calls) {
     for await (const line of createInterface(createReadStream(file))) {
+      if (!line.includes('=native') || !isCall.test(line) || PROBE.test(line)) continue;
       // The last of several wins.
-      const flag = line.includes('=native') && isCall.test(line) && !PROBE.test(line) && line.match(PROCESSOR)?.at(-1);
-      if (flag && flag.endsWith('=native')) return flag;
+      const flag = line.match(PROCESSOR)?.at(-1);
+      if (flag?.endsWith('=native')) return flag;
     }
   }
   return (await cargoUsedNative(job)) ? '-C target-cpu=native' : undefined;
