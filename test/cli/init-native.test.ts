@@ -317,7 +317,7 @@ environment = { PATH = "$HOME/.cargo/bin:$PATH" }
 repair-wheel-command = ""
 test-command = "python -m unittest"`);
     expect(wheel.setup).toContain('export PATH="$HOME/.cargo/bin:$PATH"');
-    expect([wheel.env, wheel.repair, cpu.results]).toEqual([undefined, false, undefined]);
+    expect([wheel.env, wheel.repair, cpu.results]).toEqual([undefined, undefined, undefined]);
   });
 
   test.each([

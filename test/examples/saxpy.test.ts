@@ -30,7 +30,7 @@ describe('examples/saxpy', () => {
     run = await example.cli(['run', '--cpu']);
   }, 600_000);
 
-  test('is compiled by nvcc, repaired, labelled and published, and draws no finding', async () => {
+  test('is compiled by nvcc, mended, labelled and published, and draws no finding', async () => {
     const filename = expect.stringMatching(/^saxpy_demo-1\.0\.1\.dev\d{14}\+cu130-cp310-abi3-manylinux/);
     expect(run).toMatchObject({ status: 'passed', published: [{ filename }] });
     const [wheel] = run.published;
@@ -68,7 +68,7 @@ test('built for the H100 alone, it is refused on an A10G before its test starts'
   const { cli, channel } = copy((pipeline) =>
     pipeline
       .replace(/cudaArchs: .*/, 'cudaArchs: ["9.0"]')
-      .replace(/ *(?:repair|checkInstall): .*\n/g, '')
+      .replace(/label: .*/, 'checkInstall: false')
       .replace('install: [pytest]', `setup: touch ${started}`),
   );
   const { jobs } = await cli(['run'], { PATH: `${programs({ 'nvidia-smi': A10G })}:${process.env.PATH}` });

@@ -1,5 +1,6 @@
 // Every install line that we show is written here: in the terminal, in the report, on a channel's page and in the manual.
 import { groupBy } from '../../base/collections';
+import { torchIndexOf } from '../../wheels/checks/torch';
 import { commandLine } from '../command-line';
 import type { IndexName } from '../layout';
 import { torchNeeded } from './needs';
@@ -10,7 +11,6 @@ export type IndexUrls = (index: IndexName) => string;
 
 /** Projects that each have many builds, and need each other, can be combined in more ways than anyone would read. */
 const MOST_SELECTIONS = 100;
-const TORCH_INDEXES = 'https://download.pytorch.org/whl/';
 
 /**
  * A shell line that installs these builds, whatever is installed already and whichever indexes the user has set up.
@@ -56,9 +56,9 @@ export function linesByIndex(offers: readonly Offer[], channel: readonly Shelf[]
  */
 export function torchAdvices(wheels: readonly { readonly audit?: { readonly torch?: string } }[]): string[] {
   return [...new Set(wheels.map(({ audit }) => audit?.torch))].flatMap((torch = '') => {
-    const label = /^[\d.]+\+(cu\d+|rocm[\d.]+)$/.exec(torch)?.[1];
-    if (!label) return [];
-    const line = commandLine('pip', 'install', '--index-url', `${TORCH_INDEXES}${label}`, `torch==${torch}`);
+    const [label, index] = [torch.replace(/.*\+/, ''), torchIndexOf(torch)];
+    if (!index || label === 'cpu') return [];
+    const line = commandLine('pip', 'install', '--index-url', index, `torch==${torch}`);
     return `A wheel that was built with torch ${torch} needs a torch for ${label}. If you have none, first run: ${line}`;
   });
 }

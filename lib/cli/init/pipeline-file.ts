@@ -123,8 +123,11 @@ function cudaLines({ native }: Package): Lines {
 }
 
 function repairLines({ cibuildwheel }: Package): Lines {
-  if (!cibuildwheel) return [];
-  const { repair } = cibuildwheel;
-  if (!repair) return ['repair: false # as in [tool.cibuildwheel]'];
-  return [entry('repairExclude', repair.exclude), entry('repairPlatform', repair.platform)];
+  const { repair } = cibuildwheel ?? { repair: { exclude: [], platform: undefined } };
+  if (!repair) return [];
+  return [
+    'repair: true # copies into the wheel any library that its users would lack',
+    entry('repairExclude', repair.exclude),
+    entry('repairPlatform', repair.platform),
+  ];
 }

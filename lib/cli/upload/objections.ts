@@ -71,7 +71,7 @@ function objectionsToWheel({ filename, version, size, testedBy }: ReleasedWheel,
     [
       'linux-tag',
       linuxTag,
-      `has the platform tag ${linuxTag}, which PyPI refuses. Give its job "repair: true" to make it a manylinux wheel.`,
+      `has the platform tag ${linuxTag}, which PyPI refuses. Build it again: a wheel job gives a manylinux tag unless it allows unportable-tag or missing-library.`,
     ],
     [
       'size',

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { type Finding, parseWheelFilename } from '../../wheels';
 import { warning } from '../../wheels/checks/finding';
+import { torchIndexOf } from '../../wheels/checks/torch';
 import { readHeaders } from '../../wheels/headers';
 import { parseRequirement } from '../../wheels/requirements';
 import type { Environment } from '../environments/environment';
@@ -123,7 +124,8 @@ async function awaitedProjects({ task }: JobContext, wheel: FinishedWheel, compa
   if (absent.length === 0 || otherProjects.length === 0) return [];
   // A job need not say which project it builds. In a repository of several, each has its own name in its build files.
   const named = [...otherProjects, ...(company.source === undefined ? [] : await projectsIn([company.source]))];
-  return absent.filter((project) => named.includes(project));
+  // A job is often named after the framework that its wheel is for.
+  return absent.filter((project) => named.includes(project) && !FRAMEWORKS.test(project));
 }
 
 /** A wheel of the run is installed only if this one requires it, and at this run's version. */
@@ -164,9 +166,4 @@ async function install(
   });
   if (others.length + brought.length > 0) await pip(...others, ...brought);
   await pip('--no-deps', join(folder, filename));
-}
-
-function torchIndexOf(version: string): string | undefined {
-  const label = /\+(cpu|cu\d+|rocm[\d.]+|xpu)$/.exec(version)?.[1];
-  return label && `https://download.pytorch.org/whl/${label}`;
 }

@@ -33,6 +33,12 @@ export function torchAbiOf({ native, defines, bundled }: Subject): TorchAbi | un
   return callsTorch || linksTorch ? 'stable' : undefined;
 }
 
+/** Where PyTorch serves a release that was built for one accelerator, such as 2.8.0+cu126. PyPI has no such builds. */
+export function torchIndexOf(version: string): string | undefined {
+  const label = /^[\d.]+\+(cpu|cu\d+|rocm[\d.]+|xpu)$/.exec(version)?.[1];
+  return label && `https://download.pytorch.org/whl/${label}`;
+}
+
 type Requirer = Pick<Subject, 'requirements' | 'optionalRequirements'>;
 
 /** The versions that each requirement on torch admits. Extras count only where torch is not required without one. */
