@@ -29,10 +29,6 @@ export class Secrets {
     return this.search.isEmpty;
   }
 
-  get values(): string[] {
-    return [...this.added];
-  }
-
   add(secret: string): void {
     const whole = secret.trim();
     if (this.added.has(whole)) return;

@@ -32,7 +32,7 @@ async function refuseSecrets(job: JobContext, holder: string, files: () => Async
   const variables = await secretVariables(job);
   // A value that is too short to be told from chance is known by its variable's name.
   const short = [...variables].flatMap(([name, value]) => (value.length < MIN_INDEXED ? `${name}=${value}` : []));
-  const parts = new Set([...job.log.secrets.values.flatMap(secretParts), ...short]);
+  const parts = new Set([...[...job.log.masked].flatMap(secretParts), ...short]);
   for (let leak = await findIn(files(), parts); leak; leak = await findIn(files(), parts)) {
     // A word that the source has too, such as a user's name, did not come from the secret.
     const source = readsAsOrdinary(leak.part) ? await untouchedSource(job) : undefined;

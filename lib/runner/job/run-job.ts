@@ -11,7 +11,7 @@ import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '
 import { finishWheels } from '../wheel-job/finish';
 import { repairWheels } from '../wheel-job/repair';
 import { saveCacheDirs } from './cache-dirs';
-import { nativeFlagOf } from './compilers';
+import { nativeFlagOf, watchCompilers } from './compilers';
 import { DiskWatch } from './disk-watch';
 import { fetchInputs, fetchNeededWheels } from './inputs';
 import type { JobContext, Observed } from './job';
@@ -90,6 +90,7 @@ function runSteps(
 ): Promise<CompiledWheel[]> {
   return inEnvironment(job, phases, observed, { needed, secrets }, async (steps, environment) => {
     await stepsBeforeCommand(job, phases, steps);
+    await watchCompilers(job, environment);
     phases.enter('command');
     const status = await steps.runCommand();
     phases.enter('guards');

@@ -7,7 +7,6 @@ import type { Locker } from '../lock/locker';
 import { selectTests } from '../lock/select-tests';
 import { guardSpeed } from '../speed/guard-speed';
 import { buildAdvice, buildCommand, buildWheel } from './build';
-import { watchCompilers } from './compilers';
 import { installRequirements, installWheels } from './install';
 import type { JobContext, Observed } from './job';
 import type { NeededWheel } from './needed-wheels';
@@ -83,7 +82,6 @@ export class Steps {
   async guardBefore(): Promise<void> {
     await this.guards.before(this.python, this.installed);
     await selectTests(this.job, this.environment);
-    await watchCompilers(this.job, this.environment);
   }
 
   /** Gives the command's status. */
