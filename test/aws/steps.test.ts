@@ -5,7 +5,7 @@ import { jobNameOf } from '../../lib/aws/batch/job-name';
 import { stopLeftoverJobs } from '../../lib/aws/batch/leftover-jobs';
 import { concludeStep } from '../../lib/aws/conclude-step';
 import { runContext } from '../../lib/aws/environment';
-import type { StatusChange } from '../../lib/aws/run-end';
+import { renderReport, type StatusChange } from '../../lib/aws/run-end';
 import { scheduleStep } from '../../lib/aws/schedule-step';
 import { plan } from '../../lib/run';
 import { workKeys } from '../../lib/run/keys';
@@ -13,7 +13,7 @@ import { loadSummary } from '../../lib/run/summarise';
 import { RunSummary } from '../../lib/run/summary';
 import { runTask } from '../../lib/runner';
 import { createRecord } from '../../lib/store/records';
-import { sampleRun } from '../report/samples';
+import { sampleRun, twoFailures } from '../report/samples';
 import { SIMPLE, simulate } from '../run/pipelines';
 import { tempFolder } from '../support/paths';
 import { serve } from '../support/servers';
@@ -177,6 +177,11 @@ test('tells of a pass only when asked to, and then says how to install', async (
   process.env.NOTIFY_ON_SUCCESS = 'true';
   await end('SUCCEEDED');
   expect(notices.map((notice) => notice.get('Message'))).toEqual([expect.stringContaining(summary.install![0]!)]);
+});
+
+test("the report links to a job's log in the console of the work bucket", () => {
+  process.env.WORK_STORE = 's3://work';
+  expect(renderReport(twoFailures())).toMatch(/href="https:\/\/[\w-]+\.console[^"]*\/object\/work\?[^"]*1-4\.log"/);
 });
 
 test('reports a run that timed out as such', async () => {
