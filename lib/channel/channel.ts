@@ -22,6 +22,7 @@ import {
   findBuildLock,
   findRelease,
   findUsableRelease,
+  type RecentRelease,
   readRelease,
   recentReleases,
   type UsableRelease,
@@ -135,8 +136,8 @@ export class Channel {
     return locateLocks(this.store, release);
   }
 
-  /** The newest releases that are done and hold no yanked wheel, newest first. With `upTo`, none after that release. */
-  recentReleases(limit: number, upTo?: string): Promise<Release[]> {
+  /** The newest releases that are done, newest first. With `upTo`, none after that release. */
+  recentReleases(limit: number, upTo?: string): Promise<RecentRelease[]> {
     return recentReleases(this.store, limit, upTo);
   }
 

@@ -110,9 +110,14 @@ export const RUN_WARNINGS = {
     meaning: 'A benchmark is slower than "maxSlowdown" allows, and the run was started with --accept-slowdown.',
     advice: 'Once the run is published, its figures are the new baseline.',
   },
+  'speed-not-judged': {
+    meaning: 'A GPU job has "maxSlowdown" and ran under --cpu, so its figures were not compared with a baseline.',
+    advice: 'Run it on its GPU to have them checked.',
+  },
   'benchmarks-unread': {
-    meaning: 'A file in $BENCHMARK_DIR cannot be read, so no figures were recorded.',
-    advice: 'Write only the JSON of pytest-benchmark or of Google Benchmark there.',
+    meaning: 'A file in $BENCHMARK_DIR cannot be read, or a benchmark gave no time, so figures are missing.',
+    advice:
+      'Write only the JSON of pytest-benchmark or of Google Benchmark there, and mend any benchmark that is named.',
   },
   'already-published': {
     meaning: 'The channel already has this wheel from the same sources and settings, so the published file was tested.',

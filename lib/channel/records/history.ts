@@ -48,7 +48,10 @@ export async function settledReleaseIds(store: Store, date?: string): Promise<st
   return releaseIdsOfMarks(await namesUnder(store, channelKeys.dateMarks(date)));
 }
 
-export async function recentReleases(store: Store, limit: number, upTo?: string): Promise<Release[]> {
+/** `yanked` are those of its `wheels` that are yanked. */
+export type RecentRelease = Release & { readonly yanked: readonly ReleasedWheel[] };
+
+export async function recentReleases(store: Store, limit: number, upTo?: string): Promise<RecentRelease[]> {
   const ids = await settledReleaseIds(store);
   const end = upTo === undefined ? ids.length : ids.indexOf(upTo) + 1;
   const releases = await mapConcurrently(ids.slice(0, end).slice(-limit).reverse(), REQUESTS, (id) =>
@@ -57,7 +60,7 @@ export async function recentReleases(store: Store, limit: number, upTo?: string)
   const wheels = releases.flatMap((release) => release?.wheels ?? []);
   const yanked = new Set((await yankedAmong(store, wheels)).map(channelKeys.wheel));
   return releases.flatMap((release) =>
-    release && !release.wheels.some((wheel) => yanked.has(channelKeys.wheel(wheel))) ? release : [],
+    release ? { ...release, yanked: release.wheels.filter((wheel) => yanked.has(channelKeys.wheel(wheel))) } : [],
   );
 }
 

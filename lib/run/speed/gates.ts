@@ -1,10 +1,12 @@
 // Gives a job with `maxSlowdown` its gate, and holds a cached pass to that too.
+import { groupBy } from '../../base/collections';
 import { Figures } from '../../channel';
 import { readRecord } from '../../store';
 import type { RunContext } from '../context';
 import { workKeys } from '../keys';
 import { Frozen, type JobResult, type RunPlan } from '../records';
 import type { JobState, RunState } from '../state';
+import { baselineOf } from './baseline';
 import { type Judgement, judgeSpeed, SPEED_WARNINGS } from './judge';
 import { PastFigures } from './past-figures';
 import type { Gate } from './records';
@@ -33,10 +35,12 @@ export class Gates {
     const { id, maxSlowdown } = current.job;
     // A probe asks one question, which today's releases must not change.
     if (replay?.probe) return replay.probe.job === id ? replay.probe.gate : undefined;
+    if (maxSlowdown === undefined) return undefined;
     // Under --cpu, the benchmarks of a GPU job are expected to skip.
-    if (maxSlowdown === undefined || (current.machine.gpus && !state.usesGpu(current))) return undefined;
-    const newest = new Map((await this.past.of(id)).toReversed().map((baseline) => [baseline.hardware, baseline]));
-    return { maxSlowdown, baselines: [...newest.values()], accepted: acceptSlowdown };
+    if (current.machine.gpus && !state.usesGpu(current)) return { maxSlowdown, baselines: [], lacksGpu: true };
+    const byHardware = groupBy(await this.past.of(id), ({ hardware }) => hardware);
+    const baselines = [...byHardware.values()].flatMap((releases) => baselineOf(releases, maxSlowdown) ?? []);
+    return { maxSlowdown, baselines, accepted: acceptSlowdown };
   }
 }
 

@@ -1,7 +1,8 @@
 import type { RunContext } from '../context';
 import type { RunPlan } from '../records';
 import type { JobSummary, RunSummary } from '../summary';
-import { secondsByName, slowest } from './judge';
+import { slowest } from './judge';
+import { finderIn } from './names';
 import { PastFigures } from './past-figures';
 
 /** The cells of a run share so many plots, which keeps its summary and its report small. */
@@ -16,10 +17,10 @@ export async function withSpeedHistory(context: RunContext, plan: RunPlan, summa
     const speed = job.result?.speed;
     if (!speed) return job;
     const releases = (await past.of(job.id)).filter(({ hardware }) => hardware === speed.hardware).reverse();
-    const figures = releases.map(secondsByName);
+    const finders = releases.map(({ benchmarks }) => finderIn(benchmarks));
     const series = slowest(speed.benchmarks)
       .slice(0, plotsEach)
-      .map(({ name }) => ({ name, seconds: figures.map((release) => release.get(name) ?? null) }));
+      .map((one) => ({ name: one.name, seconds: finders.map((find) => find(one)?.seconds ?? null) }));
     return { ...job, speedHistory: { releases: releases.map(({ release }) => release), series } };
   };
   return { ...summary, jobs: await Promise.all(summary.jobs.map(withHistory)) };

@@ -3,7 +3,8 @@ import { count, firstOf } from '../../base/text';
 import { shortTime } from '../../base/units';
 import type { Figure, Figures } from '../../channel/records/figures';
 import type { Failure, JobWarning } from '../records';
-import type { Benchmark, Gate, Speed } from './records';
+import { finderIn } from './names';
+import type { Benchmark, Gate, Speed, Standard } from './records';
 
 export interface Judgement {
   readonly speed?: Speed;
@@ -12,7 +13,7 @@ export interface Judgement {
 }
 
 /** The codes of all the warnings that `judgeSpeed` gives. */
-export const SPEED_WARNINGS = ['no-baseline', 'benchmark-missing', 'slowdown-accepted'] as const;
+export const SPEED_WARNINGS = ['no-baseline', 'benchmark-missing', 'slowdown-accepted', 'speed-not-judged'] as const;
 
 const MOST_NAMED = 3;
 
@@ -20,43 +21,62 @@ const NO_FIGURES =
   'The job has "maxSlowdown", and it measured nothing. Use pytest-benchmark, which is off under xdist and ' +
   '--benchmark-disable, or run a Google Benchmark program with --benchmark_out="$BENCHMARK_DIR/NAME.json".';
 
-export function judgeSpeed(measured: Figures | undefined, gate: Gate): Judgement {
-  if (!measured) return { failure: { code: 'no-benchmarks', message: NO_FIGURES }, warnings: [] };
-  const { hardware } = measured;
-  const { maxSlowdown } = gate;
-  const baseline = gate.baselines.find((one) => one.hardware === hardware);
-  const earlier = secondsByName(gate.earlier?.hardware === hardware ? gate.earlier : undefined);
-  const before = secondsByName(baseline);
-  const benchmarks = measured.benchmarks.map(({ name, seconds: now }): Benchmark => {
-    // Noise only ever adds time, so a benchmark is slow only if the better of two attempts is.
-    const figure = { name, seconds: Math.min(now, earlier.get(name) ?? now), baseline: before.get(name) };
-    return { ...figure, slow: slowdownOf(figure) > maxSlowdown || undefined };
-  });
+const NO_GPU = 'The job has "maxSlowdown", which was not checked, since the job ran without its GPU (--cpu).';
 
+export function judgeSpeed(measured: Figures | undefined, gate: Gate): Judgement {
   const warnings: JobWarning[] = [];
   const warn = (code: (typeof SPEED_WARNINGS)[number], message: string) => warnings.push({ code, message });
+  if (gate.lacksGpu) {
+    warn('speed-not-judged', NO_GPU);
+    return { speed: measured, warnings };
+  }
+  if (!measured) return { failure: { code: 'no-benchmarks', message: NO_FIGURES }, warnings };
+  const { hardware, measuredIn } = measured;
+  const { maxSlowdown } = gate;
+  const baseline = gate.baselines.find((one) => one.hardware === hardware);
+  const isSecond = gate.earlier?.hardware === hardware;
+  const earlierOf = finderIn(isSecond ? gate.earlier?.benchmarks : []);
+  const standardOf = finderIn(baseline?.benchmarks);
+  const benchmarks = measured.benchmarks.map((figure) => {
+    // Noise only ever adds time, so a benchmark is slow only if the better of two attempts is.
+    const seconds = Math.min(figure.seconds, earlierOf(figure)?.seconds ?? figure.seconds);
+    return compare({ name: figure.name, file: figure.file, seconds }, standardOf(figure), gate);
+  });
+
   if (!baseline) {
     warn('no-baseline', `There is no baseline: no recent release has this job's figures on ${hardware}.`);
-    return { speed: { hardware, benchmarks, maxSlowdown }, warnings };
+    return { speed: { hardware, measuredIn, benchmarks, maxSlowdown }, warnings };
   }
   const { release, runId } = baseline;
-  const speed = { hardware, benchmarks, maxSlowdown, baseline: { release, runId } };
-  for (const { name } of benchmarks) before.delete(name);
-  if (before.size > 0) {
-    const names = firstOf([...before.keys()], MOST_NAMED);
+  const speed = { hardware, measuredIn, benchmarks, maxSlowdown, baseline: { release, runId } };
+  const found = new Set(benchmarks.map(standardOf));
+  const missing = baseline.benchmarks.filter((one) => !one.since && !found.has(one)).map(({ name }) => name);
+  if (missing.length > 0) {
+    const names = firstOf(missing, MOST_NAMED);
     warn('benchmark-missing', `Release ${release} has figures that this run did not measure: ${names}.`);
   }
 
   const slow = slowest(benchmarks).filter(({ slow }) => slow);
   if (slow.length === 0) return { speed, warnings };
-  const which = `${count(slow.length, 'benchmark')} slowed by more than ${maxSlowdown}% since release ${release}`;
-  const what = `${which}${earlier.size > 0 ? ', in two attempts' : ''}: ${firstOf(slow.map(describeSlowdown), MOST_NAMED)}.`;
+  const since = new Set(slow.map(({ since }) => since?.release ?? release));
+  const which = `${count(slow.length, 'benchmark')} slowed by more than ${maxSlowdown}% since release ${[...since].slice(0, MOST_NAMED).join(' or ')}`;
+  const what = `${which}${isSecond ? ', in two attempts' : ''}: ${firstOf(slow.map(describeSlowdown), MOST_NAMED)}.`;
   if (gate.accepted) {
     warn('slowdown-accepted', `${what} The run's input accepts that.`);
     return { speed, warnings };
   }
   const message = `${what} Find the cause with "gpu-wheels bisect", or rerun with --accept-slowdown.`;
   return { speed, warnings, failure: { code: 'slowdown', message } };
+}
+
+/** A benchmark is compared with its newest figure or, if it has drifted too far in smaller steps, with its best. */
+function compare(figure: Figure, standard: Standard | undefined, { maxSlowdown, accepted }: Gate): Benchmark {
+  const isOver = (baseline?: number): boolean => slowdownOf({ ...figure, baseline }) > maxSlowdown;
+  const { seconds: baseline, since, best } = standard ?? {};
+  const slow = { slow: true, accepted: accepted || undefined };
+  if (isOver(baseline)) return { ...figure, baseline, since, ...slow };
+  if (!best || !isOver(best.level)) return { ...figure, baseline, since };
+  return { ...figure, baseline: best.seconds, since: { release: best.release, runId: best.runId }, ...slow };
 }
 
 /** In percent, without the error of floating point. It is negative if faster, and 0 with no baseline. */
@@ -79,8 +99,4 @@ export function changeInPercent(benchmark: Benchmark): string {
 export function describeSlowdown(benchmark: Benchmark): string {
   const { name, seconds, baseline = seconds } = benchmark;
   return `${name} ${changeInPercent(benchmark)} (${shortTime(baseline)} → ${shortTime(seconds)})`;
-}
-
-export function secondsByName(figures?: { readonly benchmarks: readonly Figure[] }): Map<string, number> {
-  return new Map(figures?.benchmarks.map(({ name, seconds }) => [name, seconds]));
 }

@@ -2,8 +2,19 @@
 import * as z from 'zod';
 import { Figure, Figures } from '../../channel/records/figures';
 
-/** A release's figures for one cell. */
-export const Baseline = Figures.extend({ release: z.string(), runId: z.string() });
+const Origin = z.object({ release: z.string(), runId: z.string() });
+
+/** What one benchmark is held to. */
+export const Standard = Figure.extend({
+  /** Where the figure is from, if the newest release lacks this benchmark. */
+  since: Origin.optional(),
+  /** Its best figure of late. A time that is more than `maxSlowdown` over `level` has drifted too far from it. */
+  best: Origin.extend({ seconds: z.number(), level: z.number() }).optional(),
+});
+export type Standard = z.infer<typeof Standard>;
+
+/** What one cell is held to on one kind of hardware. `release` is the newest that has figures of it. */
+export const Baseline = Figures.extend({ ...Origin.shape, benchmarks: z.array(Standard) });
 export type Baseline = z.infer<typeof Baseline>;
 
 /** What a task with `maxSlowdown` is judged by. */
@@ -14,6 +25,8 @@ export const Gate = z.object({
   baselines: z.array(Baseline),
   /** The run's input accepts a slowdown. */
   accepted: z.boolean().optional(),
+  /** The job is meant for a GPU and runs without one, so its figures are not judged. */
+  lacksGpu: z.boolean().optional(),
   /** What the attempt before this one measured, if that was too slow. */
   earlier: Figures.optional(),
 });
@@ -22,6 +35,8 @@ export type Gate = z.infer<typeof Gate>;
 export const Benchmark = Figure.extend({
   /** Its seconds in the baseline. */
   baseline: z.number().optional(),
+  /** Where `baseline` is from, if not from the job's baseline. */
+  since: Origin.optional(),
   /** It is slower than `maxSlowdown` allows. */
   slow: z.boolean().optional(),
 });
@@ -31,7 +46,7 @@ export type Benchmark = z.infer<typeof Benchmark>;
 export const Speed = Figures.extend({
   benchmarks: z.array(Benchmark),
   maxSlowdown: z.number().optional(),
-  baseline: Baseline.pick({ release: true, runId: true }).optional(),
+  baseline: Origin.optional(),
 });
 export type Speed = z.infer<typeof Speed>;
 

@@ -1,5 +1,5 @@
 // Reads the JSON that pytest-benchmark and Google Benchmark write.
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
@@ -7,6 +7,8 @@ import { groupBy } from '../../base/collections';
 import { messageOf } from '../../base/errors';
 import { parseJson } from '../../base/json';
 import type { Figure } from '../../channel';
+import { median } from '../../run/speed/baseline';
+import { nameWithFile } from '../../run/speed/names';
 import { walk } from '../archives/walk';
 import { JobFailure } from '../failure';
 
@@ -19,7 +21,7 @@ const SECONDS_IN = { ns: 1e-9, us: 1e-6, ms: 1e-3, s: 1 };
 // Both programs may write NaN, so `JSON.parse` will not do. `parseJson` gives maps, and whole numbers as bigints.
 const object = <Shape extends z.ZodRawShape>(shape: Shape) =>
   z.preprocess((value) => (value instanceof Map ? Object.fromEntries(value) : value), z.object(shape));
-const time = z.union([z.number(), z.nan(), z.bigint()]).transform(Number);
+const time = z.custom((value) => value === null || ['number', 'bigint'].includes(typeof value)).transform(Number);
 
 const PytestFile = object({
   benchmarks: z.array(object({ fullname: z.string().optional(), name: z.string(), stats: object({ median: time }) })),
@@ -42,26 +44,61 @@ const GoogleFile = object({
     .refine((rows) => rows.some(({ real_time }) => real_time !== undefined)),
 });
 
-/** The benchmarks in a folder's JSON files, by name. A name that comes more than once gets the median of its times. */
-export async function readFigures(folder: string, redact: (text: string) => string): Promise<Figure[]> {
-  const files = (existsSync(folder) ? walk(folder) : []).filter(
-    ({ type, path }) => type === 'file' && /\.json$/i.test(path),
+/** How the runner's plugin names the file of each call of pytest. */
+const OF_PLUGIN = /^[0-9a-f]{32}\.json$/;
+
+export interface Reading {
+  readonly figures: Figure[];
+  /** The benchmarks that ran and gave no time: they reported an error, or a time such as 0 or NaN. */
+  readonly untimed: string[];
+}
+
+/** The benchmarks in a folder's JSON files, by name. A name that a file has more than once gets the median of its times. */
+export async function readFigures(folder: string, redact: (text: string) => string): Promise<Reading> {
+  const rows = (await readRows(folder)).map(({ name, file, seconds }) => ({
+    name: redact(name),
+    file: redact(file),
+    seconds,
+  }));
+  const all = [...groupBy(rows, ({ name }) => name)].flatMap(([name, same]) => {
+    const byFile = groupBy(same, ({ file }) => file);
+    return [...byFile].map(([file, ofFile]) => {
+      const times = ofFile.map(({ seconds }) => seconds).filter((seconds) => seconds > 0 && Number.isFinite(seconds));
+      return {
+        name: byFile.size > 1 ? nameWithFile(name, file) : name,
+        file,
+        seconds: Number(median(times).toPrecision(6)),
+      };
+    });
+  });
+  all.sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
+  const figures = all.filter(({ seconds }) => seconds > 0);
+  if (figures.length > MAX_BENCHMARKS) {
+    const message = `$BENCHMARK_DIR has ${figures.length} benchmarks, and a job may record ${MAX_BENCHMARKS}. Split the job.`;
+    throw new JobFailure('bad-output', message);
+  }
+  return { figures, untimed: all.filter(({ seconds }) => seconds === 0).map(({ name }) => name) };
+}
+
+async function readRows(folder: string): Promise<(Figure & { file: string })[]> {
+  const paths = (existsSync(folder) ? walk(folder) : []).flatMap(({ type, path }) =>
+    type === 'file' && /\.json$/i.test(path) ? path : [],
   );
-  const all: Figure[][] = [];
-  for (const { path } of files) {
+  const writtenAt = (path: string): number => statSync(join(folder, path)).mtimeMs;
+  const calls = paths.filter((path) => OF_PLUGIN.test(path)).sort((a, b) => writtenAt(a) - writtenAt(b));
+  const read = async (path: string, file: string) => {
     const figures = await readOne(join(folder, path)).catch((error: unknown) => {
       throw new JobFailure('bad-output', `Cannot read $BENCHMARK_DIR/${path}: ${messageOf(error)}.`);
     });
-    all.push(figures.filter(({ seconds }) => seconds > 0));
-  }
-  const byName = groupBy(all.flat(), ({ name }) => redact(name));
-  if (byName.size > MAX_BENCHMARKS) {
-    const message = `$BENCHMARK_DIR has ${byName.size} benchmarks, and a job may record ${MAX_BENCHMARKS}. Split the job.`;
-    throw new JobFailure('bad-output', message);
-  }
-  return [...byName]
-    .map(([name, same]) => ({ name, seconds: Number(median(same.map(({ seconds }) => seconds)).toPrecision(6)) }))
-    .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
+    return figures.map((figure) => ({ ...figure, file }));
+  };
+  const ofUser = [];
+  for (const path of paths) if (!calls.includes(path)) ofUser.push(await read(path, path));
+  const ofPlugin = await Promise.all(calls.map((path, at) => read(path, `pytest call ${at + 1}`)));
+  // With --benchmark-json, a call's figures are there twice.
+  const keyOf = ({ name, seconds }: Figure): string => `${seconds} ${name}`;
+  const known = new Set(ofUser.flat().map(keyOf));
+  return [...ofUser.flat(), ...ofPlugin.flat().filter((figure) => !known.has(keyOf(figure)))];
 }
 
 async function readOne(path: string): Promise<Figure[]> {
@@ -79,14 +116,8 @@ async function readOne(path: string): Promise<Figure[]> {
   if (!google) throw new Error('it is not the JSON of pytest-benchmark or of Google Benchmark');
   return google.benchmarks.flatMap(({ name, run_name = name, aggregate_name = 'median', real_time = 0, ...row }) =>
     // A file may hold both the repetitions and their median. Keeping both does not change the median.
-    aggregate_name === 'median' && !row.error_occurred && !row.skipped
-      ? { name: run_name, seconds: real_time * SECONDS_IN[row.time_unit] }
+    aggregate_name === 'median' && !row.skipped
+      ? { name: run_name, seconds: row.error_occurred ? 0 : real_time * SECONDS_IN[row.time_unit] }
       : [],
   );
-}
-
-function median(values: readonly number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  const [lower = 0, upper = 0] = [Math.floor, Math.ceil].map((round) => sorted[round((sorted.length - 1) / 2)]);
-  return (lower + upper) / 2;
 }

@@ -16,6 +16,8 @@ test.each([
   ['slow in only one of two attempts', on('L4', { a: 0.2 }), { earlier: on('L4', { a: 0.1 }) }, ''],
   ['slow, after an attempt on another GPU', on('L4', { a: 0.2 }), { earlier: on('H100', { a: 0.02 }) }, 'slowdown'],
   ['slow and accepted', on('L4', { a: 0.2 }), { accepted: true }, 'slowdown-accepted'],
+  ['nothing measured without the GPU', undefined, { lacksGpu: true }, 'speed-not-judged'],
+  ['slow without the GPU', on('L4', { a: 9 }), { lacksGpu: true }, 'speed-not-judged'],
   ['nothing measured', undefined, {}, 'no-benchmarks'],
 ])('%s', (_, measured, gate, codes) => {
   const { failure, warnings } = judgeSpeed(measured, { maxSlowdown: 10, baselines, ...gate });

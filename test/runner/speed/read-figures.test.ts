@@ -1,6 +1,6 @@
-import { existsSync } from 'node:fs';
+import { existsSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
-import { readFigures } from '../../../lib/runner/speed/read-figures';
+import { type Reading, readFigures } from '../../../lib/runner/speed/read-figures';
 import { tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 
@@ -36,7 +36,8 @@ if (!hasLibrary) console.warn('Google Benchmark is not installed, so its real ou
     const cwd = tempFolder({ 'speed.cc': PROGRAM });
     await mustRun('g++', ['speed.cc', '-lbenchmark', '-pthread', '-o', 'speed'], { cwd });
     await mustRun(join(cwd, 'speed'), [`--benchmark_out=${cwd}/speed.json`]);
-    const figures = await readFigures(cwd, String);
+    const { figures, untimed } = await readFigures(cwd, String);
+    expect(untimed).toEqual(['Broken']);
     expect(figures.map(({ name, seconds }) => `${name.split('/iterations')[0]} ${seconds}`)).toEqual([
       'Fill/2 0.002',
       'Fill/10 0.01',
@@ -48,14 +49,43 @@ if (!hasLibrary) console.warn('Google Benchmark is not installed, so its real ou
 
 test('a byte order mark, CRLF, other letter case, an empty file and other files change nothing', async () => {
   const text = `\uFEFF${pytest(['a', 1]).replaceAll('\n', '\r\n')}\r\n`;
-  expect(await read({ 'deep/A.JSON': text, 'none.json': '\n', 'plot.svg': '<svg>' })).toEqual([
-    { name: 'a', seconds: 1 },
+  expect(await read({ 'deep/A.JSON': text, 'none.json': '\n', 'plot.svg': '<svg>' })).toEqual({
+    figures: [{ name: 'a', file: 'deep/A.JSON', seconds: 1 }],
+    untimed: [],
+  });
+});
+
+const times = ({ figures }: Reading) => figures.map(({ name, seconds }) => `${name} ${seconds}`);
+const google = (...rows: [string, string][]) =>
+  `{"benchmarks": [${rows.map(([name, time]) => `{"name": "${name}", "real_time": ${time}, "time_unit": "s"}`)}]}`;
+
+test('a name that two files share is two benchmarks, and one that a file repeats gets its median', async () => {
+  const files = {
+    'fp16.json': google(['gemm', '1'], ['conv', '1'], ['conv', '2']),
+    'fp64.json': google(['gemm', '1']),
+  };
+  expect(times(await read(files))).toEqual(['conv 1.5', 'gemm (fp16.json) 1', 'gemm (fp64.json) 1']);
+});
+
+test('so is a test that two calls of pytest measure, but not one that --benchmark-json writes again', async () => {
+  const [first, second] = ['f', '0'].map((digit) => `${digit.repeat(32)}.json`);
+  const folder = tempFolder({
+    [first!]: pytest(['gemm', 1], ['conv', 3]),
+    [second!]: pytest(['gemm', 2]),
+    'own.json': pytest(['conv', 3]),
+  });
+  utimesSync(join(folder, first!), 1, 1);
+  expect(times(await readFigures(folder, String))).toEqual([
+    'conv 3',
+    'gemm (pytest call 1) 1',
+    'gemm (pytest call 2) 2',
   ]);
 });
 
-test('a name in several files gets its median, a time of 0 is none, and a secret is masked', async () => {
-  const files = { 'a.json': pytest(['x[hunter2]', 1], ['y', 0]), 'b.json': pytest(['x[hunter2]', 2]) };
-  expect(await read(files)).toEqual([{ name: 'x[***]', seconds: 1.5 }]);
+test('a benchmark with no time is named, and a secret is masked', async () => {
+  const rows = ['NaN', 'Infinity', '0', 'null', '-1'].map((time): [string, string] => [`is ${time}`, time]);
+  const reading = await read({ 'a.json': google(...rows, ['x[hunter2]', '1'], ['x[hunter2]', 'NaN']) });
+  expect([times(reading), reading.untimed.sort()]).toEqual([['x[***] 1'], rows.map(([name]) => name).sort()]);
 });
 
 test.each([
