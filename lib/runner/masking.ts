@@ -21,6 +21,7 @@ export interface MaskingFilter {
 /** The secrets of one task. */
 export class Secrets {
   private readonly added = new Set<string>();
+  private readonly parts: string[] = [];
   private readonly search = new TextSearch();
   /** Those of the texts searched for that could also be in innocent output by chance. */
   private readonly doubtful = new Set<string>();
@@ -34,6 +35,7 @@ export class Secrets {
     if (this.added.has(whole)) return;
     this.added.add(whole);
     const parts = secretParts(whole);
+    this.parts.push(...parts);
     for (const part of parts) for (const spelling of escapedSpellings(part)) this.addPieces(spelling);
     // A document may have values that are too short to mask alone. They are still hidden where all of it is printed.
     if (!parts.includes(whole)) for (const spelling of escapedSpellings(whole)) this.addText(spelling);
@@ -52,6 +54,11 @@ export class Secrets {
   areIn(text: string): boolean {
     const bare = unquoted(text);
     return this.search.find(bare).some((span) => !this.doubtful.has(bare.slice(...span)));
+  }
+
+  /** Whether `text` holds all of a password, a token or another part of a secret, other than one made of plain words. */
+  areWhollyIn(text: string): boolean {
+    return this.parts.some((part) => part.length >= SHORT_PIECE && !readsAsOrdinary(part) && text.includes(part));
   }
 
   /** Masks one stream. It holds back only an ending that could be the start of a secret. */

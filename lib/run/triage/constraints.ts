@@ -26,7 +26,12 @@ export function constraintsFile({ packages, python, image, driver, commits }: Lo
   const final = packages.filter(({ own, replaced }) => !own && !replaced);
   const lines = [
     ...facts.flatMap(([name, value]) => (value ? `# ${name}: ${value}`.replace(/\s+/g, ' ') : [])),
-    ...constraintLines(packagesFor('command', final)),
+    ...constraintLines(
+      packagesFor(
+        'command',
+        final.map((one) => (one.isolated ? { ...one, by: 'command' } : one)),
+      ),
+    ),
   ];
   return `${lines.join('\n')}\n`;
 }
@@ -38,14 +43,16 @@ function lineOf({ name, version, url }: Package): string {
 
 /**
  * The packages that one part of a job is held to, since a job may install one version in `setup` and another later.
- * Those are what that part installed, or else what the nearest later or earlier part did.
+ * Those are the versions that the job had when that part ended. A package that came later has its first version.
  */
 export function packagesFor(installer: Installer, packages: readonly Package[]): Package[] {
   const at = INSTALLERS.indexOf(installer);
-  const distance = ({ by }: Package): number =>
-    (INSTALLERS.indexOf(by as Installer) - at + INSTALLERS.length) % INSTALLERS.length;
-  // What an isolated build asks for says nothing of the job's own environment.
-  const relevant = packages.filter(({ isolated }) => !isolated || installer === 'command');
+  const distance = ({ by }: Package): number => {
+    const from = INSTALLERS.indexOf(by as Installer);
+    return from <= at ? at - from : from;
+  };
+  // What another environment has says nothing of the job's own.
+  const relevant = packages.filter(({ isolated, by }) => !isolated || by === installer);
   return [...groupBy(relevant, ({ name }) => name).values()].flatMap((same) => {
     const nearest = Math.min(...same.map(distance));
     return same.filter((one) => distance(one) === nearest);

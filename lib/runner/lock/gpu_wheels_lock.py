@@ -1,7 +1,8 @@
 """Lists the distributions of a Python environment. `lock/survey.ts` reads the lists.
 
-As a program, it prints those of its own Python. In a process of a job's command, `watch` leaves a list for each
-environment that the process used, since a build's or tox's may be gone when the command ends.
+As a program, it prints those of its own Python, and leaves a list for each other environment under the folders that it
+is given. In a process of a job's command, `watch` leaves a list for each environment that the process used, since a
+build's or tox's may be gone when the command ends.
 """
 
 import atexit
@@ -20,12 +21,12 @@ def read(path: str) -> str:
         return ""
 
 
-def describe(folder: str) -> str:
-    """A line for each distribution: its folder, name, version, time of installation and direct_url.json."""
+def describe(folder: str, installed_only: bool = False) -> str:
+    """A line for each distribution: its folder, name, version, time of installation, installer and direct_url.json."""
     lines = []
     for entry in sorted(os.listdir(folder)):
         path, ending = folder + "/" + entry, entry.rpartition(".")[2]
-        if ending not in METADATA or not os.path.exists(path):
+        if ending not in METADATA or not os.path.exists(path + "/INSTALLER" if installed_only else path):
             continue
         headers = {}
         # What distutils installed has a file in place of the folder.
@@ -33,7 +34,7 @@ def describe(folder: str) -> str:
             key, _, value = line.partition(":")
             headers.setdefault(key.lower(), value)
         fields = [headers.get("name", ""), headers.get("version", ""), str(os.stat(path).st_ctime)]
-        fields.append(read(path + "/direct_url.json"))
+        fields += [read(path + "/INSTALLER"), read(path + "/direct_url.json")]
         lines.append("\t".join([folder] + [" ".join(field.split()) for field in fields]) + "\n")
     return "".join(lines)
 
@@ -42,15 +43,25 @@ def note(folders: list) -> None:
     """Writes a list of the distributions in each folder, unless the folder is unchanged since its last list."""
     for folder in folders:
         try:
-            if folder.endswith("-packages"):
-                stat = os.stat(folder)
-                name = "{}/environments/{:020}-{}".format(HERE, stat.st_mtime_ns, stat.st_ino)
-                if not os.path.exists(name):
-                    lines = describe(folder).encode("utf-8", "replace")
-                    with open(name, "xb") as file:
-                        file.write(lines)
+            stat = os.stat(folder)
+            name = "{}/environments/{:020}-{}".format(HERE, stat.st_mtime_ns, stat.st_ino)
+            # Any other folder may hold the metadata of a project that is being built there.
+            lines = "" if os.path.exists(name) else describe(folder, not folder.endswith("-packages"))
+            if lines:
+                with open(name, "xb") as file:
+                    file.write(lines.encode("utf-8", "replace"))
         except Exception:
             pass
+
+
+def note_under(root: str) -> None:
+    """Lists the folders that something was installed into, such as those of `pip install --target`."""
+    own = {os.path.realpath(folder) for folder in sys.path}
+    for folder, names, _ in os.walk(root):
+        if any(name.endswith(".dist-info") for name in names) and os.path.realpath(folder) not in own:
+            note([folder])
+        # What lies within an installed package, as setuptools' own copies of other projects do, came with it.
+        names[:] = [] if folder.endswith("-packages") else [name for name in names if name != ".git"]
 
 
 def note_backend(event: str, args: tuple) -> None:
@@ -72,6 +83,8 @@ def watch(builds: bool) -> None:
 
 
 if __name__ == "__main__":
+    for root in sys.argv[1:]:
+        note_under(root)
     lists = [describe(folder) for folder in sys.path if os.path.isdir(folder)]
     sys.stdout.buffer.write("\npython\t{}.{}.{}\n".format(*sys.version_info).encode())
     sys.stdout.buffer.write("".join(lists).encode("utf-8", "replace"))

@@ -17,6 +17,8 @@ export class Locker {
   private python?: string;
   private packages: Package[] = [];
   private partial = true;
+  /** By the clock of the disk. */
+  private commandBegan = Number.POSITIVE_INFINITY;
 
   constructor(
     private readonly job: JobContext,
@@ -32,11 +34,12 @@ export class Locker {
   async during<T>(installer: Installer, work: () => Promise<T>): Promise<T> {
     this.survey ??= await Survey.begin(this.job, this.environment);
     await this.pinning?.holdTo(installer);
+    if (installer === 'command') this.commandBegan = await Survey.now(this.job);
     try {
       return await work();
     } finally {
       // After a timeout the job's shell no longer answers, so the lock keeps only what was recorded earlier.
-      const found = await this.survey.own().catch(() => null);
+      const found = await this.survey.own(installer === 'setup' || installer === 'command').catch(() => null);
       if (found) this.add(installer, found.python, found.packages);
       if (found !== null && installer === 'command') this.partial = false;
     }
@@ -47,8 +50,17 @@ export class Locker {
     const { job, python, partial } = this;
     const { task, scratch, work } = job;
     const found = (await this.survey?.isolated().catch(() => [])) ?? [];
-    const isolated = found.map(({ isNew, ...one }): Package => ({ ...one, by: 'command', isolated: true }));
-    const packages = [...this.packages, ...new Map(isolated.map((one) => [identityOf(one), one])).values()];
+    const isolated = found.map(
+      ({ isNew, time, ...one }): Package => ({
+        ...one,
+        by: time < this.commandBegan ? 'setup' : 'command',
+        isolated: true,
+      }),
+    );
+    const packages = [
+      ...this.packages,
+      ...new Map(isolated.map((one) => [`${identityOf(one)} ${one.by}`, one])).values(),
+    ];
     const lock: Lock = {
       packages: packages.sort((a, b) => (identityOf(a) < identityOf(b) ? -1 : 1)),
       partial: partial || undefined,
@@ -71,7 +83,7 @@ export class Locker {
     this.python = python;
     this.packages = [
       ...this.packages.map((one) => (present.has(identityOf(one)) ? one : { ...one, replaced: true })),
-      ...added.map(({ isNew, ...one }): Package => ({ ...one, by: isNew ? installer : 'image' })),
+      ...added.map(({ isNew, time, ...one }): Package => ({ ...one, by: isNew ? installer : 'image' })),
     ];
   }
 

@@ -33,7 +33,8 @@ export class Pinning {
     await this.constrain('pins.txt', packages, variables);
     this.last = installer;
     const isolated = packages.filter(({ isolated }) => isolated);
-    if (isolated.length > 0 && this.job.task.kind === 'wheel' && this.job.task.settings.isolation) {
+    const { kind, settings } = this.job.task;
+    if (isolated.length > 0 && installer === 'command' && kind === 'wheel' && settings.isolation) {
       await this.constrain('build-pins.txt', isolated, ['PIP_BUILD_CONSTRAINT', 'UV_BUILD_CONSTRAINT']);
     }
   }
@@ -41,7 +42,7 @@ export class Pinning {
   /** Pins a requirement on a git repository to the commit in the lock, which a constraint file cannot do. */
   pinned(requirement: string): string {
     return requirement.replace(/(git\+\w+:\/\/[^\s/]*\/[^\s@#;]+)(?:@[^\s#;]+)?/, (whole, repository: string) => {
-      const start = `${withoutSecrets(repository)}@`;
+      const start = `${this.job.log.secrets.redact(withoutSecrets(repository))}@`;
       const commit = this.packages.find(({ url }) => url?.startsWith(start))?.url?.slice(start.length);
       return commit ? `${repository}@${commit}` : whole;
     });

@@ -10,8 +10,11 @@ import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
 import LISTER from './gpu_wheels_lock.py';
 
-/** `isNew`: it was installed after the job began. */
-export type Found = Pick<Package, 'name' | 'version' | 'url' | 'own'> & { readonly isNew: boolean };
+/** `isNew`: it was installed after the job began. `time` says when, in seconds by the clock of the disk. */
+export type Found = Pick<Package, 'name' | 'version' | 'url' | 'own'> & {
+  readonly isNew: boolean;
+  readonly time: number;
+};
 
 /** The record that an installer leaves of a package that it took from a URL or a folder (PEP 610). */
 const DirectUrl = z.object({
@@ -35,15 +38,24 @@ export class Survey {
     await mkdir(listsOf(job), { recursive: true });
     // In a container, a command may run as another user.
     await chmod(listsOf(job), 0o777);
-    await writeFile(listerOf(job), LISTER);
-    return new Survey(job, environment, (await stat(listerOf(job))).ctimeMs / 1000);
+    return new Survey(job, environment, await Survey.now(job));
   }
 
-  /** The job's own Python and what it can import. Undefined if it has none. */
-  async own(): Promise<{ python: string; packages: Found[] } | undefined> {
+  /** In seconds, by the clock of the disk. */
+  static async now(job: JobContext): Promise<number> {
+    await writeFile(listerOf(job), LISTER);
+    return (await stat(listerOf(job))).ctimeMs / 1000;
+  }
+
+  /**
+   * The job's own Python and what it can import. Undefined if it has none. With `looksAround`, what has been installed
+   * elsewhere among the job's files is noted too, for `isolated`.
+   */
+  async own(looksAround: boolean): Promise<{ python: string; packages: Found[] } | undefined> {
     const { job, environment } = this;
-    const lister = environment.inside(listerOf(job));
-    const { code, stdout } = await environment.capture(['/bin/sh', '-c', 'python "$0" || python3 "$0"', lister]);
+    const args = [listerOf(job), ...(looksAround ? [job.folders.root] : [])].map((path) => environment.inside(path));
+    const script = 'python "$0" "$@" || python3 "$0" "$@"';
+    const { code, stdout } = await environment.capture(['/bin/sh', '-c', script, ...args]);
     const python = /^python\t(.+)$/m.exec(stdout)?.[1];
     if (code !== 0 || !python) return undefined;
     const rows = rowsOf(stdout);
@@ -53,7 +65,7 @@ export class Survey {
     return { python, packages: [...packages.values()] };
   }
 
-  /** What the command's processes last saw in each of their other environments. */
+  /** What was last seen in each of the job's other environments. */
   async isolated(): Promise<Found[]> {
     const newest = new Map<string, Row[]>();
     for (const name of (await readdir(listsOf(this.job))).sort()) {
@@ -63,7 +75,7 @@ export class Survey {
     return [...newest.values()].flatMap((rows) => rows.map((row) => this.parse(row))).filter(({ isNew }) => isNew);
   }
 
-  private parse([folder, written, version, time, directUrl]: Row): Found {
+  private parse([folder, written, version, time, installer, directUrl]: Row): Found {
     const { folders, task, log } = this.job;
     const name = normalizeProject(written);
     const url = originOf(directUrl);
@@ -72,14 +84,16 @@ export class Survey {
       task.wheels.some(({ project }) => project === name) ||
       roots.some((root) => url?.startsWith(`${pathToFileURL(root).href}/`)) ||
       // `setup.py develop` leaves its metadata in the source folder.
-      (roots.some((root) => folder.startsWith(`${root}/src/`)) && !folder.endsWith('-packages'));
-    const masked = (text: string): string => log.secrets.redact(text);
+      (!installer && roots.some((root) => folder.startsWith(`${root}/src/`)) && !folder.endsWith('-packages'));
+    // A replay needs the whole name, which may well share a word with a login, such as the name of a company.
+    const masked = (text: string): string => (log.secrets.areWhollyIn(text) ? log.secrets.redact(text) : text);
     return {
-      name: masked(name),
+      name: normalizeProject(masked(written)),
       version: masked(version),
-      url: url && !own ? masked(url) : undefined,
+      url: url && !own ? log.secrets.redact(url) : undefined,
       own: own || undefined,
       isNew: Number(time) >= this.began,
+      time: Number(time),
     };
   }
 }
@@ -87,11 +101,11 @@ export class Survey {
 const listerOf = ({ folders }: JobContext): string => join(folders.helpers, 'gpu_wheels_lock.py');
 const listsOf = ({ folders }: JobContext): string => join(folders.helpers, 'environments');
 
-type Row = [folder: string, name: string, version: string, time: string, directUrl: string];
+type Row = [folder: string, name: string, version: string, time: string, installer: string, directUrl: string];
 
 function rowsOf(list: string): Row[] {
   const rows = list.split('\n').map((line) => line.split('\t'));
-  return rows.filter((row): row is Row => row.length === 5 && row[1] !== '' && row[2] !== '');
+  return rows.filter((row): row is Row => row.length === 6 && row[1] !== '' && row[2] !== '');
 }
 
 function originOf(directUrl: string): string | undefined {

@@ -55,6 +55,51 @@ test('a package that "setup" installs with uv, and that "install" replaces, has 
   expect(await lockOf(await mustPass(heldTo(lock, job)))).toEqual(lock);
 });
 
+test('the version that "install" put in place of that of "setup" stays while the wheels are installed', async () => {
+  const index = tempFolder();
+  await Promise.all(['1.0', '2.0'].map((version) => releaseDep(index, version)));
+  const wheels = [await neededWheel({ name: 'demo', version: '1.0', requires: ['dep'] })];
+  const command = `python -c "import dep; assert dep.VERSION == '2.0'"`;
+  const job = withIndex(index, { setup: 'pip install dep==1.0', install: ['dep==2.0'], command, task: { wheels } });
+  const lock = await lockOf(await mustPass(job));
+  expect(await lockOf(await mustPass(heldTo(lock, job)))).toEqual(lock);
+});
+
+test.each([
+  ['that no Python imports from', 'pip install --target vendor dep', 'grep 1.0 vendor/dep.py', 'isolated'],
+  [
+    'on PYTHONPATH',
+    'pip install --target vendor dep; export PYTHONPATH="$PWD/vendor"',
+    'grep 1.0 vendor/dep.py',
+    'setup',
+  ],
+  [
+    "outside the job's files",
+    'rm -rf "$AWAY/lib"; uv pip install --target "$AWAY/lib" dep',
+    `python -c "import sys; sys.path.append('$AWAY/lib'); import dep; assert dep.VERSION == '1.0'"`,
+    'isolated',
+  ],
+])('a package that "setup" installs into a folder %s is recorded and replayed', async (_, setup, command, by) => {
+  const job = { files: { 'README.md': '' }, env: { AWAY: tempFolder() }, setup, command };
+  expect(await beforeAndAfter(job)).toEqual(twice(`dep 1.0 ${by}`));
+});
+
+test('a name that shares words with a login is replayed, and a version that holds a token is masked', async () => {
+  const index = tempFolder();
+  const release = (name: string, version: string) => makeWheel({ name, version, folder: index });
+  await Promise.all([release('acme-internal-tools', '1.0'), release('leaky', '1.0+f00dfeed51c9')]);
+  const job = withIndex(index, {
+    install: ['acme-internal-tools', 'leaky'],
+    command: 'true',
+    hostEnv: { LOGIN: JSON.stringify({ username: 'acme-internal-ci-bot', password: 'f00dfeed51c9' }) },
+    task: { secrets: { LOGIN: 'login' } },
+  });
+  const lock = await lockOf(await mustPass(job));
+  expect(versions(lock)).toEqual(['acme-internal-tools 1.0 install', 'leaky 1.0+*** install']);
+  await release('acme-internal-tools', '2.0');
+  expect(await lockOf(await mustPass(heldTo(lock, job)))).toEqual(lock);
+});
+
 test.each([
   ['pip', async () => undefined],
   ['uv', async () => 'uv build --wheel --out-dir "$OUTPUT_DIR"'],
