@@ -4,10 +4,12 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mapConcurrently } from '../base/concurrency';
 import { InputError } from '../base/errors';
+import { firstOf } from '../base/text';
 import { machineOf } from '../config';
 import { readPlan } from '../run';
 import { workKeys } from '../run/keys';
 import type { JobTask, RunPlan } from '../run/records';
+import { pipelineOf } from '../run/runs';
 import { matchingJobs } from '../run/select';
 import type { JobSummary, RunSummary } from '../run/summary';
 import { pinsOfResult, repeatedTask } from '../run/triage';
@@ -39,6 +41,7 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
   const job = theJob(summary, id);
   const plan = await readPlan(host.context.work, summary.id);
   const task = await localTask(host, plan, job, options);
+  for (const line of whatItRepeats(plan, task)) note(line);
   const { work } = await localContext(options.store);
   if (work.location !== host.context.work.location) await copyInputs(task, host.context.work, work);
   // The plan is marked as local, so that secrets come from the environment.
@@ -88,10 +91,30 @@ async function localTask(host: Host, plan: RunPlan, job: JobSummary, options: Re
     pins,
     machine: machineOf(task.machine.name, { ...plan.deployment, host: 'local' }),
     gpu: task.gpu && !options.cpu,
+    gate: task.gate && task.gpu && options.cpu ? { ...task.gate, lacksGpu: true } : task.gate,
     compiled: undefined,
     // A stack's cached folders were made on another machine, and may have expired.
     cacheDirs: plan.deployment.host === 'local' ? task.cacheDirs : undefined,
   };
+}
+
+/** Someone who has just mended the source expects the job to have the mend, and must be told that it has not. */
+function whatItRepeats(plan: RunPlan, { id, wheels, sources }: JobTask): string[] {
+  const { sources: described } = pipelineOf(plan);
+  const inputs = [
+    ...wheels.map(({ filename }) => `the wheel ${filename}`),
+    ...Object.entries(sources).map(([name, { commit }]) =>
+      described.get(name)?.kind === 'git'
+        ? `${name} at commit ${commit.slice(0, 7)}`
+        : `the files that ${name} had then`,
+    ),
+  ];
+  if (inputs.length === 0) return [];
+  const command = plan.deployment.host === 'local' ? 'run' : 'start';
+  return [
+    `This repeats ${id} as it was in run ${plan.id}, with ${firstOf(inputs, 4)}.`,
+    `It has none of the changes made to the sources since. To try those, use "gpu-wheels ${command}".`,
+  ];
 }
 
 async function enterJob(work: Store, plan: RunPlan, task: JobTask): Promise<void> {

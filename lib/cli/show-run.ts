@@ -101,8 +101,14 @@ function whatChanged({ jobs }: RunSummary): string[][] {
     });
 }
 
+/** A search cannot divide the files of a source that is not in git, and cannot undo a driver or a setting. */
 function mayBisect({ jobs, probe }: RunSummary): boolean {
-  return !probe && jobs.some(({ sinceLastPass }) => sinceLastPass?.changes.length);
+  return (
+    !probe &&
+    jobs.some(({ sinceLastPass }) =>
+      sinceLastPass?.changes.some(({ kind, ofFiles }) => !ofFiles && kind !== 'driver' && kind !== 'setting'),
+    )
+  );
 }
 
 function logTail({ id, result }: JobSummary, store: string | undefined, links: StoreLinks | undefined): string {

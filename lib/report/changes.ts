@@ -7,7 +7,7 @@ import { utcTime } from './words';
 
 /** One change, or several that are summed up. `details` are a source's new commits, or an image's packages. */
 export interface ChangeLine {
-  readonly kind: Change['kind'] | 'tests';
+  readonly kind: Change['kind'] | 'source' | 'tests';
   readonly name: string;
   readonly text: string;
   readonly details: readonly string[];
@@ -19,7 +19,7 @@ const MAX_VALUE = 80;
 
 /** `package numpy 1.26.4 → 2.0.0` */
 export function describeChange(change: Change): string {
-  return `${change.kind} ${oneLine(change.name, MAX_VALUE)} ${movement(change)}`;
+  return `${kindOf(change)} ${oneLine(change.name, MAX_VALUE)} ${movement(change)}`;
 }
 
 /** What has changed for each of `jobs` since it last passed, and for no other job. */
@@ -86,7 +86,13 @@ function changeLines({ id, sinceLastPass: since }: JobSummary): ChangeLine[] {
         : packages.map((one) => `${one.name} ${movement(one)}`);
       const notes = [log && count(log.count, 'commit'), placeOf(change, id)].filter(Boolean);
       const text = `${movement(change)}${notes.length > 0 ? ` (${notes.join(', ')})` : ''}`;
-      return { kind, name: oneLine(name, MAX_VALUE), text, details, total: log?.count ?? details.length };
+      return {
+        kind: kindOf(change),
+        name: oneLine(name, MAX_VALUE),
+        text,
+        details,
+        total: log?.count ?? details.length,
+      };
     });
   if (newlyFailing.length === 0) return lines;
   return [
@@ -127,7 +133,11 @@ export function historyOf(history: readonly PastResult[]): string {
   return parts.join(', ');
 }
 
-function movement({ kind, from, to }: Change): string {
+/** A source that is not in git has no commits. */
+const kindOf = ({ kind, ofFiles }: Change): ChangeLine['kind'] => (ofFiles ? 'source' : kind);
+
+function movement({ kind, from, to, ofFiles }: Change): string {
+  if (ofFiles) return from === null ? 'is new' : 'has changed files';
   const [before, now] = [from, to].map((value) => value && shorten(kind, value));
   if (from === null) return `${now || '""'} is new`;
   if (to === null) return `${before || '""'} is gone`;

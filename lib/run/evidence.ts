@@ -16,6 +16,8 @@ export const JobEvidence = z.object({
       skipReasons: z.array(z.object({ reason: z.string(), count: z.int() })).optional(),
     })
     .optional(),
+  /** In a probe, how the command ended each time that it was run again. */
+  repeats: z.array(z.enum(['passes', 'fails'])).optional(),
   gpu: z
     .object({
       model: z.string(),

@@ -1,9 +1,10 @@
 // Pipelines that break in each way that `bisect` can name. With real git, pip and podman.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { lentPytest } from '../runner/jobs';
 import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
 import { COMMIT_TIME, makeRepository } from '../support/git';
-import { tempFolder } from '../support/paths';
+import { tempFolder, writeFiles } from '../support/paths';
 import { deriveImage, describeWithPodman } from '../support/podman';
 import { until } from '../support/until';
 import { makeWheel } from '../support/wheels';
@@ -26,7 +27,7 @@ tests:
   return { repository, ...pipeline };
 }
 
-test('one commit of 64 is found in at most 10 probes, though the search is capped and then interrupted', async () => {
+test('one commit of 64 is found in at most 12 probes, though the search is capped and then interrupted', async () => {
   const { repository, json, start, folder } = await demo();
   expect(await json('run')).toMatchObject({ status: 'passed' });
   const latest = () => readFileSync(join(folder, '.gpu-wheels/channels/nightly/latest.json'), 'utf8');
@@ -48,12 +49,12 @@ test('one commit of 64 is found in at most 10 probes, though the search is cappe
 
   const { code, culprit, probes, stderr } = await json('bisect');
   expect([code, culprit]).toEqual([0, { kind: 'commit', name: 'demo', from: commits[40], to: commits[41] }]);
-  expect(probes).toBeLessThanOrEqual(10);
+  expect(probes).toBeLessThanOrEqual(12);
   expect(stderr.match(/from an earlier call/g)).toHaveLength(4);
   expect(latest()).toBe(released);
 }, 600_000);
 
-test('one package of 20 that all moved is found in at most 9 probes, which build nothing', async () => {
+test('one package of 20 that all moved is found in at most 11 probes, which build nothing', async () => {
   const names = Array.from({ length: 20 }, (_, n) => `lib${n}`);
   const { index, json } = await demo(`, install: [${names}]`);
   const release = (version: string, files: (name: string) => Record<string, string> | undefined) =>
@@ -65,7 +66,7 @@ test('one package of 20 that all moved is found in at most 9 probes, which build
 
   const { culprit, probes } = await json('bisect');
   expect(culprit).toEqual({ kind: 'package', name: 'lib13', from: '1.0', to: '2.0' });
-  expect(probes).toBeLessThanOrEqual(9);
+  expect(probes).toBeLessThanOrEqual(11);
   const { runs } = await json('runs');
   expect((await json('status', runs[0].id)).jobs).toContainEqual(
     expect.objectContaining({ id: 'demo', status: 'cached' }),
@@ -101,6 +102,108 @@ fixtures:
   expect(await json('bisect')).toMatchObject({ code: 1, status: 'neither-passes', culprit: null });
   writeFileSync(weather, 'fine');
   expect(await json('bisect', '--restart')).toMatchObject({ code: 1, status: 'flaky', culprit: null });
+});
+
+/** A job that builds nothing, and so is quick to probe. */
+function checking(command: string, files: Record<string, string> = { answer: '42' }) {
+  const repository = makeRepository(files);
+  const pipeline = nightly(`
+sources: { demo: { url: "${repository.url}" } }
+fixtures:
+  unit: { source: demo, compute: cpu-small, command: ${JSON.stringify(`${command} > "$OUTPUT_DIR/found"`)} }
+`);
+  return { repository, ...pipeline };
+}
+
+test('a fault that was taken back is not blamed for the same fault of a later commit', async () => {
+  const { repository, json } = checking('grep 42 answer');
+  await json('run');
+  const commits = ['42', '43', '43', '43', '42', '43', '43'].map((answer, n) =>
+    repository.commit({ answer, notes: `${n}` }),
+  );
+  await json('run');
+  expect(await json('bisect')).toMatchObject({ code: 0, culprit: { to: commits[5] }, confirmed: true });
+}, 600_000);
+
+test('a fault that shows in only one run of three is found, since a probe repeats the command', async () => {
+  const runs = join(tempFolder(), 'runs');
+  const { repository, json } = checking(`echo >> ${runs}; (grep 42 answer || expr $(wc -l < ${runs}) % 3)`);
+  await json('run');
+  const commits = ['42', '43', '43', '43'].map((answer, n) => repository.commit({ answer, notes: `${n}` }));
+  writeFileSync(runs, '\n\n');
+  expect(await json('run')).toMatchObject({ status: 'failed' });
+  const { culprit, confirmed, stderr } = await json('bisect');
+  expect([culprit?.to, confirmed]).toEqual([commits[1], true]);
+  expect(stderr).toMatch(/fails [23] of 8 times/);
+}, 600_000);
+
+test('a command that cannot run twice is not taken for flaky, and its answer says that it rests on few runs', async () => {
+  const { repository, json } = checking('mkdir build; grep 42 answer');
+  await json('run');
+  const guilty = repository.commit({ answer: '43' });
+  await json('run');
+  const { stderr, ...answer } = await json('bisect');
+  expect(answer).toMatchObject({ code: 0, culprit: { to: guilty }, confirmed: false, probes: 6 });
+  expect(stderr).toContain('add --flaky');
+  expect(await json('bisect', '--flaky')).toMatchObject({ culprit: { to: guilty }, confirmed: true });
+}, 600_000);
+
+test('after a force-push that took the last pass, the advice is a --good that works', async () => {
+  const { repository, json } = checking('grep 42 answer');
+  repository.commit({ notes: 'lost' });
+  await json('run');
+  repository.git('reset', '--hard', 'HEAD~1');
+  const guilty = repository.commit({ answer: '43' });
+  repository.git('reflog', 'expire', '--expire=now', '--all');
+  repository.git('gc', '--prune=now');
+  await json('run');
+  const { status, reason } = await json('bisect');
+  expect([status, reason]).toEqual(['neither-passes', expect.not.stringContaining('--restart')]);
+  const advice = /(--good) (\S+)\./.exec(reason)!.slice(1);
+  expect(await json('bisect', ...advice)).toMatchObject({ code: 0, culprit: { to: guilty } });
+}, 600_000);
+
+test('two sources of one repository are one line of commits, in which one turns on a test that fails', async () => {
+  const tests = (answer: number, mark = '@pytest.mark.skip') => ({
+    'tests/test_demo.py': `import demo, pytest\ndef test_old(): assert demo.answer() == ${answer}\n${mark}\ndef test_new(): assert demo.answer() == ${answer} and demo.missing\n`,
+  });
+  const repository = makeRepository({ ...DEMO_PROJECT, ...tests(42) });
+  const { index, json } = nightly(`
+sources:
+  code: { url: "${repository.url}", paths: [demo.py, pyproject.toml] }
+  checks: { url: "${repository.url}", paths: [tests] }
+wheels: { demo: { source: code } }
+channels: { nightly: { stamp: local } }
+tests:
+  unit: { source: checks, compute: cpu-small, env: { PYTHONPATH: "${lentPytest()}" }, command: python -m pytest }
+`);
+  await Promise.all([releaseBackend(index, '1.0'), releaseDep(index, '1.0')]);
+  await json('run');
+  repository.commit({ ...BROKEN, ...tests(43) }, COMMIT_TIME + 1);
+  const guilty = repository.commit(tests(43, ''), COMMIT_TIME + 2);
+  expect(await json('run')).toMatchObject({ status: 'failed' });
+  const { culprit, stderr } = await json('bisect');
+  expect(culprit?.to).toBe(guilty);
+  expect(stderr).toMatch(/2 commits of code and checks[\s\S]*The tests were skipped/);
+}, 600_000);
+
+test('the files of a path source are not called a commit, and a rerun of its job says that it has the old ones', async () => {
+  const source = tempFolder({ answer: '42' });
+  const { cli, json } = nightly(`
+sources: { demo: { path: "${source}" } }
+fixtures:
+  unit: { source: demo, compute: cpu-small, command: 'grep 42 answer > "$OUTPUT_DIR/found"' }
+`);
+  await json('run');
+  writeFiles(source, { answer: '43' });
+  const { stdout, stderr } = await cli('run');
+  expect(stdout + stderr).toContain('source demo has changed files');
+  expect(stdout + stderr).not.toMatch(/commit demo|bisect/);
+  writeFiles(source, { answer: '42' });
+  expect(await json('rerun', '--job', 'unit')).toMatchObject({
+    status: 'failed',
+    stderr: expect.stringMatching(/the files that demo had then[\s\S]*none of the changes.*"gpu-wheels run"/),
+  });
 });
 
 describeWithPodman('with podman', () => {

@@ -60,7 +60,10 @@ test('the red run names the dependency beside the innocent commit', async () => 
 });
 
 test('a job of a green run passes again, even one that was cached, and fails with --fresh', async () => {
-  expect(await json('rerun', cached.id, '--job', 'unit')).toMatchObject({ status: 'passed' });
+  expect(await json('rerun', cached.id, '--job', 'unit')).toMatchObject({
+    status: 'passed',
+    stderr: expect.stringContaining(`the wheel demo-1.0-py3-none-any.whl, demo at commit ${oldCommit.slice(0, 7)}`),
+  });
   expect(await json('rerun', green.id, '--job', 'unit', '--fresh')).toMatchObject({ failure: 'tests-failed' });
 });
 

@@ -1,6 +1,14 @@
 import { count, firstOf, oneLine } from '../../base/text';
 import { describeChange } from '../../report/changes';
-import type { Answer, Bisection, Candidate, Conclusion, Probe, Span } from '../../run/bisect';
+import {
+  type Answer,
+  type Bisection,
+  type Candidate,
+  type Conclusion,
+  type Probe,
+  type Span,
+  tally,
+} from '../../run/bisect';
 import { sum } from '../../run/budget';
 import { describeSlowdown } from '../../run/speed';
 import type { RunSummary } from '../../run/summary';
@@ -20,6 +28,7 @@ export function bisectionDocument(bisection: Bisection, conclusion?: Conclusion)
     status: conclusion?.status ?? 'planned',
     reason: conclusion && verdictOf(bisection, conclusion),
     candidates,
+    confirmed: conclusion?.proof?.isFirm,
     run: span.bad.id,
     job: symptom.job.id,
     gpuMinutes,
@@ -49,10 +58,10 @@ export function describeStart(bisection: Bisection): string {
 }
 
 function changesOf({ suspects }: Span): string {
-  const sources = suspects.flatMap(({ change: { kind, name }, commits, isGit }) =>
+  const sources = suspects.flatMap(({ change: { kind, name }, commits, parts }) =>
     kind !== 'commit'
       ? []
-      : `${commits ? count(commits.length, 'commit') : isGit ? 'the history' : 'the files'} of ${name}`,
+      : `${commits ? count(commits.length, 'commit') : parts ? 'the history' : 'the files'} of ${parts?.join(' and ') ?? name}`,
   );
   const others = ['package', 'image'].flatMap((kind) => {
     const amount = suspects.filter((suspect) => suspect.kind === kind).length;
@@ -69,6 +78,7 @@ export function describeProbe({ span }: Bisection, { number, purpose, mix, leads
     'good-end': `Does it still pass with none of them${all}?`,
     'own-lock': 'Does it fail with nothing from the old lock?',
     narrow: `${describeMix(span, mix)} (${count(left, 'candidate')} left)`,
+    undone: `${describeMix(span, mix)} (in case the fault was mended by then)`,
     check: `${describeMix(span, mix)} (a check)`,
   };
   return `${colors.bold(`Probe ${number}`)}  ${questions[purpose]}`;
@@ -79,32 +89,46 @@ function describeMix({ suspects }: Span, mix: Probe['mix']): string {
     mix[place] === suspect.good ? [] : { ...suspect, id: mix[place] },
   );
   const packages = changed.flatMap(({ kind, change }) => (kind === 'package' ? `${change.name} ${change.to}` : []));
-  const others = changed.flatMap(({ kind, change, id = '', isGit }) => {
+  const others = changed.flatMap(({ kind, change, id = '', parts }) => {
     if (kind === 'package') return [];
-    return isGit
-      ? `${change.name} at ${id.slice(0, 7)}`
+    return parts
+      ? `${parts.join(' and ')} at ${id.slice(0, 7)}`
       : `the new ${kind === 'image' ? 'image' : 'files of'} ${change.name}`;
   });
   const parts = [...others, ...(packages.length > 0 ? [oneLine(firstOf(packages, 3), 200)] : [])];
   return parts.length > 0 ? `With ${parts.join(', ')}` : 'With the old lock';
 }
 
-export function describeAnswer({ outcome, detail }: Answer, run: RunSummary, wasKnown: boolean): string {
-  const word = { passes: colors.green('passes'), fails: colors.red('fails'), unusable: colors.yellow('skipped') }[
-    outcome
-  ];
+export function describeAnswer({ rounds, detail }: Answer, run: RunSummary, wasKnown: boolean): string {
+  const { passes, fails, unusable } = tally(rounds);
+  const times = rounds.length > 1 ? ` ${rounds.length} times` : '';
+  const steady = fails > 0 ? colors.red(`fails${times}`) : colors.green(`passes${times}`);
+  const mixed = colors.yellow(`fails ${fails} of ${rounds.length} times`);
+  const word = unusable > 0 ? colors.yellow('skipped') : passes > 0 && fails > 0 ? mixed : steady;
   const time = wasKnown ? 'from an earlier call' : duration(sum(run.jobs, ({ seconds }) => seconds));
   return `  ${word}  run ${run.id}, ${time}${detail ? `. ${detail}` : ''}`;
 }
 
 export function describeConclusion(bisection: Bisection, conclusion: Conclusion): string {
   const { probes, gpuMinutes, symptom } = bisection;
-  const { candidates, status } = conclusion;
+  const { candidates, status, proof } = conclusion;
   const lines = candidates.slice(0, MAX_LISTED).map((candidate) => `  ${describeCandidate(candidate, symptom.job.id)}`);
   const more = candidates.length > MAX_LISTED ? [`  and ${candidates.length - MAX_LISTED} more`] : [];
   const spent = `It took ${count(probes, 'probe')}${gpuMinutes > 0 ? ` and ${count(gpuMinutes, 'GPU minute')}` : ''}.`;
   const listed = status === 'found' ? lines.map(colors.bold) : lines;
-  return [verdictOf(bisection, conclusion), ...listed, ...more, spent].join('\n');
+  return [verdictOf(bisection, conclusion), ...listed, ...more, ...describeProof(proof), spent].join('\n');
+}
+
+function describeProof(proof: Conclusion['proof']): string[] {
+  if (!proof) return [];
+  const failed = ({ passes, fails }: typeof proof.with): string => `${fails} of ${count(passes + fails, 'time')}`;
+  const caveat =
+    'That is too few to rule out chance. ' +
+    'If the job may be flaky, add --flaky, and the search goes on until it is sure.';
+  return [
+    `The job failed ${failed(proof.with)} with that, and ${failed(proof.without)} without.`,
+    ...(proof.isFirm ? [] : [caveat]),
+  ];
 }
 
 function verdictOf(bisection: Bisection, { status, candidates, last }: Conclusion): string {
@@ -118,14 +142,13 @@ function verdictOf(bisection: Bisection, { status, candidates, last }: Conclusio
         ? `These changes ${verb} the job ${id}, and only together:`
         : `This change ${verb} the job ${id}:`;
     case 'inseparable':
-      return `One of these changes ${verb} ${id}. No probe that would tell them apart can be built and run:`;
+      return `One of these changes ${verb} ${id}. No probe can tell them apart:`;
     case 'flaky':
-      return `${id} is flaky: it has both passed and failed with the same changes, so none of them is to blame. ${AGAIN}`;
-    case 'neither-passes': {
-      const why =
-        last?.answer.outcome === 'unusable' ? `The old lock cannot be tried.${detail}` : otherCauses(span, last?.run);
-      return `Of the old lock and the new one, neither passes. ${why} ${AGAIN}`;
-    }
+      return `${id} is flaky: it has both passed and failed with the same changes, so none of them can be blamed. ${AGAIN}`;
+    case 'neither-passes':
+      return last?.answer.rounds[0] === 'unusable'
+        ? `The old lock cannot be tried.${detail} ${anotherStart(span, last.run)}`
+        : `Of the old lock and the new one, neither passes. ${otherCauses(span, last?.run)} ${last?.answer.rounds.length === 1 ? 'If the job may be flaky, add --flaky. ' : ''}${AGAIN}`;
     case 'not-reproduced':
       return `With the new lock, ${id} does not fail as it did.${detail} ${AGAIN}`;
     case 'unrecorded':
@@ -137,6 +160,21 @@ function verdictOf(bisection: Bisection, { status, candidates, last }: Conclusio
     case 'interrupted':
       return 'The search was interrupted. Repeat this command to resume it. These may be to blame:';
   }
+}
+
+/** After a force-push, the new history starts from a commit that the old one had too. */
+function anotherStart({ suspects }: Span, probe: RunSummary): string {
+  const forks = suspects.flatMap(({ change: { name }, good, commits = [] }) => {
+    const fork = commits.at(-1)?.parents[0];
+    const isRewritten = fork !== undefined && !commits.some(({ parents }) => parents.includes(good));
+    return isRewritten ? `--good ${name}=${fork.slice(0, 12)}` : [];
+  });
+  if (forks.length > 0) {
+    return `A force-push has replaced the commit that passed. To start from the newest commit that it kept, add ${forks.join(' ')}.`;
+  }
+  const advice = 'Name another start with --good: a commit, a tag or a run at which the job passed.';
+  const lacksSource = probe.jobs.some(({ failure }) => failure?.code === 'source');
+  return lacksSource ? advice : `${advice} ${AGAIN}`;
 }
 
 function otherCauses({ base, bad, fixed }: Span, probe: RunSummary | undefined): string {

@@ -29,6 +29,7 @@ export function registerBisect(program: Command): void {
       "a run, commit or tag at which it passed, or SOURCE=REF for each source (default: the cell's last pass)",
       repeated,
     )
+    .option('--flaky', 'the job may pass or fail by chance, so confirm the answer with as many probes as that takes')
     .option(
       '--max-probes <n>',
       'stop after this many probes, or trial runs (default: enough to find two changes that fail only together)',

@@ -9,13 +9,25 @@ import { pipelineOf, readPlan, stateOf } from '../runs';
 import { selectJobs } from '../select';
 import type { JobSummary, RunSummary } from '../summary';
 import { repeatedInput } from '../triage';
+import { Evidence } from './evidence';
 import type { Lead } from './gap';
-import { ampleProbes, type Finding, type Question, search, usualProbes } from './search';
+import { ampleProbes, type Finding, type Proof, type Question, search, usualProbes } from './search';
 import { type Candidate, candidatesOf, findSpan, inputOfMix, type Span } from './span';
-import { type Answer, accidentOf, answerOf, ranFewerTests, type Symptom, symptomOf } from './symptom';
+import {
+  type Answer,
+  accidentOf,
+  answerOf,
+  hasFlaked,
+  isRepeatable,
+  ranFewerTests,
+  type Symptom,
+  symptomOf,
+} from './symptom';
 
 export interface BisectOptions {
   readonly good?: readonly string[];
+  /** The job is known to pass or fail by chance. */
+  readonly flaky?: boolean;
   readonly maxProbes?: number;
   readonly maxGpuMinutes?: number;
 }
@@ -48,11 +60,14 @@ export interface Conclusion {
     | 'interrupted';
   /** The culprits, or else what may still be to blame. */
   readonly candidates: readonly Candidate[];
+  /** What confirms the culprits. */
+  readonly proof?: Proof;
   /** The last probe's run and its answer. */
   readonly last?: { readonly run: RunSummary; readonly answer: Answer };
 }
 
 type Halt = { readonly status: 'capped' | 'interrupted'; readonly leads: readonly Lead[] };
+type Ending = Finding | Halt | { readonly status: 'unrecorded' };
 
 export class Bisection {
   probes = 0;
@@ -63,6 +78,7 @@ export class Bisection {
   readonly gpuMinutesEach: number;
   readonly maxGpuMinutes: number;
   private readonly timesAsked = new Map<string, number>();
+  private readonly isFlaky: boolean;
   private last: Conclusion['last'];
 
   /** Runs nothing, and throws an `InputError` if there is nothing to bisect or nowhere to start. */
@@ -77,60 +93,55 @@ export class Bisection {
     readonly plan: RunPlan,
     readonly symptom: Symptom,
     readonly span: Span,
-    { maxProbes, maxGpuMinutes = Number.POSITIVE_INFINITY }: BisectOptions,
+    { flaky = false, maxProbes, maxGpuMinutes = Number.POSITIVE_INFINITY }: BisectOptions,
   ) {
-    this.maxProbes = maxProbes ?? ampleProbes(span.suspects);
+    this.isFlaky = flaky || hasFlaked(symptom);
+    this.maxProbes = maxProbes ?? ampleProbes(span.suspects) * (flaky ? 3 : 1);
     this.usualProbes = Math.min(this.maxProbes, usualProbes(span.suspects));
     this.gpuMinutesEach = mostGpuMinutes(plan, symptom);
     this.maxGpuMinutes = Math.min(maxGpuMinutes, this.maxProbes * this.gpuMinutesEach);
   }
 
   async run(prober: Prober): Promise<Conclusion> {
+    const finding = await this.find(prober);
+    const candidates = 'leads' in finding ? candidatesOf(this.span, finding.leads) : [];
+    const proof = 'proof' in finding ? finding.proof : undefined;
+    return { status: statusOf(finding, candidates), candidates, proof, last: this.last };
+  }
+
+  private async find(prober: Prober): Promise<Ending> {
     const { symptom, span } = this;
-    let finding = await this.search(prober, symptom.tests);
+    let { tests } = symptom;
+    let evidence = new Evidence(span.suspects, this.isFlaky);
+    let finding = await this.search(prober, evidence, tests);
     const isSurprise = finding.status === 'bad-end-passes' || finding.status === 'good-end-fails';
     // A test may pass, or fail, only after others have run.
-    if (isSurprise && symptom.tests && this.last && ranFewerTests(symptom, this.last.run)) {
-      finding = await this.search(prober, undefined, finding.status === 'bad-end-passes');
+    if (isSurprise && tests && this.last && ranFewerTests(symptom, this.last.run)) {
+      tests = undefined;
+      evidence = new Evidence(span.suspects, this.isFlaky);
+      finding = await this.search(prober, evidence, tests);
     }
-    const candidates = 'leads' in finding ? candidatesOf(span, finding.leads) : [];
-    return { status: await this.statusOf(prober, finding, candidates), candidates, last: this.last };
-  }
+    if (finding.status !== 'bad-end-passes') return finding;
 
-  private async statusOf(prober: Prober, { status }: Finding | Halt, candidates: readonly Candidate[]) {
-    switch (status) {
-      case 'found':
-        return candidates.some(({ whole }) => whole === 'history') ? 'inseparable' : status;
-      case 'bad-end-passes':
-        return this.flakyOrUnrecorded(prober);
-      case 'inconsistent':
-        return 'flaky';
-      case 'bad-end-unusable':
-        return 'not-reproduced';
-      case 'good-end-fails':
-      case 'good-end-unusable':
-        return 'neither-passes';
-      default:
-        return status;
+    // A package that could not be installed is in no lock, so every mix has its old version. Only the run itself has not.
+    if (span.base !== span.bad && !['tests-failed', 'slowdown'].includes(symptom.code)) {
+      const question = { purpose: 'own-lock', mix: [], rounds: 1, leads: [] } as const;
+      const answer = await this.ask(prober, question, { refs: {}, replay: { run: span.bad.id } });
+      if (typeof answer === 'string') return { status: answer, leads: [] };
+      if (answer.rounds[0] !== 'passes') return { status: 'unrecorded' };
     }
+    // The run failed where a probe has passed, so the fault may show only now and then.
+    evidence.isDoubtful = true;
+    return this.search(prober, evidence, tests);
   }
 
-  /** A package that could not be installed is in no lock, so every mix has its old version. Only the run itself has not. */
-  private async flakyOrUnrecorded(prober: Prober): Promise<Conclusion['status']> {
-    const { span, symptom } = this;
-    if (span.base === span.bad || ['tests-failed', 'slowdown'].includes(symptom.code)) return 'flaky';
-    const question = { purpose: 'own-lock', mix: [], leads: [] } as const;
-    const answer = await this.ask(prober, question, { refs: {}, replay: { run: span.bad.id } });
-    return typeof answer === 'string' ? answer : answer.outcome === 'passes' ? 'flaky' : 'unrecorded';
-  }
-
-  private async search(prober: Prober, tests: string[] | undefined, isDoubtful = false): Promise<Finding | Halt> {
-    const asking = search(this.span.suspects, { isDoubtful });
+  private async search(prober: Prober, evidence: Evidence, tests: string[] | undefined): Promise<Finding | Halt> {
+    const asking = search(this.span.suspects, evidence);
     let step = asking.next();
     while (!step.done) {
       const answer = await this.ask(prober, step.value, inputOfMix(this.span, step.value.mix), tests);
       if (typeof answer === 'string') return { status: answer, leads: step.value.leads };
-      step = asking.next(answer.outcome);
+      step = asking.next(answer.rounds);
     }
     return step.value;
   }
@@ -150,13 +161,17 @@ export class Bisection {
     this.timesAsked.set(asked, (this.timesAsked.get(asked) ?? 0) + 1);
     const tag = sha256(`${asked} ${this.timesAsked.get(asked)}`).slice(0, 16);
     const { parameters, refs: badRefs, from } = repeatedInput(plan, span.bad);
+    const rounds = question.rounds > 1 && isRepeatable(symptom) ? question.rounds : undefined;
     const input: RunInput = {
       parameters,
       from,
       channel: plan.channel,
       refs: { ...badRefs, ...refs },
       only: job,
-      replay: { ...replay, probe: { job, tests, tag, gate: symptom.slowdown?.gate, maxGpuMinutes: minutesLeft } },
+      replay: {
+        ...replay,
+        probe: { job, tests, rounds, tag, gate: symptom.slowdown?.gate, maxGpuMinutes: minutesLeft },
+      },
     };
     const probe = { ...question, number: this.probes + 1, tag, input };
     const run = await prober.run(probe);
@@ -172,6 +187,23 @@ export class Bisection {
     this.last = { run, answer };
     prober.onAnswer(probe, answer, run);
     return answer;
+  }
+}
+
+function statusOf({ status }: Ending, candidates: readonly Candidate[]): Conclusion['status'] {
+  switch (status) {
+    case 'found':
+      return candidates.some(({ whole }) => whole === 'history') ? 'inseparable' : status;
+    case 'bad-end-passes':
+    case 'inconsistent':
+      return 'flaky';
+    case 'bad-end-unusable':
+      return 'not-reproduced';
+    case 'good-end-fails':
+    case 'good-end-unusable':
+      return 'neither-passes';
+    default:
+      return status;
   }
 }
 

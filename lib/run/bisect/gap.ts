@@ -25,6 +25,13 @@ export class Gap {
     this[passed ? 'passing' : 'failing'] = mix;
   }
 
+  /** A mix that has passed though it holds all that `mix` does or, if there is none, the first that passed. */
+  passOver(mix: Mix): Mix {
+    const holds = (other: Mix): boolean =>
+      mix.every((id, place) => ancestry(this.suspects[place]?.states ?? [], other.slice(place, place + 1)).has(id));
+    return this.passes.find(holds) ?? this.passes[0] ?? this.passing;
+  }
+
   /** The culprit is among these. */
   leads(): Lead[] {
     return differences(this.passing, this.failing).map((place) => {

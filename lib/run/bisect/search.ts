@@ -1,95 +1,154 @@
 // The search for the change that broke a job. It is pure: it yields the mix to probe next, and is told how that ended.
 // Given the same outcomes it asks for the same probes, which is how a bisection resumes.
 import { sum } from '../budget';
+import { Evidence, type Outcome, type Rounds, type Tally, tally } from './evidence';
 import { Gap, type Lead } from './gap';
-import { badEnd, goodEnd, type Mix, type Suspect, take, withoutOlderBranches } from './suspects';
-
-/** A probe is `unusable` if it says nothing of the failure, as when its commit does not build. */
-export type Outcome = 'passes' | 'fails' | 'unusable';
+import { ancestry, badEnd, descendants, goodEnd, type Mix, type Suspect, take, withoutOlderBranches } from './suspects';
 
 export interface Question {
   readonly mix: Mix;
-  readonly purpose: 'bad-end' | 'good-end' | 'narrow' | 'check' | 'own-lock';
+  readonly purpose: 'bad-end' | 'good-end' | 'narrow' | 'check' | 'undone' | 'own-lock';
+  /** How often the probe should run the job's command, if that is quick. */
+  readonly rounds: number;
   /** What may still be to blame. */
   readonly leads: readonly Lead[];
 }
 
+/** How the rounds ended that had the culprits, and those that lacked one. */
+export interface Proof {
+  readonly with: Tally;
+  readonly without: Tally;
+  /** The rounds are enough to rule out chance. Those of a slow command may not be, if the job was never in doubt. */
+  readonly isFirm: boolean;
+}
+
 export type Finding =
   /** Each lead has one state. If there are several leads, the job fails only with all of them. */
-  | { readonly status: 'found'; readonly leads: readonly Lead[] }
+  | { readonly status: 'found'; readonly leads: readonly Lead[]; readonly proof: Proof }
   /** One of these is to blame, but no mix that would tell them apart is usable. */
   | { readonly status: 'inseparable'; readonly leads: readonly Lead[] }
   | {
       readonly status: 'bad-end-passes' | 'bad-end-unusable' | 'good-end-fails' | 'good-end-unusable' | 'inconsistent';
     };
 
-type Asking<Result> = Generator<Question, Result, Outcome>;
+type Asking<Result> = Generator<Question, Result, Rounds>;
+
+/** The probes that only confirm, where nothing suggests chance: the bad end, the good end and the checks of a culprit. */
+const CHECKS = 6;
+/** A job that goes the wrong way half of the time does so in all of these rounds once in 256 probes. */
+const ROUNDS = 8;
+/** The checks that are kept for the two sides of a culprit, whatever else there is to ask. */
+const LAST_CHECKS = 2;
 
 const halvings = (suspects: readonly Suspect[]): number =>
-  Math.ceil(
-    Math.log2(
-      Math.max(
-        1,
-        sum(suspects, ({ states }) => states.length),
-      ),
-    ),
-  );
+  Math.ceil(Math.log2(sum(suspects, ({ states }) => states.length) || 1));
 
-/** The probes that it takes to find one change: the two ends, the halvings, and a check on each side of the culprit. */
-export const usualProbes = (suspects: readonly Suspect[]): number => 4 + halvings(suspects);
+/** The probes that it takes to find one change, in a job that is not flaky. */
+export const usualProbes = (suspects: readonly Suspect[]): number => CHECKS + halvings(suspects);
 
-/** Enough to find two changes that fail only together, with some to spare for mixes that are unusable. */
-export const ampleProbes = (suspects: readonly Suspect[]): number => 10 + 3 * halvings(suspects);
+/** Enough to find two changes that fail only together, with some to spare for mixes that are unusable or flaky. */
+export const ampleProbes = (suspects: readonly Suspect[]): number => 14 + 4 * halvings(suspects);
 
-/** `isDoubtful` has the bad end confirmed twice, for a job that has just been seen to pass there. */
-export function search(suspects: readonly Suspect[], { isDoubtful = false } = {}): Asking<Finding> {
-  return new Search(suspects).run(isDoubtful);
+/** Whenever a check overturns an outcome, the search starts again. That costs no probes, since `evidence` has the rest. */
+export function* search(suspects: readonly Suspect[], evidence = new Evidence(suspects)): Asking<Finding> {
+  for (;;) {
+    const finding = yield* new Search(suspects, evidence).run();
+    if (finding) return finding;
+  }
 }
 
+/** One way from the two ends to a finding. Its methods give undefined, or false, if an outcome has been overturned. */
 class Search {
-  private readonly known = new Map<string, Outcome>();
-  /** How many probes have passed or failed. */
-  private telling = 0;
-  /** No mix has both passed and failed. */
-  private isConsistent = true;
   private gap: Gap;
+  /** The passing mix that the culprits are added to. */
+  private start: Mix;
+  /** By place, the commits that hold a fault which a later commit has undone. They say nothing of today's fault. */
+  private readonly masked: Set<string>[];
+  private halvings = 0;
+  private checks = 0;
 
-  constructor(private suspects: readonly Suspect[]) {
-    this.gap = new Gap(suspects, goodEnd(suspects), badEnd(suspects));
+  constructor(
+    private suspects: readonly Suspect[],
+    private readonly evidence: Evidence,
+  ) {
+    this.start = goodEnd(suspects);
+    this.gap = new Gap(suspects, this.start, badEnd(suspects));
+    this.masked = suspects.map(() => new Set());
   }
 
-  *run(isDoubtful: boolean): Asking<Finding> {
+  *run(): Asking<Finding | undefined> {
+    const { evidence } = this;
     const { passing, failing } = this.gap;
-    let bad = yield* this.ask(failing, 'bad-end');
-    if (bad === 'fails' && isDoubtful) bad = yield* this.ask(failing, 'bad-end');
+    const bad = yield* this.insist(failing, 'bad-end', 'passes');
     if (bad !== 'fails') return { status: bad === 'passes' ? 'bad-end-passes' : 'bad-end-unusable' };
-    const good = this.outcomeOf(passing) ?? (yield* this.ask(passing, 'good-end'));
+    const good = yield* this.insist(passing, 'good-end', 'fails');
+    if (good === 'passes' && evidence.isContradictory) yield* this.weighEnds();
+    if (evidence.isHopeless) return { status: 'inconsistent' };
     if (good !== 'passes') return { status: good === 'fails' ? 'good-end-fails' : 'good-end-unusable' };
     return yield* this.findCulprits();
   }
 
+  /** Tries an end again while it goes the wrong way, if the job is in doubt. */
+  private *insist(end: Mix, purpose: Question['purpose'], wrong: Outcome): Asking<Outcome> {
+    const { evidence } = this;
+    const mayRetry = (): boolean => evidence.isDoubtful && !evidence.isHopeless && this.hasPatienceWith(end);
+    while ((yield* this.learn(end, purpose)) === wrong && mayRetry()) yield* this.ask(end, purpose);
+    return yield* this.learn(end, purpose);
+  }
+
+  /** Tries the ends in turn until one goes the wrong way, which shows whether passes or failures come by chance. */
+  private *weighEnds(): Asking<void> {
+    const { evidence } = this;
+    const { passing, failing } = this.gap;
+    while (evidence.tallyOf(failing).passes + evidence.tallyOf(passing).fails === 0) {
+      const end = this.leastTried([failing, passing]);
+      if (!this.hasPatienceWith(end)) return;
+      yield* this.ask(end, end === failing ? 'bad-end' : 'good-end');
+    }
+  }
+
+  /** An end gets only so many probes to show whether it ever goes the other way. */
+  private hasPatienceWith(end: Mix): boolean {
+    return this.evidence.probesOf(end).length < (this.evidence.hasRounds ? 3 : 6);
+  }
+
   /** Finds a change without which the job passes. If it passes with that change alone too, looks for another. */
-  private *findCulprits(): Asking<Finding> {
+  private *findCulprits(): Asking<Finding | undefined> {
     const culprits: Lead[] = [];
-    this.gap = new Gap(this.suspects, goodEnd(this.suspects), badEnd(this.suspects));
-    for (let culpritsAlone = this.gap.passing; ; ) {
+    /** For each culprit, the mixes that lack only it. */
+    const without: Mix[] = [];
+    for (let culpritsAlone = this.start; ; ) {
       yield* this.narrow();
-      const { failing } = this.gap;
+      const { passing, failing } = this.gap;
       const leads = this.gap.leads();
       const [lead] = leads;
-      if (!lead || leads.every(({ states }) => states.length === 0)) return { status: 'inconsistent' };
-      if (leads.length > 1 || lead.states.length > 1) return { status: 'inseparable', leads: [...culprits, ...leads] };
-      if (!(yield* this.passesJustBefore(lead, culprits.length > 0))) return yield* this.startOver(lead);
+      if (!lead || leads.every(({ states }) => states.length === 0)) return yield* this.contradiction(failing);
+      if (leads.length > 1 || lead.states.length > 1) {
+        const isConfirmed = yield* this.confirm([failing], [...without, passing], LAST_CHECKS);
+        return isConfirmed ? { status: 'inseparable', leads: [...culprits, ...leads] } : undefined;
+      }
+
+      // The parents of a commit were perhaps only assumed to pass.
+      const parents = lead.states.flatMap(({ parents }) => parents).map((id) => passing.with(lead.place, id));
+      for (const mix of parents) {
+        const outcome = yield* this.learn(mix, 'check');
+        if (outcome === 'fails') return yield* this.contradiction(mix, lead);
+        if (outcome === 'passes') without.push(mix);
+      }
+      if (parents.every((mix) => !without.includes(mix))) without.push(passing);
 
       culprits.push(lead);
       culpritsAlone = take(culpritsAlone, failing, [lead.place]);
-      let outcome = yield* this.ask(culpritsAlone, 'check');
-      if (outcome === 'passes' && keyOf(culpritsAlone) !== keyOf(failing)) {
+      const outcome = yield* this.learn(culpritsAlone, 'check');
+      if (outcome === 'passes') {
         this.gap = new Gap(this.suspects, culpritsAlone, failing);
         continue;
       }
-      if (outcome === 'unusable') outcome = yield* this.ask(failing, 'check');
-      return outcome === 'fails' ? { status: 'found', leads: culprits } : { status: 'inconsistent' };
+      const guilty = outcome === 'fails' ? culpritsAlone : failing;
+      const canSpare = (): boolean => this.checksLeft(culprits) > without.length + 1;
+      if (yield* this.setAsideUndone(culprits, guilty, canSpare)) return yield* this.findCulprits();
+      const isConfirmed = yield* this.confirm([guilty], without, Math.max(LAST_CHECKS, this.checksLeft(culprits)));
+      return isConfirmed ? { status: 'found', leads: culprits, proof: this.proofOf(guilty, without) } : undefined;
     }
   }
 
@@ -98,52 +157,146 @@ class Search {
     for (;;) {
       const mix = first(this.gap.mixes(isUnusable), (mix) => !isUnusable(mix));
       if (!mix) return;
-      const outcome = this.outcomeOf(mix) ?? (yield* this.ask(mix, 'narrow'));
+      const outcome = yield* this.learn(mix, 'narrow');
       if (outcome !== 'unusable') this.gap.enter(mix, outcome === 'passes');
     }
   }
 
   /**
-   * Probes the parents of a culprit that were only assumed to pass. One that has passed is probed again, to expose a
-   * job that fails only now and then, unless telling the kinds of change apart has used up the probe for that.
+   * A commit that broke the job is not to blame if it was reverted, or if the job passes at a later commit. Then the
+   * search goes on among the commits that do not hold its fault.
    */
-  private *passesJustBefore({ place, states }: Lead, isPartner: boolean): Asking<boolean> {
-    const sameKind = this.suspects.filter(({ kind }) => kind === this.suspects[place]?.kind);
-    for (const parent of states.flatMap(({ parents }) => parents)) {
-      const mix = this.gap.passing.with(place, parent);
-      const known = this.outcomeOf(mix);
-      const mayRepeat = isPartner || this.telling + 2 <= usualProbes(sameKind);
-      const outcome = !known || (known === 'passes' && mayRepeat) ? yield* this.ask(mix, 'check') : known;
-      if (outcome === 'fails') return false;
+  private *setAsideUndone(culprits: readonly Lead[], guilty: Mix, canSpare: () => boolean): Asking<boolean> {
+    for (const { place, states } of culprits) {
+      const [culprit] = states;
+      const holding = descendants(this.suspects[place]?.states ?? [], culprit?.id);
+      for (const later of this.laterCommits(guilty, place, holding, canSpare)) {
+        const mix = guilty.with(place, later);
+        const outcome = yield* this.learn(mix, 'undone');
+        if (outcome !== 'passes' && later !== culprit?.revertedBy) continue;
+
+        this.mask(place, culprit?.id, later);
+        if (outcome === 'passes') this.start = this.start.with(place, later);
+        this.gap = new Gap(this.suspects, this.start, outcome === 'fails' ? mix : badEnd(this.suspects));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** The commits after a culprit at which its fault may be gone, the likeliest first, as far as checks can be spared. */
+  private *laterCommits(guilty: Mix, place: number, holding: Set<string>, canSpare: () => boolean): Generator<string> {
+    const states = this.suspects[place]?.states.filter(({ id }) => holding.has(id)) ?? [];
+    const { revertedBy, editedBy } = states.at(-1) ?? {};
+    const isTried = (id: string): boolean => this.outcomeOf(guilty.with(place, id)) !== undefined;
+    if (revertedBy && holding.has(revertedBy)) yield revertedBy;
+    if (editedBy && holding.has(editedBy) && (canSpare() || isTried(editedBy))) yield editedBy;
+    yield* [...holding].filter((id) => this.outcomeOf(guilty.with(place, id)) === 'passes');
+    // A slow command has only its checks to expose chance, so none of them is spent on a guess.
+    while (canSpare() && this.evidence.hasRounds) {
+      const middle = middleOfLongestRow([...holding].slice(0, -1), (id) => !isTried(id));
+      if (middle === undefined) return;
+      yield middle;
+    }
+  }
+
+  /** Sets aside the commits that hold a fault and not its mend. */
+  private mask(place: number, fault: string | undefined, mend: string): void {
+    const { states = [] } = this.suspects[place] ?? {};
+    const mended = descendants(states, mend);
+    for (const id of descendants(states, fault)) if (!mended.has(id)) this.masked[place]?.add(id);
+  }
+
+  /**
+   * A mix fails, and one with more changes passes. Its branch may hold a fault that was reverted on another. Or it may
+   * have forked before the good commit, with a fault that had been mended since, and then its merge stands for it.
+   * Otherwise one of the two outcomes may be chance.
+   */
+  private *contradiction(failing: Mix, lead?: Lead): Asking<Finding | undefined> {
+    for (const [place, { states }] of this.suspects.entries()) {
+      const held = ancestry(states, failing.slice(place, place + 1));
+      const reverted = states.findLast(({ id, revertedBy }) => held.has(id) && revertedBy && !held.has(revertedBy));
+      if (!reverted?.revertedBy || !descendants(states, reverted.id).has(reverted.revertedBy)) continue;
+      this.mask(place, reverted.id, reverted.revertedBy);
+      this.gap = new Gap(this.suspects, this.start, badEnd(this.suspects));
+      return yield* this.findCulprits();
+    }
+    const suspect = lead && this.suspects[lead.place];
+    const rest = suspect && withoutOlderBranches(suspect);
+    this.evidence.isDoubtful ||= !rest;
+    if (!(yield* this.confirm([failing], [this.gap.passOver(failing)], 0))) return undefined;
+    if (!lead || !rest) return { status: 'inconsistent' };
+    this.suspects = this.suspects.with(lead.place, rest);
+    this.gap = new Gap(this.suspects, this.start, badEnd(this.suspects));
+    return yield* this.findCulprits();
+  }
+
+  /** Tries these mixes again in turn: `checks` times in all and, if the job is in doubt, until each is settled. */
+  private *confirm(failing: readonly Mix[], passing: readonly Mix[], checks: number): Asking<boolean> {
+    const { evidence } = this;
+    const mixes = [...failing, ...passing];
+    const stateOf = (): string =>
+      `${mixes.map((mix) => evidence.outcomeOf(mix))} ${evidence.isContradictory} ${evidence.isHopeless}`;
+    const before = stateOf();
+    const isOpen = (): boolean => evidence.isDoubtful && !mixes.every((mix) => evidence.isSettled(mix));
+    for (let left = checks; left > 0 || isOpen(); left--) {
+      yield* this.ask(this.leastTried(mixes), 'check');
+      if (stateOf() !== before) return false;
     }
     return true;
   }
 
-  /** A branch that forked before the good commit may carry a fault that had been mended since. Its merge stands for it. */
-  private *startOver({ place }: Lead): Asking<Finding> {
-    const suspect = this.suspects[place];
-    const rest = suspect && this.isConsistent && withoutOlderBranches(suspect);
-    if (!rest) return { status: 'inconsistent' };
-    this.suspects = this.suspects.with(place, rest);
-    return yield* this.findCulprits();
+  /** A partner gets two checks of its own. Where telling the kinds of change apart took a probe, a check makes up for it. */
+  private checksLeft(culprits: readonly Lead[]): number {
+    const kinds = culprits.map(({ place }) => this.suspects[place]?.kind);
+    const wasSlow = this.halvings > halvings(this.suspects.filter(({ kind }) => kinds.includes(kind)));
+    return CHECKS + LAST_CHECKS * (culprits.length - 1) - this.checks - Number(wasSlow);
+  }
+
+  private proofOf(failing: Mix, passing: readonly Mix[]): Proof {
+    const { evidence } = this;
+    const outcomesOf = (mix: Mix): Outcome[] => evidence.probesOf(mix).flat();
+    const isFirm = evidence.isDoubtful || [failing, ...passing].every((mix) => outcomesOf(mix).length >= ROUNDS);
+    return { with: tally(outcomesOf(failing)), without: tally(passing.flatMap(outcomesOf)), isFirm };
+  }
+
+  private leastTried(mixes: readonly Mix[]): Mix {
+    const tries = (mix: Mix): number => this.evidence.probesOf(mix).flat().length;
+    return mixes.reduce((least, mix) => (tries(mix) < tries(least) ? mix : least));
+  }
+
+  /** Probes a mix unless its outcome is known. */
+  private *learn(mix: Mix, purpose: Question['purpose']): Asking<Outcome> {
+    return this.outcomeOf(mix) ?? (yield* this.ask(mix, purpose));
   }
 
   private *ask(mix: Mix, purpose: Question['purpose']): Asking<Outcome> {
-    const outcome = yield { mix, purpose, leads: this.gap.leads() };
-    this.isConsistent &&= (this.outcomeOf(mix) ?? outcome) === outcome;
-    this.known.set(keyOf(mix), outcome);
-    if (outcome !== 'unusable') this.telling++;
-    return outcome;
+    const { suspects, evidence } = this;
+    // Until a doubtful search has been confirmed, it has cleared nothing.
+    const gap = evidence.isDoubtful ? new Gap(suspects, goodEnd(suspects), badEnd(suspects)) : this.gap;
+    const wanted = purpose === 'narrow' && !evidence.isDoubtful ? 1 : ROUNDS;
+    const rounds = yield { mix, purpose, rounds: wanted, leads: gap.leads() };
+    evidence.add(mix, rounds);
+    if (purpose === 'undone' || rounds[0] !== 'unusable') this[purpose === 'narrow' ? 'halvings' : 'checks']++;
+    return evidence.outcomeOf(mix) ?? rounds[0];
   }
 
   private outcomeOf(mix: Mix): Outcome | undefined {
-    return this.known.get(keyOf(mix));
+    return mix.some((id, place) => this.masked[place]?.has(id)) ? 'unusable' : this.evidence.outcomeOf(mix);
   }
 }
-
-const keyOf = (mix: Mix): string => JSON.stringify(mix);
 
 function first<T>(items: Iterable<T>, isWanted: (item: T) => boolean): T | undefined {
   for (const item of items) if (isWanted(item)) return item;
   return undefined;
+}
+
+function middleOfLongestRow<T>(items: readonly T[], isInRow: (item: T) => boolean): T | undefined {
+  const rows: T[][] = [[]];
+  for (const item of items) {
+    if (isInRow(item)) rows.at(-1)?.push(item);
+    else rows.push([]);
+  }
+  const longest = rows.reduce((best, row) => (row.length > best.length ? row : best));
+  return longest[Math.floor(longest.length / 2)];
 }

@@ -1,5 +1,6 @@
 // What lies between a good start and the run that failed, and how a probe is given any mix of the two.
 import { InputError } from '../../base/errors';
+import { partsWith } from '../../config';
 import type { Pipeline } from '../../config/pipeline';
 import { readBlob, type Store } from '../../store';
 import type { RunContext } from '../context';
@@ -22,7 +23,8 @@ export interface Candidate extends Change {
 
 export interface ChangeSuspect extends Suspect {
   readonly change: Change;
-  readonly isGit: boolean;
+  /** For a git source, all the sources that are parts of its repository. They have one line of commits. */
+  readonly parts?: readonly string[];
   /** For a git source, newest first, if they are known. */
   readonly commits?: readonly Commit[];
 }
@@ -49,7 +51,7 @@ export async function findSpan(
   const base = await findGoodRun(context, symptom, good);
   const { changes } = base
     ? await new Comparison(work, pipeline, bad).changes(base, id)
-    : { changes: await changesSinceRefs(work, bad, good) };
+    : { changes: await changesSinceRefs(work, pipeline, bad, good) };
 
   const suspects: ChangeSuspect[] = [];
   const fixed: Change[] = [];
@@ -61,13 +63,22 @@ export async function findSpan(
       fixed.push(change);
       continue;
     }
+    if (kind === 'commit' && suspects.some(({ parts }) => parts?.includes(name))) continue;
     const isGit = kind === 'commit' && pipeline.sources.get(name)?.kind === 'git';
+    const parts = isGit ? partsInStep(pipeline, name, [bad, base ?? bad]) : undefined;
     const commits = isGit ? await newCommits(work, name, from, bad, base) : [];
-    const [newest, ...older] = commits.map(({ hash, parents }) => ({ id: hash, parents }));
+    const [newest, ...older] = commits.map(({ hash, ...commit }) => ({ ...commit, id: hash }));
     const states = [newest ?? { id: to, parents: [from] }, ...older] as const;
-    suspects.push({ kind, good: from, states, change, isGit, commits: newest && commits });
+    suspects.push({ kind, good: from, states, change, parts, commits: newest && commits });
   }
   return { bad, base: base ?? bad, suspects, fixed };
+}
+
+/** The parts of a source's repository, but for any that one of the runs was told to take at another commit. */
+function partsInStep(pipeline: Pipeline, name: string, runs: readonly RunSummary[]): string[] {
+  return partsWith(pipeline.sources, name).filter((part) =>
+    runs.every(({ sources }) => [undefined, sources[name]?.commit].includes(sources[part]?.commit)),
+  );
 }
 
 /** The part of a probe's input that gives it a mix. */
@@ -75,12 +86,12 @@ export function inputOfMix(
   { bad, base, suspects, fixed }: Span,
   mix: Mix,
 ): Required<Pick<RunInput, 'refs' | 'replay'>> {
-  const refs = suspects.flatMap(({ change, isGit }, place) => (isGit ? [[change.name, mix[place]]] : []));
+  const refs = suspects.flatMap(({ parts = [] }, place) => parts.map((part) => [part, mix[place]]));
   const taken = [
-    ...suspects.flatMap(({ change, isGit, good }, place) => (isGit || mix[place] === good ? [] : change)),
+    ...suspects.flatMap(({ change, parts, good }, place) => (parts || mix[place] === good ? [] : change)),
     ...fixed.filter(({ kind }) => kind === 'commit' || kind === 'image'),
   ];
-  const changes = taken.map(({ from, to, ...change }) => change);
+  const changes = taken.map(({ from, to, ofFiles, ...change }) => change);
   return { refs: Object.fromEntries(refs), replay: { run: base.id, mix: { run: bad.id, changes } } };
 }
 
@@ -88,8 +99,8 @@ export function candidatesOf({ suspects }: Span, leads: readonly Lead[]): Candid
   return leads.flatMap(({ place, states }): Candidate[] => {
     const suspect = suspects[place];
     if (!suspect || states.length === 0) return [];
-    const { change, commits, isGit } = suspect;
-    if (!commits) return [change.kind === 'commit' ? { ...change, whole: isGit ? 'history' : 'files' } : change];
+    const { change, commits, parts } = suspect;
+    if (!commits) return [change.kind === 'commit' ? { ...change, whole: parts ? 'history' : 'files' } : change];
     return commits
       .filter(({ hash }) => states.some(({ id }) => id === hash))
       .map(({ hash, parents, subject }) => ({ ...change, from: parents[0] ?? null, to: hash, subject }));
@@ -119,7 +130,12 @@ async function findGoodRun(
   throw new InputError(`${job.id} did not pass in run ${run.id}. Give --good a run in which it did, or a commit.`);
 }
 
-async function changesSinceRefs(work: Store, bad: RunSummary, refs: readonly string[]): Promise<Change[]> {
+async function changesSinceRefs(
+  work: Store,
+  pipeline: Pipeline,
+  bad: RunSummary,
+  refs: readonly string[],
+): Promise<Change[]> {
   const names = Object.keys(bad.sources).filter((name) => bad.sources[name]?.log);
   const changes = new Map<string, Change>();
   for (const written of refs) {
@@ -131,9 +147,11 @@ async function changesSinceRefs(work: Store, bad: RunSummary, refs: readonly str
       const [from, to] = [findCommit(log, ref), log[0]];
       if (from && to) found.push({ kind: 'commit', name, from: from.hash, to: to.hash });
     }
-    const [change, another] = found;
+    const [change] = found;
     if (!change) throw noSuchStart(written, bad, names);
-    if (another) throw new InputError(`Several sources have "${ref}". Write --good ${change.name}=${ref}, for each.`);
+    const parts = partsInStep(pipeline, change.name, [bad]);
+    if (found.some(({ name }) => !parts.includes(name)))
+      throw new InputError(`Several sources have "${ref}". Write --good ${change.name}=${ref}, for each.`);
     if (change.from === change.to)
       throw new InputError(`"${ref}" is the commit that failed. Give --good an older one.`);
     changes.set(change.name, change);

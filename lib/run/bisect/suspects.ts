@@ -4,6 +4,9 @@ export interface State {
   readonly id: string;
   /** The states that it came from. */
   readonly parents: readonly string[];
+  /** As in `Commit`. */
+  readonly revertedBy?: string;
+  readonly editedBy?: string;
 }
 
 /** A git source has a state for each new commit. A package, an image or any other source has just its new one. */
@@ -39,15 +42,19 @@ export function ancestry(states: readonly State[], ids: Iterable<string>): Set<s
   return found;
 }
 
+/** The given id, and those of all the states that came from it. */
+export function descendants(states: readonly State[], id: string | undefined): Set<string> {
+  const found = new Set(id === undefined ? [] : [id]);
+  for (const { id, parents } of states.toReversed()) if (parents.some((parent) => found.has(parent))) found.add(id);
+  return found;
+}
+
 /** The suspect without the commits of branches that forked before its good state. Undefined if it has none of those. */
 export function withoutOlderBranches(suspect: Suspect): Suspect | undefined {
-  const kept = new Set([suspect.good]);
-  const descendants: State[] = [];
-  for (const { id, parents } of suspect.states.toReversed()) {
-    if (!parents.some((parent) => kept.has(parent))) continue;
-    descendants.unshift({ id, parents: parents.filter((parent) => kept.has(parent)) });
-    kept.add(id);
-  }
-  const [newest, ...older] = descendants;
-  return newest && descendants.length < suspect.states.length ? { ...suspect, states: [newest, ...older] } : undefined;
+  const kept = descendants(suspect.states, suspect.good);
+  const states = suspect.states
+    .filter(({ id }) => kept.has(id))
+    .map((state) => ({ ...state, parents: state.parents.filter((parent) => kept.has(parent)) }));
+  const [newest, ...older] = states;
+  return newest && states.length < suspect.states.length ? { ...suspect, states: [newest, ...older] } : undefined;
 }

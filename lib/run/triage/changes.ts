@@ -13,13 +13,20 @@ export interface Conditions {
 const KINDS: readonly Change['kind'][] = ['commit', 'package', 'image', 'driver', 'setting'];
 
 /** A source with `paths` counts as unchanged while those files are, whatever its commit is. */
-export function sourceChange(name: string, before: Snapshot | undefined, now: Snapshot | undefined): Change[] {
-  if (!now || before?.identity === now.identity) return [];
+export function sourceChange(
+  name: string,
+  before: Snapshot | undefined,
+  now: Snapshot | undefined,
+  isGit: boolean,
+): Change[] {
+  if (!now || (before && [now.identity, now.formerIdentity].includes(before.identity))) return [];
   // With the same commit, a tag or the choice of `paths` has changed.
   if (before?.commit === now.commit) {
     return changeOf('setting', `tags or paths of ${name}`, before.identity.slice(0, 8), now.identity.slice(0, 8));
   }
-  return changeOf('commit', name, before?.commit, now.commit);
+  return changeOf('commit', name, before?.commit, now.commit).map((change) =>
+    isGit ? change : { ...change, ofFiles: true },
+  );
 }
 
 export function jobChanges(before: Conditions, now: Conditions): Change[] {

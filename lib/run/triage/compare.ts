@@ -18,7 +18,7 @@ export class Comparison {
 
   constructor(
     private readonly work: Store,
-    pipeline: Pipeline,
+    private readonly pipeline: Pipeline,
     private readonly run: RunSummary,
   ) {
     this.jobs = new Map(pipeline.jobs.map((job) => [job.id, job]));
@@ -32,7 +32,9 @@ export class Comparison {
     const sources = new Set(
       [...upstream].flatMap((job) => [job.source ?? [], job.extraSources, job.readsCommits].flat()),
     );
-    const changes = [...sources].flatMap((name) => sourceChange(name, before.sources[name], this.run.sources[name]));
+    const changes = [...sources].flatMap((name) =>
+      sourceChange(name, before.sources[name], this.run.sources[name], this.pipeline.sources.get(name)?.kind === 'git'),
+    );
     let compared = false;
     for (const { id } of upstream) {
       const [old, now] = await Promise.all([this.conditions(before, id), this.conditions(this.run, id)]);

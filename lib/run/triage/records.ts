@@ -21,7 +21,7 @@ export const Package = z.object({
   url: z.string().optional(),
   /** It is a wheel of the run, or was installed from the job's own files, so it changes with the sources. */
   own: z.boolean().optional(),
-  /** It was in an environment that the command made for itself, such as an isolated build's or one of tox's. */
+  /** It was not in the job's own Python, but in an isolated build's, one of tox's, or a folder of `pip install --target`. */
   isolated: z.boolean().optional(),
   /** A later part of the job removed it, or put another version in its place. */
   replaced: z.boolean().optional(),
@@ -57,6 +57,8 @@ export const Change = z.object({
   isolated: z.boolean().optional(),
   /** The package comes with the image, and changes only along with that. */
   inImage: z.boolean().optional(),
+  /** The source is not in git, so `from` and `to` are hashes of its files. */
+  ofFiles: z.boolean().optional(),
 });
 export type Change = z.infer<typeof Change>;
 
@@ -65,6 +67,10 @@ export const Commit = z.object({
   parents: z.array(z.string()),
   subject: z.string(),
   tags: z.array(z.string()).optional(),
+  /** A later commit that takes all of this one back. */
+  revertedBy: z.string().optional(),
+  /** Of the later commits that edit its files, the one by which a fault of this one is likeliest to have been mended. */
+  editedBy: z.string().optional(),
 });
 export type Commit = z.infer<typeof Commit>;
 
@@ -107,6 +113,8 @@ export const Replay = z.strictObject({
     .strictObject({
       job: z.string(),
       tests: z.array(z.string()).min(1).optional(),
+      /** How often its command is to run, as far as there is time for that. */
+      rounds: z.int().positive().optional(),
       /** Any text by which whoever started the probe finds it again. */
       tag: z.string().optional(),
       /** Takes the place of the job's own speed gate. */
@@ -132,5 +140,7 @@ export const Pins = z.object({
   packages: z.array(Package),
   /** Named as in a result's failures. */
   tests: z.array(z.string()).optional(),
+  /** As in a probe. */
+  rounds: z.int().optional(),
 });
 export type Pins = z.infer<typeof Pins>;

@@ -63,17 +63,17 @@ export async function planReplay(
   return { replay: { ...replay, snapshots, jobs: Object.fromEntries(replayed) }, commits };
 }
 
-/** What a job of a replay is held to. Nothing, if it had no lock and all of its tests are to run. */
+/** What a job of a replay is held to. Nothing, if it had no lock and is to run as usual. */
 export async function pinsOf({ replay }: RunPlan, jobId: string, readBlob: ReadBlob): Promise<Pins | undefined> {
   if (!replay) return undefined;
   const blobs = replay.jobs[jobId];
   const [lock, other] = await Promise.all(
     [blobs?.lock, blobs?.otherLock].map((blob) => blob && readLock(readBlob, blob)),
   );
-  const tests = replay.probe?.job === jobId ? replay.probe.tests : undefined;
-  if (!lock) return tests && { packages: [], tests };
+  const { tests, rounds } = replay.probe?.job === jobId ? replay.probe : {};
+  if (!lock) return tests || rounds ? { packages: [], tests, rounds } : undefined;
   const packages = other ? mixPackages(lock, other, takenFor(replay, jobId, 'package')) : chosenPackages(lock);
-  return { packages, tests };
+  return { packages, tests, rounds };
 }
 
 function takenFor({ mix }: Replay, jobId: string, kind: Change['kind']) {

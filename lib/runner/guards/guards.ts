@@ -22,7 +22,7 @@ import { nothingRemoved, type Removed, removeShadows } from './shadows';
 import { hiddenFailures, requireEnoughTests, requirePassedTests, Tally, type Tests, testCautions } from './tests';
 import { judgeWheelUse } from './wheel-use';
 import { requireFromWheel, requireImportable, requireIntact, requireNamesake, requireNoClash } from './wheels';
-import { checkoutsOf, hearWitness, startWitness, type Testimony, type Watch } from './witness';
+import { checkoutsOf, hearWitness, startWitness, type Testimony, type Watch, writeWitness } from './witness';
 
 const OF_AN_OLD_DRIVER: readonly JobFailure['code'][] = [
   'gpu-unusable',
@@ -138,6 +138,17 @@ export class Guards {
       message: cause && code === 'mostly-skipped' ? `${cause} ${message}` : message,
     });
     this.settle(notes.map(explained));
+  }
+
+  /** Runs the command once more, and gives whether it ended well and no test failed. No other evidence is judged. */
+  async passesAgain(command: () => Promise<number>): Promise<boolean> {
+    const { job, environment, watch } = this;
+    this.earlierJunit = await junitStamps(job.folders.junit);
+    if (watch) await writeWitness(job.folders.helpers, watch, job.task.kind, environment.inside(job.folders.junit));
+    const status = await command();
+    await environment.reclaimFiles();
+    const tests = await this.countTests(await hearWitness(job.folders.helpers), false);
+    return status === 0 && !tests?.failed;
   }
 
   /** Adds to a failure what may have caused it: a driver that is too old for a wheel, or a fault in the evidence. */

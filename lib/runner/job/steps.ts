@@ -4,6 +4,7 @@ import { JobFailure } from '../failure';
 import { toolAdvice } from '../guards/copies';
 import { Guards } from '../guards/guards';
 import type { Locker } from '../lock/locker';
+import { Rounds } from '../lock/rounds';
 import { selectTests } from '../lock/select-tests';
 import { guardSpeed } from '../speed/guard-speed';
 import { buildAdvice, buildCommand, buildWheel } from './build';
@@ -20,6 +21,7 @@ export class Steps {
   private installed: readonly NeededWheel[] = [];
   private args: readonly string[] = [];
   private readonly guards: Guards;
+  private readonly rounds: Rounds;
 
   constructor(
     private readonly job: JobContext,
@@ -30,6 +32,7 @@ export class Steps {
     private readonly locker: Locker,
   ) {
     this.guards = new Guards(job, environment, needed, observed);
+    this.rounds = new Rounds(job, environment);
   }
 
   async start(): Promise<void> {
@@ -91,7 +94,7 @@ export class Steps {
     const run = async (): Promise<number> => {
       if (command === undefined) return buildWheel(job, environment, await this.pip('build a wheel'), this.installed);
       job.log.line(shown(command));
-      return environment.runCommand(command, this.args);
+      return this.rounds.first(() => environment.runCommand(command, this.args));
     };
     return this.locker.during('command', () => this.guards.during(run));
   }
@@ -111,6 +114,14 @@ export class Steps {
   }
 
   async guardAfter(status: number): Promise<void> {
+    try {
+      await this.judge(status);
+    } finally {
+      await this.rounds.repeat((command) => this.guards.passesAgain(command), this.observed);
+    }
+  }
+
+  private async judge(status: number): Promise<void> {
     const { job, observed } = this;
     const { kind, settings } = job.task;
     await this.guards.after(this.python, status);

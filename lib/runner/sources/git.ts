@@ -4,7 +4,7 @@ import { InputError, messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import { oneLine } from '../../base/text';
 import type { Blob, Snapshot } from '../../run/records';
-import { LOGGED_COMMITS } from '../../run/triage/commits';
+import { type Edit, LOGGED_COMMITS, undoings } from '../../run/triage/commits';
 import type { Commit } from '../../run/triage/records';
 import { putBlob } from '../../store';
 import { walkWhole } from '../archives/walk';
@@ -113,6 +113,7 @@ async function assumeUnchanged(git: Git, files: readonly string[]): Promise<void
 async function saveLog(git: Git, { work, scratch, log }: TaskContext): Promise<Blob> {
   const format = ['--encoding=UTF-8', '--decorate=short', '--decorate-refs=refs/tags', '--format=%H%n%P%n%D%n%s'];
   const records = await git.list(['log', '-z', '--date-order', `--max-count=${LOGGED_COMMITS}`, ...format]);
+  const undone = undoings(await recentEdits(git));
   const commits = records.map((record): Commit => {
     const [hash = '', parents = '', refs = '', subject = ''] = record.split('\n');
     const tags = [...refs.matchAll(/tag: (\S+?)(?:, |$)/g)].flatMap(([, tag]) => tag ?? []);
@@ -121,11 +122,26 @@ async function saveLog(git: Git, { work, scratch, log }: TaskContext): Promise<B
       parents: parents.split(' ').filter(Boolean),
       subject: oneLine(log.secrets.redact(subject), 200),
       tags: tags.length > 0 ? tags : undefined,
+      ...undone.get(hash),
     };
   });
   const file = join(scratch, 'log.json');
   await writeFile(file, JSON.stringify(commits));
   return putBlob(work, file);
+}
+
+/** Without looking for renames, git needs only the trees for this, and fetches no old file. */
+async function recentEdits(git: Git): Promise<Edit[]> {
+  const options = ['--date-order', `--max-count=${LOGGED_COMMITS}`, '--raw', '--no-renames', '--no-abbrev'];
+  const output = await git.with(['log.showRoot', 'false']).run(['log', ...options, '--format=%x00%H%n%B%x00']);
+  return [...output.matchAll(/\0(\w+)\n([^\0]*)\0([^\0]*)/g)].map(([, hash = '', message = '', raw = '']) => {
+    const files = [...raw.matchAll(/^:\d+ \d+ (\w+) (\w+) \w+\t(.*)$/gm)];
+    return {
+      hash,
+      message,
+      files: new Map(files.map(([, before = '', after = '', path = '']) => [path, { before, after }])),
+    };
+  });
 }
 
 function shallow(name: string, { url }: GitSource): string {

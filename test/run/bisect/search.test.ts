@@ -1,76 +1,15 @@
-import { ampleProbes, type Finding, type Outcome, search } from '../../../lib/run/bisect/search';
-import { ancestry, badEnd, goodEnd, type Mix, type State, type Suspect } from '../../../lib/run/bisect/suspects';
-import { seeded } from '../../support/random';
-
-const range = (length: number) => Array.from({ length }, (_, index) => index);
-const single = (kind: string, id: string): Suspect => ({ kind, good: 'old', states: [{ id, parents: ['old'] }] });
-const packages = (amount: number) => range(amount).map((index) => single('package', `p${index}`));
-const source = (oldestFirst: State[]): Suspect => ({
-  kind: 'commit',
-  good: 'old',
-  states: oldestFirst.toReversed() as any,
-});
-const line = (length: number) =>
-  source(range(length).map((index) => ({ id: `c${index}`, parents: [index ? `c${index - 1}` : 'old'] })));
-
-/** A history in which branches fork, some from before the good commit, and are all merged in the end. */
-function history(name: string, length: number, random: () => number) {
-  const states: State[] = [];
-  const add = (...parents: string[]) => `${name}${states.push({ id: `${name}${states.length + 1}`, parents })}`;
-  const pick = (ids: string[]) => ids[Math.floor(random() * ids.length)]!;
-  const tips = [add('old')];
-  while (states.length < length || tips.length > 1) {
-    const luck = states.length < length ? random() : 0;
-    if (luck < 0.15 && tips.length > 1) tips.push(add(...tips.splice(-2)));
-    else if (luck < 0.3) tips.push(add(pick(['older', ...states.map(({ id }) => id)])));
-    else tips.push(add(tips.shift()!));
-  }
-  return source(states);
-}
-
-/** The ids of all the changes that a mix includes. */
-const contents = (suspects: Suspect[], mix: Mix) =>
-  new Set(suspects.flatMap(({ states }, place) => [...ancestry(states, [mix[place]!])]));
-
-const failsWith = (suspects: Suspect[], culprits: string[]) => (mix: Mix) => {
-  const included = contents(suspects, mix);
-  return culprits.every((id) => included.has(id)) ? 'fails' : 'passes';
-};
-
-function bisect(suspects: Suspect[], probe: (mix: Mix) => Outcome) {
-  const asking = search(suspects);
-  let probes = 0;
-  let step = asking.next();
-  for (; !step.done; probes++) step = asking.next(probe(step.value.mix));
-  return { status: step.value.status, named: named(step.value), probes };
-}
-
-const named = (finding: Finding) =>
-  'leads' in finding ? finding.leads.flatMap(({ states }) => states.map(({ id }) => id)).sort() : [];
-
-function randomCase(seed: number) {
-  const random = seeded(seed);
-  const upTo = (most: number) => Math.floor(random() * (most + 1));
-  const suspects = [
-    ...range(upTo(3)).map((index) => history(`${'abc'[index]}`, 1 + upTo(40), random)),
-    ...packages(1 + upTo(24)),
-    ...range(upTo(1)).map(() => single('image', 'image')),
-  ];
-  // Sources are few and have many states, so half the picks favour them.
-  const pool = random() < 0.5 ? suspects : suspects.flatMap((suspect) => suspect.states.map(() => suspect));
-  const guilty = new Set(range(1 + upTo(1)).map(() => pool[upTo(pool.length - 1)]!));
-  const culprits = [...guilty].map(({ states }) => states[upTo(states.length - 1)]!.id).sort();
-  return { random, suspects, culprits };
-}
+import { ampleProbes } from '../../../lib/run/bisect/search';
+import { badEnd, goodEnd, type Mix } from '../../../lib/run/bisect/suspects';
+import { bisect, contents, failsWith, line, packages, randomCase, range, single, source } from './worlds';
 
 test.each([
-  ['64 commits', [line(64)], { commit: 10 }],
-  ['20 packages', packages(20), { package: 9 }],
-  ['a commit and 20 packages', [line(1), ...packages(20)], { commit: 9, package: 9 }],
+  ['64 commits', [line(64)], { commit: 12 }],
+  ['20 packages', packages(20), { package: 11 }],
+  ['a commit and 20 packages', [line(1), ...packages(20)], { commit: 11, package: 11 }],
   [
     'all of those and an image',
     [line(64), ...packages(20), single('image', 'i')],
-    { commit: 10, package: 9, image: 9 },
+    { commit: 12, package: 11, image: 11 },
   ],
 ])('each change among %s is found within its number of probes', (_, suspects, most) => {
   for (const { kind, states } of suspects) {
@@ -152,11 +91,52 @@ test.each([
   expect(bisect([line(8)], () => outcome)).toEqual({ status, named: [], probes });
 });
 
-test('a job that fails at random, whatever the mix, is seldom given a culprit', () => {
-  const blamed = range(1000).filter((seed) => {
-    const random = seeded(seed);
-    return bisect([line(64)], () => (random() < 0.3 ? 'fails' : 'passes')).status === 'found';
+/** For each seed, in base 36, the probes of a search that checks each side of its culprit once and trusts every outcome. */
+const TRUSTING_PROBES =
+  'gee9bfj978h89bfjf87g8db7aebe9ehb8eh6j9cabc999ba87c9g9g8aa56aga8ia9fh98bf998a8a789cb7bie8giachbd8e9g7' +
+  '99ga499c6a9j7796f8b998a99a999eaa99b4cc9bbabbbb97779i9fba998a7k98g8eegab797a889agaaf9heahahfde88eabhc' +
+  'iiide99a8fbag8a9ef999gffba88b79g9aa9g8g5hc58i97aba887b89gbi97989ag999a9behgbahbb5bj8997aaf978feagb9h';
+
+test.each([false, true])(
+  'guarding against chance and reverts takes at most two more probes (a slow command: %s)',
+  (isSlow) => {
+    const extra = [...TRUSTING_PROBES].map((trusting, seed) => {
+      const { suspects, culprits } = randomCase(seed);
+      return bisect(suspects, failsWith(suspects, culprits), { isSlow }).probes - Number.parseInt(trusting, 36);
+    });
+    expect(Math.max(...extra)).toBe(2);
+  },
+);
+
+describe('when the fault of c20 is gone by c40, and c50 brings it back', () => {
+  const fails = ([id]: Mix, [from, to] = [40, 50]) => {
+    const at = Number(id!.slice(1));
+    return (at >= 20 && at < from!) || at >= to! ? 'fails' : 'passes';
+  };
+  const withHint = (hint: object) => [
+    source(
+      line(64)
+        .states.toReversed()
+        .map((one) => (one.id === 'c20' ? { ...one, ...hint } : one)),
+    ),
+  ];
+
+  test.each([{ revertedBy: 'c40' }, { editedBy: 'c40' }])('c50 is blamed, given %o, however soon it comes', (hint) => {
+    expect(bisect(withHint(hint), (mix) => fails(mix, [40, 41]))).toMatchObject({ status: 'found', named: ['c41'] });
+    expect(bisect(withHint(hint), fails)).toMatchObject({ status: 'found', named: ['c50'] });
   });
-  // Both ends and both checks must go wrong, which happens in (0.3 × 0.7)² of searches, or 4.4%.
-  expect(blamed.length).toBeLessThan(65);
+
+  test('a long pause is noticed even if no commit looks like a mend', () => {
+    expect(bisect(withHint({}), fails)).toMatchObject({ status: 'found', named: ['c50'] });
+  });
+
+  test('if the second fault comes before the revert, no single commit is blamed', () => {
+    const { status, named } = bisect(withHint({ revertedBy: 'c23' }), (mix) => fails(mix, [23, 22]));
+    expect([status, named]).toEqual(['inseparable', ['c20', 'c21', 'c22', 'c23']]);
+  });
+
+  test('c20 is still blamed if its files were edited and its fault stayed', () => {
+    const suspects = withHint({ editedBy: 'c40' });
+    expect(bisect(suspects, failsWith(suspects, ['c20']))).toEqual({ status: 'found', named: ['c20'], probes: 12 });
+  });
 });
