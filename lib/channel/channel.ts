@@ -153,11 +153,6 @@ export class Channel {
     return parseS3Location(store.location)?.prefix === '' && !(await holds(''));
   }
 
-  /** The indexes that hold a project: undefined for the channel's own, and then the variants. */
-  async indexes(): Promise<IndexName[]> {
-    return [...new Set((await allProjects(this.store)).map(({ index }) => index))];
-  }
-
   /** The wheels that the pages list, in version order. */
   list(filter: ListFilter = {}): Promise<ListedWheel[]> {
     return listWheels(this.store, filter);

@@ -46,7 +46,7 @@ function benchmarkList(job: JobSummary, { benchmarks, baseline, maxSlowdown }: S
     const limit = benchmark.baseline && maxSlowdown && benchmark.baseline * (1 + maxSlowdown / 100);
     const all = [...points, { label: 'this run', seconds }];
     const change = baseline && (benchmark.baseline === undefined ? 'new' : changeInPercent(benchmark));
-    return html`<li class="${toneOf(job, benchmark)}"><p class="benchmark">${code(name)} <b>${shortTime(seconds)}</b> <span class="change">${change}</span></p>${releases.length > 0 && [plot(all, limit), figures(name, all, limit)]}</li>`;
+    return html`<li class="${toneOf(job, benchmark)}"><p class="benchmark">${code(name)} <b>${shortTime(seconds)}</b> <span class="change">${change}</span></p>${benchmark.since && html`<small>This change is since release ${benchmark.since.release}.</small>`}${releases.length > 0 && [plot(all, limit), figures(name, all, limit)]}</li>`;
   });
   const notes = [
     baseline &&

@@ -59,6 +59,13 @@ test('each form gives every reason and log, and then each change once', () => {
   }
 });
 
+test('a benchmark that is compared with another release than its cell says which', () => {
+  const run = twoFailures();
+  expect(renderHtml(run)).not.toContain('This change is since');
+  run.jobs[2]!.result!.speed!.benchmarks[0]!.since = { release: '2026-03-12', runId: 'run-1' };
+  expect(renderHtml(run)).toContain('This change is since release 2026-03-12.');
+});
+
 test('a log is linked only if its key is inside the store', () => {
   const pageWith = (log: string) => renderHtml(sampleRun([sampleJob('unit', {}, [0, 1], {}, { log })]));
   expect(pageWith('runs/r/logs/1-2.log')).toContain('href="../../runs/r/logs/1-2.log"');
