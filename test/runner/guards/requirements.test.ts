@@ -1,5 +1,6 @@
 // Whole test jobs whose wheel imports a project that it does not require. `tool` stands for a test tool, and brings `helper`.
-import { tempFolder } from '../../support/paths';
+import { pythonTool, tempFolder } from '../../support/paths';
+import { mustRun } from '../../support/programs';
 import { makeWheel } from '../../support/wheels';
 import type { JobOptions } from '../jobs';
 import { expectClean, failure, script, testJob, type Wheel } from './support';
@@ -90,4 +91,10 @@ test.each<[string, Parameters<typeof job>]>([
   const result = await job(...args);
   expectClean(result);
   expect(result.text).not.toContain('Could not tell');
+});
+
+test("the job passes if the project was there before it started, as an image's packages are", async () => {
+  const site = tempFolder();
+  await mustRun(pythonTool('pip'), ['install', '--no-index', '--find-links', index, '--target', site, 'tool']);
+  expectClean(await job(serve, {}, { env: { PYTHONPATH: site } }));
 });
