@@ -78,6 +78,7 @@ function jobDocument(job: JobSummary): object {
     gpu: result?.gpu,
     gpuUse: result?.gpuUse,
     wheelUse: result?.wheelUse,
+    accepted: result?.accepted,
     speed: result?.speed,
     changes: sinceLastPass && plainChanges(sinceLastPass.changes),
     sinceLastPass,
