@@ -1,7 +1,6 @@
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { InputError, messageOf } from '../../base/errors';
-import { sha256 } from '../../base/hash';
 import { oneLine } from '../../base/text';
 import type { Blob, Snapshot } from '../../run/records';
 import { type Edit, LOGGED_COMMITS, undoings } from '../../run/triage/commits';
@@ -13,6 +12,7 @@ import { JobFailure } from '../failure';
 import { type GitSource, gitAccess } from './git-access';
 import { Git } from './git-client';
 import { connectionClone, copyCommit, fetchCommit } from './git-fetch';
+import { identify, oldestCommits } from './git-identity';
 import { checkOutSubmodules, type Submodule, submodulesFrom } from './git-submodules';
 import { selectPaths } from './globs';
 import { findLeftovers, isLeftOut, type Leftovers } from './leftovers';
@@ -68,31 +68,6 @@ export async function snapshotGit(
     return (await archiveSource(folder, entries, context, leftovers)).archive;
   });
   return { archive, identity, formerIdentity, commit, commitTime, log };
-}
-
-/** Hashes all that a version tool can learn in the checkout, and deletes the refs that the hash does not hold. */
-async function identify(
-  git: Git,
-  commit: string,
-  submodules: readonly Submodule[],
-): Promise<Pick<Snapshot, 'identity' | 'formerIdentity'>> {
-  const pathOf = ({ folder }: Git): string => relative(git.folder, folder);
-  const pins = submodules.map((submodule) => `${submodule.commit} ${pathOf(submodule.git)}`);
-  const outline = { commit, tags: await keepReachableTags(git), submodules: pins };
-  const details: string[] = [];
-  for (const repository of [git, ...submodules.map((submodule) => submodule.git)]) {
-    const tags = repository === git ? [] : await keepReachableTags(repository);
-    for (const fact of [...tags, ...(await oldestCommits(repository))]) details.push(`${fact} ${pathOf(repository)}`);
-  }
-  const plain = sha256(JSON.stringify(outline));
-  if (details.length === 0) return { identity: plain };
-  return { identity: sha256(JSON.stringify({ ...outline, details })), formerIdentity: plain };
-}
-
-/** The commits at which the history of a shallow clone is cut off. A whole history has none. */
-async function oldestCommits(git: Git): Promise<string[]> {
-  const isShallow = (await git.run(['rev-parse', '--is-shallow-repository'])) === 'true';
-  return isShallow ? git.list(['rev-list', '--max-parents=0', 'HEAD']) : [];
 }
 
 /** Keeps a checkout clean, and so its version, though a leftover that was committed is missing or is made again. */
@@ -208,13 +183,4 @@ async function pullLargeFiles(git: Git, isWanted: (file: string) => boolean): Pr
   await lfs.run(['lfs', 'pull']);
   await assumeUnchanged(git, files);
   await rm(join(await git.run(['rev-parse', '--absolute-git-dir']), 'lfs'), { recursive: true, force: true });
-}
-
-/** Keeps the tags in the commit's history and deletes all other refs: the cache would not notice a change in those. */
-async function keepReachableTags(git: Git): Promise<string[]> {
-  const format = '--format=%(refname) %(objectname)';
-  const tags = new Set(await git.list(['for-each-ref', format, '--merged=HEAD', 'refs/tags']));
-  const others = (await git.list(['for-each-ref', format])).filter((ref) => !tags.has(ref));
-  await git.run(['update-ref', '--no-deref', '--stdin'], others.map((ref) => `delete ${ref.split(' ')[0]}\n`).join(''));
-  return [...tags];
 }
