@@ -75,6 +75,12 @@ export const EVIDENCE_NOTES = {
       "nvidia-smi gives no memory or utilisation of a test's GPU, so the release does not name it as one that was tested on.",
     advice: 'Test on a GPU that reports them. A partitioned GPU does not.',
   },
+  'not-a-wheel': {
+    meaning:
+      'A wheel job left something else beside its wheels, such as an sdist. It is kept as an artifact, and is not published.',
+    advice:
+      'Fetch it with "gpu-wheels download", or have the command make only wheels, as "python -m build --wheel" does.',
+  },
   'gpu-wasted': {
     meaning: 'A wheel job or a fixture job had a GPU, and its command was never seen to use it.',
     advice: 'If the job needs no GPU, give it a CPU compute, which costs less.',

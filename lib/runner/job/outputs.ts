@@ -5,6 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import picomatch from 'picomatch';
 import { messageOf } from '../../base/errors';
 import { parseJson } from '../../base/json';
+import { firstOf } from '../../base/text';
 import type { Blob } from '../../run/records';
 import { putBlob } from '../../store';
 import { saveFolder } from '../archive';
@@ -13,7 +14,7 @@ import type { Variables } from '../environments/environment';
 import { JobFailure } from '../failure';
 import { junitFiles } from '../guards/junit';
 import { Secrets } from '../masking';
-import type { JobContext } from './job';
+import { allows, type JobContext, type Observed, warn } from './job';
 
 const MAX_RESULT_BYTES = 1 << 20;
 
@@ -61,9 +62,17 @@ export async function saveArtifacts(job: JobContext): Promise<Blob | undefined> 
 }
 
 /** What `$OUTPUT_DIR` holds that is neither a fixture nor a wheel, such as a test's plots or a build's sdist. */
-export function byproducts({ task, folders }: JobContext): TreeEntry[] {
+function byproducts({ task, folders }: JobContext): TreeEntry[] {
   if (task.kind === 'fixture' || !existsSync(folders.output)) return [];
   return walk(folders.output).filter(({ path }) => task.kind === 'test' || !/^[^/]+\.whl$/.test(path));
+}
+
+/** Says that a wheel job's other files are not published. uv puts a `.gitignore` there, which nobody will miss. */
+export function warnOfByproducts(job: JobContext, observed: Observed): void {
+  const names = byproducts(job).flatMap(({ path, type }) => (type === 'folder' || path === '.gitignore' ? [] : path));
+  if (names.length === 0 || allows(job, 'not-a-wheel')) return;
+  const text = `$OUTPUT_DIR also holds ${firstOf(names, 3)}. Only the wheels at its top are published, and the rest is kept among the job's artifacts.`;
+  warn(job, observed, 'not-a-wheel', text);
 }
 
 /** Copies files with the secrets masked in their contents, in their names and in the targets of links. */

@@ -17,7 +17,7 @@ import { fetchInputs, fetchNeededWheels } from './inputs';
 import type { JobContext, Observed } from './job';
 import { refuseSecretsInFixture } from './leaks';
 import type { NeededWheel } from './needed-wheels';
-import { copyMasked, saveArtifacts, saveResultFile } from './outputs';
+import { copyMasked, saveArtifacts, saveResultFile, warnOfByproducts } from './outputs';
 import { Steps } from './steps';
 import { secretVariables } from './variables';
 
@@ -97,6 +97,7 @@ function runSteps(
     await steps.guardAfter(status);
     if (job.task.kind !== 'wheel') return [];
     return repairWheels(job, environment, phases, await collectWheels(job), needed);
+    warnOfByproducts(job, observed);
   });
 }
 
