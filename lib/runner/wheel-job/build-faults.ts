@@ -1,4 +1,5 @@
 // The faults of a wheel that its bytes do not show, and that are known from how it was built.
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Compiled } from '../../run/reuse/records';
@@ -10,6 +11,8 @@ import type { FinishedWheel } from './finish';
 
 /** What setuptools, versioneer and their kin write when they cannot tell the version. */
 const FALLBACK_VERSION = /^0(?:\.0)*(?:\.dev0)?(?:\+(?:unknown|untagged).*)?$/;
+/** What setuptools-scm and its kin write when they find no tag. */
+const UNTAGGED_VERSION = /^0\.[01](?:\.\d)?\.(?:dev|post)\d+/;
 /** A project may say so itself. Poetry's plugins ask for this placeholder, so their presence takes that back. */
 const STATES_ZERO = /(?<![\w-])version\s*[=:]\s*["']?0(?:\.0)*(?:\.dev0)?["']?\s*(?:[,)#]|$)/m;
 
@@ -24,10 +27,10 @@ export async function faultsOfBuild(
   const findings: Finding[] = [];
   const asBuilt = compiled.wheels.map(({ filename }) => parseWheelFilename(filename));
   const { version = '' } = asBuilt.find(({ project }) => project === wheel.project) ?? {};
-  if (FALLBACK_VERSION.test(version) && !(await statesZero(job))) {
+  if (await isFallback(job, version)) {
     const message =
       `The build gave the version ${version}, as tools do when they cannot work it out. Give the project a version. ` +
-      'If it comes from git, use a "url" source with no "paths", which has the tags.';
+      'If it comes from git, use a "url" source with no "paths", and a clone that is not shallow.';
     findings.push(error('no-version', message));
   }
   if (nativeFlag && wheel.inspected.audit.native.length > 0) {
@@ -45,13 +48,16 @@ export async function faultsOfBuild(
   return findings;
 }
 
-async function statesZero(job: JobContext): Promise<boolean> {
+async function isFallback(job: JobContext, version: string): Promise<boolean> {
+  if (!FALLBACK_VERSION.test(version) && !UNTAGGED_VERSION.test(version)) return false;
   const source = await untouchedSource(job);
-  if (source === undefined) return false;
+  // A young project has no tags at all, but a shallow clone has lost them.
+  if (!FALLBACK_VERSION.test(version)) return source !== undefined && existsSync(join(source, '.git', 'shallow'));
+  if (source === undefined) return true;
   const read = (name: string): Promise<string> =>
     readFile(join(source, job.task.settings.subdirectory ?? '.', name), 'utf8').catch(() => '');
   const texts = await Promise.all(['pyproject.toml', 'setup.cfg', 'setup.py', 'Cargo.toml', 'meson.build'].map(read));
-  return texts.some((text) => STATES_ZERO.test(text) && !/dynamic[-_]versioning/.test(text));
+  return !texts.some((text) => STATES_ZERO.test(text) && !/dynamic[-_]versioning/.test(text));
 }
 
 /** Whether the wheels lack CUDA code by mistake. False for a variant such as `cpu`, or if the audit has reported it. */

@@ -152,6 +152,7 @@ describe('files that the build left out', () => {
 });
 
 describe('the version', () => {
+  const untagged = () => pure({}, { version: '0.1.dev1+g1234567' });
   const zero = () => pure({}, { version: '0.0.0' });
   const project = (line: string) => ({
     files: { 'pyproject.toml': `[project]\r\n${line}\r\n` },
@@ -160,6 +161,8 @@ describe('the version', () => {
   check([
     ['0.0.0 for want of a better, under a stamp', zero, ['no-version'], project('dynamic = ["version"]')],
     ["versioneer's fallback", () => pure({}, { version: '0+unknown' }), ['no-version']],
+    ['a version from no tag, in a shallow clone', untagged, ['no-version'], { files: { '.git/shallow': '' } }],
+    ['a version from no tag, in a whole clone', untagged, [], { files: { '.git/HEAD': '' } }],
     ['0.0.0 that the project states', zero, [], project('version = "0.0.0"')],
   ]);
 });
