@@ -16,8 +16,6 @@ export interface LogStream {
 /** A task's log, with its secrets masked. Writes block, so a talkative command waits and memory does not grow. */
 export class JobLog {
   readonly secrets = new Secrets();
-  /** Each secret as it was given. */
-  readonly masked = new Set<string>();
   /** Why the file is incomplete, if it is. The tail is kept regardless. */
   writeError?: unknown;
 
@@ -50,7 +48,6 @@ export class JobLog {
   /** Hides `secret`, also escaped or encoded, in all that follows. */
   mask(secret: string): void {
     this.secrets.add(secret);
-    this.masked.add(secret);
   }
 
   /** The last lines as a terminal would show them, without colours. */

@@ -21,7 +21,8 @@ export interface MaskingFilter {
 /** The secrets of one task. */
 export class Secrets {
   private readonly added = new Set<string>();
-  private readonly parts: string[] = [];
+  /** The passwords, tokens and other texts in them that must not be shown. */
+  readonly parts: string[] = [];
   private readonly search = new TextSearch();
   /** Those of the texts searched for that could also be in innocent output by chance. */
   private readonly doubtful = new Set<string>();

@@ -7,7 +7,7 @@ import type { Gpu } from '../nvidia-smi';
 
 const UNFOUND_LIBRARY = /([\w.+-]+): cannot open shared object|Error loading shared library ([\w.+-]+)/;
 /** How CUDA and the frameworks say that there is no driver or no GPU, once they have loaded. */
-const NO_DRIVER =
+export const NO_DRIVER =
   /driver version is insufficient|InsufficientDriver|no NVIDIA driver|CUDA driver (?:library )?(?:cannot be|not) found|no CUDA-capable device|No CUDA GPUs are available|CUDA_ERROR_NO_DEVICE|NVML Shared Library Not Found/i;
 
 /** The library that the system's loader could not find, if that is what an error says. */

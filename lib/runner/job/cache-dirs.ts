@@ -1,18 +1,15 @@
 // `cacheDirs` travel as one archive, with a folder for each entry, named after the entry's hash.
-import { createReadStream, existsSync } from 'node:fs';
-import { cp, mkdir, readlink, rename } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { cp, mkdir, rename } from 'node:fs/promises';
 import { dirname, isAbsolute, join, posix } from 'node:path';
 import { messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import type { Blob } from '../../run/records';
 import { restoreFolder, saveFolder } from '../archive';
-import { walk } from '../archives/walk';
 import { removeFolder } from '../scratch';
 import { liesWithin } from './folders';
 import type { JobContext } from './job';
-
-/** Longer than any piece of a secret that is searched for, so that one which spans two chunks is found. */
-const OVERLAP = 256;
+import { filesIn, findLeak } from './leaks';
 
 interface CacheDir {
   readonly written: string;
@@ -71,8 +68,8 @@ export async function saveCacheDirs(job: JobContext): Promise<Blob | undefined> 
     const names: string[] = [];
     for (const { written, staged } of dirs) {
       // A cache with a file masked or missing could give a wrong build, so the whole folder is left out.
-      const leak = await findSecret(job, staged);
-      if (leak) job.log.line(`Not saving ${written} of cacheDirs, because its file ${leak} holds a secret.`);
+      const leak = existsSync(staged) && (await findLeak(job, () => filesIn(staged)));
+      if (leak) job.log.line(`Not saving ${written} of cacheDirs, because its file ${leak.name} holds a secret.`);
       else names.push(posix.basename(staged));
     }
     return await saveFolder(job.work, job.folders.cache, job.scratch, names);
@@ -80,22 +77,6 @@ export async function saveCacheDirs(job: JobContext): Promise<Blob | undefined> 
     job.log.line(`Could not save cacheDirs: ${messageOf(error)}`);
     return undefined;
   }
-}
-
-/** The first file of a folder that has a secret in its name or its contents. */
-async function findSecret({ log: { secrets } }: JobContext, folder: string): Promise<string | undefined> {
-  if (secrets.isEmpty || !existsSync(folder)) return undefined;
-  for (const { path, type } of walk(folder)) {
-    const file = join(folder, path);
-    if (secrets.areIn(path) || (type === 'link' && secrets.areIn(await readlink(file)))) return path;
-    let tail = Buffer.alloc(0);
-    for await (const chunk of type === 'file' ? createReadStream(file) : []) {
-      const bytes = Buffer.concat([tail, chunk]);
-      if (secrets.areIn(bytes.toString())) return path;
-      tail = bytes.subarray(-OVERLAP);
-    }
-  }
-  return undefined;
 }
 
 /** What is already at `to` stays, so that a cache never overwrites a file of the source. */

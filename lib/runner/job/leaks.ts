@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { withWheel } from '../../wheels/wheel-file';
 import { walk } from '../archives/walk';
 import { JobFailure } from '../failure';
-import { readsAsOrdinary, secretParts } from '../secret-parts';
+import { readsAsOrdinary } from '../secret-parts';
 import { encodedSpellings, escapedSpellings } from '../secret-spellings';
 import { MAX_INDEXED, MIN_INDEXED, TextSearch } from '../text-search';
 import { untouchedSource } from './inputs';
@@ -15,6 +15,7 @@ import { secretVariables } from './variables';
 
 /** A name and its contents. */
 type File = readonly [name: string, content: AsyncIterable<Buffer> | Iterable<Buffer>];
+type Files = AsyncIterable<File> | Iterable<File>;
 
 export async function refuseSecretsInWheel(job: JobContext, path: string): Promise<void> {
   await withWheel(path, ({ zip }) =>
@@ -28,27 +29,37 @@ export function refuseSecretsInFixture(job: JobContext): Promise<void> {
   return refuseSecrets(job, '$OUTPUT_DIR', () => filesIn(job.folders.output));
 }
 
-async function refuseSecrets(job: JobContext, holder: string, files: () => AsyncIterable<File> | Iterable<File>) {
-  const variables = await secretVariables(job);
-  // A value that is too short to be told from chance is known by its variable's name.
-  const short = [...variables].flatMap(([name, value]) => (value.length < MIN_INDEXED ? `${name}=${value}` : []));
-  const parts = new Set([...[...job.log.masked].flatMap(secretParts), ...short]);
-  for (let leak = await findIn(files(), parts); leak; leak = await findIn(files(), parts)) {
-    // A word that the source has too, such as a user's name, did not come from the secret.
-    const source = readsAsOrdinary(leak.part) ? await untouchedSource(job) : undefined;
-    if (source === undefined || !(await findIn(filesIn(source), [leak.part]))) {
-      const secret = short.includes(leak.part)
-        ? `the secret ${leak.part.split('=')[0]}`
-        : whichSecret(leak.part, variables);
-      const advice =
-        'Whoever gets the file could read it. Keep the job from writing it there; "allow" cannot accept this.';
-      throw new JobFailure('secret-leak', `${leak.name} in ${holder} holds ${secret}. ${advice}`);
-    }
-    parts.delete(leak.part);
-  }
+async function refuseSecrets(job: JobContext, holder: string, files: () => Files): Promise<void> {
+  const leak = await findLeak(job, files);
+  if (!leak) return;
+  const advice = 'Whoever gets the file could read it. Keep the job from writing it there; "allow" cannot accept this.';
+  throw new JobFailure('secret-leak', `${leak.name} in ${holder} holds ${leak.secret}. ${advice}`);
 }
 
-async function* filesIn(folder: string): AsyncIterable<File> {
+/** The first of some files that holds a secret, and which secret that is, in words that do not give it away. */
+export async function findLeak(
+  job: JobContext,
+  files: () => Files,
+): Promise<{ name: string; secret: string } | undefined> {
+  const variables = await secretVariables(job);
+  // A value that is too short to be told from chance is known by its variable's name.
+  const short = new Map(
+    [...variables].flatMap(([name, value]) => (value.length < MIN_INDEXED ? [[`${name}=${value}`, name]] : [])),
+  );
+  const parts = new Set([...job.log.secrets.parts, ...short.keys()]);
+  for (let found = await findIn(files(), parts); found; found = await findIn(files(), parts)) {
+    const { name, part } = found;
+    // A word that the source has too, such as a user's name, did not come from the secret.
+    const source = readsAsOrdinary(part) ? await untouchedSource(job) : undefined;
+    if (source === undefined || !(await findIn(filesIn(source), [part]))) {
+      return { name, secret: short.has(part) ? `the secret ${short.get(part)}` : whichSecret(part, variables) };
+    }
+    parts.delete(part);
+  }
+  return undefined;
+}
+
+export async function* filesIn(folder: string): AsyncIterable<File> {
   for (const { path, type } of walk(folder)) {
     const file = join(folder, path);
     yield [path, type === 'file' ? createReadStream(file) : type === 'link' ? [await readlink(file, 'buffer')] : []];
@@ -59,10 +70,7 @@ async function* filesIn(folder: string): AsyncIterable<File> {
  * The first file whose name or contents hold one of `parts` whole. The masking of logs also looks for pieces, but in
  * gigabytes of code a piece is found by chance, as is the prefix that all tokens of a kind share.
  */
-async function findIn(
-  files: AsyncIterable<File> | Iterable<File>,
-  parts: Iterable<string>,
-): Promise<{ name: string; part: string } | undefined> {
+async function findIn(files: Files, parts: Iterable<string>): Promise<{ name: string; part: string } | undefined> {
   const spellings = [...parts]
     .filter((part) => part.length >= MIN_INDEXED)
     .flatMap((part) =>

@@ -5,6 +5,7 @@ import { type Finding, normalizeProject, providerOf } from '../../wheels';
 import { error, listed, warning } from '../../wheels/checks/finding';
 import { howToProvide } from '../../wheels/checks/linking';
 import { isSample } from '../../wheels/checks/subject';
+import { NO_DRIVER } from '../guards/driver';
 import type { JobContext } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
@@ -104,6 +105,7 @@ function questionFor(install: CleanInstall): object {
     libraries: [...new Set(native.flatMap(({ needed }) => needed))].filter(
       (name) => !name.startsWith('libpython') && !providerOf(name, lent),
     ),
+    noDriver: NO_DRIVER.source,
     keepsLibraryPath: lent.length > 0,
   };
 }

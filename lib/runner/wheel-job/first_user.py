@@ -19,17 +19,14 @@ import sysconfig
 import tempfile
 import traceback
 
-NO_DRIVER = re.compile(
-    r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix)\.so[.\d]*(: cannot open|\W+(not found|No such file))"
-    r"|driver version is insufficient|InsufficientDriver|no NVIDIA driver|CUDA driver (library )?(cannot be|not) found"
-    r"|no CUDA-capable device|No CUDA GPUs are available|CUDA_ERROR_NO_DEVICE|NVML Shared Library Not Found",
-    re.IGNORECASE,
-)
+NO_DRIVER_LIBRARY = r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix)\.so[.\d]*(: cannot open|\W+(not found|No such file))"
 NO_LIBRARY = re.compile(r"([^\s:'\"]+): cannot open shared object|Error loading shared library ([^\s:]+)")
 RTLD_DI_LINKMAP = 2
 FE_DFL_ENV = -1
 SITE = sysconfig.get_path("platlib")
 HOME = os.path.realpath(sys.prefix) + os.sep
+with open(sys.argv[1], encoding="utf-8") as question_file:
+    QUESTION = json.load(question_file)
 
 
 class NoSuchName(Exception):
@@ -83,7 +80,7 @@ def is_about_driver(error: object) -> bool:
     for cause in causes(error):
         if isinstance(cause, ModuleNotFoundError):
             return False
-        if NO_DRIVER.search(str(cause)):
+        if re.search(NO_DRIVER_LIBRARY + "|" + QUESTION["noDriver"], str(cause), re.IGNORECASE):
             return True
     return False
 
@@ -254,45 +251,43 @@ def loads_by_path(modules: list) -> bool:
     return False
 
 
-def try_wheel(question: dict) -> list:
-    libraries, binaries, trials = question["libraries"], question["binaries"], []
+def try_wheel() -> list:
+    libraries, binaries, trials = QUESTION["libraries"], QUESTION["binaries"], []
 
     def import_apart(action: object, **subject: str) -> None:
         trials.append(dict(apart(lambda: try_import(action, libraries)), **subject))
 
-    for name in question["packages"]:
+    for name in QUESTION["packages"]:
         import_apart(functools.partial(importlib.import_module, name), kind="import", name=name)
-    for group, name, target in entry_points(question["distInfo"]):
+    for group, name, target in entry_points(QUESTION["distInfo"]):
         load = functools.partial(load_entry_point, name, target)
         import_apart(load, kind="entry point", group=group, name=name, target=target)
 
     # Users are expected to import a framework before an extension that links with it.
-    for name in question["frameworks"]:
+    for name in QUESTION["frameworks"]:
         attempt(functools.partial(importlib.import_module, name))
-    for name in question["extensions"]:
+    for name in QUESTION["extensions"]:
         import_apart(functools.partial(importlib.import_module, name), kind="import", name=name)
-    preloads = bool(binaries) and loads_by_path(question["code"])
+    preloads = bool(binaries) and loads_by_path(QUESTION["code"])
     shared = [binary for binary in binaries if not binary["isModule"]]
     for binary in binaries:
         others = [other for other in shared if other is not binary]
         trials.append(dict(try_binary(binary, others, preloads, libraries), kind="binary", name=binary["path"]))
-    for program in question["programs"] if shutil.which("ldd") else []:
+    for program in QUESTION["programs"] if shutil.which("ldd") else []:
         place = os.path.join(SITE if program["inSite"] else sys.prefix, program["path"])
         trials.append(dict(try_program(place, libraries), kind="binary", name=program["path"]))
     return trials
 
 
-def main(question_file: str, answer_file: str) -> None:
-    with open(question_file, encoding="utf-8") as file:
-        question = json.load(file)
-    if not question["keepsLibraryPath"]:
+def main(answer_file: str) -> None:
+    if not QUESTION["keepsLibraryPath"]:
         drop_library_path()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    trials = try_wheel(question)
-    installed = [library for library in question["libraries"] if library in installed_libraries()]
+    trials = try_wheel()
+    installed = [library for library in QUESTION["libraries"] if library in installed_libraries()]
     with open(answer_file, "w") as file:
         json.dump({"trials": trials, "installed": installed}, file)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[2])
