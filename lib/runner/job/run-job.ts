@@ -96,8 +96,9 @@ function runSteps(
     phases.enter('guards');
     await steps.guardAfter(status);
     if (job.task.kind !== 'wheel') return [];
-    return repairWheels(job, environment, phases, await collectWheels(job), needed);
+    const wheels = await collectWheels(job);
     warnOfByproducts(job, observed);
+    return repairWheels(job, environment, phases, wheels, needed);
   });
 }
 
