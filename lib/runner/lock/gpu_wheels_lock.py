@@ -39,6 +39,15 @@ def describe(folder: str, installed_only: bool = False) -> str:
     return "".join(lines)
 
 
+def is_vendored(folder: str) -> bool:
+    """Whether a folder came with an installed package, as the one with setuptools' copies of other projects does."""
+    if folder.endswith("-packages"):
+        return False
+    parts = os.path.realpath(folder).split("/")
+    above = ["/".join(parts[:length]) for length in range(2, len(parts))]
+    return any(name.endswith(".dist-info") for one in above if os.access(one, os.R_OK) for name in os.listdir(one))
+
+
 def note(folders: list) -> None:
     """Writes a list of the distributions in each folder, unless the folder is unchanged since its last list."""
     for folder in folders:
@@ -47,7 +56,7 @@ def note(folders: list) -> None:
             name = "{}/environments/{:020}-{}".format(HERE, stat.st_mtime_ns, stat.st_ino)
             # Any other folder may hold the metadata of a project that is being built there.
             lines = "" if os.path.exists(name) else describe(folder, not folder.endswith("-packages"))
-            if lines:
+            if lines and not is_vendored(folder):
                 with open(name, "xb") as file:
                     file.write(lines.encode("utf-8", "replace"))
         except Exception:
@@ -60,7 +69,6 @@ def note_under(root: str) -> None:
     for folder, names, _ in os.walk(root):
         if any(name.endswith(".dist-info") for name in names) and os.path.realpath(folder) not in own:
             note([folder])
-        # What lies within an installed package, as setuptools' own copies of other projects do, came with it.
         names[:] = [] if folder.endswith("-packages") else [name for name in names if name != ".git"]
 
 

@@ -84,6 +84,21 @@ test.each([
   expect(await beforeAndAfter(job)).toEqual(twice(`dep 1.0 ${by}`));
 });
 
+test("a package's own copies of other projects are not recorded, since no installer chose them", async () => {
+  const index = tempFolder();
+  const files = {
+    'big/__init__.py': 'import sys\nsys.path.append(__path__[0] + "/_vendor")\n',
+    'big/_vendor/dep-0.1.dist-info/METADATA': 'Name: dep\nVersion: 0.1\n',
+    'big/_vendor/dep-0.1.dist-info/INSTALLER': 'uv\n',
+  };
+  await makeWheel({ name: 'big', version: '1.0', folder: index, files });
+  const job = { setup: 'pip install --target lib big', install: ['big'], command: 'python -c "import big"' };
+  expect(versions(await lockOf(await mustPass(withIndex(index, job))))).toEqual([
+    'big 1.0 install',
+    'big 1.0 isolated',
+  ]);
+});
+
 test('a name that shares words with a login is replayed, and a version that holds a token is masked', async () => {
   const index = tempFolder();
   const release = (name: string, version: string) => makeWheel({ name, version, folder: index });
