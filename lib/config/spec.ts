@@ -463,9 +463,9 @@ export interface TestJobSpec extends JobSpec {
    */
   readonly maxSkipped?: string | number;
   /**
-   * The job fails if, in two attempts, a benchmark takes more than this share longer than it did in the channel's
-   * newest release, such as `10%`. The figures come from pytest-benchmark, or from Google Benchmark's JSON in
-   * `$BENCHMARK_DIR`.
+   * The job fails if, in two attempts, a benchmark takes more than this share longer than it last did in the channel's
+   * releases, or has drifted that far in smaller steps. An example is `10%`. The figures come from pytest-benchmark, or
+   * from Google Benchmark's JSON in `$BENCHMARK_DIR`.
    *
    * @default - figures are recorded, and not judged
    */
