@@ -73,6 +73,8 @@ export const Snapshot = z.object({
   log: Blob.optional(),
   /** For a git source, where its commit is. A run that cannot publish may not have found out. */
   standing: Standing.optional(),
+  /** For a source that takes whatever is checked out in a folder: that branch, or else that commit. */
+  checkedOut: z.string().optional(),
 });
 export type Snapshot = z.infer<typeof Snapshot>;
 
@@ -172,8 +174,20 @@ export const PrepareTask = z.object({
 });
 export type PrepareTask = z.infer<typeof PrepareTask>;
 
-/** What a run may leave behind for others. */
-export const Rights = z.object({ publish: z.boolean(), keepCacheDirs: z.boolean() });
+/** Where each source of a run came from. `line` names the branch that it follows, if that is the pipeline's own. */
+export const Origins = z.record(
+  z.string(),
+  Snapshot.pick({ commit: true, log: true }).extend({ line: z.string().optional() }),
+);
+export type Origins = z.infer<typeof Origins>;
+
+/** What a run may leave behind for others, and take from them. */
+export const Rights = z.object({
+  publish: z.boolean(),
+  keepCacheDirs: z.boolean(),
+  /** Absent if nothing that the run builds can be published, so that it may start from any `cacheDirs`. */
+  origins: Origins.optional(),
+});
 export type Rights = z.infer<typeof Rights>;
 
 export const JobTask = z.object({

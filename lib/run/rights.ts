@@ -1,8 +1,10 @@
 // What a run may leave behind for others: a release, and the `cacheDirs` that later builds start from. Everything that
-// writes either one asks here.
-import type { Pipeline } from '../config/pipeline';
+// writes either one, or reads those folders, asks here.
+import type { Pipeline, Source } from '../config/pipeline';
+import { readCommitLog } from './code';
 import type { RunInput } from './input';
-import type { Deployment, Prepared, Rights, RunPlan } from './records';
+import type { Deployment, Origins, Prepared, Rights, RunPlan, Snapshot } from './records';
+import type { ReadBlob } from './triage/locks';
 
 interface Run {
   readonly plan: RunPlan;
@@ -35,8 +37,36 @@ export function whyUnpublished({ plan, prepared }: Run): string | undefined {
 /** The whole run counts, and not one job's sources, since a job also runs the code of the wheels that it needs. */
 export function rightsOf(run: Run): Rights {
   const { plan, pipeline, prepared } = run;
-  const isAtOwnRefs = Object.entries(prepared?.sources ?? {}).every(
-    ([name, { standing }]) => pipeline.sources.get(name)?.kind !== 'git' || standing === 'own' || standing === 'tag',
+  const sources = Object.entries(prepared?.sources ?? {});
+  const origins: Origins = Object.fromEntries(
+    sources.map(([name, snapshot]) => {
+      const { commit, log } = snapshot;
+      return [name, { commit, log, line: lineOf(snapshot, pipeline.sources.get(name)) }];
+    }),
   );
-  return { publish: whyUnpublished(run) === undefined, keepCacheDirs: isAtOwnRefs && !plan.replay };
+  const isAtOwnRefs = sources.every(([name, { standing }]) => origins[name]?.line !== undefined || standing === 'tag');
+  return {
+    publish: whyUnpublished(run) === undefined,
+    keepCacheDirs: isAtOwnRefs && !plan.replay,
+    origins: plan.replay || plan.deployment.untrusted ? undefined : origins,
+  };
+}
+
+function lineOf({ standing, checkedOut }: Snapshot, source: Source | undefined): string | undefined {
+  if (source?.kind !== 'git') return checkedOut ?? 'HEAD';
+  return standing === 'own' ? (checkedOut ?? source.ref ?? 'HEAD') : undefined;
+}
+
+/**
+ * Whether a run may start from the `cacheDirs` that a run with other origins kept. Those may hold any file of that run's
+ * code, so each of its sources must have been on the same branch as ours, or at a commit of our history.
+ */
+export async function mayStartFrom(kept: Origins, ours: Origins | undefined, readBlob: ReadBlob): Promise<boolean> {
+  for (const [name, theirs] of Object.entries(kept)) {
+    const our = ours?.[name];
+    if (!our || our.commit === theirs.commit || (our.line !== undefined && our.line === theirs.line)) continue;
+    const history = our.log ? await readCommitLog(our.log, readBlob) : [];
+    if (!history.some(({ hash }) => hash === theirs.commit)) return false;
+  }
+  return true;
 }

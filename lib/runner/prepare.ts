@@ -16,7 +16,7 @@ import { pinImage } from './images/pin';
 import { type Observed, warn } from './job/job';
 import { secretVersion } from './secrets';
 import { snapshotGit } from './sources/git';
-import { standingOf } from './sources/git-standing';
+import { checkedOutIn, standingOf } from './sources/git-standing';
 import { snapshotPath } from './sources/path';
 import { fetchPublished } from './sources/published';
 import { snapshotSdist } from './sources/sdist';
@@ -57,7 +57,10 @@ export async function prepare(
     attempt('', (own) => hostFacts(own, task.hostFiles)),
     each(Object.entries(task.sources), ([name, source]) =>
       attempt(`Source ${name}: `, async (own): Promise<[string, Snapshot]> => {
-        const taken = await snapshot(name, source, own, observed, commits);
+        const taken = {
+          ...(await snapshot(name, source, own, observed, commits)),
+          checkedOut: await checkedOutIn(source, own),
+        };
         if (source.kind !== 'git') return [name, taken];
         const ownRef = new Map(Object.entries(task.ownRefs ?? {})).get(name);
         return [name, { ...taken, standing: await standingOf({ name, source, ownRef, commit: taken.commit }, own) }];

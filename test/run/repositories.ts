@@ -29,6 +29,8 @@ export class Repositories extends Simulation {
   readonly commits = new Map<string, Commit>();
   /** By `<source> <ref>`. A ref that starts with `v` is a tag, and one that starts with `refs/pull/` is a fork's. */
   readonly refs = new Map<string, Commit>();
+  /** The branch that is checked out in the folder of a `path` source. */
+  checkedOut?: string;
   override renderReport = () => '';
   override time = (START + 1000 * HOUR) * 1000;
 
@@ -93,7 +95,8 @@ export class Repositories extends Simulation {
   private async snapshot(name: string, source: PrepareTask['sources'][string]): Promise<Snapshot> {
     const commit = (source.kind === 'git' && source.ref && this.find(name, source.ref)) || this.tip(name);
     const archive = await this.keep(`${name} ${commit.files}`);
-    if (source.kind !== 'git') return { archive, identity: archive.sha256, commit: archive.sha256.slice(0, 40) };
+    if (source.kind !== 'git')
+      return { archive, identity: archive.sha256, commit: archive.sha256.slice(0, 40), checkedOut: this.checkedOut };
     const log = historyOf(commit).map(({ hash, parent }) => ({
       hash,
       parents: parent ? [parent.hash] : [],

@@ -61,12 +61,43 @@ describe('cacheDirs', () => {
   test.each([
     ['feature', 'main'],
     ['refs/pull/7/head', 'main'],
-    ['v1.0', 'v1.0'],
+    ['v1.0', undefined],
   ])('a run at %s reads them, and the next run of main gets those of %s', async (ref, writer) => {
     const project = oneWheel({ keys: 'cacheDirs: [build]' });
     await build(project, 'main');
     expect(await build(project, ref)).toEqual(saved('main'));
-    expect(await build(project, 'main')).toEqual(saved(writer));
+    expect(await build(project, 'main')).toEqual(writer && saved(writer));
+  });
+
+  test('those of a tag go to a later commit of its history', async () => {
+    const project = oneWheel({ keys: 'cacheDirs: [build]' });
+    await build(project, 'v1.0');
+    project.refs.set('core main', project.tip('core', 'v1.0'));
+    expect(await build(project, 'main')).toEqual(saved('v1.0'));
+  });
+
+  test.each(['v0.9', 'maintenance'])("%s, which lacks main's last commit, starts without main's", async (ref) => {
+    const project = oneWheel({ keys: 'cacheDirs: [build]' });
+    project.commit('core', { ref });
+    await build(project, 'main');
+    expect(await build(project, ref)).toBeUndefined();
+  });
+
+  test('main keeps its own through a force-push', async () => {
+    const project = oneWheel({ keys: 'cacheDirs: [build]' });
+    await build(project, 'main');
+    project.refs.set('core main', project.tip().parent!);
+    expect(await build(project, 'main')).toEqual(saved('main'));
+  });
+
+  test('a folder gets only those of the branch that is checked out in it', async () => {
+    const project = oneWheel({ source: 'path: .', keys: 'cacheDirs: [build]' });
+    const found = [];
+    for (const branch of ['feature', 'feature', 'main']) {
+      project.checkedOut = branch;
+      found.push(await build(project, 'main', { refs: {} }));
+    }
+    expect(found).toEqual([undefined, saved('main'), undefined]);
   });
 
   test('a run without the cache reads none', async () => {

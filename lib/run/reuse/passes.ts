@@ -6,7 +6,7 @@ import type { Job } from '../../config';
 import { readRecord, updateRecord, type Versioned } from '../../store/records';
 import type { RunContext } from '../context';
 import { workKeys } from '../keys';
-import { Blob, JobResult, type JobTask, type RunPlan } from '../records';
+import { Blob, JobResult, type JobTask, Origins, type RunPlan } from '../records';
 import { blobsOf, holdsBlob } from './blobs';
 
 const WRITERS_KEPT = 16;
@@ -30,7 +30,7 @@ const LastRun = Written.extend({
   passed: z.boolean(),
   inputs: z.record(z.string(), z.string()),
   /** The `cacheDirs` of a run that had the right to keep them. Those in older records may be any branch's. */
-  keptDirs: Blob.optional(),
+  kept: z.object({ dirs: Blob, origins: Origins }).optional(),
 });
 export type LastRun = z.infer<typeof LastRun>;
 
@@ -60,20 +60,19 @@ export class Passes {
   async remember(job: Job, task: JobTask, result: JobResult): Promise<void> {
     const { failure } = result;
     const { cache, compile, inputs } = task.keys;
-    const keptDirs = task.rights?.keepCacheDirs ? result.cacheDirs : undefined;
+    const { keepCacheDirs, origins = {} } = task.rights ?? {};
+    const kept = keepCacheDirs && result.cacheDirs ? { dirs: result.cacheDirs, origins } : undefined;
     // A replay says nothing of what the cell runs with today.
     const noteRun = (contentOf: (last: LastRun | undefined) => Omit<LastRun, keyof Written>) =>
       this.plan.replay ? undefined : this.write(this.cellKey(job), LastRun, task, contentOf);
     if (failure?.code === 'infrastructure' || failure?.code === 'stopped') {
       // It says nothing of the job, but the next run can go on from what it had compiled.
-      return (
-        keptDirs && noteRun((last) => ({ passed: last?.passed ?? false, inputs: last?.inputs ?? inputs, keptDirs }))
-      );
+      return kept && noteRun((last) => ({ passed: last?.passed ?? false, inputs: last?.inputs ?? inputs, kept }));
     }
     // A task that was handed its compiled wheels says nothing new of the compiler, and must not extend their life.
     const keys = compile && !task.compiled && (failure || result.outputs.compiled) ? [cache, compile] : [cache];
     await Promise.all([
-      noteRun((last) => ({ passed: !failure, inputs, keptDirs: keptDirs ?? last?.keptDirs })),
+      noteRun((last) => ({ passed: !failure, inputs, kept: kept ?? last?.kept })),
       ...(job.cache || failure ? keys : []).map((key) =>
         this.write(workKeys.cache(key), Outcome, task, () => (failure ? {} : { pass: result })),
       ),

@@ -5,6 +5,7 @@ import type { WheelInfo } from '../../wheels';
 import type { RunContext } from '../context';
 import { workKeys } from '../keys';
 import { type Blob, Frozen, type JobResult, type JobTask, type RunPlan, type Task } from '../records';
+import { mayStartFrom } from '../rights';
 import { judgeAgain } from '../speed';
 import { ignoreLost, readLock, strayPackages } from '../triage/locks';
 import { blobsOf, secureBlobs } from './blobs';
@@ -26,6 +27,7 @@ export type Found = { readonly standIn: StandIn } | { readonly task: JobTask };
 export class Reuse {
   private readonly passes: Passes;
   private readonly published?: PublishedBuilds;
+  private readonly readBlob = (blob: Blob): Promise<Buffer> => readBlob(this.context.work, blob);
 
   constructor(
     private readonly context: RunContext,
@@ -111,14 +113,15 @@ export class Reuse {
   }
 
   /** An attempt goes on from the one before it. The first takes what an earlier run kept, unless the run has no cache. */
-  private async findCacheDirs(job: Job, { settings, ordinal, attempt }: JobTask): Promise<Blob | undefined> {
+  private async findCacheDirs(job: Job, { settings, ordinal, attempt, rights }: JobTask): Promise<Blob | undefined> {
     if (settings.cacheDirs.length === 0) return undefined;
     for (let earlier = attempt - 1; earlier > 0; earlier--) {
       const key = workKeys.frozen({ runId: this.plan.id, ordinal, attempt: earlier });
       const saved = (await readRecord(this.context.work, key, Frozen))?.result.cacheDirs;
       if (saved) return saved;
     }
-    return this.plan.noCache ? undefined : (await this.passes.lastRun(job))?.keptDirs;
+    const kept = this.plan.noCache ? undefined : (await this.passes.lastRun(job))?.kept;
+    return kept && (await mayStartFrom(kept.origins, rights?.origins, this.readBlob)) ? kept.dirs : undefined;
   }
 
   private async findPass(job: Job, task: JobTask): Promise<JobResult | undefined> {
@@ -132,8 +135,7 @@ export class Reuse {
     const pass = await find(keys[which]);
     if (pass || !pins) return pass;
     const plain = await find(keys.unpinned?.[which]);
-    const read = (blob: Blob): Promise<Buffer> => readBlob(this.context.work, blob);
-    const lock = plain?.lock && (await readLock(read, plain.lock).catch(ignoreLost));
+    const lock = plain?.lock && (await readLock(this.readBlob, plain.lock).catch(ignoreLost));
     return lock && strayPackages(lock, pins.packages).length === 0 ? plain : undefined;
   }
 

@@ -3,9 +3,13 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Standing } from '../../channel/records/code';
+import type { Source } from '../../config/pipeline';
+import { isFolder } from '../../config/sources';
 import type { TaskContext } from '../context';
+import { runProgram } from '../processes';
 import { type GitSource, gitAccess, isOnThisMachine } from './git-access';
 import { Git } from './git-client';
+import { gitEnvironment } from './git-environment';
 import { connectionClone, withoutOldFiles } from './git-fetch';
 
 /** A clone keeps its origin's branches under `remotes`, and some CI services keep pull requests there as well. */
@@ -40,6 +44,24 @@ export async function standingOf(
   if (!plan.publish) return isOwn ? 'own' : undefined;
   if (!(await isInHistory(git, location, commit))) return 'none';
   return isOwn ? 'own' : 'past';
+}
+
+/**
+ * For a source that takes whatever is checked out in a folder, the branch that is. A detached HEAD, as CI services
+ * leave it, goes by a branch that points at it, or else by its commit. Undefined outside a repository.
+ */
+export async function checkedOutIn(source: Source, { env, signal }: TaskContext): Promise<string | undefined> {
+  const followsHead = source.kind === 'git' && (source.ref ?? 'HEAD') === 'HEAD';
+  const folder = source.kind === 'path' ? source.path : followsHead ? source.url.replace(/^file:\/\//, '') : undefined;
+  if (folder === undefined || !isFolder(folder)) return undefined;
+  const linesOf = async (...args: string[]): Promise<string[]> => {
+    const { code, stdout } = await runProgram('git', ['-C', folder, ...args], { env: gitEnvironment(env), signal });
+    return code === 0 ? stdout.split('\n') : [];
+  };
+  const [commit, head] = await linesOf('rev-parse', 'HEAD', '--symbolic-full-name', 'HEAD');
+  const refs =
+    head === 'HEAD' ? await linesOf('for-each-ref', '--points-at=HEAD', '--format=%(refname)') : [head ?? ''];
+  return refs.find((ref) => BRANCH.test(ref) && !ref.endsWith('/HEAD'))?.replace(BRANCH, '') ?? commit;
 }
 
 /** Whether `ref` is the commit's hash, or one of the refs that point at it. CodeBuild's clone has its HEAD anywhere. */

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { git, makeRepository } from '../../support/git';
 import { tempFolder } from '../../support/paths';
@@ -78,4 +78,23 @@ describe('a repository with a branch, a tag and a pull request from a fork', () 
     git(clone, 'checkout', '--quiet', '--detach', kept);
     expect(await standing(clone)).toBe(expected);
   });
+});
+
+test('a source that takes a folder as it is knows what is checked out there', async () => {
+  const repository = makeRepository({ a: '' });
+  const checkedOut = async (path = repository.folder) => {
+    const asGit = { kind: 'git' as const, url: repository.folder };
+    const task = { sources: { files: { kind: 'path' as const, path }, head: asGit, main: { ...asGit, ref: 'main' } } };
+    const { sources } = await runPrepare(task, taskContext());
+    return [sources.files?.checkedOut, sources.head?.checkedOut, sources.main?.checkedOut];
+  };
+  repository.git('checkout', '--quiet', '-b', 'fix/one');
+  repository.commit({ a: 'fix' });
+  expect(await checkedOut()).toEqual(['fix/one', 'fix/one', undefined]);
+  repository.git('checkout', '--quiet', '--detach', 'main');
+  expect(await checkedOut()).toEqual(['main', 'main', undefined]);
+  const stray = repository.commit({ a: 'stray' });
+  const plain = tempFolder();
+  writeFileSync(join(plain, 'a'), '');
+  expect(await checkedOut(plain)).toEqual([undefined, stray, undefined]);
 });
