@@ -137,15 +137,21 @@ test('a fault that shows in only one run of three is found, since a probe repeat
   expect(stderr).toMatch(/fails [23] of 8 times/);
 }, 600_000);
 
-test('a command that cannot run twice is not taken for flaky, and its answer says that it rests on few runs', async () => {
+test('a command that cannot run twice is not taken for flaky, and its answer is unconfirmed until --flaky', async () => {
   const { repository, json } = checking('mkdir build; grep 42 answer');
   await json('run');
   const guilty = repository.commit({ answer: '43' });
   await json('run');
   const { stderr, ...answer } = await json('bisect');
-  expect(answer).toMatchObject({ code: 0, culprit: { to: guilty }, confirmed: false, probes: 6 });
+  expect(answer).toMatchObject({
+    code: 1,
+    status: 'unconfirmed',
+    culprit: null,
+    candidates: [{ to: guilty }],
+    probes: 6,
+  });
   expect(stderr).toContain('add --flaky');
-  expect(await json('bisect', '--flaky')).toMatchObject({ culprit: { to: guilty }, confirmed: true });
+  expect(await json('bisect', '--flaky')).toMatchObject({ code: 0, culprit: { to: guilty }, confirmed: true });
 }, 600_000);
 
 test('after a force-push that took the last pass, the advice is a --good that works', async () => {

@@ -122,9 +122,7 @@ export function describeConclusion(bisection: Bisection, conclusion: Conclusion)
 function describeProof(proof: Conclusion['proof']): string[] {
   if (!proof) return [];
   const failed = ({ passes, fails }: typeof proof.with): string => `${fails} of ${count(passes + fails, 'time')}`;
-  const caveat =
-    'That is too few to rule out chance. ' +
-    'If the job may be flaky, add --flaky, and the search goes on until it is sure.';
+  const caveat = 'That is too few to rule out chance. To go on until the answer is sure, add --flaky.';
   return [
     `The job failed ${failed(proof.with)} with that, and ${failed(proof.without)} without.`,
     ...(proof.isFirm ? [] : [caveat]),
@@ -141,6 +139,8 @@ function verdictOf(bisection: Bisection, { status, candidates, last }: Conclusio
       return candidates.length > 1
         ? `These changes ${verb} the job ${id}, and only together:`
         : `This change ${verb} the job ${id}:`;
+    case 'unconfirmed':
+      return `${candidates.length > 1 ? 'Together, these changes' : 'This change'} may have broken the job ${id}:`;
     case 'inseparable':
       return `One of these changes ${verb} ${id}. No probe can tell them apart:`;
     case 'flaky':

@@ -49,6 +49,8 @@ export interface Prober {
 export interface Conclusion {
   readonly status:
     | 'found'
+    /** A change seems to be to blame, but the job's command ran too few times to rule out chance. */
+    | 'unconfirmed'
     | 'inseparable'
     | 'flaky'
     | 'neither-passes'
@@ -106,7 +108,7 @@ export class Bisection {
     const finding = await this.find(prober);
     const candidates = 'leads' in finding ? candidatesOf(this.span, finding.leads) : [];
     const proof = 'proof' in finding ? finding.proof : undefined;
-    return { status: statusOf(finding, candidates), candidates, proof, last: this.last };
+    return { status: statusOf(finding, candidates, this.symptom), candidates, proof, last: this.last };
   }
 
   private async find(prober: Prober): Promise<Ending> {
@@ -190,10 +192,12 @@ export class Bisection {
   }
 }
 
-function statusOf({ status }: Ending, candidates: readonly Candidate[]): Conclusion['status'] {
-  switch (status) {
+function statusOf(ending: Ending, candidates: readonly Candidate[], symptom: Symptom): Conclusion['status'] {
+  switch (ending.status) {
     case 'found':
-      return candidates.some(({ whole }) => whole === 'history') ? 'inseparable' : status;
+      if (candidates.some(({ whole }) => whole === 'history')) return 'inseparable';
+      // Builds and guards seldom go by chance, and the speed gate has confirmed each slowdown with a second attempt.
+      return ending.proof.isFirm || !isRepeatable(symptom) ? 'found' : 'unconfirmed';
     case 'bad-end-passes':
     case 'inconsistent':
       return 'flaky';
@@ -203,7 +207,7 @@ function statusOf({ status }: Ending, candidates: readonly Candidate[]): Conclus
     case 'good-end-unusable':
       return 'neither-passes';
     default:
-      return status;
+      return ending.status;
   }
 }
 
