@@ -173,6 +173,15 @@ describe('a run at another commit', () => {
     expect((await stable.findRelease('latest')).id).toBe(three.releaseId);
   });
 
+  test("of a maintenance pipeline's own branch stays below a tag with a higher version", async () => {
+    const project = oneWheel();
+    project.commit('core', { ref: 'v2.0', version: '2.0' });
+    const two = await project.run({ channel: 'stable', refs: { core: 'v2.0' } });
+    project.commit('core', { version: '1.9.5' });
+    expect(versions(await project.run({ channel: 'stable' }))).toEqual(['1.9.5']);
+    expect((await new Channel(project.channel('stable')).findRelease('latest')).id).toBe(two.releaseId);
+  });
+
   test('that is tagged with a higher version is published, though nightlies have gone past it', async () => {
     const project = oneWheel();
     const tagged = project.commit('core', { version: '2.0' });

@@ -52,7 +52,8 @@ export function compareCode(ours: Code | undefined, theirs: Code | undefined, by
   const isLater = !ours || !theirs || ours.sequence >= theirs.sequence;
   const unrelated = (our: Standing, their: Standing): Age => {
     const byStanding = WEIGHTS[our] - WEIGHTS[their];
-    if (byVersion > 0 || (our === 'own' && byStanding > 0)) return 'newer';
+    // A higher version on another branch must not hold the channel back. One that has a tag was meant to be released.
+    if (our === 'own' && their !== 'own' && their !== 'tag') return 'newer';
     return (byVersion || byStanding || (isLater ? 1 : -1)) > 0 ? 'newer' : 'older';
   };
 
