@@ -45,5 +45,6 @@ function row(run: RunSummary): string[] {
   const seconds = elapsedSeconds(run);
   const took = seconds === undefined ? '' : duration(seconds);
   const status = run.probe ? `${run.status} (probe)` : run.status;
-  return [run.id, status, utcTime(run.startedAt), took, run.channel, String(run.published.length), tally(run.jobs)];
+  const added = run.nothingNew ? 0 : run.published.length;
+  return [run.id, status, utcTime(run.startedAt), took, run.channel, String(added), tally(run.jobs)];
 }
