@@ -37,6 +37,8 @@ export interface Audit {
   readonly torchAbi?: TorchAbi;
   /** Errors first, and none that was allowed. */
   readonly findings: readonly Finding[];
+  /** The findings that `allow` took out. */
+  readonly allowed: readonly Finding[];
 }
 
 /** A GPU of the future, which only PTX can serve. */
@@ -67,6 +69,7 @@ export function auditWheels(wheels: readonly Contents[], expectations: Expectati
       isIncomplete: subject.isIncomplete,
       torchAbi,
       findings: notAllowed(findings, expectations.allow),
+      allowed: findings.filter(({ code }) => expectations.allow?.includes(code)),
     };
   });
 }

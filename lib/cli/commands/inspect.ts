@@ -87,6 +87,15 @@ async function asDamaged(path: string, thrown: unknown): Promise<Inspection> {
   return {
     filename: basename(path),
     sha256,
-    audit: { libraries: [], native: [], modules: [], external: [], kernels: [], isIncomplete: true, findings },
+    audit: {
+      libraries: [],
+      native: [],
+      modules: [],
+      external: [],
+      kernels: [],
+      isIncomplete: true,
+      findings,
+      allowed: [],
+    },
   };
 }

@@ -6,9 +6,18 @@ import type { WheelInfo } from '../../wheels/wheel-info';
 import type { Gpu } from '../nvidia-smi';
 
 const UNFOUND_LIBRARY = /([\w.+-]+): cannot open shared object|Error loading shared library ([\w.+-]+)/;
-/** How CUDA and the frameworks say that there is no driver or no GPU, once they have loaded. */
-export const NO_DRIVER =
-  /driver version is insufficient|InsufficientDriver|no NVIDIA driver|CUDA driver (?:library )?(?:cannot be|not) found|no CUDA-capable device|No CUDA GPUs are available|CUDA_ERROR_NO_DEVICE|NVML Shared Library Not Found/i;
+const GPU = '(?:(?:NVIDIA|CUDA|visible)(?:[- ](?:capable|enabled))? )*(?:GPU|CUDA(?:-capable)? device)s?';
+/** How CUDA, the frameworks and a package's own check say that there is no driver or no GPU, once they have loaded. */
+export const NO_DRIVER = new RegExp(
+  [
+    'driver version is insufficient|InsufficientDriver|no NVIDIA driver|CUDA driver (?:library )?(?:cannot be|not) found',
+    'CUDA_ERROR_NO_DEVICE|NVML Shared Library Not Found|\\b0 active drivers',
+    `\\bno ${GPU}(?: devices?)? (?:(?:is|are|was|were) )?(?:available|found|detected)`,
+    `\\bno (?:CUDA-capable device|visible GPU)|\\b(?:requires?|needs?) (?:an?|at least one) ${GPU}`,
+    `\\b(?:CUDA|${GPU}) (?:is )?(?:not available|unavailable|required)`,
+  ].join('|'),
+  'i',
+);
 
 /** The library that the system's loader could not find, if that is what an error says. */
 export function unfoundLibrary(error: string): string | undefined {

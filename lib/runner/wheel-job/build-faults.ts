@@ -13,8 +13,13 @@ import type { FinishedWheel } from './finish';
 const FALLBACK_VERSION = /^0(?:\.0)*(?:\.dev0)?(?:\+(?:unknown|untagged).*)?$/;
 /** What setuptools-scm and its kin write when they find no tag. */
 const UNTAGGED_VERSION = /^0\.[01](?:\.\d)?\.(?:dev|post)\d+/;
-/** A project may say so itself. Poetry's plugins ask for this placeholder, so their presence takes that back. */
+/** The tools that work a version out from git. Some of them ask for 0.0.0 as a placeholder. */
+const ASKS_GIT =
+  /setuptools[-_]scm|scm_version|hatch-vcs|version(?:eer|ingit)|dunamai|(?:dynamic|git)[-_]versioning|["']scm["']/;
 const STATES_ZERO = /(?<![\w-])version\s*[=:]\s*["']?0(?:\.0)*(?:\.dev0)?["']?\s*(?:[,)#]|$)/m;
+/** In a setup.py, such a statement is the fallback of code that works the version out. */
+const FALLBACK_STATEMENT = /^(?:[ \t]+|.*:[ \t]*)version[ \t]*=[ \t]*["'][^"']*["'](?!\s*[,)])/gm;
+const BUILD_FILES = ['pyproject.toml', 'setup.cfg', 'setup.py', 'Cargo.toml', 'meson.build'];
 
 /** `all` are the job's own wheels. */
 export async function faultsOfBuild(
@@ -51,13 +56,15 @@ export async function faultsOfBuild(
 async function isFallback(job: JobContext, version: string): Promise<boolean> {
   if (!FALLBACK_VERSION.test(version) && !UNTAGGED_VERSION.test(version)) return false;
   const source = await untouchedSource(job);
-  // A young project has no tags at all, but a shallow clone has lost them.
-  if (!FALLBACK_VERSION.test(version)) return source !== undefined && existsSync(join(source, '.git', 'shallow'));
-  if (source === undefined) return true;
-  const read = (name: string): Promise<string> =>
-    readFile(join(source, job.task.settings.subdirectory ?? '.', name), 'utf8').catch(() => '');
-  const texts = await Promise.all(['pyproject.toml', 'setup.cfg', 'setup.py', 'Cargo.toml', 'meson.build'].map(read));
-  return !texts.some((text) => STATES_ZERO.test(text) && !/dynamic[-_]versioning/.test(text));
+  if (source === undefined) return FALLBACK_VERSION.test(version);
+  const read = async (name: string): Promise<string> => {
+    const text = await readFile(join(source, job.task.settings.subdirectory ?? '.', name), 'utf8').catch(() => '');
+    return name === 'setup.py' ? text.replace(FALLBACK_STATEMENT, '') : text;
+  };
+  const text = (await Promise.all(BUILD_FILES.map(read))).join('\n');
+  if (FALLBACK_VERSION.test(version)) return ASKS_GIT.test(text) || !STATES_ZERO.test(text);
+  // A project may call itself 0.1.0.dev1, and a young one has no tags at all. But a shallow clone has lost them.
+  return ASKS_GIT.test(text) && existsSync(join(source, '.git', 'shallow'));
 }
 
 /** Whether the wheels lack CUDA code by mistake. False for a variant such as `cpu`, or if the audit has reported it. */

@@ -19,7 +19,7 @@ import { acceptWheels, inspectWheels, refusalsOf } from '../../wheels/inspect';
 import { describeMends, mendsOf } from '../../wheels/mend';
 import { JobFailure } from '../failure';
 import { untouchedSource } from '../job/inputs';
-import { type JobContext, type Observed, warn } from '../job/job';
+import { accept, type JobContext, type Observed, warn } from '../job/job';
 import { type NeededWheel, readNeededWheel } from '../job/needed-wheels';
 import type { Phases } from '../phases';
 import { faultsOfBuild } from './build-faults';
@@ -50,32 +50,38 @@ export async function finishWheels(
     throw error instanceof InputError ? new JobFailure('bad-wheel', error.message) : error;
   });
   const own = finished.filter(({ foreign }) => !foreign);
-  const findings = new Map(own.map((wheel) => [wheel, wheel.inspected.audit.findings]));
+  const findings = new Map<FinishedWheel, readonly Finding[]>();
+  const standing = (wheel: FinishedWheel): Finding[] => oneOfEachCode(notAllowed(findings.get(wheel) ?? [], allow));
   const refuseErrors = (code: 'bad-wheel' | 'check-install'): void => {
-    const errors = [...findings].flatMap(([{ filename }, found]) => refusalsOf(filename, oneOfEachCode(found)));
-    if (errors.length > 0)
-      throw new JobFailure(code, [...errors, ...(compiled.published ? [IS_PUBLISHED] : [])].join('\n'));
-  };
-  const add = (wheel: FinishedWheel, more: readonly Finding[], settled: readonly string[] = []): void => {
-    const kept = (findings.get(wheel) ?? []).filter(({ code }) => !settled.includes(code));
-    findings.set(wheel, notAllowed([...kept, ...more], allow));
+    const errors = own.flatMap((wheel) => refusalsOf(wheel.filename, standing(wheel)));
+    if (errors.length === 0) return;
+    const codes = new Set(own.flatMap((wheel) => standing(wheel).filter(isError)).map((finding) => finding.code));
+    const refusal = `${errors.join('\n')} To accept this, write allow: [${[...codes].join(', ')}].`;
+    throw new JobFailure(code, compiled.published ? `${refusal}\n${IS_PUBLISHED}` : refusal);
   };
 
-  for (const wheel of own) add(wheel, await faultsOfBuild(job, compiled, wheel, own));
+  for (const wheel of own) {
+    const { audit } = wheel.inspected;
+    findings.set(wheel, [...audit.findings, ...audit.allowed, ...(await faultsOfBuild(job, compiled, wheel, own))]);
+  }
   refuseErrors('bad-wheel');
   if (checksInstall) {
     phases.enter('check-install');
     const company = { wheels: [...finished, ...needed], source: await untouchedSource(job), torch };
     for (const wheel of own) {
       const found = await checkInstall(job, wheel, company);
-      add(wheel, found, found.some(({ code }) => code === 'install-not-checked') ? [] : SETTLED_BY_INSTALL);
+      const isWhole = !found.some(({ code }) => code === 'install-not-checked');
+      const open = (findings.get(wheel) ?? []).filter(({ code }) => !(isWhole && SETTLED_BY_INSTALL.includes(code)));
+      findings.set(wheel, [...open, ...found]);
     }
     refuseErrors('check-install');
   }
 
   phases.enter('upload');
   const infos = finished.map((wheel) => {
-    const notes = oneOfEachCode(findings.get(wheel) ?? []);
+    const notes = standing(wheel);
+    const errors = oneOfEachCode((findings.get(wheel) ?? []).filter(isError));
+    for (const { code, message } of errors) accept(job, observed, code, `${wheel.filename}: ${message}`);
     for (const { code, message } of notes) warn(job, observed, code, `${wheel.filename}: ${message}`);
     return { ...wheel.inspected.info, audit: { ...wheel.audit, findings: notes.length > 0 ? notes : undefined } };
   });
@@ -85,6 +91,8 @@ export async function finishWheels(
   for (const wheel of finished) await store(job, compiled, wheel);
   observed.outputs = { ...observed.outputs, wheels: infos, compiled };
 }
+
+const isError = ({ severity }: Finding): boolean => severity === 'error';
 
 const IS_PUBLISHED = 'The channel has this wheel already. Yank it, and publish the mended one under a new version.';
 

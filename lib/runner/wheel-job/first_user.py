@@ -1,6 +1,6 @@
 """Tries an installed wheel as its first user would, with no GPU: `first_user.py QUESTION.json ANSWER.json`.
 
-It only reports what happened, and `first-user.ts` judges that. Each trial has a process of its own, so that none helps
+It only reports what happened, and `trials.ts` judges that. Each trial has a process of its own, so that none helps
 another along, and a crash ends only that trial.
 """
 
@@ -21,6 +21,8 @@ import traceback
 
 NO_DRIVER_LIBRARY = r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix)\.so[.\d]*(: cannot open|\W+(not found|No such file))"
 NO_LIBRARY = re.compile(r"([^\s:'\"]+): cannot open shared object|Error loading shared library ([^\s:]+)")
+NO_SYMBOL = re.compile(r"undefined symbol: (\w+)")
+SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 RTLD_DI_LINKMAP = 2
 FE_DFL_ENV = -1
 SITE = sysconfig.get_path("platlib")
@@ -29,8 +31,8 @@ with open(sys.argv[1], encoding="utf-8") as question_file:
     QUESTION = json.load(question_file)
 
 
-class NoSuchName(Exception):
-    """An entry point names something that its module lacks."""
+class BadTarget(Exception):
+    """An entry point names something that its module lacks, or a script names what cannot be called."""
 
 
 def drop_library_path() -> None:
@@ -77,12 +79,11 @@ def causes(error: object) -> list:
 
 
 def is_about_driver(error: object) -> bool:
-    for cause in causes(error):
-        if isinstance(cause, ModuleNotFoundError):
-            return False
-        if re.search(NO_DRIVER_LIBRARY + "|" + QUESTION["noDriver"], str(cause), re.IGNORECASE):
-            return True
-    return False
+    """A package may blame the GPU for any failed import, so a missing module or symbol counts first."""
+    said = " ".join(map(str, causes(error)))
+    if NO_SYMBOL.search(said) or any(isinstance(cause, ModuleNotFoundError) for cause in causes(error)):
+        return False
+    return bool(re.search(NO_DRIVER_LIBRARY + "|" + QUESTION["noDriver"], said, re.IGNORECASE))
 
 
 def missing_library(error: object) -> object:
@@ -92,11 +93,16 @@ def missing_library(error: object) -> object:
 
 def describe(error: object) -> object:
     modules = [cause.name for cause in causes(error) if isinstance(cause, ModuleNotFoundError)]
+    symbols = NO_SYMBOL.findall(" ".join(map(str, causes(error))))
+    is_bad_target = isinstance(error, BadTarget)
+    first_line = str(error).strip().partition("\n")[0].replace(SITE + os.sep, "")
     return error and {
-        "summary": "{}: {}".format(type(error).__name__, str(error).strip().partition("\n")[0]),
+        "summary": first_line if is_bad_target else "{}: {}".format(type(error).__name__, first_line),
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
         "module": modules[0] if modules else None,
         "library": missing_library(error),
+        "symbol": symbols[0] if symbols else None,
+        "isBadTarget": is_bad_target,
     }
 
 
@@ -148,7 +154,7 @@ def try_import(action: object, libraries: list) -> dict:
         error = attempt(action)
         # A mock in place of an extension can cause any error, so only something that is not installed counts.
         is_absent = isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] not in sys.modules
-        error = error if is_absent or isinstance(error, NoSuchName) else None
+        error = error if is_absent or isinstance(error, BadTarget) else None
     return {"error": describe(error), "lacksDriver": lacks_driver, "borrowed": borrowed(libraries)}
 
 
@@ -159,20 +165,28 @@ def entry_points(dist_info: str) -> list:
     return [(group, name, target) for group in parser.sections() for name, target in parser.items(group)]
 
 
-def load_entry_point(name: str, target: str) -> None:
+def load_entry_point(kind: str, name: str, target: str) -> None:
     module, _, path = re.sub(r"\[.*|\s", "", target).partition(":")
     # Some scripts run as soon as they are imported.
     sys.argv[:] = [name, "--help"]
     try:
         found = importlib.import_module(module)
+        if kind == "script":
+            # The launcher of a script says "from MODULE import NAME", which also finds a submodule.
+            __import__(module, fromlist=[path.partition(".")[0]])
     except SystemExit as ending:
         if ending.code:
             raise
         return
+    # Some hosts take the name of a file in the package, as napari does.
+    if kind == "plugin" and any(os.path.isfile(os.path.join(at, path)) for at in getattr(found, "__path__", [])):
+        return
     for part in filter(None, path.split(".")):
         if not hasattr(found, part):
-            raise NoSuchName("{} has no {}".format(module, path))
+            raise BadTarget("{} has no {}".format(module, path))
         found = getattr(found, part)
+    if kind == "script" and not callable(found):
+        raise BadTarget("{} is a {}, which cannot be called".format(target, type(found).__name__))
 
 
 @functools.lru_cache(maxsize=None)
@@ -260,8 +274,9 @@ def try_wheel() -> list:
     for name in QUESTION["packages"]:
         import_apart(functools.partial(importlib.import_module, name), kind="import", name=name)
     for group, name, target in entry_points(QUESTION["distInfo"]):
-        load = functools.partial(load_entry_point, name, target)
-        import_apart(load, kind="entry point", group=group, name=name, target=target)
+        kind = "script" if group in SCRIPT_GROUPS else "plugin"
+        load = functools.partial(load_entry_point, kind, name, target)
+        import_apart(load, kind=kind, group=group, name=name, target=target)
 
     # Users are expected to import a framework before an extension that links with it.
     for name in QUESTION["frameworks"]:

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { groupBy } from '../../base/collections';
 import type { Finding } from '../../wheels';
 import { error, listed } from '../../wheels/checks/finding';
-import { readWhole, withWheel } from '../../wheels/wheel-file';
+import { readWhole, type WheelFile, withWheel } from '../../wheels/wheel-file';
 import { walk } from '../archives/walk';
 import { moduleName } from '../job/needed-wheels';
 import { findCudaSource } from './compiled';
@@ -21,7 +21,8 @@ const QUOTED_KERNEL = /([\w*}-]*\.(?:cu|cuh|cl|hip))["']/g;
 export async function findMissingFiles(install: CleanInstall, source: string | undefined): Promise<Finding[]> {
   if (source === undefined) return [];
   const { inside, beside } = leftOut(install, source);
-  return [...(await missingModules(install, inside, beside)), ...(await missingKernels(install, inside, source))];
+  const kernels = await withWheel(install.wheel.path, ({ zip }) => missingKernels(install, zip, inside, source));
+  return [...(await missingModules(install, inside, beside)), ...kernels];
 }
 
 /**
@@ -69,8 +70,9 @@ async function missingModules(install: CleanInstall, inside: string[], beside: s
   const { python, wheel, awaited } = install;
   // What seems left out may be in a wheel that another job builds from the same source.
   if (awaited.length > 0) return [];
+  // A Cython module is missing if the build did not compile it.
   const namesOf = (paths: string[]): string[] =>
-    paths.flatMap((path) => (path.endsWith('.py') && moduleName(path)) || []);
+    paths.flatMap((path) => (/\.pyx?$/.test(path) && moduleName(path.replace(/x$/, ''))) || []);
   const question = { code: productCode(wheel), inside: namesOf(inside), beside: namesOf(beside) };
   if (question.inside.length + question.beside.length === 0) return [];
   const found = await python.askScript(
@@ -82,43 +84,57 @@ async function missingModules(install: CleanInstall, inside: string[], beside: s
   return Object.entries(found)
     .sort()
     .map(([module, file]) => {
-      const message = `${file} imports ${module}, which the source has and the wheel lacks. Add it to the build's list of packages.`;
+      const message = `${file} imports ${module}, which the source has and the wheel lacks. Add it to the packages or extensions that the build lists.`;
       return error('missing-file', message, file);
     });
 }
 
-async function missingKernels({ wheel, job }: CleanInstall, inside: string[], source: string): Promise<Finding[]> {
-  const shipped = [...wheel.files.keys()].filter((path) => KERNEL_SOURCE.test(path));
-  const absent = inside.filter((path) => KERNEL_SOURCE.test(path) || (shipped.length > 0 && HEADER.test(path)));
+async function missingKernels(
+  install: CleanInstall,
+  zip: WheelFile['zip'],
+  inside: string[],
+  source: string,
+): Promise<Finding[]> {
+  const { wheel } = install;
+  const shipsKernels = [...wheel.files.keys()].some((path) => KERNEL_SOURCE.test(path));
+  const absent = inside.filter((path) => KERNEL_SOURCE.test(path) || (shipsKernels && HEADER.test(path)));
   if (absent.length === 0) return [];
-  const missing = await withWheel(wheel.path, async ({ zip }) => {
-    const mentionsIn = async (path: string, pattern: RegExp): Promise<string[]> => {
-      const text = zip.entries.has(path) ? String(await readWhole(zip, path)) : '';
-      return Array.from(text.matchAll(pattern), ([, name = '']) => posix.basename(name));
-    };
-    const names = new Set<string>();
-    for (const path of productCode(wheel)) for (const name of await mentionsIn(path, QUOTED_KERNEL)) names.add(name);
-    // Where the build compiles CUDA, a kernel source is needed afterwards only if the wheel's code names it.
-    const buildCompiles =
-      wheel.inspected.audit.native.some(({ cuda, hasRocm }) => cuda || hasRocm) ||
-      (wheel.inspected.audit.native.length > 0 &&
-        (await findCudaSource(posix.join(source, job.task.settings.subdirectory ?? '.'))) !== undefined);
-    const usesAll = !buildCompiles && shipped.length + names.size > 0;
-    const all = [...wheel.files.keys(), ...absent];
-    if (usesAll) for (const path of all.filter((one) => KERNEL_SOURCE.test(one))) names.add(posix.basename(path));
-    const byName = groupBy(all, (path) => posix.basename(path));
-    // A set's loop also visits what is added during it.
-    for (const name of names) {
-      for (const path of byName.get(name) ?? [])
-        for (const included of await mentionsIn(path, INCLUDE)) names.add(included);
-    }
-    const hasNamesake = (name: string): boolean =>
-      !usesAll && (byName.get(name) ?? []).some((path) => wheel.files.has(path));
-    return absent.filter((path) => names.has(posix.basename(path)) && !hasNamesake(posix.basename(path)));
-  });
+  const all = [...wheel.files.keys(), ...absent];
+  const byName = groupBy(all, (path) => posix.basename(path));
+
+  const used = new Set(await namesIn(zip, productCode(wheel), QUOTED_KERNEL));
+  // Where the build compiles CUDA, a kernel source is needed afterwards only if the wheel's code names it.
+  const usesAll = (shipsKernels || used.size > 0) && !(await buildCompilesKernels(install, source));
+  if (usesAll) for (const name of byName.keys()) if (KERNEL_SOURCE.test(name)) used.add(name);
+  // A set's loop also visits what is added during it.
+  for (const name of used) for (const included of await namesIn(zip, byName.get(name), INCLUDE)) used.add(included);
+
+  const hasNamesake = (name: string): boolean => (byName.get(name) ?? []).some((path) => wheel.files.has(path));
+  const isNeeded = (name: string): boolean => used.has(name) && (usesAll || !hasNamesake(name));
+  const missing = absent.filter((path) => isNeeded(posix.basename(path))).sort();
   if (missing.length === 0) return [];
   const message =
-    `The wheel compiles kernels when it runs, but it lacks ${listed(missing.sort())}, which the source has. ` +
+    `The wheel compiles kernels when it runs, but it lacks ${listed(missing)}, which the source has. ` +
     "Widen the build's patterns for package data.";
   return [error('missing-file', message, missing[0])];
+}
+
+async function buildCompilesKernels({ wheel, job }: CleanInstall, source: string): Promise<boolean> {
+  const { native } = wheel.inspected.audit;
+  if (native.some(({ cuda, hasRocm }) => cuda || hasRocm)) return true;
+  const project = posix.join(source, job.task.settings.subdirectory ?? '.');
+  return native.length > 0 && (await findCudaSource(project)) !== undefined;
+}
+
+/** The names of the files that `pattern` finds mentioned in those of `paths` that the wheel holds. */
+async function namesIn(
+  zip: WheelFile['zip'],
+  paths: readonly string[] | undefined,
+  pattern: RegExp,
+): Promise<string[]> {
+  const names: string[] = [];
+  for (const path of paths?.filter((one) => zip.entries.has(one)) ?? []) {
+    for (const [, name = ''] of String(await readWhole(zip, path)).matchAll(pattern)) names.push(posix.basename(name));
+  }
+  return names;
 }

@@ -23,7 +23,6 @@ describe('top-level imports', () => {
   const extra = { requires: ['PyYAML; extra == "yaml"'] };
   check([
     ['a package that raises', init('raise RuntimeError'), ['import-error']],
-    ['the same, allowed', init('raise RuntimeError'), [], { allow: ['import-error'] }],
     ['the same, with the check turned off', init('raise RuntimeError'), [], { checkInstall: false }],
     ['a dependency that is not declared', init('import other'), ['import-error']],
     ['a dependency that is declared', init('import other', { requires: ['other'] }), []],
@@ -37,8 +36,24 @@ describe('top-level imports', () => {
     ],
     ['a plugin that needs its host', () => pure({ 'demo/__init__.py': 'import pytest', ...plugin }), []],
     ['a plugin that needs more', () => pure({ 'demo/__init__.py': 'import other', ...plugin }), ['import-error']],
+    ['a package that insists on a GPU', init('raise RuntimeError("demo requires a CUDA-capable GPU")'), []],
+    [
+      'a package that blames the GPU for a missing dependency',
+      init('try: import other\nexcept ImportError: raise RuntimeError("CUDA is not available")'),
+      ['import-error'],
+    ],
     ['a package in a namespace', () => pure({ 'acme/tool/__init__.py': 'import other' }), ['import-error']],
   ]);
+
+  test('the job records the errors that it allowed, and no code that it had no need of', async () => {
+    const wheel = pure({ 'demo/__init__.py': 'raise RuntimeError', 'tests/a.py': '' });
+    const result = await build(wheel, { allow: ['import-error', 'stray-package', 'fast-math'] });
+    expect(codesOf(result)).toEqual([]);
+    expect(result.accepted).toEqual([
+      { code: 'stray-package', message: expect.stringContaining('tests/') },
+      { code: 'import-error', message: expect.stringContaining('RuntimeError') },
+    ]);
+  });
 
   test('a requirement that another job builds is not taken from the index', async () => {
     const result = await build(init('import other', { requires: ['other'] })(), { task: { otherProjects: ['other'] } });
@@ -59,6 +74,9 @@ describe('entry points', () => {
   check([
     ['a script, which is not called', entry('console_scripts', 'demo.cli:main'), []],
     ['a script whose function is not there', entry('console_scripts', 'demo.cli:run'), ['broken-script']],
+    ['a script that reaches its function through the package', entry('console_scripts', 'demo:cli.main'), []],
+    ['a script that names a module', entry('console_scripts', 'demo:cli'), ['broken-script']],
+    ['a plugin that names a file', entry('napari.manifest', 'demo:cli.py'), []],
     ['a script whose module is not there', entry('gui_scripts', 'demo.gui:main'), ['broken-script']],
     [
       'a script that needs an extra',
@@ -81,6 +99,16 @@ describe('binaries', () => {
   const withCore = async (init: string) => {
     const core = { 'demo/lib/libcore.so': await library('libcore.so') };
     return extension(['-lcore'], { files: { ...core, 'demo/__init__.py': '', 'demo/backend.py': init } });
+  };
+  /** Two libraries whose names differ in a number. The first is sound, and the wheel holds only `libdep.so.1`. */
+  const twins = async (code: string, ...flags: string[]) => {
+    await library('libdep.so.2');
+    const files = {
+      'demo/libdep.so.1': await library('libdep.so.1'),
+      'demo/libk1.so': await library('libk1.so', '-l:libdep.so.1'),
+      'demo/libk2.so': await compile(code, 'libk2.so', '-shared', ...flags),
+    };
+    return extension([], { files, requires: ['other'] });
   };
   const program = async (mode: number) => {
     const files = { 'demo/__init__.py': '', 'demo/bin/tool': await compile('int main(void) {}', 'tool') };
@@ -105,6 +133,16 @@ describe('binaries', () => {
         return extension(['-l:libnccl.so.2'], { files: lazy, requires: ['nvidia-nccl-cu12; extra == "nccl"'] });
       },
       [],
+    ],
+    [
+      'a build for another version of a library, beside one that loads',
+      () => twins('', '-l:libdep.so.2'),
+      ['unportable-tag'],
+    ],
+    [
+      'a broken library whose name is like that of a sound one',
+      () => twins(undefinedSymbol.code),
+      ['undefined-symbol'],
     ],
     ['an executable stack', () => extension(['-Wl,-z,execstack']), ['executable-stack']],
     [
@@ -135,6 +173,12 @@ describe('files that the build left out', () => {
     of('a package that a function imports', { 'demo/serve.py': '\uFEFFdef f():\r\n  from . import ops' }, ops, [
       'missing-file',
     ]),
+    of(
+      'a Cython module that was not compiled',
+      { 'demo/a.py': 'from . import fast' },
+      ['demo/fast.pyx'],
+      ['missing-file'],
+    ),
     of('a module beside the package', { 'demo/serve.py': 'import helper' }, ['helper.py'], ['missing-file']),
     of(
       'a package that is optional, or only for types or tests',
@@ -154,6 +198,8 @@ describe('files that the build left out', () => {
 describe('the version', () => {
   const untagged = () => pure({}, { version: '0.1.dev1+g1234567' });
   const zero = () => pure({}, { version: '0.0.0' });
+  const scm = { 'pyproject.toml': '[tool.setuptools_scm]' };
+  const setup = (code: string) => ({ files: { 'setup.py': code } });
   const project = (line: string) => ({
     files: { 'pyproject.toml': `[project]\r\n${line}\r\n` },
     task: { stamp: DEV_STAMP },
@@ -161,8 +207,16 @@ describe('the version', () => {
   check([
     ['0.0.0 for want of a better, under a stamp', zero, ['no-version'], project('dynamic = ["version"]')],
     ["versioneer's fallback", () => pure({}, { version: '0+unknown' }), ['no-version']],
-    ['a version from no tag, in a shallow clone', untagged, ['no-version'], { files: { '.git/shallow': '' } }],
-    ['a version from no tag, in a whole clone', untagged, [], { files: { '.git/HEAD': '' } }],
+    ['a version from no tag, in a shallow clone', untagged, ['no-version'], { files: { ...scm, '.git/shallow': '' } }],
+    ['a version from no tag, in a whole clone', untagged, [], { files: { ...scm, '.git/HEAD': '' } }],
+    [
+      'an early version that does not come from git, in a shallow clone',
+      untagged,
+      [],
+      { files: { '.git/shallow': '' } },
+    ],
+    ['0.0.0 that setup.py falls back to', zero, ['no-version'], setup('except OSError:\r\n    version = "0.0.0"\r\n')],
+    ['0.0.0 that setup.py states', zero, [], setup('setup(\n    version="0.0.0"\n)')],
     ['0.0.0 that the project states', zero, [], project('version = "0.0.0"')],
   ]);
 });
@@ -171,7 +225,7 @@ test('the failure names the wheel, the cause and the remedy on its first line', 
   const { failure, text } = await build(pure({ 'demo/__init__.py': 'import other' }));
   expect(failure?.code).toBe('check-install');
   expect(failure?.message).toMatch(
-    /^demo-1-\S+ is refused .*"import demo" fails with: .* named 'other'.* declared dependency/,
+    /^demo-1-\S+ is refused .*"import demo" fails with: .* named 'other'.* declared dependency.* allow: \[import-error\]/,
   );
   expect(text).toContain('Traceback');
 });
