@@ -14,6 +14,8 @@ export interface Lookups {
   readonly gates: Gates;
   /** Why the channel would not take this wheel. */
   refusal(wheel: WheelInfo & { index?: string }): Promise<string | undefined>;
+  /** The files of this wheel's project that installers choose among in the channel. */
+  installable(wheel: WheelInfo & { index?: string }): Promise<string[]>;
   readBlob(blob: Blob): Promise<Buffer>;
 }
 
@@ -31,6 +33,7 @@ export function lookupsOf(context: RunContext, { plan, pipeline }: Pick<RunState
     reuse: new Reuse(context, plan, pipeline),
     gates: new Gates(context, plan),
     refusal: async (wheel) => channel?.refusal(wheel),
+    installable: async (wheel) => (await channel?.installable(wheel)) ?? [],
     readBlob: (blob) => remembered(blobs, blob.sha256, () => readBlob(context.work, blob)),
   };
 }

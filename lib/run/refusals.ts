@@ -2,6 +2,7 @@
 import { groupBy } from '../base/collections';
 import { mapConcurrently } from '../base/concurrency';
 import { gpuRefusal, isPrerelease } from '../wheels';
+import { parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
 import { strandedPin } from '../wheels/pins';
 import type { WheelInfo } from '../wheels/wheel-info';
 import { findClash } from './clashes';
@@ -48,15 +49,37 @@ function refuseTwin(state: RunState, built: JobState, wheel: WheelInfo): string 
 
 async function refuseName(
   { plan, pipeline }: RunState,
-  { job }: JobState,
+  built: JobState,
   wheel: WheelInfo,
   lookups: Lookups,
 ): Promise<string | undefined> {
-  const refusal = await lookups.refusal({ ...wheel, index: job.index });
+  const refusal =
+    (await lookups.refusal({ ...wheel, index: built.job.index })) ?? (await refuseRetagged(built, wheel, lookups));
   if (!refusal) return undefined;
   return pipeline.channels.get(plan.channel)?.stamp === 'none'
     ? `${refusal} To give each commit a version of its own, set channels.${plan.channel}.stamp to dev or local.`
     : `${refusal} The stamp comes from the time of the commit, so a new commit gets a new name.`;
+}
+
+/**
+ * A tag that the job worked out changes with the symbols that the code uses. That must not let other code into a
+ * version that is published, where installers would choose between the two files by their tags.
+ */
+async function refuseRetagged(
+  { job, outputs }: JobState,
+  wheel: WheelInfo,
+  lookups: Lookups,
+): Promise<string | undefined> {
+  const plain = withPlainTag(wheel.filename);
+  const asBuilt = (outputs?.compiled?.wheels ?? []).map(({ filename }) => parseWheelFilename(filename));
+  const hadPlainTag = ({ project, tag }: WheelFilename): boolean =>
+    project === wheel.project && /-linux_\w+$/.test(tag) && plain.endsWith(`-${tag}.whl`);
+  if (!asBuilt.some(hadPlainTag)) return undefined;
+  const listed = await lookups.installable({ ...wheel, index: job.index });
+  const other = !listed.includes(wheel.filename) && listed.find((filename) => withPlainTag(filename) === plain);
+  return other
+    ? `The channel already has another build of ${wheel.filename}, as ${other}. Publish a new version.`
+    : undefined;
 }
 
 /**

@@ -35,3 +35,8 @@ export function parseWheelFilename(filename: string): WheelFilename {
 export function formatWheelFilename({ name, version, build, tag }: WheelFilename): string {
   return `${[name, version, build, tag].filter((part) => part !== undefined).join('-')}.whl`;
 }
+
+/** The name that a wheel had before it was given a manylinux tag, which its builds share whatever tags they get. */
+export function withPlainTag(filename: string): string {
+  return filename.replace(/-manylinux[^-]*?_(x86_64|aarch64)\.whl$/, '-linux_$1.whl');
+}

@@ -5,6 +5,7 @@ import type { Channel, ReleasedWheel } from '../../channel';
 import type { Job, Pipeline } from '../../config';
 import type { StoredFile } from '../../store/store';
 import { isOvertaken, isStampedBefore, WheelInfo } from '../../wheels';
+import { withPlainTag } from '../../wheels/names';
 import type { JobTask } from '../records';
 import { buildKeyOf } from './build-key';
 
@@ -83,9 +84,4 @@ export class PublishedBuilds {
     const { architecture } = machine;
     return mayLackSome || (architecture !== undefined && processors.length > 0 && !processors.includes(architecture));
   }
-}
-
-/** A wheel that was published with a tag such as `linux_x86_64` is the same build as one that gets a manylinux tag. */
-function withPlainTag(filename: string): string {
-  return filename.replace(/-manylinux[^-]*?_(x86_64|aarch64)\.whl$/, '-linux_$1.whl');
 }

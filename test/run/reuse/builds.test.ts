@@ -17,6 +17,8 @@ class Builder extends Simulation {
   /** The jobs that compiled in the latest run. */
   compiled: string[] = [];
   tags = (_: JobTask) => ['py3-none-any'];
+  /** The platform that takes the place of `linux_x86_64`. */
+  mendedTo = 'linux_x86_64';
   private compiles = 0;
 
   constructor(jobs: string) {
@@ -73,7 +75,7 @@ class Builder extends Simulation {
     });
     expect(await this.context.work.head(workKeys.blob(blob.sha256))).toBeDefined();
     return {
-      filename: [project, version, ...tag].join('-'),
+      filename: [project, version, ...tag].join('-').replace('linux_x86_64', this.mendedTo),
       project,
       version,
       metadata: await this.store(`Name: ${project}\nVersion: ${version}\n`),
@@ -90,6 +92,45 @@ class Builder extends Simulation {
 const withCore = (keys = '', rest = '') =>
   `wheels:\n  core: { source: core, ${keys} }\ntests:\n  unit: { command: pytest }\n${rest}`;
 const filesOf = ({ published }: RunSummary) => published.map(({ filename, sha256 }) => [filename, sha256]).sort();
+
+describe('a version that is published with one Linux tag', () => {
+  const MENDED = 'manylinux_2_17_x86_64';
+  async function published(platform: string) {
+    const builder = new Builder(withCore());
+    builder.tags = () => ['cp311-cp311-linux_x86_64'];
+    builder.mendedTo = platform;
+    await builder.run({ channel: 'stable' });
+    builder.forget();
+    builder.mendedTo = MENDED;
+    return builder;
+  }
+
+  test('is not compiled or published again for the sake of another', async () => {
+    const builder = await published('linux_x86_64');
+    expect((await builder.run({ channel: 'stable' })).status).toBe('passed');
+    expect(builder.compiled).toEqual([]);
+    expect(await builder.listed('stable')).toEqual(['core-1.0-cp311-cp311-linux_x86_64.whl']);
+  });
+
+  test.each(['linux_x86_64', 'manylinux_2_5_x86_64'])('%s gets no other code under a mended tag', async (platform) => {
+    const builder = await published(platform);
+    builder.contents.core = 'edited';
+    const { status, reason } = await builder.run({ channel: 'stable' });
+    expect([status, reason]).toEqual(['failed', expect.stringContaining(`as core-1.0-cp311-cp311-${platform}.whl`)]);
+    expect(await builder.listed('stable')).toHaveLength(1);
+  });
+
+  test.each(['cp312-cp312-linux_x86_64', `cp311-cp311-${MENDED}`])(
+    'may gain a build that is tagged %s',
+    async (tag) => {
+      const builder = await published('linux_x86_64');
+      builder.contents.core = 'edited';
+      builder.tags = () => [tag];
+      expect((await builder.run({ channel: 'stable' })).status).toBe('passed');
+      expect(await builder.listed('stable')).toHaveLength(2);
+    },
+  );
+});
 
 describe('a release compiles nothing twice', () => {
   const SIBLINGS = `channels: { nightly: { stamp: dev } }
