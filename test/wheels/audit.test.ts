@@ -305,6 +305,8 @@ describe('kernels', () => {
     ['no kernels under cudaArchs', pure, { cudaArchs: ['8.6'], index: 'cu124' }, [/^error no-kernels/]],
     ['no kernels in a CUDA index', pure, { index: 'cu124' }, [/^error no-kernels: .* cu124/]],
     ['no kernels under a CUDA label', pure, { label: 'torch2.cuda12' }, [/^error no-kernels/]],
+    ['Python alone in a CUDA index, with a requirement', pure, { index: 'cu124', requires: ['core'] }, []],
+    ['the same under a CUDA label', pure, { label: 'cu124', requires: ['core'] }, [/^error no-kernels/]],
     ['no kernels in another index', pure, { index: 'accu2' }, []],
     ['no kernels, but a need for CUDA', pure, { index: 'cu124', requires: ['cupy-cuda12x'] }, []],
   ]);

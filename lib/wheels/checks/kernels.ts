@@ -36,7 +36,9 @@ function* checkPresence(job: readonly Subject[], { cudaArchs, index, label }: Cu
     yield error('no-kernels', `cudaArchs declares ${listed(cudaArchs)}, but the wheel holds no CUDA code. ${LEFT_OUT}`);
     return;
   }
-  const variant = [index, label].find((name) => name !== undefined && NAMES_CUDA.test(name));
+  // A wheel of Python alone may be in a CUDA's index for the sake of the wheels that it requires.
+  const isFrontEnd = job.every(({ native, requirements }) => native.length === 0 && requirements.length > 0);
+  const variant = (isFrontEnd ? [label] : [index, label]).find((name) => name !== undefined && NAMES_CUDA.test(name));
   if (variant === undefined || job.some(usesCuda)) return;
   yield error('no-kernels', `The wheel is published as ${variant}, but it holds no CUDA code. ${LEFT_OUT}`);
 }
