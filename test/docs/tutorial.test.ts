@@ -1,22 +1,23 @@
-// Runs the shell blocks of the tutorial in their order. moto stands in for AWS, and no GPU is at hand.
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+// Runs the shell blocks of the tutorial in their order. An emulator stands in for AWS, and no GPU is at hand.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { SFN } from '@aws-sdk/client-sfn';
-import { runContext } from '../../lib/aws/environment';
-import { findManifest } from '../../lib/cli/aws/find-stack';
-import { renderHtml } from '../../lib/report';
-import { driveRun } from '../../lib/run';
-import { runTask } from '../../lib/runner';
-import { cdkIn, invokePlan, useMissingServices } from '../cli/deployed-stack';
 import { programs } from '../runner/jobs';
-import { useMoto } from '../support/moto';
+import { cdkIn, GPU_QUOTA, useEmulator } from '../support/emulator';
 import { ROOT, tempFolder } from '../support/paths';
 import { CLI, gpuWheels, start } from '../support/programs';
-import { until } from '../support/until';
 import { FENCE, read } from './pages';
 
-useMoto(join(__dirname, '..', 'cli', 'moto_with_codebuild.py'));
-const services = useMissingServices();
+const tools = programs({
+  'gpu-wheels': `exec "${process.execPath}" "${CLI}" "$@"`,
+  'nvidia-smi': 'exit 9',
+  // test/package installs the real tarball. Here the app has links to this checkout.
+  npm: '[ "$1" = install ]',
+  // Nobody is there to approve of the stack's roles.
+  npx: `[ "$2" = deploy ] && set -- "$@" --require-approval never
+    exec "${ROOT}"/node_modules/.bin/"$@" --no-notices`,
+});
+const env = { CLONE: ROOT, PATH: `${tools}:${process.env.PATH}` };
+const emulator = useEmulator({ ...process.env, ...env });
 
 const blocks = [...read('docs/tutorial.md').matchAll(FENCE)]
   .filter((match) => match[2] === 'sh')
@@ -26,17 +27,6 @@ const blocks = [...read('docs/tutorial.md').matchAll(FENCE)]
 function reader() {
   const place = join(tempFolder(), 'place');
   writeFileSync(place, tempFolder());
-  const tools = programs({
-    'gpu-wheels': `exec "${process.execPath}" "${CLI}" "$@"`,
-    'nvidia-smi': 'exit 9',
-    // test/package installs the real tarball. Here the app has links to this checkout.
-    npm: '[ "$1" = install ]',
-    // A stack that moto makes through a change set has no outputs.
-    npx: `[ "$2" = deploy ] && set -- "$@" --method direct --require-approval never
-      exec "${ROOT}"/node_modules/.bin/"$@" --no-notices`,
-  });
-  const cdk = { CDK_S3_FORCE_PATH_STYLE: 'true', CDK_HOME: tempFolder() };
-  const env = { ...services.env, ...cdk, CLONE: ROOT, PATH: `${tools}:${process.env.PATH}` };
   const unread = [...blocks];
   const folder = () => readFileSync(place, 'utf8').trim();
   const begin = () =>
@@ -49,25 +39,12 @@ function reader() {
     if (code !== 0) throw new Error(`Block ${blocks.length - unread.length} failed.\n${stdout}\n${stderr}`);
     return stdout;
   }
-  return { begin, next, folder, unread, env };
-}
-
-/** moto records an execution and runs none, so this plays the state machine and its builds. */
-async function playExecution(env: NodeJS.ProcessEnv, hasEnded: () => boolean) {
-  const { stateMachineArn, planFunction } = await findManifest('SaxpyDemoWheels', 'Pipeline', 'us-east-1');
-  const started = async () => (await new SFN().listExecutions({ stateMachineArn })).executions![0]?.name;
-  await until(async () => hasEnded() || (await started()) !== undefined);
-  const runId = (await started())!;
-  await invokePlan(planFunction, { runId, input: {} });
-  const context = runContext();
-  const perform = (address) => runTask(context.work, address, { env: { ...process.env, ...env } });
-  await driveRun(context, runId, { lanes: 1, renderReport: renderHtml, perform });
-  return runId;
+  return { begin, next, folder, unread };
 }
 
 test('the tutorial takes a CUDA project to an installed wheel, here and through a stack', async () => {
-  Object.assign(services, { gpuQuota: 2, cpuQuota: undefined });
-  const { begin, next, folder, unread, env } = reader();
+  emulator.quotas = { [GPU_QUOTA]: 2 };
+  const { begin, next, folder, unread } = reader();
 
   await next();
   expect(await next()).toMatch(/wheel +passed.*saxpy_demo-.*manylinux[\s\S]*gpu +test +passed.*2 passed, 3 skipped/);
@@ -75,23 +52,21 @@ test('the tutorial takes a CUDA project to an installed wheel, here and through 
   expect(await next()).toMatch(/saxpy\/_native[\s\S]*V100 +7\.0 +no[\s\S]*A10G +8\.6 +yes/);
   expect(await next()).toMatch(/^\d+ GPUs$/m);
 
-  mkdirSync(join(folder(), 'cdk-app'));
   cdkIn(join(folder(), 'cdk-app'));
   await next();
-  const waiting = begin();
-  const runId = await playExecution(env, () => waiting.child.exitCode !== null);
-  expect((await waiting.ended).stdout).toMatch(/wheel +passed[\s\S]*gpu +test +failed/);
+  expect((await begin().ended).stdout).toMatch(/wheel +passed[\s\S]*gpu +test +failed/);
 
   // The test found no GPU, so the run rightly withheld its wheel. Put it where a pass would have.
   const onStack = ['--stack', 'SaxpyDemoWheels', '--json'];
   const json = async (...args: string[]) =>
     JSON.parse((await gpuWheels([...args, ...onStack], { cwd: folder() })).stdout);
-  expect((await json('status', runId)).jobs.at(-1)).toMatchObject({ failure: 'no-gpu' });
-  const { wheels } = await json('download', runId, '--wheels');
-  const { channels } = await findManifest('SaxpyDemoWheels', 'Pipeline', 'us-east-1');
+  expect((await json('status')).jobs.at(-1)).toMatchObject({ failure: 'no-gpu' });
+  const { wheels } = await json('download', '--wheels');
+  const [nightly] = /s3:\/\/[\w-]*nightly[\w-]*/.exec(readFileSync(join(folder(), 'outputs.json'), 'utf8'))!;
   const [wheel] = readdirSync(join(folder(), wheels));
-  await gpuWheels(['publish', join(folder(), wheels, wheel), '--to', channels.nightly.location]);
+  await gpuWheels(['publish', join(folder(), wheels, wheel), '--to', nightly]);
 
   expect(await next()).toContain(`Successfully installed saxpy-demo-${wheel.split('-')[1]}`);
   expect(unread).toEqual([]);
+  expect(emulator.calls().filter(({ allowed }) => !allowed)).toEqual([]);
 }, 1_200_000);

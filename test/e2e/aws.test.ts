@@ -1,4 +1,4 @@
-// A pipeline run the way AWS will run it, from the synthesised assembly, with every call checked against its role.
+// What the emulator of deploy/ cannot show: faults, errors by name, timeouts, and the calls of the state machine's role.
 import { readdirSync, readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
@@ -18,6 +18,7 @@ import { ROOT, tempFolder } from '../support/paths';
 import { serve, serveGit } from '../support/servers';
 import { until } from '../support/until';
 import { makeWheel } from '../support/wheels';
+import { addUser, asUser } from './aws-user';
 
 const GIT_TOKEN = 'git-token-5f1c9a';
 const JOB_SECRET = 'job-secret-77e0b2';
@@ -100,7 +101,7 @@ describe('a pipeline with a git source, a path source and secrets', () => {
         },
       },
     };
-    newPipeline(stack, spec, { notificationTopic: new Topic(stack, 'Topic') });
+    addUser(stack, newPipeline(stack, spec, { notificationTopic: new Topic(stack, 'Topic') }));
     account = await Account.deploy(moto, stack, { Greeting: GREETING });
 
     const onStart = (request: any) => {
@@ -162,28 +163,6 @@ describe('a pipeline with a git source, a path source and secrets', () => {
     expect(await account.list('WorkStore')).toEqual(before);
   });
 
-  test('a failing test is built once, fails the execution, publishes nothing and is told of once', async () => {
-    const before = await account.list('ChannelStable');
-    const conclude = account.functions.get(account.stack.find('AWS::Lambda::Function', 'Conclude').name)!;
-    conclude.log = '';
-    const parameters = { Outcome: "<failure message='wrong answer'/>" };
-    const { execution, summary, builds } = await run({ parameters, channel: 'stable' });
-
-    expect(execution).toMatchObject({ status: 'FAILED', error: 'RunFailed', cause: expect.stringContaining('unit') });
-    expect(statuses(summary)).toEqual({ prepare: 'passed', core: 'cached', long: 'cached', unit: 'failed' });
-    expect(job(summary, 'unit').failure.code).toBe('tests-failed');
-    expect(builds.map(({ buildStatus }) => buildStatus)).toEqual(['SUCCEEDED', 'FAILED']);
-    expect(await account.list('ChannelStable')).toEqual(before);
-
-    await account.deliver(execution);
-    expect(account.notices).toEqual([
-      expect.objectContaining({ Subject: 'demo failed: unit', Message: expect.stringContaining('wrong answer') }),
-    ]);
-    expect(account.notices[0]!.Message).toContain(execution.executionArn);
-    await until(() => conclude.log !== '');
-    expect(JSON.parse(conclude.log)).toMatchObject({ Runs: 1, FailedRuns: 1, CacheHits: 2 });
-  });
-
   test('a run with `from` tests the published wheel', async () => {
     const { summary } = await run({ from: 'nightly@latest' });
     expect(summary).toMatchObject({ status: 'passed', published: [] });
@@ -195,6 +174,21 @@ describe('a pipeline with a git source, a path source and secrets', () => {
     expect(execution).toMatchObject({ status: 'FAILED', error: 'BadInput' });
     expect(account.execution.tasks).toEqual(['Plan']);
     expect(account.notices.map(({ Message }) => Message)).toEqual([expect.stringContaining('Did you mean "channel"?')]);
+  });
+
+  test('`start` refuses bad input before there is an execution', async () => {
+    const refused = await asUser(account, 'start', '--param', 'Outcone=2').ended;
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('Outcome') });
+    expect(account.started).toEqual([]);
+  });
+
+  test('`status` shows a run that has no plan yet as running', async () => {
+    const name = 'unplanned';
+    const executionArn = first.execution.executionArn.replace(first.execution.name, name);
+    const unplanned = { executionArn, name, status: 'RUNNING', startDate: Date.now() / 1000 };
+    account.executions.push(unplanned);
+    const { stdout } = await asUser(account, 'status', name, '--json').ended;
+    expect(JSON.parse(stdout)).toMatchObject({ status: 'running', jobs: [] });
   });
 });
 
@@ -298,19 +292,6 @@ describe('a pipeline whose builds go wrong', () => {
     const { summary, builds } = await run({ only: 'many', noCache: true }, { ...faults, onStart });
     expect([summary.status, builds.length]).toEqual(['passed', 4]);
     expect(summary.jobs.map(({ attempts }: any) => attempts.length)).toEqual([1, 1, 1, 1]);
-  });
-
-  test('a stopped run leaves none of its builds running, and is reported as stopped', async () => {
-    const stopping = on('gpusmall', (build) => {
-      const environment = { environmentVariables: [{ name: 'GPU_WHEELS_RUN', value: 'another' }] };
-      account.builds.unshift({ ...build, id: `${build.id}-of-another-run`, environment });
-      account.execution.abort();
-      return new Promise(() => {});
-    });
-    const { summary, builds, notices } = await run({ only: 'models' }, stopping);
-    expect(summary.status).toBe('stopped');
-    expect(builds.map(({ buildStatus }) => buildStatus)).toEqual(['SUCCEEDED', 'STOPPED', 'IN_PROGRESS']);
-    expect(notices.map(({ Subject }) => Subject)).toEqual([expect.stringContaining('stopped')]);
   });
 
   describe('an execution that began under version 0.1, and keeps its definition,', () => {

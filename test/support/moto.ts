@@ -4,11 +4,8 @@ import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { pythonTool } from './paths';
 import { start } from './programs';
 
-/**
- * Runs a moto server for the tests of one file, and points `AWS_ENDPOINT_URL` at it.
- * The host is `localhost` because the CDK CLI fails against `127.0.0.1`.
- */
-export function useMoto(script = join(__dirname, 'atomic_moto.py')) {
+/** Runs a moto server for the tests of one file, and points `AWS_ENDPOINT_URL` at it. */
+export function useMoto() {
   let server: ReturnType<typeof start>;
   const moto = {
     endpoint: '',
@@ -21,7 +18,7 @@ export function useMoto(script = join(__dirname, 'atomic_moto.py')) {
   };
 
   beforeAll(async () => {
-    server = start(pythonTool('python'), [script, '--host', '127.0.0.1', '--port', '0']);
+    server = start(pythonTool('python'), [join(__dirname, 'atomic_moto.py'), '--host', '127.0.0.1', '--port', '0']);
     const port = await new Promise((resolve, reject) => {
       server.ended.then(({ stderr }) => reject(new Error(`moto did not start:\n${stderr}`)), reject);
       server.child.stderr.on('data', function findPort() {

@@ -113,7 +113,7 @@ export class Account {
     return detail;
   }
 
-  async deliver(detail: any) {
+  private async deliver(detail: any) {
     const { EventPattern, Targets } = this.stack.find('AWS::Events::Rule', 'RunEnded').Properties;
     for (const [key, values] of Object.entries<any>(EventPattern.detail)) expect(values).toContain(detail[key]);
     await this.functions.get(Targets[0].Arn.split(':').at(-1))!.invoke({ detail });

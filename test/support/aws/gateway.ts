@@ -46,6 +46,8 @@ export async function startGateway(moto: string, rules: Rules) {
     if (made.some(({ allowed }) => !allowed)) return outgoing.writeHead(403).end();
 
     const answer = await rules.answer(needs[0]![0], input);
+    if (answer instanceof Error && service === 'lambda')
+      return outgoing.writeHead(200, { 'x-amz-function-error': 'Unhandled' }).end(answer.message);
     if (answer instanceof Error) return outgoing.writeHead(400, { 'x-amzn-errortype': answer.name }).end('{}');
     if (answer !== undefined) return outgoing.end(typeof answer === 'string' ? answer : JSON.stringify(answer));
     const { expect: _, 'transfer-encoding': __, ...headers } = incoming.headers;

@@ -44,7 +44,10 @@ export function answer(account: Account, action: string, input: any) {
       return `<DescribeStacksResponse><DescribeStacksResult>${stacks}</DescribeStacksResult></DescribeStacksResponse>`;
     }
     case 'lambda:InvokeFunction':
-      return account.functions.get(input.FunctionName)!.invoke(input.Payload);
+      return account.functions
+        .get(input.FunctionName)!
+        .invoke(input.Payload)
+        .catch((error) => error);
     case 'states:StartExecution':
       account.started.push(account.execute(JSON.parse(input.input), { name: input.name }));
       return executions[0];
