@@ -99,7 +99,11 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
 
   test("a test runs in its own image with the GPU that Batch gave, and has neither the machine's socket nor its role", async () => {
     const { summary, job, jobs } = await run('kernels');
-    expect([summary.status, summary.reason, account.builds.length]).toEqual(['passed', undefined, 2]);
+    expect([summary.status, summary.reason, account.builds.length]).toEqual([
+      'passed',
+      expect.stringContaining('leaves tests out'),
+      2,
+    ]);
     expect(jobs.map(isSpot)).toEqual([true]);
     expect(jobs[0]!.request.ContainerOverrides.ResourceRequirements).toContainEqual({ Type: 'GPU', Value: '1' });
     expect(jobs[0]!.log()).toContain(`Given: ${GIVEN_GPU}\n`);
