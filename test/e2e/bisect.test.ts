@@ -17,7 +17,7 @@ async function demo(settings = '') {
   const repository = makeRepository(DEMO_PROJECT);
   const pipeline = nightly(`
 sources: { demo: { url: "${repository.url}" } }
-wheels: { demo: { source: demo } }
+wheels: { demo: { source: demo, checkInstall: false } }
 channels: { nightly: { stamp: local } }
 tests:
   unit: { compute: cpu-small, results: exit-code, command: 'python -c "import demo; assert demo.answer() == 42"' ${settings} }
@@ -178,7 +178,7 @@ test('two sources of one repository are one line of commits, in which one turns 
 sources:
   code: { url: "${repository.url}", paths: [demo.py, pyproject.toml] }
   checks: { url: "${repository.url}", paths: [tests] }
-wheels: { demo: { source: code } }
+wheels: { demo: { source: code, checkInstall: false } }
 channels: { nightly: { stamp: local } }
 tests:
   unit: { source: checks, compute: cpu-small, env: { PYTHONPATH: "${lentPytest()}" }, command: python -m pytest }
