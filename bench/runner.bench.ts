@@ -11,8 +11,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { createGzip } from 'node:zlib';
-import { type JobSummary, RunSummary } from '../lib/run/summary';
-import { gzip } from '../lib/runner/archives/gzip';
+import { type JobSummary, RunSummary } from '../lib/records/summary';
+import { gzip } from '../lib/system/pack';
 import { judge, median } from './support/figures';
 
 const CELLS = [1, 2, 3, 4, 5];

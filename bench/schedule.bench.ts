@@ -2,9 +2,9 @@
 // Time is made up: an attempt takes the seconds drawn for it, a store request 30 ms, and the way to a step 300 ms.
 // Steps wait for each other, where on AWS they would race and the loser would start over.
 import pLimit from 'p-limit';
-import { eventsOf, USABLE_EVENTS } from '../lib/aws/history';
+import { eventsOf, USABLE_EVENTS } from '../lib/aws/next-step';
 import { groupBy } from '../lib/base/collections';
-import { parsePipeline } from '../lib/config';
+import { parsePipeline } from '../lib/config/validate';
 import { faultyStore } from '../test/support/faults';
 import { Clock } from '../test/support/lanes';
 import { type Memory, memoryStore } from '../test/support/memory-store';

@@ -9,7 +9,7 @@ import { join } from 'node:path';
 import { nothingRemoved } from '../lib/runner/guards/shadows';
 import { hearWitness, writeWitness } from '../lib/runner/guards/witness';
 import { readNeededWheel } from '../lib/runner/job/needed-wheels';
-import { inspectWheel } from '../lib/wheels';
+import { inspectWheel } from '../lib/wheels/audit';
 import { judge, median } from './support/figures';
 
 const PAIRS = 15;

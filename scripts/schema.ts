@@ -4,8 +4,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ts from 'typescript';
 import * as z from 'zod';
+import { anyScalar } from '../lib/config/job-keys';
 import { pipelineSchema } from '../lib/config/schema';
-import { anyScalar } from '../lib/config/shapes';
 
 type JsonSchema = z.core.JSONSchema.JSONSchema;
 

@@ -1,4 +1,5 @@
-import { Channel, type PruneReport } from '../../lib/channel';
+import { Channel } from '../../lib/channel/channel';
+import type { PruneReport } from '../../lib/channel/operations/prune';
 import { openStore } from '../../lib/store/open';
 
 export async function handler(): Promise<PruneReport> {

@@ -1,1 +1,1 @@
-export { scheduleStep as handler } from '../../lib/aws/schedule-step';
+export { scheduleStep as handler } from '../../lib/aws/next-step';

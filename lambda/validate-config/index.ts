@@ -1,4 +1,4 @@
-import { handleValidateEvent } from '../../lib/config/handler';
+import { handleValidateEvent } from '../../lib/config/kinds';
 
 export async function handler(event: unknown): Promise<unknown> {
   return handleValidateEvent(event);

@@ -1,9 +1,18 @@
 // A backend is a service that runs attempts: CodeBuild or Batch. This is the interface that the Lambda functions and
 // the CLI use. The backend's resources in the stack are made in lib/constructs/compute.
-import type { Machine } from '../config';
-import type { Answer, AttemptAddress, Loss } from '../run';
-import type { MachineTime } from '../run/account';
-import type { Quota } from './quotas';
+
+import { CloudWatchLogsClient, GetLogEventsCommand } from '@aws-sdk/client-cloudwatch-logs';
+import {
+  GetAWSDefaultServiceQuotaCommand,
+  GetServiceQuotaCommand,
+  ServiceQuotasClient,
+} from '@aws-sdk/client-service-quotas';
+import type { Machine } from '../config/machine';
+import type { MachineTime } from '../engine/account';
+import type { Loss } from '../engine/attempts';
+import type { Answer } from '../engine/next';
+import type { AttemptAddress } from '../records/keys';
+import { awsClientConfig } from '../store/aws';
 
 /** What Step Functions hands to a catcher. */
 export interface CaughtError {
@@ -32,4 +41,57 @@ export interface Backend {
 /** The variables that tell a runner which attempt it is to make. */
 export function runnerVariables({ runId, ordinal, attempt }: AttemptAddress): Record<string, string> {
   return { GPU_WHEELS_RUN: runId, GPU_WHEELS_ORDINAL: `${ordinal}`, GPU_WHEELS_ATTEMPT: `${attempt}` };
+}
+
+/** Follows an attempt's stream in CloudWatch Logs. The stream appears only once the attempt has a machine. */
+export function followStream(
+  logGroupName: string,
+  findStream: (client: CloudWatchLogsClient) => Promise<string | undefined>,
+): () => AsyncIterable<Buffer> {
+  const client = new CloudWatchLogsClient(awsClientConfig());
+  let logStreamName: string | undefined;
+  let nextToken: string | undefined;
+
+  return async function* () {
+    logStreamName ??= await findStream(client);
+    while (logStreamName !== undefined) {
+      const request = new GetLogEventsCommand({ logGroupName, logStreamName, nextToken, startFromHead: true });
+      const { events = [], nextForwardToken } = await client.send(request);
+      for (const { message = '' } of events) yield Buffer.from(message.endsWith('\n') ? message : `${message}\n`);
+      // An empty page does not mean the end. CloudWatch shows the end by returning the token that it was given.
+      if (nextForwardToken === nextToken) return;
+      nextToken = nextForwardToken;
+    }
+  };
+}
+
+/** A limit of the account, as Service Quotas knows it. */
+export interface Quota {
+  /** What it limits, such as `gpu-small`. */
+  readonly name: string;
+  readonly service: string;
+  readonly code: string;
+  /** What it counts, and how many of those one attempt takes. */
+  readonly unit: 'builds' | 'vCPUs';
+  readonly needed: number;
+  /** Jobs run without it, but on a dearer machine. */
+  readonly optional?: boolean;
+  /** The regions that are known to offer the machine, if not all do. */
+  readonly regions?: readonly string[];
+}
+
+export async function readQuota({ service, code }: Quota): Promise<number | undefined> {
+  const client = new ServiceQuotasClient(awsClientConfig());
+  const request = { ServiceCode: service, QuotaCode: code };
+  const answer = await client.send(new GetServiceQuotaCommand(request)).catch((error: unknown) => {
+    // A quota that was never changed may have no value of the account's own.
+    if (Object(error).name !== 'NoSuchResourceException') throw error;
+    return client.send(new GetAWSDefaultServiceQuotaCommand(request));
+  });
+  return answer.Quota?.Value;
+}
+
+/** The command that asks AWS for room for two attempts at a time. */
+export function raiseCommand({ service, code, needed }: Quota, region: string): string {
+  return `aws service-quotas request-service-quota-increase --region ${region} --service-code ${service} --quota-code ${code} --desired-value ${2 * needed}`;
 }

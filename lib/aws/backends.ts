@@ -1,5 +1,5 @@
 import { CodedError } from '../base/errors';
-import type { Machine } from '../config';
+import type { Machine } from '../config/machine';
 import type { Backend } from './backend';
 import { batch } from './batch';
 import { codeBuild } from './codebuild';

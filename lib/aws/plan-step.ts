@@ -1,6 +1,6 @@
 import { CodedError, InputError } from '../base/errors';
-import { draftPlan, plan } from '../run';
-import { Deployment } from '../run/records';
+import { draftPlan, plan } from '../plan/plan';
+import { Deployment } from '../records/run';
 import { openStore } from '../store/open';
 import { readRecord } from '../store/records';
 import { runContext, setting, variable } from './environment';

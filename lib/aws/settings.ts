@@ -1,6 +1,7 @@
 // What the stack tells its Lambda functions. The constructs write it and the handlers read it.
 import * as z from 'zod';
-import type { Machine } from '../config';
+import { Machine } from '../config/machine';
+import type { Pipeline } from '../config/pipeline';
 
 /** JSON text with holes inside its strings. A number stands for a value that is known only once the stack is deployed. */
 export const JsonTemplate = z.array(z.union([z.string(), z.int()]));
@@ -45,4 +46,38 @@ export function fillTemplate(template: JsonTemplate, bindingOf: (hole: number) =
   return template
     .map((piece) => (typeof piece === 'string' ? piece : JSON.stringify(bindingOf(piece)).slice(1, -1)))
     .join('');
+}
+
+/** The stack output whose key contains `Manifest`: all that the CLI needs to find a deployed pipeline. */
+export const StackManifest = z.object({
+  stateMachineArn: z.string(),
+  /** The name of the Plan function, which can check an input before a run starts. */
+  planFunction: z.string(),
+  /** An `s3://` location. */
+  workStore: z.string(),
+  /** Holds a stream `<runId>/<attempt>-<ordinal>/<build uuid>` for each build, and `batch/...` for each Batch job. */
+  logGroup: z.string(),
+  channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string() })),
+  /** The CodeBuild sizes and fleets that jobs run on. */
+  computes: z.array(z.string()),
+  /** The EC2 machines that jobs run on, if there are any. */
+  instances: z.array(Machine.pick({ name: true, instance: true, spot: true })).optional(),
+  /** The name or ARN of each secret that a run reads. */
+  secrets: z.array(z.string()),
+});
+export type StackManifest = z.infer<typeof StackManifest>;
+
+export const METRIC_NAMESPACE = 'GpuWheels';
+/** Its value is the name of the state machine. */
+export const METRIC_DIMENSION = 'Pipeline';
+
+export type MetricName = 'Runs' | 'FailedRuns' | 'GpuMinutes' | 'SavedGpuMinutes' | 'CacheHits' | 'EstimatedDollars';
+
+/** The names of the secrets that a pipeline reads, by what they are for. */
+export function namedSecrets(pipeline: Pipeline): Record<'git' | 'registry' | 'job', string[]> {
+  return {
+    git: [...pipeline.sources.values()].flatMap((source) => (source.kind === 'git' && source.secret) || []),
+    registry: [...pipeline.registries.values()],
+    job: pipeline.jobs.flatMap(({ secrets }) => Object.values(secrets)),
+  };
 }

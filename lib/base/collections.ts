@@ -1,3 +1,5 @@
+import pLimit from 'p-limit';
+
 /** What `cache` holds for `key`, made on first use. */
 export function remembered<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
   const value = cache.get(key) ?? make();
@@ -10,4 +12,18 @@ export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) =>
   const groups = new Map<Key, Item[]>();
   for (const item of items) remembered(groups, keyOf(item), () => []).push(item);
   return groups;
+}
+
+/** Maps `items` with at most `limit` calls under way. A failure is thrown only when every call has ended. */
+export async function mapConcurrently<Item, Result>(
+  items: Iterable<Item>,
+  limit: number,
+  work: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const throttle = pLimit(limit);
+  const outcomes = await Promise.allSettled([...items].map((item) => throttle(work, item)));
+  return outcomes.map((outcome) => {
+    if (outcome.status === 'rejected') throw outcome.reason;
+    return outcome.value;
+  });
 }

@@ -1,6 +1,6 @@
 // The names of container images, as the OCI distribution specification and docker define them.
 import { InputError } from './errors';
-import { quote } from './quote';
+import { quote } from './text';
 
 export const DOCKER_HUB = 'docker.io';
 

@@ -1,5 +1,5 @@
 import { InputError } from './errors';
-import { quote } from './quote';
+import { quote } from './text';
 import { floatText, MAX_DEPTH, type Value, type ValueMap } from './values';
 
 export interface JsonOptions {

@@ -1,3 +1,5 @@
+import { InputError } from './errors';
+
 /**
  * A JSON or YAML value with nothing lost, as Python would hold it: an int is a `bigint`, a float is a `number`
  * (so `4.0` stays a float), and an object is a `Map`, which keeps its order and treats `__proto__` as any other key.
@@ -14,4 +16,31 @@ export function floatText(float: number): string {
   const size = Math.abs(float);
   if (size >= 1e-4 && size < 1e16) return Number.isInteger(float) ? `${float}.0` : String(float);
   return float.toExponential().replace(/e([+-])(\d)$/, 'e$10$2');
+}
+
+/** Plain JavaScript data as a `Value`. A whole number is an int, and a member that is undefined is left out. */
+export function fromPlain(plain: unknown, maxDepth = MAX_DEPTH): Value {
+  const convert = (item: unknown, depth: number): Value => {
+    if (item === null || item === undefined) return null;
+    if (typeof item === 'string' || typeof item === 'boolean' || typeof item === 'bigint') return item;
+    // From 1e21 on, JSON.stringify writes an exponent, which makes a float.
+    if (typeof item === 'number') return Number.isInteger(item) && Math.abs(item) < 1e21 ? BigInt(String(item)) : item;
+    if (typeof item !== 'object') throw new InputError(`a ${typeof item} cannot be written as JSON`, 'bad-value');
+    if (depth >= maxDepth) throw new InputError(`values are nested more than ${maxDepth} deep`, 'bad-value');
+    if (Array.isArray(item)) return Array.from(item, (member) => convert(member, depth + 1));
+    const members = item instanceof Map ? [...item] : Object.entries(item);
+    return new Map(
+      members
+        .filter(([, member]) => member !== undefined)
+        .map(([key, member]) => [`${key}`, convert(member, depth + 1)]),
+    );
+  };
+  return convert(plain, 0);
+}
+
+/** A `Value` as `JSON.parse` would have given it: ints become numbers, and maps objects. */
+export function toPlain(value: Value): unknown {
+  if (Array.isArray(value)) return value.map(toPlain);
+  if (value instanceof Map) return Object.fromEntries(Array.from(value, ([key, member]) => [key, toPlain(member)]));
+  return typeof value === 'bigint' ? Number(value) : value;
 }

@@ -1,5 +1,5 @@
-import { parseS3Location } from '../store/location';
 import type { Store, StoredFile } from '../store/store';
+import { parseS3Location } from '../store/store';
 import {
   channelKeys,
   type IndexedWheel,
@@ -9,14 +9,12 @@ import {
   locateWheel,
   type ProjectRef,
 } from './layout';
-import { type PublishFilesOptions, publishFiles } from './operations/by-hand';
-import { type ListedWheel, type ListFilter, listReleases, listWheels } from './operations/list';
 import { type PromoteOptions, promote } from './operations/promote';
 import { type PruneOptions, type PruneReport, prune } from './operations/prune';
-import { complete, publish } from './operations/publish';
+import { complete, type PublishFilesOptions, publish, publishFiles } from './operations/publish';
 import type { PublishOptions } from './operations/transfers';
 import { type VerifyOptions, type VerifyReport, verify } from './operations/verify';
-import { setYanked } from './operations/yank';
+import { type ListedWheel, type ListFilter, listReleases, listWheels, setYanked } from './operations/yank';
 import {
   findBuild,
   findBuildLock,

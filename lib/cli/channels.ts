@@ -3,16 +3,12 @@
 import { Argument } from 'commander';
 import { InputError } from '../base/errors';
 import { fileSize } from '../base/units';
-import {
-  Channel,
-  indexUrlOf,
-  type ListedWheel,
-  type Progress,
-  pipLines,
-  privateIndexAdvice,
-  type Release,
-  torchAdvices,
-} from '../channel';
+import { Channel } from '../channel/channel';
+import { torchAdvices } from '../channel/install/lines';
+import { indexUrlOf, pipLines, privateIndexAdvice } from '../channel/install/published';
+import type { Progress } from '../channel/operations/transfers';
+import type { ListedWheel } from '../channel/operations/yank';
+import type { Release } from '../channel/records/release';
 import { openStore } from '../store/open';
 import { note, print, printJson } from './output';
 

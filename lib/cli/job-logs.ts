@@ -1,5 +1,5 @@
-import { workKeys } from '../run/keys';
-import type { JobSummary } from '../run/summary';
+import { workKeys } from '../records/keys';
+import type { JobSummary } from '../records/summary';
 import type { Store } from '../store/store';
 import type { Host, LogReader } from './hosts/host';
 

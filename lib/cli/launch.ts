@@ -2,11 +2,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunInput } from '../run';
-import type { Deployment } from '../run/records';
-import { findRun } from './find-run';
+import type { RunInput } from '../records/input';
+import type { Deployment } from '../records/run';
 import type { AwsHost } from './hosts/aws-host';
 import type { Host } from './hosts/host';
+import { findRun } from './hosts/host';
 import type { LocalHost } from './hosts/local-host';
 import { carryOut, planLocally } from './local-run';
 import { note, print, printJson } from './output';

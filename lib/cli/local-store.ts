@@ -1,19 +1,21 @@
 // Sets up a local run: the store in a folder, and the `Deployment` that stands in for a stack.
 
+import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { access, constants, mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { codeOf, InputError, messageOf } from '../base/errors';
-import { indexUrlOf } from '../channel';
-import { checkPipelineFile } from '../config';
-import type { Source } from '../config/pipeline';
+import { firstOf } from '../base/text';
+import { indexUrlOf } from '../channel/install/published';
+import type { Pipeline, Source } from '../config/pipeline';
 import { isFolder, moveTogether } from '../config/sources';
-import type { RunContext } from '../run';
-import type { Deployment } from '../run/records';
-import { PRIVATE_FOLDER } from '../store/location';
+import { checkPipelineFile } from '../config/validate';
+import type { RunContext } from '../records/keys';
+import type { Deployment } from '../records/run';
 import { openStore } from '../store/open';
+import { PRIVATE_FOLDER } from '../store/store';
+import { gitEnvironment } from '../system/git-environment';
 import { note } from './output';
-import { uncommittedWarnings } from './uncommitted';
 
 /** The folders of a store that every run writes to. */
 const STORE_FOLDERS = ['runs', 'started', 'blobs', 'cache', PRIVATE_FOLDER];
@@ -92,4 +94,22 @@ async function requireWritable(store: string): Promise<void> {
       throw new Error(`${folder} ${why}`);
     });
   }
+}
+
+/** A `url` source is the repository's last commit. Without a warning, a user would think that their edits had passed. */
+function uncommittedWarnings(
+  file: string,
+  { sources }: Pipeline,
+  refs: Readonly<Record<string, string>> = {},
+): string[] {
+  return [...sources].flatMap(([name, source]) => {
+    if (source.kind !== 'git' || !isFolder(source.url) || source.ref || Object.hasOwn(refs, name)) return [];
+    const cwd = resolve(dirname(file), source.url);
+    const args = ['--no-optional-locks', 'diff', '--name-only', '--relative', '-z', 'HEAD'];
+    const { stdout } = spawnSync('git', args, { cwd, env: gitEnvironment(process.env), encoding: 'utf8' });
+    // The pipeline file is read as it is now.
+    const edited = (stdout ?? '').split('\0').filter((path) => path && resolve(cwd, path) !== resolve(file));
+    if (edited.length === 0) return [];
+    return `The source "${name}" is the last commit of ${cwd}. Your changes to ${firstOf(edited, 3)} are not committed, so they are left out.`;
+  });
 }

@@ -1,5 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { RunInput } from '../run/input';
+import { closest } from 'fastest-levenshtein';
+import type { RunInput } from '../records/input';
+import { FINDING_CODES, isFindingCode } from '../wheels/finding-codes';
 
 const DEFAULT_STORE = '.gpu-wheels';
 export const DEFAULT_FILE = 'pipeline.yaml';
@@ -69,4 +71,15 @@ export function runInputOf(flags: RunInputFlags): RunInput {
     acceptSlowdown: flags.acceptSlowdown,
     from: flags.from,
   };
+}
+
+export function allowOption(): Option {
+  const help = 'accept the findings with these codes; repeat it, or put commas between them';
+  return new Option('--allow <codes>', help).argParser((text: string, earlier: string[] = []) => {
+    const codes = text.split(',').flatMap((code) => code.trim().toLowerCase() || []);
+    const unknown = codes.find((code) => !isFindingCode(code));
+    if (unknown === undefined) return [...earlier, ...codes];
+    const nearest = closest(unknown.slice(0, 100), Object.keys(FINDING_CODES));
+    throw new InvalidArgumentError(`No finding that can be allowed has that code. The nearest is ${nearest}.`);
+  });
 }

@@ -1,30 +1,29 @@
 // Repeats one job of a run on this machine. It is no part of the run: nothing is cached or published.
+
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { appendFileSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { mapConcurrently } from '../base/concurrency';
+import { mapConcurrently } from '../base/collections';
 import { InputError } from '../base/errors';
 import { firstOf } from '../base/text';
-import { machineOf } from '../config';
-import { readPlan } from '../run';
-import { workKeys } from '../run/keys';
-import type { JobTask, RunPlan } from '../run/records';
-import { pipelineOf } from '../run/runs';
-import { matchingJobs } from '../run/select';
-import type { JobSummary, RunSummary } from '../run/summary';
-import { pinsOfResult, repeatedTask } from '../run/triage';
-import { performTask } from '../runner';
-import { echoTo } from '../runner/echo';
+import { machineOf } from '../config/machine';
+import { pipelineOf, readPlan } from '../engine/runs';
+import { matchingJobs } from '../plan/select';
+import { workKeys } from '../records/keys';
+import type { JobTask, RunPlan } from '../records/run';
+import type { JobSummary, RunSummary } from '../records/summary';
+import type { ShellLaunch } from '../runner/environments/environment';
+import { echoTo } from '../runner/log';
+import { performTask } from '../runner/task';
 import type { Store } from '../store/store';
-import { fileName } from './download/file-name';
-import { saveParts } from './download/parts';
-import { runParts } from './download/run-parts';
+import { pinsOfResult, repeatedTask } from '../triage/repeat';
+import { fileName, runParts, saveParts } from './download-parts';
 import type { Host } from './hosts/host';
 import { LocalHost } from './hosts/local-host';
-import { untilInterrupted } from './interrupt';
-import { attachShell } from './job-shell';
 import { localContext } from './local-store';
-import { duration, EXIT, note, print, printJson } from './output';
+import { duration, EXIT, note, print, printJson, untilInterrupted } from './output';
 
 interface RerunJobOptions {
   readonly store: string;
@@ -147,4 +146,15 @@ async function copyInputs(task: JobTask, from: Store, to: Store): Promise<void> 
     const key = workKeys.blob(sha256);
     if (!(await to.head(key))) await to.copy(key, { store: from, key, sha256, size });
   });
+}
+
+/** Hands this process's terminal to a shell in a job's environment, and gives the status with which that ends. */
+async function attachShell({ argv, env }: ShellLaunch, signal: AbortSignal): Promise<number> {
+  const [program, ...args] = argv(process.stdin.isTTY === true);
+  const child = spawn(program, args, { env, stdio: 'inherit' });
+  // An interactive shell ignores SIGTERM.
+  const hangUp = (): void => void child.kill('SIGHUP');
+  signal.addEventListener('abort', hangUp);
+  await once(child, 'exit').finally(() => signal.removeEventListener('abort', hangUp));
+  return child.exitCode ?? EXIT.failed;
 }

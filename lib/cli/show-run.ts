@@ -1,24 +1,22 @@
 import { join } from 'node:path';
 import { oneLine, plainText } from '../base/text';
-import { torchAdvices } from '../channel';
+import { torchAdvices } from '../channel/install/lines';
+import { workKeys } from '../records/keys';
+import type { Change } from '../records/lock';
+import type { JobSummary, RunSummary } from '../records/summary';
+import { sharedChanges, sharersOf, sinceOutline } from '../report/changes';
+import { renderMarkdown } from '../report/markdown';
 import {
   jobWarnings,
   reasonOf,
   releaseLine,
-  renderMarkdown,
   runWarnings,
   type StoreLinks,
-  sharedChanges,
-  sharersOf,
-  sinceOutline,
   statusOf,
   testCounts,
   usageLine,
   warningsOf,
-} from '../report';
-import { workKeys } from '../run/keys';
-import type { JobSummary, RunSummary } from '../run/summary';
-import type { Change } from '../run/triage';
+} from '../report/words';
 import { colors, duration, note, print, printJson, table } from './output';
 
 export interface ShowOptions {

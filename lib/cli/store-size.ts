@@ -4,10 +4,11 @@ import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { InputError } from '../base/errors';
 import { fileSize } from '../base/units';
-import { listRuns, type RunContext, workKeys } from '../run';
-import { sum } from '../run/budget';
-import { WORK_LIFETIME } from '../run/reuse';
-import { PRIVATE_FOLDER } from '../store/location';
+import { WORK_LIFETIME } from '../engine/cache/blobs';
+import { sum } from '../engine/lanes';
+import { listRuns } from '../engine/runs';
+import { type RunContext, workKeys } from '../records/keys';
+import { PRIVATE_FOLDER } from '../store/store';
 import { note } from './output';
 import { livingProcess } from './run-process';
 

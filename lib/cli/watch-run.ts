@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
-import type { RunSummary } from '../run/summary';
-import { findRun } from './find-run';
+import type { RunSummary } from '../records/summary';
 import type { Host } from './hosts/host';
+import { findRun } from './hosts/host';
 import { duration, EXIT, note } from './output';
 import { showRun } from './show-run';
 

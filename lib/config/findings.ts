@@ -1,5 +1,5 @@
-import { type Diagnostic, suggest } from '../base/diagnostics';
-import { quote } from '../base/quote';
+import { type Diagnostic, suggest } from '../base/errors';
+import { quote } from '../base/text';
 import { MAX_DIAGNOSTICS } from './limits';
 import { lineOf, type Path, pathText, type Tree } from './tree';
 

@@ -1,8 +1,8 @@
 // Each check gives what is wrong with a value and how to fix it, or undefined.
 
-import { quote } from '../base/quote';
-import { formatCudaArch, parseCudaArch } from '../wheels/cuda-archs';
+import { quote } from '../base/text';
 import { FINDING_CODES } from '../wheels/finding-codes';
+import { formatCudaArch, parseCudaArch } from '../wheels/gpus';
 import { hint } from './findings';
 import { MAX_CACHE_DAYS, MAX_TIMEOUT_MINUTES } from './limits';
 import { EVIDENCE_CODES } from './warning-codes';

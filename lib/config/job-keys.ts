@@ -2,18 +2,65 @@
 // a runner gets and what the cache and build keys hold all follow from it. A new key needs a row here, a member with
 // its comment in spec.ts, and the code that uses it; if one of the three is missing, the compiler or
 // test/config/job-keys.test.ts says so.
+
 import { posix } from 'node:path';
 import * as z from 'zod';
 import { imageProblem } from '../base/image-reference';
 import { writeJson } from '../base/json';
 import type { Value } from '../base/values';
-import { indexNameProblem } from '../channel/index-name';
+import { indexNameProblem } from '../channel/layout';
 import { renderProfilerConfig } from '../sagemaker';
 import * as formats from './formats';
 import { MAX_JOBS, MAX_RETRIES } from './limits';
 import { computeProblem } from './machine';
-import { anyScalar, anyValue, count, flag, name, profiler, someOf, text, texts } from './shapes';
-import { sortedEntries } from './tree';
+import { type Scalar, sortedEntries } from './tree';
+
+// The shapes that the schema of a description and the table of job keys are both made of.
+
+/** Any value, with nothing lost. */
+export const anyValue = z.unknown().pipe(z.custom<Value>());
+/** Text, a number or a boolean, with its spelling. */
+export const anyScalar = z.unknown().pipe(z.custom<Scalar>());
+
+/** Wherever text is wanted, a number or a boolean is read as it was spelled. */
+export const text = z.string();
+const texts = z.array(text);
+export const flag = z.boolean();
+export const count = z.int().min(1, 'Give 1 or more, or leave the key out.');
+export const positive = z.number().positive('Give more than 0, or leave the key out.');
+
+/** The name of a source, a parameter or a matrix key. */
+export const name = text.regex(
+  /^[A-Za-z_][\w-]{0,63}$/,
+  'Start the name with a letter, and use at most 64 letters, digits, "_" and "-".',
+);
+
+export function someOf<Item extends z.ZodType>(item: Item, what: string): z.ZodArray<Item> {
+  return z.array(item).min(1, `List at least one ${what}, or remove the key.`);
+}
+
+const profilerWindow = z
+  .strictObject({
+    startStep: z.int().min(0, 'Give 0 or more.'),
+    numSteps: count,
+    startTime: positive,
+    durationSeconds: positive,
+  })
+  .partial();
+
+const profiler = z
+  .strictObject({
+    enabled: flag,
+    localPath: text,
+    maxFileSizeBytes: count,
+    closeIntervalSeconds: positive,
+    fileOpenFailThreshold: count,
+    detailed: profilerWindow,
+    dataloader: profilerWindow.extend({ metricsRegex: text.optional() }),
+    python: profilerWindow.extend({ profilerName: text.optional(), cprofileTimer: text.optional() }),
+    smdataparallel: profilerWindow,
+  })
+  .partial();
 
 export type JobKind = 'wheel' | 'fixture' | 'test';
 

@@ -1,8 +1,9 @@
-import type { Validation } from '../base/diagnostics';
-import { JsonError, parseJson } from '../base/json';
-import type { Value } from '../base/values';
+import { InputError, type Validation } from '../base/errors';
+import { JsonError, parseJson, writeJson } from '../base/json';
+import { fromPlain, toPlain, type Value } from '../base/values';
 import { validateProfiler, validateTraining } from '../sagemaker';
-import { effectivePipeline } from './expand/effective';
+import { fillText, fixedValue } from './expressions/template';
+import type { Job, Pipeline } from './pipeline';
 import { validatePipeline } from './validate';
 
 export const CONFIG_KINDS = ['pipeline', 'profiler', 'training'] as const;
@@ -41,4 +42,50 @@ function keysOf(text: string): string[] {
     const key = /^\{/m.test(text) ? /["'“‘](\w+)["'”’]\s*:/g : /^(\w+):/gm;
     return Array.from(text.matchAll(key), ([, name = '']) => name);
   }
+}
+
+/** A pipeline as `validate` shows it: with its defaults filled in and its matrices expanded. */
+function effectivePipeline({ text: _, jobs, ...pipeline }: Pipeline): Value {
+  return fromPlain({ ...pipeline, jobs: jobs.map(effectiveJob) });
+}
+
+function effectiveJob({ template, readsResults: _, readsCommits: __, ...job }: Job): object {
+  const { image } = template.description;
+  return {
+    ...job,
+    image: image && fillText(image, (expression) => (fixedValue(expression, template.matrix) ?? expression).written),
+  };
+}
+
+/**
+ * Answers JSON text with JSON text, and an object with an object. Only a malformed event throws: whatever is wrong
+ * with its `text` is a diagnostic.
+ */
+export function handleValidateEvent(event: unknown): unknown {
+  const request = decode(event);
+  if (!(request instanceof Map)) throw badEvent('It must be an object with "kind" and "text".');
+  const kind = CONFIG_KINDS.find((known) => known === request.get('kind'));
+  if (!kind) throw badEvent(`"kind" must be one of ${CONFIG_KINDS.join(', ')}.`);
+  const text = request.get('text');
+  if (typeof text !== 'string') throw badEvent('"text" must be a string: the whole content of the file.');
+
+  const { valid, diagnostics, effective } = validateConfig(kind, text, request.get('context'));
+  const answer = new Map<string, Value>([
+    ['valid', valid],
+    ['diagnostics', fromPlain(diagnostics)],
+    ['effective', effective],
+  ]);
+  return typeof event === 'string' ? writeJson(answer) : toPlain(answer);
+}
+
+function decode(event: unknown): Value {
+  try {
+    return typeof event === 'string' ? parseJson(event) : fromPlain(event);
+  } catch (error) {
+    throw error instanceof JsonError ? badEvent(`It is not JSON: ${error.message}.`) : error;
+  }
+}
+
+function badEvent(problem: string): InputError {
+  return new InputError(`The event cannot be used. ${problem}`, 'bad-value');
 }

@@ -1,7 +1,7 @@
 // What a job's `compute` stands for. Keys, budgets, guards and reports read the Machine, and never take its name apart.
 import { distance } from 'fastest-levenshtein';
 import * as z from 'zod';
-import { quote } from '../base/quote';
+import { quote } from '../base/text';
 import { Architecture, Gpus, INSTANCE_TYPES, InstanceType } from './instance-types';
 
 /** What a stack knows of a reserved fleet that it binds. */

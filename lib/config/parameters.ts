@@ -1,12 +1,12 @@
 import { CodedError, InputError } from '../base/errors';
-import { quote } from '../base/quote';
+import { quote } from '../base/text';
 import { convertParameter, envText } from '../sagemaker';
 import { constantOf } from './expressions/template';
 import { type Findings, hint } from './findings';
 import type { Parameter, Pipeline } from './pipeline';
 import type { Description } from './schema';
-import { hasToken } from './tokens';
 import type { Path, Scalar } from './tree';
+import { hasToken } from './tree';
 
 const WANTED = { integer: 'a whole number', float: 'a finite number', boolean: 'true or false', string: 'text' };
 

@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { Architecture, INSTANCE_TYPE_NAME } from './instance-types';
-import { jobSchema } from './job-keys';
-import { anyScalar, count, flag, name, positive, someOf, text } from './shapes';
+import { anyScalar, count, flag, jobSchema, name, positive, someOf, text } from './job-keys';
 import type { PipelineSpec } from './spec';
 
 const jobName = text.regex(

@@ -1,5 +1,5 @@
 import { writeJson } from '../base/json';
-import { quote } from '../base/quote';
+import { quote } from '../base/text';
 import type { Value } from '../base/values';
 
 /** A description as it was written, in a file or in code, before anything is known of its shape. */
@@ -76,3 +76,14 @@ export function* textsIn(value: Value, path: Path): Generator<[string, Path]> {
     for (const [key, member] of value.entries()) yield* textsIn(member, [...path, key]);
   }
 }
+
+/** Whether text holds the CDK's placeholder for a value that is known only at deployment. */
+export function hasToken(text: string): boolean {
+  return text.includes('${Token[');
+}
+
+export function isListToken(text: string): boolean {
+  return text.startsWith('#{Token[');
+}
+
+export const TOKEN_REFUSED = 'This must be known when the stack is synthesised, so it cannot hold a CDK token.';

@@ -1,10 +1,10 @@
-import { type Duration, Size } from 'aws-cdk-lib';
+import { ArnFormat, type Duration, Size, Stack, Validations } from 'aws-cdk-lib';
+import type * as batch from 'aws-cdk-lib/aws-batch';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
-import type * as iam from 'aws-cdk-lib/aws-iam';
+import * as iam from 'aws-cdk-lib/aws-iam';
 import { Construct } from 'constructs';
-import { MAX_QUEUE_SECONDS, MIN_QUEUE_SECONDS } from '../aws/batch/limits';
-import { createInstanceRole } from './compute/batch-role';
-import { failSynth } from './fail-synth';
+import { MAX_QUEUE_SECONDS, MIN_QUEUE_SECONDS } from '../aws/limits';
+import { failSynth } from './synth';
 
 /** The snapshot of Batch's own machine image does not fit on less. */
 const MIN_DISK_GIB = 30;
@@ -108,4 +108,43 @@ export class BatchCompute extends Construct {
     this._props = props;
     this.instanceRole = createInstanceRole(this, 'InstanceRole');
   }
+}
+
+// What a machine itself may do. AWS's managed policy for ECS machines would let one join any cluster of the account, and
+// so be handed the jobs, and the credentials, of another pipeline. This role can join only its own.
+
+const AGENT_ACTIONS = [
+  'ecs:RegisterContainerInstance',
+  'ecs:DeregisterContainerInstance',
+  'ecs:UpdateContainerInstancesState',
+  'ecs:Poll',
+  'ecs:StartTelemetrySession',
+  'ecs:SubmitAttachmentStateChanges',
+  'ecs:SubmitContainerStateChange',
+  'ecs:SubmitTaskStateChange',
+  'ecs:TagResource',
+];
+
+export function createInstanceRole(scope: Construct, id: string): iam.Role {
+  return new iam.Role(scope, id, { assumedBy: new iam.ServicePrincipal('ec2.amazonaws.com') });
+}
+
+/** In a policy of its own, so that cdk-nag still checks what the user grants to the role. */
+export function grantJoin(role: iam.IRole, environment: batch.IComputeEnvironment): void {
+  const stack = Stack.of(environment);
+  // The CDK's `computeEnvironmentName` is the whole ARN.
+  const name = stack.splitArn(environment.computeEnvironmentArn, ArnFormat.SLASH_RESOURCE_NAME).resourceName;
+  // Batch names the ECS cluster after the compute environment, with a prefix and a suffix of its own.
+  const resources = ['cluster', 'container-instance'].map((resource) =>
+    stack.formatArn({ service: 'ecs', resource, resourceName: `*${name}*` }),
+  );
+  const policy = new iam.Policy(environment, 'JoinPolicy', {
+    roles: [role],
+    statements: [
+      new iam.PolicyStatement({ actions: AGENT_ACTIONS, resources }),
+      new iam.PolicyStatement({ actions: ['ecs:DiscoverPollEndpoint'], resources: ['*'] }),
+    ],
+  });
+  const reason = 'Batch names the cluster and its machines itself, and ecs:DiscoverPollEndpoint takes no resource.';
+  Validations.of(policy).acknowledge({ id: 'AwsSolutions-IAM5', reason });
 }

@@ -2,7 +2,7 @@ import { Aws } from 'aws-cdk-lib';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
-import { TOKEN_PATTERN as TOKEN } from './tokens';
+import { TOKEN_PATTERN as TOKEN } from './synth';
 
 /** Any image on any kind of machine. The CDK's own GPU image takes only ECR, and defaults to four GPUs. */
 export function buildImage(

@@ -1,9 +1,9 @@
+import { dirname, join } from 'node:path';
 import { PhysicalName, Validations } from 'aws-cdk-lib';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
-import { bundleFolder } from './bundles';
 
 export interface BundledFunctionProps extends lambda.FunctionOptions {
   /** The name of a folder of `lambda/`. */
@@ -33,4 +33,9 @@ export function createBundledFunction(scope: Construct, id: string, props: Bundl
     reason: 'The runtime is pinned to a supported release of Node, and moves with new versions of this library.',
   });
   return handler;
+}
+
+/** A program that was bundled when the package was built, such as `runner` or `lambda/plan`. */
+export function bundleFolder(name: string): string {
+  return join(dirname(require.resolve('cdk-gpu-wheels/package.json')), 'dist', name);
 }

@@ -5,12 +5,10 @@ import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type { Construct } from 'constructs';
-import { MAX_BUILD_MINUTES } from '../aws/codebuild/limits';
-import { shellWord } from '../base/shell-word';
-import { acknowledgeOwnWildcards, acknowledgeProject } from './acknowledge';
+import { MAX_BUILD_MINUTES } from '../aws/limits';
+import { shellWord } from '../base/text';
 import { buildImage, grantImagePull, isInEcr } from './build-image';
-import { failSynth } from './fail-synth';
-import { checkNetwork, warnOfRegion } from './placement';
+import { acknowledgeOwnWildcards, acknowledgeProject, checkNetwork, failSynth, warnOfRegion } from './synth';
 
 const MAX_BUILDSPEC = 25_600;
 const SHELL = '$(command -v bash >/dev/null && echo bash -o pipefail || echo sh) -eu';

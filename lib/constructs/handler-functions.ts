@@ -4,9 +4,8 @@ import * as lambda from 'aws-cdk-lib/aws-lambda';
 import * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type { Construct, Node } from 'constructs';
-import { acknowledgeWildcards } from './acknowledge';
 import { createBundledFunction } from './bundled-function';
-import { failSynth } from './fail-synth';
+import { acknowledgeWildcards, failSynth } from './synth';
 
 /** What can be set on either stand-alone function. */
 export interface HandlerFunctionOptions {

@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
-import { type CheckedPipeline, checkPipelineFile, checkSpec } from '../config';
 import type { Pipeline } from '../config/pipeline';
 import type { PipelineSpec } from '../config/spec';
+import { type CheckedPipeline, checkPipelineFile, checkSpec } from '../config/validate';
 
 /** Options of `PipelineDefinition.fromSpec`. */
 export interface FromSpecOptions {

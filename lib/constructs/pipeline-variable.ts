@@ -1,7 +1,7 @@
 import { type IResolvable, Token, Tokenization } from 'aws-cdk-lib';
 import { InputError } from '../base/errors';
 import { MAX_DEPTH } from '../base/values';
-import { memberPath } from '../sagemaker/wording';
+import { memberPath } from '../sagemaker/validation';
 
 /** The parts of an event for a `VariableResolverFunction`. */
 export interface VariableEventProps {

@@ -1,14 +1,17 @@
-import { Duration, PhysicalName, RemovalPolicy, Token, Validations } from 'aws-cdk-lib';
+import { Duration, PhysicalName, RemovalPolicy, Token, Tokenization, Validations } from 'aws-cdk-lib';
 import type * as cloudfront from 'aws-cdk-lib/aws-cloudfront';
+import * as events from 'aws-cdk-lib/aws-events';
+import * as targets from 'aws-cdk-lib/aws-events-targets';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
+import * as logs from 'aws-cdk-lib/aws-logs';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct, type IConstruct } from 'constructs';
-import { Expiry } from './bucket/expiry';
 import { allowEndpoints, grantChannel, PRUNE, PUBLISH, READ } from './bucket/grants';
 import { IndexDistribution } from './bucket/index-distribution';
-import { failSynth } from './fail-synth';
+import { createBundledFunction } from './bundled-function';
+import { acknowledgeWildcards, failSynth } from './synth';
 import type { WheelBucketAttributes, WheelBucketProps } from './wheel-bucket-props';
 
 /** A channel: an S3 bucket, or a folder of one, that is a pip index. */
@@ -168,4 +171,42 @@ function s3IndexUrl(bucket: s3.IBucket, folder: string, bucketName = ''): string
   // S3's certificate does not cover the host name of a bucket that has dots in its name.
   const hasDots = !Token.isUnresolved(bucketName) && bucketName.includes('.');
   return hasDots ? bucket.urlForObject(page) : `https://${bucket.bucketRegionalDomainName}/${page}`;
+}
+
+/** Runs `gpu-wheels prune` once a day. It takes links off the pages before their files, which no lifecycle rule can. */
+export class Expiry extends Construct {
+  readonly handler: lambda.Function;
+
+  constructor(scope: Construct, id: string, bucket: s3.IBucket, expireAfter: Duration, keepBuilds = 1) {
+    super(scope, id);
+    const days = expireAfter.toDays({ integral: false });
+    if (!Token.isUnresolved(days) && days < 1) {
+      failSynth(
+        scope,
+        `expireAfter must be a day or more, since pruning is daily; got ${expireAfter.toHumanString()}.`,
+      );
+    }
+    if (!Token.isUnresolved(keepBuilds) && !(Number.isInteger(keepBuilds) && keepBuilds >= 1)) {
+      failSynth(scope, `keepBuilds must be a whole number, 1 or more; got ${keepBuilds}.`);
+    }
+    this.handler = createBundledFunction(this, 'Prune', {
+      bundle: 'prune',
+      description: 'Deletes the expired builds of a wheel index',
+      timeout: Duration.minutes(15),
+      memorySize: 1024,
+      logGroup: new logs.LogGroup(this, 'Logs', { retention: logs.RetentionDays.ONE_MONTH }),
+      environment: {
+        GPU_WHEELS_CHANNEL: bucket.s3UrlForObject(),
+        GPU_WHEELS_EXPIRE_DAYS: Tokenization.stringifyNumber(days),
+        GPU_WHEELS_KEEP: Tokenization.stringifyNumber(keepBuilds),
+      },
+    });
+    grantChannel(this.handler, PRUNE, bucket);
+    if (this.handler.role)
+      acknowledgeWildcards(this.handler.role, "The keys of the channel's one bucket are named at run time.");
+    new events.Rule(this, 'Daily', {
+      schedule: events.Schedule.rate(Duration.days(1)),
+      targets: [new targets.LambdaFunction(this.handler)],
+    });
+  }
 }

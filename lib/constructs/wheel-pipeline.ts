@@ -1,5 +1,5 @@
-import { Arn, ArnFormat, Stack, Token } from 'aws-cdk-lib';
-import type * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
+import { Arn, ArnFormat, Duration, Stack, Token } from 'aws-cdk-lib';
+import * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
 import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import { LambdaFunction } from 'aws-cdk-lib/aws-events-targets';
@@ -11,16 +11,12 @@ import * as scheduler from 'aws-cdk-lib/aws-scheduler';
 import { StepFunctionsStartExecution } from 'aws-cdk-lib/aws-scheduler-targets';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import type { Construct } from 'constructs';
-import { suggest } from '../base/diagnostics';
-import { failSynth } from './fail-synth';
+import { suggest } from '../base/errors';
 import { assemble, type PipelineParts } from './pipeline/assemble';
-import { WheelPipelineBase } from './pipeline/base';
-import { createDashboard } from './pipeline/dashboard';
+import { onRunEvent, RUN_EVENTS, type RunResources, WheelPipelineBase } from './pipeline/base';
 import { GitHubTrigger } from './pipeline/github-trigger';
-import { onRunEvent, RUN_EVENTS } from './pipeline/run-events';
-import type { RunResources } from './pipeline/run-grants';
-import { type RunTarget, runInputOf } from './pipeline/run-input';
-import type { GitHubTriggerOptions, ScheduleOptions } from './trigger-options';
+import { failSynth } from './synth';
+import { type GitHubTriggerOptions, type RunTarget, runInputOf, type ScheduleOptions } from './trigger-options';
 import type { IWheelBucket } from './wheel-bucket';
 import type { WheelPipelineProps } from './wheel-pipeline-props';
 import type { IWheelPipeline, WheelPipelineAttributes } from './wheel-pipeline-ref';
@@ -176,4 +172,29 @@ class ImportedWheelPipeline extends WheelPipelineBase {
     this._resources = { stateMachine: this.stateMachine, stackArn, workBucket, logGroup };
     this._machineName = resourceName;
   }
+}
+
+export function createDashboard(pipeline: WheelPipeline): cloudwatch.Dashboard {
+  const period = Duration.days(1);
+  const daily = (label: string, metric: cloudwatch.Metric): cloudwatch.Metric => metric.with({ label, period });
+  const graph = (title: string, ...left: cloudwatch.Metric[]): cloudwatch.IWidget =>
+    new cloudwatch.GraphWidget({ title, left, width: 8, leftYAxis: { min: 0, showUnits: false } });
+  return new cloudwatch.Dashboard(pipeline, 'Dashboard', {
+    defaultInterval: Duration.days(30),
+    widgets: [
+      [
+        graph('Runs a day', daily('All', pipeline.metricRuns()), daily('Not passed', pipeline.metricFailedRuns())),
+        graph('Longest run (ms)', daily('Longest', pipeline.stateMachine.metricTime({ statistic: 'Maximum' }))),
+        graph('Estimated dollars a day', daily('Machines', pipeline.metricEstimatedCost())),
+      ],
+      [
+        graph(
+          'GPU minutes a day',
+          daily('Used', pipeline.metricGpuMinutes()),
+          daily('Saved by the cache', pipeline.metricSavedGpuMinutes()),
+        ),
+        graph('Cache hits a day', daily('Jobs', pipeline.metricCacheHits())),
+      ],
+    ],
+  });
 }

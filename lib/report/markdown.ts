@@ -1,21 +1,22 @@
 import { oneLine, plainText } from '../base/text';
 import { duration } from '../base/units';
-import { torchAdvices } from '../channel';
-import type { JobSummary, RunSummary } from '../run/summary';
+import { torchAdvices } from '../channel/install/lines';
+import type { JobSummary, RunSummary } from '../records/summary';
 import { type SharedChanges, sharedChanges, sharersOf, sinceOutline } from './changes';
-import { logUrl, type StoreLinks } from './logs';
-import { warningsOf } from './warnings';
 import {
   buildUrl,
   elapsedSeconds,
   failedJobs,
+  logUrl,
   reasonOf,
   releaseLine,
+  type StoreLinks,
   statusOf,
   tally,
   testCounts,
   usageLine,
   VERDICTS,
+  warningsOf,
 } from './words';
 
 // These keep the summary of a run of any size within the 65,536 characters of a GitHub comment.

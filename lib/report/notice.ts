@@ -1,10 +1,20 @@
 import { oneLine } from '../base/text';
-import { torchAdvices } from '../channel';
-import type { JobSummary, RunSummary } from '../run/summary';
+import { torchAdvices } from '../channel/install/lines';
+import type { JobSummary, RunSummary } from '../records/summary';
 import { type SharedChanges, sharedChanges, sharersOf, sinceOutline } from './changes';
-import { logUrl, type StoreLinks } from './logs';
-import { warningsOf } from './warnings';
-import { buildUrl, failedJobs, reasonOf, releaseLine, tally, usageLine, utcTime, VERDICTS } from './words';
+import {
+  buildUrl,
+  failedJobs,
+  logUrl,
+  reasonOf,
+  releaseLine,
+  type StoreLinks,
+  tally,
+  usageLine,
+  utcTime,
+  VERDICTS,
+  warningsOf,
+} from './words';
 
 // SNS takes a subject of under 100 characters, and a message of 262,144 bytes.
 const MAX_SUBJECT = 99;

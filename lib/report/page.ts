@@ -1,36 +1,34 @@
 import { groupBy } from '../base/collections';
 import { type Content, html, Markup } from '../base/markup';
 import { duration, fileSize } from '../base/units';
-import { torchAdvices, wheelFacts } from '../channel';
-import type { RunSummary } from '../run/summary';
-import { driverNeeded, driverText, GPU_GROUPS, type WheelInfo } from '../wheels';
-import { eachFailure, failures } from './failures';
-import failuresCss from './failures.css';
-import { gpuMatrix } from './gpu-matrix';
+import { torchAdvices } from '../channel/install/lines';
+import { wheelFacts } from '../channel/records/evidence';
+import type { RunSummary } from '../records/summary';
+import { GPU_GROUPS } from '../wheels/gpus';
+import { driverNeeded, driverText } from '../wheels/native/driver';
+import type { WheelInfo } from '../wheels/wheel-info';
+import { speedSection, timeline } from './charts';
+import chartsCss from './charts.css';
 import gpuMatrixCss from './gpu-matrix.css';
-import { grid } from './grid';
+import { gpuMatrix, grid } from './grid';
 import gridCss from './grid.css';
-import historyCss from './history.css';
-import { jobDetails } from './job-details';
+import { eachFailure, failures, jobDetails } from './job-details';
 import jobDetailsCss from './job-details.css';
-import { fromRunFolder, type StoreLinks } from './logs';
 import { type Anchors, code, facts, fold, foldedList, preformatted, section, sign, warning } from './markup';
 import pageCss from './page.css';
-import { speedSection } from './speed';
-import speedCss from './speed.css';
-import { timeline } from './timeline';
-import timelineCss from './timeline.css';
-import { warningsOf } from './warnings';
 import {
   costLabel,
   dollars,
   elapsedSeconds,
   failedJobs,
+  fromRunFolder,
   releaseLine,
+  type StoreLinks,
   tally,
   unpriced,
   utcTime,
   VERDICTS,
+  warningsOf,
 } from './words';
 
 const MAX_OPEN_WARNINGS = 5;
@@ -51,7 +49,7 @@ export function renderHtml(summary: RunSummary, links: StoreLinks = fromRunFolde
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
-<style>${new Markup(pageCss + failuresCss + gridCss + gpuMatrixCss + timelineCss + jobDetailsCss + historyCss + speedCss)}</style>
+<style>${new Markup(pageCss + gridCss + gpuMatrixCss + jobDetailsCss + chartsCss)}</style>
 </head>
 <body>
 ${verdict(summary)}

@@ -1,7 +1,14 @@
 // What the terminal, the page, the Markdown summary and the notice all say, so that they agree.
-import { count } from '../base/text';
+
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { objectLink } from '../base/aws-names';
+import { groupBy } from '../base/collections';
+import { count, firstOf } from '../base/text';
 import { duration } from '../base/units';
-import type { JobSummary, RunSummary } from '../run/summary';
+import type { JobResult, JobWarning } from '../records/run';
+import type { JobSummary, RunSummary } from '../records/summary';
+import { isKey, parseS3Location } from '../store/store';
 
 export const VERDICTS: Record<RunSummary['status'], string> = {
   running: 'is running',
@@ -98,4 +105,57 @@ export function gpuUseOf({ result }: JobSummary): string {
 export function buildUrl(job: JobSummary): string | undefined {
   const url = job.result?.build?.url;
   return url !== undefined && /^https:\/\/[^\s<>]+$/.test(url) ? url : undefined;
+}
+
+const WITHOUT_GPU =
+  'GPU jobs ran without a GPU (--cpu), so this run says nothing about GPUs, and its wheels cannot be published to S3.';
+const MOST_JOBS_NAMED = 3;
+
+/** What a job warned of, and what the audit found in its wheels, even if an earlier run built them. */
+export function jobWarnings({ result }: JobSummary): JobWarning[] {
+  const own = result?.warnings ?? [];
+  const found = (result?.outputs.wheels ?? []).flatMap(({ filename, audit }) =>
+    (audit?.findings ?? [])
+      .filter((finding) => !own.some(({ message }) => message.includes(filename) && message.includes(finding.message)))
+      .map(({ code, message }) => ({ code, message: `${filename}: ${message}` })),
+  );
+  return [...own, ...found];
+}
+
+/** The run's own warnings, and then those of its jobs. One that many cells share is given once. */
+export function runWarnings({ warnings, jobs }: RunSummary): string[] {
+  const said = jobs.flatMap((job) =>
+    jobWarnings(job).map(({ code, message }) => ({ job, text: `${message} [${code}]` })),
+  );
+  const ofJobs = [...groupBy(said, ({ text }) => text)].map(([text, group]) => {
+    const ids = group.map(({ job }) => job.id);
+    return `${firstOf(ids, MOST_JOBS_NAMED)}: ${text}`;
+  });
+  return [...warnings, ...ofJobs];
+}
+
+/** Every warning that a person is shown. */
+export function warningsOf(summary: RunSummary): string[] {
+  return [...(summary.cpuOnly ? [WITHOUT_GPU] : []), ...runWarnings(summary)];
+}
+
+// Where a reader finds the whole log of an attempt.
+
+/** Gives the address of a key of the work store. */
+export type StoreLinks = (key: string) => string;
+
+const encoded = (key: string): string => key.split('/').map(encodeURIComponent).join('/');
+
+/** For the report that lies in its run's folder. These links keep working if the whole store is moved. */
+export const fromRunFolder: StoreLinks = (key) => `../../${encoded(key)}`;
+
+/** Links that work from anywhere. A bucket is private, so they lead to the AWS console, which asks for a login. */
+export function linksInto(location: string, region = ''): StoreLinks {
+  const s3 = parseS3Location(location);
+  return (key) => (s3 ? objectLink(region, s3.bucket, s3.prefix + key) : pathToFileURL(join(location, key)).href);
+}
+
+/** The address of an attempt's log, if it stored one. A job wrote the record, so the key is checked. */
+export function logUrl(result: JobResult | undefined, links: StoreLinks | undefined): string | undefined {
+  return result?.log && isKey(result.log) ? links?.(result.log) : undefined;
 }

@@ -3,14 +3,14 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf, messageOf } from '../base/errors';
-import { findClash } from '../run/clashes';
-import { type Blob, Manifest, type Tree } from '../run/records';
-import { putBlob, readBlob, streamBlob } from '../store';
+import { findClash } from '../engine/refusals';
+import { type Blob, Manifest, type Tree } from '../records/run';
+import { putBlob, readBlob, streamBlob } from '../store/blobs';
 import type { Store } from '../store/store';
-import { type PackOptions, pack } from './archives/pack';
-import { unpackTar } from './archives/unpack';
-import { type TreeEntry, walk, walkWhole } from './archives/walk';
-import { JobFailure } from './failure';
+import { type PackOptions, pack } from '../system/pack';
+import { unpackTar } from '../system/unpack';
+import { type TreeEntry, walk, walkWhole } from '../system/walk';
+import { JobFailure } from './context';
 
 /**
  * The time of every archived file. It is older than any source, so that make never thinks a restored file is up to

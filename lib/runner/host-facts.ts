@@ -3,12 +3,12 @@ import { access, constants, realpath, stat } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { digestFile, sha256 } from '../base/hash';
-import type { HostFacts } from '../run/reuse/records';
+import type { HostFacts } from '../records/run';
+import { withoutCredentials } from '../system/http';
+import { pipSettings } from '../system/pip-config';
+import { runProgram } from '../system/processes';
 import type { TaskContext } from './context';
-import { withoutCredentials } from './http';
 import { hostGpu } from './nvidia-smi';
-import { pipSettings } from './pip-config';
-import { runProgram } from './processes';
 
 const DESCRIBE_PYTHON = 'import sys; print(sys.implementation.name, sys.version.split()[0] + sys.abiflags)';
 

@@ -2,13 +2,12 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf } from '../base/errors';
-import { STARTED_LATE } from '../run';
-import { UPGRADED } from '../run/format-1';
+import { STARTED_LATE } from '../engine/attempts';
+import { UPGRADED } from '../records/earlier/waves';
 import { openStore } from '../store/open';
-import { sweepMachine } from './batch/sibling';
-import { awaitSpotNotice } from './batch/spot-notice';
-import { echoTo } from './echo';
-import { JobFailure } from './failure';
+import { awaitSpotNotice, sweepMachine } from './batch';
+import { JobFailure } from './context';
+import { echoTo } from './log';
 import { runTask } from './task';
 
 const count = z.string().regex(/^\d+$/).transform(Number);

@@ -1,6 +1,6 @@
-import type { JobResult } from '../run/records';
+import type { JobResult } from '../records/run';
+import { type ProgramResult, runProgram } from '../system/processes';
 import type { TaskContext } from './context';
-import { type ProgramResult, runProgram } from './processes';
 
 export type Gpu = NonNullable<JobResult['gpu']>;
 

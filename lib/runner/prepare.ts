@@ -7,19 +7,18 @@ import { remembered } from '../base/collections';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import type { Source } from '../config/pipeline';
 import { trackOf } from '../config/sources';
-import type { Failure, Prepared, PrepareTask, Snapshot } from '../run/records';
+import type { Failure, Prepared, PrepareTask, Snapshot } from '../records/run';
 import type { TaskContext } from './context';
-import { failureOf, JobFailure } from './failure';
+import { failureOf, JobFailure } from './context';
 import { hostFacts } from './host-facts';
-import { type ContainerEngine, findEngine } from './images';
-import { pinImage } from './images/pin';
+import { type ContainerEngine, findEngine } from './images/engine';
+import { pinImage } from './images/pull';
 import { type Observed, warn } from './job/job';
 import { secretVersion } from './secrets';
 import { snapshotGit } from './sources/git';
 import { checkedOutIn, standingOf } from './sources/git-standing';
-import { snapshotPath } from './sources/path';
-import { fetchPublished } from './sources/published';
 import { snapshotSdist } from './sources/sdist';
+import { fetchPublished, snapshotPath } from './sources/stored';
 
 const AT_ONCE = 8;
 

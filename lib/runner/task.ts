@@ -3,22 +3,20 @@ import { tmpdir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { CodedError, messageOf } from '../base/errors';
 import { digestFile } from '../base/hash';
-import { type AttemptAddress, workKeys } from '../run/keys';
-import { type Failure, JobResult, type RunPlan, type Task } from '../run/records';
-import { readTask } from '../run/runs';
+import { readTask } from '../engine/runs';
+import { type AttemptAddress, workKeys } from '../records/keys';
+import { type Failure, JobResult, type RunPlan, type Task } from '../records/run';
 import { createRecord, readRecord } from '../store/records';
 import type { Store } from '../store/store';
+import { makeScratch, removeFolder, removeIfKilled } from '../system/scratch';
 import type { TaskContext } from './context';
-import { currentBuild } from './current-build';
+import { currentBuild, failureOf, JobFailure, Phases } from './context';
 import type { Interact } from './environments/environment';
-import { failureOf, JobFailure } from './failure';
-import { foldersOf } from './job/folders';
 import type { Observed } from './job/job';
+import { foldersOf } from './job/job';
 import { runJob, runShell } from './job/run-job';
 import { JobLog } from './log';
-import { Phases } from './phases';
 import { prepare } from './prepare';
-import { makeScratch, removeFolder, removeIfKilled } from './scratch';
 
 export interface TaskOptions {
   /** Stops the task, which still cleans up and gives a result. Its reason may be the `JobFailure` to report. */

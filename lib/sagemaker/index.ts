@@ -13,9 +13,9 @@ export {
   toEnvVars,
 } from './training/mapping';
 export { validateTraining } from './training/validate';
+export { kindOf } from './validation';
+export { convertParameter, type ParameterType } from './variables/event';
 export { writableValue } from './variables/output';
-export { convertParameter, type ParameterType } from './variables/parameters';
 export { readJsonBytes } from './variables/payloads';
 export { type ResolvedArguments, resolveVariables } from './variables/resolve';
 export type { ReadObject } from './variables/results';
-export { kindOf } from './wording';

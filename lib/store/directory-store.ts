@@ -5,11 +5,19 @@ import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { CodedError, codeOf, messageOf } from '../base/errors';
 import { sha256 } from '../base/hash';
-import { inFolderOf, succeeds, unlessAbsent } from './files';
-import { checkKey, isKey, PRIVATE_FOLDER } from './location';
-import type { Body, LocalFile, ObjectInfo, Store, StoredFile, StoredObject, TransferOptions } from './store';
-import { SwapFolder } from './swap-folder';
-import { type Chunks, verifiedChunks } from './transfer';
+import { type Chunks, verifiedChunks } from './blobs';
+import {
+  type Body,
+  checkKey,
+  isKey,
+  type LocalFile,
+  type ObjectInfo,
+  PRIVATE_FOLDER,
+  type Store,
+  type StoredFile,
+  type StoredObject,
+  type TransferOptions,
+} from './store';
 
 /** The version of a file that has never been replaced is this prefix followed by the file's hash. */
 const ORIGINAL = 'original-';
@@ -165,5 +173,96 @@ export class DirectoryStore implements Store {
     if (cause instanceof CodedError) return cause;
     const code = ['EACCES', 'EPERM'].includes(codeOf(cause) ?? '') ? 'access-denied' : 'store';
     return new CodedError(code, `Cannot ${verb} ${this.location}/${key}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The ways in which a file system says that there is no such file. */
+const ABSENT = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENAMETOOLONG'];
+
+async function unlessAbsent<T>(work: Promise<T>): Promise<T | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (ABSENT.includes(codeOf(error) ?? '')) return undefined;
+    throw error;
+  }
+}
+
+/** True if `work` succeeds, false if it fails with one of `codes`. */
+async function succeeds(work: Promise<unknown>, ...codes: string[]): Promise<boolean> {
+  try {
+    await work;
+    return true;
+  } catch (error) {
+    if (codes.includes(codeOf(error) ?? '')) return false;
+    throw error;
+  }
+}
+
+/** Does `write` with the folder of `path` in place, although a delete may remove an empty folder at any time. */
+async function inFolderOf<T>(path: string, write: () => Promise<T>): Promise<T> {
+  for (let attempt = 0; ; attempt++) {
+    try {
+      if (attempt > 0) await mkdir(dirname(path), { recursive: true });
+      return await write();
+    } catch (error) {
+      if (codeOf(error) !== 'ENOENT' || attempt === 10) throw error;
+    }
+  }
+}
+
+const HEAD = 'head.';
+
+/**
+ * Compare-and-swap for one file, with no lock that could go stale. The folder holds one empty file, `head.<token>`,
+ * whose token is the file's version. Only one rename of it can succeed, and that rename is the commit. The new
+ * content waits beside it as `data.<token>` until the writer, or the next reader if the writer died, moves it into place.
+ */
+class SwapFolder {
+  constructor(
+    readonly path: string,
+    private readonly target: string,
+  ) {}
+
+  /** Completes the last swap and gives its token. Undefined if the file has never been replaced. */
+  async settle(): Promise<string | undefined> {
+    const names = await unlessAbsent(readdir(this.path));
+    const token = names?.find((name) => name.startsWith(HEAD))?.slice(HEAD.length);
+    // Look before renaming, so that a reader needs no right to write unless a swap is unfinished.
+    if (token !== undefined && (await unlessAbsent(stat(this.data(token))))) await this.moveIntoPlace(token);
+    return token;
+  }
+
+  /** The first swap renames a prepared folder into place, which fails if a rival's is there already. */
+  async begin(body: Body, prepared: string): Promise<boolean> {
+    const token = randomUUID();
+    await mkdir(prepared);
+    await writeFile(join(prepared, `data.${token}`), body);
+    await writeFile(join(prepared, HEAD + token), '');
+    const won = await inFolderOf(this.path, () => succeeds(rename(prepared, this.path), 'ENOTEMPTY', 'EEXIST'));
+    if (won) await this.moveIntoPlace(token);
+    return won;
+  }
+
+  async advance(from: string, body: Body): Promise<boolean> {
+    const token = randomUUID();
+    let won = false;
+    try {
+      won =
+        (await succeeds(writeFile(this.data(token), body), 'ENOENT')) &&
+        (await succeeds(rename(join(this.path, HEAD + from), join(this.path, HEAD + token)), 'ENOENT'));
+    } finally {
+      if (!won) await rm(this.data(token), { force: true });
+    }
+    if (won) await this.moveIntoPlace(token);
+    return won;
+  }
+
+  private data(token: string): string {
+    return join(this.path, `data.${token}`);
+  }
+
+  private async moveIntoPlace(token: string): Promise<void> {
+    await succeeds(rename(this.data(token), this.target), 'ENOENT');
   }
 }

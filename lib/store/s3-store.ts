@@ -7,13 +7,11 @@ import {
   ListObjectsV2Command,
   PutObjectCommand,
 } from '@aws-sdk/client-s3';
-import { checkKey, parseS3Location, type S3Location } from './location';
+import { verifiedChunks } from './blobs';
 import { explainFailure, isAbsent, type S3Address, S3Connection, statusOf } from './s3-connection';
-import { copyOnServer } from './s3-copy';
-import { brokeOff, download } from './s3-download';
-import { type S3Target, uploadChunks, withChecksum } from './s3-upload';
+import { brokeOff, copyOnServer, download, type S3Target, uploadChunks, withChecksum } from './s3-transfer';
 import type { Body, Headers, LocalFile, ObjectInfo, Store, StoredFile, StoredObject, TransferOptions } from './store';
-import { verifiedChunks } from './transfer';
+import { checkKey, parseS3Location, type S3Location } from './store';
 
 const PRECONDITION_FAILED = 412;
 const BAD_RANGE = 416;

@@ -1,14 +1,14 @@
-import { groupBy } from '../base/collections';
+import { groupBy, mapConcurrently } from '../base/collections';
+import { InputError } from '../base/errors';
 import { type CudaExpectations, checkKernels } from './checks/kernels';
 import { checkLinking, type External, findExternal } from './checks/linking';
 import { libraryNames, type Subject, subjectOf } from './checks/subject';
 import { checkTags } from './checks/tags';
 import { checkTorch, type TorchAbi, torchAbiOf } from './checks/torch';
-import type { Contents } from './contents';
+import { type Contents, readContents } from './contents';
 import { cudaLibrariesOf, lowestDriver } from './native/driver';
-import type { Library } from './native/library';
-import type { ExtensionModule } from './native/modules';
-import type { AuditSummary, CudaBuild, Finding } from './wheel-info';
+import type { ExtensionModule, Library } from './native/library';
+import type { AuditSummary, CudaBuild, Finding, WheelInfo } from './wheel-info';
 
 /** What a job or a command says about the wheels that it has. */
 export interface Expectations extends CudaExpectations {
@@ -87,7 +87,7 @@ function providedFor({ requirements }: Subject, job: readonly Subject[], provide
   ]);
 }
 
-export function summarizeAudit(audit: Audit, { allow = [], torch }: Expectations): AuditSummary {
+function summarizeAudit(audit: Audit, { allow = [], torch }: Expectations): AuditSummary {
   const { platformTag, libraries, kernels, torchAbi, findings } = audit;
   const [driverCuda, jitCuda] = [lowestDriver(libraries), lowestDriver(libraries, FUTURE_SM)];
   return {
@@ -106,5 +106,51 @@ export function oneOfEachCode(findings: readonly Finding[]): Finding[] {
   return Array.from(groupBy(findings, ({ code }) => code).values(), (same) => {
     const first = same[0] as Finding;
     return same.length === 1 ? first : { ...first, message: `${first.message} (The first of ${same.length} like it.)` };
+  });
+}
+
+export interface InspectedWheel extends Pick<Contents, 'paths' | 'requirements' | 'optionalRequirements'> {
+  readonly info: WheelInfo;
+  /** Its METADATA file, which an index serves beside it. */
+  readonly metadata: Buffer;
+  readonly audit: Audit;
+}
+
+/** This is low because reading a wheel may keep the first 32 MB of a library in memory. */
+export const WHEELS_AT_ONCE = 2;
+
+/** Reads and audits a wheel. It throws an `InputError` only for a file that is no wheel, or is damaged. */
+export async function inspectWheel(path: string): Promise<InspectedWheel> {
+  const [inspected] = inspectContents([await readContents(path)], {});
+  return inspected as InspectedWheel;
+}
+
+/** Inspects the wheels of one job or one command, in order. */
+export async function inspectWheels(paths: readonly string[], expectations: Expectations): Promise<InspectedWheel[]> {
+  return inspectContents(await mapConcurrently(paths, WHEELS_AT_ONCE, readContents), expectations);
+}
+
+/** Like `inspectWheels`, but throws an `InputError` if any wheel has an error. */
+export async function acceptWheels(
+  paths: readonly string[],
+  expectations: Expectations = {},
+): Promise<InspectedWheel[]> {
+  const wheels = await inspectWheels(paths, expectations);
+  const errors = wheels.flatMap(({ info }) => refusalsOf(info.filename, info.audit?.findings ?? []));
+  if (errors.length > 0) throw new InputError(errors.join('\n'), 'bad-wheel');
+  return wheels;
+}
+
+/** A line for each error among a wheel's findings. */
+export function refusalsOf(filename: string, findings: readonly Finding[]): string[] {
+  const errors = findings.filter(({ severity }) => severity === 'error');
+  return errors.map(({ code, message }) => `${filename} is refused (${code}). ${message}`);
+}
+
+export function inspectContents(wheels: readonly Contents[], expectations: Expectations): InspectedWheel[] {
+  return auditWheels(wheels, expectations).map((audit, nth) => {
+    const { info, metadata, paths, requirements, optionalRequirements } = wheels[nth] as Contents;
+    const declared = { paths, requirements, optionalRequirements };
+    return { info: { ...info, audit: summarizeAudit(audit, expectations) }, metadata, audit, ...declared };
   });
 }

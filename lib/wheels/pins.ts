@@ -3,8 +3,15 @@
 import { addHeader, BLANK_LINE, readHeaders } from './headers';
 import { normalizeProject } from './names';
 import { parseRequirement, type Requirement } from './requirements';
-import { Specifiers } from './specifiers';
-import { compareVersions, formatVersion, hasLabel, parseVersion, tryParseVersion, upcoming } from './version';
+import {
+  compareVersions,
+  formatVersion,
+  hasLabel,
+  parseVersion,
+  Specifiers,
+  tryParseVersion,
+  upcoming,
+} from './version';
 
 /** Another wheel of the same run, with its final version. */
 export interface Sibling {

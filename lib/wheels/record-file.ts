@@ -1,4 +1,4 @@
-import { Flaw } from './flaw';
+import { Flaw } from './zip-reader';
 
 /** A line of a wheel's RECORD. */
 export interface RecordRow {

@@ -1,7 +1,7 @@
 // The `Requires-Dist` lines of a wheel, in the grammar of PEP 508 as pip reads it.
 import { sha256 } from '../base/hash';
 import { normalizeProject } from './names';
-import { Specifiers } from './specifiers';
+import { Specifiers } from './version';
 import type { WheelInfo } from './wheel-info';
 
 export interface Requirement {

@@ -1,4 +1,4 @@
-import { formatCudaArch, parseCudaArch, parseTarget, type Target } from './cuda-archs';
+import { formatCudaArch, parseCudaArch, parseTarget, type Target } from './gpus';
 import type { AuditSummary, WheelInfo } from './wheel-info';
 
 /** `yes`: cubins for all kernels. `jit`: the driver compiles PTX to fill the gaps. `partly`: some kernels cannot run. */

@@ -1,12 +1,11 @@
 import { open, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { codeOf, InputError, messageOf } from '../base/errors';
-import { Flaw } from './flaw';
 import { BLANK_LINE, readHeader } from './headers';
 import { normalizeProject, parseWheelFilename, type WheelFilename } from './names';
 import { parseRecordFile, type RecordRow } from './record-file';
 import { compareVersions, tryParseVersion } from './version';
-import { joined, ZipReader } from './zip-reader';
+import { Flaw, joined, ZipReader } from './zip-reader';
 
 const GB = 2 ** 30;
 /** What S3 can copy in one request. */

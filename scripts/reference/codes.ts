@@ -5,7 +5,7 @@ import {
   isEvidenceFault,
   RUN_WARNINGS,
 } from '../../lib/config/warning-codes';
-import { FAILURE_CODES } from '../../lib/run/failure-codes';
+import { FAILURE_CODES } from '../../lib/records/codes';
 import { FINDING_CODES } from '../../lib/wheels/finding-codes';
 import { code, table } from './markdown';
 

@@ -1,5 +1,4 @@
-import { quotaOf } from '../../lib/aws/batch/quotas';
-import { quotasOf } from '../../lib/aws/codebuild/availability';
+import { codeBuildQuotas, quotaOf } from '../../lib/aws/limits';
 import { groupBy } from '../../lib/base/collections';
 import { INSTANCE_TYPES, type InstanceType } from '../../lib/config/instance-types';
 import { machineOf, SIZES } from '../../lib/config/machine';
@@ -8,7 +7,7 @@ import { code, table } from './markdown';
 function sizeRow(name: string): string[] {
   const machine = machineOf(name);
   const { gpus, dollarsPerMinute = '' } = machine;
-  const [quota] = quotasOf(machine);
+  const [quota] = codeBuildQuotas(machine);
   const hardware = gpus ? [gpus.count, gpus.model].join(' ').trim() : '';
   return [code(name), hardware, `${dollarsPerMinute}`, quota ? code(quota.code) : '', quota?.regions?.join(', ') ?? ''];
 }

@@ -1,5 +1,5 @@
-import type { Machine } from '../../lib/config';
-import type { JobSummary } from '../../lib/run/summary';
+import type { Machine } from '../../lib/config/machine';
+import type { JobSummary } from '../../lib/records/summary';
 
 /** The first branch of NVIDIA's driver that runs CUDA 13, which `pip install torch` now needs. */
 const CUDA_13_DRIVER = 580;

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseDocument } from 'yaml';
-import { type Machine, machineOf } from '../../lib/config';
+import { type Machine, machineOf } from '../../lib/config/machine';
 
 /** Writes the smoke test's pipeline into `folder`, with its test on `compute`. */
 export function writePipeline(folder: string, compute: string): { file: string; machine: Machine } {

@@ -1,6 +1,6 @@
 import { messageOf } from '../../lib/base/errors';
-import type { Machine } from '../../lib/config';
-import type { JobSummary } from '../../lib/run/summary';
+import type { Machine } from '../../lib/config/machine';
+import type { JobSummary } from '../../lib/records/summary';
 import { describeAssumptions } from './assumptions';
 
 /** app.js ends the run after this long. */

@@ -1,5 +1,5 @@
 import { json } from 'node:stream/consumers';
-import { historyHasRoom } from '../../lib/aws/history';
+import { historyHasRoom } from '../../lib/aws/next-step';
 import { serve } from '../support/servers';
 
 const asked: unknown[] = [];

@@ -1,6 +1,6 @@
 import type { CaughtError } from '../../lib/aws/backend';
-import { explainLostBuild } from '../../lib/aws/codebuild/lost-build';
-import { machineOf } from '../../lib/config';
+import { explainLostBuild } from '../../lib/aws/codebuild';
+import { machineOf } from '../../lib/config/machine';
 
 const lossOf = (error: CaughtError, compute = 'gpu-small') => explainLostBuild(error, machineOf(compute), 'eu-west-1');
 

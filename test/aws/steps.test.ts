@@ -1,17 +1,15 @@
 // The ends and corners of a run that need no build, in process, over a directory.
 import { text } from 'node:stream/consumers';
 import { runnerVariables } from '../../lib/aws/backend';
-import { jobNameOf } from '../../lib/aws/batch/job-name';
-import { stopLeftoverJobs } from '../../lib/aws/batch/leftover-jobs';
-import { concludeStep } from '../../lib/aws/conclude-step';
+import { jobNameOf, stopLeftoverJobs } from '../../lib/aws/batch';
+import { concludeStep, renderReport, type StatusChange } from '../../lib/aws/conclude-step';
 import { runContext } from '../../lib/aws/environment';
-import { renderReport, type StatusChange } from '../../lib/aws/run-end';
-import { scheduleStep } from '../../lib/aws/schedule-step';
-import { plan } from '../../lib/run';
-import { workKeys } from '../../lib/run/keys';
-import { loadSummary } from '../../lib/run/summarise';
-import { RunSummary } from '../../lib/run/summary';
-import { runTask } from '../../lib/runner';
+import { scheduleStep } from '../../lib/aws/next-step';
+import { loadSummary } from '../../lib/engine/summarise';
+import { plan } from '../../lib/plan/plan';
+import { workKeys } from '../../lib/records/keys';
+import { RunSummary } from '../../lib/records/summary';
+import { runTask } from '../../lib/runner/task';
 import { createRecord } from '../../lib/store/records';
 import { sampleRun, twoFailures } from '../report/samples';
 import { SIMPLE, simulate } from '../run/pipelines';

@@ -1,4 +1,4 @@
-import { buildLink, executionLink, objectLink } from '../../lib/base/aws-console';
+import { buildLink, executionLink, objectLink } from '../../lib/base/aws-names';
 
 test.each([
   ['eu-west-1', 'eu-west-1.console.aws.amazon.com'],

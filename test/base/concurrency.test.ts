@@ -1,5 +1,5 @@
 import { setImmediate as tick } from 'node:timers/promises';
-import { mapConcurrently } from '../../lib/base/concurrency';
+import { mapConcurrently } from '../../lib/base/collections';
 
 test('keeps the order of the items, and uses the limit without passing it', async () => {
   let [running, most] = [0, 0];

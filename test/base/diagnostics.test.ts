@@ -1,4 +1,4 @@
-import { type Diagnostic, formatDiagnostic, hasErrors, suggest } from '../../lib/base/diagnostics';
+import { type Diagnostic, formatDiagnostic, hasErrors, suggest } from '../../lib/base/errors';
 
 const warning: Diagnostic = { severity: 'warning', code: 'c', path: '$.a', message: 'Look.' };
 

@@ -1,5 +1,5 @@
 import { parseJson, writeJson } from '../../lib/base/json';
-import { fromPlain, toPlain } from '../../lib/base/plain';
+import { fromPlain, toPlain } from '../../lib/base/values';
 
 test.each([
   ['{"b":4.0,"10":4,"2":[],"__proto__":{}}', '{"b":4.0,"10":4,"2":[],"__proto__":{}}'],

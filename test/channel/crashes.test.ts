@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { sha256 } from '../../lib/base/hash';
-import { Channel, type ReleaseRequest } from '../../lib/channel';
+import { Channel } from '../../lib/channel/channel';
+import type { ReleaseRequest } from '../../lib/channel/records/release';
 import { openStore } from '../../lib/store/open';
 import type { Store } from '../../lib/store/store';
 import { faultyStore } from '../support/faults';

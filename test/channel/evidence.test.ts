@@ -1,4 +1,5 @@
-import { evidenceOf, type WheelEvidence, wheelFacts } from '../../lib/channel';
+import { type WheelEvidence, wheelFacts } from '../../lib/channel/records/evidence';
+import { evidenceOf } from '../../lib/channel/records/release';
 import { newChannel, release } from './support';
 
 const audit = { kernels: [['sm_80 sm_90 compute_90']] };

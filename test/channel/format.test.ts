@@ -2,7 +2,7 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
-import { Channel } from '../../lib/channel';
+import { Channel } from '../../lib/channel/channel';
 import { openStore } from '../../lib/store/open';
 import { tempFolder } from '../support/paths';
 import { COMMIT, day, deadLinks, keysOf, newChannel, release, releaseAsFirstVersion, shown, textAt } from './support';

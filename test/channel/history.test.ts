@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
-import { readDatedFolder } from '../../lib/channel';
+import { readDatedFolder } from '../../lib/channel/operations/dated-folder';
 import { openStore } from '../../lib/store/open';
 import { tempFolder, writeFiles } from '../support/paths';
 import { COMMIT, day, keysOf, newChannel, release, request, TESTED, textAt } from './support';

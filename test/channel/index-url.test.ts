@@ -1,4 +1,4 @@
-import { indexUrlOf } from '../../lib/channel';
+import { indexUrlOf } from '../../lib/channel/install/published';
 
 beforeEach(() => jest.replaceProperty(process, 'env', {}));
 afterEach(() => jest.restoreAllMocks());

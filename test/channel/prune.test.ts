@@ -1,4 +1,4 @@
-import { Channel } from '../../lib/channel';
+import { Channel } from '../../lib/channel/channel';
 import { faultyStore } from '../support/faults';
 import { writeFiles } from '../support/paths';
 import { makeWheel } from '../support/wheels';

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
-import { Channel } from '../../lib/channel';
+import { Channel } from '../../lib/channel/channel';
 import { openStore } from '../../lib/store/open';
 import { faultyStore } from '../support/faults';
 import { useMoto } from '../support/moto';

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { HeadObjectCommand } from '@aws-sdk/client-s3';
 import { writeSizedWheel } from '../../bench/support/sized-wheel';
 import { digestFile } from '../../lib/base/hash';
-import { Channel } from '../../lib/channel';
+import { Channel } from '../../lib/channel/channel';
 import { openStore } from '../../lib/store/open';
 import { useMoto } from '../support/moto';
 import { ROOT, tempFolder } from '../support/paths';

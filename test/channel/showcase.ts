@@ -1,4 +1,5 @@
-import type { Channel, WheelEvidence } from '../../lib/channel';
+import type { Channel } from '../../lib/channel/channel';
+import type { WheelEvidence } from '../../lib/channel/records/evidence';
 import { day, release, TESTED } from './support';
 
 const used = { imported: true, loaded: [], neverLoaded: [] };

@@ -1,4 +1,4 @@
-import type { StackManifest } from '../../lib/aws/manifest';
+import type { StackManifest } from '../../lib/aws/settings';
 import { AwsHost } from '../../lib/cli/hosts/aws-host';
 import { tempFolder } from '../support/paths';
 import { serve } from '../support/servers';

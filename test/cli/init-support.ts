@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { parse } from 'yaml';
-import { notesOn } from '../../lib/cli/init/notes';
+import { notesOn } from '../../lib/cli/commands/init';
 import { pipelineFile } from '../../lib/cli/init/pipeline-file';
 import { readPythonProject } from '../../lib/cli/init/python-project';
-import { validatePipeline } from '../../lib/config';
+import { validatePipeline } from '../../lib/config/validate';
 import { tempFolder } from '../support/paths';
 
 export const named = (name: string, rest = '') => ({

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, truncateSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
-import { parseGpu } from '../../lib/cli/inspect/gpu-option';
+import { parseGpu } from '../../lib/cli/commands/inspect';
 import { makeCudaLibrary, makeElf } from '../support/binaries';
 import { tempFolder } from '../support/paths';
 import { gpuWheels } from '../support/programs';

@@ -1,7 +1,7 @@
 // The commands that look at a local run that has ended, and repeat it.
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { fileName } from '../../lib/cli/download/file-name';
+import { fileName } from '../../lib/cli/download-parts';
 import { makeRepository } from '../support/git';
 import { tempFolder, writeFiles } from '../support/paths';
 import { gpuWheels } from '../support/programs';

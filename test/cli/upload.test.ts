@@ -5,7 +5,7 @@ import { request as forward, type RequestListener } from 'node:http';
 import { type AddressInfo, createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
-import type { Channel } from '../../lib/channel';
+import type { Channel } from '../../lib/channel/channel';
 import { objectionsOfRepository, objectionsToRelease } from '../../lib/cli/upload/objections';
 import { describeRepository } from '../../lib/cli/upload/repository';
 import { day, newChannel, release, TESTED } from '../channel/support';

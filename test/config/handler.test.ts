@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { handler } from '../../lambda/validate-config';
-import { validatePipeline } from '../../lib/config';
 import { recogniseKind } from '../../lib/config/kinds';
+import { validatePipeline } from '../../lib/config/validate';
 import { ROOT } from '../support/paths';
 import { withTest } from './support';
 

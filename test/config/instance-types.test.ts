@@ -1,5 +1,5 @@
-import { machineOf } from '../../lib/config';
 import { INSTANCE_TYPES } from '../../lib/config/instance-types';
+import { machineOf } from '../../lib/config/machine';
 import { pythonTool } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { errors, read, warnings, withTest } from './support';

@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { JobSettings } from '../../lib/config';
-import { type JobKind, KEY_RULES, SETTING_RULES } from '../../lib/config/job-keys';
+import { type JobKind, JobSettings, KEY_RULES, SETTING_RULES } from '../../lib/config/job-keys';
 import { ROOT } from '../support/paths';
 import { SAMPLES } from './samples';
 import { errors, read, settingsOf, warnings, withTest } from './support';

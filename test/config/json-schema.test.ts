@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Ajv from 'ajv';
 import * as yaml from 'yaml';
-import { EXECUTION_NAMES } from '../../lib/config/expressions';
+import { EXECUTION_NAMES } from '../../lib/config/expressions/parse';
 import { ROOT } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { withTest } from './support';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readPipelineFile } from '../../lib/config';
+import { readPipelineFile } from '../../lib/config/validate';
 import { runMeasured } from '../support/measured';
 import { tempFolder } from '../support/paths';
 import { CLI } from '../support/programs';

@@ -1,4 +1,4 @@
-import { Machine, machineOf, PREPARE, type Site } from '../../lib/config';
+import { Machine, machineOf, PREPARE, type Site } from '../../lib/config/machine';
 
 const STACK: Site = {
   host: 'aws',

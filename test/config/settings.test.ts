@@ -1,4 +1,5 @@
-import { bindParameters, possibleImages, resolveImage } from '../../lib/config';
+import { possibleImages, resolveImage } from '../../lib/config/expressions/settings';
+import { bindParameters } from '../../lib/config/parameters';
 import { JobSettings } from '../../lib/config/pipeline';
 import { validateProfiler } from '../../lib/sagemaker';
 import { errors, read, settingsOf, withTest } from './support';

@@ -1,6 +1,7 @@
 import { Duration, Lazy, Token } from 'aws-cdk-lib/core';
-import { checkSpec, possibleImages, validateSpec } from '../../lib/config';
 import { Expr } from '../../lib/config/expr';
+import { possibleImages } from '../../lib/config/expressions/settings';
+import { checkSpec, validateSpec } from '../../lib/config/validate';
 import { read, settingsOf } from './support';
 
 const token = Lazy.string({ produce: () => 'later' });

@@ -1,6 +1,7 @@
-import { parsePipeline, resolveSettings, validatePipeline } from '../../lib/config';
+import { resolveSettings } from '../../lib/config/expressions/settings';
 import { bindParameters } from '../../lib/config/parameters';
 import type { Pipeline, RunValues } from '../../lib/config/pipeline';
+import { parsePipeline, validatePipeline } from '../../lib/config/validate';
 
 export const read = (text: string) => parsePipeline(text, 'pipeline.yaml');
 

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
-import { readPipelineFile, refProblem, validatePipeline } from '../../lib/config';
+import { refProblem } from '../../lib/config/formats';
 import { MERGED_FIXTURES } from '../../lib/config/pipeline';
+import { readPipelineFile, validatePipeline } from '../../lib/config/validate';
 import { tempFolder } from '../support/paths';
 import { errors, findings, read, settingsOf, warnings, withTest } from './support';
 

@@ -13,7 +13,7 @@ import {
   VariableResolverFunction,
   WheelPipeline,
 } from '../../lib';
-import { handleResolveEvent } from '../../lib/sagemaker/variables/handler';
+import { handleResolveEvent } from '../../lib/sagemaker/variables/resolve';
 import { readerOf, stored } from '../sagemaker/support';
 import { tempFolder } from '../support/paths';
 

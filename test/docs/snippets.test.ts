@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import * as library from '../../dist/lib';
 import { createProgram } from '../../lib/cli/program';
-import { validatePipeline } from '../../lib/config';
+import { validatePipeline } from '../../lib/config/validate';
 import { pythonTool, ROOT, writeFiles } from '../support/paths';
 import { mustRun, run } from '../support/programs';
 import { FENCE, pages, read } from './pages';

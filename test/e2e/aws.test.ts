@@ -4,7 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { CfnParameter } from 'aws-cdk-lib';
 import { Topic } from 'aws-cdk-lib/aws-sns';
-import { eventsOf } from '../../lib/aws/history';
+import { eventsOf } from '../../lib/aws/next-step';
 import { sha256 } from '../../lib/base/hash';
 import { Account, type Faults } from '../support/aws/account';
 import type { Build } from '../support/aws/builds';

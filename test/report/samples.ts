@@ -1,6 +1,6 @@
 import { sha256 } from '../../lib/base/hash';
-import type { JobResult } from '../../lib/run/records';
-import type { JobSummary, RunSummary } from '../../lib/run/summary';
+import type { JobResult } from '../../lib/records/run';
+import type { JobSummary, RunSummary } from '../../lib/records/summary';
 
 const START = Date.parse('2026-03-22T03:00:00Z');
 const at = (seconds: number) => new Date(START + seconds * 1000).toISOString();

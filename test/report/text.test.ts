@@ -1,7 +1,10 @@
 import fc from 'fast-check';
 import { Parser } from 'htmlparser2';
-import { jobWarnings, linksInto, renderHtml, renderMarkdown, renderNotice, warningsOf } from '../../lib/report';
-import type { RunSummary } from '../../lib/run/summary';
+import type { RunSummary } from '../../lib/records/summary';
+import { renderMarkdown } from '../../lib/report/markdown';
+import { renderNotice } from '../../lib/report/notice';
+import { renderHtml } from '../../lib/report/page';
+import { jobWarnings, linksInto, warningsOf } from '../../lib/report/words';
 import { matrixRun, runSaying, sampleJob, sampleRun, twoFailures, WHEEL } from './samples';
 
 function tagsOf(page: string) {

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Channel } from '../../lib/channel';
-import { workKeys } from '../../lib/run';
+import { Channel } from '../../lib/channel/channel';
+import { workKeys } from '../../lib/records/keys';
 import { faultyStore } from '../support/faults';
 import { type Simulation, statuses } from '../support/simulation';
 import { CORE, DAY, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';

@@ -1,7 +1,9 @@
 // Whatever the stores do at any one call, nothing untested is published, nothing published is lost, and a rerun passes.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Channel } from '../../lib/channel';
-import { concludeAbandoned, next, plan } from '../../lib/run';
+import { Channel } from '../../lib/channel/channel';
+import { concludeAbandoned } from '../../lib/engine/conclude';
+import { next } from '../../lib/engine/next';
+import { plan } from '../../lib/plan/plan';
 import { faultyStore, type StoreCall } from '../support/faults';
 import type { Memory } from '../support/memory-store';
 import type { Simulation } from '../support/simulation';

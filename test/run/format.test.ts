@@ -1,7 +1,11 @@
 // format-1/ is a work store that the first release wrote. Never write it again: every later release must open it.
 import { cpSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { conclude, loadSummary, next, readTask, UPGRADED } from '../../lib/run';
+import { conclude } from '../../lib/engine/conclude';
+import { next } from '../../lib/engine/next';
+import { readTask } from '../../lib/engine/runs';
+import { loadSummary } from '../../lib/engine/summarise';
+import { UPGRADED } from '../../lib/records/earlier/waves';
 import { openStore } from '../../lib/store/open';
 import { tempFolder } from '../support/paths';
 import { gpuWheels } from '../support/programs';

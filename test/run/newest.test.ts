@@ -1,7 +1,7 @@
 // A channel only moves forward: whole runs, with wrong clocks, odd commit dates and runs that overtake each other.
-import { Channel } from '../../lib/channel';
-import { listRuns } from '../../lib/run';
-import type { RunSummary } from '../../lib/run/summary';
+import { Channel } from '../../lib/channel/channel';
+import { listRuns } from '../../lib/engine/runs';
+import type { RunSummary } from '../../lib/records/summary';
 import { seeded } from '../support/random';
 import { makeWheel } from '../support/wheels';
 import { HOUR, historyOf, oneWheel, type Repositories, START, twoWheels } from './repositories';

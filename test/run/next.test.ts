@@ -1,5 +1,7 @@
-import { Channel } from '../../lib/channel';
-import { loadSummary, next, park, workKeys } from '../../lib/run';
+import { Channel } from '../../lib/channel/channel';
+import { next, park } from '../../lib/engine/next';
+import { loadSummary } from '../../lib/engine/summarise';
+import { workKeys } from '../../lib/records/keys';
 import { faultyStore } from '../support/faults';
 import { Clock } from '../support/lanes';
 import { type Behaviour, type Simulation, statuses } from '../support/simulation';

@@ -1,6 +1,7 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { listRuns, plan, readPlan } from '../../lib/run';
+import { listRuns, readPlan } from '../../lib/engine/runs';
+import { plan } from '../../lib/plan/plan';
 import { tempFolder } from '../support/paths';
 import { Simulation } from '../support/simulation';
 import { CORE, DEBUGGER, RULES, SIMPLE, simulate } from './pipelines';

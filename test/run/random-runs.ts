@@ -2,12 +2,12 @@
 // and answer late. Each seed gives one run, so a failure names the seed that repeats it.
 import assert from 'node:assert/strict';
 import timers from 'node:timers/promises';
-import { Channel } from '../../lib/channel';
-import { attemptName, type RunContext, workKeys } from '../../lib/run';
-import type { JobTask } from '../../lib/run/records';
-import { pipelineOf, readPlan } from '../../lib/run/runs';
-import type { JobSummary } from '../../lib/run/summary';
-import type { WheelInfo } from '../../lib/wheels';
+import { Channel } from '../../lib/channel/channel';
+import { pipelineOf, readPlan } from '../../lib/engine/runs';
+import { attemptName, type RunContext, workKeys } from '../../lib/records/keys';
+import type { JobTask } from '../../lib/records/run';
+import type { JobSummary } from '../../lib/records/summary';
+import type { WheelInfo } from '../../lib/wheels/wheel-info';
 import { faultyStore } from '../support/faults';
 import { Clock, runLanes } from '../support/lanes';
 import { type Memory, memoryStore } from '../support/memory-store';

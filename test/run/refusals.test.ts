@@ -1,5 +1,5 @@
-import type { JobTask } from '../../lib/run/records';
-import { refuseGpu } from '../../lib/run/refusals';
+import { refuseGpu } from '../../lib/engine/refusals';
+import type { JobTask } from '../../lib/records/run';
 
 const wheel = (project: string, target: string) => ({ project, filename: project, audit: { kernels: [[target]] } });
 

@@ -1,11 +1,12 @@
 // A simulation whose git sources have a history, so that runs can take old commits, branches and forks.
 import { sha256 } from '../../lib/base/hash';
-import { Channel } from '../../lib/channel';
+import { Channel } from '../../lib/channel/channel';
 import type { Standing } from '../../lib/channel/records/code';
-import { type AttemptAddress, type RunInput, workKeys } from '../../lib/run';
-import { JobResult, type PrepareTask, type Snapshot, type Task } from '../../lib/run/records';
+import type { RunInput } from '../../lib/records/input';
+import { type AttemptAddress, workKeys } from '../../lib/records/keys';
+import { JobResult, type PrepareTask, type Snapshot, type Task } from '../../lib/records/run';
 import { createRecord } from '../../lib/store/records';
-import { compareVersions } from '../../lib/wheels';
+import { compareVersions } from '../../lib/wheels/version';
 import { type Memory, memoryStore } from '../support/memory-store';
 import { type Behaviour, Simulation } from '../support/simulation';
 

@@ -1,5 +1,5 @@
 import { sha256 } from '../../lib/base/hash';
-import type { RunInput } from '../../lib/run';
+import type { RunInput } from '../../lib/records/input';
 import { oneWheel, type Repositories } from './repositories';
 
 describe('what is published', () => {

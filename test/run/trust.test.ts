@@ -1,4 +1,6 @@
-import { draftPlan, listRuns, workKeys } from '../../lib/run';
+import { listRuns } from '../../lib/engine/runs';
+import { draftPlan } from '../../lib/plan/plan';
+import { workKeys } from '../../lib/records/keys';
 import { DAY, SIMPLE, simulate } from './pipelines';
 
 describe.each([

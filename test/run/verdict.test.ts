@@ -1,7 +1,8 @@
 // What the tests of a run must show of a wheel between them.
-import { Channel, wheelFacts } from '../../lib/channel';
-import type { JobResult, JobTask } from '../../lib/run/records';
-import type { WheelUse } from '../../lib/wheels/use';
+import { Channel } from '../../lib/channel/channel';
+import { wheelFacts } from '../../lib/channel/records/evidence';
+import type { JobResult, JobTask } from '../../lib/records/run';
+import type { WheelUse } from '../../lib/wheels/wheel-info';
 import { CORE, simulate } from './pipelines';
 
 const NOTHING: WheelUse = { imported: false, loaded: [], neverLoaded: ['core/_C.so'], extensionLoaded: false };

@@ -8,9 +8,8 @@ import fc from 'fast-check';
 import { Header, type HeaderData } from 'tar';
 import { sha256 } from '../../lib/base/hash';
 import { mergeTrees, restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
-import { unpackTar } from '../../lib/runner/archives/unpack';
-import { unpackZip } from '../../lib/runner/archives/unzip';
-import { fetchBlob, putBlob, readBlob } from '../../lib/store';
+import { fetchBlob, putBlob, readBlob } from '../../lib/store/blobs';
+import { unpackTar, unpackZip } from '../../lib/system/unpack';
 import { tempFolder } from '../support/paths';
 import { contentsOf, taskContext, unpacked } from '../support/task-context';
 

@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import { setImmediate as tick } from 'node:timers/promises';
-import { echoTo } from '../../lib/runner/echo';
+import { echoTo } from '../../lib/runner/log';
 
 test('a reader that falls behind is told once of the gap, and gets what follows it', async () => {
   const output = new PassThrough();

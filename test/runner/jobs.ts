@@ -4,12 +4,12 @@ import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFil
 import { basename, join } from 'node:path';
 import { machineOf } from '../../lib/config/machine';
 import type { JobSettings } from '../../lib/config/pipeline';
-import type { Blob, JobTask, RunPlan } from '../../lib/run/records';
-import { performTask, type TaskOptions } from '../../lib/runner';
+import type { Blob, JobTask, RunPlan } from '../../lib/records/run';
 import { restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
-import { putBlob } from '../../lib/store';
+import { performTask, type TaskOptions } from '../../lib/runner/task';
+import { putBlob } from '../../lib/store/blobs';
 import { openStore } from '../../lib/store/open';
-import { inspectWheel } from '../../lib/wheels';
+import { inspectWheel } from '../../lib/wheels/audit';
 import { ROOT, sitePackages, tempFolder } from '../support/paths';
 import { PLAN } from '../support/plan';
 import { makeWheel, type WheelOptions } from '../support/wheels';

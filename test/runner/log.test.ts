@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { JobLog } from '../../lib/runner/log';
-import { Secrets } from '../../lib/runner/masking';
+import { Secrets } from '../../lib/system/masking';
 import { pythonTool, tempFolder } from '../support/paths';
 
 const SECRET = 'hunter2/p@ss "wörd"&+<1>';

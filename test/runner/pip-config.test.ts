@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { pipSettings } from '../../lib/runner/pip-config';
+import { pipSettings } from '../../lib/system/pip-config';
 import { pythonTool, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { logOf, taskContext } from '../support/task-context';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { readGpu } from '../../lib/runner/nvidia-smi';
-import { NOT_FOUND, runProgram } from '../../lib/runner/processes';
+import { NOT_FOUND, runProgram } from '../../lib/system/processes';
 import { tempFolder } from '../support/paths';
 import { until } from '../support/until';
 

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { workKeys } from '../../lib/run/keys';
-import { JobResult, RunPlan, Task } from '../../lib/run/records';
-import { performTask, runTask } from '../../lib/runner';
+import { workKeys } from '../../lib/records/keys';
+import { JobResult, RunPlan, Task } from '../../lib/records/run';
+import { performTask, runTask } from '../../lib/runner/task';
 import { createRecord, readRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
 import { ROOT, tempFolder } from '../support/paths';

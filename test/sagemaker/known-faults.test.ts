@@ -1,7 +1,7 @@
 // Faults that people have met in SageMaker's own tools, and the examples of docs/reference/sagemaker.md.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { toPlain } from '../../lib/base/plain';
+import { toPlain } from '../../lib/base/values';
 import { renderProfilerConfig, validateProfiler, validateTraining } from '../../lib/sagemaker';
 import { ROOT, tempFolder } from '../support/paths';
 import { gpuWheels } from '../support/programs';

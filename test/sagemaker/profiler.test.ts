@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { toPlain } from '../../lib/base/plain';
+import { toPlain } from '../../lib/base/values';
 import { ProfilerConfigParser, type ProfilerSpec, renderProfilerConfig, validateProfiler } from '../../lib/sagemaker';
 import { askPython } from './support';
 

@@ -4,7 +4,7 @@ import type { Value } from '../../lib/base/values';
 import { convertParameter } from '../../lib/sagemaker';
 import { parseLiteral } from '../../lib/sagemaker/python/literal';
 import { regexProblem } from '../../lib/sagemaker/python/regex';
-import { compactJson, repr } from '../../lib/sagemaker/python/text';
+import { compactJson, repr } from '../../lib/sagemaker/python/values';
 import { FUZZ_TARGETS } from '../support/fuzz-targets';
 import { askPython, pick } from './support';
 

@@ -1,6 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
 import type { ReadObject } from '../../lib/sagemaker';
-import { handleResolveEvent } from '../../lib/sagemaker/variables/handler';
+import { handleResolveEvent } from '../../lib/sagemaker/variables/resolve';
 import { pythonTool } from '../support/paths';
 import { mustRun } from '../support/programs';
 

@@ -1,4 +1,4 @@
-import { toPlain } from '../../lib/base/plain';
+import { toPlain } from '../../lib/base/values';
 import { splitByCriteria, type TrainingEnvironment, toCmdArgs, toEnvVars, validateTraining } from '../../lib/sagemaker';
 
 const ONE_HOST = { hosts: ['algo-1'], current_host: 'algo-1' };

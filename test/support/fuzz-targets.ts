@@ -3,15 +3,15 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { CodedError } from '../../lib/base/errors';
 import { parseJson, writeJson } from '../../lib/base/json';
-import { parseTemplate } from '../../lib/config/expressions';
+import { parseTemplate } from '../../lib/config/expressions/parse';
 import { validateProfiler, validateTraining } from '../../lib/sagemaker';
 import { parseLiteral } from '../../lib/sagemaker/python/literal';
 import { readPickle } from '../../lib/sagemaker/python/pickle';
 import { OutputWriter } from '../../lib/sagemaker/variables/output';
 import { auditWheels } from '../../lib/wheels/audit';
+import { parseTags } from '../../lib/wheels/names';
 import { readBinary } from '../../lib/wheels/native/library';
 import { parseRequirement } from '../../lib/wheels/requirements';
-import { parseTags } from '../../lib/wheels/tags';
 import { makeContainer, makeElf, PACKED_CUBIN } from './binaries';
 
 /** `[1, -2.5, 'é', (None, True), {'k': [b'x', {3}], 2: 10 ** 30}, OrderedDict(a=1)]` in protocol 4. */

@@ -1,7 +1,9 @@
 // A run's lanes as Step Functions drives them, side by side and with parks that time out, on a clock that is made up.
 import { setImmediate as tick } from 'node:timers';
-import { type Answer, type AttemptAddress, type Loss, next, park, type RunContext } from '../../lib/run';
-import type { Task } from '../../lib/run/records';
+import type { Loss } from '../../lib/engine/attempts';
+import { type Answer, next, park } from '../../lib/engine/next';
+import type { AttemptAddress, RunContext } from '../../lib/records/keys';
+import type { Task } from '../../lib/records/run';
 
 /** Time passes only when everything that could go on without it has. */
 export class Clock {

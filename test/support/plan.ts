@@ -1,4 +1,4 @@
-import type { RunPlan } from '../../lib/run/records';
+import type { RunPlan } from '../../lib/records/run';
 
 /** A local run with nothing special about it. */
 export const PLAN: RunPlan = {

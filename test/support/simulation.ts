@@ -3,19 +3,14 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { remembered } from '../../lib/base/collections';
 import { sha256 } from '../../lib/base/hash';
-import { type Pipeline, parsePipeline } from '../../lib/config';
-import { renderHtml } from '../../lib/report';
-import {
-  type AttemptAddress,
-  type ConcludeOptions,
-  conclude,
-  driveRun,
-  type Loss,
-  plan,
-  type RunContext,
-  type RunInput,
-  workKeys,
-} from '../../lib/run';
+import type { Pipeline } from '../../lib/config/pipeline';
+import { parsePipeline } from '../../lib/config/validate';
+import type { Loss } from '../../lib/engine/attempts';
+import { type ConcludeOptions, conclude } from '../../lib/engine/conclude';
+import { driveRun } from '../../lib/engine/drive';
+import { plan } from '../../lib/plan/plan';
+import type { RunInput } from '../../lib/records/input';
+import { type AttemptAddress, type RunContext, workKeys } from '../../lib/records/keys';
 import {
   type Deployment,
   type Failure,
@@ -23,12 +18,14 @@ import {
   type JobTask,
   type Prepared,
   type Task,
-} from '../../lib/run/records';
-import type { RunSummary } from '../../lib/run/summary';
+} from '../../lib/records/run';
+import type { RunSummary } from '../../lib/records/summary';
+import { renderHtml } from '../../lib/report/page';
 import { openStore } from '../../lib/store/open';
 import { createRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
-import { stampVersion, type WheelInfo } from '../../lib/wheels';
+import { stampVersion } from '../../lib/wheels/stamp';
+import type { WheelInfo } from '../../lib/wheels/wheel-info';
 import { Clock, type LaneOptions, runLanes } from './lanes';
 
 /** What a job does, where it should not simply pass. */

@@ -1,8 +1,8 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { machineOf } from '../../lib/config';
+import { machineOf } from '../../lib/config/machine';
 import type { Source } from '../../lib/config/pipeline';
-import type { Blob, Deployment, PrepareTask } from '../../lib/run/records';
+import type { Blob, Deployment, PrepareTask } from '../../lib/records/run';
 import { restoreFolder } from '../../lib/runner/archive';
 import type { TaskContext } from '../../lib/runner/context';
 import { JobLog } from '../../lib/runner/log';

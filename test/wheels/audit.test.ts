@@ -1,15 +1,8 @@
-import {
-  acceptWheels,
-  builtFor,
-  cudaArchVariables,
-  gpuRefusal,
-  inspectWheel,
-  providerOf,
-  runsOn,
-} from '../../lib/wheels';
-import { parseCudaArch } from '../../lib/wheels/cuda-archs';
-import { inspectWheels } from '../../lib/wheels/inspect';
+import { acceptWheels, inspectWheel, inspectWheels } from '../../lib/wheels/audit';
+import { cudaArchVariables, parseCudaArch } from '../../lib/wheels/gpus';
 import { lowestDriver } from '../../lib/wheels/native/driver';
+import { providerOf } from '../../lib/wheels/native/providers';
+import { builtFor, gpuRefusal, runsOn } from '../../lib/wheels/runs-on';
 import { type ElfOptions, makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../support/binaries';
 import { auditOf, demoWheel, matching, told } from './support';
 

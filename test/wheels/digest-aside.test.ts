@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
-import { digestAside } from '../../lib/wheels/digest-aside';
+import { digestAside } from '../../lib/wheels/contents';
 import { tempFolder } from '../support/paths';
 
 test.each([5, 17_000_001])(

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { InputError } from '../../lib/base/errors';
 import { sha256 } from '../../lib/base/hash';
-import { acceptWheels, inspectWheel, readWheelRecord } from '../../lib/wheels';
+import { acceptWheels, inspectWheel } from '../../lib/wheels/audit';
+import { readWheelRecord } from '../../lib/wheels/members';
 import { tempFolder } from '../support/paths';
 import { makeWheel, wheelFiles, writeZip } from '../support/wheels';
 

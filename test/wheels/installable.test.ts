@@ -2,8 +2,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import fc from 'fast-check';
-import { inspectWheel, mixedRequirements } from '../../lib/wheels';
-import { parseRequirement } from '../../lib/wheels/requirements';
+import { inspectWheel } from '../../lib/wheels/audit';
+import { mixedRequirements, parseRequirement } from '../../lib/wheels/requirements';
 import { requirementLines } from '../support/fuzz-targets';
 import { install, toolEnvironment } from '../support/installers';
 import { pythonTool, tempFolder } from '../support/paths';

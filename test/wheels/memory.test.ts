@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { inspectWheel } from '../../lib/wheels';
+import { inspectWheel } from '../../lib/wheels/audit';
 import { makeContainer, writeLongWheel } from '../support/binaries';
 import { bundleScript } from '../support/bundle';
 import { runMeasured } from '../support/measured';

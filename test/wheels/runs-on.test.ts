@@ -1,4 +1,6 @@
-import { driverNeeded, inspectWheel, runsOn } from '../../lib/wheels';
+import { inspectWheel } from '../../lib/wheels/audit';
+import { driverNeeded } from '../../lib/wheels/native/driver';
+import { runsOn } from '../../lib/wheels/runs-on';
 import { makeContainer, makeElf } from '../support/binaries';
 import { demoWheel } from './support';
 

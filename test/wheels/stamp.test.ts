@@ -1,8 +1,11 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import fc from 'fast-check';
-import { compareVersions, inspectWheel, isPrerelease, readWheelRecord, stampVersion } from '../../lib/wheels';
+import { inspectWheel } from '../../lib/wheels/audit';
 import { markVersion, markWheel } from '../../lib/wheels/mark';
+import { readWheelRecord } from '../../lib/wheels/members';
+import { stampVersion } from '../../lib/wheels/stamp';
+import { compareVersions, isPrerelease } from '../../lib/wheels/version';
 import { pythonTool, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { makeWheel, wheelFiles, writeZip } from '../support/wheels';

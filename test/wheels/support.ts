@@ -1,6 +1,6 @@
-import type { Expectations, inspectWheel } from '../../lib/wheels';
+import type { Expectations, inspectWheel } from '../../lib/wheels/audit';
+import { inspectContents } from '../../lib/wheels/audit';
 import { readContents } from '../../lib/wheels/contents';
-import { inspectContents } from '../../lib/wheels/inspect';
 import { readBinary } from '../../lib/wheels/native/library';
 import { makeWheel, type WheelOptions } from '../support/wheels';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { compareVersions, isPrerelease, normalizeProject, parseWheelFilename } from '../../lib/wheels';
-import { formatVersion, parseVersion } from '../../lib/wheels/version';
+import { normalizeProject, parseWheelFilename } from '../../lib/wheels/names';
+import { compareVersions, formatVersion, isPrerelease, parseVersion } from '../../lib/wheels/version';
 import { pythonTool } from '../support/paths';
 import { mustRun } from '../support/programs';
 

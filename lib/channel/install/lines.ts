@@ -1,7 +1,7 @@
 // Every install line that we show is written here: in the terminal, in the report, on a channel's page and in the manual.
 import { groupBy } from '../../base/collections';
+import { shellWord } from '../../base/text';
 import { torchIndexOf } from '../../wheels/checks/torch';
-import { commandLine } from '../command-line';
 import type { IndexName } from '../layout';
 import { torchNeeded } from './needs';
 import { type Choice, type Offer, type Selection, type Shelf, selections } from './selection';
@@ -78,4 +78,14 @@ function torchOf(choices: readonly Choice[]): string[] {
     ({ offer, markers }) => (markers.length === 0 && torchNeeded(offer?.requires ?? [])) || [],
   );
   return needs.length > 0 ? [`torch${[...new Set(needs)].join(',')}`] : [];
+}
+
+/** A command to show, which works as it is pasted. Only the words that need quotes get them. */
+function commandLine(...words: string[]): string {
+  return words.map((word) => (/^[\w%+=:,./@-]+$/.test(word) ? word : shellWord(word))).join(' ');
+}
+
+/** One of our commands on a channel, in double quotes, for use in a sentence. */
+export function channelCommand(name: string, location: string, ...flags: string[]): string {
+  return `"${commandLine('gpu-wheels', name, location, ...flags)}"`;
 }

@@ -1,6 +1,6 @@
 // What a wheel needs installed beside it.
 import { parseRequirement } from '../../wheels/requirements';
-import { Specifiers } from '../../wheels/specifiers';
+import { Specifiers } from '../../wheels/version';
 
 export interface Need {
   readonly project: string;

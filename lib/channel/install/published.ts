@@ -1,13 +1,14 @@
 // The install lines of a release, from the channel's records.
-import { groupBy, remembered } from '../../base/collections';
-import { mapConcurrently } from '../../base/concurrency';
-import type { Store } from '../../store/store';
+
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { groupBy, mapConcurrently, remembered } from '../../base/collections';
+import { parseS3Location, type Store } from '../../store/store';
 import { channelKeys, type IndexedWheel, type ProjectRef, REQUESTS } from '../layout';
 import { allProjects, byProject, type Entry, isInstallable, isListed, readProject } from '../records/project';
-import { currentEntries, isLabelledAmong, readRequires, releasesOf } from './entries';
-import { type IndexUrls, linesByIndex } from './lines';
+import { channelCommand, type IndexUrls, linesByIndex } from './lines';
 import { accepts, needsOf } from './needs';
-import type { Offer } from './selection';
+import { currentEntries, isLabelledAmong, type Offer, readRequires, releasesOf } from './selection';
 
 type Files = readonly IndexedWheel[];
 
@@ -49,4 +50,26 @@ export async function pipLines(store: Store, wheels: Files, urlOf: IndexUrls): P
   }
   const shelves = refs.map((ref) => ({ ...ref, offers: offersOf(ref) }));
   return linesByIndex(released, shelves, urlOf);
+}
+
+/** What pip takes as an index: a `file://` URL for a directory, and the bucket's own endpoint for S3. */
+export function indexUrlOf(location: string, index?: string, region = process.env.AWS_REGION): string {
+  const page = channelKeys.rootPage(index);
+  const s3 = parseS3Location(location);
+  if (!s3) return `${pathToFileURL(resolve(location, page)).href}/`;
+  return `${bucketUrl(s3.bucket, region)}/${s3.prefix.split('/').map(encodeURIComponent).join('/')}${page}`;
+}
+
+/** Whether `url` is S3's own, with no CloudFront or other proxy in front. */
+export const isBucketUrl = (url: string): boolean => /^https:\/\/([^/]+\.)?s3\.[^/]*amazonaws\.com(\.cn)?\//.test(url);
+
+export const privateIndexAdvice = (location: string): string =>
+  `pip cannot sign S3 requests. Reach a private bucket through CloudFront, a VPC endpoint or ${channelCommand('serve', location)}.`;
+
+function bucketUrl(bucket: string, region: string | undefined): string {
+  const endpoint = process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL;
+  if (endpoint) return `${endpoint.replace(/\/+$/, '')}/${bucket}`;
+  const host = region ? `s3.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}` : 's3.amazonaws.com';
+  // S3's certificate does not cover the host name of a bucket that has dots in its name.
+  return bucket.includes('.') ? `https://${host}/${bucket}` : `https://${bucket}.${host}`;
 }

@@ -1,9 +1,11 @@
 // Which of a channel's builds are installed together. An installer cannot be left to choose, since it would take a
 // stranger's project of the same name from PyPI wherever that has a higher version.
-import { groupBy } from '../../base/collections';
+import { groupBy, mapConcurrently } from '../../base/collections';
+import type { Store } from '../../store/store';
+import { readHeaders } from '../../wheels/headers';
 import { compareVersions, isPrerelease } from '../../wheels/version';
-import type { IndexName, ProjectRef } from '../layout';
-import { publicVersion } from '../versions';
+import { channelKeys, type IndexedWheel, type IndexName, type ProjectRef, REQUESTS } from '../layout';
+import { type Entry, lastRelease, publicVersion } from '../records/project';
 import { accepts, type Need, needsOf } from './needs';
 
 /** The files of one version of a project in one index. */
@@ -137,3 +139,39 @@ function best<Item>(items: readonly Item[], score: (item: Item) => number | bool
 }
 
 const includes = (all: readonly string[], some: readonly string[]): boolean => some.every((one) => all.includes(one));
+
+// What the install lines and the overview page both read from a project's record.
+
+/** The first and the last release that hold a wheel. */
+export const releasesOf = (entry: Entry): string[] => [...new Set([entry.release, lastRelease(entry).release])];
+
+/** Of entries in version order, those of the highest version and those of the highest that is no pre-release. */
+export function currentEntries(entries: readonly Entry[]): Entry[] {
+  const newest = [entries.at(-1), entries.findLast(({ version }) => !isPrerelease(version))];
+  return entries.filter((entry) => newest.some((other) => other && isBeside(entry, other)));
+}
+
+/** Whether two wheels have one version, or were released together and differ only in their local label. */
+function isBeside(a: Entry, b: Entry): boolean {
+  if (a.version === b.version) return true;
+  return (
+    publicVersion(a.version) === publicVersion(b.version) && releasesOf(a).some((id) => releasesOf(b).includes(id))
+  );
+}
+
+/** Whether one of `entries` is this version with a local label. */
+export const isLabelledAmong = (version: string, entries: readonly Entry[]): boolean =>
+  entries.some((entry) => entry.version.startsWith(`${version}+`));
+
+/** The same for files that have the same requirements. */
+export const requiresKey = (file: IndexedWheel): string => file.requiresDigest ?? file.metadata.sha256;
+
+/** The `Requires-Dist` lines of some files of one project, each once. */
+export async function readRequires(store: Store, { index }: ProjectRef, files: readonly IndexedWheel[]) {
+  const distinct = new Map(files.map((file) => [requiresKey(file), file]));
+  const lines = await mapConcurrently(distinct.values(), REQUESTS, async (file) => {
+    const metadata = await store.get(channelKeys.sidecar({ ...file, index }));
+    return metadata ? readHeaders(metadata.body, 'Requires-Dist') : [];
+  });
+  return [...new Set(lines.flat())];
+}

@@ -1,8 +1,8 @@
 // `YYYY-MM-DD/`: a release's wheels beside `<SOURCE>_COMMIT` files, for scripts that predate the index.
 
-import { mapConcurrently } from '../../base/concurrency';
+import { mapConcurrently } from '../../base/collections';
 import { InputError } from '../../base/errors';
-import { variableName } from '../../base/variable-name';
+import { variableName } from '../../base/text';
 import type { Store, StoredFile } from '../../store/store';
 import { channelKeys, HEADERS, locateWheel, namesUnder, REQUESTS } from '../layout';
 import type { Release, ReleasedWheel } from '../records/release';

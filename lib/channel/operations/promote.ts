@@ -1,6 +1,6 @@
 import { InputError } from '../../base/errors';
 import type { Store, StoredFile } from '../../store/store';
-import { isPrerelease } from '../../wheels';
+import { isPrerelease } from '../../wheels/version';
 import { locateFixtures, locateLocks, locateWheel } from '../layout';
 import { findRelease } from '../records/history';
 import { yankedAmong } from '../records/project';

@@ -1,4 +1,4 @@
-import { mapConcurrently } from '../../base/concurrency';
+import { mapConcurrently } from '../../base/collections';
 import type { Headers, LocalFile, StoredFile } from '../../store/store';
 
 /** Bytes sent or read so far, of one file. */

@@ -1,8 +1,27 @@
-import { mapConcurrently } from '../../base/concurrency';
-import { digestStream } from '../../base/hash';
+import { mapConcurrently } from '../../base/collections';
+import { codeOf, messageOf } from '../../base/errors';
+import { digestStream, sha256 } from '../../base/hash';
 import type { Store, StoredFile } from '../../store/store';
-import type { Problem } from './problem';
-import { type Survey, survey } from './survey';
+import {
+  channelKeys,
+  type IndexedWheel,
+  type IndexName,
+  locateFixtures,
+  locateLocks,
+  locateWheel,
+  type ProjectRef,
+  REQUESTS,
+} from '../layout';
+import { renderOverview } from '../pages/overview/page';
+import { isForeignPage, readOverview, rebuildOverview } from '../pages/overview/update';
+import { addToRootPages, changeProject, HTML_FORM, JSON_FORM, PAGE_FORMS, rewriteProjectPages } from '../pages/write';
+import { allReleaseIds, readRelease, settledReleaseIds } from '../records/history';
+import { claimNames, ownerOfName } from '../records/names';
+import { allIndexes, allProjects, isListed, type KnownProject, readProject } from '../records/project';
+import type { Release } from '../records/release';
+import { commitFilesOf, locateCopy } from './dated-folder';
+import { remainsOf } from './prune';
+import { complete } from './publish';
 import { type PublishOptions, progressOf } from './transfers';
 
 export interface VerifyOptions extends Pick<PublishOptions, 'onProgress'> {
@@ -64,4 +83,193 @@ async function* counted(chunks: AsyncIterable<Uint8Array>, report: (bytes: numbe
     report(bytes);
     yield chunk;
   }
+}
+
+// The part of `verify` that reads the records, and knows how to put each fault right.
+
+interface Survey {
+  readonly releases: number;
+  readonly projects: number;
+  readonly problems: Problem[];
+  /** Every file that should be there. */
+  readonly files: StoredFile[];
+}
+
+async function survey(store: Store): Promise<Survey> {
+  const damaged: Problem[] = [];
+  const settled = new Set(await settledReleaseIds(store));
+  const releases = await readEach(await allReleaseIds(store), channelKeys.release, damaged, (id) =>
+    readRelease(store, id),
+  );
+  const refs = await allProjects(store);
+  const projects = await readEach(refs, channelKeys.project, damaged, async (ref) => {
+    const record = await readProject(store, ref);
+    return record && { ref, record };
+  });
+  const wheels = projects.flatMap(({ ref, record }) => record.entries.map((entry) => ({ ...entry, ...ref })));
+  const recorded = new Set(wheels.map(channelKeys.wheel));
+  const isDamaged = (ref: ProjectRef) => damaged.some(({ key }) => key === channelKeys.project(ref));
+  const prunedReleases = releases.filter(({ prunedAt }) => prunedAt);
+
+  const problems = [
+    damaged,
+    await surveyPages(store, refs, projects),
+    await check(wheels, (wheel) => checkName(store, wheel)),
+    // A release cannot be finished over a record that cannot be read.
+    releases.flatMap((release) =>
+      release.wheels.some(isDamaged) ? [] : checkRelease(store, release, settled, recorded),
+    ),
+    (await remainsOf(store, projects, prunedReleases)).map((key) => ({
+      key,
+      message: 'It was pruned, and is still stored.',
+      repair: () => store.delete(key),
+    })),
+  ].flat();
+  const files = [
+    ...wheels.filter(isListed).flatMap((wheel) => Object.values(locateWheel(store, wheel))),
+    ...releases.flatMap((release) => ownFilesOf(store, release)),
+  ];
+  return { releases: releases.length, projects: projects.length, problems, files };
+}
+
+/** One damaged record does not stop the others from being checked. */
+async function readEach<Item, Found>(
+  items: Item[],
+  keyOf: (item: Item) => string,
+  damaged: Problem[],
+  read: (item: Item) => Promise<Found | undefined>,
+): Promise<Found[]> {
+  const found = await mapConcurrently(items, REQUESTS, (item) =>
+    read(item).catch((error) => {
+      if (codeOf(error) !== 'bad-record') throw error;
+      damaged.push({ key: keyOf(item), message: messageOf(error) });
+      return undefined;
+    }),
+  );
+  return found.filter((item) => item !== undefined);
+}
+
+async function checkName(store: Store, wheel: IndexedWheel): Promise<Problem[]> {
+  const key = channelKeys.name(wheel);
+  const owner = await ownerOfName(store, wheel);
+  if (owner === undefined)
+    return [
+      { key, message: 'The record that reserves this file name is missing.', repair: () => claimNames(store, [wheel]) },
+    ];
+  return owner === wheel.sha256
+    ? []
+    : [
+        {
+          key,
+          message: `This file name is reserved for the SHA-256 ${owner}, but the project's record has ${wheel.sha256}.`,
+        },
+      ];
+}
+
+function checkRelease(store: Store, release: Release, settled: Set<string>, recorded: Set<string>): Problem[] {
+  const key = channelKeys.release(release.id);
+  if (release.state === 'refused') return [];
+  if (release.state === 'pending' || !settled.has(release.id)) {
+    return [{ key, message: 'The release is unfinished.', repair: () => complete(store, release, {}) }];
+  }
+  // This has no repair, since a project's record that was rebuilt from its releases would forget what was yanked or
+  // pruned.
+  const lost = release.wheels.find((wheel) => !recorded.has(channelKeys.wheel(wheel)));
+  return lost ? [{ key, message: `${channelKeys.project(lost)} lacks ${lost.filename}. Restore that record.` }] : [];
+}
+
+/** A release's fixtures, locks and dated folder. */
+function ownFilesOf(store: Store, release: Release): StoredFile[] {
+  const { state, prunedAt, folder, wheels } = release;
+  if (state !== 'done' || prunedAt) return [];
+  const files = [...Object.values(locateFixtures(store, release) ?? {}), ...locateLocks(store, release).values()];
+  if (folder === undefined) return files;
+  return [
+    ...files,
+    ...wheels.map((wheel) => locateCopy(store, folder, wheel)),
+    ...commitFilesOf(folder, release).map(({ key, text }) => ({ store, key, sha256: sha256(text), size: text.length })),
+  ];
+}
+
+// The part of `verify` that compares the pages with the records.
+
+/** `refs` are all the projects, and `projects` those whose record can be read. */
+async function surveyPages(store: Store, refs: ProjectRef[], projects: KnownProject[]): Promise<Problem[]> {
+  return [
+    ...(await check(projects, (project) => checkProjectPages(store, project))),
+    ...(await check(await allIndexes(store), (index) => checkRootPages(store, index, refs, projects))),
+    ...(await checkOverview(store, projects)),
+  ];
+}
+
+const textAt = async (store: Store, key: string) => (await store.get(key))?.body.toString();
+
+async function checkProjectPages(store: Store, { ref, record }: KnownProject): Promise<Problem[]> {
+  const folder = channelKeys.projectPage(ref);
+  const problems = await check(record.allPages ? PAGE_FORMS : [HTML_FORM], (form) => {
+    const expected = form.renderProject(ref.project, record);
+    return check(form.keys(store, folder), async (key) => {
+      const page = await textAt(store, key);
+      if (page === expected) return [];
+      const message = page === undefined ? 'The page is missing.' : "The page differs from the project's record.";
+      return [{ key, message, repair: () => rewriteProjectPages(store, ref) }];
+    });
+  });
+  if (record.allPages) return problems;
+  const message = 'An older version of cdk-gpu-wheels wrote this project last, so it has no current JSON page.';
+  const repair = () => changeProject(store, ref, (current) => current);
+  return [...problems, { key: `${folder}index.json`, message, repair, isHarmless: true }];
+}
+
+function checkRootPages(store: Store, index: IndexName, refs: ProjectRef[], known: KnownProject[]): Promise<Problem[]> {
+  const projects = refs.filter((ref) => ref.index === index).map(({ project }) => project);
+  const hasAllPages = (name: string) =>
+    known.some(({ ref, record }) => ref.index === index && ref.project === name && record.allPages);
+  return check(PAGE_FORMS, (form) =>
+    check(form.keys(store, channelKeys.rootPage(index)), async (key) => {
+      const shown = form.projectsOf((await textAt(store, key)) ?? '');
+      const absent = projects.filter((project) => !shown.includes(project));
+      const unknown = shown.filter((project) => !projects.includes(project));
+      const isHarmless = form === JSON_FORM && !absent.some(hasAllPages);
+      const repair = () => addToRootPages(store, index, absent);
+      return [
+        absent.length > 0 ? { key, message: `The page does not list ${absent.join(', ')}.`, repair, isHarmless } : [],
+        unknown.length > 0
+          ? { key, message: `The page lists ${unknown.join(', ')}, of which there is no record.` }
+          : [],
+      ].flat();
+    }),
+  );
+}
+
+async function checkOverview(store: Store, projects: KnownProject[]): Promise<Problem[]> {
+  const key = channelKeys.overview;
+  const page = (await textAt(store, key)) ?? '';
+  if (projects.length === 0 || isForeignPage(page)) return [];
+  const overview = readOverview(page);
+  const shown = new Map(overview?.projects.map((summary) => [channelKeys.project(summary), summary.rev]));
+  const stale = projects.filter(({ ref, record }) => shown.get(channelKeys.project(ref)) !== record.rev);
+  const repair = () => rebuildOverview(store);
+  if (stale.length > 0) {
+    const message = page ? "The page differs from the projects' records." : 'The page is missing.';
+    return [{ key, message, repair, isHarmless: !stale.some(({ record }) => record.allPages) }];
+  }
+  if (overview && renderOverview(overview) === page) return [];
+  return [
+    { key, message: 'The page was edited, or another version of cdk-gpu-wheels wrote it.', repair, isHarmless: true },
+  ];
+}
+
+/** Something that `verify` has found wrong with one key. */
+interface Problem {
+  readonly key: string;
+  readonly message: string;
+  readonly repair?: () => Promise<unknown>;
+  /** True for a page that is out of date but misleads no installer, such as one that an older cdk-gpu-wheels left. */
+  readonly isHarmless?: boolean;
+}
+
+/** The problems of all the items, in their order. */
+async function check<Item>(items: Item[], inspect: (item: Item) => Promise<Problem[]>): Promise<Problem[]> {
+  return (await mapConcurrently(items, REQUESTS, inspect)).flat();
 }

@@ -1,16 +1,15 @@
 import { basename } from 'node:path';
-import { mapConcurrently } from '../../base/concurrency';
-import { suggest } from '../../base/diagnostics';
-import { InputError } from '../../base/errors';
+import { mapConcurrently } from '../../base/collections';
+import { InputError, suggest } from '../../base/errors';
 import type { Store } from '../../store/store';
-import { parseWheelFilename } from '../../wheels';
+import { normalizeProject, parseWheelFilename } from '../../wheels/names';
 import { tryParseVersion } from '../../wheels/version';
-import { REQUESTS } from '../layout';
+import { channelKeys, type ProjectRef, REQUESTS } from '../layout';
 import { updateOverview } from '../pages/overview/update';
 import { changeProject } from '../pages/write';
-import { byProject, type Entry, isListed, revise } from '../records/project';
-import { matchesPin } from '../versions';
-import { type ListedWheel, listWheels } from './list';
+import { allReleases } from '../records/history';
+import { allProjects, byProject, type Entry, isListed, matchesPin, readProject, revise } from '../records/project';
+import type { Release } from '../records/release';
 
 /** Yanks the targets, or unyanks them if `reason` is undefined. Nothing changes unless every target matches a wheel. */
 export async function setYanked(
@@ -58,4 +57,43 @@ function parseTarget(target: string): { project: string; field: 'filename' | 've
     );
   }
   return { project, field: 'version', value: version };
+}
+
+export type ListedWheel = Entry & { readonly index?: string };
+
+/** What is left out matches everything. */
+export interface ListFilter {
+  readonly project?: string;
+  readonly index?: string;
+}
+
+export async function listWheels(store: Store, filter: ListFilter): Promise<ListedWheel[]> {
+  const perProject = await mapConcurrently(await findProjects(store, filter), REQUESTS, async (ref) =>
+    ((await readProject(store, ref))?.entries ?? []).filter(isListed).map((entry) => ({ ...entry, index: ref.index })),
+  );
+  return perProject.flat();
+}
+
+export async function listReleases(store: Store, filter: ListFilter): Promise<Release[]> {
+  const wanted = new Set((await findProjects(store, filter)).map(channelKeys.project));
+  const releases = await allReleases(store);
+  if (filter.project === undefined && filter.index === undefined) return releases;
+  return releases.filter(({ wheels }) => wheels.some((wheel) => wanted.has(channelKeys.project(wheel))));
+}
+
+/** The projects that match the filter. A name that matches nothing is probably a typo, so it is an error. */
+async function findProjects(store: Store, { project, index }: ListFilter): Promise<ProjectRef[]> {
+  const all = await allProjects(store);
+  const inIndex = all.filter((ref) => index === undefined || ref.index === index);
+  if (index !== undefined && inIndex.length === 0) {
+    const indexes = new Set(all.flatMap((ref) => ref.index ?? []));
+    throw new InputError(`${store.location} has no index "${index}". ${suggest(index, indexes)}`);
+  }
+  if (project === undefined) return inIndex;
+  const found = inIndex.filter((ref) => ref.project === normalizeProject(project));
+  if (found.length === 0) {
+    const projects = new Set(inIndex.map((ref) => ref.project));
+    throw new InputError(`${store.location} has no project "${project}". ${suggest(project, projects)}`);
+  }
+  return found;
 }

@@ -1,13 +1,22 @@
 // Keeps the pages that installers read in step with the records, even with other writers at work or after a crash.
-import { mapConcurrently } from '../../base/concurrency';
+import { mapConcurrently } from '../../base/collections';
 import { CodedError } from '../../base/errors';
 import { untilSwapped, updateRecord, type Versioned } from '../../store/records';
 import type { Body, Headers, Store } from '../../store/store';
-import { channelCommand } from '../command-line';
+import { channelCommand } from '../install/lines';
 import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from '../layout';
 import { Project, readProject, withAllPages } from '../records/project';
-import { HEAD_BYTES, projectsOfRootPage, renderProjectPage, renderRootPage, revisionOfPage } from './html';
-import { projectsOfRootJson, renderProjectJson, renderRootJson, revisionOfJson } from './json';
+import {
+  HEAD_BYTES,
+  projectsOfRootJson,
+  projectsOfRootPage,
+  renderProjectJson,
+  renderProjectPage,
+  renderRootJson,
+  renderRootPage,
+  revisionOfJson,
+  revisionOfPage,
+} from './formats';
 
 /** One of the two forms in which the pages of an index are stored. */
 export interface PageForm {

@@ -1,10 +1,10 @@
 // How a finished release is found again: by id, by date, as `latest`, and by what its wheels were built from.
 import * as z from 'zod';
-import { mapConcurrently } from '../../base/concurrency';
+import { mapConcurrently } from '../../base/collections';
 import { codeOf, InputError } from '../../base/errors';
 import { readRecord, updateRecord } from '../../store/records';
 import type { Store, StoredFile } from '../../store/store';
-import { channelCommand } from '../command-line';
+import { channelCommand } from '../install/lines';
 import { channelKeys, HEADERS, locateFixtures, locateLocks, namesUnder, REQUESTS, releaseIdsOfMarks } from '../layout';
 import { prunedAmong, yankedAmong, yankNote } from './project';
 import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';

@@ -1,8 +1,8 @@
 // A file name belongs to one SHA-256 for ever, which is what lets installers and CDNs cache wheels.
-import { groupBy } from '../../base/collections';
-import { mapConcurrently } from '../../base/concurrency';
+import { groupBy, mapConcurrently } from '../../base/collections';
 import type { Store } from '../../store/store';
-import { compareVersions, mixedRequirements } from '../../wheels';
+import { mixedRequirements } from '../../wheels/requirements';
+import { compareVersions } from '../../wheels/version';
 import { channelKeys, HEADERS, type IndexedWheel, REQUESTS } from '../layout';
 import { findEntry, isInstallable, type Project, prunedAmong, yankNote } from './project';
 

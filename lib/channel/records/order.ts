@@ -2,12 +2,11 @@
 // its wheels is listed. `latest`, dates, `prune`, `promote` and the baselines of benchmarks then all go by rank.
 import { readRecord, readVersioned, swapRecord, untilSwapped } from '../../store/records';
 import type { Store } from '../../store/store';
-import { compareVersions } from '../../wheels';
+import { compareVersions } from '../../wheels/version';
 import { channelKeys } from '../layout';
-import { publicVersion } from '../versions';
 import { type Age, compareCode } from './code';
 import { readRelease, settledReleaseIds, unlessDamaged } from './history';
-import { allEntries, isInstallable } from './project';
+import { allEntries, isInstallable, publicVersion } from './project';
 import { codeOfRelease, compareReleases, type Release, type ReleasedWheel, ReleaseRef, rankOf } from './release';
 
 /** A release's rank; or why it gets none, and is refused. */

@@ -1,10 +1,9 @@
 import * as z from 'zod';
-import { groupBy } from '../../base/collections';
-import { mapConcurrently } from '../../base/concurrency';
+import { groupBy, mapConcurrently } from '../../base/collections';
 import { oneLine } from '../../base/text';
 import { readRecord } from '../../store/records';
 import type { Store } from '../../store/store';
-import { compareVersions } from '../../wheels';
+import { compareVersions } from '../../wheels/version';
 import { WheelInfo } from '../../wheels/wheel-info';
 import { channelKeys, type IndexedWheel, type IndexName, namesUnder, type ProjectRef, REQUESTS } from '../layout';
 import { arrivalOf, type Release, type ReleasedWheel } from './release';
@@ -166,4 +165,12 @@ export async function yankedAmong(store: Store, wheels: readonly IndexedWheel[])
 /** `demo-1-py3-none-any.whl is yanked (wrong sums)` */
 export function yankNote({ filename, yanked }: Pick<YankedWheel, 'filename' | 'yanked'>): string {
   return `${filename} is yanked${yanked && ` (${oneLine(yanked, Infinity)})`}`;
+}
+
+/** `1.0` of `1.0+cu121`. */
+export const publicVersion = (version: string) => version.replace(/\+.*/, '');
+
+/** Whether `==pin` matches `version`. As in pip, a pin without a local label matches every label. */
+export function matchesPin(version: string, pin: string): boolean {
+  return compareVersions(pin.includes('+') ? version : publicVersion(version), pin) === 0;
 }

@@ -2,8 +2,7 @@ import * as z from 'zod';
 import type { LocalFile, StoredFile } from '../../store/store';
 import { Sha256, WheelInfo } from '../../wheels/wheel-info';
 import { Code } from './code';
-import { WheelEvidence } from './evidence';
-import { Figures } from './figures';
+import { Figures, WheelEvidence } from './evidence';
 
 export const ReleasedWheel = WheelInfo.extend({
   /** The variant index that lists it; absent for the channel's own. */

@@ -2,14 +2,11 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Command, Option } from 'commander';
 import { CodedError, InputError } from '../../base/errors';
-import { Channel } from '../../channel';
+import { Channel } from '../../channel/channel';
 import { openStore } from '../../store/open';
-import { chooseAws } from '../aws/choose';
-import { PARTS, type Part, type Parts, saveParts } from '../download/parts';
-import { releaseParts } from '../download/release-parts';
-import { runParts } from '../download/run-parts';
-import { findJobs, findRun, runArgument } from '../find-run';
-import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
+import { PARTS, type Part, type Parts, releaseParts, runParts, saveParts } from '../download-parts';
+import { findJobs, findRun, runArgument } from '../hosts/host';
+import { addHostOptions, chooseAws, type HostFlags, openHost } from '../hosts/open';
 import { repeated } from '../options';
 import { note, print, printJson } from '../output';
 

@@ -2,7 +2,9 @@ import type { Command } from 'commander';
 import { groupBy } from '../../base/collections';
 import { count } from '../../base/text';
 import { fileSize } from '../../base/units';
-import { evidenceOf, type ListedWheel, type Release, type ReleasedWheel, wheelFacts } from '../../channel';
+import type { ListedWheel } from '../../channel/operations/yank';
+import { wheelFacts } from '../../channel/records/evidence';
+import { evidenceOf, type Release, type ReleasedWheel } from '../../channel/records/release';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { print, printJson, table } from '../output';
 

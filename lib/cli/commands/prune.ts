@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { count } from '../../base/text';
 import { fileSize } from '../../base/units';
-import type { PruneReport } from '../../channel';
+import type { PruneReport } from '../../channel/operations/prune';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { positiveInteger } from '../options';
 import { print, printJson } from '../output';

@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../../base/errors';
-import { readPlan } from '../../run';
-import { repeatedInput } from '../../run/triage';
-import { findRun, runArgument } from '../find-run';
+import { readPlan } from '../../engine/runs';
+import { repeatedInput } from '../../triage/repeat';
+import { findRun, runArgument } from '../hosts/host';
 import { LocalHost } from '../hosts/local-host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { launchLocally, launchOnAws } from '../launch';

@@ -1,9 +1,13 @@
 import { type Command, Option } from 'commander';
+import { forecast, type JobForecast } from '../../engine/forecast';
+import { draftPlan, newRunId } from '../../plan/plan';
+import { performTask } from '../../runner/task';
 import { runLocally } from '../local-run';
-import type { LocalOptions } from '../local-store';
+import { type LocalOptions, localContext, localDeployment } from '../local-store';
 import { addRunInputOptions, DEFAULT_FILE, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
-import { EXIT } from '../output';
+import { EXIT, print, printJson, table, untilInterrupted } from '../output';
 import { type ShowOptions, showRun } from '../show-run';
+import { trimStore } from '../store-size';
 
 export function registerRun(program: Command): void {
   const command = program
@@ -21,4 +25,34 @@ export function registerRun(program: Command): void {
       showRun(summary, flags);
       process.exitCode = summary.status === 'passed' ? EXIT.passed : EXIT.failed;
     });
+}
+
+export function registerPlan(program: Command): void {
+  const command = program
+    .command('plan')
+    .description('tell what a run would do, what is cached and which input changed')
+    .argument('[file]', 'the pipeline file', DEFAULT_FILE)
+    .addOption(storeOption())
+    .option('--cpu', 'plan a run without a GPU');
+  addRunInputOptions(command)
+    .option('--json', 'print the plan as JSON')
+    .action(async (file: string, flags: RunInputFlags & LocalOptions & { json?: boolean }) => {
+      const deployment = localDeployment(file, flags);
+      const context = await localContext(flags.store);
+      const plan = await draftPlan(context, { runId: newRunId(context.now()), deployment, input: runInputOf(flags) });
+      const jobs = await untilInterrupted((signal) =>
+        forecast(context, plan, (task) => performTask(context.work, plan, task, { signal })),
+      );
+      await trimStore(context);
+      if (flags.json) printJson({ jobs });
+      else print(describe(jobs));
+      if (jobs.some(({ action }) => action === 'failed')) process.exitCode = EXIT.failed;
+    });
+}
+
+function describe(jobs: readonly JobForecast[]): string {
+  const words = { run: 'run', cached: 'cached', skipped: 'skip', failed: 'fail' };
+  const rows = jobs.map(({ id, compute, action, reason }) => [id, compute, words[action], reason]);
+  const count = (wanted: JobForecast['action']): number => jobs.filter(({ action }) => action === wanted).length;
+  return `${table([['JOB', 'COMPUTE', 'PLAN', 'WHY'], ...rows])}\n\n${count('run')} to run, ${count('cached')} cached.`;
 }

@@ -1,9 +1,11 @@
 import type { Command } from 'commander';
+import type { RunSummary } from '../../records/summary';
 import { elapsedSeconds, tally, utcTime } from '../../report/words';
-import type { RunSummary } from '../../run/summary';
+import { findRun, runArgument } from '../hosts/host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { positiveInteger } from '../options';
 import { duration, note, print, printJson, table } from '../output';
+import { addWaitOptions, showVerdict, type WaitFlags, waitForRun } from '../watch-run';
 
 interface RunsFlags extends HostFlags {
   readonly limit: number;
@@ -47,4 +49,16 @@ function row(run: RunSummary): string[] {
   const status = run.probe ? `${run.status} (probe)` : run.status;
   const added = run.nothingNew ? 0 : run.published.length;
   return [run.id, status, utcTime(run.startedAt), took, run.channel, String(added), tally(run.jobs)];
+}
+
+export function registerStatus(program: Command): void {
+  const command = program
+    .command('status')
+    .description('show the verdict of a run, its jobs, and why any failed')
+    .addArgument(runArgument());
+  addHostOptions(addWaitOptions(command)).action(async (run: string, flags: HostFlags & WaitFlags) => {
+    const host = await openHost(flags);
+    const summary = await findRun(host, run);
+    showVerdict(host, flags.wait ? await waitForRun(host, summary.id) : summary, flags);
+  });
 }

@@ -1,11 +1,11 @@
 import { basename } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { formatDiagnostic, type Validation } from '../../base/diagnostics';
-import { InputError, messageOf } from '../../base/errors';
+import { formatDiagnostic, InputError, messageOf, type Validation } from '../../base/errors';
 import { parseJson, writeJson } from '../../base/json';
 import { count } from '../../base/text';
 import type { Value } from '../../base/values';
-import { CONFIG_KINDS, type ConfigKind, readConfigFile, recogniseKind, validateConfig } from '../../config';
+import { CONFIG_KINDS, type ConfigKind, recogniseKind, validateConfig } from '../../config/kinds';
+import { readConfigFile } from '../../config/read/file';
 import { DEFAULT_FILE } from '../options';
 import { EXIT, note, print } from '../output';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { count } from '../../base/text';
-import type { VerifyReport } from '../../channel';
+import type { VerifyReport } from '../../channel/operations/verify';
 import { JSON_HELP, locationArgument, openExistingChannel, progressNotes } from '../channels';
 import { EXIT, print, printJson } from '../output';
 

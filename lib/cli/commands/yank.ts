@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { oneLine } from '../../base/text';
-import type { ListedWheel } from '../../channel';
+import type { ListedWheel } from '../../channel/operations/yank';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { print, printJson } from '../output';
 

@@ -1,16 +1,15 @@
 import { DescribeSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
+import { type Quota, raiseCommand, readQuota } from '../../aws/backend';
 import { backendOf } from '../../aws/backends';
-import { namedSecrets } from '../../aws/named-secrets';
-import { type Quota, raiseCommand, readQuota } from '../../aws/quotas';
-import { type Machine, machineOf, PREPARE } from '../../config';
+import { namedSecrets } from '../../aws/settings';
+import { type Machine, machineOf, PREPARE } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
 import { awsClientConfig } from '../../store/aws';
-import { findManifest } from '../aws/find-stack';
-import { absentOn, failedTo, requireSession } from '../aws/session';
+import { absentOn, failedTo, findManifest, requireSession } from '../hosts/aws-session';
 import type { AwsFlags } from '../hosts/open';
-import { type Check, check, type Finding, failed, ok, warning } from './checks';
+import { type Check, check, type Finding, failed, ok, warning } from './machine-checks';
 
 const BOOTSTRAP_PARAMETER = '/cdk-bootstrap/hnb659fds/version';
 const OLDEST_BOOTSTRAP = 6;

@@ -1,10 +1,10 @@
-import { machineOf } from '../../config';
+import { messageOf } from '../../base/errors';
+import { machineOf } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
-import { findEngine } from '../../runner/images';
+import { findEngine } from '../../runner/images/engine';
 import { hostGpu } from '../../runner/nvidia-smi';
-import { NOT_FOUND, runProgram } from '../../runner/processes';
 import { localVariables } from '../../runner/secrets';
-import { type Check, check, type Finding, failed, ok, warning } from './checks';
+import { NOT_FOUND, runProgram } from '../../system/processes';
 
 const PATIENCE_MS = 60_000;
 const PYTHON_PROBE = `import importlib.util, platform, venv
@@ -58,4 +58,26 @@ function localSecret(name: string, variable: string): Check {
   const found = variables.find((candidate) => process.env[candidate]);
   const finding = found ? ok(`from ${found}`) : failed(`Set the environment variable ${variables.join(' or ')}.`);
   return { name: `secret ${name}`, ...finding };
+}
+
+/**
+ * `failed` means that a run will not work. `warning` means that some runs will not, or that the check could not be
+ * made.
+ */
+export interface Finding {
+  readonly status: 'ok' | 'warning' | 'failed';
+  readonly detail: string;
+}
+
+export interface Check extends Finding {
+  readonly name: string;
+}
+
+export const ok = (detail: string): Finding => ({ status: 'ok', detail });
+export const warning = (detail: string): Finding => ({ status: 'warning', detail });
+export const failed = (detail: string): Finding => ({ status: 'failed', detail });
+
+/** One check that breaks does not keep the others from being made. */
+export async function check(name: string, look: () => Promise<Finding>, onError = failed): Promise<Check> {
+  return { name, ...(await look().catch((error: unknown) => onError(messageOf(error)))) };
 }

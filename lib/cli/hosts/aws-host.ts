@@ -8,28 +8,22 @@ import {
   StopExecutionCommand,
 } from '@aws-sdk/client-sfn';
 import { backendOf } from '../../aws/backends';
-import { errorMessage } from '../../aws/cause';
+import { errorMessage } from '../../aws/conclude-step';
 import { BAD_INPUT } from '../../aws/limits';
-import type { StackManifest } from '../../aws/manifest';
-import { mapConcurrently } from '../../base/concurrency';
-import { suggest } from '../../base/diagnostics';
-import { InputError, messageOf } from '../../base/errors';
-import { linksInto, type StoreLinks } from '../../report';
-import {
-  type AttemptAddress,
-  loadSummary,
-  newRunId,
-  type RunContext,
-  type RunInput,
-  readTask,
-  unconcluded,
-} from '../../run';
-import type { RunSummary } from '../../run/summary';
+import type { StackManifest } from '../../aws/settings';
+import { mapConcurrently } from '../../base/collections';
+import { InputError, messageOf, suggest } from '../../base/errors';
+import { readTask } from '../../engine/runs';
+import { loadSummary, unconcluded } from '../../engine/summarise';
+import { newRunId } from '../../plan/plan';
+import type { RunInput } from '../../records/input';
+import type { AttemptAddress, RunContext } from '../../records/keys';
+import type { RunSummary } from '../../records/summary';
+import { linksInto, type StoreLinks } from '../../report/words';
 import { awsClientConfig } from '../../store/aws';
 import { openStore } from '../../store/open';
-import { findManifest } from '../aws/find-stack';
-import { absentOn, failedTo, requireSession } from '../aws/session';
 import { note } from '../output';
+import { absentOn, failedTo, findManifest, requireSession } from './aws-session';
 import type { Host, LogReader } from './host';
 
 const STATUSES = {

@@ -1,9 +1,11 @@
 import { open } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { mapConcurrently } from '../../base/concurrency';
+import { mapConcurrently } from '../../base/collections';
 import { codeOf, InputError } from '../../base/errors';
-import { type AttemptAddress, listRuns, loadSummary, type RunContext, unconcluded, workKeys } from '../../run';
-import type { RunSummary } from '../../run/summary';
+import { listRuns } from '../../engine/runs';
+import { loadSummary, unconcluded } from '../../engine/summarise';
+import { type AttemptAddress, type RunContext, workKeys } from '../../records/keys';
+import type { RunSummary } from '../../records/summary';
 import { openStore } from '../../store/open';
 import { isHere, livingProcess } from '../run-process';
 import type { Host, LogReader } from './host';

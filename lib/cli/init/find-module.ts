@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { InputError } from '../../base/errors';
-import { normalizeProject } from '../../wheels';
+import { normalizeProject } from '../../wheels/names';
 import type { ProjectFiles } from './project-files';
 
 /** Where build backends let a project say what it is imported as. */

@@ -3,8 +3,14 @@ import { isOfTests } from '../../runner/guards/shadows';
 import type { Cibuildwheel } from './cibuildwheel';
 import { changesMachine, withoutMachineChanges } from './machine-changes';
 import { type ProjectFiles, requires } from './project-files';
-import { type PytestConfig, readPytestConfig } from './pytest-config';
-import { DEFINES_TESTS, findPytestSuite, nameInPackage, type PytestSuite } from './pytest-suite';
+import {
+  DEFINES_TESTS,
+  findPytestSuite,
+  nameInPackage,
+  type PytestConfig,
+  type PytestSuite,
+  readPytestConfig,
+} from './pytest-suite';
 import { findNeeds, groupRequirements, merged, type Needs, withoutProject, withPytest } from './test-requirements';
 import { word } from './yaml-lines';
 

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { InputError, messageOf } from '../../base/errors';
-import { listPathFiles } from '../../runner/sources/path-files';
-import { normalizeProject } from '../../wheels';
+import { listPathFiles } from '../../system/path-files';
+import { normalizeProject } from '../../wheels/names';
 
 // It has a CommonJS build, but types only for its ES module.
 const toml: typeof import('smol-toml', { with: { 'resolution-mode': 'import' }}) = require('smol-toml');

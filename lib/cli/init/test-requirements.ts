@@ -1,8 +1,8 @@
 // What a project's tests need installed, from any of the places where projects list that.
 import { posix } from 'node:path';
-import { normalizeProject } from '../../wheels';
+import { normalizeProject } from '../../wheels/names';
 import { linesOf, type ProjectFiles, requires } from './project-files';
-import type { PytestConfig } from './pytest-config';
+import type { PytestConfig } from './pytest-suite';
 import { word } from './yaml-lines';
 
 export interface Needs {

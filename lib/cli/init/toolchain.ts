@@ -1,6 +1,6 @@
 // The image, Python, CUDA toolkit and framework with which a first pipeline builds and tests a package.
 import { spawnSync } from 'node:child_process';
-import { admits } from '../../wheels';
+import { admits } from '../../wheels/version';
 import type { CudaBuild } from './native-build';
 import { requires } from './project-files';
 import type { Package, PythonProject } from './python-project';

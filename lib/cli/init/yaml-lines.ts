@@ -1,7 +1,7 @@
 // `init` writes the pipeline file line by line, so that it can put comments among the keys.
 import { stringify } from 'yaml';
-import { shellWord } from '../../base/shell-word';
-import { normalizeProject } from '../../wheels';
+import { shellWord } from '../../base/text';
+import { normalizeProject } from '../../wheels/names';
 
 /** Lines, among which those that do not apply may stand as `false` or `undefined`. */
 export type Lines = readonly (string | false | undefined | Lines)[];

@@ -1,9 +1,11 @@
 // The reasons not to upload a release. An index never lets a file name be used again, so all are checked before any
 // upload.
-import { groupBy } from '../../base/collections';
-import { mapConcurrently } from '../../base/concurrency';
-import { type Channel, type Release, type ReleasedWheel, yankNote } from '../../channel';
-import { compareVersions, parseWheelFilename } from '../../wheels';
+import { groupBy, mapConcurrently } from '../../base/collections';
+import type { Channel } from '../../channel/channel';
+import { yankNote } from '../../channel/records/project';
+import type { Release, ReleasedWheel } from '../../channel/records/release';
+import { parseWheelFilename } from '../../wheels/names';
+import { compareVersions } from '../../wheels/version';
 import { type Holdings, isPypi, normalFilename, type Repository } from './repository';
 
 const MIB = 1 << 20;

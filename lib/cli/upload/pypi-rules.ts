@@ -1,8 +1,8 @@
 // What PyPI refuses inside a wheel that installers accept. The rules are those of its source, `warehouse/forklift`.
 import { open } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { compareVersions } from '../../wheels';
 import { readHeader, readHeaders } from '../../wheels/headers';
+import { compareVersions } from '../../wheels/version';
 import { readWhole, type WheelFile, withWheel } from '../../wheels/wheel-file';
 import type { Objection } from './objections';
 import { isPypi, type Repository, takesAnyWheel } from './repository';

@@ -1,11 +1,11 @@
 // Another index, which takes files by PyPI's upload API: where it is, how to log in, and what it lists.
 import { text } from 'node:stream/consumers';
-import { mapConcurrently } from '../../base/concurrency';
+import { mapConcurrently } from '../../base/collections';
 import { CodedError, InputError, messageOf } from '../../base/errors';
 import { digestStream } from '../../base/hash';
-import { basicAuthorization, httpRequest } from '../../runner/http';
-import { type Link, readIndex } from '../../runner/sources/simple-index';
-import { parseWheelFilename } from '../../wheels';
+import { basicAuthorization, httpRequest } from '../../system/http';
+import { type Link, readIndex } from '../../system/simple-index';
+import { parseWheelFilename } from '../../wheels/names';
 
 const PROJECTS_AT_ONCE = 4;
 

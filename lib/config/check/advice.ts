@@ -1,12 +1,12 @@
-import { type CudaArch, parseCudaArch } from '../../wheels/cuda-archs';
+import { type CudaArch, parseCudaArch } from '../../wheels/gpus';
 import { targetRunsOn } from '../../wheels/runs-on';
-import { resolveEarly } from '../expressions';
+import { resolveEarly } from '../expressions/settings';
 import type { Findings } from '../findings';
 import { spellCudaArchs } from '../formats';
 import { SECTIONS } from '../group';
 import { machineOf } from '../machine';
 import type { Job, Pipeline } from '../pipeline';
-import { hasToken } from '../tokens';
+import { hasToken } from '../tree';
 
 /** Warns of what is legal, but seldom meant. */
 export function advise({ jobs }: Pipeline, findings: Findings): void {

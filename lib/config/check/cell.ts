@@ -1,13 +1,15 @@
-import { quote } from '../../base/quote';
+import { closest, distance } from 'fastest-levenshtein';
+import { quote } from '../../base/text';
 import { EXECUTION_NAMES, type Expression, hasExpression } from '../expressions/parse';
 import { fixedValue, readTemplate, TEMPLATED_KEYS, textsOf } from '../expressions/template';
 import { type Findings, hint } from '../findings';
 import type { Cell, Group } from '../group';
-import type { InstanceType } from '../instance-types';
+import { INSTANCE_TYPES, type InstanceType } from '../instance-types';
 import { type JobKey, rulesOf, withDefaults } from '../job-keys';
+import { isCatalogued, type MachineChoice, machineOf, namesInstanceType } from '../machine';
 import type { Parameter, Source } from '../pipeline';
-import { hasToken, TOKEN_REFUSED } from '../tokens';
-import type { Path } from '../tree';
+import type { Description } from '../schema';
+import { hasToken, type Path, TOKEN_REFUSED } from '../tree';
 import { checkNearExpression } from './slips';
 
 /** What the jobs of a description can refer to. */
@@ -123,4 +125,90 @@ export class CellCheck {
       );
     }
   }
+}
+
+// Whether a job's machine exists, and has what the job asks of it.
+
+/** Checks the `compute` of one cell. */
+export function checkCompute({ description: job, path }: Group, compute: string, scope: Scope): void {
+  const { instanceTypes, findings } = scope;
+  const instanceType = instanceTypes.get(compute);
+  if (!instanceType && namesInstanceType(compute) && !findings.isUnusable(['instanceTypes', compute])) {
+    findings.check([...path, 'compute'], unknownInstanceType(compute, instanceTypes));
+  }
+  const machine = machineOf({ compute, instanceType });
+  const count = machine.gpus?.count ?? 0;
+  const wanted = job.gpus ?? job.gpuDevices?.length ?? 0;
+  if (!isCatalogued(machine) || wanted <= count) return;
+  const offer = ['no GPU', 'one GPU'][count] ?? `${count} GPUs`;
+  findings.error(
+    [...path, job.gpus === undefined ? 'gpuDevices' : 'gpus'],
+    'conflict',
+    `${compute} has ${offer}, and the job asks for ${wanted}. ${largerThan(compute, wanted, scope)}`,
+  );
+}
+
+/** Advice for a job that wants more GPUs than it has: a machine of the same kind, if there is one. */
+function largerThan(compute: string, wanted: number, { instanceTypes }: Scope): string {
+  if (!instanceTypes.has(compute) && wanted <= 4) return `Set "compute" to gpu-${wanted === 1 ? 'small' : 'large'}.`;
+  const enough = [...instanceTypes.values()].filter(({ gpus }) => (gpus?.count ?? 0) >= wanted);
+  const choice = enough.find(({ type }) => type.split('.')[0] === compute.split('.')[0]) ?? enough[0];
+  return choice ? `Set "compute" to ${choice.type}.` : 'No single machine has that many.';
+}
+
+/** A flag cannot differ between the cells of a job, so it is enough that it has a meaning in one of them. */
+export function checkComputes(
+  { description: job, path }: Group,
+  cells: readonly MachineChoice[],
+  findings: Findings,
+): void {
+  const machines = cells.map((cell) => machineOf(cell));
+  const name = machines[0]?.name;
+  if (job.requireGpuUse && machines.every((machine) => isCatalogued(machine) && !machine.gpus)) {
+    const message = `${name} has no GPU, so the test could never use one. Set "compute" to gpu-small, or remove this key.`;
+    findings.error([...path, 'requireGpuUse'], 'conflict', message);
+  }
+  if (job.spot && machines.every(({ size }) => size)) {
+    const message = `"spot" does nothing on ${name}, since CodeBuild has no spot machines. Set "compute" to an EC2 instance type, such as g6.xlarge or c7i.4xlarge.`;
+    findings.warn([...path, 'spot'], 'unused', message);
+  }
+}
+
+/** The instance types that we know, and those that the description declares. A declaration replaces what we know. */
+export function readInstanceTypes(
+  { instanceTypes }: Description,
+  findings: Findings,
+): ReadonlyMap<string, InstanceType> {
+  if (!instanceTypes) return INSTANCE_TYPES;
+  const declared = Object.entries(instanceTypes).map(([type, spec]): [string, InstanceType] => {
+    const {
+      architecture = 'x86_64',
+      vcpus,
+      memoryGib,
+      gpus: count,
+      gpuModel: model,
+      capability,
+      dollarsPerHour,
+    } = spec;
+    if (count === undefined && (model ?? capability) && !findings.isUnusable(['instanceTypes', type, 'gpus'])) {
+      findings.error(['instanceTypes', type, 'gpus'], 'missing-key', 'Add "gpus": how many GPUs the machine has.');
+    }
+    const gpus = count === undefined ? undefined : { count, model, capability };
+    return [type, { type, architecture, vcpus, memoryGib, gpus, dollarsPerHour }];
+  });
+  return new Map([...INSTANCE_TYPES, ...declared]);
+}
+
+/** What to tell someone who named an instance type that is not among `known`. */
+export function unknownInstanceType(name: string, known: ReadonlyMap<string, InstanceType>): string {
+  const folded = name.toLowerCase().replace(/^ml\./, '');
+  const names = [...known.keys()];
+  const family = names.filter((other) => other.split('.')[0] === folded.split('.')[0]);
+  const nearest = closest(folded, family.length > 0 ? family : names);
+  const guess = distance(folded, nearest) <= 2 ? `Did you mean "${nearest}"? ` : '';
+  const sizes = family.length > 0 && !known.has(folded) ? `Its family has ${family.join(', ')}. ` : '';
+  return (
+    `There is no instance type ${quote(name)} in our table. ${guess}${sizes}` +
+    'If EC2 has this type, describe it under "instanceTypes" at the top of the file.'
+  );
 }

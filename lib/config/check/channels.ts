@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import type { Findings } from '../findings';
 import { readValue } from '../parameters';
 import type { ChannelPolicy, Parameter, PublishPolicy } from '../pipeline';

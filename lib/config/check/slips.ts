@@ -1,6 +1,6 @@
 // Warns of text that is valid but probably a mistake: characters pasted from a document, and expressions that are
 // mistyped.
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import type { Findings } from '../findings';
 import type { Path } from '../tree';
 
@@ -41,4 +41,30 @@ export function checkNearExpression(text: string, path: Path, findings: Findings
     'not-an-expression',
     `${quote(found)} is not an expression, so it will not be replaced. An expression is written \${{ name }}.`,
   );
+}
+
+/** A source's or a matrix key's name as it appears in a variable. */
+export function variablePart(name: string): string {
+  return name.toUpperCase().replaceAll('-', '_');
+}
+
+/** Reports names that would become the same variable. `becomes` gives a name's variable, such as `$CORE_DIR`. */
+export function checkDistinct(paths: Iterable<Path>, becomes: (name: string) => string, findings: Findings): void {
+  const owners = new Map<string, string>();
+  for (const path of paths) {
+    const name = String(path.at(-1));
+    const owner = owners.get(becomes(name)) ?? name;
+    owners.set(becomes(name), owner);
+    if (owner !== name) {
+      findings.error(
+        path,
+        'name-clash',
+        `${quote(owner)} and ${quote(name)} would both become the variable ${becomes(name)}. Rename one.`,
+      );
+    }
+  }
+}
+
+export function keyPaths(section: Path, record: object = {}): Path[] {
+  return Object.keys(record).map((key) => [...section, key]);
 }

@@ -1,12 +1,12 @@
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import { hasExpression } from '../expressions/parse';
 import type { Findings } from '../findings';
 import { type Format, innerPath, refProblem, secretName } from '../formats';
 import type { Description, SourceDescription } from '../schema';
 import type { Source } from '../sources';
-import { hasToken } from '../tokens';
 import type { Path } from '../tree';
-import { checkDistinct, keyPaths, variablePart } from './names';
+import { hasToken } from '../tree';
+import { checkDistinct, keyPaths, variablePart } from './slips';
 
 /** Variables that we set, or that would change how git, pip or uv behave. */
 const TAKEN_VARIABLES =

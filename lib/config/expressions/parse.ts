@@ -1,5 +1,5 @@
 import { InputError } from '../../base/errors';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import { MAX_DEPTH } from '../../base/values';
 import { hint } from '../findings';
 import { type Scalar, scalarOf } from '../tree';

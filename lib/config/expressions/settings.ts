@@ -1,10 +1,13 @@
+import { remembered } from '../../base/collections';
 import { InputError } from '../../base/errors';
+import { imageProblem } from '../../base/image-reference';
+import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
-import { envText } from '../../sagemaker';
+import { convertParameter, envText, kindOf, readJsonBytes, writableValue } from '../../sagemaker';
+import { hint } from '../findings';
 import { type JobSettings, rulesOf, SETTING_RULES, type Setting, withDefaults } from '../job-keys';
-import type { Job, RunValues } from '../pipeline';
-import { type Expression, parseTemplate } from './parse';
-import { RunResolver } from './run-values';
+import type { Job, JobTemplate, Pipeline, RunValues } from '../pipeline';
+import { type Expression, parseTemplate, type Selector } from './parse';
 import { fillText, fillValue, fixedValue, type Resolved, textsOf } from './template';
 
 type LookUp = (expression: Expression) => Resolved;
@@ -52,4 +55,127 @@ async function resolveAll({ template }: Job, run: RunValues): Promise<LookUp> {
     if (!value) throw new InputError(`${expression.written} has no value.`, 'bad-expression');
     return value;
   };
+}
+
+// Resolves the expressions whose values only a run knows: parameters, commits, and the results of other jobs.
+
+export type RunExpression = Exclude<Expression, { kind: 'literal' | 'matrix' }>;
+
+/** Resolves the expressions of one cell. It reads and parses each needed result once. */
+class RunResolver {
+  private readonly results = new Map<string, Promise<Value>>();
+
+  constructor(
+    private readonly template: JobTemplate,
+    private readonly run: RunValues,
+  ) {}
+
+  /** Throws a `bad-expression` error that starts with the expression. */
+  async valueOf(expression: RunExpression): Promise<Value> {
+    try {
+      return writableValue(await this.lookUp(expression), 'its value');
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      throw new InputError(`${expression.written}: ${error.message}`, 'bad-expression');
+    }
+  }
+
+  private async lookUp(expression: RunExpression): Promise<Value> {
+    const { name } = expression;
+    const { parameters, execution, commits } = this.run;
+    switch (expression.kind) {
+      case 'Parameters':
+        return convertParameter(textOf(parameters, name), this.template.parameters.get(name)?.type ?? 'string');
+      case 'Execution':
+        return textOf(execution, name);
+      case 'Sources':
+        return textOf(commits, name);
+      case 'Steps': {
+        const id = this.template.results.get(name) ?? name;
+        const result = await remembered(this.results, id, () => this.readResult(id));
+        return expression.path.reduce((value: Value, selector) => select(value, selector, id), result);
+      }
+    }
+  }
+
+  private async readResult(id: string): Promise<Value> {
+    const bytes = await this.run.readResult(id);
+    if (!bytes) throw new InputError(`${id} wrote nothing to $RESULT_FILE.`);
+    try {
+      return readJsonBytes(bytes);
+    } catch (error) {
+      throw error instanceof InputError ? new InputError(`the result of ${id} is not JSON: ${error.message}.`) : error;
+    }
+  }
+}
+
+function textOf(texts: Readonly<Record<string, string>>, name: string): string {
+  const text = Object.hasOwn(texts, name) ? texts[name] : undefined;
+  if (text === undefined) throw new InputError('the run has no such value.');
+  return text;
+}
+
+/** As in Python, a negative index counts from the end, and text can be indexed too. */
+function select(value: Value, selector: Selector, id: string): Value {
+  const missing = (what: string): never => {
+    throw new InputError(`in the result of ${id}, ${what}`);
+  };
+  if (typeof selector === 'string') {
+    if (!(value instanceof Map)) return missing(`${kindOf(value)} has no key ${quote(selector)}.`);
+    const member = value.get(selector);
+    return member !== undefined
+      ? member
+      : missing(`there is no key ${quote(selector)}. ${hint(selector, value.keys())}`);
+  }
+  const items = typeof value === 'string' ? [...value] : value;
+  if (!Array.isArray(items)) return missing(`${kindOf(value)} has no item [${selector}].`);
+  const item = items.at(Number(selector));
+  return item !== undefined
+    ? item
+    : missing(`there is no item [${selector}]: there are ${items.length}, and the first is [0].`);
+}
+
+/** If a parameter's allowed values would give one cell more images than this, it is treated as having any value. */
+const MAX_CHOICES = 100;
+
+/** Text of a job as it stands before any job has run; undefined if it names more than the matrix and the parameters. */
+export function resolveEarly(
+  text: string,
+  { template }: Job,
+  parameters: Readonly<Record<string, string>>,
+): string | undefined {
+  const values = new Map(Object.entries(parameters));
+  return fillText(text, (expression) =>
+    expression.kind === 'Parameters' ? values.get(expression.name) : fixedValue(expression, template.matrix)?.written,
+  );
+}
+
+/** A job's image as a run with these parameters names it, before its tag is pinned. */
+export function resolveImage(job: Job, parameters: Readonly<Record<string, string>>): string | undefined {
+  const written = job.template.description.image;
+  if (written === undefined) return undefined;
+  const image = resolveEarly(written, job, parameters);
+  const problem = image === undefined ? 'It names a parameter that has no value.' : imageProblem(image);
+  if (problem) throw new InputError(`The image of ${job.id}: ${problem}`, 'bad-expression');
+  return image;
+}
+
+/** Every image that any run could pull, with `*` for a parameter that may be anything. */
+export function possibleImages({ jobs, parameters }: Pipeline): string[] {
+  const images = jobs.flatMap((job) => {
+    const { image } = job.template.description;
+    if (image === undefined) return [];
+    const parts = parseTemplate(image);
+    const names = new Set(
+      parts.flatMap((part) => (typeof part !== 'string' && part.kind === 'Parameters' ? part.name : [])),
+    );
+    let choices: Record<string, string>[] = [{}];
+    for (const name of names) {
+      const { allowed = ['*'] } = parameters.get(name) ?? {};
+      const values = choices.length * allowed.length > MAX_CHOICES ? ['*'] : allowed;
+      choices = choices.flatMap((chosen) => values.map((value) => ({ ...chosen, [name]: value })));
+    }
+    return choices.flatMap((chosen) => resolveEarly(image, job, chosen) ?? []);
+  });
+  return [...new Set(images)].sort();
 }

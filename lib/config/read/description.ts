@@ -2,15 +2,13 @@
 // keeps the valid parts, so that later checks can report their mistakes too. And where the schema wants text, it reads
 // a number as it was written, so that `3.10` stays "3.10".
 import * as z from 'zod';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
 import { type Findings, hint } from '../findings';
-import { KEY_RULES } from '../job-keys';
+import { anyScalar, anyValue, KEY_RULES } from '../job-keys';
 import { type Description, pipelineSchema } from '../schema';
-import { anyScalar, anyValue } from '../shapes';
 import { spelled } from '../spelling';
-import { hasToken, isListToken, TOKEN_REFUSED } from '../tokens';
-import { type Mapping, type Path, sortedEntries, type Tree } from '../tree';
+import { hasToken, isListToken, type Mapping, type Path, sortedEntries, TOKEN_REFUSED, type Tree } from '../tree';
 
 type Schema = z.core.$ZodType;
 

@@ -9,7 +9,7 @@ import type { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import type { IConstruct } from 'constructs';
 import type { BackendName } from '../../aws/settings';
-import type { Machine } from '../../config';
+import type { Machine } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 

@@ -1,22 +1,21 @@
-import { ArnFormat, Duration, Stack, Token } from 'aws-cdk-lib';
+import { ArnFormat, Duration, Stack, Token, Validations } from 'aws-cdk-lib';
 import type * as batch from 'aws-cdk-lib/aws-batch';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
-import { Construct } from 'constructs';
-import { SUBMIT_ERRORS } from '../../aws/batch/limits';
-import type { JobOrder } from '../../aws/batch/order';
-import { quotasOf } from '../../aws/batch/quotas';
-import { START_RETRIES } from '../../aws/limits';
+import { Construct, type IConstruct } from 'constructs';
+import type { JobOrder } from '../../aws/batch';
+import { batchQuotas, START_RETRIES, SUBMIT_ERRORS } from '../../aws/limits';
 import { targetNameOf } from '../../aws/settings';
-import type { Machine } from '../../config';
+import { unknownInstanceType } from '../../config/check/cell';
+import { type BatchBinding, type Machine, machineOf } from '../../config/machine';
+import type { Pipeline } from '../../config/pipeline';
 import { BatchCompute, type BatchComputeProps } from '../batch-compute';
-import { failSynth } from '../fail-synth';
 import { DEFAULT_CONCURRENCY } from '../pipeline/checks';
+import { failSynth } from '../synth';
+import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { type BackendProps, type ComputeBackend, grantSyncRule, type Route } from './backend';
-import { createJobDefinition } from './batch-job-definition';
-import { createIdleFreeVpc } from './batch-network';
-import { createQueue } from './batch-queue';
+import { createJobDefinition, createQueue } from './batch-queue';
 
 const ordered = (member: keyof JobOrder): string => `$.order.${member}`;
 
@@ -92,7 +91,7 @@ export class BatchBackend extends Construct implements ComputeBackend {
   }
 
   grantReadQuotas(grantee: iam.IGrantable): void {
-    const codes = new Set(this.props.machines.flatMap(quotasOf).map(({ code }) => code));
+    const codes = new Set(this.props.machines.flatMap(batchQuotas).map(({ code }) => code));
     if (codes.size === 0) return;
     // AWS's default for a quota belongs to no account.
     const resourceArns = [...codes].flatMap((resourceName) =>
@@ -154,4 +153,56 @@ export class BatchBackend extends Construct implements ComputeBackend {
       securityGroups: securityGroups ?? inherited?.securityGroups,
     };
   }
+}
+
+/** No region has more zones than this, so a scarce GPU is looked for in every zone that the stack knows of. */
+const MAX_ZONES = 6;
+
+/**
+ * A network that costs nothing while no machine runs. A NAT gateway is billed by the hour, so the subnets are public,
+ * and the machines' security group lets nothing in.
+ */
+function createIdleFreeVpc(scope: Construct, id: string): ec2.Vpc {
+  const vpc = new ec2.Vpc(scope, id, {
+    maxAzs: MAX_ZONES,
+    natGateways: 0,
+    subnetConfiguration: [{ name: 'Public', subnetType: ec2.SubnetType.PUBLIC, cidrMask: 20 }],
+    // No machine is in the default security group, and restricting it takes a function of its own.
+    restrictDefaultSecurityGroup: false,
+  });
+  const reason =
+    'The VPC holds only machines that accept no connection. For flow logs, give the pipeline your own vpc.';
+  Validations.of(vpc).acknowledge({ id: 'AwsSolutions-VPC7', reason });
+  return vpc;
+}
+
+const alreadyBound = new WeakSet<BatchCompute>();
+
+/** What runs need to know of each `BatchCompute` that a pipeline binds. One that cannot work ends synthesis. */
+export function describeBatchComputes(
+  scope: IConstruct,
+  { instanceTypes }: Pipeline,
+  { batchComputes, fleets = {} }: WheelPipelineProps,
+): Record<string, BatchBinding> | undefined {
+  const describe = ([name, compute]: [string, BatchCompute]): [string, BatchBinding] => {
+    if (alreadyBound.has(compute)) {
+      failSynth(
+        scope,
+        `The BatchCompute ${compute.node.path} is bound twice. A job can read whatever earlier jobs left on its ` +
+          'machine, so pipelines share no machines. Make one BatchCompute for each name in each pipeline.',
+      );
+    }
+    alreadyBound.add(compute);
+    if (machineOf(name).size || Object.hasOwn(fleets, name)) {
+      failSynth(scope, `batchComputes binds "${name}", which is a CodeBuild size or a fleet. Choose another name.`);
+    }
+    const type = `${compute._props.instanceType}`;
+    if (Token.isUnresolved(type)) failSynth(compute, 'instanceType is a token. Give the type itself.');
+    if (instanceTypes.has(name) && name !== type) {
+      failSynth(scope, `batchComputes binds "${name}" to machines of type ${type}. Choose another name.`);
+    }
+    const known = instanceTypes.get(type) ?? failSynth(compute, unknownInstanceType(type, instanceTypes));
+    return [name, { ...known, queueSeconds: compute._props.queueTimeout?.toSeconds() }];
+  };
+  return batchComputes && Object.fromEntries(Object.entries(batchComputes).map(describe));
 }

@@ -1,9 +1,9 @@
 import { Resource } from 'aws-cdk-lib';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import type { IConstruct } from 'constructs';
-import { suggest } from '../../base/diagnostics';
-import type { Fleet, Machine } from '../../config';
-import { failSynth } from '../fail-synth';
+import { suggest } from '../../base/errors';
+import type { Fleet, Machine } from '../../config/machine';
+import { failSynth } from '../synth';
 import type { ReservedFleet, WheelPipelineProps } from '../wheel-pipeline-props';
 
 const { ComputeType, EnvironmentType } = codebuild;

@@ -1,24 +1,23 @@
 import { resolve } from 'node:path';
-import { Annotations, type Duration, Stack, Token } from 'aws-cdk-lib';
+import { Annotations, CfnOutput, type Duration, Lazy, Stack, Token } from 'aws-cdk-lib';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
-import { possibleImages } from '../../config';
-import type { Deployment } from '../../run/records';
+import type { StackManifest } from '../../aws/settings';
+import { possibleImages } from '../../config/expressions/settings';
+import type { Deployment } from '../../records/run';
 import { grantImagePull } from '../build-image';
-import { failSynth } from '../fail-synth';
 import type { PipelineDefinition } from '../pipeline-definition';
+import { failSynth } from '../synth';
 import type { IWheelBucket } from '../wheel-bucket';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { pathAsset } from './assets';
 import { Builds } from './builds';
 import { addressOf, channelsOf } from './channels';
-import { checkProps, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT } from './checks';
-import { createOutputs } from './outputs';
+import { checkProps, checkSharing, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT } from './checks';
 import { RunMachine } from './run-machine';
 import { PipelineSecrets } from './secrets';
-import { checkSharing } from './sharing';
 import { Steps } from './steps';
 import { createWorkBucket } from './work-bucket';
 
@@ -122,4 +121,24 @@ function grantAccess(
     channel.grantPublish(steps.conclude);
   }
   steps.grantReadHistory(stateMachine);
+}
+
+/** `computes` is read at synthesis, since a trigger may still add to it. */
+function createOutputs(
+  scope: Construct,
+  computes: ReadonlySet<string>,
+  manifest: Omit<StackManifest, 'computes'>,
+): void {
+  const output = (id: string, value: string, description: string): CfnOutput =>
+    new CfnOutput(scope, id, { value, description });
+  output('StateMachineArn', manifest.stateMachineArn, 'Each execution is a run');
+  output('WorkStore', manifest.workStore, 'Reports, logs and the cache');
+  output('LogGroup', manifest.logGroup, 'The logs of builds');
+  for (const [name, { location, indexUrl }] of Object.entries(manifest.channels)) {
+    const title = name.replace(/^./, (initial) => initial.toUpperCase());
+    output(`Channel${title}`, location, `Where the channel ${name} is stored`);
+    output(`IndexUrl${title}`, indexUrl, `The pip index of the channel ${name}`);
+  }
+  const produce = (): string => Stack.of(scope).toJsonString({ ...manifest, computes: [...computes] });
+  output('Manifest', Lazy.string({ produce }), 'What the gpu-wheels command reads');
 }

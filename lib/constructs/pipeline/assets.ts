@@ -5,11 +5,10 @@ import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { DISABLE_ASSET_STAGING_CONTEXT } from 'aws-cdk-lib/cx-api';
 import type { Construct } from 'constructs';
 import { bindingVariable, type DeploymentFile, type JsonTemplate } from '../../aws/settings';
-import type { Deployment } from '../../run/records';
-import { listPathFiles } from '../../runner/sources/path-files';
+import type { Deployment } from '../../records/run';
 import { FORMAT } from '../../store/records';
-import { failSynth } from '../fail-synth';
-import { TOKEN_PATTERN } from '../tokens';
+import { listPathFiles } from '../../system/path-files';
+import { failSynth, TOKEN_PATTERN } from '../synth';
 
 /** A Lambda function's variables hold 4 KB in all, and an ARN takes about a hundred bytes. */
 const MAX_BINDINGS = 32;

@@ -1,12 +1,16 @@
 import * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
-import type * as events from 'aws-cdk-lib/aws-events';
-import type * as iam from 'aws-cdk-lib/aws-iam';
+import * as events from 'aws-cdk-lib/aws-events';
+import * as iam from 'aws-cdk-lib/aws-iam';
+import type * as lambda from 'aws-cdk-lib/aws-lambda';
+import type * as logs from 'aws-cdk-lib/aws-logs';
+import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
-import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../aws/metric-names';
+import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../aws/settings';
+import { workKeys } from '../../records/keys';
 import type { IWheelPipeline } from '../wheel-pipeline-ref';
-import { onRunEvent, RUN_EVENTS } from './run-events';
-import { grantReadRuns, grantStartRun, grantStopRun, type RunResources } from './run-grants';
+import { DUPLICATE_OUTPUT } from './run-machine';
+import { grantWork } from './work-bucket';
 
 /**
  * What a new pipeline and an imported one have in common.
@@ -82,4 +86,71 @@ export abstract class WheelPipelineBase extends Construct implements IWheelPipel
       ...options,
     }).attachTo(this);
   }
+}
+
+const NOT_PASSED = ['FAILED', 'TIMED_OUT', 'ABORTED'];
+
+export const RUN_EVENTS = {
+  succeeded: { status: ['SUCCEEDED'], output: [{ 'anything-but': [DUPLICATE_OUTPUT] }] },
+  failed: { status: NOT_PASSED },
+  ended: { status: ['SUCCEEDED', ...NOT_PASSED] },
+};
+
+export function onRunEvent(
+  scope: Construct,
+  id: string,
+  stateMachine: sfn.IStateMachine,
+  detail: object,
+  { target, ...options }: events.OnEventOptions,
+): events.Rule {
+  const rule = new events.Rule(scope, id, options);
+  rule.addEventPattern({
+    source: ['aws.states'],
+    detailType: ['Step Functions Execution Status Change'],
+    detail: { stateMachineArn: [stateMachine.stateMachineArn], ...detail },
+  });
+  rule.addTarget(target);
+  return rule;
+}
+
+// What the `gpu-wheels` commands need in order to work with a deployed pipeline's runs.
+
+/** Of an imported pipeline, only the state machine is sure to be known. */
+export interface RunResources {
+  readonly stateMachine: sfn.IStateMachine;
+  readonly stackArn?: string;
+  readonly workBucket?: s3.IBucket;
+  readonly logGroup?: logs.ILogGroup;
+  readonly planFunction?: lambda.IFunction;
+}
+
+function grantStartRun(resources: RunResources, grantee: iam.IGrantable): iam.Grant {
+  grantFollow(resources, grantee);
+  if (resources.planFunction) {
+    const resourceArns = [resources.planFunction.functionArn];
+    iam.Grant.addToPrincipal({ grantee, actions: ['lambda:InvokeFunction'], resourceArns });
+  }
+  return resources.stateMachine.grantStartExecution(grantee);
+}
+
+function grantStopRun(resources: RunResources, grantee: iam.IGrantable): iam.Grant {
+  grantFollow(resources, grantee);
+  return resources.stateMachine.grantExecution(grantee, 'states:StopExecution');
+}
+
+function grantReadRuns(resources: RunResources, grantee: iam.IGrantable): iam.Grant {
+  if (resources.workBucket) grantWork(resources.workBucket, grantee, { read: [workKeys.blob('*')] });
+  return grantFollow(resources, grantee);
+}
+
+/** Finding the pipeline, and reading how a run is going. */
+function grantFollow(resources: RunResources, grantee: iam.IGrantable): iam.Grant {
+  const { stateMachine, stackArn, workBucket, logGroup } = resources;
+  if (stackArn) {
+    iam.Grant.addToPrincipal({ grantee, actions: ['cloudformation:DescribeStacks'], resourceArns: [stackArn] });
+  }
+  if (workBucket) grantWork(workBucket, grantee, { read: ['runs/*'] });
+  logGroup?.grantRead(grantee);
+  stateMachine.grant(grantee, 'states:ListExecutions');
+  return stateMachine.grantExecution(grantee, 'states:DescribeExecution');
 }

@@ -1,9 +1,9 @@
 import { Annotations, Aws, RemovalPolicy, Resource, Stack, Token, TokenComparison } from 'aws-cdk-lib';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import { Construct } from 'constructs';
-import { suggest } from '../../base/diagnostics';
+import { suggest } from '../../base/errors';
 import type { Pipeline } from '../../config/pipeline';
-import { failSynth } from '../fail-synth';
+import { failSynth } from '../synth';
 import { type IWheelBucket, WheelBucket } from '../wheel-bucket';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 

@@ -2,9 +2,9 @@ import { PhysicalName, Token } from 'aws-cdk-lib';
 import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type { Construct } from 'constructs';
-import { secondarySourceId } from '../../base/secondary-source';
+import { secondarySourceId } from '../../base/aws-names';
 import type { Pipeline } from '../../config/pipeline';
-import { failSynth } from '../fail-synth';
+import { failSynth } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
 const MAX_SECONDARY_SOURCES = 12;

@@ -4,8 +4,8 @@ import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { LambdaInvoke } from 'aws-cdk-lib/aws-stepfunctions-tasks';
 import { Construct } from 'constructs';
 import { BAD_INPUT, STEP_RETRIES } from '../../aws/limits';
-import { acknowledgeWildcards } from '../acknowledge';
 import type { ComputeBackend } from '../compute/backend';
+import { acknowledgeWildcards } from '../synth';
 
 /** Every step is safe to repeat, so any error is retried. The jitter spreads out lanes that collided. */
 const STEP_RETRY: sfn.RetryProps = {

@@ -2,10 +2,10 @@ import { Stack, Token } from 'aws-cdk-lib';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import { type ISecret, Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
-import { namedSecrets } from '../../aws/named-secrets';
-import { suggest } from '../../base/diagnostics';
+import { namedSecrets } from '../../aws/settings';
+import { suggest } from '../../base/errors';
 import type { Pipeline } from '../../config/pipeline';
-import { failSynth } from '../fail-synth';
+import { failSynth } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
 /** The secrets that a pipeline names, and who may read which. */

@@ -3,7 +3,7 @@ import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as kms from 'aws-cdk-lib/aws-kms';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import type { Construct } from 'constructs';
-import type { WorkAccess } from '../../run/keys';
+import type { WorkAccess } from '../../records/keys';
 
 /** Longer than a cache entry's 7 days and the longest run together, so that no blob expires while it is needed. */
 const KEEP = Duration.days(30);

@@ -1,10 +1,10 @@
 import { chmod, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
-import { shellWord } from '../../base/shell-word';
+import { shellWord } from '../../base/text';
 import { variableValue } from '../../config/formats';
-import { JobFailure } from '../failure';
-import type { JobFolders } from '../job/folders';
-import type { ProgramResult } from '../processes';
+import type { ProgramResult } from '../../system/processes';
+import { JobFailure } from '../context';
+import type { JobFolders } from '../job/job';
 import type { Shell } from './shell';
 
 export type Variables = ReadonlyMap<string, string>;

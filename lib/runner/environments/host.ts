@@ -1,16 +1,13 @@
 import { existsSync } from 'node:fs';
 import { access, constants, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { JobFailure } from '../failure';
-import { homeOf } from '../home';
-import { hostVariables, pick } from '../job/host-variables';
+import { homeOf, passwordsIn, pipSettings } from '../../system/pip-config';
+import { ProcessTree, runProgram } from '../../system/processes';
+import { JobFailure } from '../context';
 import type { JobContext } from '../job/job';
-import { ProcessTree } from '../process-tree';
-import { runProgram } from '../processes';
 import { Environment, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
-import { fetchUv, userCache } from './uv';
-import { makeVenv } from './venv';
+import { fetchUv, makeVenv, userCache } from './venv';
 
 /** What programs need in order to find the machine's compilers, libraries and locale. */
 const MACHINE = [
@@ -117,4 +114,31 @@ function visibleGpus({ task, env }: JobContext): NodeJS.ProcessEnv {
   if (gpus === undefined) return {};
   const available = env.CUDA_VISIBLE_DEVICES?.split(',') ?? [...Array(gpus).keys()];
   return { CUDA_VISIBLE_DEVICES: available.slice(0, gpus).join() };
+}
+
+// The few of the runner's own variables that a job may see. Git tokens and other jobs' secrets are never among them.
+
+const ALLOWED = [
+  /^(?:HTTPS?|ALL|NO)_PROXY$/i,
+  /^(?:SSL_CERT_FILE|REQUESTS_CA_BUNDLE|CURL_CA_BUNDLE|GIT_SSL_CAINFO|AWS_CA_BUNDLE)$/,
+  /^UV_(?:INDEX|INDEX_\w+|DEFAULT_INDEX|EXTRA_INDEX_URL|FIND_LINKS|INSECURE_HOST|OFFLINE|HTTP_\w+)$/,
+  /^UV_(?:NATIVE_TLS|SYSTEM_CERTS|PYTHON_INSTALL_MIRROR|PYTHON_DOWNLOADS_JSON_URL)$/,
+  /^AWS_(?:DEFAULT_)?REGION$/,
+  /^CODEBUILD_BUILD_(?:ID|ARN|NUMBER)$/,
+];
+const SENSITIVE = /^AWS_(?:SECRET_ACCESS_KEY|SESSION_TOKEN|CONTAINER_AUTHORIZATION_TOKEN)$|_RELATIVE_URI$|_PASSWORD$/;
+
+export function hostVariables(job: JobContext): Variables {
+  const allowed = pick(job.env, job.task.awsCredentials ? [...ALLOWED, /^AWS_/] : ALLOWED);
+  for (const [name, value] of allowed) {
+    for (const secret of SENSITIVE.test(name) ? [value] : passwordsIn(value)) job.log.mask(secret);
+  }
+  const noRole: [string, string][] = job.task.awsCredentials ? [] : [['AWS_EC2_METADATA_DISABLED', 'true']];
+  return new Map([...allowed, ...Object.entries(pipSettings(job).env), ...noRole]);
+}
+
+function pick(env: NodeJS.ProcessEnv, names: readonly RegExp[]): [string, string][] {
+  return Object.entries(env).flatMap(([name, value]): [string, string][] =>
+    value !== undefined && names.some((pattern) => pattern.test(name)) ? [[name, value]] : [],
+  );
 }

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { shellWord } from '../../base/shell-word';
+import { shellWord } from '../../base/text';
+import type { ProcessTree } from '../../system/processes';
+import { collect } from '../../system/processes';
 import type { TaskContext } from '../context';
 import type { LogStream } from '../log';
-import type { ProcessTree } from '../process-tree';
-import { collect } from '../processes';
 
 /**
  * Makes the job's failure from the exit status and the stderr of a shell, or of its container, that ended too early.

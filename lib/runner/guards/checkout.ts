@@ -1,7 +1,7 @@
 // A test may import helpers from its checkout. A wheel may not, since its users have no checkout.
 import { basename } from 'node:path';
 import { sha256 } from '../../base/hash';
-import { JobFailure } from '../failure';
+import { JobFailure } from '../context';
 import type { Caution, JobContext } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forProbe, type Python } from '../job/python';

@@ -1,5 +1,5 @@
 // What a missing or an old NVIDIA driver explains.
-import { driverBranch, driverNeeded, driverText } from '../../wheels';
+import { driverBranch, driverNeeded, driverText } from '../../wheels/native/driver';
 import { compareDotted } from '../../wheels/native/manylinux';
 import { isDriverLibrary } from '../../wheels/native/providers';
 import type { WheelInfo } from '../../wheels/wheel-info';

@@ -1,4 +1,4 @@
-import { JobFailure } from '../failure';
+import { JobFailure } from '../context';
 import { type Answer, ProbeError, type Python } from '../job/python';
 import type { JobLog } from '../log';
 

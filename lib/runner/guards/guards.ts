@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { type EvidenceFault, isEvidenceFault } from '../../config/warning-codes';
+import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
-import { JobFailure } from '../failure';
 import { accept, allows, type Caution, type JobContext, type Observed, warn } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
@@ -9,14 +9,15 @@ import { oldDriver } from './driver';
 import { FrameworkGuard } from './framework';
 import {
   type Devices,
+  judgeGpuUse,
   kernelRefusals,
   type NamedGpu,
   requireGpu,
   requireNotHidden,
   requireUsableGpu,
   requireVisible,
+  sampleDuring,
 } from './gpu';
-import { judgeGpuUse, sampleDuring } from './gpu-use';
 import { addJunit, junitStamps } from './junit';
 import { nothingRemoved, type Removed, removeShadows } from './shadows';
 import { hiddenFailures, requireEnoughTests, requirePassedTests, Tally, type Tests, testCautions } from './tests';

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { SaxesParser } from 'saxes';
 import { messageOf } from '../../base/errors';
 import { digestFile } from '../../base/hash';
-import { type TreeEntry, walk } from '../archives/walk';
-import { JobFailure } from '../failure';
+import { type TreeEntry, walk } from '../../system/walk';
+import { JobFailure } from '../context';
 import type { Tally } from './tests';
 
 type Attributes = Record<string, string | undefined>;

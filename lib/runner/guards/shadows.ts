@@ -1,9 +1,9 @@
 // Removes from a test's copy of a source whatever Python could import in place of the wheel.
 import { existsSync, lstatSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { normalizeProject } from '../../wheels';
-import { walk } from '../archives/walk';
-import { liesWithin } from '../job/folders';
+import { walk } from '../../system/walk';
+import { normalizeProject } from '../../wheels/names';
+import { liesWithin } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
 import type { JobLog } from '../log';
 

@@ -1,17 +1,18 @@
 import type { EvidenceFault } from '../../config/warning-codes';
-import type { WheelUse } from '../../wheels/use';
+import { normalizeProject } from '../../wheels/names';
+import { providerOf } from '../../wheels/native/providers';
+import { requirementsOf } from '../../wheels/pins';
+import { withWheel } from '../../wheels/wheel-file';
+import type { WheelUse } from '../../wheels/wheel-info';
+import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
-import { JobFailure } from '../failure';
 import { allows, type Caution, type JobContext, type Observed } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
-import { forProbe, type Python } from '../job/python';
+import { forProbe, ProbeError, type Python } from '../job/python';
 import { borrowedLibraries, missingModules, productOf, requireNothingBorrowed } from './checkout';
-import { findCopies, howToTest } from './copies';
-import { isAboutDriver } from './driver';
-import { failedExtensions, loadErrors } from './extensions';
+import { isAboutDriver, unfoundLibrary } from './driver';
 import type { FrameworkGuard } from './framework';
-import { Loads } from './loads';
-import { missingRequirements } from './requirements';
+import { findCopies, howToTest, Loads } from './loads';
 import { isOfTests } from './shadows';
 import { importError, someOf } from './wheels';
 import type { Testimony, Watch } from './witness';
@@ -104,4 +105,89 @@ async function requireSameCopies({ job, environment, python, framework, watch }:
     const found = watch.framework && (await python.ask('framework', { name: watch.framework, site }));
     if (found) framework.checkCopy(site, found);
   }
+}
+
+// A package often swallows the error of a compiled file that fails to load, and its tests then pass without that file.
+
+const UNFOUND_MODULE = /^No module named '(\w+)/;
+
+/** The error of each of a wheel's compiled files that some process tried to load, and that none did. */
+function loadErrors({ neverLoaded }: WheelUse, { unloadable }: Testimony): Map<string, string> {
+  return new Map(
+    neverLoaded.flatMap((library) => {
+      const [path, error] = [...unloadable].find(([each]) => each.endsWith(`/${library}`)) ?? [];
+      return error === undefined ? [] : [[library, error.replace(`${path}: `, '')]];
+    }),
+  );
+}
+
+/** Finds the compiled files that failed to load, but for those that lack an extra, or the driver where there is no GPU. */
+async function failedExtensions(
+  { task }: JobContext,
+  wheel: NeededWheel,
+  use: WheelUse,
+  testimony: Testimony,
+): Promise<Caution[]> {
+  const errors = [...loadErrors(use, testimony)];
+  if (errors.length === 0) return [];
+  const requirements = await withWheel(wheel.path, async ({ metadata }) => requirementsOf(metadata));
+  const required = new Set(requirements.filter(({ isOptional }) => !isOptional).map(({ project }) => project));
+  const optional = requirements.map(({ project }) => project).filter((project) => !required.has(project));
+  const isForgiven = (error: string): boolean => {
+    if (isAboutDriver(error)) return !task.gpu;
+    const library = unfoundLibrary(error);
+    if (library === undefined) return optional.includes(normalizeProject(UNFOUND_MODULE.exec(error)?.[1] ?? ''));
+    return optional.includes(providerOf(library, optional) ?? '');
+  };
+  const failed = errors.filter(([, error]) => !isForgiven(error)).map(([library, error]) => `${library} (${error})`);
+  if (failed.length === 0) return [];
+  return [
+    { code: 'extension-not-loaded', message: `Compiled code of ${wheel.filename} failed to load: ${someOf(failed)}.` },
+  ];
+}
+
+// The test tools bring dependencies of their own, so a wheel can pass its tests while it lacks a requirement.
+
+/**
+ * Finds the projects that a wheel does not require, that the job did not ask for, and without which one of the wheel's
+ * `tested` files cannot be imported. `since` is when the job started.
+ */
+async function missingRequirements(
+  { task, log }: JobContext,
+  python: Python,
+  wheel: NeededWheel,
+  tested: readonly string[],
+  since: Date,
+): Promise<Caution[]> {
+  if (tested.length === 0) return [];
+  const { install, setup = '', framework = '' } = task.settings;
+  const failWithout = (hidden: readonly string[], modules: readonly string[]): Promise<string[]> =>
+    python.ask('fail_without', { hidden, modules });
+  const question = {
+    project: wheel.project,
+    // Importing one of these would run the program.
+    files: tested.filter((file) => !file.endsWith('__main__.py')),
+    words: [...install, setup],
+    framework,
+    since: since.getTime() / 1000,
+  };
+  const faults: string[] = [];
+  try {
+    for (const { project, broughtBy, files } of await python.ask('undeclared', question)) {
+      const modules = files.flatMap((file) => moduleName(file) ?? []);
+      const needing = await failWithout([project], modules);
+      // A module that also needs what the job asked for is an optional integration, whose users get both projects.
+      const optional = needing.length > 0 ? await failWithout(broughtBy, needing) : [];
+      const module = needing.find((name) => !optional.includes(name));
+      if (module) faults.push(`${module} needs ${project}, which is here only because of ${someOf(broughtBy, ', ')}`);
+    }
+  } catch (error) {
+    if (!(error instanceof ProbeError)) throw error;
+    log.line(`Could not tell what the modules of ${wheel.filename} require:\n${error.said}`);
+  }
+  if (faults.length === 0) return [];
+  const message =
+    `${wheel.filename} lacks a requirement: ${someOf(faults)}. Users will not have it. Add it to the wheel's ` +
+    'requirements. If that module is optional, list the project in an extra or under the job\'s "install".';
+  return [{ code: 'missing-requirement', message }];
 }

@@ -1,5 +1,5 @@
+import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
-import { JobFailure } from '../failure';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forProbe, ProbeError, type Python } from '../job/python';
 import { isAboutDriver } from './driver';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { NOT_FOUND, type ProgramOptions, type ProgramResult, runProgram } from '../../system/processes';
 import type { TaskContext } from '../context';
-import { JobFailure } from '../failure';
-import { NOT_FOUND, type ProgramOptions, type ProgramResult, runProgram } from '../processes';
+import { JobFailure } from '../context';
 
 /** Each is lengthened by up to a half, so that jobs that were throttled together do not come back together. */
 const RETRY_WAITS_MS = [1000, 4000, 15_000];

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { messageOf } from '../../base/errors';
 import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } from '../../base/image-reference';
 import { awsClientConfig } from '../../store/aws';
+import { homeOf } from '../../system/pip-config';
 import type { TaskContext } from '../context';
-import { JobFailure } from '../failure';
-import { homeOf } from '../home';
+import { JobFailure } from '../context';
 import { type Credentials, readCredentials } from '../secrets';
 import { type ContainerEngine, complaint, runPatiently } from './engine';
 

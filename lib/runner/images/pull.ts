@@ -1,14 +1,15 @@
+import { statfs } from 'node:fs/promises';
 import * as z from 'zod';
-import { formatImage, type ImageReference, isDigest, parseImage } from '../../base/image-reference';
-import type { TaskContext } from '../context';
-import { FULL_DISK, JobFailure } from '../failure';
-import type { ProgramResult } from '../processes';
+import { messageOf } from '../../base/errors';
+import { DOCKER_HUB, formatImage, type ImageReference, isDigest, parseImage } from '../../base/image-reference';
+import type { ProgramResult } from '../../system/processes';
+import { currentBuild, FULL_DISK, JobFailure, type TaskContext } from '../context';
 import { type ContainerEngine, complaint, runEngine, runPatiently } from './engine';
 import { findLogin, type Registries, whileLoggedIn } from './login';
-import { hasRoomForImage, mayRemoveImages, removeOldImages } from './make-room';
+import { fetchDigest } from './registry';
 
 /** The registry in the name of an image that exists only on this machine. */
-export const THIS_MACHINE = 'localhost';
+const THIS_MACHINE = 'localhost';
 
 const Inspected = z.array(z.object({ Id: z.string(), RepoDigests: z.array(z.string()).nullish() }));
 
@@ -56,17 +57,13 @@ function isDiskFull({ code, stderr }: ProgramResult): boolean {
   return code !== 0 && /no space left/i.test(stderr);
 }
 
-export async function requireStoredImage(
-  engine: ContainerEngine,
-  name: string,
-  context: TaskContext,
-): Promise<StoredImage> {
+async function requireStoredImage(engine: ContainerEngine, name: string, context: TaskContext): Promise<StoredImage> {
   const stored = await findStoredImage(engine, name, context);
   if (stored) return stored;
   throw new JobFailure('infrastructure', `${engine.program} has no image ${name} on this machine. Build or import it.`);
 }
 
-export async function findStoredImage(
+async function findStoredImage(
   engine: ContainerEngine,
   name: string,
   context: TaskContext,
@@ -76,4 +73,83 @@ export async function findStoredImage(
   return (
     found && { id: found.Id.replace(/^(sha256:)?/, 'sha256:'), digests: (found.RepoDigests ?? []).map(parseImage) }
   );
+}
+
+// A machine of a fleet or of Batch keeps Docker's images from one job to the next, and three framework images fill it.
+
+/** A framework image unpacks to about 25 GB, and its download and the job need room beside that. */
+const ENOUGH_FREE_BYTES = 40e9;
+
+/** Only in a build of a deployed pipeline are the engine's images ours. Anywhere else they are the user's. */
+function mayRemoveImages({ plan, env }: TaskContext): boolean {
+  return plan.deployment.host === 'aws' && currentBuild(env) !== undefined;
+}
+
+async function hasRoomForImage({ scratch }: TaskContext): Promise<boolean> {
+  const { bavail, bsize } = await statfs(scratch);
+  return bavail * bsize >= ENOUGH_FREE_BYTES;
+}
+
+/** Removes every image that no running container uses, and the stopped containers that would hold on to some. */
+async function removeOldImages(engine: ContainerEngine, context: TaskContext): Promise<void> {
+  context.log.line('The disk is short of space. Removing the images that earlier builds left on this machine.');
+  const result = await runEngine(engine, ['system', 'prune', '--all', '--force'], context);
+  if (result.code !== 0) context.log.line(`Could not remove them: ${complaint(result)}`);
+}
+
+/** A name that will always mean this same image: `repository@digest`, or the id of a local image. */
+export async function pinImage(
+  written: string,
+  registries: Registries,
+  engine: () => Promise<ContainerEngine>,
+  context: TaskContext,
+): Promise<string> {
+  const image = parseImage(written);
+  if (context.plan.deployment.host === 'aws') return askRegistry(written, image, registries, context);
+
+  if (image.registry === THIS_MACHINE) return (await requireStoredImage(await engine(), written, context)).id;
+  if (image.digest) return formatImage(image);
+  // `plan`, and a run whose jobs are all cached, can do without an engine.
+  const workingEngine = (): Promise<ContainerEngine | undefined> => engine().catch(() => undefined);
+  if (image.registry === DOCKER_HUB && !written.includes(DOCKER_HUB)) {
+    const local = await workingEngine();
+    const stored = local && (await findStoredImage(local, written, context));
+    const neverPulled = stored?.digests.every(({ registry }) => registry === THIS_MACHINE);
+    if (stored && neverPulled) return stored.id;
+  }
+  return askRegistry(written, image, registries, context).catch(async (error) => {
+    const local = await workingEngine();
+    if (!local) throw error;
+    // The engine knows the user's logins, mirrors and certificates, and we do not.
+    context.log.line(`${messageOf(error)}\nTrying to pull the image with ${local.program} instead.`);
+    await pullImage(local, written, registries, context);
+    return pulledDigest(local, image, context);
+  });
+}
+
+async function askRegistry(
+  written: string,
+  image: ImageReference,
+  registries: Registries,
+  context: TaskContext,
+): Promise<string> {
+  if (image.registry === THIS_MACHINE) {
+    throw new JobFailure('infrastructure', `CodeBuild cannot pull ${written}. Push it to a registry, such as ECR.`);
+  }
+  const login = await findLogin(image, registries, context);
+  try {
+    return formatImage({ ...image, digest: await fetchDigest(image, login, context) });
+  } catch (error) {
+    context.signal.throwIfAborted();
+    throw new JobFailure('infrastructure', `Could not find ${written} in ${image.registry}: ${messageOf(error)}`);
+  }
+}
+
+async function pulledDigest(engine: ContainerEngine, image: ImageReference, context: TaskContext): Promise<string> {
+  const { id, digests } = await requireStoredImage(engine, formatImage(image), context);
+  const own = digests.filter(
+    ({ registry, repository }) => registry === image.registry && repository === image.repository,
+  );
+  // An image that was pushed or pulled more than once has several digests, and the registry may know only one of them.
+  return own.length === 1 && own[0] ? formatImage(own[0]) : id;
 }

@@ -1,13 +1,13 @@
 // Asks a registry for the digest of an image. Neither docker nor podman can do that without pulling the image.
+
 import { json } from 'node:stream/consumers';
 import * as z from 'zod';
 import { CodedError, codeOf } from '../../base/errors';
 import { digestStream } from '../../base/hash';
 import { DOCKER_HUB, type ImageReference, isDigest } from '../../base/image-reference';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
+import { basicAuthorization, type HttpOptions, type HttpResponse, httpRequest, isPrivate } from '../../system/http';
 import type { TaskContext } from '../context';
-import { basicAuthorization, type HttpOptions, type HttpResponse, httpRequest, isPrivate } from '../http';
-import { parseChallenges } from './challenges';
 import type { Login } from './login';
 
 /** The list types are included so that the digest covers every architecture, and each machine pulls its own. */
@@ -107,4 +107,25 @@ function explainStatus({ status }: HttpResponse, { registry, ecr }: ImageReferen
     [429, `It limits pulls. Try later${login ? '' : `, or ${logIn}`}.`],
   ]);
   return new CodedError('registry', `it answered ${status}. ${advice.get(status) ?? 'Try again later.'}`);
+}
+
+export interface Challenge {
+  /** In lower case, such as `bearer`. */
+  readonly scheme: string;
+  /** By their names in lower case. */
+  readonly parameters: ReadonlyMap<string, string>;
+}
+
+/** A word alone starts a challenge. A word with a value, quoted or bare, is a parameter of the last one. */
+const ITEM = /([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?/g;
+
+/** The ways to log in that a `WWW-Authenticate` header offers (RFC 9110). Node joins several such headers with commas. */
+function parseChallenges(header: string): Challenge[] {
+  const challenges: { scheme: string; parameters: Map<string, string> }[] = [];
+  for (const [, word = '', quoted, bare] of header.matchAll(ITEM)) {
+    const value = quoted?.replace(/\\(.)/g, '$1') ?? bare;
+    if (value === undefined) challenges.push({ scheme: word.toLowerCase(), parameters: new Map() });
+    else challenges.at(-1)?.parameters.set(word.toLowerCase(), value);
+  }
+  return challenges;
 }

@@ -4,11 +4,11 @@ import { cp, mkdir, rename } from 'node:fs/promises';
 import { dirname, isAbsolute, join, posix } from 'node:path';
 import { messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
-import type { Blob } from '../../run/records';
+import type { Blob } from '../../records/run';
+import { removeFolder } from '../../system/scratch';
 import { restoreFolder, saveFolder } from '../archive';
-import { removeFolder } from '../scratch';
-import { liesWithin } from './folders';
 import type { JobContext } from './job';
+import { liesWithin } from './job';
 import { filesIn, findLeak } from './leaks';
 
 interface CacheDir {

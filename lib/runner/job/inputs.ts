@@ -1,15 +1,14 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { link, mkdir, readlink, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import { groupBy } from '../../base/collections';
-import { mapConcurrently } from '../../base/concurrency';
-import { fetchBlob } from '../../store';
+import { groupBy, mapConcurrently } from '../../base/collections';
+import { fetchBlob } from '../../store/blobs';
+import { inArchiveOrder } from '../../system/walk';
 import { mergeTrees, readManifest, restoreFolder } from '../archive';
-import { inArchiveOrder } from '../archives/walk';
-import { JobFailure } from '../failure';
+import { JobFailure } from '../context';
 import { restoreCacheDirs } from './cache-dirs';
-import { makeFolders } from './folders';
 import type { JobContext } from './job';
+import { makeFolders } from './job';
 import { type NeededWheel, readNeededWheel } from './needed-wheels';
 
 const TRANSFERS = 4;

@@ -1,7 +1,9 @@
+import { realpathSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
 import type { EvidenceCode } from '../../config/warning-codes';
-import type { JobResult, JobTask } from '../../run/records';
+import type { JobResult, JobTask } from '../../records/run';
 import type { TaskContext } from '../context';
-import type { JobFolders } from './folders';
 
 /** One wheel, fixture or test job while it runs. */
 export interface JobContext extends TaskContext {
@@ -34,4 +36,49 @@ export function allows({ task }: JobContext, code: EvidenceCode): boolean {
 export interface Caution {
   readonly code: EvidenceCode;
   readonly message: string;
+}
+
+export type JobFolders = ReturnType<typeof foldersOf>;
+
+/** Where a job's files lie on the runner's machine. A container sees `root`, and nothing else of the scratch folder. */
+export function foldersOf(scratch: string, task: JobTask) {
+  const root = join(scratch, 'job');
+  const source = (name: string): string => join(root, 'src', name);
+  const checkout = task.source === undefined ? join(root, 'work') : source(task.source);
+  return {
+    root,
+    source,
+    /** The top of the job's `source`. */
+    checkout,
+    /** Where its commands start. */
+    working: resolve(checkout, task.settings.subdirectory ?? '.'),
+    output: join(root, 'output'),
+    wheels: join(root, 'wheels'),
+    fixtures: join(root, 'fixtures'),
+    junit: join(root, 'junit'),
+    benchmarks: join(root, 'benchmarks'),
+    resultFile: join(root, 'result.json'),
+    /** What SageMaker has at `/opt/ml`. */
+    ml: join(root, 'ml'),
+    home: join(root, 'home'),
+    temp: join(root, 'tmp'),
+    venv: join(root, 'venv'),
+    cache: join(root, 'cache'),
+    /** The runner's own scripts. */
+    runner: join(root, 'runner'),
+    /** The runner's modules that the job's Python imports. */
+    helpers: join(root, 'runner', 'helpers'),
+  };
+}
+
+/** Whether removing `path` would touch only `folder`, whatever links and `..` lead to it. */
+export function liesWithin(folder: string, path: string): boolean {
+  return `${realpathSync(dirname(path))}/`.startsWith(`${realpathSync(folder)}/`);
+}
+
+export async function makeFolders(folders: JobFolders): Promise<void> {
+  const { checkout, output, wheels, fixtures, junit, benchmarks, home, temp, cache, helpers } = folders;
+  const ml = ['input/config', 'input/data', 'model', 'output/data', 'output/intermediate'];
+  const all = [checkout, output, wheels, fixtures, junit, benchmarks, home, temp, cache, helpers];
+  for (const folder of [...all, ...ml.map((path) => join(folders.ml, path))]) await mkdir(folder, { recursive: true });
 }

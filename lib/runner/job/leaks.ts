@@ -2,12 +2,11 @@
 import { createReadStream } from 'node:fs';
 import { readlink } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import { MAX_INDEXED, MIN_INDEXED, TextSearch } from '../../system/masking';
+import { encodedSpellings, escapedSpellings, readsAsOrdinary } from '../../system/secret-forms';
+import { walk } from '../../system/walk';
 import { withWheel } from '../../wheels/wheel-file';
-import { walk } from '../archives/walk';
-import { JobFailure } from '../failure';
-import { readsAsOrdinary } from '../secret-parts';
-import { encodedSpellings, escapedSpellings } from '../secret-spellings';
-import { MAX_INDEXED, MIN_INDEXED, TextSearch } from '../text-search';
+import { JobFailure } from '../context';
 import { untouchedSource } from './inputs';
 import type { JobContext } from './job';
 import { whichSecret } from './outputs';

@@ -1,8 +1,10 @@
 import { join } from 'node:path';
 import { groupBy } from '../../base/collections';
-import type { JobTask } from '../../run/records';
-import { admits, parseWheelFilename, readWheelRecord } from '../../wheels';
-import { JobFailure } from '../failure';
+import type { JobTask } from '../../records/run';
+import { readWheelRecord } from '../../wheels/members';
+import { parseWheelFilename } from '../../wheels/names';
+import { admits } from '../../wheels/version';
+import { JobFailure } from '../context';
 
 /** A wheel that a job needs, as it was before the job could touch it. */
 export type NeededWheel = JobTask['wheels'][number] & {

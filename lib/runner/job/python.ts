@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { lastLines } from '../../system/processes';
+import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
-import { JobFailure } from '../failure';
-import { lastLines } from '../processes';
 import FILES from '../python/gpu_wheels_files.py';
 import PROBE from '../python/probe.py';
 import PROJECTS from '../python/probe_projects.py';

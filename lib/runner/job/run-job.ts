@@ -1,18 +1,17 @@
+import { statfsSync } from 'node:fs';
 import { messageOf } from '../../base/errors';
-import type { Compiled } from '../../run/reuse/records';
+import type { Compiled } from '../../records/run';
 import { saveTree } from '../archive';
+import { FULL_DISK, JobFailure, type Phases } from '../context';
 import type { Environment, Interact, Variables } from '../environments/environment';
 import { openEnvironment } from '../environments/open';
-import { JobFailure } from '../failure';
 import { junitFiles } from '../guards/junit';
 import { Locker } from '../lock/locker';
-import type { Phases } from '../phases';
 import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '../wheel-job/compiled';
 import { finishWheels } from '../wheel-job/finish';
 import { repairWheels } from '../wheel-job/repair';
 import { saveCacheDirs } from './cache-dirs';
 import { nativeFlagOf, watchCompilers } from './compilers';
-import { DiskWatch } from './disk-watch';
 import { fetchInputs, fetchNeededWheels } from './inputs';
 import type { JobContext, Observed } from './job';
 import { refuseSecretsInFixture } from './leaks';
@@ -150,5 +149,46 @@ async function inEnvironment<T>(
     phases.enter('cleanup');
     await environment.close();
     await locker.save(observed).catch((error) => job.log.line(`Could not save the lock: ${messageOf(error)}`));
+  }
+}
+
+const FULL_BYTES = 1 << 20;
+const LOOK_EVERY_MS = 200;
+/** About what a fast disk can take between two looks. */
+const NEARLY_FULL_BYTES = 256 << 20;
+
+/**
+ * Watches the free space, to tell whether a failed step really ran out of it. A single check afterwards would not do,
+ * because pip deletes its files as it fails.
+ */
+class DiskWatch {
+  private lowest = Number.POSITIVE_INFINITY;
+  private readonly timer = setInterval(() => this.look(), LOOK_EVERY_MS).unref();
+
+  constructor(private readonly job: JobContext) {}
+
+  stop(): void {
+    clearInterval(this.timer);
+  }
+
+  /** Turns the job's failure into an infrastructure failure if the disk was full. */
+  blame(error: unknown): unknown {
+    if (!(error instanceof JobFailure) || ['timeout', 'stopped'].includes(error.code)) return error;
+    const { scratch, log } = this.job;
+    const full = this.look() < FULL_BYTES || (this.lowest < NEARLY_FULL_BYTES && /No space left/.test(log.tail()));
+    return full ? new JobFailure('infrastructure', `${FULL_DISK} (In ${scratch}: ${error.message})`) : error;
+  }
+
+  /** Gives the free bytes, or 0 if the disk has no inodes left. */
+  private look(): number {
+    try {
+      const { bavail, bsize, files, ffree } = statfsSync(this.job.scratch);
+      const free = files > 0 && ffree === 0 ? 0 : bavail * bsize;
+      this.lowest = Math.min(this.lowest, free);
+      return free;
+    } catch {
+      // The job removed its own folder.
+      return Number.POSITIVE_INFINITY;
+    }
   }
 }

@@ -1,19 +1,19 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { normalizeProject } from '../../wheels/names';
+import { JobFailure } from '../context';
 import type { Environment, Interact, Variables } from '../environments/environment';
-import { JobFailure } from '../failure';
-import { toolAdvice } from '../guards/copies';
 import { Guards } from '../guards/guards';
+import { toolAdvice } from '../guards/loads';
+import { guardSpeed } from '../guards/speed';
 import type { Locker } from '../lock/locker';
-import { Rounds } from '../lock/rounds';
-import { selectTests } from '../lock/select-tests';
-import { guardSpeed } from '../speed/guard-speed';
-import { buildAdvice, buildCommand, buildWheel } from './build';
-import { installRequirements, installWheels } from './install';
+import type { Pinning } from '../lock/pinning';
 import type { JobContext, Observed } from './job';
-import type { NeededWheel } from './needed-wheels';
-import { Python, requirePip } from './python';
-import { stageTraining } from './training';
-import { jobVariables } from './variables';
+import { chooseWheels, type NeededWheel } from './needed-wheels';
+import { forProbe, Python, requirePip } from './python';
+import { Rounds, selectTests } from './rounds';
+import { jobVariables, stageTraining } from './variables';
 
 /** What a job does inside its environment. Each method is one phase, and they run in the order written. */
 export class Steps {
@@ -159,4 +159,94 @@ const LIKELY_CAUSES = new Map([
 function ending(status: number): string {
   const cause = LIKELY_CAUSES.get(status);
   return `exited with status ${status}${cause ? ` (${cause})` : ''}.`;
+}
+
+/** What a wheel job does when it has no `command`: a PEP 517 build into `$OUTPUT_DIR`. Gives pip's status. */
+async function buildWheel(
+  { task, folders }: JobContext,
+  environment: Environment,
+  python: Python,
+  needed: readonly NeededWheel[],
+): Promise<number> {
+  if (!['pyproject.toml', 'setup.py'].some((file) => existsSync(join(folders.working, file)))) {
+    const { subdirectory } = task.settings;
+    const where = subdirectory === undefined ? 'at the top' : `in the folder ${subdirectory}`;
+    const advice = 'Set "subdirectory" to the folder of the project.';
+    throw new JobFailure('no-wheel', `There is no pyproject.toml or setup.py ${where} of the source. ${advice}`);
+  }
+  const { isolation, image, project } = task.settings;
+  // Without isolation pip installs nothing, so a constraint could do nothing but reject the version being built.
+  if (!isolation) await environment.set(new Map([['PIP_CONSTRAINT', '']]));
+  else if (image && project) await python.unpin([normalizeProject(project)]);
+  if (isolation && needed.length > 0) {
+    // Pins the needed wheels, since the index may offer the same version or a newer one. Only a recent pip takes a file
+    // as a constraint.
+    const pin = ({ project, version, path }: NeededWheel): string =>
+      python.pip >= 22 ? `${project} @ ${pathToFileURL(environment.inside(path))}` : `${project}==${version}`;
+    const file = pathToFileURL(await environment.place('constraints.txt', needed.map(pin).join('\n'))).href;
+    for (const name of ['PIP_CONSTRAINT', 'PIP_BUILD_CONSTRAINT']) await environment.prepend(name, file, ' ');
+  }
+  const flags = [
+    ...(isolation ? [] : ['--no-build-isolation']),
+    ...(isolation && python.pip >= 19 ? ['--use-pep517'] : []),
+    // Without --verbose, a build that takes an hour shows nothing until it ends.
+    ...(python.pip >= 22 ? ['--verbose'] : []),
+  ];
+  return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.']);
+}
+
+/** The same build as a line for a person to run. */
+function buildCommand({ task }: JobContext): string {
+  return `python -m pip wheel --no-deps${task.settings.isolation ? '' : ' --no-build-isolation'} --wheel-dir "$OUTPUT_DIR" .`;
+}
+
+/** What to add to the reason of a failed build, where its log shows a cause that lies with the pipeline file. */
+function buildAdvice({ folders, log }: JobContext): string {
+  const askedGit = /SCM_PRETEND_VERSION|unable to detect version|not a git repository|version control system/i;
+  if (!askedGit.test(log.tail()) || existsSync(join(folders.checkout, '.git'))) return '';
+  return ' It seems to ask git for its version, but the source has no .git folder. Only a "url" source without "paths" has one. In a local run, you can write "url: ." for the current repository.';
+}
+
+/** A job imports a fraction of what it installs, so compiling on import is cheaper than compiling it all. */
+const INSTALL = ['install', '--no-compile'];
+
+async function installRequirements({ task }: JobContext, python: Python, pinning?: Pinning): Promise<void> {
+  const install = task.settings.install.map((requirement) => pinning?.pinned(requirement) ?? requirement);
+  if ((await python.runPip([...INSTALL, ...install])) !== 0) {
+    throw new JobFailure('install', `pip could not install ${install.join(', ')}. The log has its reason.`);
+  }
+}
+
+/** Installs, by path, the needed wheels that fit the interpreter, and gives those. */
+async function installWheels(
+  { task, log }: JobContext,
+  environment: Environment,
+  python: Python,
+  needed: readonly NeededWheel[],
+): Promise<NeededWheel[]> {
+  const { tags, projects } = await python.ask('survey');
+  const wheels = chooseWheels(needed, { tags, version: python.version });
+  const pathOf = (wheel: NeededWheel): string => environment.inside(wheel.path);
+  const pip = async (...args: string[]): Promise<boolean> => (await python.runPip([...INSTALL, ...args])) === 0;
+
+  // pip would keep an installed copy of the same version. --force-reinstall replaces it, and --no-deps keeps pip from
+  // reinstalling the framework too.
+  const present = new Set(projects.map(normalizeProject));
+  const replacing = wheels.filter(({ project }) => present.has(project)).map(pathOf);
+  if (task.settings.image) await python.unpin(wheels.map(({ project }) => project));
+  const replaced =
+    replacing.length === 0 ||
+    (await pip('--no-deps', '--force-reinstall', ...replacing)) ||
+    // pip cannot uninstall what apt or distutils installed.
+    (await pip('--no-deps', '--ignore-installed', ...replacing));
+
+  const extras = task.settings.extras.length > 0 ? `[${task.settings.extras.join()}]` : '';
+  if (!replaced || !(await pip(...wheels.map((wheel) => pathOf(wheel) + extras)))) {
+    const names = wheels.map(({ filename }) => filename).join(', ');
+    throw new JobFailure('install', `pip could not install ${names} and what it requires. The log has its reason.`);
+  }
+  for (const path of await python.ask('tidy', { wheels: forProbe(wheels) })) {
+    log.line(`Removed ${path}, which an earlier copy of the package left behind`);
+  }
+  return wheels;
 }

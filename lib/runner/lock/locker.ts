@@ -1,14 +1,13 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { sha256 } from '../../base/hash';
 import { count, firstOf } from '../../base/text';
-import { strayPackages } from '../../run/triage/locks';
-import type { Installer, Lock, Package } from '../../run/triage/records';
-import { putBlob } from '../../store';
+import { type Installer, type Lock, type Package, strayPackages } from '../../records/lock';
+import { putBlob } from '../../store/blobs';
 import type { Environment } from '../environments/environment';
 import { type JobContext, type Observed, warn } from '../job/job';
 import { Pinning } from './pinning';
-import { settingsOf } from './settings';
-import { type Found, Survey } from './survey';
+import { type Found, Survey, withoutSecrets } from './survey';
 
 /** Records an attempt's lock as the job runs. When a job replays an earlier lock, this also pins those versions. */
 export class Locker {
@@ -104,4 +103,39 @@ export class Locker {
 
 function identityOf({ name, version, url }: Pick<Package, 'name' | 'version' | 'url'>): string {
   return [name, version, url].join(' ');
+}
+
+const MAX_VALUE = 300;
+
+/**
+ * The inputs of the cache key that are not settings of the job. They may be secret, so a lock holds only their hashes.
+ */
+const HASHED = /^(?:secret |file |host (?!Python$)|index URLs$)/;
+
+/**
+ * Everything that can change a job's result, except its sources, image, packages and driver. The keys are the names
+ * that users know.
+ */
+function settingsOf({ task, plan, log }: JobContext, { gpu }: Observed): Record<string, string> {
+  const { image: _, env, hyperparameters, ...settings } = task.settings;
+  const short = (hash: string): string => `#${hash.slice(0, 8)}`;
+  const entries: (readonly [string, unknown])[] = [
+    ...Object.entries(settings),
+    ...Object.entries(env).map(([name, value]) => [`env.${name}`, value] as const),
+    ...Object.entries(hyperparameters).map(([name, value]) => [`hyperparameters.${name}`, value] as const),
+    ...Object.entries(task.matrix).map(([name, value]) => [`matrix.${name}`, value] as const),
+    ['compute', task.machine.name],
+    ['GPU', gpu && `${gpu.count} × ${gpu.model}`],
+    ['--from', plan.from?.name],
+    ...task.fixtures.map(({ job, manifest }) => [`files of ${job}`, short(manifest.sha256)] as const),
+    ...Object.entries(task.keys.inputs).flatMap(([name, hash]) =>
+      HASHED.test(name) ? [[name, short(hash)] as const] : [],
+    ),
+  ];
+  const textOf = (value: unknown): string => {
+    const text = withoutSecrets(log.secrets.redact(Array.isArray(value) ? value.join(', ') : String(value)));
+    return text.length > MAX_VALUE ? `${text.slice(0, MAX_VALUE)}… ${short(sha256(text))}` : text;
+  };
+  const isSet = (value: unknown): boolean => value !== undefined && !(Array.isArray(value) && value.length === 0);
+  return Object.fromEntries(entries.flatMap(([name, value]) => (isSet(value) ? [[name, textOf(value)]] : [])));
 }

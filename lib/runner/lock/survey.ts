@@ -4,11 +4,11 @@ import { chmod, mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promis
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import * as z from 'zod';
-import type { Package } from '../../run/triage/records';
-import { normalizeProject } from '../../wheels';
+import type { Package } from '../../records/lock';
+import { normalizeProject } from '../../wheels/names';
 import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
-import LISTER from './gpu_wheels_lock.py';
+import LISTER from '../python/gpu_wheels_lock.py';
 
 /** `isNew`: it was installed after the job began. `time` says when, in seconds by the clock of the disk. */
 export type Found = Pick<Package, 'name' | 'version' | 'url' | 'own'> & {

@@ -3,10 +3,10 @@ import { isAbsolute } from 'node:path';
 import { InputError } from '../../base/errors';
 import type { Source } from '../../config/pipeline';
 import { isFolder } from '../../config/sources';
+import type { GitSetting } from '../../system/git-environment';
+import { isPrivate } from '../../system/http';
 import type { TaskContext } from '../context';
-import { isPrivate } from '../http';
 import { readCredentials } from '../secrets';
-import type { GitSetting } from './git-environment';
 
 export type GitSource = Extract<Source, { kind: 'git' }>;
 

@@ -1,9 +1,9 @@
 import { InputError } from '../../base/errors';
+import { type GitSetting, gitEnvironment } from '../../system/git-environment';
+import { NOT_FOUND, type ProgramResult, runProgram } from '../../system/processes';
 import type { TaskContext } from '../context';
-import { JobFailure } from '../failure';
-import { NOT_FOUND, type ProgramResult, runProgram } from '../processes';
+import { JobFailure } from '../context';
 import type { GitAccess } from './git-access';
-import { type GitSetting, gitEnvironment } from './git-environment';
 
 /** A snapshot must not depend on whose machine made it. */
 const SETTINGS: readonly GitSetting[] = [

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { secondarySourceId } from '../../base/aws-names';
 import { InputError } from '../../base/errors';
-import { secondarySourceId } from '../../base/secondary-source';
+import type { ProgramResult } from '../../system/processes';
 import type { TaskContext } from '../context';
-import { JobFailure } from '../failure';
-import type { ProgramResult } from '../processes';
+import { JobFailure } from '../context';
 import { isOnThisMachine } from './git-access';
 import type { Git } from './git-client';
 

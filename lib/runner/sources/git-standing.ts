@@ -5,11 +5,11 @@ import { join } from 'node:path';
 import type { Standing } from '../../channel/records/code';
 import type { Source } from '../../config/pipeline';
 import { isFolder } from '../../config/sources';
+import { gitEnvironment } from '../../system/git-environment';
+import { runProgram } from '../../system/processes';
 import type { TaskContext } from '../context';
-import { runProgram } from '../processes';
 import { type GitSource, gitAccess, isOnThisMachine } from './git-access';
 import { Git } from './git-client';
-import { gitEnvironment } from './git-environment';
 import { connectionClone, withoutOldFiles } from './git-fetch';
 
 /** A clone keeps its origin's branches under `remotes`, and some CI services keep pull requests there as well. */

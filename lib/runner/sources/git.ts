@@ -1,23 +1,24 @@
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { InputError, messageOf } from '../../base/errors';
+import * as z from 'zod';
+import { codeOf, InputError, messageOf } from '../../base/errors';
+import { digestStream, sha256 } from '../../base/hash';
 import { oneLine } from '../../base/text';
-import type { Blob, Snapshot } from '../../run/records';
-import { type Edit, LOGGED_COMMITS, undoings } from '../../run/triage/commits';
-import type { Commit } from '../../run/triage/records';
-import { putBlob } from '../../store';
-import { walkWhole } from '../archives/walk';
-import type { TaskContext } from '../context';
-import { JobFailure } from '../failure';
+import { WORK_LIFETIME } from '../../engine/cache/blobs';
+import { workKeys } from '../../records/keys';
+import type { Commit } from '../../records/lock';
+import { Blob, type Snapshot } from '../../records/run';
+import { putBlob, streamBlob } from '../../store/blobs';
+import { readRecord, swapRecord } from '../../store/records';
+import { selectPaths } from '../../system/globs';
+import { walkWhole } from '../../system/walk';
+import { type Edit, LOGGED_COMMITS, undoings } from '../../triage/commits';
+import { JobFailure, type TaskContext } from '../context';
 import { type GitSource, gitAccess } from './git-access';
 import { Git } from './git-client';
 import { connectionClone, copyCommit, fetchCommit } from './git-fetch';
-import { identify, oldestCommits } from './git-identity';
-import { checkOutSubmodules, type Submodule, submodulesFrom } from './git-submodules';
-import { selectPaths } from './globs';
-import { findLeftovers, isLeftOut, type Leftovers } from './leftovers';
-import { archiveSource, snapshotEntries } from './snapshot';
-import { storeOnce } from './stored-checkouts';
+import { checkOutSubmodules, identify, oldestCommits, type Submodule, submodulesFrom } from './git-submodules';
+import { archiveSource, findLeftovers, isLeftOut, type Leftovers, snapshotEntries } from './snapshot';
 
 /** Releases of git, as major * 100 + minor. */
 const SETTINGS_IN_VARIABLES = 231;
@@ -183,4 +184,42 @@ async function pullLargeFiles(git: Git, isWanted: (file: string) => boolean): Pr
   await lfs.run(['lfs', 'pull']);
   await assumeUnchanged(git, files);
   await rm(join(await git.run(['rev-parse', '--absolute-git-dir']), 'lfs'), { recursive: true, force: true });
+}
+
+// Two clones of one commit never have the same bytes: git's index holds inode numbers, and a server packs as it likes.
+// So the work store remembers the archive of each checkout, and later runs take that one.
+
+/** Raise this when the same checkout would be archived in another way. */
+const ARCHIVE_FORMAT = 1;
+
+const StoredCheckout = z.object({ archive: Blob });
+
+/** The archive that an earlier run made of this checkout, or else the one that `save` makes. */
+async function storeOnce(
+  checkout: { readonly identity: string; readonly url: string },
+  context: TaskContext,
+  save: () => Promise<Blob>,
+): Promise<Blob> {
+  const { work } = context;
+  const key = workKeys.checkout(sha256(JSON.stringify([ARCHIVE_FORMAT, checkout.identity, checkout.url])));
+  const earlier = await soundArchive(key, context);
+  if (earlier) return earlier;
+  const archive = await save();
+  // If another run writes at the same time, its archive is as good as this one.
+  await swapRecord(work, key, StoredCheckout, (await work.get(key))?.version, { archive });
+  return archive;
+}
+
+/** Undefined if the archive is missing or damaged, or could expire before the run has renewed it. */
+async function soundArchive(key: string, { work, signal }: TaskContext): Promise<Blob | undefined> {
+  try {
+    const archive = (await readRecord(work, key, StoredCheckout))?.archive;
+    const stored = archive && (await work.head(workKeys.blob(archive.sha256)));
+    if (!archive || !stored || Date.now() - stored.modified.getTime() > 0.9 * WORK_LIFETIME) return undefined;
+    await digestStream(streamBlob(work, archive, signal));
+    return archive;
+  } catch (error) {
+    if (['bad-record', 'newer-format', 'missing-blob', 'damaged-blob'].includes(codeOf(error) ?? '')) return undefined;
+    throw error;
+  }
 }

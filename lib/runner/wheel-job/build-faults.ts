@@ -2,9 +2,10 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Compiled } from '../../run/reuse/records';
-import { type Finding, parseWheelFilename } from '../../wheels';
-import { error } from '../../wheels/checks/finding';
+import type { Compiled } from '../../records/run';
+import { error } from '../../wheels/finding-codes';
+import { parseWheelFilename } from '../../wheels/names';
+import type { Finding } from '../../wheels/wheel-info';
 import { untouchedSource } from '../job/inputs';
 import type { JobContext } from '../job/job';
 import type { FinishedWheel } from './finish';

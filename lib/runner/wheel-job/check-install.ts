@@ -2,25 +2,26 @@
 import { link } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { type Finding, parseWheelFilename } from '../../wheels';
-import { warning } from '../../wheels/checks/finding';
+import { removeFolder } from '../../system/scratch';
 import { torchIndexOf } from '../../wheels/checks/torch';
+import { warning } from '../../wheels/finding-codes';
 import { readHeaders } from '../../wheels/headers';
+import { parseWheelFilename } from '../../wheels/names';
 import { parseRequirement } from '../../wheels/requirements';
+import type { Finding } from '../../wheels/wheel-info';
+import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import { openEnvironment } from '../environments/open';
-import { JobFailure } from '../failure';
-import { foldersOf, makeFolders } from '../job/folders';
 import type { JobContext } from '../job/job';
+import { foldersOf, makeFolders } from '../job/job';
 import { chooseWheels, type NeededWheel } from '../job/needed-wheels';
 import { Python, requirePip } from '../job/python';
 import { PIP_VARIABLES, secretVariables } from '../job/variables';
-import { removeFolder } from '../scratch';
+import LEND_FRAMEWORK from '../python/lend_framework.py';
+import { projectsIn } from './compiled';
 import type { FinishedWheel } from './finish';
 import { type CleanInstall, tryAsFirstUser } from './first-user';
 import { findMissingFiles } from './left-out';
-import LEND_FRAMEWORK from './lend_framework.py';
-import { projectsIn } from './own-projects';
 
 /** Of the job's `env` and `secrets`, only those that say where packages come from. A user has none of the others. */
 const FINDS_PACKAGES =

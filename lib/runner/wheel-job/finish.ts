@@ -2,26 +2,27 @@
 import { writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { InputError } from '../../base/errors';
-import { workKeys } from '../../run/keys';
-import type { Compiled } from '../../run/reuse/records';
-import { readLock } from '../../run/triage/locks';
-import { putBlob, readBlob } from '../../store';
+import { workKeys } from '../../records/keys';
+import { readLock } from '../../records/lock';
+import type { Compiled } from '../../records/run';
+import { putBlob, readBlob } from '../../store/blobs';
+import type { InspectedWheel } from '../../wheels/audit';
 import {
-  type Finding,
-  type InspectedWheel,
-  type Marks,
-  markVersion,
-  markWheel,
-  parseWheelFilename,
-} from '../../wheels';
-import { type Expectations, notAllowed, oneOfEachCode } from '../../wheels/audit';
-import { acceptWheels, inspectWheels, refusalsOf } from '../../wheels/inspect';
-import { describeMends, mendsOf } from '../../wheels/mend';
-import { JobFailure } from '../failure';
+  acceptWheels,
+  type Expectations,
+  inspectWheels,
+  notAllowed,
+  oneOfEachCode,
+  refusalsOf,
+} from '../../wheels/audit';
+import { describeMends, type Marks, markVersion, markWheel, mendsOf } from '../../wheels/mark';
+import { parseWheelFilename } from '../../wheels/names';
+import type { Finding } from '../../wheels/wheel-info';
+import type { Phases } from '../context';
+import { JobFailure } from '../context';
 import { untouchedSource } from '../job/inputs';
 import { accept, type JobContext, type Observed, warn } from '../job/job';
 import { type NeededWheel, readNeededWheel } from '../job/needed-wheels';
-import type { Phases } from '../phases';
 import { faultsOfBuild } from './build-faults';
 import { checkInstall } from './check-install';
 import type { CompiledWheel } from './compiled';

@@ -1,14 +1,15 @@
 // What to try of a wheel in a clean environment, as its first user would.
 import { posix } from 'node:path';
-import { type Finding, providerOf } from '../../wheels';
-import { listed, warning } from '../../wheels/checks/finding';
 import { isSample } from '../../wheels/checks/subject';
+import { listed, warning } from '../../wheels/finding-codes';
+import { providerOf } from '../../wheels/native/providers';
+import type { Finding } from '../../wheels/wheel-info';
 import { NO_DRIVER } from '../guards/driver';
 import type { JobContext } from '../job/job';
 import { moduleName, type NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
+import FIRST_USER from '../python/first_user.py';
 import type { FinishedWheel } from './finish';
-import FIRST_USER from './first_user.py';
 import { Answer, TrialJudge } from './trials';
 
 /** A wheel in a new virtual environment, with only what it declares. */

@@ -2,14 +2,14 @@
 import { posix } from 'node:path';
 import * as z from 'zod';
 import { groupBy } from '../../base/collections';
-import type { Finding } from '../../wheels';
-import { error, listed } from '../../wheels/checks/finding';
+import { walk } from '../../system/walk';
+import { error, listed } from '../../wheels/finding-codes';
 import { readWhole, type WheelFile, withWheel } from '../../wheels/wheel-file';
-import { walk } from '../archives/walk';
+import type { Finding } from '../../wheels/wheel-info';
 import { moduleName } from '../job/needed-wheels';
+import MISSING_MODULES from '../python/missing_modules.py';
 import { findCudaSource } from './compiled';
 import { type CleanInstall, isForTesting, productCode } from './first-user';
-import MISSING_MODULES from './missing_modules.py';
 
 const KERNEL_SOURCE = /\.(?:cu|cuh|cl|hip)$/;
 const HEADER = /\.(?:h|hpp|inl|inc)$/;

@@ -1,9 +1,11 @@
 // Which of the failures in a clean environment would reach the wheel's users. A trial is one import or one load.
 import * as z from 'zod';
-import { type Finding, normalizeProject, providerOf } from '../../wheels';
-import { error } from '../../wheels/checks/finding';
 import { howToProvide } from '../../wheels/checks/linking';
 import { isTorchSymbol } from '../../wheels/checks/torch';
+import { error } from '../../wheels/finding-codes';
+import { normalizeProject } from '../../wheels/names';
+import { providerOf } from '../../wheels/native/providers';
+import type { Finding } from '../../wheels/wheel-info';
 import { isUnder } from '../job/needed-wheels';
 import type { CleanInstall } from './first-user';
 

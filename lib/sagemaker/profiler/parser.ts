@@ -1,11 +1,10 @@
 import { remembered } from '../../base/collections';
-import type { Diagnostic } from '../../base/diagnostics';
+import type { Diagnostic } from '../../base/errors';
 import type { Value } from '../../base/values';
 import { type ProfilerConfig, readConfig, usesModelParallel } from './config';
-import { readDocument } from './document';
-import { Rejection, Report } from './report';
+import { Rejection, Report, readDocument } from './document';
 import type { SectionName } from './section';
-import { type TrainingStep, Window } from './window';
+import { type TrainingStep, Window } from './section';
 
 /** smdebug's parser over the life of a training process, which reads the file again at every step. */
 export class ProfilerConfigParser {

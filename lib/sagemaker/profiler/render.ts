@@ -1,6 +1,6 @@
 import type { DataloaderProfiling, ProfilerSpec, ProfilerWindow, PythonProfiling } from '../profiler-spec';
-import { unicodeEscape } from '../python/text';
-import { DEFAULT_LOCAL_PATH } from './general';
+import { unicodeEscape } from '../python/values';
+import { DEFAULT_LOCAL_PATH } from './config';
 import { SECTIONS, type SectionName } from './section';
 
 /** smdebug has no default window, so these are the SageMaker SDK's. */

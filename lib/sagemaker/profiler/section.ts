@@ -1,12 +1,9 @@
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
 import { regexProblem } from '../python/regex';
-import { str } from '../python/text';
-import { kindOf } from '../wording';
-import type { Field } from './document';
-import { toFloat, toInt, warnIfOdd } from './numbers';
-import { type Place, Rejection, type Report } from './report';
-import { hasSteps, hasTimes, NO_RANGE, type Range, whyNeverOpens } from './window';
+import { parsePythonFloat, parsePythonInt, repr, str } from '../python/values';
+import { kindOf } from '../validation';
+import { type Field, type Place, Rejection, type Report } from './document';
 
 export interface Section {
   readonly enabled: boolean;
@@ -162,4 +159,107 @@ function oneOf(field: Field | undefined, choices: readonly [string, ...string[]]
   const choice = choices.find((candidate) => candidate === field.value);
   if (!choice) throw new FieldError(field, `${quote(str(field.written))} is not one of ${choices.join(', ')}`);
   return choice;
+}
+
+// Each conversion gives undefined where Python raises ValueError, which smdebug catches. Its other errors escape.
+
+export function toFloat(field: Field): number | undefined {
+  const { value } = field;
+  if (typeof value === 'string') return parsePythonFloat(value);
+  if (typeof value === 'object') throw crash(field, `it must be a number, but is ${kindOf(value)}`);
+  if (typeof value === 'bigint' && !Number.isFinite(Number(value))) throw crash(field, 'it is too large for a float');
+  return Number(value);
+}
+
+export function toInt(field: Field): bigint | undefined {
+  const { value } = field;
+  if (typeof value === 'string') return parsePythonInt(value);
+  return typeof value === 'bigint' ? value : toFloatThenInt(field);
+}
+
+export function toFloatThenInt(field: Field): bigint | undefined {
+  const float = toFloat(field);
+  if (float === undefined || Number.isNaN(float)) return undefined;
+  if (!Number.isFinite(float)) throw crash(field, 'it must be finite');
+  return BigInt(Math.trunc(float));
+}
+
+/** Warns of a number that smdebug accepts, though its author can hardly have meant it. */
+export function warnIfOdd(field: Field, number: bigint | number, report: Report): void {
+  const { value } = field;
+  const given = typeof value === 'string' ? parsePythonFloat(value) : value;
+  const warn = (message: string): void => report.warn('P7', field, message);
+  if (typeof value === 'boolean') warn(`A boolean counts as the number ${Number(value)}. Write a number.`);
+  if (typeof number === 'number' && !Number.isFinite(number)) warn(`${repr(number)} is not a finite number.`);
+  if (typeof number === 'bigint' && typeof given === 'number' && given % 1) {
+    warn(`The fraction is cut off, which leaves ${number}. Write a whole number.`);
+  }
+  if (number < 0) warn('This number is negative.');
+}
+
+function crash(field: Field, why: string): Rejection {
+  return new Rejection('P13', field, `smdebug would crash on this value: ${why}.`);
+}
+
+/** A section's range as parsed. A value counts as set unless it is null or zero. */
+interface Range {
+  readonly startStep: bigint | null;
+  readonly numSteps: bigint | null;
+  readonly startTime: number | null;
+  readonly duration: number | null;
+}
+
+/** `*` is the time before the first step and after the last. */
+export type TrainingStep = bigint | '*';
+
+const NO_RANGE: Range = { startStep: null, numSteps: null, startTime: null, duration: null };
+
+function isSet(value: bigint | number | null): boolean {
+  return value !== null && Number(value) !== 0;
+}
+
+function hasSteps({ startStep, numSteps }: Range): boolean {
+  return isSet(startStep) || isSet(numSteps);
+}
+
+function hasTimes({ startTime, duration }: Range): boolean {
+  return isSet(startTime) || isSet(duration);
+}
+
+/** Says when a section profiles. If its range has no start, the step or time of the first call becomes the start. */
+export class Window {
+  private startStep?: bigint;
+  private endStep?: bigint;
+  private startTime?: number;
+
+  constructor(private readonly range: Range) {}
+
+  canStart(step: TrainingStep, now: number): boolean {
+    const { startStep, numSteps, startTime, duration } = this.range;
+    if (hasSteps(this.range)) {
+      if (step === '*') return true;
+      this.startStep ??= startStep ?? step;
+      return this.startStep <= step && step < this.startStep + (numSteps ?? 1n);
+    }
+    if (duration !== null && isSet(duration)) {
+      this.startTime ??= startTime ?? now;
+      return this.startTime <= now && now < this.startTime + duration;
+    }
+    const hasBegun = startTime !== null && isSet(startTime) && startTime <= now;
+    // smdebug crashes on `*` here. `*` is not a step, so a window of one step cannot be fixed to it.
+    if (!hasBegun || step === '*') return false;
+    this.endStep ??= step + 1n;
+    return step < this.endStep;
+  }
+}
+
+/** Why a window can never open, and how to mend it. */
+function whyNeverOpens(range: Range): string | undefined {
+  const { startStep, numSteps, duration } = range;
+  const isEmpty = numSteps !== null && numSteps <= 0n;
+  if (isEmpty && !hasTimes(range)) return `NumSteps is ${numSteps}. Make it 1 or more`;
+  if (duration !== null && duration < 0) return 'DurationInSeconds is negative';
+  if (hasSteps(range) || hasTimes(range)) return undefined;
+  if (startStep === 0n) return 'a StartStep of 0 counts as not set. Add NumSteps';
+  return 'it does not say when to. Give StartStep, NumSteps, StartTimeInSecSinceEpoch or DurationInSeconds';
 }

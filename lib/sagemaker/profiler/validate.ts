@@ -1,10 +1,9 @@
-import { hasErrors, type Validation } from '../../base/diagnostics';
+import { hasErrors, type Validation } from '../../base/errors';
 import type { Value, ValueMap } from '../../base/values';
-import { repr } from '../python/text';
+import { repr } from '../python/values';
 import { Context, checkSize, refusal } from '../validation';
 import { ProfilerConfigParser } from './parser';
-import type { SectionName } from './section';
-import type { TrainingStep } from './window';
+import type { SectionName, TrainingStep } from './section';
 
 /**
  * What smdebug would make of a `profilerconfig.json`, and what is wrong with it. `context` is

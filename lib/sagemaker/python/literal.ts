@@ -1,8 +1,7 @@
 import { InputError } from '../../base/errors';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import { MAX_DEPTH, type Value, type ValueMap } from '../../base/values';
-import { parsePythonFloat, parsePythonInt } from './numbers';
-import { str } from './text';
+import { parsePythonFloat, parsePythonInt, str } from './values';
 
 /**
  * Reads a Python literal made of dicts, lists, tuples (given as lists), numbers and strings, and evaluates nothing.

@@ -1,6 +1,7 @@
-import { Dict, describeObject, Opaque, type PythonObject, Tuple } from './objects';
-import { applyState, Bytes, Global, instanceOf, resultOfCall } from './pickle-calls';
-import { PickleMachine } from './pickle-machine';
+import { isUtf8 } from 'node:buffer';
+import { InputError } from '../../base/errors';
+import { quote } from '../../base/text';
+import { Dict, describeObject, Opaque, type PythonObject, Tuple } from './values';
 
 const PROTO = 0x80;
 const STOP = 0x2e;
@@ -132,4 +133,219 @@ function reduce(m: PickleMachine): void {
 function build(m: PickleMachine): void {
   const state = m.pop();
   applyState(m.top(), state);
+}
+
+/** The state of a pickle being read. Every method refuses what a damaged or crafted payload could ask of it. */
+class PickleMachine {
+  private at = 0;
+  private readonly stack: PythonObject[] = [];
+  private readonly marks: number[] = [];
+  private readonly memo = new Map<number, PythonObject>();
+
+  constructor(private readonly payload: Buffer) {}
+
+  reject(problem: string): never {
+    throw new InputError(`the pickle cannot be read at byte ${this.at}: ${problem}`, 'unsupported-value');
+  }
+
+  /** A little-endian number. Beyond 2^53 it is rounded, and still far past the end of any payload. */
+  unsigned(size: number): number {
+    const start = this.advance(size);
+    if (size === 8) return Number(this.payload.readBigUInt64LE(start));
+    return this.payload.readUIntLE(start, size);
+  }
+
+  bytes(length: number): Buffer {
+    return this.payload.subarray(this.advance(length), this.at);
+  }
+
+  text(length: number): string {
+    return decodeWithSurrogates(this.bytes(length)) ?? this.reject('a string is not UTF-8');
+  }
+
+  line(): string {
+    const end = this.payload.indexOf('\n', this.at);
+    if (end < 0) this.reject('it ends too soon');
+    const line = this.text(end - this.at);
+    this.at++;
+    return line;
+  }
+
+  push(object: PythonObject): void {
+    this.stack.push(object);
+  }
+
+  top(): PythonObject {
+    if (this.available() === 0) this.reject('a value is missing');
+    return this.stack.at(-1) ?? null;
+  }
+
+  pop(): PythonObject {
+    const top = this.top();
+    this.stack.pop();
+    return top;
+  }
+
+  popMany(count: number): PythonObject[] {
+    if (this.available() < count) this.reject('a value is missing');
+    return this.stack.splice(this.stack.length - count);
+  }
+
+  mark(): void {
+    this.marks.push(this.stack.length);
+  }
+
+  /** Removes the last mark, and gives the values above it. */
+  popSlice(): PythonObject[] {
+    return this.stack.splice(this.marks.pop() ?? this.reject('a mark is missing'));
+  }
+
+  /** Drops the top value, or the last mark if nothing is above it. */
+  drop(): void {
+    if (this.available() > 0) this.pop();
+    else this.popSlice();
+  }
+
+  remember(index = this.memo.size): void {
+    this.memo.set(index, this.top());
+  }
+
+  recall(index: number): void {
+    const object = this.memo.get(index);
+    this.push(object === undefined ? this.reject(`nothing is stored at memo index ${index}`) : object);
+  }
+
+  private available(): number {
+    return this.stack.length - (this.marks.at(-1) ?? 0);
+  }
+
+  private advance(length: number): number {
+    if (length > this.payload.length - this.at) this.reject('it ends too soon');
+    this.at += length;
+    return this.at - length;
+  }
+}
+
+class Bytes extends Opaque {
+  constructor(readonly bytes: Buffer) {
+    super('bytes');
+  }
+}
+
+/** A class or a function, by name. Nothing is ever imported. */
+class Global extends Opaque {
+  /** Made once, and shared by every object that is built from this class. */
+  readonly instance: Opaque;
+
+  constructor(
+    readonly module: string,
+    readonly name: string,
+  ) {
+    super('a class or function');
+    this.instance = new Opaque(`an object made by ${quote(`${module.slice(0, 80)}.${name.slice(0, 80)}`)}`);
+  }
+}
+
+class Dtype extends Opaque {
+  byteOrder: PythonObject = null;
+
+  constructor(readonly code: string) {
+    super('a numpy dtype');
+  }
+}
+
+const UNKNOWN_OBJECT = new Opaque('a Python object');
+const SCALAR_MODULES = ['numpy.core.multiarray', 'numpy._core.multiarray'];
+
+/** Reads one numpy scalar. The digit in a dtype's code, such as `f4`, is its size in bytes. */
+const SCALARS = new Map<string, (littleEndian: Buffer) => PythonObject>([
+  ['b1', (bytes) => bytes.readUInt8() !== 0],
+  ['i1', (bytes) => BigInt(bytes.readInt8())],
+  ['i2', (bytes) => BigInt(bytes.readInt16LE())],
+  ['i4', (bytes) => BigInt(bytes.readInt32LE())],
+  ['i8', (bytes) => bytes.readBigInt64LE()],
+  ['u1', (bytes) => BigInt(bytes.readUInt8())],
+  ['u2', (bytes) => BigInt(bytes.readUInt16LE())],
+  ['u4', (bytes) => BigInt(bytes.readUInt32LE())],
+  ['u8', (bytes) => bytes.readBigUInt64LE()],
+  ['f2', (bytes) => halfFloat(bytes.readUInt16LE())],
+  ['f4', (bytes) => bytes.readFloatLE()],
+  ['f8', (bytes) => bytes.readDoubleLE()],
+]);
+
+function instanceOf(maker: PythonObject): Opaque {
+  return maker instanceof Global ? maker.instance : UNKNOWN_OBJECT;
+}
+
+/** What a call would have returned, for the three callees whose result is plain data. */
+function resultOfCall(callee: Opaque, { items }: Tuple): PythonObject {
+  if (!(callee instanceof Global)) return UNKNOWN_OBJECT;
+  const { module, name } = callee;
+  const [first, second] = items;
+  if (module === 'collections' && name === 'OrderedDict' && items.length === 0) return new Dict();
+  if (module === 'numpy' && name === 'dtype' && typeof first === 'string') return new Dtype(first);
+  const isScalar = SCALAR_MODULES.includes(module) && name === 'scalar' && items.length === 2;
+  if (isScalar && first instanceof Dtype && second instanceof Bytes) return scalar(first, second) ?? callee.instance;
+  return callee.instance;
+}
+
+/** The one piece of state that matters to us is the byte order of a dtype. */
+function applyState(target: PythonObject, state: PythonObject): void {
+  if (target instanceof Dtype && state instanceof Tuple) target.byteOrder = state.items[1] ?? null;
+}
+
+function scalar({ code, byteOrder }: Dtype, { bytes }: Bytes): PythonObject | undefined {
+  const read = SCALARS.get(code);
+  if (!read || bytes.length !== Number(code[1])) return undefined;
+  if (byteOrder === '>') return read(Buffer.from(bytes).reverse());
+  return byteOrder === '<' || byteOrder === '|' ? read(bytes) : undefined;
+}
+
+function halfFloat(bits: number): number {
+  const sign = bits & 0x8000 ? -1 : 1;
+  const exponent = (bits >> 10) & 0x1f;
+  const fraction = bits & 0x3ff;
+  if (exponent === 0x1f) return fraction === 0 ? sign * Number.POSITIVE_INFINITY : Number.NaN;
+  return exponent === 0 ? sign * fraction * 2 ** -24 : sign * (0x400 + fraction) * 2 ** (exponent - 25);
+}
+
+const CHUNK_BYTES = 1 << 16;
+const SURROGATE_LEAD = 0xed;
+
+/** Python's `bytes.decode("utf-8", "surrogatepass")`, which pickle uses; undefined where that raises. */
+function decodeWithSurrogates(bytes: Buffer): string | undefined {
+  if (isUtf8(bytes)) return bytes.toString();
+  // Piece by piece, because each piece is copied three times.
+  let text = '';
+  for (let start = 0, end = 0; start < bytes.length; start = end) {
+    end = Math.min(start + CHUNK_BYTES, bytes.length);
+    while (isContinuation(bytes[end] ?? 0)) end++;
+    const piece = decodePiece(Buffer.from(bytes.subarray(start, end)));
+    if (piece === undefined) return undefined;
+    text += piece;
+  }
+  return text;
+}
+
+/** Lowers each surrogate by 0x800, which makes it a valid character, decodes, and raises it again. */
+function decodePiece(bytes: Buffer): string | undefined {
+  const lowered: number[] = [];
+  for (let at = 0, unit = 0; at < bytes.length; at++) {
+    const byte = bytes[at] ?? 0;
+    if (isContinuation(byte)) continue;
+    const second = bytes[at + 1] ?? 0;
+    if (byte === SURROGATE_LEAD && second >= 0xa0 && second <= 0xbf) {
+      bytes[at + 1] = second - 0x20;
+      lowered.push(unit);
+    }
+    unit += byte >= 0xf0 ? 2 : 1;
+  }
+  if (!isUtf8(bytes)) return undefined;
+  const units = Buffer.from(bytes.toString(), 'utf16le');
+  for (const unit of lowered) units[2 * unit + 1] = (units[2 * unit + 1] ?? 0) + 0x08;
+  return units.toString('utf16le');
+}
+
+function isContinuation(byte: number): boolean {
+  return (byte & 0xc0) === 0x80;
 }

@@ -1,11 +1,11 @@
 import { InputError } from '../../base/errors';
 import { parseJson } from '../../base/json';
-import { fromPlain, toPlain } from '../../base/plain';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import type { Value, ValueMap } from '../../base/values';
-import { compactJson, sortedEntries, str } from '../python/text';
-import { kindOf, memberPath } from '../wording';
-import { TrainingError } from './errors';
+import { fromPlain, toPlain } from '../../base/values';
+import { compactJson, sortedEntries, str } from '../python/values';
+import { kindOf, memberPath } from '../validation';
+import { TrainingError } from './hyperparameters';
 
 /** An object, or its JSON text. In an object a whole number is an int; only text can say `4.0`. */
 export type Mapping = string | ValueMap | Readonly<Record<string, unknown>>;

@@ -1,11 +1,10 @@
-import type { Diagnostic, Validation } from '../../base/diagnostics';
+import type { Diagnostic, Validation } from '../../base/errors';
 import { JsonError, parseJson } from '../../base/json';
-import { fromPlain } from '../../base/plain';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
-import { str } from '../python/text';
-import { Context, checkSize, refusal } from '../validation';
-import { memberPath } from '../wording';
+import { fromPlain } from '../../base/values';
+import { str } from '../python/values';
+import { Context, checkSize, memberPath, refusal } from '../validation';
 import { trainingEnvironment } from './environment';
 import { DISTRIBUTION_SWITCHES, HYPERPARAMETERS_PATH, readHyperparameters } from './hyperparameters';
 

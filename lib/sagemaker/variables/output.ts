@@ -1,11 +1,10 @@
 import type { InputError } from '../../base/errors';
 import { writeJson } from '../../base/json';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import { MAX_DEPTH, type Value, type ValueMap } from '../../base/values';
-import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/objects';
-import { memberPath } from '../wording';
-import { variableError } from './errors';
-import { UNWRITABLE_INT } from './payloads';
+import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/values';
+import { memberPath } from '../validation';
+import { UNWRITABLE_INT, variableError } from './payloads';
 
 /** The most that a Step Functions state may hold. */
 const MAX_OUTPUT_BYTES = 262_144;

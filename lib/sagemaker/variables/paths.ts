@@ -1,9 +1,9 @@
 import { remembered } from '../../base/collections';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
-import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/objects';
-import { kindOf } from '../wording';
-import { variableError } from './errors';
+import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/values';
+import { kindOf } from '../validation';
+import { variableError } from './payloads';
 
 type Selector = string | bigint;
 type Key = string | number;

@@ -2,9 +2,8 @@ import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
 import { InputError, messageOf } from '../../base/errors';
 import { parseJson } from '../../base/json';
 import type { Value } from '../../base/values';
-import { MAX_INT_DIGITS } from '../python/numbers';
-import type { PythonObject } from '../python/objects';
 import { readPickle } from '../python/pickle';
+import { MAX_INT_DIGITS, type PythonObject } from '../python/values';
 
 /** How deep JSON text may nest, in an event or in a stored object. What is written has a lower limit. */
 export const MAX_JSON_DEPTH = 1000;
@@ -74,4 +73,15 @@ function decodeUtf8(bytes: Buffer): string {
   } catch (error) {
     throw new InputError(`it is not UTF-8 (${messageOf(error)})`);
   }
+}
+
+export type VariableErrorCode =
+  'bad-value' | 'missing-reference' | 'missing-object' | 'integrity' | 'bad-path' | 'unsupported-value';
+
+const MAX_PLACE = 200;
+
+/** `place` is where the event asks for the value, such as `kwargs.cfg.lr`. */
+export function variableError(code: VariableErrorCode, place: string, message: string): InputError {
+  const shown = place.length > MAX_PLACE ? `${place.slice(0, MAX_PLACE)}...` : place;
+  return new InputError(`${shown}: ${message}`, code);
 }

@@ -1,11 +1,13 @@
 import { remembered } from '../../base/collections';
-import type { Value, ValueMap } from '../../base/values';
-import type { PythonObject } from '../python/objects';
+import { InputError } from '../../base/errors';
+import { writeJson } from '../../base/json';
+import { fromPlain, toPlain, type Value, type ValueMap } from '../../base/values';
+import type { PythonObject } from '../python/values';
 import { type ResultVariable, readEvent, type TextVariable } from './event';
 import { OutputWriter } from './output';
 import { PathFinder } from './paths';
-import { type Location, locate, typedValue } from './references';
-import { type ReadObject, ResultLoader } from './results';
+import { MAX_JSON_DEPTH, readJsonText, variableError } from './payloads';
+import { type Location, locate, type ReadObject, ResultLoader, typedValue } from './results';
 
 export interface ResolvedArguments {
   readonly args: Value[];
@@ -43,4 +45,21 @@ export async function resolveVariables(given: Value, readObject: ReadObject): Pr
 
   const writer = new OutputWriter(resolved);
   return { args: writer.list(event.args, 'args'), kwargs: writer.object([...event.kwargs], 'kwargs') };
+}
+
+/**
+ * Answers JSON text with JSON text, and an object with an object. Only text keeps `4.0`, big integers and key order.
+ */
+export async function handleResolveEvent(event: unknown, readObject: ReadObject): Promise<unknown> {
+  const { args, kwargs } = await resolveVariables(decode(event), readObject);
+  const output = new Map<string, Value>().set('args', args).set('kwargs', kwargs);
+  return typeof event === 'string' ? writeJson(output) : toPlain(output);
+}
+
+function decode(event: unknown): Value {
+  try {
+    return typeof event === 'string' ? readJsonText(event) : fromPlain(event, MAX_JSON_DEPTH);
+  } catch (error) {
+    throw error instanceof InputError ? variableError('bad-value', 'event', `is not JSON: ${error.message}`) : error;
+  }
 }

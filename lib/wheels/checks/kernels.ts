@@ -1,10 +1,10 @@
 // Whether the GPU code is what the job declared, and the same throughout.
-import { formatCudaArch, formatTarget, parseCudaArch } from '../cuda-archs';
-import { GPUS } from '../gpus';
+
+import { error, listed, warning } from '../finding-codes';
+import { formatCudaArch, formatTarget, GPUS, parseCudaArch } from '../gpus';
 import { isDriverLibrary, toolkitPart, withoutHash } from '../native/providers';
 import { builtFor, librarySupport } from '../runs-on';
 import type { Finding } from '../wheel-info';
-import { error, listed, warning } from './finding';
 import type { Subject } from './subject';
 
 /** What a job says about the GPU code of its wheels. */

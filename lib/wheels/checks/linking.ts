@@ -1,13 +1,14 @@
 // Whether the binaries will load, and find their libraries and symbols, on a machine other than the one that built them.
 import { posix } from 'node:path';
 import { remembered } from '../../base/collections';
+import { error, errorIf, listed, warning } from '../finding-codes';
 import { normalizeProject } from '../names';
 import type { Library } from '../native/library';
 import { isSystemLibrary, libcOf } from '../native/manylinux';
-import { isPreloaded } from '../native/preloaded';
 import {
   cudaMajorOf,
   isDriverLibrary,
+  isPreloaded,
   isTorchLibrary,
   projectWith,
   providerOf,
@@ -15,7 +16,6 @@ import {
   withoutHash,
 } from '../native/providers';
 import type { Finding } from '../wheel-info';
-import { error, errorIf, listed, warning } from './finding';
 import { isSample, type Subject } from './subject';
 import { isTorchSymbol } from './torch';
 

@@ -1,13 +1,13 @@
 // What keeps pip or uv from installing a wheel, and what they overlook. The tests try each case with both.
 import { isUtf8 } from 'node:buffer';
-import { quote } from '../../base/quote';
+import { quote } from '../../base/text';
+import { error, listed, warning } from '../finding-codes';
 import { readHeaders } from '../headers';
 import type { Members } from '../members';
-import { parseTags } from '../tags';
+import { parseTags } from '../names';
 import { tryParseVersion } from '../version';
 import { readWhole, type WheelFile } from '../wheel-file';
 import type { Finding } from '../wheel-info';
-import { error, listed, warning } from './finding';
 
 const REPACK = 'Unpack it with `python -m zipfile -e`, and pack it again with `wheel pack`.';
 const DATA_FOLDERS = ['purelib', 'platlib', 'scripts', 'headers', 'data'];

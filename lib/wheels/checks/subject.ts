@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
 import { groupBy } from '../../base/collections';
 import type { Contents } from '../contents';
+import { architectureOf } from '../names';
+import { hasSymbol, mergeExports } from '../native/elf';
 import type { Library } from '../native/library';
+import { type ExtensionModule, findModules } from '../native/library';
 import { manylinuxTag } from '../native/manylinux';
-import { type ExtensionModule, findModules } from '../native/modules';
-import { hasSymbol, mergeExports } from '../native/symbols';
-import { architectureOf } from '../tags';
 
 /** A wheel's contents, with what several checks derive from them. */
 export interface Subject extends Contents {

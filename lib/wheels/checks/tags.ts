@@ -1,13 +1,12 @@
 // Whether the binaries are what the tags of the file name promise.
 import { groupBy } from '../../base/collections';
-import type { Library } from '../native/library';
+import { error, errorIf, listed, warning } from '../finding-codes';
+import { architectureOf } from '../names';
+import type { ExtensionModule, Library } from '../native/library';
 import { compareDotted, glibcFor, libcOf, promisedGlibc } from '../native/manylinux';
-import type { ExtensionModule } from '../native/modules';
 import { NEWEST_KNOWN_ABI, stableSince } from '../native/stable-abi';
-import { admits } from '../specifiers';
-import { architectureOf } from '../tags';
+import { admits } from '../version';
 import type { Finding } from '../wheel-info';
-import { error, errorIf, listed, warning } from './finding';
 import { isSample, type Subject } from './subject';
 
 const NO_RENAMING = 'Build it for the tag that it is to have: renaming a wheel does not change what is in it.';

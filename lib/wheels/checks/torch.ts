@@ -1,9 +1,9 @@
 // What ties a wheel to a release of torch, and the requirement that says so.
+
+import { error } from '../finding-codes';
 import { isTorchLibrary } from '../native/providers';
-import { admits } from '../specifiers';
-import { formatVersion, isPrerelease, parseVersion } from '../version';
+import { admits, formatVersion, isPrerelease, parseVersion } from '../version';
 import type { Finding } from '../wheel-info';
-import { error } from './finding';
 import type { Subject } from './subject';
 
 /**

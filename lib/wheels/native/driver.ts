@@ -1,6 +1,6 @@
 // Which NVIDIA driver a wheel needs. A driver is named by the CUDA version that `nvidia-smi` shows for it.
 import { groupBy } from '../../base/collections';
-import { parseCudaArch } from '../cuda-archs';
+import { parseCudaArch } from '../gpus';
 import { bestSupport, librarySupport } from '../runs-on';
 import type { AuditSummary, CudaBuild } from '../wheel-info';
 import type { Library } from './library';

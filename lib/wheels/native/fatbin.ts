@@ -1,9 +1,8 @@
 // nvcc embeds GPU code as "fat binaries": one container for each source file, with one entry for each target.
 // NVIDIA does not document the format. docs/wheels.md says which toolkits this reading was compared with.
-import { formatTarget, type Target } from '../cuda-archs';
+import { formatTarget, type Target } from '../gpus';
 import { type Kernels, targetRunsOn } from '../runs-on';
-import { type Bytes, Malformed, readPart } from './bytes';
-import { fromLz4, type Unzstd } from './decompress';
+import { type Bytes, fromLz4, Malformed, readPart, type Unzstd } from './bytes';
 import type { Elf, Extent } from './elf';
 
 /** The CUDA code of one library. */

@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { Duration } from 'aws-cdk-lib';
 import { transformSync } from 'esbuild';
-import { Channel } from '../../../lib/channel';
+import { Channel } from '../../../lib/channel/channel';
 import { IndexAccess, type WheelBucketProps } from '../../../lib/constructs/wheel-bucket-props';
 import { openStore } from '../../../lib/store/open';
 import { ACCEPT_HEADERS, INDEX_ROUTES } from '../../support/index-routes';

@@ -1,6 +1,6 @@
 // The commands of a trigger that reports a status, run by bash with the real AWS CLI, under the trigger's own policy.
 
-import { refProblem } from '../../../lib/config';
+import { refProblem } from '../../../lib/config/formats';
 import { refusedOf, startGateway } from '../../support/aws/gateway';
 import { allows } from '../../support/aws/policies';
 import { newPipeline, newStack, resolved } from '../../support/aws/synth';

@@ -3,7 +3,7 @@ import * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import { PipelineDefinition, WheelPipeline } from '../../../lib';
-import { checkSharing } from '../../../lib/constructs/pipeline/sharing';
+import { checkSharing } from '../../../lib/constructs/pipeline/checks';
 import { newPipeline, newStack, SPEC } from '../../support/aws/synth';
 
 const { Bucket } = s3;

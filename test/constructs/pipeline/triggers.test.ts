@@ -1,7 +1,7 @@
 import { TimeZone } from 'aws-cdk-lib';
 import { ScheduleExpression } from 'aws-cdk-lib/aws-scheduler';
 import type { GitHubTriggerOptions, PipelineSpec } from '../../../lib';
-import { parseRunInput } from '../../../lib/run/input';
+import { parseRunInput } from '../../../lib/records/input';
 import { may } from '../../support/aws/policies';
 import { newPipeline, newStack, resolved } from '../../support/aws/synth';
 import { mustRun } from '../../support/programs';

@@ -1,6 +1,6 @@
 // How often a search is wrong about a job that passes or fails by chance, in histories with merges and reverts.
-import { ampleProbes } from '../../../lib/run/bisect/search';
-import { descendants, type Mix, type Suspect } from '../../../lib/run/bisect/suspects';
+import { ampleProbes } from '../../../lib/triage/bisect/search';
+import { descendants, type Mix, type Suspect } from '../../../lib/triage/bisect/suspects';
 import { seeded } from '../../support/random';
 import { bisect, contents, history, packages, range } from './worlds';
 

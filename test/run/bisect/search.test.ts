@@ -1,5 +1,5 @@
-import { ampleProbes } from '../../../lib/run/bisect/search';
-import { badEnd, goodEnd, type Mix } from '../../../lib/run/bisect/suspects';
+import { ampleProbes } from '../../../lib/triage/bisect/search';
+import { badEnd, goodEnd, type Mix } from '../../../lib/triage/bisect/suspects';
 import { bisect, contents, failsWith, line, packages, randomCase, range, single, source } from './worlds';
 
 test.each([

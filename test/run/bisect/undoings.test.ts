@@ -1,4 +1,4 @@
-import { type Edit, undoings } from '../../../lib/run/triage/commits';
+import { type Edit, undoings } from '../../../lib/triage/commits';
 
 /** Each commit is its message and the contents that it gives some files, oldest first. Its hash is its number. */
 function firstOf(...commits: [message: string, files: Record<string, string>][]) {

@@ -1,7 +1,7 @@
 // Made-up histories, and a job that fails in them.
-import { Evidence, type Outcome, roundsOf } from '../../../lib/run/bisect/evidence';
-import { search } from '../../../lib/run/bisect/search';
-import { ancestry, type Mix, type State, type Suspect } from '../../../lib/run/bisect/suspects';
+import { Evidence, type Outcome, roundsOf } from '../../../lib/triage/bisect/evidence';
+import { search } from '../../../lib/triage/bisect/search';
+import { ancestry, type Mix, type State, type Suspect } from '../../../lib/triage/bisect/suspects';
 import { seeded } from '../../support/random';
 
 export const range = (length: number) => Array.from({ length }, (_, index) => index);

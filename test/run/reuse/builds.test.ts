@@ -2,10 +2,10 @@
 import { readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
-import { Channel } from '../../../lib/channel';
-import { type AttemptAddress, workKeys } from '../../../lib/run';
-import { JobResult, type JobTask, type Task } from '../../../lib/run/records';
-import type { RunSummary } from '../../../lib/run/summary';
+import { Channel } from '../../../lib/channel/channel';
+import { type AttemptAddress, workKeys } from '../../../lib/records/keys';
+import { JobResult, type JobTask, type Task } from '../../../lib/records/run';
+import type { RunSummary } from '../../../lib/records/summary';
 import { createRecord } from '../../../lib/store/records';
 import { markVersion } from '../../../lib/wheels/mark';
 import { tempFolder } from '../../support/paths';

@@ -1,9 +1,10 @@
 import { rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
-import { draftPlan, forecast } from '../../../lib/run';
-import { workKeys } from '../../../lib/run/keys';
-import { JobResult } from '../../../lib/run/records';
+import { forecast } from '../../../lib/engine/forecast';
+import { draftPlan } from '../../../lib/plan/plan';
+import { workKeys } from '../../../lib/records/keys';
+import { JobResult } from '../../../lib/records/run';
 import { readRecord } from '../../../lib/store/records';
 import { type Simulation, statuses } from '../../support/simulation';
 import { CORE, DAY, DEBUGGER, SIMPLE, simulate } from '../pipelines';

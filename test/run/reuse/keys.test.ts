@@ -1,8 +1,8 @@
 import fc from 'fast-check';
-import { machineOf, SETTING_RULES, type Site } from '../../../lib/config';
-import { keysOf } from '../../../lib/run/reuse';
-import { buildInputs } from '../../../lib/run/reuse/build-key';
-import { changedInputs } from '../../../lib/run/reuse/keys';
+import { SETTING_RULES } from '../../../lib/config/job-keys';
+import { machineOf, type Site } from '../../../lib/config/machine';
+import { buildInputs } from '../../../lib/engine/cache/build-key';
+import { changedInputs, keysOf } from '../../../lib/engine/cache/keys';
 import { SAMPLES } from '../../config/samples';
 import { read, settingsOf } from '../../config/support';
 

@@ -1,8 +1,8 @@
 // The speed gate over many nights, of which only those that pass become releases.
-import { type Figure, Figures } from '../../../lib/channel/records/figures';
-import { baselineOf } from '../../../lib/run/speed/baseline';
-import { judgeSpeed } from '../../../lib/run/speed/judge';
-import type { Baseline } from '../../../lib/run/speed/records';
+import { type Figure, Figures } from '../../../lib/channel/records/evidence';
+import { baselineOf } from '../../../lib/engine/gates';
+import type { Baseline } from '../../../lib/records/speed';
+import { judgeSpeed } from '../../../lib/records/speed';
 import { seeded } from '../../support/random';
 
 function channel() {

@@ -1,8 +1,9 @@
 // Which release of a real channel a job is held to.
-import type { RunContext } from '../../../lib/run/context';
-import type { RunPlan } from '../../../lib/run/records';
-import { Gates } from '../../../lib/run/speed';
-import type { JobState, RunState } from '../../../lib/run/state';
+
+import { Gates } from '../../../lib/engine/gates';
+import type { JobState, RunState } from '../../../lib/engine/state';
+import type { RunContext } from '../../../lib/records/keys';
+import type { RunPlan } from '../../../lib/records/run';
 import { openStore } from '../../../lib/store/open';
 import { day, newChannel, request, TESTED } from '../../channel/support';
 import { PLAN } from '../../support/plan';

@@ -1,4 +1,4 @@
-import { judgeSpeed } from '../../../lib/run/speed/judge';
+import { judgeSpeed } from '../../../lib/records/speed';
 
 const on = (hardware: string, times: Record<string, number>) => ({
   hardware,

@@ -1,5 +1,5 @@
 import { machineOf } from '../../../lib/config/machine';
-import { GpuPeaks } from '../../../lib/runner/guards/gpu-use';
+import { GpuPeaks } from '../../../lib/runner/guards/gpu';
 import { visibleDevices } from '../../../lib/runner/nvidia-smi';
 import { tempFolder } from '../../support/paths';
 import { type JobOptions, NVIDIA_SMI, neededWheel, programs, runJob, SAVE_VARIABLES, variablesOf } from '../jobs';

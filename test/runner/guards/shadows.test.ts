@@ -1,10 +1,10 @@
 import { readdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { walk } from '../../../lib/runner/archives/walk';
 import { nothingRemoved, removeShadows } from '../../../lib/runner/guards/shadows';
 import { readNeededWheel } from '../../../lib/runner/job/needed-wheels';
 import { JobLog } from '../../../lib/runner/log';
-import { inspectWheel } from '../../../lib/wheels';
+import { walk } from '../../../lib/system/walk';
+import { inspectWheel } from '../../../lib/wheels/audit';
 import { tempFolder } from '../../support/paths';
 import { makeWheel } from '../../support/wheels';
 

@@ -1,7 +1,7 @@
 // What a whole test job records of each wheel. The run's verdict is drawn from that.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { shortfallOf } from '../../../lib/wheels/use';
+import { shortfallOf } from '../../../lib/wheels/wheel-info';
 import { tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import { NVIDIA_SMI, programs } from '../jobs';

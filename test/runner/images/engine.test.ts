@@ -1,5 +1,6 @@
 import { promises, readdirSync, type StatsFs } from 'node:fs';
-import { findEngine, pullImage } from '../../../lib/runner/images';
+import { findEngine } from '../../../lib/runner/images/engine';
+import { pullImage } from '../../../lib/runner/images/pull';
 import { tempFolder } from '../../support/paths';
 import { type ContextOptions, taskContext } from '../../support/task-context';
 import { fakeEngines } from './fake-engines';

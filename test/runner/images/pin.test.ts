@@ -1,7 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { request as forward, type RequestListener } from 'node:http';
 import { sha256 } from '../../../lib/base/hash';
-import { findEngine, pullImage } from '../../../lib/runner/images';
+import { findEngine } from '../../../lib/runner/images/engine';
+import { pullImage } from '../../../lib/runner/images/pull';
 import { deriveImage, describeWithPodman, podman, podmanEnv, startRegistry, testImage } from '../../support/podman';
 import { basic, serve } from '../../support/servers';
 import { contentsOf, logOf, runPrepare, taskContext } from '../../support/task-context';

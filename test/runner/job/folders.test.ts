@@ -1,5 +1,5 @@
 import { mkdirSync, statSync } from 'node:fs';
-import { makeScratch, removeFolder } from '../../../lib/runner/scratch';
+import { makeScratch, removeFolder } from '../../../lib/system/scratch';
 import { cudaToolkit } from '../../support/cuda';
 import { tempFolder } from '../../support/paths';
 import { mustPass, runJob, unpack } from '../jobs';

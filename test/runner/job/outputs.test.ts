@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { sha256 } from '../../../lib/base/hash';
-import { readBlob } from '../../../lib/store';
+import { readBlob } from '../../../lib/store/blobs';
 import { tempFolder } from '../../support/paths';
 import { contentsOf } from '../../support/task-context';
 import { mustPass, runJob, unpack, work } from '../jobs';

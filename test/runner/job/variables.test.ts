@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { machineOf } from '../../../lib/config';
+import { machineOf } from '../../../lib/config/machine';
 import { ROOT, tempFolder } from '../../support/paths';
 import { PLAN } from '../../support/plan';
 import { COMMIT, fixture, mustPass, runJob, SAVE_VARIABLES, snapshot, unpack, variablesOf } from '../jobs';

@@ -1,8 +1,8 @@
 import { dirname } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
 import { chooseWheels, readNeededWheel } from '../../../lib/runner/job/needed-wheels';
-import { readBlob } from '../../../lib/store';
-import { inspectWheel } from '../../../lib/wheels';
+import { readBlob } from '../../../lib/store/blobs';
+import { inspectWheel } from '../../../lib/wheels/audit';
 import { tempFolder } from '../../support/paths';
 import { makeWheel, type WheelOptions } from '../../support/wheels';
 import { type JobOptions, mustPass, neededWheel, runJob, work } from '../jobs';

@@ -1,9 +1,8 @@
 // What a job's lock records, and how a replay is held to it. With real pip, uv, build, tox, git and podman.
 import { readFileSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { type Lock, readLock } from '../../../lib/run/triage';
-import { chosenPackages } from '../../../lib/run/triage/locks';
-import { readBlob } from '../../../lib/store';
+import { chosenPackages, type Lock, readLock } from '../../../lib/records/lock';
+import { readBlob } from '../../../lib/store/blobs';
 import { DEMO_PROJECT, releaseBackend, releaseDep } from '../../support/backend';
 import { makeRepository } from '../../support/git';
 import { toolEnvironment } from '../../support/installers';

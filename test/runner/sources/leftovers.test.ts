@@ -1,9 +1,9 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
-import { pack } from '../../../lib/runner/archives/pack';
-import { walk } from '../../../lib/runner/archives/walk';
-import { findLeftovers } from '../../../lib/runner/sources/leftovers';
+import { findLeftovers } from '../../../lib/runner/sources/snapshot';
+import { pack } from '../../../lib/system/pack';
+import { walk } from '../../../lib/system/walk';
 import { git, makeRepository } from '../../support/git';
 import { pythonTool, tempFolder, writeFiles } from '../../support/paths';
 import { mustRun } from '../../support/programs';

@@ -1,6 +1,6 @@
 import { chmodSync, rmSync, symlinkSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
-import { listPathFiles } from '../../../lib/runner/sources/path-files';
+import { listPathFiles } from '../../../lib/system/path-files';
 import { makeRepository } from '../../support/git';
 import { tempFolder, writeFiles } from '../../support/paths';
 import { takeSnapshot, taskContext } from '../../support/task-context';

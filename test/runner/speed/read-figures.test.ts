@@ -1,6 +1,6 @@
 import { existsSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
-import { type Reading, readFigures } from '../../../lib/runner/speed/read-figures';
+import { type Reading, readFigures } from '../../../lib/runner/guards/speed';
 import { tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 

@@ -1,6 +1,6 @@
 // What a wheel job mends with no setting, on binaries from a real compiler.
 import { readFileSync } from 'node:fs';
-import { inspectWheel } from '../../../lib/wheels';
+import { inspectWheel } from '../../../lib/wheels/audit';
 import { install } from '../../support/installers';
 import { tempFolder } from '../../support/paths';
 import { makeWheel } from '../../support/wheels';

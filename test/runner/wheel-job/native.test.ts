@@ -1,7 +1,7 @@
 // `repair` and the clean install, with the real auditwheel and extensions that link the real CUDA runtime.
 import { readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { readWheelRecord } from '../../../lib/wheels';
+import { readWheelRecord } from '../../../lib/wheels/members';
 import { cudaToolkit } from '../../support/cuda';
 import { toolEnvironment } from '../../support/installers';
 import { tempFolder } from '../../support/paths';

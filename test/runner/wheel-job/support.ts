@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { readBlob } from '../../../lib/store';
-import type { WheelInfo } from '../../../lib/wheels';
+import { readBlob } from '../../../lib/store/blobs';
+import type { WheelInfo } from '../../../lib/wheels/wheel-info';
 import { pythonTool, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import { makeWheel, type WheelOptions } from '../../support/wheels';

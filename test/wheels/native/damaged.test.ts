@@ -1,4 +1,4 @@
-import { fromLz4, limitedUnzstd } from '../../../lib/wheels/native/decompress';
+import { fromLz4, limitedUnzstd } from '../../../lib/wheels/native/bytes';
 import { makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../../support/binaries';
 import { auditOf, matching, readBuffer, told } from '../support';
 

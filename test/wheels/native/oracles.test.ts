@@ -1,10 +1,12 @@
 // Real binaries from nvcc and gcc, read by us and by cuobjdump, readelf and auditwheel.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { GPUS, inspectWheel, runsOn } from '../../../lib/wheels';
+import { inspectWheel } from '../../../lib/wheels/audit';
+import { GPUS } from '../../../lib/wheels/gpus';
 import { lowestDriver } from '../../../lib/wheels/native/driver';
 import type { Library } from '../../../lib/wheels/native/library';
 import { glibcFor } from '../../../lib/wheels/native/manylinux';
+import { runsOn } from '../../../lib/wheels/runs-on';
 import { makeElf } from '../../support/binaries';
 import { cudaToolkit } from '../../support/cuda';
 import { toolEnvironment } from '../../support/installers';

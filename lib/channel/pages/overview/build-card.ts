@@ -1,14 +1,16 @@
 import { type Content, html, type Markup } from '../../../base/markup';
 import { fileSize } from '../../../base/units';
-import { builtFor, driverBranch, driverNeeded, GPU_GROUPS, isPrerelease, runsOn } from '../../../wheels';
+import { GPU_GROUPS } from '../../../wheels/gpus';
+import { driverBranch, driverNeeded } from '../../../wheels/native/driver';
+import { builtFor, runsOn } from '../../../wheels/runs-on';
+import { isPrerelease } from '../../../wheels/version';
 import { torchNeeded } from '../../install/needs';
 import type { Shelf } from '../../install/selection';
 import type { ProjectRef } from '../../layout';
 import { gpuLabel } from '../../records/evidence';
 import { cardKey, cardLines } from './card-lines';
-import { type Asked, suitedAnswers } from './fit';
+import { type Asked, platformsOf, pythonsOf, suitedAnswers } from './fit';
 import type { BuildSummary } from './summary';
-import { platformsOf, pythonsOf } from './tags';
 
 const DESKTOP_GPUS: Record<string, string> = { '7.5': 'RTX 20', '8.6': 'RTX 30', '8.9': 'RTX 40', '12.0': 'RTX 50' };
 

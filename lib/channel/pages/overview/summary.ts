@@ -2,13 +2,13 @@
 import * as z from 'zod';
 import { groupBy, remembered } from '../../../base/collections';
 import type { Store } from '../../../store/store';
-import { AuditSummary, parseWheelFilename } from '../../../wheels';
-import { currentEntries, isLabelledAmong, readRequires, releasesOf, requiresKey } from '../../install/entries';
+import { parseWheelFilename } from '../../../wheels/names';
+import { AuditSummary } from '../../../wheels/wheel-info';
+import { currentEntries, isLabelledAmong, readRequires, releasesOf, requiresKey } from '../../install/selection';
 import { channelKeys } from '../../layout';
 import { TestGpu, testedGpus } from '../../records/evidence';
-import { Entry, isInstallable, isListed, type KnownProject } from '../../records/project';
+import { Entry, isInstallable, isListed, type KnownProject, publicVersion } from '../../records/project';
 import { evidenceOf, type Release, ReleaseRef } from '../../records/release';
-import { publicVersion } from '../../versions';
 import { reachOf, suitsMore } from './fit';
 
 /** How many older builds are shown for a project in one index, and how many versions are read to find them. */

@@ -1,8 +1,7 @@
 // The overview page embeds the summaries that it was made from. So a writer can merge in its own with one read and one
 // conditional write, however large the channel is. A page that is lost or damaged is made again from the records.
 import * as z from 'zod';
-import { remembered } from '../../../base/collections';
-import { mapConcurrently } from '../../../base/concurrency';
+import { mapConcurrently, remembered } from '../../../base/collections';
 import type { Store } from '../../../store/store';
 import { type IndexUrls, linesByIndex } from '../../install/lines';
 import { channelKeys, HEADERS, REQUESTS } from '../../layout';

@@ -1,2 +1,0 @@
-/** `text` as one word of a shell command, whatever it holds. */
-export const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;

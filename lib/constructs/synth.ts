@@ -1,0 +1,85 @@
+import { Annotations, Stack, Token, Validations } from 'aws-cdk-lib';
+import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
+import type * as ec2 from 'aws-cdk-lib/aws-ec2';
+import type * as iam from 'aws-cdk-lib/aws-iam';
+import type { IConstruct } from 'constructs';
+import { GPU_REGIONS } from '../aws/limits';
+import { InputError } from '../base/errors';
+
+/** Ends synthesis over props that cannot work. `message` says what is wrong and how to fix it. */
+export function failSynth(scope: IConstruct, message: string): never {
+  throw new InputError(`${scope.node.path}: ${message}`);
+}
+
+/** How the CDK writes a token inside a string. */
+export const TOKEN_PATTERN = String.raw`\$\{Token\[[\w.:-]+\]\}`;
+
+/** Tells cdk-nag why the policy that we gave `role` has wildcards. Policies attached later are still checked. */
+export function acknowledgeWildcards(role: iam.IRole, reason: string): void {
+  Validations.of(role.node.findChild('DefaultPolicy')).acknowledge({ id: 'AwsSolutions-IAM5', reason });
+}
+
+export function acknowledgeProject(project: codebuild.Project): void {
+  Validations.of(project).acknowledge({ id: 'AwsSolutions-CB4', reason: 'The project has no artifacts to encrypt.' });
+  const networkPolicy = project.node.tryFindChild('PolicyDocument');
+  if (!networkPolicy) return;
+  const reason = 'CodeBuild makes a network interface for each build in a VPC, and these actions take no resource.';
+  Validations.of(networkPolicy).acknowledge({ id: 'AwsSolutions-IAM5[Resource::*]', reason });
+}
+
+/**
+ * Tells cdk-nag of our own wildcards one by one. The user's grants share the policy, and their wildcards are still
+ * reported.
+ */
+export function acknowledgeOwnWildcards(project: codebuild.Project, logsInToEcr: boolean): void {
+  const stack = Stack.of(project);
+  const asNagWritesIt = (value: string): string => {
+    const resolved = stack.resolve(value);
+    return typeof resolved === 'string' ? resolved : `<${resolved.Ref}>`;
+  };
+  const [partition, region, account, name] = [stack.partition, stack.region, stack.account, project.projectName].map(
+    asNagWritesIt,
+  );
+  const reasons = {
+    [`arn:${partition}:logs:${region}:${account}:log-group:/aws/codebuild/${name}:*`]:
+      'Log streams are named at run time.',
+    'arn:<AWS::Partition>:ec2:<AWS::Region>:<AWS::AccountId>:network-interface/*':
+      'CodeBuild makes a network interface for each build in a VPC.',
+    ...(logsInToEcr && { '*': 'ecr:GetAuthorizationToken takes no resource.' }),
+  };
+  for (const [resource, reason] of Object.entries(reasons)) {
+    Validations.of(project).acknowledge({ id: `AwsSolutions-IAM5[Resource::${resource}]`, reason });
+  }
+}
+
+// Where builds can run: checks that WheelPipeline and GpuProject share.
+
+interface Network {
+  readonly vpc?: ec2.IVpc;
+  readonly vpcSubnets?: ec2.SubnetSelection;
+  readonly securityGroups?: readonly ec2.ISecurityGroup[];
+}
+
+export function checkNetwork(scope: IConstruct, { vpc, vpcSubnets, securityGroups }: Network): void {
+  if (!vpc && (vpcSubnets || securityGroups)) {
+    failSynth(scope, 'vpcSubnets and securityGroups need a VPC. Give vpc as well, or leave them out.');
+  }
+  if (vpc?.selectSubnets(vpcSubnets).hasPublic) {
+    failSynth(
+      scope,
+      'CodeBuild gives a build no public address, so it reaches nothing from a public subnet. ' +
+        'Give vpcSubnets private subnets with a NAT gateway.',
+    );
+  }
+}
+
+/** Only a warning, since AWS adds regions. */
+export function warnOfRegion(scope: IConstruct, compute: string): void {
+  const { region } = Stack.of(scope);
+  const regions = GPU_REGIONS.get(compute);
+  if (!regions || Token.isUnresolved(region) || regions.includes(region)) return;
+  Annotations.of(scope).addWarningV2(
+    `cdk-gpu-wheels:region-${compute}`,
+    `CodeBuild is not known to offer ${compute} in ${region}. It is offered in ${regions.join(', ')}.`,
+  );
+}

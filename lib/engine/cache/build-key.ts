@@ -1,0 +1,112 @@
+// The key under which a channel records what a wheel was built from. A wheel that is published under one build key is
+// not built again, because a file name never gets new bytes. So the key holds only what the job's author chose, and
+// leaves out what moves by itself: digests, index URLs, secret versions and the bytes of other builds.
+//
+// Channels outlive releases, so this is a stored format. If the same job ever got another key, its wheel would be built
+// again and then refused. A new input must be absent from the key while it has its default.
+import { sha256 } from '../../base/hash';
+import { defaultOf, SETTING_RULES } from '../../config/job-keys';
+import type { Job } from '../../config/pipeline';
+import type { JobResult, JobTask, Keys, Prepared } from '../../records/run';
+
+const PLATFORMS = { x86_64: 'linux-x64', aarch64: 'linux-arm64' };
+
+/** Where the job runs, as Node names it. On AWS that need not be what `prepare` ran on. */
+export function platformOf({ machine }: UnkeyedTask, hostPlatform: string): string {
+  return machine.architecture ? PLATFORMS[machine.architecture] : hostPlatform;
+}
+
+/** The settings that can change a wheel's bytes, less those that have their default. */
+export function chosenSettings({ settings, kind }: UnkeyedTask): Record<string, unknown> {
+  const chosen = SETTING_RULES.filter(([key, { changesBytes }]) => {
+    const value = settings[key];
+    const isEmpty = value === undefined || (Array.isArray(value) && value.length === 0);
+    return changesBytes && !isEmpty && JSON.stringify(value) !== JSON.stringify(defaultOf(key, kind));
+  });
+  return Object.fromEntries(chosen.map(([key]) => [key, settings[key]]));
+}
+
+/** A member that is undefined is left out of the key. */
+export function buildInputs(task: UnkeyedTask, surroundings: Surroundings): Record<string, unknown> {
+  return {
+    job: `${task.kind} ${surroundings.job.sortedId}`,
+    platform: platformOf(task, surroundings.prepared.host.platform),
+    'host Python': hostPythonOf(task, surroundings),
+    'without a GPU': lacksGpu(task) || undefined,
+    'working source': task.source,
+    index: task.index,
+    stamp: task.stamp?.mode,
+    ...named('matrix', task.matrix),
+    ...named('source', task.sources, ({ identity }) => identity),
+    ...named('need', bySortedId(surroundings.needs), ({ keys }) => keys?.build),
+    ...named('setting', { ...chosenSettings(task), image: surroundings.imageTag }),
+  };
+}
+
+export function buildKey(task: UnkeyedTask, surroundings: Surroundings): string {
+  return hashOf(buildInputs(task, surroundings));
+}
+
+/**
+ * The key under which a release records a wheel. Whoever finds wheels under the job's own build key takes them for all
+ * that the job makes. So if some were withheld, each of the others is recorded under a key of its own.
+ */
+export function buildKeyOf({ build }: Keys, { filename }: { readonly filename: string }, isWhole: boolean): string {
+  return isWhole ? build : sha256(`${build} ${filename}`);
+}
+
+// What the keys of a job are made from.
+
+export type UnkeyedTask = Omit<JobTask, 'keys'>;
+
+/** What can change a job's result and is not in its task. */
+export interface Surroundings {
+  readonly job: Pick<Job, 'sortedId'>;
+  readonly prepared: Pick<Prepared, 'host' | 'secretVersions'>;
+  /** The image as written, before it was pinned. */
+  readonly imageTag?: string;
+  /** The needed jobs that succeeded. One whose wheels a `from` run took from a release has no keys. */
+  readonly needs: readonly Need[];
+}
+
+export interface Need {
+  readonly job: Pick<Job, 'id' | 'sortedId'>;
+  readonly keys?: Keys;
+  readonly result?: Pick<JobResult, 'outputs'>;
+}
+
+export function bySortedId(needs: readonly Need[]): Record<string, Need> {
+  return Object.fromEntries(needs.map((need) => [need.job.sortedId, need]));
+}
+
+/** A job that was meant to have a GPU, and runs without one. */
+export function lacksGpu({ machine, gpu }: UnkeyedTask): boolean {
+  return machine.gpus !== undefined && !gpu;
+}
+
+/** The minor version of the machine's Python, for a job that has no image to take one from. */
+export function hostPythonOf({ settings }: UnkeyedTask, { prepared }: Surroundings): string | undefined {
+  return settings.image ? undefined : prepared.host.python?.match(/\d+\.\d+/)?.[0];
+}
+
+/**
+ * The SHA-256 of a value as JSON with sorted keys, so that the order in which a file lists them counts for nothing.
+ * Channels store build keys that were made with it, so it must never change.
+ */
+export function hashOf(value: unknown): string {
+  const text = JSON.stringify(value, (_, member: unknown) =>
+    typeof member === 'object' && member !== null && !Array.isArray(member)
+      ? Object.fromEntries(Object.entries(member).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : member,
+  );
+  return sha256(text);
+}
+
+/** One member for each item, with a name such as `source core`. */
+export function named<T>(
+  kind: string,
+  items: Readonly<Record<string, T>> = {},
+  pick: (item: T, name: string) => unknown = (item) => item,
+): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(items).map(([name, item]) => [`${kind} ${name}`, pick(item, name)]));
+}

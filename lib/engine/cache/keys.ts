@@ -1,0 +1,129 @@
+import { resolveEarly } from '../../config/expressions/settings';
+import { type JobSettings, SETTING_RULES } from '../../config/job-keys';
+import type { Job } from '../../config/pipeline';
+import { formerBuildKeys, looseBuildKey } from '../../records/earlier/build-keys';
+import type { Keys } from '../../records/run';
+import {
+  buildKey,
+  bySortedId,
+  hashOf,
+  lacksGpu,
+  type Need,
+  named,
+  type Surroundings,
+  type UnkeyedTask,
+} from './build-key';
+
+/** Raise this when the runner changes what a job does, so that older passes stop counting. It is in no build key. */
+const RUNNER_FORMAT = 3;
+
+/** The inputs that bear only on what is done to a wheel once it has been compiled. */
+const FINISHING = ['stamp', ...SETTING_RULES.flatMap(([key, { use }]) => (use === 'finish' ? key : []))];
+
+export function keysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
+  const keys = plainKeysOf(task, surroundings);
+  if (!task.pins || task.pins.tests) return keys;
+  const { cache, compile } = plainKeysOf({ ...task, pins: undefined }, surroundings);
+  return { ...keys, unpinned: { cache, compile } };
+}
+
+function plainKeysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
+  const needs = bySortedId(surroundings.needs);
+  const own = ownInputs(task, surroundings);
+  const inputs = hashEach({ ...own, ...named('output of', needs, (need) => outputOf(task, need)) });
+  const keys = { inputs, cache: hashOf(inputs), build: buildKey(task, surroundings) };
+  if (task.kind === 'test') return keys;
+
+  // A needed wheel counts as it was compiled too, since its stamp differs between two channels.
+  const compiledNeeds = named('output of', needs, (need) =>
+    outputOf(task, need, need.result?.outputs.compiled?.wheels),
+  );
+  const compiling = Object.entries({ ...own, ...compiledNeeds }).filter(([name]) => !FINISHING.includes(name));
+  return {
+    ...keys,
+    compile: task.kind === 'wheel' ? hashOf(['compiled', Object.fromEntries(compiling)]) : undefined,
+    looseBuild: looseBuildKey(task, surroundings),
+    formerBuilds: formerBuildKeys(task, surroundings),
+  };
+}
+
+/** All that can change the job's result, but for what it needs. `gpu-wheels plan` shows these names to the user. */
+function ownInputs(task: UnkeyedTask, { job, prepared }: Surroundings): Record<string, unknown> {
+  const { host, secretVersions } = prepared;
+  const { machine, settings, gpu } = task;
+  const onHost = settings.image === undefined;
+  const files = hostFilesIn(settings).map((path) => [path, host.files?.[path]]);
+  return {
+    job: [task.kind, job.sortedId, task.source, task.matrix, task.awsCredentials, task.index],
+    ...settings,
+    stamp: task.stamp?.mode,
+    runner: RUNNER_FORMAT,
+    lock: task.pins,
+    compute: [machine.name, machine.architecture, host.platform, gpu, gpu && [machine.gpus, host.gpu, host.gpuCount]],
+    '--cpu': lacksGpu(task),
+    // A container is given the machine's driver along with its GPUs, and a job with no image can always load it.
+    driver: gpu || onHost ? host.driver : undefined,
+    'index URLs': host.indexUrls,
+    ...named('host', { ...host.packageVariables, ...(onHost && { Python: host.python, ...host.toolchain }) }),
+    ...named('file', Object.fromEntries(files)),
+    ...named('source', task.sources, ({ identity }) => identity),
+    ...named('secret', task.secrets, (name) => [name, secretVersions[name]]),
+  };
+}
+
+function outputOf(
+  task: UnkeyedTask,
+  { job, result }: Need,
+  compiled?: readonly { readonly filename: string; readonly sha256: string }[],
+): unknown {
+  const wheels = task.wheels.filter((wheel) => wheel.job === job.id);
+  return [
+    result?.outputs.result?.sha256,
+    (compiled ?? wheels).map(({ filename, sha256 }) => [filename, sha256]),
+    wheels[0]?.module,
+    task.fixtures.find((fixture) => fixture.job === job.id)?.manifest.sha256,
+  ];
+}
+
+function hashEach(inputs: Record<string, unknown>): Record<string, string> {
+  const present = Object.entries(inputs).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(present.map(([name, value]) => [name, hashOf(value).slice(0, 32)]));
+}
+
+/** The names of the inputs that differ between two runs of a job. */
+export function changedInputs(before: Record<string, string>, now: Record<string, string>): string[] {
+  // Another runner may name and hash every input in another way.
+  if (before.runner !== now.runner) return ['runner'];
+  return Object.keys({ ...before, ...now }).filter((name) => before[name] !== now[name]);
+}
+
+// A job with no image can read the files of the machine. Those that its `env` hands to pip or uv decide what is
+// installed, so `prepare` hashes them and the cache key holds the hashes.
+
+const FILE_VARIABLES = [
+  'PIP_CONSTRAINT',
+  'PIP_BUILD_CONSTRAINT',
+  'PIP_REQUIREMENT',
+  'PIP_CONFIG_FILE',
+  'UV_CONSTRAINT',
+  'UV_BUILD_CONSTRAINT',
+  'UV_OVERRIDE',
+  'UV_CONFIG_FILE',
+];
+
+/** A relative path is left out: it names a file of the job's source, which the key holds already. */
+function hostFilesIn({ image, env }: Pick<JobSettings, 'image' | 'env'>): string[] {
+  if (image !== undefined) return [];
+  const places = FILE_VARIABLES.flatMap((name) => (env[name] ? [env[name], ...env[name].split(/\s+/)] : []));
+  return [...new Set(places.filter((place) => /^(\/|file:)/.test(place)))];
+}
+
+/** The files for `prepare` to hash. A path that waits for the result of another job is not among them. */
+export function hostFilesOf(jobs: readonly Job[], parameters: Readonly<Record<string, string>>): string[] {
+  const files = jobs.flatMap((job) => {
+    const { image, env = {} } = job.template.description;
+    const known = FILE_VARIABLES.map((name) => [name, resolveEarly(env[name] ?? '', job, parameters) ?? '']);
+    return hostFilesIn({ image, env: Object.fromEntries(known) });
+  });
+  return [...new Set(files)];
+}

@@ -1,0 +1,64 @@
+import { CodedError } from '../base/errors';
+import type { RunContext } from '../records/keys';
+import type { JobResult, PrepareTask, RunPlan } from '../records/run';
+import { enterOutcome, examine, refuseQueued } from './examine';
+import { channelOf, lookupsOf } from './lookups';
+import { stateOf } from './runs';
+import { chooseStamps } from './stamps';
+import type { JobState } from './state';
+import { prepareTask } from './tasks';
+
+export interface JobForecast {
+  readonly id: string;
+  readonly kind: 'wheel' | 'fixture' | 'test';
+  readonly compute: string;
+  readonly action: 'run' | 'cached' | 'skipped' | 'failed';
+  readonly reason: string;
+  /** The inputs that differ from the last time that this cell ran. */
+  readonly changed: readonly string[];
+}
+
+type Explanation = Pick<JobForecast, 'reason'> & Partial<Pick<JobForecast, 'changed'>>;
+
+/**
+ * What a run would do now, by the decisions that the run would make. Only `prepare` is performed, since nothing is
+ * known until refs and tags are resolved.
+ */
+export async function forecast(
+  context: RunContext,
+  plan: RunPlan,
+  perform: (task: PrepareTask) => Promise<JobResult>,
+): Promise<JobForecast[]> {
+  const state = stateOf(plan);
+  const { failure, outputs } = await perform(prepareTask(state));
+  if (failure || !outputs.prepared) throw new CodedError('prepare', `prepare failed: ${failure?.message}`);
+  state.prepare.progress.handover = { outputs };
+  const lookups = lookupsOf(context, state);
+  await chooseStamps(state, channelOf(context, plan), lookups.readBlob);
+
+  const explain = async (current: JobState): Promise<Explanation> => {
+    const unknown = current.job.needs.filter((id) => !state.get(id).settled);
+    if (unknown.length > 0)
+      return { reason: `It depends on the output of ${unknown.join(', ')}, which has to run first.` };
+    const outcome = await examine(state, current, lookups);
+    await enterOutcome(state, current, outcome, lookups);
+    refuseQueued(state);
+    if ('task' in outcome && outcome.task.kind !== 'prepare') return lookups.reuse.whyRun(current.job, outcome.task);
+    return { reason: ('standIn' in outcome && outcome.standIn.reason) || 'It passed with these inputs.' };
+  };
+  // A job comes after all that it needs.
+  const explanations = new Map<JobState, Explanation>();
+  for (const current of state.jobs) explanations.set(current, await explain(current));
+
+  return [...explanations].map(([{ job, progress }, { reason, changed = [] }]) => {
+    const { decision } = progress;
+    return {
+      id: job.id,
+      kind: job.kind,
+      compute: job.compute,
+      action: decision?.status ?? 'run',
+      reason: decision?.failure?.message ?? decision?.reason ?? reason,
+      changed: decision ? [] : changed,
+    };
+  });
+}

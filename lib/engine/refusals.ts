@@ -1,0 +1,149 @@
+// What would keep a run from publishing or a job from starting, and can be seen without a GPU.
+import { groupBy, mapConcurrently } from '../base/collections';
+import { REQUESTS_AT_ONCE } from '../records/keys';
+import { type Failure, type JobTask, Manifest } from '../records/run';
+import { parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
+import { strandedPin } from '../wheels/pins';
+import { gpuRefusal } from '../wheels/runs-on';
+import { isPrerelease } from '../wheels/version';
+import type { WheelInfo } from '../wheels/wheel-info';
+import type { Lookups } from './lookups';
+import { rightsOf } from './rights';
+import type { JobState, RunState } from './state';
+
+/** Why the wheels that a job built could not be published, whatever the tests say. */
+export async function refuseWheels(state: RunState, built: JobState, lookups: Lookups): Promise<Failure | undefined> {
+  if (!rightsOf(state).publish) return undefined;
+  for (const wheel of built.outputs?.wheels ?? []) {
+    const message =
+      refusePrerelease(state, wheel) ??
+      refuseTwin(state, built, wheel) ??
+      (await refuseName(state, built, wheel, lookups));
+    if (message) return { code: 'unpublishable', message };
+  }
+  return undefined;
+}
+
+function refusePrerelease({ plan, pipeline }: RunState, { filename, version }: WheelInfo): string | undefined {
+  if (pipeline.channels.get(plan.channel)?.prereleases !== false || !isPrerelease(version)) return undefined;
+  return (
+    `${filename} is a pre-release, which the channel ${plan.channel} does not take. ` +
+    `Build a final version, or set channels.${plan.channel}.prereleases to true.`
+  );
+}
+
+function refuseTwin(state: RunState, built: JobState, wheel: WheelInfo): string | undefined {
+  const twin = state.jobs.find(
+    ({ job, outputs, succeeded }) =>
+      succeeded &&
+      job.index === built.job.index &&
+      outputs?.wheels.some(({ filename, sha256 }) => filename === wheel.filename && sha256 !== wheel.sha256),
+  );
+  return (
+    twin &&
+    `${twin.job.id} and ${built.job.id} both built ${wheel.filename}, with different bytes. ` +
+      'Give each its own `index` or its own version.'
+  );
+}
+
+async function refuseName(
+  { plan, pipeline }: RunState,
+  built: JobState,
+  wheel: WheelInfo,
+  lookups: Lookups,
+): Promise<string | undefined> {
+  const refusal =
+    (await lookups.refusal({ ...wheel, index: built.job.index })) ?? (await refuseRetagged(built, wheel, lookups));
+  if (!refusal) return undefined;
+  return pipeline.channels.get(plan.channel)?.stamp === 'none'
+    ? `${refusal} To give each commit a version of its own, set channels.${plan.channel}.stamp to dev or local.`
+    : `${refusal} The stamp comes from the time of the commit, so a new commit gets a new name.`;
+}
+
+/**
+ * A tag that the job worked out changes with the symbols that the code uses. That must not let other code into a
+ * version that is published, where installers would choose between the two files by their tags.
+ */
+async function refuseRetagged(
+  { job, outputs }: JobState,
+  wheel: WheelInfo,
+  lookups: Lookups,
+): Promise<string | undefined> {
+  const plain = withPlainTag(wheel.filename);
+  const asBuilt = (outputs?.compiled?.wheels ?? []).map(({ filename }) => parseWheelFilename(filename));
+  const hadPlainTag = ({ project, tag }: WheelFilename): boolean =>
+    project === wheel.project && /-linux_\w+$/.test(tag) && plain.endsWith(`-${tag}.whl`);
+  if (!asBuilt.some(hadPlainTag)) return undefined;
+  const listed = await lookups.installable({ ...wheel, index: job.index });
+  const other = !listed.includes(wheel.filename) && listed.find((filename) => withPlainTag(filename) === plain);
+  return other
+    ? `The channel already has another build of ${wheel.filename}, as ${other}. Publish a new version.`
+    : undefined;
+}
+
+/**
+ * The wheel jobs that require, by an exact version, another wheel of the run whose stamp has changed that version. Only
+ * wheels that a test installs together count: otherwise the pin may well mean a release on another index.
+ */
+export async function refusePins(state: RunState, lookups: Lookups): Promise<[JobState, Failure][]> {
+  const mode = state.pipeline.channels.get(state.plan.channel)?.stamp ?? 'none';
+  if (mode === 'none' || state.plan.from) return [];
+  const wheelsOf = ({ outputs, succeeded }: JobState): WheelInfo[] => (succeeded && outputs?.wheels) || [];
+  const groups = state.jobs.flatMap(({ job }) => (job.kind === 'test' ? [job.needs] : []));
+  const refusals = await mapConcurrently(state.wheelJobs, REQUESTS_AT_ONCE, async (built) => {
+    const beside = new Set(groups.filter((needs) => needs.includes(built.job.id)).flat());
+    const installed = [...beside].flatMap((id) => wheelsOf(state.get(id)));
+    for (const wheel of wheelsOf(built)) {
+      const siblings = installed.filter(({ project }) => project !== wheel.project);
+      const message = siblings.length > 0 && strandedPin(wheel, await lookups.readBlob(wheel.metadata), siblings, mode);
+      if (message) return [[built, { code: 'unpublishable', message }] satisfies [JobState, Failure]];
+    }
+    return [];
+  });
+  return refusals.flat();
+}
+
+/** Why a test would show nothing on its machine: the GPU that it is known to have can run none of a wheel's kernels. */
+export function refuseGpu({ kind, gpu, machine, wheels, settings }: JobTask): Failure | undefined {
+  const { model: name, capability } = machine.gpus ?? {};
+  if (kind !== 'test' || !gpu || capability === undefined) return undefined;
+  // The test installs one wheel of each project, and which one depends on its Python, which is not known yet.
+  for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
+    const refusals = candidates.map((wheel) => gpuRefusal(wheel, { name, capability }, settings.allow));
+    if (refusals[0] && refusals.every(Boolean)) return { code: 'unsupported-gpu', message: refusals[0] };
+  }
+  return undefined;
+}
+
+/** Why these fixtures cannot share a folder. */
+export async function refuseFixtures(
+  fixtures: readonly Pick<JobTask['fixtures'][number], 'job' | 'manifest'>[],
+  lookups: Lookups,
+): Promise<Failure | undefined> {
+  if (fixtures.length < 2) return undefined;
+  const manifests = await Promise.all(
+    fixtures.map(async ({ job, manifest }) => ({
+      job,
+      manifest: Manifest.parse(JSON.parse((await lookups.readBlob(manifest)).toString())),
+    })),
+  );
+  const message = findClash(manifests);
+  return message === undefined ? undefined : { code: 'fixture-clash', message };
+}
+
+type Member = Manifest['entries'][number];
+
+/** Says why these fixtures cannot be merged into one folder, if they cannot. Equal entries are no clash. */
+export function findClash(fixtures: readonly { job: string; manifest: Manifest }[]): string | undefined {
+  const owners = new Map<string, { job: string; entry: Member }>();
+  for (const { job, manifest } of fixtures) {
+    for (const entry of manifest.entries) {
+      const owner = owners.get(entry.path);
+      if (!owner) owners.set(entry.path, { job, entry });
+      else if (owner.entry.type !== entry.type || owner.entry.sha256 !== entry.sha256) {
+        return `The fixtures ${owner.job} and ${job} both wrote "${entry.path}", with different contents. Give each its own path.`;
+      }
+    }
+  }
+  return undefined;
+}

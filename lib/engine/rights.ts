@@ -1,0 +1,91 @@
+// What a run may leave behind for others: a release, and the `cacheDirs` that later builds start from. Everything that
+// writes either one, or reads those folders, asks here.
+
+import { type Code, packAncestors } from '../channel/records/code';
+import type { Pipeline, Source } from '../config/pipeline';
+import type { RunInput } from '../records/input';
+import { type Commit, CommitLog, type ReadBlob } from '../records/lock';
+import type { Blob, Deployment, Origins, Prepared, Rights, RunPlan, Snapshot } from '../records/run';
+import type { RunState } from './state';
+
+interface Run {
+  readonly plan: RunPlan;
+  readonly pipeline: Pipeline;
+  readonly prepared?: Prepared;
+}
+
+/** Why a run with this input can never publish, whatever its sources turn out to be. */
+export function obstacleOf(input: RunInput, { untrusted }: Deployment): string | undefined {
+  if (untrusted) return 'this pipeline is untrusted';
+  if (input.replay?.mix || input.replay?.probe) return 'it is a probe, which only looks for a cause';
+  if (input.replay) return `it is a replay of run ${input.replay.run}, which only looks at the past`;
+  if (input.only !== undefined) return '"only" leaves tests out';
+  return input.from === undefined ? undefined : '"from" tests wheels that are already published';
+}
+
+/** Undefined for a run that publishes if it passes. */
+export function whyUnpublished({ plan, prepared }: Run): string | undefined {
+  const obstacle = obstacleOf(plan.input, plan.deployment);
+  if (obstacle) return `Nothing was published, because ${obstacle}.`;
+  if (!plan.publish) return 'Nothing was published, because the run was told not to publish.';
+  const [name, stray] = Object.entries(prepared?.sources ?? {}).find(([, { standing }]) => standing === 'none') ?? [];
+  return (
+    stray &&
+    `Nothing was published, because the commit ${stray.commit.slice(0, 12)} of ${name} is on no branch or tag of its ` +
+      'repository. To publish it, merge it or push it to a branch.'
+  );
+}
+
+/** The whole run counts, and not one job's sources, since a job also runs the code of the wheels that it needs. */
+export function rightsOf(run: Run): Rights {
+  const { plan, pipeline, prepared } = run;
+  const sources = Object.entries(prepared?.sources ?? {});
+  const origins: Origins = Object.fromEntries(
+    sources.map(([name, snapshot]) => {
+      const { commit, log } = snapshot;
+      return [name, { commit, log, line: lineOf(snapshot, pipeline.sources.get(name)) }];
+    }),
+  );
+  const isAtOwnRefs = sources.every(([name, { standing }]) => origins[name]?.line !== undefined || standing === 'tag');
+  return {
+    publish: whyUnpublished(run) === undefined,
+    keepCacheDirs: isAtOwnRefs && !plan.replay,
+    origins: plan.replay || plan.deployment.untrusted ? undefined : origins,
+  };
+}
+
+function lineOf({ standing, checkedOut }: Snapshot, source: Source | undefined): string | undefined {
+  if (source?.kind !== 'git') return checkedOut ?? 'HEAD';
+  return standing === 'own' ? (checkedOut ?? source.ref ?? 'HEAD') : undefined;
+}
+
+/**
+ * Whether a run may start from the `cacheDirs` that a run with other origins kept. Those may hold any file of that run's
+ * code, so each of its sources must have been on the same branch as ours, or at a commit of our history.
+ */
+export async function mayStartFrom(kept: Origins, ours: Origins | undefined, readBlob: ReadBlob): Promise<boolean> {
+  for (const [name, theirs] of Object.entries(kept)) {
+    const our = ours?.[name];
+    if (!our || our.commit === theirs.commit || (our.line !== undefined && our.line === theirs.line)) continue;
+    const history = our.log ? await readCommitLog(our.log, readBlob) : [];
+    if (!history.some(({ hash }) => hash === theirs.commit)) return false;
+  }
+  return true;
+}
+
+// The code that a run has, in the form in which a channel compares it with that of its releases.
+
+export async function codeOfRun({ plan, prepared }: RunState, readBlob: ReadBlob): Promise<Code> {
+  const sources = Object.entries(prepared?.sources ?? {}).map(async ([name, { commit, standing = 'own', log }]) => {
+    const commits = log && (await readCommitLog(log, readBlob));
+    return [name, { commit, standing, ancestors: commits && packAncestors(commits.map(({ hash }) => hash)) }] as const;
+  });
+  return {
+    sequence: plan.sequence ?? Date.parse(plan.startedAt),
+    sources: Object.fromEntries(await Promise.all(sources)),
+  };
+}
+
+async function readCommitLog(log: Blob, readBlob: ReadBlob): Promise<Commit[]> {
+  return CommitLog.parse(JSON.parse(String(await readBlob(log))));
+}

@@ -1,0 +1,208 @@
+// The state of a run, worked out from its plan and its progress record. Nothing here reads or writes a store.
+import { remembered } from '../base/collections';
+import { CodedError } from '../base/errors';
+import { isCatalogued, type Machine, machineOf, PREPARE } from '../config/machine';
+import type { Job, Pipeline } from '../config/pipeline';
+import { asStandIn } from '../plan/select';
+import type { AttemptAddress } from '../records/keys';
+import type { Claim, Decision, JobProgress, Progress } from '../records/progress';
+import type { Failure, Frozen, Outputs, Prepared, RunPlan } from '../records/run';
+import type { JobSummary } from '../records/summary';
+
+/** The job that every run begins with. It is scheduled like any other, and all others wait for it. */
+const PREPARE_JOB = {
+  id: PREPARE,
+  name: PREPARE,
+  kind: 'prepare',
+  matrix: {},
+  needs: [] as readonly string[],
+  compute: PREPARE,
+  spot: false,
+  timeoutSeconds: 60 * 60,
+  optional: false,
+  retries: 0,
+} as const;
+
+export type AnyJob = Job | typeof PREPARE_JOB;
+
+/** What has happened to one job so far. */
+export class JobState<Definition extends AnyJob = Job> {
+  constructor(
+    readonly ordinal: number,
+    readonly job: Definition,
+    private readonly chosen: Machine,
+    readonly progress: JobProgress,
+  ) {}
+
+  /** The machine of the job's latest or next attempt. It is a spot machine only while the job can afford to lose it. */
+  get machine(): Machine {
+    return this.chosen.spot && !mayUseSpot(this.attempts) ? { ...this.chosen, spot: false } : this.chosen;
+  }
+
+  get status(): JobSummary['status'] {
+    const { decision, claims } = this.progress;
+    if (decision) return decision.status;
+    if (this.running) return 'running';
+    const last = this.attempts.at(-1)?.ending;
+    if (!last || claims.at(-1)?.ending?.turnedAway) return 'waiting';
+    if (!last.failure) return 'passed';
+    return mayRetry(this.attempts, this.job.retries) ? 'waiting' : 'failed';
+  }
+
+  get settled(): boolean {
+    return !['waiting', 'running'].includes(this.status);
+  }
+
+  get succeeded(): boolean {
+    return ['passed', 'cached'].includes(this.status);
+  }
+
+  /** The attempts that count: not those that a full machine turned away. */
+  get attempts(): Claim[] {
+    return this.progress.claims.filter(({ ending }) => !ending?.turnedAway);
+  }
+
+  /** The attempt that has been claimed and has not ended. */
+  get running(): Claim | undefined {
+    const last = this.progress.claims.at(-1);
+    return last?.ending ? undefined : last;
+  }
+
+  get nextAttempt(): number {
+    return this.progress.claims.length + 1;
+  }
+
+  /** What the job made, if it succeeded and is not a test. */
+  get outputs(): Outputs | undefined {
+    return this.progress.handover?.outputs;
+  }
+
+  decide(decision: Decision): void {
+    this.progress.decision = decision;
+    this.progress.queued = undefined;
+  }
+
+  fail(failure: Failure): void {
+    this.decide({ status: 'failed', failure });
+  }
+}
+
+export class RunState {
+  readonly prepare: JobState<typeof PREPARE_JOB>;
+  /** The jobs of the description that take part. */
+  readonly jobs: readonly JobState[];
+  /** `prepare` and those, by ordinal. */
+  readonly all: readonly JobState<AnyJob>[];
+  private readonly byId: ReadonlyMap<string, JobState>;
+
+  /** Changes to the state are made in `progress`. */
+  constructor(
+    readonly plan: RunPlan,
+    readonly pipeline: Pipeline,
+    readonly progress: Progress = { jobs: [], lanes: [], places: [] },
+  ) {
+    const machines = new Map<string, Machine>();
+    const stateOf = <Definition extends AnyJob>(job: Definition, ordinal: number): JobState<Definition> => {
+      progress.jobs[ordinal] ??= { claims: [] };
+      const machine = remembered(machines, `${job.compute} ${job.spot}`, () => machineOf(job, plan.deployment));
+      return new JobState(ordinal, job, machine, progress.jobs[ordinal]);
+    };
+    const planned = new Set(plan.jobs);
+    this.prepare = stateOf(PREPARE_JOB, 0);
+    this.jobs = pipeline.jobs
+      .filter(({ id }) => planned.has(id))
+      .map((job, index) => stateOf(plan.from ? asStandIn(job) : job, index + 1));
+    this.all = [this.prepare, ...this.jobs];
+    this.byId = new Map(this.jobs.map((state) => [state.job.id, state]));
+  }
+
+  get prepared(): Prepared | undefined {
+    return this.prepare.outputs?.prepared;
+  }
+
+  get wheelJobs(): JobState[] {
+    return this.jobs.filter(({ job }) => job.kind === 'wheel');
+  }
+
+  get(id: string): JobState {
+    const state = this.byId.get(id);
+    if (!state) throw new CodedError('bad-record', `Run ${this.plan.id} has no job ${id}.`);
+    return state;
+  }
+
+  at(ordinal: number): JobState<AnyJob> {
+    const state = this.all[ordinal];
+    if (!state) throw new CodedError('bad-record', `Run ${this.plan.id} has no job number ${ordinal}.`);
+    return state;
+  }
+
+  addressOf({ ordinal }: JobState<AnyJob>, attempt: number): AttemptAddress {
+    return { runId: this.plan.id, ordinal, attempt };
+  }
+
+  /** Keeps the outputs of a job that succeeded, for later jobs and the channel. Neither takes anything from a test. */
+  handOver(current: JobState<AnyJob>, { result, keys }: Frozen): void {
+    if (current.job.kind !== 'test' && current.succeeded) current.progress.handover = { outputs: result.outputs, keys };
+  }
+
+  /**
+   * Whether a job must find a GPU. Under `--cpu` none has to. Nor does a local job that names a fleet, on a computer
+   * with no GPU: nothing says there whether the fleet has any.
+   */
+  usesGpu({ machine }: JobState<AnyJob>): boolean {
+    if (!machine.gpus || this.plan.deployment.cpuOnly) return false;
+    const isLocalFleet = machine.backend === 'local' && !isCatalogued(machine);
+    return !(isLocalFleet && this.prepared && this.prepared.host.gpu === undefined);
+  }
+
+  /** Whether some job that is meant to have a GPU does without one. */
+  get cpuOnly(): boolean {
+    return this.jobs.some((job) => job.machine.gpus && !this.usesGpu(job));
+  }
+}
+
+export function isPrepare(state: JobState<AnyJob>): state is JobState<typeof PREPARE_JOB> {
+  return state.job.kind === 'prepare';
+}
+
+export function sourcesOf({ source, extraSources }: Job): readonly string[] {
+  return source === undefined ? extraSources : [source, ...extraSources];
+}
+
+export function sourcesUsedBy(jobs: readonly Job[]): Set<string> {
+  return new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
+}
+
+/** How many attempts a job may lose to its machine, a registry or the store, before that uses up its `retries`. */
+const FREE_ATTEMPTS = 2;
+
+/** Failures that another attempt might not meet. */
+const RETRIED: readonly Failure['code'][] = [
+  'infrastructure',
+  'timeout',
+  'setup',
+  'install',
+  'command',
+  'no-gpu',
+  'gpu-unusable',
+  'tests-failed',
+];
+
+/** Whether a job whose attempts have all failed gets another. */
+function mayRetry(attempts: readonly Claim[], retries: number): boolean {
+  const last = attempts.at(-1)?.ending;
+  const slow = attempts.filter(({ ending }) => ending?.failure === 'slowdown').length;
+  // A slowdown counts only once a second attempt has confirmed it, and that attempt is free too.
+  if (last?.failure === 'slowdown') return slow === 1;
+  if (!last?.failure || last.final || !RETRIED.includes(last.failure)) return false;
+  return attempts.length - slow - Math.min(countLost(attempts), FREE_ATTEMPTS) <= retries;
+}
+
+/** Whether a job can still afford a spot machine: if AWS took it back, that would cost none of the job's `retries`. */
+function mayUseSpot(attempts: readonly Claim[]): boolean {
+  return countLost(attempts) < FREE_ATTEMPTS && !attempts.some(({ ending }) => ending?.noSpot);
+}
+
+function countLost(attempts: readonly Claim[]): number {
+  return attempts.filter(({ ending }) => ending?.failure === 'infrastructure').length;
+}

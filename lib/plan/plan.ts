@@ -1,0 +1,125 @@
+import { randomBytes } from 'node:crypto';
+import * as z from 'zod';
+import { InputError, suggest } from '../base/errors';
+import { sha256 } from '../base/hash';
+import { refProblem } from '../config/formats';
+import { bindParameters } from '../config/parameters';
+import type { Pipeline } from '../config/pipeline';
+import { moveTogether } from '../config/sources';
+import { channelOf } from '../engine/lookups';
+import { obstacleOf } from '../engine/rights';
+import { findPlan, lastSequence, markStarted, parseDescription } from '../engine/runs';
+import { parseRunInput, type RunInput } from '../records/input';
+import type { RunContext } from '../records/keys';
+import { workKeys } from '../records/keys';
+import { type Deployment, RunPlan } from '../records/run';
+import { createRecord } from '../store/records';
+import { findPublished, requireInstaller } from './from';
+import { planReplay } from './replay';
+import { selectJobs, withoutBuilds } from './select';
+import { checkTrust, recordTrust } from './trust';
+
+export interface RunRequest {
+  readonly runId: string;
+  readonly deployment: Deployment;
+  readonly input: unknown;
+}
+
+const TriggerClaim = z.object({ runId: z.string() });
+
+/** Sorts by time, and suits a folder, an execution and a release alike: `20260131-020000-9f3c1a`. */
+export function newRunId(now: Date): string {
+  return `${compactTime(now.toISOString())}-${randomBytes(3).toString('hex')}`;
+}
+
+export function compactTime(iso: string): string {
+  return iso.slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+}
+
+/** Checks the input and creates the run. Gives undefined if another run has already answered the same trigger. */
+export async function plan(context: RunContext, request: RunRequest): Promise<RunPlan | undefined> {
+  const { work } = context;
+  const { runId } = request;
+  if (!/^[\w-]{1,80}$/.test(runId)) {
+    throw new InputError(`"${runId}" cannot name a run. Use up to 80 letters, digits, "-" and "_".`);
+  }
+  const { triggerId } = parseRunInput(request.input);
+  const earlier = await findPlan(work, runId);
+  const draft = earlier ?? (await draftPlan(context, request));
+  await recordTrust(context, request.deployment);
+  if (triggerId !== undefined) {
+    const claim = await createRecord(work, workKeys.trigger(sha256(triggerId)), TriggerClaim, { runId });
+    if (claim.runId !== runId) return undefined;
+  }
+  const created = earlier ?? (await createRecord(work, workKeys.plan(runId), RunPlan, draft));
+  await markStarted(work, created);
+  return created;
+}
+
+/** A run's sequence number is its start in milliseconds, unless a clock that was ahead has used a higher one. */
+async function numbered(context: RunContext, draft: RunPlan): Promise<RunPlan> {
+  const channel = draft.publish ? channelOf(context, draft) : undefined;
+  const [ofRuns, ofReleases = 0] = await Promise.all([lastSequence(context.work), channel?.highestRank()]);
+  return { ...draft, sequence: Math.max(Date.parse(draft.startedAt), ofRuns + 1, ofReleases + 1) };
+}
+
+/** The plan that a request would get. Writes nothing. */
+export async function draftPlan(context: RunContext, request: RunRequest): Promise<RunPlan> {
+  const { deployment } = request;
+  const input = parseRunInput(request.input);
+  await checkTrust(context, deployment);
+  const pipeline = parseDescription(deployment.description, 'the pipeline');
+  const only = input.only === undefined ? undefined : [input.only].flat();
+  checkRefs(pipeline, input.refs ?? {});
+  const from = input.from === undefined ? undefined : await findPublished(context, deployment, pipeline, input.from);
+
+  const jobs = selectJobs(from ? withoutBuilds(pipeline.jobs) : pipeline.jobs, only);
+  if (from) requireInstaller(jobs, from.name);
+
+  const channel = input.channel ?? from?.channel ?? pipeline.publish.channel;
+  const publish = willPublish(input, deployment);
+  const channels = publish ? Object.keys(deployment.channels) : [...pipeline.channels.keys()];
+  if (!channels.includes(channel)) {
+    throw new InputError(`There is no channel "${channel}". ${suggest(channel, channels)}`);
+  }
+
+  const given = Object.entries(input.parameters ?? {}).map(([name, value]) => [name, String(value)]);
+  const parameters = bindParameters(pipeline, channel, Object.fromEntries(given));
+  const replayed = input.replay && (await planReplay(context.work, input.replay, { pipeline, jobs, parameters }));
+  return numbered(context, {
+    id: request.runId,
+    pipeline: pipeline.name,
+    startedAt: new Date(input.scheduledTime ?? context.now()).toISOString(),
+    deployment,
+    input,
+    parameters,
+    refs: Object.assign(
+      {},
+      ...[from?.commits, replayed?.commits, input.refs].map((refs) => moveTogether(pipeline.sources, refs)),
+    ),
+    channel,
+    publish,
+    noCache: input.noCache ?? false,
+    acceptSlowdown: input.acceptSlowdown,
+    jobs: jobs.map(({ id }) => id),
+    from: from && { name: from.name, wheels: from.wheels, warnings: from.warnings },
+    replay: replayed?.replay,
+  });
+}
+
+function willPublish(input: RunInput, deployment: Deployment): boolean {
+  const obstacle = obstacleOf(input, deployment);
+  if (obstacle && input.publish) throw new InputError(`This run cannot publish: ${obstacle}. Leave "publish" out.`);
+  return !obstacle && input.publish !== false;
+}
+
+function checkRefs(pipeline: Pipeline, refs: Record<string, string>): void {
+  const repositories = [...pipeline.sources].filter(([, { kind }]) => kind === 'git').map(([name]) => name);
+  for (const [name, ref] of Object.entries(refs)) {
+    if (!repositories.includes(name)) {
+      throw new InputError(`A ref was given for "${name}", which is not a git source. ${suggest(name, repositories)}`);
+    }
+    const problem = refProblem(ref);
+    if (problem) throw new InputError(`The ref of "${name}": ${problem}`);
+  }
+}

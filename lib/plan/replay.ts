@@ -1,0 +1,95 @@
+// A replay gives each job what it had in an earlier run, or a chosen mix of what it had in two.
+import { mapConcurrently } from '../base/collections';
+import { InputError, suggest } from '../base/errors';
+import { resolveImage } from '../config/expressions/settings';
+import type { Job, Pipeline } from '../config/pipeline';
+import { holdsBlob } from '../engine/cache/blobs';
+import { AnySummary } from '../records/earlier/waves';
+import { REQUESTS_AT_ONCE, workKeys } from '../records/keys';
+import type { Change, Pins, Replay, ReplayedJob } from '../records/lock';
+import { chosenPackages, mixPackages, type ReadBlob, readLock } from '../records/lock';
+import type { Blob, RunPlan, Snapshot } from '../records/run';
+import type { RunSummary } from '../records/summary';
+import { readRecord } from '../store/records';
+import type { Store } from '../store/store';
+
+interface Subject {
+  readonly pipeline: Pipeline;
+  /** The jobs that take part. */
+  readonly jobs: readonly Job[];
+  readonly parameters: Record<string, string>;
+}
+
+/** Looks up the runs that a replay names. A git source is fetched again at its commit; another keeps its snapshot. */
+export async function planReplay(
+  work: Store,
+  replay: Replay,
+  { pipeline, jobs, parameters }: Subject,
+): Promise<{ replay: NonNullable<RunPlan['replay']>; commits: Record<string, string> }> {
+  const { mix, probe } = replay;
+  const ids = jobs.map(({ id }) => id);
+  if (probe && !ids.includes(probe.job)) {
+    throw new InputError(`The run has no job "${probe.job}" to probe. ${suggest(probe.job, ids)}`);
+  }
+  const fixed = mix?.changes.find(({ kind }) => kind === 'driver' || kind === 'setting');
+  if (fixed)
+    throw new InputError(`A replay can mix commits, packages and images, but not the ${fixed.kind} ${fixed.name}.`);
+  const base = await endedRun(work, replay.run);
+  const other = mix ? await endedRun(work, mix.run) : base;
+
+  const commits: Record<string, string> = {};
+  const snapshots: Record<string, Snapshot> = {};
+  for (const [name, { kind }] of pipeline.sources) {
+    const isTaken = mix?.changes.some((change) => change.kind === 'commit' && change.name === name);
+    const snapshot = new Map(Object.entries((isTaken ? other : base).sources)).get(name);
+    if (snapshot && kind === 'git') commits[name] = snapshot.commit;
+    else if (snapshot) snapshots[name] = snapshot;
+  }
+
+  const [inBase, inOther] = [base, other].map((run) => new Map(run.jobs.map((job) => [job.id, job])));
+  const replayed = jobs.map((job): [string, ReplayedJob] => {
+    const [run, cells] = takenFor(replay, job.id, 'image').length > 0 ? [other, inOther] : [base, inBase];
+    const tag = resolveImage(job, parameters);
+    // A job that was skipped has no image on record, but `prepare` had pinned one for it.
+    const image = tag && (cells?.get(job.id)?.image ?? run.jobs[0]?.result?.outputs.prepared?.images[tag]);
+    const otherLock = mix && inOther?.get(job.id)?.result?.lock;
+    return [job.id, { image, lock: inBase?.get(job.id)?.result?.lock, otherLock }];
+  });
+  await requireBlobs(work, replay, [
+    ...Object.values(snapshots).map(({ archive }) => archive),
+    ...replayed.flatMap(([, { lock, otherLock }]) => [lock ?? [], otherLock ?? []].flat()),
+  ]);
+  return { replay: { ...replay, snapshots, jobs: Object.fromEntries(replayed) }, commits };
+}
+
+/** What a job of a replay is held to. Nothing, if it had no lock and is to run as usual. */
+export async function pinsOf({ replay }: RunPlan, jobId: string, readBlob: ReadBlob): Promise<Pins | undefined> {
+  if (!replay) return undefined;
+  const blobs = replay.jobs[jobId];
+  const [lock, other] = await Promise.all(
+    [blobs?.lock, blobs?.otherLock].map((blob) => blob && readLock(readBlob, blob)),
+  );
+  const { tests, rounds } = replay.probe?.job === jobId ? replay.probe : {};
+  if (!lock) return tests || rounds ? { packages: [], tests, rounds } : undefined;
+  const packages = other ? mixPackages(lock, other, takenFor(replay, jobId, 'package')) : chosenPackages(lock);
+  return { packages, tests, rounds };
+}
+
+function takenFor({ mix }: Replay, jobId: string, kind: Change['kind']) {
+  return (mix?.changes ?? []).filter((change) => change.kind === kind && (change.jobs?.includes(jobId) ?? true));
+}
+
+async function endedRun(work: Store, runId: string): Promise<RunSummary> {
+  const summary = /^[\w-]+$/.test(runId) && (await readRecord(work, workKeys.summary(runId), AnySummary));
+  if (summary) return summary;
+  throw new InputError(`Run ${runId} cannot be replayed: it has not ended, has expired, or never existed.`);
+}
+
+async function requireBlobs(work: Store, { run, mix }: Replay, blobs: readonly Blob[]): Promise<void> {
+  const distinct = new Map(blobs.map((blob) => [blob.sha256, blob]));
+  const found = await mapConcurrently(distinct.values(), REQUESTS_AT_ONCE, (blob) => holdsBlob(work, blob));
+  if (!found.includes(false)) return;
+  throw new InputError(
+    `Some locks or sources of run ${run}${mix ? ` or ${mix.run}` : ''} have expired. Run without replaying them.`,
+  );
+}

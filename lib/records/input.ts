@@ -1,0 +1,33 @@
+import * as z from 'zod';
+import { InputError, suggest } from '../base/errors';
+import { Replay } from './lock';
+
+/** What whoever starts a run may choose. On AWS it is the input of the execution. */
+export const RunInput = z.strictObject({
+  /** JSON numbers lose their spelling on the way to a Lambda, so `3.10` has to be given as a string. */
+  parameters: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
+  refs: z.record(z.string(), z.string()).optional(),
+  channel: z.string().optional(),
+  publish: z.boolean().optional(),
+  only: z.union([z.string(), z.array(z.string())]).optional(),
+  noCache: z.boolean().optional(),
+  /** A benchmark that is slower than `maxSlowdown` allows gives a warning, and the run goes on. */
+  acceptSlowdown: z.boolean().optional(),
+  from: z.string().optional(),
+  replay: Replay.optional(),
+  /** Names the event that started the run. Of several runs with one `triggerId`, only the first does anything. */
+  triggerId: z.string().optional(),
+  scheduledTime: z.iso.datetime({ offset: true }).optional(),
+});
+export type RunInput = z.infer<typeof RunInput>;
+
+export function parseRunInput(input: unknown): RunInput {
+  const parsed = RunInput.safeParse(input ?? {});
+  if (parsed.success) return parsed.data;
+  const mistakes = parsed.error.issues.flatMap((issue) =>
+    issue.code === 'unrecognized_keys' && issue.path.length === 0
+      ? issue.keys.map((key) => `There is no key "${key}". ${suggest(key, Object.keys(RunInput.shape))}`)
+      : [`${issue.path.join('.') || 'The input'}: ${issue.message}.`],
+  );
+  throw new InputError(`The input of the run is not valid. ${mistakes.join(' ')}`);
+}

@@ -1,0 +1,88 @@
+import * as z from 'zod';
+import { ReleasedWheel } from '../channel/records/release';
+import { Machine } from '../config/machine';
+import { PastResult, SinceLastPass } from './lock';
+import { Failure, Frozen, JobResult, Prepared, runRecord } from './run';
+import { SpeedHistory } from './speed';
+
+export const JobSummary = z.object({
+  id: z.string(),
+  name: z.string(),
+  kind: z.enum(['prepare', 'wheel', 'fixture', 'test']),
+  matrix: z.record(z.string(), z.string()),
+  compute: z.string(),
+  /** What `compute` stood for. Absent in a summary of format 1. */
+  machine: Machine.optional(),
+  gpu: z.boolean(),
+  optional: z.boolean(),
+  /** `waiting` and `running` occur only while the run does. */
+  status: z.enum(['waiting', 'running', 'passed', 'failed', 'cached', 'skipped']),
+  /** One sentence on why it failed, was skipped, was not rebuilt, or is flaky. */
+  reason: z.string().optional(),
+  failure: Failure.optional(),
+  /** It failed by its own fault, and then passed. */
+  flaky: z.boolean(),
+  /** Where the result of a cached job was found. From the cache, its `startedAt` is when the job passed. */
+  origin: Frozen.shape.origin,
+  /** Pinned by digest. */
+  image: z.string().optional(),
+  /** Spent in this run, over all attempts. */
+  seconds: z.number(),
+  /** With the run's id, `attempt` and `ordinal` are the attempt's address. */
+  attempts: z.array(z.object({ attempt: z.int(), ordinal: z.int(), result: JobResult.optional() })),
+  /** The result that counts: the last attempt's, or the cached one. */
+  result: JobResult.optional(),
+  /** The cell's last ten results, oldest first. This run's is among them, unless it was cached or skipped. */
+  history: z.array(PastResult).optional(),
+  /** For a failed job that once passed. */
+  sinceLastPass: SinceLastPass.optional(),
+  /** For a job that measured benchmarks. */
+  speedHistory: SpeedHistory.optional(),
+});
+export type JobSummary = z.infer<typeof JobSummary>;
+
+/** `runs/<id>/summary.json`: all that the CLI, the report and the notification say about a run. */
+export const RunSummary = runRecord(
+  z.object({
+    id: z.string(),
+    pipeline: z.string(),
+    host: z.enum(['local', 'aws']),
+    status: z.enum(['running', 'passed', 'failed', 'stopped', 'timed-out']),
+    /** One sentence on why it did not pass, or why it published nothing. */
+    reason: z.string().optional(),
+    startedAt: z.iso.datetime(),
+    endedAt: z.iso.datetime().optional(),
+    /** The run is a probe, which only looks for the cause of a failure. */
+    probe: z.object({ job: z.string(), tag: z.string().optional() }).optional(),
+    channel: z.string(),
+    cpuOnly: z.boolean(),
+    parameters: z.record(z.string(), z.string()),
+    sources: Prepared.shape.sources,
+    jobs: z.array(JobSummary),
+    /** When the oldest of the passes that came from the cache was made. */
+    oldestPassAt: z.iso.datetime().optional(),
+    published: z.array(
+      ReleasedWheel.omit({ job: true, buildKey: true, alsoBuiltBy: true, testedBy: true }).extend({
+        indexUrl: z.string().optional(),
+      }),
+    ),
+    /** The channel listed every one of the `published` wheels before this run. */
+    nothingNew: z.boolean().optional(),
+    /** Wheels that a failed optional job, or the lack of any test, kept out of the channel. */
+    withheld: z.array(z.object({ filename: z.string(), reason: z.string() })),
+    releaseId: z.string().optional(),
+    indexUrl: z.string().optional(),
+    /** A shell line for each index, which installs what was published to it. */
+    install: z.array(z.string()).optional(),
+    warnings: z.array(z.string()),
+    /** Minutes as CodeBuild bills them. `dollars` leaves out the compute named in `unpriced`. */
+    usage: z.object({
+      gpuMinutes: z.number(),
+      savedGpuMinutes: z.number(),
+      cacheHits: z.int(),
+      dollars: z.number(),
+      unpriced: z.array(z.string()),
+    }),
+  }),
+);
+export type RunSummary = z.infer<typeof RunSummary>;

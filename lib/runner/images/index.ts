@@ -1,2 +1,0 @@
-export { type ContainerEngine, findEngine } from './engine';
-export { pullImage } from './pull';

@@ -1,1 +1,0 @@
-export { performTask, runTask, type TaskOptions } from './task';

@@ -1,0 +1,63 @@
+import { createWriteStream, statSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import type { Source } from '../../config/pipeline';
+import type { Prepared, PublishedFile, Snapshot } from '../../records/run';
+import { putBlob } from '../../store/blobs';
+import { openStore } from '../../store/open';
+import { listPathFiles } from '../../system/path-files';
+import { unpackZip } from '../../system/unpack';
+import { walk } from '../../system/walk';
+import { inspectWheel } from '../../wheels/audit';
+import { JobFailure, type TaskContext } from '../context';
+import { snapshotEntries } from './snapshot';
+
+type PathSource = Extract<Source, { kind: 'path' }>;
+
+export function snapshotPath(source: PathSource, context: TaskContext): Promise<Snapshot> {
+  return source.path.startsWith('s3://') ? snapshotAsset(source, context) : snapshotFolder(source, context);
+}
+
+async function snapshotFolder({ path: folder, paths }: PathSource, context: TaskContext): Promise<Snapshot> {
+  const channels = Object.values(context.plan.deployment.channels).map(({ location }) => location);
+  const files = listPathFiles(folder, { paths, exclude: [context.work.location, context.scratch, ...channels] });
+  const entries = files.map((path) => ({ path, type: 'file' as const, mode: statSync(join(folder, path)).mode }));
+  return snapshotEntries(folder, entries, context);
+}
+
+/** The construct has applied `paths`, and left out what git ignores. */
+async function snapshotAsset({ path: address }: PathSource, context: TaskContext): Promise<Snapshot> {
+  const zip = join(context.scratch, 'asset.zip');
+  const folder = join(context.scratch, 'files');
+  await download({ location: posix.dirname(address), key: posix.basename(address) }, zip, context);
+  await unpackZip(zip, folder);
+  const files = walk(folder).filter(({ type }) => type !== 'folder');
+  return snapshotEntries(folder, files, context);
+}
+
+/** Checks a published wheel as if it had just been built, and copies it and its METADATA to blobs. */
+export async function fetchPublished(file: PublishedFile, context: TaskContext): Promise<Prepared['wheels'][number]> {
+  const path = join(context.scratch, file.filename);
+  await download(file, path, context);
+  const { info, metadata } = await inspectWheel(path);
+  if (file.sha256 && info.sha256 !== file.sha256) {
+    const place = `${file.location}/${file.key}`;
+    throw new JobFailure('source', `${place} has the SHA-256 ${info.sha256}, but was published with ${file.sha256}.`);
+  }
+  await writeFile(`${path}.metadata`, metadata);
+  await putBlob(context.work, path);
+  await putBlob(context.work, `${path}.metadata`);
+  return { ...info, job: file.job, index: file.index };
+}
+
+/** Downloads an object to a file, from a store other than the work store. */
+async function download(
+  { location, key }: { readonly location: string; readonly key: string },
+  file: string,
+  { signal }: TaskContext,
+): Promise<void> {
+  const stream = await openStore(location).read(key);
+  if (!stream) throw new JobFailure('source', `${location}/${key} no longer exists.`);
+  await pipeline(stream, createWriteStream(file), { signal });
+}

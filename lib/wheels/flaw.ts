@@ -1,2 +1,0 @@
-/** What is wrong with a wheel, as a sentence. `withWheel` adds which wheel it is. */
-export class Flaw extends Error {}
