@@ -27,3 +27,11 @@ export async function mapConcurrently<Item, Result>(
     return outcome.value;
   });
 }
+
+/** The goals and all that they need, directly or not: each once, the goals first. Needs may form a circle. */
+export function withNeeds<Item>(goals: Iterable<Item>, needsOf: (item: Item) => Iterable<Item>): Set<Item> {
+  const found = new Set(goals);
+  // A set's iterator also visits what is added during the loop.
+  for (const item of found) for (const need of needsOf(item)) found.add(need);
+  return found;
+}

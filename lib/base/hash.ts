@@ -1,13 +1,9 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import type { Digest } from './digest';
 
 export function sha256(content: string | Uint8Array): string {
   return createHash('sha256').update(content).digest('hex');
-}
-
-export interface Digest {
-  readonly sha256: string;
-  readonly size: number;
 }
 
 export async function digestStream(stream: AsyncIterable<Uint8Array>): Promise<Digest> {

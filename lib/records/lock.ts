@@ -1,9 +1,9 @@
 // What an attempt ran with, how two attempts differ, and how a run is held to what an earlier one had.
 import * as z from 'zod';
 import { groupBy } from '../base/collections';
+import { Sha256 } from '../base/digest';
 import { CodedError, codeOf } from '../base/errors';
 import { tryParseVersion } from '../wheels/version';
-import { Sha256 } from '../wheels/wheel-info';
 import type { Blob } from './run';
 import { Gate } from './speed';
 

@@ -1,11 +1,12 @@
 // What a run keeps in the work store. Each record is written once, so any step may be delivered twice.
 import * as z from 'zod';
+import { Sha256 } from '../base/digest';
 import { Standing } from '../channel/records/code';
 import { Accepted } from '../channel/records/evidence';
 import { BatchBinding, Fleet, Machine } from '../config/machine';
 import { JobSettings, Source } from '../config/pipeline';
 import { inFormat } from '../store/records';
-import { Sha256, WheelInfo, WheelUse } from '../wheels/wheel-info';
+import { WheelInfo, WheelUse } from '../wheels/wheel-info';
 import { STORED_FAILURE_CODES } from './codes';
 import { Pins, Replay, ReplayedJob } from './lock';
 import { Gate, Speed } from './speed';

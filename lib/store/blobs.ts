@@ -7,8 +7,9 @@ import { dirname } from 'node:path';
 import { addAbortSignal, type Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import type { Digest } from '../base/digest';
 import { CodedError, codeOf, messageOf } from '../base/errors';
-import { type Digest, digestFile } from '../base/hash';
+import { digestFile } from '../base/hash';
 import type { LocalFile, Store, StoredFile } from './store';
 
 export const blobKey = (sha256: string): string => `blobs/${sha256}`;

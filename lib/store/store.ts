@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
+import type { Digest } from '../base/digest';
 import { InputError } from '../base/errors';
-import type { Digest } from '../base/hash';
 
 /**
  * Objects under keys, in S3 or in a directory. Many processes may share one store: every write is atomic, and

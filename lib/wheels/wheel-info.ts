@@ -1,6 +1,5 @@
 import * as z from 'zod';
-
-export const Sha256 = z.string().regex(/^[0-9a-f]{64}$/);
+import { Digest } from '../base/digest';
 
 export const Finding = z.object({
   severity: z.enum(['error', 'warning']),
@@ -47,14 +46,13 @@ export type AuditSummary = z.infer<typeof AuditSummary>;
 /** What an index needs to know of a wheel that passed its checks. */
 export const WheelInfo = z.object({
   filename: z.string(),
-  sha256: Sha256,
-  size: z.int(),
+  ...Digest.shape,
   /** Normalised as in PEP 503. */
   project: z.string(),
   version: z.string(),
   requiresPython: z.string().optional(),
   /** The wheel's METADATA file, which is served beside it. */
-  metadata: z.object({ sha256: Sha256, size: z.int() }),
+  metadata: Digest,
   /** A short hash of its `Requires-Dist` lines, which all files of a version should share. */
   requiresDigest: z.string().optional(),
   /** Absent from what version 0.1.0 stored. */

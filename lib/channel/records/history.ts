@@ -1,6 +1,7 @@
 // How a finished release is found again: by id, by date, as `latest`, and by what its wheels were built from.
 import * as z from 'zod';
 import { mapConcurrently } from '../../base/collections';
+import { Digest } from '../../base/digest';
 import { codeOf, InputError } from '../../base/errors';
 import { readRecord, updateRecord } from '../../store/records';
 import type { Store, StoredFile } from '../../store/store';
@@ -9,7 +10,7 @@ import { channelKeys, HEADERS, locateFixtures, locateLocks, namesUnder, REQUESTS
 import { prunedAmong, yankedAmong, yankNote } from './project';
 import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
 
-const PlacedFile = z.object({ key: z.string(), sha256: z.string(), size: z.int() });
+const PlacedFile = z.object({ key: z.string(), ...Digest.shape });
 const FixturesPointer = ReleaseRef.extend({ archive: PlacedFile, manifest: PlacedFile });
 const Build = ReleaseRef.extend({ wheels: z.array(ReleasedWheel) });
 

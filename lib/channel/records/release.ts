@@ -1,6 +1,7 @@
 import * as z from 'zod';
+import { Digest, Sha256 } from '../../base/digest';
 import type { LocalFile, StoredFile } from '../../store/store';
-import { Sha256, WheelInfo } from '../../wheels/wheel-info';
+import { WheelInfo } from '../../wheels/wheel-info';
 import { Code } from './code';
 import { Figures, WheelEvidence } from './evidence';
 
@@ -45,7 +46,7 @@ export const Provenance = z.object({
     }),
   ),
   /** What each of its jobs had installed. */
-  locks: z.array(z.object({ job: z.string(), sha256: Sha256, size: z.int() })).optional(),
+  locks: z.array(z.object({ job: z.string(), ...Digest.shape })).optional(),
 });
 export type Provenance = z.infer<typeof Provenance>;
 
@@ -67,8 +68,8 @@ export const Release = z.object({
   /** A run's merged fixtures as a gzipped tar archive, and the list of what is in it. */
   fixtures: z
     .object({
-      archive: z.object({ sha256: Sha256, size: z.int() }),
-      manifest: z.object({ sha256: Sha256, size: z.int() }),
+      archive: Digest,
+      manifest: Digest,
     })
     .optional(),
   provenance: Provenance.optional(),

@@ -1,5 +1,5 @@
 import { setImmediate as tick } from 'node:timers/promises';
-import { mapConcurrently } from '../../lib/base/collections';
+import { mapConcurrently, withNeeds } from '../../lib/base/collections';
 
 test('keeps the order of the items, and uses the limit without passing it', async () => {
   let [running, most] = [0, 0];
@@ -21,4 +21,9 @@ test('throws the first failure, but only when no call is left under way', async 
   };
   await expect(mapConcurrently([0, 1, 2, 3], 4, work)).rejects.toThrow('failure 0');
   expect(ended).toEqual([2, 3]);
+});
+
+test('finds all that the goals need, once each, even in a circle', () => {
+  const needs: Record<string, string[]> = { test: ['wheel', 'data'], wheel: ['base'], base: ['wheel'], docs: ['data'] };
+  expect([...withNeeds(['test'], (job) => needs[job] ?? [])]).toEqual(['test', 'wheel', 'data', 'base']);
 });
