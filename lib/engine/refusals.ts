@@ -3,7 +3,7 @@ import { groupBy, mapConcurrently } from '../base/collections';
 import { REQUESTS_AT_ONCE } from '../records/keys';
 import { type Failure, type JobTask, Manifest } from '../records/run';
 import { parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
-import { strandedPin } from '../wheels/pins';
+import { strandedPin } from '../wheels/requirements';
 import { gpuRefusal } from '../wheels/runs-on';
 import { isPrerelease } from '../wheels/version';
 import type { WheelInfo } from '../wheels/wheel-info';

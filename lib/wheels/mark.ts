@@ -1,4 +1,4 @@
-// Writes into a wheel what its job adds after the build: a label, a stamp, pins and mends.
+// Writes into a wheel what its job adds after the build: a label, a stamp, requirements and mends.
 import { mkdir, mkdtemp, open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -13,8 +13,8 @@ import { formatWheelFilename, normalizeProject, parseTags, parseWheelFilename, t
 import { narrowSearchPath } from './native/elf';
 import { withAlias } from './native/manylinux';
 import { providerOf } from './native/providers';
-import { followSiblings, narrowRequirement, type Sibling } from './pins';
 import { formatRecordRow } from './record-file';
+import { followSiblings, narrowRequirement, type Sibling } from './requirements';
 import { type Stamp, stampVersion } from './stamp';
 import { formatVersion, hasLabel, parseVersion } from './version';
 import { type WheelFile, withWheel } from './wheel-file';
@@ -25,7 +25,7 @@ export interface Marks extends Mends {
   /** A local version label, such as `cu124`. */
   readonly label?: string;
   readonly stamp?: Stamp;
-  /** Other wheels of the run, with their final versions. The wheel's pins on them are made to follow. */
+  /** Other wheels of the run, with their final versions. The wheel's requirements on them are made to follow. */
   readonly siblings?: readonly Sibling[];
 }
 

@@ -9,14 +9,14 @@ export interface Cibuildwheel {
   readonly isPlainImage: boolean;
   /** Whether `build` and `skip` select this version of CPython. */
   builds(python: string): boolean;
-  readonly build: Steps;
+  readonly build: Preparation;
   /** The build's `setup` for a job with no image, and the commands that such a job must not run. */
   readonly setupOnMachine: { readonly kept: readonly string[]; readonly withheld: readonly string[] };
   readonly configSettings: readonly string[];
   readonly isolation: boolean;
   /** Undefined where the project has turned the repair off. */
   readonly repair?: { readonly exclude: readonly string[]; readonly platform?: string };
-  readonly test: Steps & {
+  readonly test: Preparation & {
     readonly command: readonly string[];
     readonly requirements: readonly string[];
     readonly extras: readonly string[];
@@ -26,7 +26,7 @@ export interface Cibuildwheel {
   leftOut(pythons: readonly string[]): string[];
 }
 
-interface Steps {
+interface Preparation {
   readonly env: Readonly<Record<string, string>>;
   /** Lines of shell. */
   readonly setup: readonly string[];
@@ -48,7 +48,7 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
       .map((name) => list(name).join('\n'))
       .map((line) => line.replace(/\{(?:project|package)\}/g, '.').trim())
       .filter(Boolean);
-  const steps = (environment: string, ...scripts: string[]): Steps => {
+  const preparation = (environment: string, ...scripts: string[]): Preparation => {
     const { env, setup } = variablesOf(option(environment));
     return { env, setup: [...setup, ...script(...scripts)] };
   };
@@ -60,7 +60,7 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
   const flagValues = (flag: string): string[] =>
     Array.from(repair.matchAll(new RegExp(`${flag}[= ]+["']?([\\w.*+-]+)`, 'g')), ([, value = '']) => value);
   const isOwnRepair = repair !== '' && !/^(?:\w+=\S+ +)*auditwheel repair [^&;|]*$/.test(repair);
-  const build = steps('environment', 'before-all', 'before-build');
+  const build = preparation('environment', 'before-all', 'before-build');
   return {
     image: policy ? `quay.io/${cuda ? 'manylinux_cuda' : 'pypa'}/${policy}_x86_64${cuda ?? ''}` : image,
     isPlainImage: policy ? !cuda : image.startsWith('quay.io/pypa/'),
@@ -75,7 +75,7 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
         ? undefined
         : { exclude: flagValues('--exclude'), platform: flagValues('--plat')[0] },
     test: {
-      ...steps('test-environment', 'before-test'),
+      ...preparation('test-environment', 'before-test'),
       command: script('test-command'),
       requirements: words('test-requires'),
       extras: words('test-extras', /[\s,]+/),
@@ -99,7 +99,7 @@ function selects(selectors: readonly unknown[], python: string): boolean {
  * cibuildwheel lets the shell expand a variable's value, and a job's `env` does not. So if any value needs expanding,
  * all the variables become `export` lines in `setup`.
  */
-function variablesOf(given: unknown): Steps {
+function variablesOf(given: unknown): Preparation {
   const quoted = (value: unknown): string => `"${String(value).replaceAll('"', '\\"')}"`;
   const written =
     typeof given === 'string'

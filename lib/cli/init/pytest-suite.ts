@@ -68,7 +68,7 @@ function onWheel(files: ProjectFiles, config: PytestConfig, pytest: string, targ
     .list()
     .filter((path) => nameInPackage(path, target)?.startsWith(`${target}.`) && path.endsWith('.py'));
   // Files that are named like tests stay in the checkout, and have run there.
-  const kept = own.flatMap((path) => stepsTo(path).find((step) => isOfTests(step.split('/'))) ?? []);
+  const kept = own.flatMap((path) => prefixesOf(path).find((prefix) => isOfTests(prefix.split('/'))) ?? []);
   const ignored = [
     ...config.optionValues('--ignore'),
     ...config.optionValues('--ignore-glob'),
@@ -109,20 +109,22 @@ function startsOf(files: ProjectFiles, config: PytestConfig): string[] {
 }
 
 function isReached(path: string, starts: readonly string[], config: PytestConfig): boolean {
-  const steps = stepsTo(path);
-  const start = ['.', ...steps].findLastIndex((step) => starts.includes(step) || picomatch.isMatch(step, [...starts]));
+  const prefixes = prefixesOf(path);
+  const start = ['.', ...prefixes].findLastIndex(
+    (prefix) => starts.includes(prefix) || picomatch.isMatch(prefix, [...starts]),
+  );
   if (start < 0) return false;
-  const below = steps.slice(start);
+  const below = prefixes.slice(start);
   const closed = config.words('norecursedirs') ?? DEFAULTS.norecursedirs;
   const ignored = config.optionValues('--ignore').map((each) => posix.join(each, '.'));
   return (
     !below.slice(0, -1).some((folder) => matches(folder, closed)) &&
-    !below.some((step) => ignored.includes(step) || matches(step, config.optionValues('--ignore-glob')))
+    !below.some((prefix) => ignored.includes(prefix) || matches(prefix, config.optionValues('--ignore-glob')))
   );
 }
 
 /** The folders on the way to a file, and then the file. */
-function stepsTo(path: string): string[] {
+function prefixesOf(path: string): string[] {
   return path.split('/').map((_, index, parts) => parts.slice(0, index + 1).join('/'));
 }
 
@@ -139,7 +141,7 @@ function matches(path: string, patterns: readonly string[]): boolean {
 function foreignFolder(files: ProjectFiles, path: string): string | undefined {
   const isProject = (folder: string): boolean =>
     ['pyproject.toml', '.git'].some((name) => files.has(`${folder}/${name}`));
-  const folder = NOT_THE_SUITE.exec(path)?.[0] ?? stepsTo(path).slice(0, -1).find(isProject);
+  const folder = NOT_THE_SUITE.exec(path)?.[0] ?? prefixesOf(path).slice(0, -1).find(isProject);
   return folder && !isOfTests(folder.split('/')) ? folder : undefined;
 }
 

@@ -13,7 +13,7 @@ import { pullImage } from '../images/pull';
 import { cacheDirsOf } from '../job/cache-dirs';
 import type { JobContext } from '../job/job';
 import { Environment, type ShellLaunch, type Variables } from './environment';
-import { hostVariables } from './host';
+import { HostEnvironment, hostVariables } from './host';
 import { type ExplainEnd, Shell } from './shell';
 import { fetchUv, makeVenv } from './venv';
 
@@ -113,7 +113,7 @@ interface Container {
 }
 
 /** One container for the whole job. It runs as root, as on CodeBuild, so that `setup` can install packages. */
-export class ContainerEnvironment extends Environment {
+class ContainerEnvironment extends Environment {
   private constructor(
     private readonly job: JobContext,
     private readonly container: Container,
@@ -245,4 +245,10 @@ function holdsOthersFiles(folder: string): boolean {
   } catch {
     return true;
   }
+}
+
+/** The job's container if it has an image, and otherwise a shell on this machine. The caller must close it. */
+export function openEnvironment(job: JobContext): Promise<Environment> {
+  const { image } = job.task.settings;
+  return image ? ContainerEnvironment.open(job, image) : HostEnvironment.open(job);
 }

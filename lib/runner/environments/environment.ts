@@ -21,7 +21,7 @@ export type Interact = (launch: ShellLaunch) => Promise<void>;
 
 const SHELL_NAME = /^(?!(?:E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z_]\w*$/;
 
-/** Where a job's steps run: on this machine, or in the job's container. */
+/** Where a job's commands run: on this machine, or in the job's container. */
 export abstract class Environment {
   /** Variables such as `SM_HP_LEARNING-RATE`, which a shell passes on but cannot set. */
   private readonly unspeakable = new Map<string, string>();

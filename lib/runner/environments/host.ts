@@ -51,7 +51,7 @@ export class HostEnvironment extends Environment {
 
   override async start(): Promise<void> {
     await super.start();
-    // If the runner dies between two steps, the shell's input closes and the shell exits. This trap then ends any
+    // If the runner dies between two commands, the shell's input closes and the shell exits. This trap then ends any
     // servers that `setup` started.
     await this.shell.run("trap 'kill 0' EXIT");
   }

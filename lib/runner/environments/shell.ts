@@ -12,21 +12,22 @@ import type { LogStream } from '../log';
 export type ExplainEnd = (end: { code: number | null; stderr: string; started: boolean }) => Error;
 
 /**
- * Starts the line on which the shell reports a step's status. Output that follows this character is held back until it
- * is clear whether it is such a line, so the character is one that text seldom holds.
+ * Starts the line on which the shell reports a command's status. Output that follows this character is held back until
+ * it is clear whether it is such a line, so the character is one that text seldom holds.
  */
 const SEPARATOR = 0x1e;
 const STATUS_BYTES = 32;
 /**
- * Kills a step if the runner dies. Nothing is sent during a step, so this `read` returns only when the input closes.
+ * Kills a command if the runner dies. Nothing is sent during a command, so this `read` returns only when the input
+ * closes.
  */
 const WATCHDOG = `{ read -r _ <&3; trap '' TERM; kill 0; sleep 3; kill -9 0; }`;
 
 /**
  * One shell that lasts for a whole job and reads its commands from the runner, on this machine or in a container. This
- * keeps values out of argument lists, lets variables that the image's entrypoint set reach every step, and keeps a
- * step's exit status apart from Docker's. If the runner dies, the shell's input closes, which ends the step, the shell
- * and its container.
+ * keeps values out of argument lists, lets variables that the image's entrypoint set reach every command, and keeps a
+ * command's exit status apart from Docker's. If the runner dies, the shell's input closes, which ends the command, the
+ * shell and its container.
  */
 export class Shell {
   /** The program that runs users' scripts. */

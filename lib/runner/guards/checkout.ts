@@ -4,7 +4,7 @@ import { sha256 } from '../../base/hash';
 import { JobFailure } from '../context';
 import type { Caution, JobContext } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
-import { forProbe, type Python } from '../job/python';
+import { forPython, type Python } from '../job/python';
 import type { Loads } from './loads';
 import { isOfTests } from './shadows';
 import { absentNamesake, someOf } from './wheels';
@@ -37,7 +37,7 @@ export async function requireNothingBorrowed(
   const candidates = [...modules.filter(({ name }) => IMPORTABLE.test(name)), ...loads.namedLikeTests];
   if (candidates.length === 0) return [];
   const all = candidates.map(({ name }) => name);
-  const available = new Set(await python.ask('available', { wheels: forProbe(wheels), names: all, checkouts }));
+  const available = new Set(await python.ask('available', { wheels: forPython(wheels), names: all, checkouts }));
   const borrowed = candidates.filter(({ name }) => !available.has(name));
   const names = borrowed.map(({ name }) => name);
   const cautions: Caution[] = [];
@@ -45,7 +45,7 @@ export async function requireNothingBorrowed(
     const files = productOf(wheel, loads);
     const akin = borrowed.filter((module) => isAkin(module, wheel));
     const kindred = akin.map(({ name }) => name);
-    const importers = await python.ask('importers', { wheel: forProbe([wheel])[0], files, names, kindred });
+    const importers = await python.ask('importers', { wheel: forPython([wheel])[0], files, names, kindred });
     for (const module of borrowed) {
       const importer = Object.hasOwn(importers, module.name) ? importers[module.name] : undefined;
       if (importer === undefined && module.name !== absentNamesake(wheel)) continue;
@@ -88,10 +88,10 @@ async function requireNoTestsImported(
   const names = tests.map(({ name }) => name);
   for (const wheel of tests.length > 0 ? wheels : []) {
     const files = productOf(wheel, loads);
-    const importers = await python.ask('certain_importers', { wheel: forProbe([wheel])[0], files, names });
+    const importers = await python.ask('certain_importers', { wheel: forPython([wheel])[0], files, names });
     const imported = tests.filter(({ name }) => Object.hasOwn(importers, name));
     if (imported.length === 0) continue;
-    const question = { wheels: forProbe(wheels), names: Object.keys(importers), checkouts };
+    const question = { wheels: forPython(wheels), names: Object.keys(importers), checkouts };
     const available = await python.ask('available', question);
     const module = imported.findLast(({ name }) => !available.includes(name));
     if (!module) continue;
@@ -119,7 +119,7 @@ export async function borrowedLibraries(
   const cautions: Caution[] = [];
   for (const wheel of libraries.length > 0 ? wheels : []) {
     const files = productOf(wheel, loads).filter((file) => file.endsWith('.py'));
-    const found = await python.ask('mentions', { wheel: forProbe([wheel])[0], files, texts: libraries.map(nameOf) });
+    const found = await python.ask('mentions', { wheel: forPython([wheel])[0], files, texts: libraries.map(nameOf) });
     const library = libraries.find((path) => Object.hasOwn(found, nameOf(path)));
     if (library === undefined) continue;
     const message =

@@ -1,8 +1,8 @@
 import { JobFailure } from '../context';
-import { type Answer, ProbeError, type Python } from '../job/python';
+import { type Python, QuestionError, type Reply } from '../job/python';
 import type { JobLog } from '../log';
 
-type Identity = NonNullable<Answer<'framework'>>;
+type Identity = NonNullable<Reply<'framework'>>;
 
 /** Fails the job if its framework changes from the version and build that were first seen. */
 export class FrameworkGuard {
@@ -13,13 +13,13 @@ export class FrameworkGuard {
     private readonly log: JobLog,
   ) {}
 
-  /** `step` names what has just run. If the framework has changed, the message gives that step as the cause. */
-  async check(python: Python | undefined, step: string): Promise<void> {
+  /** `phase` names what has just run. If the framework has changed, the message gives that phase as the cause. */
+  async check(python: Python | undefined, phase: string): Promise<void> {
     const { name, first } = this;
     if (name === undefined) return;
     const now = await python?.ask('framework', { name }).catch((error) => {
       // A framework that fails to import counts as absent. That is a change only if an earlier check found it.
-      if (!(error instanceof ProbeError)) throw error;
+      if (!(error instanceof QuestionError)) throw error;
       this.log.line(`Could not read the version of ${name}:\n${error.said}`);
     });
     if (!first) {
@@ -28,7 +28,7 @@ export class FrameworkGuard {
       return;
     }
     const advice = `Something requires another ${name}. Relax that requirement, or start from a version that meets it, in "install" or in the image.`;
-    this.requireSame(now ?? undefined, `after ${step}. ${advice}`);
+    this.requireSame(now ?? undefined, `after ${phase}. ${advice}`);
   }
 
   /** Fails the job if a process of its command, or an environment that the command made, had another framework. */

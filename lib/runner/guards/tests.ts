@@ -91,7 +91,7 @@ function failureAmong(tests: Tests | undefined, sessions: readonly Session[]): s
 export function hiddenFailures(tests: Tests | undefined, { sessions, crashes, failedDoctests }: Testimony): Caution[] {
   const crash = crashes.find(({ script, error }) => error === 'AssertionError' || isOfTests([basename(script)]));
   const failure = failureAmong(tests, sessions) ?? (crash && `The script ${crash.script} died of ${crash.error}.`);
-  const advice = 'Look for a shell script without "set -e", or for "||", "&&" or "&" after that step.';
+  const advice = 'Look for a shell script without "set -e", or for "||", "&&" or "&" after that command.';
   if (failure) return [{ code: 'hidden-failure', message: `${failure} ${HIDDEN} ${advice}` }];
   // A suite that passes may run doctests that are meant to fail.
   if (failedDoctests.length === 0 || sessions.length > 0) return [];
@@ -131,7 +131,7 @@ export function testCautions(
         leftOut.map((path) => basename(path)),
         ', ',
       )}, because the ` +
-      "checkout's copy of the package is removed so that the wheel is tested. To run them on the wheel, add a step " +
+      "checkout's copy of the package is removed so that the wheel is tested. To run them on the wheel, add a line " +
       'such as: (cd ~ && python -m pytest --doctest-modules --pyargs PACKAGE)';
     cautions.push({ code: 'tests-left-out', message });
   }

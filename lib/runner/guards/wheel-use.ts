@@ -1,14 +1,14 @@
 import type { EvidenceFault } from '../../config/warning-codes';
 import { normalizeProject } from '../../wheels/names';
 import { providerOf } from '../../wheels/native/providers';
-import { requirementsOf } from '../../wheels/pins';
+import { requirementsOf } from '../../wheels/requirements';
 import { withWheel } from '../../wheels/wheel-file';
 import type { WheelUse } from '../../wheels/wheel-info';
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import { allows, type Caution, type JobContext, type Observed } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
-import { forProbe, ProbeError, type Python } from '../job/python';
+import { forPython, type Python, QuestionError } from '../job/python';
 import { borrowedLibraries, missingModules, productOf, requireNothingBorrowed } from './checkout';
 import { isAboutDriver, unfoundLibrary } from './driver';
 import type { FrameworkGuard } from './framework';
@@ -78,7 +78,7 @@ async function findUse({ job, python, testimony }: Hearing, loads: Loads, wheel:
   const use = loads.useOf(wheel, [...errors.keys()]);
   const isProduct = (file: string): boolean => isUnder(wheel, moduleName(file) ?? '') && !isOfTests(file.split('/'));
   const modules = [...wheel.files.keys()].filter(isProduct);
-  const { extensions, importable } = await python.ask('holdings', { wheel: forProbe([wheel])[0], modules });
+  const { extensions, importable } = await python.ask('holdings', { wheel: forPython([wheel])[0], modules });
   const said = [...errors.values(), ...loadErrors(use, testimony).values()];
   return {
     ...use,
@@ -182,7 +182,7 @@ async function missingRequirements(
       if (module) faults.push(`${module} needs ${project}, which is here only because of ${someOf(broughtBy, ', ')}`);
     }
   } catch (error) {
-    if (!(error instanceof ProbeError)) throw error;
+    if (!(error instanceof QuestionError)) throw error;
     log.line(`Could not tell what the modules of ${wheel.filename} require:\n${error.said}`);
   }
   if (faults.length === 0) return [];

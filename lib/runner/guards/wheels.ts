@@ -1,7 +1,7 @@
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
-import { forProbe, ProbeError, type Python } from '../job/python';
+import { forPython, type Python, QuestionError } from '../job/python';
 import { isAboutDriver } from './driver';
 
 export type Moment = 'before' | 'after';
@@ -48,7 +48,7 @@ export async function requireIntact(python: Python, wheels: readonly NeededWheel
     moment === 'before'
       ? 'Another package writes the same files, or "setup" changed $WHEELS_DIR.'
       : 'The command must not reinstall or edit the package; put what it installs under "install".';
-  const installations = await python.ask('compare', { wheels: forProbe(wheels) });
+  const installations = await python.ask('compare', { wheels: forPython(wheels) });
   for (const [index, { filename }] of wheels.entries()) {
     const found = installations[index]?.differences ?? [];
     if (found.length === 0) continue;
@@ -63,7 +63,7 @@ export async function requireIntact(python: Python, wheels: readonly NeededWheel
 export async function requireFromWheel(python: Python, wheels: readonly NeededWheel[], moment: Moment): Promise<void> {
   const declared = declaredModules(wheels);
   const names = [...new Set([...declared, ...wheels.flatMap(({ roots }) => roots)])];
-  const places = await python.ask('locate', { wheels: forProbe(wheels), names });
+  const places = await python.ask('locate', { wheels: forPython(wheels), names });
   for (const [index, name] of names.entries()) {
     const { kind, path } = places[index] ?? { kind: 'absent' };
     if (kind === 'wheel' || (kind !== 'elsewhere' && !declared.includes(name))) continue;
@@ -81,7 +81,7 @@ export async function requireNamesake(python: Python, wheels: readonly NeededWhe
   for (const wheel of wheels) {
     const name = absentNamesake(wheel);
     if (name === undefined) continue;
-    const [{ kind, path = '' } = {}] = await python.ask('locate', { wheels: forProbe(wheels), names: [name] });
+    const [{ kind, path = '' } = {}] = await python.ask('locate', { wheels: forPython(wheels), names: [name] });
     if (kind === 'elsewhere' && path.endsWith('.py') && !path.includes('-packages/'))
       throw notInWheel(name, [wheel], path);
   }
@@ -113,7 +113,7 @@ export async function importError(python: Python, name: string): Promise<string 
     await python.ask('load', { name });
     return undefined;
   } catch (error) {
-    if (!(error instanceof ProbeError)) throw error;
+    if (!(error instanceof QuestionError)) throw error;
     return error.said;
   }
 }

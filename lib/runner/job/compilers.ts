@@ -28,7 +28,7 @@ case "$COLLECT_GCC_OPTIONS" in *"=native'"*)
 esac
 exec "$(COMPILER_PATH=$GPU_WHEELS_COMPILER_PATH "\${COLLECT_GCC:-gcc}" -print-prog-name=as)" "$@"
 `;
-const PROBE = /cmTC_|conftest|meson-private|flag_?check|\btmp\w{8}\.o\b/;
+const FEATURE_TEST = /cmTC_|conftest|meson-private|flag_?check|\btmp\w{8}\.o\b/;
 const PROCESSOR = /(?<=^|[\s'])-m(?:arch|cpu)=[\w.+-]+/g;
 
 const folderOf = ({ folders }: JobContext): string => join(folders.runner, 'compilers');
@@ -66,7 +66,7 @@ export async function nativeFlagOf(job: JobContext): Promise<string | undefined>
   ] as const;
   for (const [file, isCall] of calls) {
     for await (const line of createInterface(createReadStream(file))) {
-      if (!line.includes('=native') || !isCall.test(line) || PROBE.test(line)) continue;
+      if (!line.includes('=native') || !isCall.test(line) || FEATURE_TEST.test(line)) continue;
       // The last of several wins.
       const flag = line.match(PROCESSOR)?.at(-1);
       if (flag?.endsWith('=native')) return flag;

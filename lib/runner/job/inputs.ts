@@ -43,14 +43,6 @@ export function fetchNeededWheels(job: JobContext): Promise<NeededWheel[]> {
   });
 }
 
-/** A second copy of the job's `source`, which shows what was there before the job ran. */
-export async function untouchedSource({ work, task, scratch, signal }: JobContext): Promise<string | undefined> {
-  const source = task.source === undefined ? undefined : task.sources[task.source];
-  const folder = join(scratch, 'untouched');
-  if (source && !existsSync(folder)) await restoreFolder(work, source.archive, folder, signal);
-  return source && folder;
-}
-
 function requireSubdirectory({ task, folders: { checkout, working } }: JobContext): void {
   const isFolder = existsSync(working) && statSync(working).isDirectory();
   // A link may lead out of the source.

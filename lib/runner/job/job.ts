@@ -1,8 +1,9 @@
-import { realpathSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { EvidenceCode } from '../../config/warning-codes';
 import type { JobResult, JobTask } from '../../records/run';
+import { restoreFolder } from '../archive';
 import type { TaskContext } from '../context';
 
 /** One wheel, fixture or test job while it runs. */
@@ -81,4 +82,12 @@ export async function makeFolders(folders: JobFolders): Promise<void> {
   const ml = ['input/config', 'input/data', 'model', 'output/data', 'output/intermediate'];
   const all = [checkout, output, wheels, fixtures, junit, benchmarks, home, temp, cache, helpers];
   for (const folder of [...all, ...ml.map((path) => join(folders.ml, path))]) await mkdir(folder, { recursive: true });
+}
+
+/** A second copy of the job's `source`, which shows what was there before the job ran. */
+export async function untouchedSource({ work, task, scratch, signal }: JobContext): Promise<string | undefined> {
+  const source = task.source === undefined ? undefined : task.sources[task.source];
+  const folder = join(scratch, 'untouched');
+  if (source && !existsSync(folder)) await restoreFolder(work, source.archive, folder, signal);
+  return source && folder;
 }

@@ -7,8 +7,8 @@ import { encodedSpellings, escapedSpellings, readsAsOrdinary } from '../../syste
 import { walk } from '../../system/walk';
 import { withWheel } from '../../wheels/wheel-file';
 import { JobFailure } from '../context';
-import { untouchedSource } from './inputs';
 import type { JobContext } from './job';
+import { untouchedSource } from './job';
 import { whichSecret } from './outputs';
 import { secretVariables } from './variables';
 

@@ -5,8 +5,8 @@ import { lastLines } from '../../system/processes';
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import FILES from '../python/gpu_wheels_files.py';
-import PROBE from '../python/probe.py';
-import PROJECTS from '../python/probe_projects.py';
+import PROJECTS from '../python/gpu_wheels_projects.py';
+import QUESTIONS from '../python/gpu_wheels_questions.py';
 import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
 
@@ -32,16 +32,16 @@ const ANSWERS = {
   load: z.null(),
 };
 type Question = keyof typeof ANSWERS;
-export type Answer<Q extends Question> = z.infer<(typeof ANSWERS)[Q]>;
+export type Reply<Q extends Question> = z.infer<(typeof ANSWERS)[Q]>;
 
-/** `probe.py` failed in the job's Python. A caller may catch this and report a more specific failure. */
-export class ProbeError extends JobFailure {
+/** `gpu_wheels_questions.py` failed in the job's Python. A caller may catch this and report a more specific failure. */
+export class QuestionError extends JobFailure {
   constructor(readonly said: string) {
     super('setup', `The job's Python could not be inspected:\n${said}`);
   }
 }
 
-/** The interpreter that a job's wheels go into, and the questions that `probe.py` answers from inside it. */
+/** The interpreter that a job's wheels go into, and the questions that are answered from inside it. */
 export class Python {
   private constructor(
     private readonly job: JobContext,
@@ -54,8 +54,8 @@ export class Python {
 
   /** Finds the first of `python` and `python3` that is version 3.6 or later. An image may have neither. */
   static async find(job: JobContext, environment: Environment): Promise<Python | undefined> {
-    await environment.place('probe.py', PROBE);
-    await environment.place('probe_projects.py', PROJECTS);
+    await environment.place('gpu_wheels_questions.py', QUESTIONS);
+    await environment.place('gpu_wheels_projects.py', PROJECTS);
     await environment.place('gpu_wheels_files.py', FILES);
     for (const program of ['python', 'python3']) {
       try {
@@ -65,15 +65,15 @@ export class Python {
         });
         return new Python(job, environment, executable, version, Number.parseInt(pip ?? '0', 10));
       } catch (error) {
-        if (!(error instanceof ProbeError)) throw error;
+        if (!(error instanceof QuestionError)) throw error;
       }
     }
     return undefined;
   }
 
-  ask<Q extends Question>(question: Q, args: object = {}): Promise<Answer<Q>> {
-    const probe = this.environment.inside(join(this.job.folders.runner, 'probe.py'));
-    return this.answerOf([probe, question], args, ANSWERS[question]) as Promise<Answer<Q>>;
+  ask<Q extends Question>(question: Q, args: object = {}): Promise<Reply<Q>> {
+    const script = this.environment.inside(join(this.job.folders.runner, 'gpu_wheels_questions.py'));
+    return this.answerOf([script, question], args, ANSWERS[question]) as Promise<Reply<Q>>;
   }
 
   /** Runs a script of the runner's that reads one JSON file and writes another. Python ignores the job's variables. */
@@ -90,7 +90,7 @@ export class Python {
       await environment.place('answer.json', ''),
     ]);
     const answer = await readFile(join(this.job.folders.runner, 'answer.json'), 'utf8');
-    if (code !== 0 || answer === '') throw new ProbeError(lastLines(stderr || stdout, 8) || `exit status ${code}`);
+    if (code !== 0 || answer === '') throw new QuestionError(lastLines(stderr || stdout, 8) || `exit status ${code}`);
     return shape.parse(JSON.parse(answer));
   }
 
@@ -113,7 +113,7 @@ export class Python {
   }
 }
 
-export function forProbe(wheels: readonly NeededWheel[]): object[] {
+export function forPython(wheels: readonly NeededWheel[]): object[] {
   return wheels.map(({ distInfo, files }) => ({ distInfo, files: Object.fromEntries(files) }));
 }
 

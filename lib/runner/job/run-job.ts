@@ -3,8 +3,8 @@ import { messageOf } from '../../base/errors';
 import type { Compiled } from '../../records/run';
 import { saveTree } from '../archive';
 import { FULL_DISK, JobFailure, type Phases } from '../context';
+import { openEnvironment } from '../environments/container';
 import type { Environment, Interact, Variables } from '../environments/environment';
-import { openEnvironment } from '../environments/open';
 import { junitFiles } from '../guards/junit';
 import { Locker } from '../lock/locker';
 import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '../wheel-job/compiled';
@@ -17,7 +17,7 @@ import type { JobContext, Observed } from './job';
 import { refuseSecretsInFixture } from './leaks';
 import type { NeededWheel } from './needed-wheels';
 import { copyMasked, saveArtifacts, saveResultFile, warnOfByproducts } from './outputs';
-import { Steps } from './steps';
+import { Procedure } from './procedure';
 import { secretVariables } from './variables';
 
 /** Does one wheel, fixture or test job. It throws why the job failed; `observed` holds what is known either way. */
@@ -55,7 +55,7 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
   };
   let keepsCaches = true;
   try {
-    const wheels = await runSteps(job, phases, needed, secrets, observed);
+    const wheels = await runProcedure(job, phases, needed, secrets, observed);
     phases.enter('upload');
     const result = await saveResultFile(job, secrets);
     if (kind === 'wheel') {
@@ -80,20 +80,20 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
 }
 
 /** Does all that needs the job's environment. For a wheel job, gives the wheels that it compiled. */
-function runSteps(
+function runProcedure(
   job: JobContext,
   phases: Phases,
   needed: readonly NeededWheel[],
   secrets: Variables,
   observed: Observed,
 ): Promise<CompiledWheel[]> {
-  return inEnvironment(job, phases, observed, { needed, secrets }, async (steps, environment) => {
-    await stepsBeforeCommand(job, phases, steps);
+  return inEnvironment(job, phases, observed, { needed, secrets }, async (procedure, environment) => {
+    await goUpToCommand(job, phases, procedure);
     await watchCompilers(job, environment);
     phases.enter('command');
-    const status = await steps.runCommand();
+    const status = await procedure.runCommand();
     phases.enter('guards');
-    await steps.guardAfter(status);
+    await procedure.guardAfter(status);
     if (job.task.kind !== 'wheel') return [];
     const wheels = await collectWheels(job);
     warnOfByproducts(job, observed);
@@ -105,27 +105,27 @@ function runSteps(
 export async function runShell(job: JobContext, phases: Phases, observed: Observed, interact: Interact): Promise<void> {
   const secrets = await secretVariables(job);
   const needed = await fetchInputs(job);
-  await inEnvironment(job, phases, observed, { needed, secrets }, async (steps) => {
-    await stepsBeforeCommand(job, phases, steps).catch((error: unknown) => {
+  await inEnvironment(job, phases, observed, { needed, secrets }, async (procedure) => {
+    await goUpToCommand(job, phases, procedure).catch((error: unknown) => {
       if (!(error instanceof JobFailure) || ['infrastructure', 'stopped'].includes(error.code)) throw error;
       job.log.line(
         `The job failed before its command, so the shell opens at the point where it failed. ${error.message}`,
       );
     });
-    await steps.openShell(interact);
+    await procedure.openShell(interact);
   });
 }
 
-async function stepsBeforeCommand({ task }: JobContext, phases: Phases, steps: Steps): Promise<void> {
+async function goUpToCommand({ task }: JobContext, phases: Phases, procedure: Procedure): Promise<void> {
   const { setup } = task.settings;
   if (setup !== undefined) {
     phases.enter('setup');
-    await steps.setUp(setup);
+    await procedure.setUp(setup);
   }
   phases.enter('install');
-  await steps.install();
+  await procedure.install();
   phases.enter('guards');
-  await steps.guardBefore();
+  await procedure.guardBefore();
 }
 
 /** Starts the job's environment for `work`. However that ends, the environment is closed and the lock is stored. */
@@ -134,17 +134,17 @@ async function inEnvironment<T>(
   phases: Phases,
   observed: Observed,
   { needed, secrets }: { needed: readonly NeededWheel[]; secrets: Variables },
-  work: (steps: Steps, environment: Environment) => Promise<T>,
+  work: (procedure: Procedure, environment: Environment) => Promise<T>,
 ): Promise<T> {
   phases.enter('environment');
   const environment = await openEnvironment(job);
   const locker = new Locker(job, environment);
-  const steps = new Steps(job, environment, needed, secrets, observed, locker);
+  const procedure = new Procedure(job, environment, needed, secrets, observed, locker);
   try {
-    await steps.start();
-    return await work(steps, environment);
+    await procedure.start();
+    return await work(procedure, environment);
   } catch (error) {
-    throw steps.explain((await locker.pinning?.explain(error)) ?? error);
+    throw procedure.explain((await locker.pinning?.explain(error)) ?? error);
   } finally {
     phases.enter('cleanup');
     await environment.close();
@@ -158,7 +158,7 @@ const LOOK_EVERY_MS = 200;
 const NEARLY_FULL_BYTES = 256 << 20;
 
 /**
- * Watches the free space, to tell whether a failed step really ran out of it. A single check afterwards would not do,
+ * Watches the free space, to tell whether a failed job really ran out of it. A single check afterwards would not do,
  * because pip deletes its files as it fails.
  */
 class DiskWatch {

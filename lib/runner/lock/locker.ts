@@ -6,13 +6,13 @@ import { type Installer, type Lock, type Package, strayPackages } from '../../re
 import { putBlob } from '../../store/blobs';
 import type { Environment } from '../environments/environment';
 import { type JobContext, type Observed, warn } from '../job/job';
+import { type Found, Inventory, withoutSecrets } from './inventory';
 import { Pinning } from './pinning';
-import { type Found, Survey, withoutSecrets } from './survey';
 
 /** Records an attempt's lock as the job runs. When a job replays an earlier lock, this also pins those versions. */
 export class Locker {
   readonly pinning?: Pinning;
-  private survey?: Survey;
+  private inventory?: Inventory;
   private python?: string;
   private packages: Package[] = [];
   private partial = true;
@@ -29,16 +29,16 @@ export class Locker {
     job.log.line(`Replaying a lock of ${count(pins.length, 'package')}`);
   }
 
-  /** Runs a step that may install packages, and then records which are installed, even if the step failed. */
+  /** Runs work that may install packages, and then records which are installed, even if it failed. */
   async during<T>(installer: Installer, work: () => Promise<T>): Promise<T> {
-    this.survey ??= await Survey.begin(this.job, this.environment);
+    this.inventory ??= await Inventory.begin(this.job, this.environment);
     await this.pinning?.holdTo(installer);
-    if (installer === 'command') this.commandBegan = await Survey.now(this.job);
+    if (installer === 'command') this.commandBegan = await Inventory.now(this.job);
     try {
       return await work();
     } finally {
       // After a timeout the job's shell no longer answers, so the lock keeps only what was recorded earlier.
-      const found = await this.survey.own(installer === 'setup' || installer === 'command').catch(() => null);
+      const found = await this.inventory.own(installer === 'setup' || installer === 'command').catch(() => null);
       if (found) this.add(installer, found.python, found.packages);
       if (found !== null && installer === 'command') this.partial = false;
     }
@@ -48,7 +48,7 @@ export class Locker {
   async save(observed: Observed): Promise<void> {
     const { job, python, partial } = this;
     const { task, scratch, work } = job;
-    const found = (await this.survey?.isolated().catch(() => [])) ?? [];
+    const found = (await this.inventory?.isolated().catch(() => [])) ?? [];
     const isolated = found.map(
       ({ isNew, time, ...one }): Package => ({
         ...one,

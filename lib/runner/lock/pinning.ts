@@ -7,7 +7,7 @@ import { compareVersions, tryParseVersion } from '../../wheels/version';
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
-import { withoutSecrets } from './survey';
+import { withoutSecrets } from './inventory';
 
 /** How pip and uv say that they cannot meet a constraint. */
 const UNMET = /\(constraint\)|No matching distribution|Could not find a version|no version of|you require/;
@@ -25,7 +25,7 @@ export class Pinning {
     this.packages = pins.filter(({ name }) => !job.task.wheels.some(({ project }) => project === name));
   }
 
-  /** Constrains pip and uv to the versions that this step had in the lock. */
+  /** Constrains pip and uv to the versions that this installer had in the lock. */
   async holdTo(installer: Installer): Promise<void> {
     const packages = packagesFor(installer, this.packages);
     // `setup` may have set the variables anew.

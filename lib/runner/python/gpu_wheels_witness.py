@@ -224,7 +224,7 @@ def note_doctests() -> None:
 
 
 def watching(load: object, path_of: object, completes: bool = True) -> object:
-    """Wraps a step in the loading of a compiled file, whose error the caller might swallow."""
+    """Wraps one stage of the loading of a compiled file, whose error the caller might swallow."""
 
     def tell(args: tuple, error: object) -> None:
         path = str(path_of(*args))

@@ -6,9 +6,9 @@ import type { Compiled } from '../../records/run';
 import { error } from '../../wheels/finding-codes';
 import { parseWheelFilename } from '../../wheels/names';
 import type { Finding } from '../../wheels/wheel-info';
-import { untouchedSource } from '../job/inputs';
 import type { JobContext } from '../job/job';
-import type { FinishedWheel } from './finish';
+import { untouchedSource } from '../job/job';
+import type { FinishedWheel } from './compiled';
 
 /** What setuptools, versioneer and their kin write when they cannot tell the version. */
 const FALLBACK_VERSION = /^0(?:\.0)*(?:\.dev0)?(?:\+(?:unknown|untagged).*)?$/;

@@ -10,16 +10,16 @@ import { parseWheelFilename } from '../../wheels/names';
 import { parseRequirement } from '../../wheels/requirements';
 import type { Finding } from '../../wheels/wheel-info';
 import { JobFailure } from '../context';
+import { openEnvironment } from '../environments/container';
 import type { Environment } from '../environments/environment';
-import { openEnvironment } from '../environments/open';
 import type { JobContext } from '../job/job';
 import { foldersOf, makeFolders } from '../job/job';
 import { chooseWheels, type NeededWheel } from '../job/needed-wheels';
 import { Python, requirePip } from '../job/python';
 import { PIP_VARIABLES, secretVariables } from '../job/variables';
 import LEND_FRAMEWORK from '../python/lend_framework.py';
+import type { FinishedWheel } from './compiled';
 import { projectsIn } from './compiled';
-import type { FinishedWheel } from './finish';
 import { type CleanInstall, tryAsFirstUser } from './first-user';
 import { findMissingFiles } from './left-out';
 
@@ -139,15 +139,15 @@ async function install(
   awaited: readonly string[],
 ): Promise<void> {
   const { allow, install, env } = task.settings;
-  const pins = new Map(wheels.map(({ project, version }) => [project, `${project}==${version}`]));
+  const versions = new Map(wheels.map(({ project, version }) => [project, `${project}==${version}`]));
   // A build of torch for another CUDA has other libraries. Users are told to take the same build, from torch's index.
-  const variant = audit.torchAbi && torch && !pins.has('torch') ? torchIndexOf(torch) : undefined;
-  if (variant) pins.set('torch', `torch==${torch}`);
+  const variant = audit.torchAbi && torch && !versions.has('torch') ? torchIndexOf(torch) : undefined;
+  if (variant) versions.set('torch', `torch==${torch}`);
   const hasIndex = Object.keys({ ...env, ...task.secrets }).some((name) => /^PIP_.*(INDEX_URL|FIND_LINKS)$/.test(name));
   // The job has accepted that users must bring the right release of torch themselves, so the check does too.
   const brought = allow?.includes('torch-unpinned') ? install.filter((each) => /^torch\s*([=~<>]|$)/i.test(each)) : [];
   const folder = environment.inside(folders.wheels);
-  const constraints = await environment.place('constraints.txt', [...pins.values()].join('\n'));
+  const constraints = await environment.place('constraints.txt', [...versions.values()].join('\n'));
   const pip = async (...args: string[]): Promise<void> => {
     const sources = ['--find-links', folder, ...(variant && !hasIndex ? ['--extra-index-url', variant] : [])];
     if ((await python.runPip(['install', '--no-compile', ...sources, '--constraint', constraints, ...args])) === 0)

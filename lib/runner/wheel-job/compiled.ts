@@ -4,18 +4,23 @@ import { basename, join } from 'node:path';
 import { InputError } from '../../base/errors';
 import type { Compiled } from '../../records/run';
 import { fetchBlob, putBlob } from '../../store/blobs';
+import type { InspectedWheel } from '../../wheels/audit';
 import { normalizeProject } from '../../wheels/names';
-import { requirementsOf } from '../../wheels/pins';
+import { requirementsOf } from '../../wheels/requirements';
 import { withWheel } from '../../wheels/wheel-file';
 import { JobFailure } from '../context';
 import type { JobContext } from '../job/job';
 import { refuseSecretsInWheel } from '../job/leaks';
+import type { NeededWheel } from '../job/needed-wheels';
 
 export interface CompiledWheel {
   readonly path: string;
   /** True for a dependency that the command fetched. Such a wheel is never repaired, labelled or stamped. */
   readonly foreign: boolean;
 }
+
+/** One of them once it is marked and audited. */
+export type FinishedWheel = CompiledWheel & NeededWheel & { readonly inspected: InspectedWheel };
 
 /** The wheels that the command left in `$OUTPUT_DIR`. */
 export async function collectWheels(job: JobContext): Promise<CompiledWheel[]> {

@@ -20,15 +20,12 @@ import { parseWheelFilename } from '../../wheels/names';
 import type { Finding } from '../../wheels/wheel-info';
 import type { Phases } from '../context';
 import { JobFailure } from '../context';
-import { untouchedSource } from '../job/inputs';
-import { accept, type JobContext, type Observed, warn } from '../job/job';
+import { accept, type JobContext, type Observed, untouchedSource, warn } from '../job/job';
 import { type NeededWheel, readNeededWheel } from '../job/needed-wheels';
 import { faultsOfBuild } from './build-faults';
 import { checkInstall } from './check-install';
-import type { CompiledWheel } from './compiled';
-import { librariesOf } from './search-paths';
-
-export type FinishedWheel = CompiledWheel & NeededWheel & { readonly inspected: InspectedWheel };
+import type { CompiledWheel, FinishedWheel } from './compiled';
+import { librariesOf } from './repair';
 
 /** Where the audit only suspects these, the clean install knows. */
 const SETTLED_BY_INSTALL = ['missing-library', 'undefined-symbol'];

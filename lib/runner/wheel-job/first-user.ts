@@ -1,16 +1,21 @@
-// What to try of a wheel in a clean environment, as its first user would.
+// What to try of a wheel in a clean environment, as its first user would, and which of the failures there would reach
+// its users. A trial is one import or one load.
+
 import { posix } from 'node:path';
+import * as z from 'zod';
+import { howToProvide } from '../../wheels/checks/linking';
 import { isSample } from '../../wheels/checks/subject';
-import { listed, warning } from '../../wheels/finding-codes';
+import { isTorchSymbol } from '../../wheels/checks/torch';
+import { error, listed, warning } from '../../wheels/finding-codes';
+import { normalizeProject } from '../../wheels/names';
 import { providerOf } from '../../wheels/native/providers';
 import type { Finding } from '../../wheels/wheel-info';
 import { NO_DRIVER } from '../guards/driver';
 import type { JobContext } from '../job/job';
-import { moduleName, type NeededWheel } from '../job/needed-wheels';
+import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
 import FIRST_USER from '../python/first_user.py';
-import type { FinishedWheel } from './finish';
-import { Answer, TrialJudge } from './trials';
+import type { FinishedWheel } from './compiled';
 
 /** A wheel in a new virtual environment, with only what it declares. */
 export interface CleanInstall {
@@ -27,7 +32,7 @@ export interface CleanInstall {
 
 export async function tryAsFirstUser(install: CleanInstall): Promise<Finding[]> {
   const { job, python, awaited } = install;
-  const answer = await python.askScript('first_user.py', FIRST_USER, questionFor(install), Answer);
+  const answer = await python.askScript('first_user.py', FIRST_USER, questionFor(install), Report);
   const { trials } = answer;
   const judge = new TrialJudge(install, answer);
   const findings = trials.flatMap((trial) => {
@@ -106,4 +111,196 @@ function namesToImport({ job, wheel, wheels }: CleanInstall): string[] {
   const isRunnable = (root: string): boolean =>
     root.endsWith('.__main__') || isForTesting(`${root.replaceAll('.', '/')}.py`);
   return [...new Set([...named, ...wheel.roots.filter((root) => !isLibrary(root) && !isRunnable(root))])];
+}
+
+const Failure = z.object({
+  summary: z.string(),
+  traceback: z.string().optional(),
+  /** The module, the library or the symbol that could not be found. */
+  module: z.string().nullish(),
+  library: z.string().nullish(),
+  symbol: z.string().nullish(),
+  /** An entry point's module loaded, and has nothing usable under the name. */
+  isBadTarget: z.boolean().default(false),
+});
+type Failure = z.infer<typeof Failure>;
+
+const Trial = z.object({
+  kind: z.enum(['import', 'script', 'plugin', 'binary']),
+  name: z.string(),
+  /** For a script or a plugin, the group of its entry point, and its `module:name`. */
+  group: z.string().default(''),
+  target: z.string().default(''),
+  /** A missing driver is not an error. */
+  error: Failure.nullish(),
+  lacksDriver: z.boolean().default(false),
+  /** For each library that was loaded from outside the environment, the file that it came from. */
+  borrowed: z.record(z.string(), z.string()).default({}),
+  flushesToZero: z.boolean().default(false),
+});
+type Trial = z.infer<typeof Trial>;
+
+/** What `first_user.py` reports. `installed` are those of the libraries asked about that lie in the environment. */
+const Report = z.object({ trials: z.array(Trial), installed: z.array(z.string()) });
+
+const FOR_DEVELOPERS = /^(?:tests?|testing|dev|develop(?:ment)?|docs?|lint|typing)$/;
+/** Well-known modules whose names are no part of their projects' names. */
+const PROJECT_OF_MODULE = new Map([
+  ['pil', 'pillow'],
+  ['cv2', 'opencv'],
+  ['sklearn', 'scikit-learn'],
+  ['skimage', 'scikit-image'],
+  ['bs4', 'beautifulsoup'],
+]);
+
+class TrialJudge {
+  /** What only an extra brings, other than an extra for the project's own developers. */
+  private readonly optional: readonly string[];
+
+  constructor(
+    private readonly install: CleanInstall,
+    private readonly answer: z.infer<typeof Report>,
+  ) {
+    const forUsers = install.wheel.inspected.optionalRequirements.filter(
+      ({ extra = '' }) => !FOR_DEVELOPERS.test(extra),
+    );
+    this.optional = forUsers.map(({ project }) => project);
+  }
+
+  *findingsOf(trial: Trial): Iterable<Finding> {
+    if (trial.flushesToZero) {
+      const message =
+        `Loading ${trial.name} makes the whole process round tiny numbers to zero, which changes other libraries' ` +
+        'results. Leave -ffast-math, -Ofast and -funsafe-math-optimizations out of the link command.';
+      yield error('fast-math', message);
+    }
+    if (this.isExcused(trial)) return;
+    const [borrowed, file] =
+      Object.entries(trial.borrowed).find(([name]) => !this.isOptionalLibrary(trial, name)) ?? [];
+    // The loader stops at the driver, so it does not say what else it would have missed.
+    const [hidden] = trial.lacksDriver ? this.absentLibraries(trial) : [];
+    if (trial.error) yield failureOf(trial, trial.error);
+    else if (borrowed) yield lacking(trial, borrowed, `takes ${borrowed} from ${file}, which users will not have`);
+    else if (hidden) yield lacking(trial, hidden, `needs the GPU driver, and also ${hidden}, which nothing installs`);
+  }
+
+  /** Whether the trial may have failed only for want of a wheel that another job is building. */
+  mayLackAwaited({ error: failure }: Trial): boolean {
+    return this.install.awaited.length > 0 && Boolean(failure?.module || failure?.library);
+  }
+
+  private isExcused(trial: Trial): boolean {
+    const { module, library, symbol, isBadTarget } = trial.error ?? {};
+    if (this.mayLackAwaited(trial) || (library && this.isOptionalLibrary(trial, library))) return true;
+    if (trial.kind === 'binary') return this.hasAlternative(trial) || (Boolean(symbol) && this.isForProgram(trial));
+    if (isBadTarget || (module && isUnder(this.install.wheel, module))) return false;
+    // Only a plugin's host knows what it must be given, or how it is loaded.
+    if (trial.kind === 'plugin') return true;
+    if (!module) return false;
+    // An entry point may end in the extras that it needs, in brackets.
+    if (trial.kind === 'script') return trial.target.includes('[') || this.isOptionalModule(module);
+    if (this.isPluginOf(trial.name, module)) return true;
+    return !this.isMain(trial.name) && (this.isOptionalModule(module) || this.isLooseModule(trial.name));
+  }
+
+  /** Whether a top-level package is the one that the wheel is for. */
+  private isMain(name: string): boolean {
+    const { job, wheel } = this.install;
+    const imports = this.answer.trials.filter(({ kind }) => kind === 'import');
+    return name === job.task.settings.module || normalizeProject(name) === wheel.project || imports.length === 1;
+  }
+
+  /** Each single file in a namespace package counts as top-level, and many projects have some that are optional. */
+  private isLooseModule(name: string): boolean {
+    return name.includes('.') && this.install.wheel.files.has(`${name.replaceAll('.', '/')}.py`);
+  }
+
+  /** A module is seldom named exactly as its project is, as with yaml and PyYAML, or zmq and pyzmq. */
+  private isOptionalModule(module: string): boolean {
+    const top = normalizeProject(module.split('.')[0] ?? '');
+    return this.optional.some((project) => project.includes(PROJECT_OF_MODULE.get(top) ?? top));
+  }
+
+  /** The wheel's main package must import without any extra. */
+  private isOptionalLibrary({ kind, name }: Trial, library: string): boolean {
+    return !(kind === 'import' && this.isMain(name)) && providerOf(library, this.optional) !== undefined;
+  }
+
+  /** Whether the package `name` is a plugin of `module`, as the group `pytest11` makes one of pytest. */
+  private isPluginOf(name: string, module: string): boolean {
+    const host = module.replace(/^_|\..*/g, '').replace(/^pluggy$/, 'pytest');
+    return this.answer.trials.some(
+      ({ group, target }) =>
+        group.replace(/\d*(\..*)?$/, '') === host.replace(/\d+$/, '') &&
+        (target.split(':')[0]?.trim() === name || this.install.wheel.project.includes(host)),
+    );
+  }
+
+  /** Whether a library may be meant for one of the wheel's programs, which would define the symbols that it lacks. */
+  private isForProgram({ name }: Trial): boolean {
+    const { native, modules } = this.install.wheel.inspected.audit;
+    return native.some(({ isProgram }) => isProgram) && !modules.some((one) => one.hasInit && one.path.endsWith(name));
+  }
+
+  /**
+   * Whether a binary is one of several builds, for other versions of a library, of torch or of Python, and another of
+   * them loads. A name that differs only in its numbers is not enough, as conv2d and conv3d show.
+   */
+  private hasAlternative(trial: Trial): boolean {
+    const symbol = trial.error?.symbol ?? '';
+    const isForOtherHost = isTorchSymbol(symbol) || /^(?:_?Py|(?:aoti_)?torch_)/.test(symbol);
+    const needsOtherVersion = (other: Trial): boolean =>
+      this.neededBy(other).some((theirs) => this.neededBy(trial).some((ours) => differInNumbers(ours, theirs)));
+    return this.answer.trials.some(
+      (other) =>
+        differInNumbers(other.name, trial.name) && isFlawless(other) && (isForOtherHost || needsOtherVersion(other)),
+    );
+  }
+
+  private neededBy({ kind, name }: Trial): readonly string[] {
+    const { native } = this.install.wheel.inspected.audit;
+    return native.find(({ path }) => kind === 'binary' && path.endsWith(name))?.needed ?? [];
+  }
+
+  private absentLibraries(trial: Trial): string[] {
+    const needed = this.neededBy(trial);
+    return this.install.wheel.inspected.audit.external
+      .flatMap(({ name, provider }) => (!provider && needed.includes(name) ? name : []))
+      .filter((name) => !this.answer.installed.includes(name) && !this.isOptionalLibrary(trial, name));
+  }
+}
+
+function differInNumbers(one: string, other: string): boolean {
+  return one !== other && one.replace(/\d+/g, '') === other.replace(/\d+/g, '');
+}
+
+function isFlawless({ error: failure, lacksDriver, borrowed }: Trial): boolean {
+  return !failure && !lacksDriver && Object.keys(borrowed).length === 0;
+}
+
+/** A sentence that says what was tried, and the `outcome`. */
+function describe({ kind, name }: Trial, outcome: string): string {
+  const what = {
+    import: `"import ${name}"`,
+    script: `the script ${name}`,
+    plugin: `the plugin ${name}`,
+    binary: `loading ${name}`,
+  };
+  return `With only the wheel and its declared dependencies installed, ${what[kind]} ${outcome}.`;
+}
+
+function lacking(trial: Trial, library: string, outcome: string): Finding {
+  return error('missing-library', `${describe(trial, outcome)} ${howToProvide([library])}`);
+}
+
+function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: Failure): Finding {
+  const outcome = `fails with: ${summary.replace(/\.$/, '')}`;
+  if (library) return lacking(trial, library, outcome);
+  const problem = describe(trial, outcome);
+  if (symbol)
+    return error('undefined-symbol', `${problem} Add the missing source file or library to its link command.`);
+  if (isBadTarget) return error('broken-script', `${problem} Correct the entry point.`);
+  const advice =
+    'The wheel may lack a file or a declared dependency, or it may allow a version of a dependency that it cannot use.';
+  return error(['script', 'plugin'].includes(trial.kind) ? 'broken-script' : 'import-error', `${problem} ${advice}`);
 }

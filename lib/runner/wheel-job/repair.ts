@@ -1,9 +1,9 @@
 import { mkdir, readdir } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { basename, join, posix } from 'node:path';
 import { InputError } from '../../base/errors';
 import { lastLines } from '../../system/processes';
 import { type Audit, type InspectedWheel, inspectWheel } from '../../wheels/audit';
-import { providerOf } from '../../wheels/native/providers';
+import { providerOf, toolkitPart } from '../../wheels/native/providers';
 import { admits } from '../../wheels/version';
 import { JobFailure, type Phases } from '../context';
 import type { Environment } from '../environments/environment';
@@ -12,7 +12,6 @@ import { type NeededWheel, readNeededWheel } from '../job/needed-wheels';
 import { Python } from '../job/python';
 import ADD_SEARCH_PATHS from '../python/add_search_paths.py';
 import type { CompiledWheel } from './compiled';
-import { librariesOf, nvidiaFolders, searchPath } from './search-paths';
 
 /** A second copy of the driver or of torch in a process fails in ways that nobody can trace, so these never go in. */
 const NEVER_BUNDLED = ['libcuda.so.1', 'libnvidia-*', 'libnvcuvid.so*', 'libnvoptix.so*', 'libtorch*', 'libc10*'];
@@ -237,4 +236,33 @@ function explain(said: string): string {
     return 'It uses a newer glibc or libstdc++ than the platform allows. Build in a manylinux image, or set a newer "repairPlatform".';
   }
   return `The repair's output ends with:\n${lastLines(said, 3)}`;
+}
+
+
+/** The file name of each library in these wheels, to its folder in `site-packages`. */
+export function librariesOf(wheels: readonly Pick<NeededWheel, 'files'>[]): Map<string, string> {
+  const paths = wheels.flatMap(({ files }) => [...files.keys()]).filter((path) => /\.so(?:\.\d+)*$/.test(path));
+  return new Map(paths.map((path) => [posix.basename(path), posix.dirname(path)]));
+}
+
+/** These kept a folder of their own when CUDA 13 moved the toolkit's parts into one. */
+const BESIDE_THE_TOOLKIT = new Set(['cudnn', 'cusparselt', 'nccl', 'nvshmem']);
+
+/** The folders in `site-packages` where NVIDIA's project `provider` may put `library`; none for any other project. */
+function nvidiaFolders(library: string, provider: string | undefined): string[] {
+  const part = toolkitPart(library);
+  // `cuda-toolkit` holds no libraries itself. It requires a project for each part, of CUDA 12 or 13.
+  const projects = provider === 'cuda-toolkit' && part ? [`nvidia-${part}`, `nvidia-${part}-cu12`] : [provider ?? ''];
+  return projects.flatMap((project) => {
+    const [, name, major = '13'] = /^nvidia-(.+?)(?:-cu(\d+))?$/.exec(project) ?? [];
+    if (name === undefined) return [];
+    const shared = Number(major) >= 13 && !BESIDE_THE_TOOLKIT.has(name);
+    return `nvidia/${shared ? `cu${major}` : name.replaceAll('-', '_')}/lib`;
+  });
+}
+
+/** The search path by which the library at `member` of a wheel reaches `folder` of `site-packages`. */
+function searchPath(member: string, folder: string): string {
+  const installed = member.replace(/^[^/]+\.data\/(?:pure|plat)lib\//, '');
+  return `$ORIGIN/${posix.relative(`/${posix.dirname(installed)}`, `/${folder}`)}`;
 }

@@ -22,7 +22,7 @@ const DirectUrl = z.object({
   vcs_info: z.object({ vcs: z.string(), commit_id: z.string() }).optional(),
 });
 
-export class Survey {
+export class Inventory {
   /** The folders from which the job's own Python imports. */
   private readonly ownFolders = new Set<string>();
 
@@ -34,11 +34,11 @@ export class Survey {
   ) {}
 
   /** Whatever is installed by now counts as the image's. */
-  static async begin(job: JobContext, environment: Environment): Promise<Survey> {
+  static async begin(job: JobContext, environment: Environment): Promise<Inventory> {
     await mkdir(listsOf(job), { recursive: true });
     // In a container, a command may run as another user.
     await chmod(listsOf(job), 0o777);
-    return new Survey(job, environment, await Survey.now(job));
+    return new Inventory(job, environment, await Inventory.now(job));
   }
 
   /** In seconds, by the clock of the disk. */

@@ -1,4 +1,4 @@
-"""The part of probe.py that reads installed projects, and finds those that a wheel imports and does not require."""
+"""Answers the questions about installed projects, such as which ones a wheel imports and does not require."""
 
 import collections
 import csv

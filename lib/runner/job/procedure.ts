@@ -11,12 +11,12 @@ import type { Locker } from '../lock/locker';
 import type { Pinning } from '../lock/pinning';
 import type { JobContext, Observed } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
-import { forProbe, Python, requirePip } from './python';
+import { forPython, Python, requirePip } from './python';
 import { Rounds, selectTests } from './rounds';
 import { jobVariables, stageTraining } from './variables';
 
 /** What a job does inside its environment. Each method is one phase, and they run in the order written. */
-export class Steps {
+export class Procedure {
   private python?: Python;
   private installed: readonly NeededWheel[] = [];
   private args: readonly string[] = [];
@@ -61,8 +61,8 @@ export class Steps {
 
   async install(): Promise<void> {
     const { job, environment, needed } = this;
-    const check = async (step: string): Promise<void> => {
-      if (this.guards.holdsImageFramework) await this.guards.framework.check(this.python, step);
+    const check = async (phase: string): Promise<void> => {
+      if (this.guards.holdsImageFramework) await this.guards.framework.check(this.python, phase);
     };
     this.python = await Python.find(job, environment);
     await check('"setup"');
@@ -179,11 +179,11 @@ async function buildWheel(
   if (!isolation) await environment.set(new Map([['PIP_CONSTRAINT', '']]));
   else if (image && project) await python.unpin([normalizeProject(project)]);
   if (isolation && needed.length > 0) {
-    // Pins the needed wheels, since the index may offer the same version or a newer one. Only a recent pip takes a file
+    // Holds pip to the needed wheels, since the index may offer the same version or a newer one. Only a recent pip takes a file
     // as a constraint.
-    const pin = ({ project, version, path }: NeededWheel): string =>
+    const constraint = ({ project, version, path }: NeededWheel): string =>
       python.pip >= 22 ? `${project} @ ${pathToFileURL(environment.inside(path))}` : `${project}==${version}`;
-    const file = pathToFileURL(await environment.place('constraints.txt', needed.map(pin).join('\n'))).href;
+    const file = pathToFileURL(await environment.place('constraints.txt', needed.map(constraint).join('\n'))).href;
     for (const name of ['PIP_CONSTRAINT', 'PIP_BUILD_CONSTRAINT']) await environment.prepend(name, file, ' ');
   }
   const flags = [
@@ -245,7 +245,7 @@ async function installWheels(
     const names = wheels.map(({ filename }) => filename).join(', ');
     throw new JobFailure('install', `pip could not install ${names} and what it requires. The log has its reason.`);
   }
-  for (const path of await python.ask('tidy', { wheels: forProbe(wheels) })) {
+  for (const path of await python.ask('tidy', { wheels: forPython(wheels) })) {
     log.line(`Removed ${path}, which an earlier copy of the package left behind`);
   }
   return wheels;

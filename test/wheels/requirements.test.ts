@@ -1,5 +1,5 @@
 import { markVersion } from '../../lib/wheels/mark';
-import { followSiblings, strandedPin } from '../../lib/wheels/pins';
+import { followSiblings, strandedPin } from '../../lib/wheels/requirements';
 
 const time = new Date('2026-01-02T03:04:05Z');
 const T = '20260102030405';

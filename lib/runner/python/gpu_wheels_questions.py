@@ -1,6 +1,6 @@
-"""Answers the runner's questions from inside a job's Python: `probe.py QUESTION ARGUMENTS.json ANSWER.json`.
+"""Answers the runner's questions from inside a job's Python.
 
-It needs only the standard library of Python 3.6.
+Its arguments are QUESTION ARGUMENTS.json ANSWER.json. It needs only the standard library of Python 3.6.
 """
 
 import ast
@@ -17,7 +17,7 @@ import sysconfig
 import zipfile
 
 from gpu_wheels_files import identify_framework
-from probe_projects import fail_without, holds, read, recorded_paths, undeclared  # noqa: F401
+from gpu_wheels_projects import fail_without, holds, read, recorded_paths, undeclared  # noqa: F401
 
 STAND_IN = b"# gpu-wheels"
 ELF = b"\x7fELF"
