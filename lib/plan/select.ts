@@ -1,4 +1,5 @@
 import { InputError, suggest } from '../base/errors';
+import { matchesWildcard } from '../base/globs';
 import type { Job } from '../config/pipeline';
 
 /** The jobs whose id or name matches one of the globs, with all that they need, in their order. */
@@ -31,22 +32,8 @@ function withNeeds(jobs: readonly Job[], goals: readonly Job[]): Job[] {
 
 /** The jobs whose id or name matches the glob. Throws if there are none. */
 export function matchingJobs<Named extends Pick<Job, 'id' | 'name'>>(jobs: readonly Named[], glob: string): Named[] {
-  const matching = jobs.filter(({ id, name }) => matches(glob, id) || matches(glob, name));
+  const matching = jobs.filter(({ id, name }) => matchesWildcard(glob, id) || matchesWildcard(glob, name));
   if (matching.length > 0) return matching;
   const known = new Set(jobs.flatMap(({ id, name }) => [name, id]));
   throw new InputError(`No job matches "${glob}". ${suggest(glob, known)}`);
-}
-
-/** Only `*` and `?` are special. Glob libraries would read the brackets and slashes of a cell's id as syntax. */
-function matches(glob: string, text: string): boolean {
-  let ends = [0];
-  for (const symbol of glob.split('')) {
-    const [first] = ends;
-    if (first === undefined) return false;
-    ends =
-      symbol === '*'
-        ? Array.from({ length: text.length - first + 1 }, (_, offset) => first + offset)
-        : ends.filter((at) => at < text.length && (symbol === '?' || symbol === text[at])).map((at) => at + 1);
-  }
-  return ends.includes(text.length);
 }

@@ -1,13 +1,16 @@
 // What jobs take from the machine that they run on, and so what their cache keys must cover.
+
 import { access, constants, realpath, stat } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { InputError } from '../base/errors';
 import { digestFile, sha256 } from '../base/hash';
 import type { HostFacts } from '../records/run';
 import { withoutCredentials } from '../system/http';
-import { pipSettings } from '../system/pip-config';
+import { type PipSettings, pipSettings } from '../system/pip-config';
 import { runProgram } from '../system/processes';
 import type { TaskContext } from './context';
+import { JobFailure } from './context';
 import { hostGpu } from './nvidia-smi';
 
 const DESCRIBE_PYTHON = 'import sys; print(sys.implementation.name, sys.version.split()[0] + sys.abiflags)';
@@ -47,7 +50,7 @@ export async function hostFacts(context: TaskContext, files: readonly string[] =
     hashEach(COMPILERS, (name) => describeCompiler(name, env)),
     hashEach(files, contentOf),
   ]);
-  const { indexUrls, findLinks } = pipSettings(context);
+  const { indexUrls, findLinks } = hostPip(context);
   return {
     platform: `${process.platform}-${process.arch}`,
     python: python.code === 0 ? python.stdout.trim() : undefined,
@@ -97,5 +100,14 @@ async function contentOf(place: string): Promise<string | undefined> {
     return (await stat(path)).isFile() ? (await digestFile(path)).sha256 : undefined;
   } catch {
     return undefined;
+  }
+}
+
+/** This machine's settings of pip, with their passwords masked in the task's log. */
+export function hostPip({ env, log }: Pick<TaskContext, 'env' | 'log'>): PipSettings {
+  try {
+    return pipSettings(env, (secret) => log.mask(secret));
+  } catch (error) {
+    throw error instanceof InputError ? new JobFailure('setup', error.message) : error;
   }
 }

@@ -5,6 +5,7 @@ import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { CodedError, codeOf, messageOf } from '../base/errors';
 import { sha256 } from '../base/hash';
+import { retry } from '../base/retry';
 import { type Chunks, verifiedChunks } from './blobs';
 import {
   type Body,
@@ -200,15 +201,12 @@ async function succeeds(work: Promise<unknown>, ...codes: string[]): Promise<boo
 }
 
 /** Does `write` with the folder of `path` in place, although a delete may remove an empty folder at any time. */
-async function inFolderOf<T>(path: string, write: () => Promise<T>): Promise<T> {
-  for (let attempt = 0; ; attempt++) {
-    try {
-      if (attempt > 0) await mkdir(dirname(path), { recursive: true });
-      return await write();
-    } catch (error) {
-      if (codeOf(error) !== 'ENOENT' || attempt === 10) throw error;
-    }
-  }
+function inFolderOf<T>(path: string, write: () => Promise<T>): Promise<T> {
+  const work = async (attempt: number): Promise<T> => {
+    if (attempt > 0) await mkdir(dirname(path), { recursive: true });
+    return write();
+  };
+  return retry(work, { pauses: Array(10).fill(0), ifError: (error) => codeOf(error) === 'ENOENT' });
 }
 
 const HEAD = 'head.';

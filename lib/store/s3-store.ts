@@ -1,5 +1,4 @@
 import type { Readable } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
@@ -7,6 +6,7 @@ import {
   ListObjectsV2Command,
   PutObjectCommand,
 } from '@aws-sdk/client-s3';
+import { backoff, retry } from '../base/retry';
 import { verifiedChunks } from './blobs';
 import { explainFailure, isAbsent, type S3Address, S3Connection, statusOf } from './s3-connection';
 import { brokeOff, copyOnServer, download, type S3Target, uploadChunks, withChecksum } from './s3-transfer';
@@ -160,13 +160,6 @@ function wins(write: Promise<unknown>, lost: ErrorTest): Promise<boolean> {
   );
 }
 
-async function retrying<T>(passing: ErrorTest, work: () => Promise<T>): Promise<T> {
-  for (let failures = 0; ; failures++) {
-    try {
-      return await work();
-    } catch (error) {
-      if (!passing(error) || failures === 6) throw error;
-      await sleep(Math.random() * 50 * 2 ** failures);
-    }
-  }
+function retrying<T>(ifError: ErrorTest, work: () => Promise<T>): Promise<T> {
+  return retry(work, { pauses: backoff(6, 50), ifError });
 }

@@ -1,17 +1,19 @@
-// A small HTTP client. Node's own `fetch` accepts neither a proxy nor a certificate authority. undici accepts both, but
-// it would replace only `send` below, and it takes nine times as long to load as the proxy agent does.
-import { type IncomingMessage, request as plainRequest } from 'node:http';
-import { type RequestOptions, request as secureRequest } from 'node:https';
+// Requests by undici, with what pip and docker would choose anew at each redirect: the login, the certificates, the proxy.
 import { unescape as unquote } from 'node:querystring';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { checkServerIdentity } from 'node:tls';
-import { urlToHttpOptions } from 'node:url';
-import { HttpsProxyAgent } from 'https-proxy-agent';
+import type { Readable } from 'node:stream';
+import type { ConnectionOptions } from 'node:tls';
+import type { Dispatcher } from 'undici';
 import { CodedError, codeOf } from '../base/errors';
+import { backoff, retry } from '../base/retry';
 
 const MAX_REDIRECTS = 10;
 const TEMPORARY_STATUSES = [429, 500, 502, 503, 504];
-const TEMPORARY_ERRORS = ['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN'];
+const TEMPORARY_ERRORS = ['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN', 'UND_ERR_SOCKET'];
+
+export interface Login {
+  readonly username: string;
+  readonly password: string;
+}
 
 export interface HttpOptions {
   /** For `https_proxy`, `http_proxy` and `no_proxy`. */
@@ -23,7 +25,7 @@ export interface HttpOptions {
   readonly authorization?: (url: URL) => string | undefined;
   /** Whether to follow a redirect to there. If not, the redirect is the response. By default all are followed. */
   readonly follow?: (url: URL) => boolean;
-  readonly tls?: (url: URL) => Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'rejectUnauthorized'>;
+  readonly tls?: (url: URL) => Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'rejectUnauthorized'>;
   /** Overrides the proxy variables in `env`. */
   readonly proxy?: string;
   /** How long the connection may be silent. */
@@ -35,18 +37,25 @@ export interface HttpResponse {
   readonly status: number;
   /** Where the redirects ended. */
   readonly url: URL;
-  /** The caller must read the body, or call `resume` to discard it. */
-  readonly message: IncomingMessage;
+  readonly headers: Dispatcher.ResponseData['headers'];
+  /** The caller must read it, or call `resume` to discard it. */
+  readonly body: Readable;
 }
 
 export async function httpRequest(start: URL, options: HttpOptions): Promise<HttpResponse> {
   let url = start;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-    const message = await sendPatiently(url, options);
-    const { statusCode: status = 0, headers } = message;
-    const next = status >= 300 && status < 400 && headers.location ? new URL(headers.location, url) : undefined;
-    if (!next || options.follow?.(next) === false) return { status, url, message };
-    message.resume();
+    const response = await retry(() => send(url, options), {
+      pauses: backoff(Math.min(options.retries ?? 3, 100), 300),
+      ifError: (error) => TEMPORARY_ERRORS.includes(codeOf(error) ?? ''),
+      ifResult: ({ status }) => TEMPORARY_STATUSES.includes(status),
+      onDropped: ({ body }) => body.resume(),
+      signal: options.signal,
+    });
+    const { status, headers, body } = response;
+    const next = status >= 300 && status < 400 && headers.location ? new URL(`${headers.location}`, url) : undefined;
+    if (!next || options.follow?.(next) === false) return response;
+    body.resume();
     url = next;
   }
   throw new CodedError('http', `more than ${MAX_REDIRECTS} redirects`);
@@ -70,54 +79,48 @@ export function isPrivate({ protocol, hostname }: URL): boolean {
   return protocol === 'https:' || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
 }
 
-async function sendPatiently(url: URL, options: HttpOptions): Promise<IncomingMessage> {
-  const { retries = 3, signal } = options;
-  for (let attempt = 0; attempt < retries; attempt++) {
-    try {
-      const message = await send(url, options);
-      if (!TEMPORARY_STATUSES.includes(message.statusCode ?? 0)) return message;
-      message.resume();
-    } catch (error) {
-      if (!TEMPORARY_ERRORS.includes(codeOf(error) ?? '')) throw error;
-    }
-    await sleep(250 * 2 ** attempt, undefined, { signal });
-  }
-  return send(url, options);
-}
-
-function send(url: URL, options: HttpOptions): Promise<IncomingMessage> {
-  const { method, accept = '*/*', signal, timeoutSeconds = 60 } = options;
+async function send(url: URL, options: HttpOptions): Promise<HttpResponse> {
+  // It takes longer to load than most commands take to run.
+  const { Agent, Pool, ProxyAgent, request }: typeof import('undici') = require('undici');
+  const { method, accept = '*/*', timeoutSeconds = 60 } = options;
+  // A socket of Node 20 never takes its listener off a signal, so it gets one that is not shared.
+  const signal = AbortSignal.any([options.signal]);
+  const timeout = Math.ceil(timeoutSeconds * 1000);
+  const connect = { ...options.tls?.(url), signal, timeout };
   const proxy = proxyFor(url, options);
-  // Plain HTTP is handed to a proxy whole. HTTPS goes through a tunnel.
-  const relay = url.protocol === 'http:' ? proxy : undefined;
-  const target = new URL(withoutCredentials(relay ?? url));
-  const headers = {
-    host: url.host,
-    accept,
-    'accept-encoding': 'identity',
-    'user-agent': 'gpu-wheels',
-    authorization: options.authorization?.(url),
-    'proxy-authorization': relay && authorizationIn(relay),
-  };
-  const tls = options.tls?.(url);
-  return new Promise((resolve, reject) => {
-    const request = (target.protocol === 'https:' ? secureRequest : plainRequest)(target, {
-      ...tls,
-      // In a tunnel to an IP address, Node would check the certificate against `localhost`.
-      checkServerIdentity: (_, certificate) =>
-        checkServerIdentity(urlToHttpOptions(target).hostname ?? '', certificate),
-      method,
-      signal,
-      path: `${relay ? url.origin : ''}${url.pathname}${url.search}`,
-      headers: Object.fromEntries(Object.entries(headers).filter(([, value]) => value !== undefined)),
-      agent: proxy && !relay ? new HttpsProxyAgent(proxy, { ca: tls?.ca, signal }) : false,
-      timeout: timeoutSeconds * 1000,
-    });
-    request.on('timeout', () => request.destroy(new CodedError('ETIMEDOUT', `no answer in ${timeoutSeconds} seconds`)));
-    request.on('error', reject).on('response', resolve).end();
+  const dispatcher = proxy
+    ? new ProxyAgent({
+        uri: proxy.origin,
+        token: authorizationIn(proxy),
+        // Plain HTTP is handed to the proxy whole, since many allow tunnels only for HTTPS.
+        proxyTunnel: false,
+        requestTls: connect,
+        proxyTls: { ca: connect.ca, signal, timeout },
+        clientFactory: (origin, settings) => new Pool(origin, { ...settings, headersTimeout: timeout }),
+      })
+    : new Agent({ connect });
+  const { statusCode, headers, body } = await request(url, {
+    dispatcher,
+    method,
+    signal,
+    headers: {
+      accept,
+      'accept-encoding': 'identity',
+      'user-agent': 'gpu-wheels',
+      authorization: options.authorization?.(url),
+    },
+    headersTimeout: timeout,
+    bodyTimeout: timeout,
+    reset: true,
+  }).catch((error: unknown) => {
+    if (!codeOf(error)?.endsWith('_TIMEOUT')) throw error;
+    throw new CodedError('ETIMEDOUT', `no answer in ${timeoutSeconds} seconds`);
   });
+  // A body that is discarded may break off unheard.
+  return { status: statusCode, url, headers, body: body.on('error', () => {}) };
 }
 
+/** As pip chooses it. To undici 6, `no_proxy=example.com` leaves out `pypi.example.com`, and `all_proxy` means nothing. */
 function proxyFor(url: URL, { env, proxy }: HttpOptions): URL | undefined {
   const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
   const direct = variable('no_proxy')

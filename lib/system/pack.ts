@@ -7,10 +7,14 @@ import { constants, crc32, deflateRaw } from 'node:zlib';
 import { Header, type HeaderData } from 'tar';
 import { CodedError } from '../base/errors';
 import { sha256 } from '../base/hash';
-import type { Manifest } from '../records/run';
 import { inArchiveOrder, type TreeEntry } from './walk';
 
 const BLOCK = 512;
+
+/** What an archive holds, with the hash of each file's bytes and of each link's target. */
+interface Packed {
+  readonly entries: (TreeEntry & { readonly sha256?: string })[];
+}
 
 export interface PackOptions {
   /** The modification time of every entry that `times` does not name. */
@@ -28,8 +32,8 @@ export async function pack(
   entries: readonly TreeEntry[],
   file: string,
   { time, times, signal }: PackOptions,
-): Promise<Manifest> {
-  const manifest: Manifest = { entries: [] };
+): Promise<Packed> {
+  const manifest: Packed = { entries: [] };
   function* blocks(): Generator<Buffer> {
     for (const { path, type, mode } of inArchiveOrder(entries)) {
       const fields = { path, mode, mtime: times?.get(path) ?? time, uid: 0, gid: 0, size: 0 };

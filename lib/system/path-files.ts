@@ -4,8 +4,8 @@ import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, statSync } 
 import { tmpdir } from 'node:os';
 import { join, sep } from 'node:path';
 import { CodedError, InputError } from '../base/errors';
+import { selectPaths } from '../base/globs';
 import { gitEnvironment } from './git-environment';
-import { selectPaths } from './globs';
 import { refuseMisnamed, UNREADABLE } from './walk';
 
 export interface PathFilesOptions {

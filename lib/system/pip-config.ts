@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { devNull, homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { unescape as unquote } from 'node:querystring';
-import { JobFailure, type TaskContext } from '../runner/context';
+import { InputError } from '../base/errors';
 
 const PYPI = 'https://pypi.org/simple';
 
@@ -43,8 +43,8 @@ export interface PipSettings {
   readonly env: Readonly<Record<string, string>>;
 }
 
-/** Reads pip's configuration files and variables, in pip's order, and masks the passwords in them. */
-export function pipSettings({ env, log }: Pick<TaskContext, 'env' | 'log'>): PipSettings {
+/** Reads pip's configuration files and variables, in pip's order. `mask` gets the passwords in them. */
+export function pipSettings(env: NodeJS.ProcessEnv, mask: (secret: string) => void): PipSettings {
   const values = configuredValues(env);
   const absolute = (path: string): string => resolve(path.replace(/^~(?=\/|$)/, () => homeOf(env)));
   const change = (option: Option, to: (value: string) => string): void => {
@@ -55,7 +55,7 @@ export function pipSettings({ env, log }: Pick<TaskContext, 'env' | 'log'>): Pip
   change('client-cert', absolute);
   change('find-links', (places) => places.replace(/\S+/g, (place) => (/^\w+:/.test(place) ? place : absolute(place))));
 
-  for (const value of values.values()) for (const secret of passwordsIn(value)) log.mask(secret);
+  for (const value of values.values()) for (const secret of passwordsIn(value)) mask(secret);
   const list = (option: Option): string[] => values.get(option)?.split(' ') ?? [];
   const number = (option: Option): number | undefined => {
     const value = Number(values.get(option));
@@ -141,7 +141,7 @@ function readConfigFile(file: string): Setting[] {
       settings.push(open.setting);
     } else {
       const expected = section ? 'key = value' : 'a heading such as [global]';
-      throw new JobFailure('setup', `pip's configuration is not valid: ${file}:${index + 1} should be ${expected}.`);
+      throw new InputError(`pip's configuration is not valid: ${file}:${index + 1} should be ${expected}.`);
     }
   }
   return settings;

@@ -6,7 +6,6 @@ import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { codeOf, messageOf } from '../base/errors';
-import type { JobLog } from '../runner/log';
 
 /** The status that a shell gives for a program that is not installed. */
 export const NOT_FOUND = 127;
@@ -21,6 +20,11 @@ const TETHER =
   'exec 3<&0; { read -r _ <&3; kill -9 0; } >/dev/null 2>&1 & watch=$!; ' +
   '"$0" "$@" </dev/null 3<&-; status=$?; kill $watch; exit $status';
 
+/** Gives each output a stream of its own. */
+interface ProgramLog {
+  stream(): { write(chunk: Buffer): void; end(): void };
+}
+
 export interface ProgramOptions {
   /** All of the program's variables: none is inherited. */
   readonly env: NodeJS.ProcessEnv;
@@ -31,7 +35,7 @@ export interface ProgramOptions {
   /** Kills the program if this process dies, even by SIGKILL. Such a program gets no `input`. */
   readonly endsWithUs?: boolean;
   /** Also gets the output, as it comes. */
-  readonly log?: JobLog;
+  readonly log?: ProgramLog;
 }
 
 export interface ProgramResult {
@@ -76,7 +80,7 @@ export async function runProgram(
 }
 
 /** Keeps about the last `limit` bytes of a stream. */
-export function collect(stream: Readable, limit: number, log?: JobLog): () => string {
+export function collect(stream: Readable, limit: number, log?: ProgramLog): () => string {
   const logged = log?.stream();
   const chunks: Buffer[] = [];
   let size = 0;

@@ -3,15 +3,13 @@
 import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { unescape as unquote } from 'node:querystring';
-import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { rootCertificates } from 'node:tls';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Parser } from 'htmlparser2';
 import * as z from 'zod';
 import { CodedError } from '../base/errors';
-import type { TaskContext } from '../runner/context';
-import { authorizationIn, basicAuthorization, type HttpOptions, httpRequest } from './http';
+import { authorizationIn, basicAuthorization, type HttpOptions, type HttpResponse, httpRequest } from './http';
 import { homeOf, type PipSettings } from './pip-config';
 
 const ACCEPT = 'application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.1, text/html;q=0.01';
@@ -59,11 +57,11 @@ export async function readFindLinks(place: string, session: PipSession): Promise
 }
 
 async function readPage(page: URL, session: PipSession): Promise<Link[]> {
-  const { status, url, contentType, body } = await session(page, ACCEPT);
+  const { status, url, headers, body } = await session(page, ACCEPT);
   const content = await text(body);
   if (status === 404) return [];
   if (status !== 200) throw new CodedError('index', `it answered ${status}`);
-  const links = contentType?.includes('json') ? jsonLinks(content, url) : htmlLinks(content, url);
+  const links = headers['content-type']?.includes('json') ? jsonLinks(content, url) : htmlLinks(content, url);
   // A server must not make us read files of this machine.
   return links.filter((link) => link.url.protocol !== 'file:' || page.protocol === 'file:');
 }
@@ -116,17 +114,10 @@ function urlOf(place: string): URL {
 /** A keyword and its value, quoted or bare. `default` has none. */
 const NETRC_FIELD = /(?<!\S)(?:default(?!\S)|(machine|login|password)\s+(?:"([^"]*)"|(\S+)))/g;
 
-export interface Fetched {
-  readonly status: number;
-  readonly url: URL;
-  readonly contentType?: string;
-  readonly body: Readable;
-}
-
-export type PipSession = (url: URL, accept?: string) => Promise<Fetched>;
+export type PipSession = (url: URL, accept?: string) => Promise<HttpResponse>;
 
 /** Fetches URLs as pip would: with its certificates, proxy and credentials. */
-export function pipSession(pip: PipSettings, { env, signal }: TaskContext): PipSession {
+export function pipSession(pip: PipSettings, { env, signal }: Pick<HttpOptions, 'env' | 'signal'>): PipSession {
   const configured = [...pip.indexUrls, ...pip.findLinks].filter((url) => URL.canParse(url)).map((url) => new URL(url));
   const netrc = readNetrc(env);
   const options: HttpOptions = {
@@ -139,9 +130,8 @@ export function pipSession(pip: PipSettings, { env, signal }: TaskContext): PipS
     authorization: (url) => authorizationIn(url) ?? configuredFor(url, configured) ?? netrc.get(url.hostname),
   };
   return async (url, accept) => {
-    if (url.protocol === 'file:') return { status: 200, url, body: createReadStream(url) };
-    const response = await httpRequest(url, { ...options, accept });
-    return { ...response, contentType: response.message.headers['content-type'], body: response.message };
+    if (url.protocol === 'file:') return { status: 200, url, headers: {}, body: createReadStream(url) };
+    return httpRequest(url, { ...options, accept });
   };
 }
 

@@ -2,10 +2,13 @@ import { lstatSync, readdirSync, type Stats } from 'node:fs';
 import { join, posix } from 'node:path';
 import { CodedError } from '../base/errors';
 import { firstOf } from '../base/text';
-import type { Manifest } from '../records/run';
 
 /** Something in a folder. Its path is relative to the folder. */
-export type TreeEntry = Omit<Manifest['entries'][number], 'sha256'>;
+export interface TreeEntry {
+  readonly path: string;
+  readonly type: 'file' | 'folder' | 'link';
+  readonly mode: number;
+}
 
 /** What Node puts in a name for each byte that is not UTF-8. No file can then be found by that name. */
 export const UNREADABLE = '\uFFFD';

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import { pipSettings } from '../../lib/system/pip-config';
+import { hostPip } from '../../lib/runner/host-facts';
 import { pythonTool, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { logOf, taskContext } from '../support/task-context';
 
-const settingsOf = (env: NodeJS.ProcessEnv) => pipSettings({ env, log: taskContext().log });
+const settingsOf = (env: NodeJS.ProcessEnv) => hostPip({ env, log: taskContext().log });
 const withFile = (text: string) => ({ PIP_CONFIG_FILE: join(tempFolder({ conf: text }), 'conf') });
 
 const CONFIG = `
@@ -86,7 +86,7 @@ test('passwords and tokens are masked from then on', () => {
   const context = taskContext({
     env: { PIP_INDEX_URL, PIP_EXTRA_INDEX_URL: 'https://a-long-token-as-user@b.example' },
   });
-  pipSettings(context);
+  hostPip(context);
   context.log.line(`me p@ssword ${PIP_INDEX_URL} a-long-token-as-user`);
   expect(logOf(context)).toBe('me *** https://me:***@a.example ***\n');
 });

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
-import picomatch from 'picomatch';
 import { CodedError, InputError, suggest } from '../../base/errors';
+import { globMatcher } from '../../base/globs';
+import { retry } from '../../base/retry';
 import { count, firstOf } from '../../base/text';
 import { fileSize } from '../../base/units';
 import type { Release, ReleasedWheel } from '../../channel/records/release';
@@ -91,7 +91,7 @@ function chooseWheels({ id, wheels }: Release, { index, only }: Flags): Released
   };
   if (inIndex.length === 0) throw fail(index === undefined ? '' : ` in the index "${index}"`);
   const matches = (wheel: ReleasedWheel, glob: string) =>
-    wheelLabel(wheel) === glob || (glob !== '' && picomatch.isMatch(wheelLabel(wheel), glob));
+    wheelLabel(wheel) === glob || globMatcher([glob])(wheelLabel(wheel));
   const idle = only?.find((glob) => !inIndex.some((wheel) => matches(wheel, glob)));
   if (idle !== undefined) throw fail(` that matches "${idle}"`);
   return inIndex.filter((wheel) => only?.some((glob) => matches(wheel, glob)) ?? true);
@@ -119,35 +119,35 @@ async function sendAndConfirm(wheels: Copy[], repository: Repository, signal: Ab
     `Sending ${count(wheels.length, 'wheel')} (${fileSize(wheels.reduce((sum, { size }) => sum + size, 0))}) to ${uploadUrl}`,
   );
   const complaint = await sendWheels(wheels, repository, signal);
-  for (const pause of [...(complaint ? [] : READ_BACK_PAUSES_S), undefined]) {
-    const { hashes } = await readHoldings(repository, wheels, signal);
-    const changed = wheels.find(({ filename, sha256 }) => (hashes.get(normalFilename(filename)) ?? sha256) !== sha256);
-    if (changed) {
-      const { filename, sha256 } = changed;
-      throw new CodedError(
-        'hash-mismatch',
-        `${indexUrl} now lists ${filename} with the SHA-256 ${hashes.get(normalFilename(filename))}, and the tested file's is ${sha256}. Yank it there, and release a new version.`,
-      );
-    }
-    const missing = wheels
-      .filter(({ filename }) => !hashes.has(normalFilename(filename)))
-      .map(({ filename }) => filename);
-    if (missing.length === 0) return;
-    if (pause === undefined) {
-      const lines = [
-        complaint
-          ? `The upload failed:\n${complaint}`
-          : 'The index accepted the files but does not list them, so --index-url may be wrong.',
-        ...(complaint && !login
-          ? ['No login was given. If one is needed, set TWINE_USERNAME and TWINE_PASSWORD.']
-          : []),
-        `${indexUrl} does not list ${firstOf(missing, 3)}. Run the command again to send what is missing.`,
-      ];
-      throw new CodedError('upload', lines.join('\n'));
-    }
-    note(`Waiting for ${indexUrl} to list ${count(missing.length, 'more wheel')}`);
-    await sleep(pause * 1000, undefined, { signal });
-  }
+  const missing = await retry(() => unlisted(wheels, repository, signal), {
+    pauses: complaint ? [] : READ_BACK_PAUSES_S.map((seconds) => seconds * 1000),
+    ifResult: ({ length }) => length > 0,
+    onDropped: ({ length }) => note(`Waiting for ${indexUrl} to list ${count(length, 'more wheel')}`),
+    signal,
+  });
+  if (missing.length === 0) return;
+  const lines = [
+    complaint
+      ? `The upload failed:\n${complaint}`
+      : 'The index accepted the files but does not list them, so --index-url may be wrong.',
+    ...(complaint && !login ? ['No login was given. If one is needed, set TWINE_USERNAME and TWINE_PASSWORD.'] : []),
+    `${indexUrl} does not list ${firstOf(missing, 3)}. Run the command again to send what is missing.`,
+  ];
+  throw new CodedError('upload', lines.join('\n'));
+}
+
+/** The names that the index does not list yet. Throws if it lists one with other bytes. */
+async function unlisted(wheels: Copy[], repository: Repository, signal: AbortSignal): Promise<string[]> {
+  const { hashes } = await readHoldings(repository, wheels, signal);
+  return wheels.flatMap(({ filename, sha256 }) => {
+    const listed = hashes.get(normalFilename(filename));
+    if (listed === undefined) return filename;
+    if (listed === sha256) return [];
+    throw new CodedError(
+      'hash-mismatch',
+      `${repository.indexUrl} now lists ${filename} with the SHA-256 ${listed}, and the tested file's is ${sha256}. Yank it there, and release a new version.`,
+    );
+  });
 }
 
 /** Says how far an upload had come, since what was sent cannot be taken back. */

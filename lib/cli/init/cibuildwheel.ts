@@ -1,5 +1,5 @@
 // Reads `[tool.cibuildwheel]` as cibuildwheel would for manylinux on x86-64.
-import picomatch from 'picomatch';
+import { globMatcher } from '../../base/globs';
 import { withoutMachineChanges } from './machine-changes';
 import { type ProjectFiles, shellWords } from './project-files';
 
@@ -92,7 +92,7 @@ export function readCibuildwheel(files: ProjectFiles): Cibuildwheel | undefined 
 
 function selects(selectors: readonly unknown[], python: string): boolean {
   const globs = selectors.join(' ').split(/\s+/).filter(Boolean);
-  return picomatch.isMatch(`cp${python.replace('.', '')}-manylinux_x86_64`, globs);
+  return globMatcher(globs)(`cp${python.replace('.', '')}-manylinux_x86_64`);
 }
 
 /**

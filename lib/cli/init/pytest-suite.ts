@@ -1,7 +1,7 @@
 // The commands that run, on an installed wheel, the tests that plain `pytest` would find in the checkout.
 
 import { dirname, join, posix, relative } from 'node:path';
-import picomatch from 'picomatch';
+import { globMatcher, matchesWildcard, treeMatcher } from '../../base/globs';
 import { isOfTests } from '../../runner/guards/shadows';
 import { ProjectFiles, shellWords } from './project-files';
 import { word } from './yaml-lines';
@@ -104,15 +104,13 @@ function collectIgnored(files: ProjectFiles): string[] {
 function startsOf(files: ProjectFiles, config: PytestConfig): string[] {
   const starts = (config.words('testpaths') ?? [])
     .map((path) => posix.join(path, '.'))
-    .filter((start) => start === '.' || files.list().some((path) => picomatch.isMatch(path, [start, `${start}/**`])));
+    .filter((start) => start === '.' || files.list().some(treeMatcher(start)));
   return starts.length > 0 ? starts : ['.'];
 }
 
 function isReached(path: string, starts: readonly string[], config: PytestConfig): boolean {
   const prefixes = prefixesOf(path);
-  const start = ['.', ...prefixes].findLastIndex(
-    (prefix) => starts.includes(prefix) || picomatch.isMatch(prefix, [...starts]),
-  );
+  const start = ['.', ...prefixes].findLastIndex((prefix) => starts.includes(prefix) || globMatcher(starts)(prefix));
   if (start < 0) return false;
   const below = prefixes.slice(start);
   const closed = config.words('norecursedirs') ?? DEFAULTS.norecursedirs;
@@ -132,8 +130,8 @@ function prefixesOf(path: string): string[] {
 function matches(path: string, patterns: readonly string[]): boolean {
   return patterns.some((pattern) =>
     pattern.includes('/')
-      ? picomatch.isMatch(`top/${path}`, `*/${pattern.replace(/^\*\//, '')}`, { bash: true, dot: true })
-      : picomatch.isMatch(posix.basename(path), pattern, { dot: true, nobrace: true }),
+      ? matchesWildcard(`*/${pattern.replace(/^\*\//, '')}`, `top/${path}`)
+      : globMatcher([pattern])(posix.basename(path)),
   );
 }
 

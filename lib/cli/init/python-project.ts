@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, posix, relative, resolve } from 'node:path';
-import picomatch from 'picomatch';
 import { InputError } from '../../base/errors';
+import { globMatcher } from '../../base/globs';
 import { gitEnvironment } from '../../system/git-environment';
 import { type Cibuildwheel, readCibuildwheel } from './cibuildwheel';
 import { findModule, guessModule } from './find-module';
@@ -175,7 +175,7 @@ function withSiblings(member: ProjectFiles, members: readonly ProjectFiles[]): P
 function uvMembers(root: ProjectFiles | undefined): ProjectFiles[] {
   if (!root?.at('tool.uv.workspace')) return [];
   const matches = (key: string, folder: string): boolean =>
-    root.texts(`tool.uv.workspace.${key}`).some((glob) => picomatch.isMatch(folder, posix.join(glob, '.')));
+    root.texts(`tool.uv.workspace.${key}`).some((glob) => globMatcher([posix.join(glob, '.')])(folder));
   const folders = root
     .list()
     .filter((path) => path.endsWith('/pyproject.toml'))

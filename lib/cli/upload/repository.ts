@@ -3,16 +3,11 @@ import { text } from 'node:stream/consumers';
 import { mapConcurrently } from '../../base/collections';
 import { CodedError, InputError, messageOf } from '../../base/errors';
 import { digestStream } from '../../base/hash';
-import { basicAuthorization, httpRequest } from '../../system/http';
+import { basicAuthorization, httpRequest, type Login } from '../../system/http';
 import { type Link, readIndex } from '../../system/simple-index';
 import { parseWheelFilename } from '../../wheels/names';
 
 const PROJECTS_AT_ONCE = 4;
-
-export interface Login {
-  readonly username: string;
-  readonly password: string;
-}
 
 export interface Repository {
   readonly uploadUrl: URL;
@@ -48,7 +43,8 @@ export async function adaptToDevpi(repository: Repository, signal: AbortSignal):
     signal.throwIfAborted();
     throw new CodedError('index', `Cannot reach ${uploadUrl}: ${messageOf(error)}. Check --repository-url.`);
   });
-  if (!answer.message.resume().headers['x-devpi-api-version']) return repository;
+  answer.body.resume();
+  if (!answer.headers['x-devpi-api-version']) return repository;
   const ownPath = uploadUrl.pathname.replace(/\/?$/, '/');
   return { ...repository, indexUrl: new URL(`${ownPath}+simple/`, uploadUrl), ownPath };
 }
@@ -57,8 +53,8 @@ export async function adaptToDevpi(repository: Repository, signal: AbortSignal):
 export async function takesAnyWheel(repository: Repository, signal: AbortSignal): Promise<boolean> {
   const { uploadUrl } = repository;
   if (isPypi(uploadUrl)) return false;
-  const { body } = await fetchFrom(repository, uploadUrl, signal, 'text/html', () => false);
-  return /Welcome to pypiserver/.test(await text(body)) || 'x-devpi-api-version' in body.headers;
+  const { headers, body } = await fetchFrom(repository, uploadUrl, signal, 'text/html', () => false);
+  return /Welcome to pypiserver/.test(await text(body)) || 'x-devpi-api-version' in headers;
 }
 
 export const isPypi = ({ hostname }: URL): boolean => /(^|\.)pypi\.org$/.test(hostname);
@@ -162,7 +158,7 @@ async function hashOf(repository: Repository, { url, hashes, filename }: Link, s
   return sha256;
 }
 
-async function fetchFrom(
+function fetchFrom(
   { indexUrl, login }: Repository,
   start: URL,
   signal: AbortSignal,
@@ -174,12 +170,5 @@ async function fetchFrom(
     login && !isPypi(indexUrl) && origin === indexUrl.origin
       ? basicAuthorization(login.username, login.password)
       : undefined;
-  const { status, url, message } = await httpRequest(start, {
-    env: process.env,
-    signal,
-    accept,
-    authorization,
-    follow,
-  });
-  return { status, url, contentType: message.headers['content-type'], body: message };
+  return httpRequest(start, { env: process.env, signal, accept, authorization, follow });
 }

@@ -1,4 +1,5 @@
 // Sends the files with `uv publish`, which can also get a token by trusted publishing.
+
 import { createWriteStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -10,11 +11,12 @@ import type { Channel } from '../../channel/channel';
 import type { ReleasedWheel } from '../../channel/records/release';
 import { fetchUv } from '../../runner/environments/venv';
 import { verifiedChunks } from '../../store/blobs';
+import type { Login } from '../../system/http';
 import { Secrets } from '../../system/masking';
 import { lastLines, NOT_FOUND, runProgram } from '../../system/processes';
 import { makeScratch, removeIfKilled } from '../../system/scratch';
 import { note } from '../output';
-import { type Login, normalFilename, type Repository } from './repository';
+import { normalFilename, type Repository } from './repository';
 
 const FILES_AT_ONCE = 4;
 const LINES_OF_COMPLAINT = 12;

@@ -5,6 +5,7 @@ import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import { MAX_BUILD_MINUTES } from '../../aws/limits';
+import { wildcardRegex } from '../../base/globs';
 import { machineOf } from '../../config/machine';
 import { buildImage } from '../build-image';
 import { environmentOf } from '../compute/codebuild-environment';
@@ -123,16 +124,11 @@ function filtersOf(scope: Construct, options: GitHubTriggerOptions, target: RunT
   const pushes = [...branches.map((glob) => `refs/heads/${glob}`), ...tags.map((glob) => `refs/tags/${glob}`)];
   const { PUSH, PULL_REQUEST_CREATED, PULL_REQUEST_UPDATED, PULL_REQUEST_REOPENED } = EventAction;
   const filters = [
-    ...pushes.map((glob) => FilterGroup.inEventOf(PUSH).andHeadRefIs(patternOf(glob))),
+    ...pushes.map((glob) => FilterGroup.inEventOf(PUSH).andHeadRefIs(wildcardRegex(glob))),
     ...(pullRequests ? [FilterGroup.inEventOf(PULL_REQUEST_CREATED, PULL_REQUEST_UPDATED, PULL_REQUEST_REOPENED)] : []),
   ];
   if (filters.length === 0) failSynth(scope, 'Nothing would start a run. Give branches, tags or pullRequests.');
   return filters;
-}
-
-/** CodeBuild's patterns match anywhere, so that a bare `main` would also take `main-old`. */
-function patternOf(glob: string): string {
-  return `^${glob.replace(/[.+?^${}()|[\]\\]/g, '\\$&').replace(/\*+/g, '.*')}$`;
 }
 
 // The commands of a GitHub trigger's build, in bash. They leave the checkout first, and run nothing from it.

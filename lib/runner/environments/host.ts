@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import { access, constants, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { homeOf, passwordsIn, pipSettings } from '../../system/pip-config';
+import { homeOf, passwordsIn } from '../../system/pip-config';
 import { ProcessTree, runProgram } from '../../system/processes';
 import { JobFailure } from '../context';
+import { hostPip } from '../host-facts';
 import type { JobContext } from '../job/job';
 import { Environment, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
@@ -134,7 +135,7 @@ export function hostVariables(job: JobContext): Variables {
     for (const secret of SENSITIVE.test(name) ? [value] : passwordsIn(value)) job.log.mask(secret);
   }
   const noRole: [string, string][] = job.task.awsCredentials ? [] : [['AWS_EC2_METADATA_DISABLED', 'true']];
-  return new Map([...allowed, ...Object.entries(pipSettings(job).env), ...noRole]);
+  return new Map([...allowed, ...Object.entries(hostPip(job).env), ...noRole]);
 }
 
 function pick(env: NodeJS.ProcessEnv, names: readonly RegExp[]): [string, string][] {

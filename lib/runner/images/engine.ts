@@ -1,10 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { backoff, retry } from '../../base/retry';
 import { NOT_FOUND, type ProgramOptions, type ProgramResult, runProgram } from '../../system/processes';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../context';
 
-/** Each is lengthened by up to a half, so that jobs that were throttled together do not come back together. */
-const RETRY_WAITS_MS = [1000, 4000, 15_000];
 const TEMPORARY_TROUBLE = [
   /too ?many ?requests|rate (limit|exceeded)|throttl|(status|code|HTTP)\D{0,20}(429|5\d\d)\b/i,
   /Internal Server Error|Bad Gateway|Service Unavailable|temporary failure/i,
@@ -50,19 +48,19 @@ export function runEngine(
 }
 
 /** Runs a command that speaks to a registry, and runs it again if it was throttled or the connection broke. */
-export async function runPatiently(
+export function runPatiently(
   engine: ContainerEngine,
   args: readonly string[],
   context: TaskContext,
   options: Partial<ProgramOptions>,
 ): Promise<ProgramResult> {
-  for (const wait of RETRY_WAITS_MS) {
-    const result = await runEngine(engine, args, context, options);
-    if (result.code === 0 || !TEMPORARY_TROUBLE.some((pattern) => pattern.test(complaint(result)))) return result;
-    context.log.line(`Trying again, because ${engine.program} ${args[0]} said: ${complaint(result)}`);
-    await sleep(wait * (1 + Math.random() / 2), undefined, { signal: context.signal });
-  }
-  return runEngine(engine, args, context, options);
+  return retry(() => runEngine(engine, args, context, options), {
+    pauses: backoff(3, 1500, { factor: 4 }),
+    ifResult: (result) => result.code !== 0 && TEMPORARY_TROUBLE.some((pattern) => pattern.test(complaint(result))),
+    onDropped: (result) =>
+      context.log.line(`Trying again, because ${engine.program} ${args[0]} said: ${complaint(result)}`),
+    signal: context.signal,
+  });
 }
 
 /** The last thing that a failed program said. */

@@ -4,15 +4,15 @@ import { join } from 'node:path';
 import { messageOf } from '../../base/errors';
 import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } from '../../base/image-reference';
 import { awsClientConfig } from '../../store/aws';
+import type { Login } from '../../system/http';
 import { homeOf } from '../../system/pip-config';
 import type { TaskContext } from '../context';
 import { JobFailure } from '../context';
-import { type Credentials, readCredentials } from '../secrets';
+import { readCredentials } from '../secrets';
 import { type ContainerEngine, complaint, runPatiently } from './engine';
 
 /** For each registry's host, the name of the secret that holds its login. */
 export type Registries = Readonly<Record<string, string>>;
-export type Login = Required<Credentials>;
 
 /** The login for an image's registry. If there is none, the engine uses the user's own, or pulls anonymously. */
 export async function findLogin(

@@ -3,10 +3,10 @@ import * as z from 'zod';
 import { messageOf } from '../../base/errors';
 import { DOCKER_HUB, formatImage, type ImageReference, isDigest, parseImage } from '../../base/image-reference';
 import type { ProgramResult } from '../../system/processes';
+import { fetchDigest } from '../../system/registry';
 import { currentBuild, FULL_DISK, JobFailure, type TaskContext } from '../context';
 import { type ContainerEngine, complaint, runEngine, runPatiently } from './engine';
 import { findLogin, type Registries, whileLoggedIn } from './login';
-import { fetchDigest } from './registry';
 
 /** The registry in the name of an image that exists only on this machine. */
 const THIS_MACHINE = 'localhost';
@@ -138,7 +138,8 @@ async function askRegistry(
   }
   const login = await findLogin(image, registries, context);
   try {
-    return formatImage({ ...image, digest: await fetchDigest(image, login, context) });
+    const digest = await fetchDigest(image, login, { ...context, mask: (secret) => context.log.mask(secret) });
+    return formatImage({ ...image, digest });
   } catch (error) {
     context.signal.throwIfAborted();
     throw new JobFailure('infrastructure', `Could not find ${written} in ${image.registry}: ${messageOf(error)}`);

@@ -2,8 +2,8 @@ import { createReadStream, createWriteStream, existsSync } from 'node:fs';
 import { link, mkdir, readFile, readlink, rm, stat, symlink } from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import picomatch from 'picomatch';
 import { messageOf } from '../../base/errors';
+import { keptBy } from '../../base/globs';
 import { parseJson } from '../../base/json';
 import { firstOf } from '../../base/text';
 import type { Blob } from '../../records/run';
@@ -129,18 +129,10 @@ export function whichSecret(text: string, variables: Variables): string {
 function matchingEntries({ task, folders, log }: JobContext): TreeEntry[] {
   const { artifacts } = task.settings;
   const all = artifacts.length > 0 && existsSync(folders.working) ? walk(folders.working) : [];
-  const matching = (written: string): TreeEntry[] => {
-    const glob = posix.join('.', written, '.');
-    const matches = picomatch(glob === '.' ? '**' : [glob, `${glob}/**`], { dot: true });
-    return all.filter(({ path }) => matches(path));
-  };
-  const dropped = new Set(artifacts.filter((glob) => glob.startsWith('!')).flatMap((glob) => matching(glob.slice(1))));
-  const kept = artifacts
-    .filter((glob) => !glob.startsWith('!'))
-    .flatMap((glob) => {
-      const entries = matching(glob);
-      if (entries.length === 0) log.line(`No artifact matches ${glob}`);
-      return entries;
-    });
-  return [...new Set(kept)].filter((entry) => !dropped.has(entry));
+  return keptBy(
+    all,
+    artifacts,
+    ({ path }) => path,
+    (glob) => log.line(`No artifact matches ${glob}`),
+  );
 }

@@ -3,11 +3,11 @@ import { createReadStream, createWriteStream, readdirSync, statSync } from 'node
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { CodedError, codeOf, InputError, messageOf } from '../../base/errors';
+import { selectPaths } from '../../base/globs';
 import type { Source } from '../../config/pipeline';
 import type { Snapshot } from '../../records/run';
-import { selectPaths } from '../../system/globs';
 import { withoutCredentials } from '../../system/http';
-import { type PipSettings, pipSettings } from '../../system/pip-config';
+import type { PipSettings } from '../../system/pip-config';
 import { runProgram } from '../../system/processes';
 import { type Link, type PipSession, pipSession, readFindLinks, readIndex } from '../../system/simple-index';
 import { unpackTar, unpackZip } from '../../system/unpack';
@@ -15,6 +15,7 @@ import { refuseMisnamed, UNREADABLE, walk } from '../../system/walk';
 import { normalizeProject } from '../../wheels/names';
 import { admits, compareVersions, isPrerelease, Specifiers, tryParseVersion } from '../../wheels/version';
 import { JobFailure, type TaskContext } from '../context';
+import { hostPip } from '../host-facts';
 import { findLeftovers, snapshotEntries } from './snapshot';
 
 /** The hashes that pip knows, strongest first. */
@@ -27,7 +28,7 @@ export async function snapshotSdist(
   { requirement, paths }: Extract<Source, { kind: 'sdist' }>,
   context: TaskContext,
 ): Promise<Snapshot> {
-  const pip = pipSettings(context);
+  const pip = hostPip(context);
   const session = pipSession(pip, context);
   const sdist = await findSdist(requirement, pip, session, context);
   const file = join(context.scratch, 'sdist');
