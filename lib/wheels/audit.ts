@@ -97,8 +97,12 @@ function summarizeAudit(audit: Audit, { allow = [], torch }: Expectations): Audi
     ...(jitCuda && jitCuda !== driverCuda && { jitCuda }),
     ...(torchAbi && { torchAbi, ...(torch && { torch }) }),
     ...(findings.length > 0 && { findings: oneOfEachCode(findings) }),
-    ...(allow.length > 0 && { allowed: [...allow] }),
+    ...(allow.length > 0 && { allowed: [...allow], accepted: errorCodes(audit.allowed) }),
   };
+}
+
+export function errorCodes(findings: readonly Finding[]): string[] {
+  return [...new Set(findings.flatMap(({ severity, code }) => (severity === 'error' ? code : [])))];
 }
 
 /** A mistake in a build often shows in each of a hundred libraries. */

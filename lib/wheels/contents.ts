@@ -6,7 +6,7 @@ import type { Digest } from '../base/digest';
 import { digestFile, sha256 } from '../base/hash';
 import { checkPackaging } from './checks/packaging';
 import { readHeader, readHeaders } from './headers';
-import { readMembers } from './members';
+import { type Members, readMembers } from './members';
 import { parseTags, type Tags } from './names';
 import type { Library } from './native/library';
 import { digestRequirements, MAX_REQUIREMENT, parseRequirement, type Requirement } from './requirements';
@@ -27,6 +27,7 @@ export interface Contents {
   readonly libraries: readonly Library[];
   /** The paths of the files that installers make executable. */
   readonly executables: ReadonlySet<string>;
+  readonly unreadable: Members['unreadable'];
   /** Some binary could not be read whole, so nothing is certain of what the wheel lacks. */
   readonly isIncomplete: boolean;
   /** What is wrong with the archive and its metadata. */
@@ -62,6 +63,7 @@ export function readContents(path: string): Promise<Contents> {
       optionalRequirements: requirements.filter(({ isOptional }) => isOptional),
       executables: new Set([...wheel.zip.entries.values()].filter(isExecutable).map(({ fileName }) => fileName)),
       libraries: members.libraries,
+      unreadable: members.unreadable,
       isIncomplete: members.unreadable.length > 0,
       findings: await checkPackaging(basename(path), wheel, members, badRequirement),
     };

@@ -29,7 +29,7 @@ export const FINDING_CODES = {
   'wrong-python': {
     severity: 'error or warning',
     meaning:
-      "A module's name or the wheel's `Requires-Python` rules out a Python that the tags name. It is a warning where the file is not a module.",
+      "A module's name or the wheel's `Requires-Python` rules out a Python that the tags name. It is a warning where the file is a sample, or is a plain library beside modules that fit.",
   },
   'no-kernels': {
     severity: 'error',
@@ -94,9 +94,9 @@ export const FINDING_CODES = {
     meaning: 'The wheel works only with the release of torch that built it, but it lets pip choose another.',
   },
   'unreadable-binary': {
-    severity: 'warning',
+    severity: 'error or warning',
     meaning:
-      'A binary is damaged or in an unknown format, so the audit claims nothing about the GPUs that the wheel runs on.',
+      'A binary is damaged or in an unknown format, so the audit claims nothing about the GPUs that the wheel runs on. It is an error where an extension module, or a library that one needs, is damaged.',
   },
   'wrong-record': {
     severity: 'warning',

@@ -14,23 +14,24 @@ import type { StoredEntry, ZipReader } from './zip-reader';
 
 export interface Members {
   readonly libraries: Library[];
-  readonly unreadable: { readonly path: string; readonly problem: string }[];
+  readonly unreadable: { readonly path: string; readonly problem: string; readonly isDamaged: boolean }[];
   /** The first way in which RECORD is wrong, as a sentence, and how many there are. */
   wrongRecord?: { readonly path: string; readonly problem: string; count: number };
 }
 
 /** What the libraries of one wheel may take in memory. */
 const MAX_REMEMBERED = 48 * 2 ** 20;
+const LINUX_MODULE = /\.(?:abi3t?|[\w-]+-linux-\w+)\.so$/;
 
-export async function readMembers({ zip, distInfo, record }: WheelFile): Promise<Members> {
+export async function readMembers({ zip, distInfo, record, filename }: WheelFile): Promise<Members> {
   const members: Members = { libraries: [], unreadable: [] };
   const [spool, unzstd] = [new Spool(), limitedUnzstd()];
   let remembered = 0;
-  const keep = (path: string, { library, problem }: Binary): void => {
+  const keep = (path: string, { library, problem, isDamaged = false }: Binary): void => {
     remembered += library ? weightOf(library) : 0;
     if (remembered > MAX_REMEMBERED) problem = 'the wheel has more libraries and symbols than an audit can hold';
     else if (library) members.libraries.push(library);
-    if (problem) members.unreadable.push({ path, problem });
+    if (problem) members.unreadable.push({ path, problem, isDamaged });
   };
   const read = async (entry: StoredEntry, algorithm?: string): Promise<string | undefined> => {
     const hash = algorithm === undefined ? undefined : createHash(algorithm);
@@ -42,6 +43,9 @@ export async function readMembers({ zip, distInfo, record }: WheelFile): Promise
       if (isElf) spool.append(chunk);
     }
     if (isElf) keep(entry.fileName, readBinary(entry.fileName, spool, unzstd));
+    else if (filename.tag.includes('linux') && LINUX_MODULE.test(entry.fileName)) {
+      keep(entry.fileName, { problem: 'it is not an ELF file', isDamaged: true });
+    }
     return hash?.digest('hex');
   };
   const complain = (path: string, problem: string): void => {

@@ -40,6 +40,8 @@ export const AuditSummary = z.object({
   findings: z.array(Finding).optional(),
   /** The codes that its job or command allowed. */
   allowed: z.array(z.string()).optional(),
+  /** Those of `allowed` that let an error pass. Earlier releases stored only `allowed`. */
+  accepted: z.array(z.string()).optional(),
 });
 export type AuditSummary = z.infer<typeof AuditSummary>;
 

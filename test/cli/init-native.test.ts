@@ -18,6 +18,7 @@ describe('a CUDA project', () => {
     expect(wheels.wheel).toEqual({
       source: 'code',
       module: 'demo',
+      repair: true,
       compute: 'cpu-large',
       image: expect.stringMatching(/manylinux_2_28_x86_64_cuda12/),
       python: '3.12',
@@ -162,10 +163,10 @@ Extension("demo._C", ["k.cu"], ["-gencode", "arch=compute_90a,code=sm_90a"])`,
   });
 
   test.each([
-    ['ships them to be compiled later', { ...project('"hatchling"'), 'demo/k.cu': '' }],
-    ['has them only in its examples', { ...CMAKE, 'examples/k.cu': '' }],
-  ])('is not what has .cu files and %s', (_, files) => {
-    expect(pipelineFor(files).wheels.wheel).toEqual({ source: 'code', module: 'demo' });
+    ['ships them to be compiled later', { ...project('"hatchling"'), 'demo/k.cu': '' }, undefined],
+    ['has them only in its examples', { ...CMAKE, 'examples/k.cu': '' }, true],
+  ])('is not what has .cu files and %s', (_, files, repair) => {
+    expect(pipelineFor(files).wheels.wheel).toEqual({ source: 'code', module: 'demo', repair });
   });
 });
 

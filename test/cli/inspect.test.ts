@@ -72,7 +72,7 @@ test('prints a table of GPUs, what the wheel needs, and its findings', async () 
 });
 
 test('does not take a damaged library for one without kernels', async () => {
-  const wheel = await demoWheel({ 'demo/a.so': makeCudaLibrary(['sm_90']).subarray(0, -1), 'demo/b.so': makeElf() });
+  const wheel = await demoWheel({ 'demo/liba.so': makeCudaLibrary(['sm_90']).subarray(0, -1), 'demo/b.so': makeElf() });
   const { code, stdout } = await gpuWheels(['inspect', wheel, '--gpu', 'T4']);
   expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining('it is not known which GPUs') });
 });
@@ -148,6 +148,7 @@ test('publish refuses an error, takes it when allowed, and tells and records the
   expect(warnings).toEqual([expect.stringContaining(`${basename(cuda)} (missing-library)`)]);
   const { wheels } = JSON.parse(readFileSync(join(channel, 'releases', `${release}.json`), 'utf8'));
   expect(wheels[0].audit).toMatchObject({ kernels: [['sm_80 sm_90a compute_80']], allowed: ['wrong-python'] });
+  expect(wheels.map(({ audit }) => audit.accepted)).toEqual([[], ['wrong-python']]);
 });
 
 test('publish and inspect warn when the files of a version differ in their requirements', async () => {

@@ -128,6 +128,7 @@ function auditBinary(file: Buffer): void {
         optionalRequirements: [],
         executables: new Set<string>(),
         findings: [],
+        unreadable: [],
         isIncomplete: false,
       },
     ],

@@ -68,6 +68,27 @@ describe('tags', () => {
       {},
       [/^warning wrong-python/],
     ],
+    [
+      'an op library with no init, for one Python under abi3',
+      { [CP311]: makeElf() },
+      tag('cp310-abi3'),
+      [/^error wrong-python/],
+    ],
+    [
+      'the same, beside an abi3 module',
+      { ...abi3(), 'demo/_k.cpython-311-x86_64-linux-gnu.so': makeElf() },
+      tag('cp310-abi3'),
+      [/^error wrong-python/],
+    ],
+    ['the same, named for every Python', { 'demo/_c.abi3.so': makeElf() }, tag('cp310-abi3'), []],
+    ['the same, renamed for another Python', { [CP311]: makeElf() }, tag('cp312-cp312'), [/^error wrong-python/]],
+    ['the same, under its own tag', { [CP311]: makeElf() }, {}, []],
+    [
+      'the same, under py3, that calls Python',
+      { [CP311]: makeElf({ imports: ['PyList_New'] }) },
+      tag('py3-none'),
+      [/^error wrong-python/],
+    ],
     ['one Python under abi3', plain, tag('cp39-abi3'), [/^error wrong-python/]],
     ['one Python under py3, and no other admitted', plain, { ...tag('py3-none'), requiresPython: '==3.11.*' }, []],
     [

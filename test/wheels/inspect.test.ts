@@ -131,7 +131,7 @@ test.each<[string, Files]>([
     path === RECORD ? { path } : { path, sha256: sha256(body), size: body.length },
   );
   const [allowed] = await acceptWheels([path], { allow: ['wrong-record'] });
-  expect(allowed.info.audit).toEqual({ allowed: ['wrong-record'] });
+  expect(allowed.info.audit).toEqual({ allowed: ['wrong-record'], accepted: [] });
   for (const audit of [info.audit, allowed.info.audit, undefined]) {
     expect(await readWheelRecord(path, audit)).toEqual(real);
   }

@@ -62,7 +62,7 @@ export function wheelFacts({ audit, evidence = [] }: Pick<ReleasedWheel, 'audit'
     ['Imported by', isAllKnown && importers.length === 0 ? ['no test'] : importers],
     ['Extensions loaded', loaded],
     ['Never loaded', isAllKnown ? neverLoaded : []],
-    ['Allowed', [...new Set([...(audit?.allowed ?? []), ...accepted])]],
+    ['Allowed', [...new Set([...(audit?.accepted ?? audit?.allowed ?? []), ...accepted])]],
   ];
   return facts
     .filter(([, items]) => items.length > 0)

@@ -78,7 +78,9 @@ export class Guards {
     // The GPUs are checked again, since `setup` may have exported variables, and the wheels have now been chosen.
     if (devices) {
       await this.checkGpus(devices, tested);
-      const allowed = kernelRefusals(this.visibleGpus(devices), tested);
+      // What would have been refused, had neither this job nor a wheel's job allowed it.
+      const strict = tested.map((wheel) => ({ ...wheel, audit: { ...wheel.audit, allowed: undefined } }));
+      const allowed = kernelRefusals(this.visibleGpus(devices), strict);
       for (const message of allowed) accept(job, this.observed, 'unsupported-gpu', message);
     }
     if (python && devices) await requireUsableGpu(job, environment, python, devices.gpu);

@@ -1,6 +1,6 @@
 """Tries an installed wheel as its first user would, with no GPU: `first_user.py QUESTION.json ANSWER.json`.
 
-It only reports what happened, and `trials.ts` judges that. Each trial has a process of its own, so that none helps
+It only reports what happened, and `first-user.ts` judges that. Each trial has a process of its own, so that none helps
 another along, and a crash ends only that trial.
 """
 

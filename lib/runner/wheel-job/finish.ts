@@ -10,6 +10,7 @@ import type { InspectedWheel } from '../../wheels/audit';
 import {
   acceptWheels,
   type Expectations,
+  errorCodes,
   inspectWheels,
   notAllowed,
   oneOfEachCode,
@@ -53,8 +54,8 @@ export async function finishWheels(
   const refuseErrors = (code: 'bad-wheel' | 'check-install'): void => {
     const errors = own.flatMap((wheel) => refusalsOf(wheel.filename, standing(wheel)));
     if (errors.length === 0) return;
-    const codes = new Set(own.flatMap((wheel) => standing(wheel).filter(isError)).map((finding) => finding.code));
-    const refusal = `${errors.join('\n')} To accept this, write allow: [${[...codes].join(', ')}].`;
+    const codes = errorCodes(own.flatMap(standing));
+    const refusal = `${errors.join('\n')} To accept this, write allow: [${codes.join(', ')}].`;
     throw new JobFailure(code, compiled.published ? `${refusal}\n${IS_PUBLISHED}` : refusal);
   };
 
@@ -81,7 +82,10 @@ export async function finishWheels(
     const errors = oneOfEachCode((findings.get(wheel) ?? []).filter(isError));
     for (const { code, message } of errors) accept(job, observed, code, `${wheel.filename}: ${message}`);
     for (const { code, message } of notes) warn(job, observed, code, `${wheel.filename}: ${message}`);
-    return { ...wheel.inspected.info, audit: { ...wheel.audit, findings: notes.length > 0 ? notes : undefined } };
+    const audit = { ...wheel.audit, findings: notes.length > 0 ? notes : undefined };
+    // The audit knows nothing of what the build and the clean install showed.
+    if (audit.accepted && !wheel.foreign) audit.accepted = errorCodes(errors);
+    return { ...wheel.inspected.info, audit };
   });
   const foreign = finished.filter(({ foreign }) => foreign).map(({ filename }) => filename);
   if (foreign.length > 0 && !allow?.includes('foreign-wheel'))

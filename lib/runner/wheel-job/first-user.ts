@@ -8,7 +8,7 @@ import { isSample } from '../../wheels/checks/subject';
 import { isTorchSymbol } from '../../wheels/checks/torch';
 import { error, listed, warning } from '../../wheels/finding-codes';
 import { normalizeProject } from '../../wheels/names';
-import { providerOf } from '../../wheels/native/providers';
+import { projectWith, providerOf } from '../../wheels/native/providers';
 import type { Finding } from '../../wheels/wheel-info';
 import { NO_DRIVER } from '../guards/driver';
 import type { JobContext } from '../job/job';
@@ -179,7 +179,8 @@ class TrialJudge {
       Object.entries(trial.borrowed).find(([name]) => !this.isOptionalLibrary(trial, name)) ?? [];
     // The loader stops at the driver, so it does not say what else it would have missed.
     const [hidden] = trial.lacksDriver ? this.absentLibraries(trial) : [];
-    if (trial.error) yield failureOf(trial, trial.error);
+    const library = trial.error?.library;
+    if (trial.error) yield failureOf(trial, trial.error, Boolean(library && this.links(library)));
     else if (borrowed) yield lacking(trial, borrowed, `takes ${borrowed} from ${file}, which users will not have`);
     else if (hidden) yield lacking(trial, hidden, `needs the GPU driver, and also ${hidden}, which nothing installs`);
   }
@@ -257,6 +258,10 @@ class TrialJudge {
     );
   }
 
+  private links(library: string): boolean {
+    return this.install.wheel.inspected.audit.native.some(({ needed }) => needed.includes(library));
+  }
+
   private neededBy({ kind, name }: Trial): readonly string[] {
     const { native } = this.install.wheel.inspected.audit;
     return native.find(({ path }) => kind === 'binary' && path.endsWith(name))?.needed ?? [];
@@ -293,10 +298,17 @@ function lacking(trial: Trial, library: string, outcome: string): Finding {
   return error('missing-library', `${describe(trial, outcome)} ${howToProvide([library])}`);
 }
 
-function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: Failure): Finding {
+/** `isLinked` says whether a binary of the wheel itself needs the missing library, if one is missing. */
+function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: Failure, isLinked: boolean): Finding {
   const outcome = `fails with: ${summary.replace(/\.$/, '')}`;
-  if (library) return lacking(trial, library, outcome);
+  if (library && isLinked) return lacking(trial, library, outcome);
   const problem = describe(trial, outcome);
+  if (library) {
+    const advice =
+      `No binary of the wheel links ${library}, so a dependency needs it or Python code loads it. Require ` +
+      `${projectWith(library, undefined) ?? 'a project that holds it'}, or a build of that dependency that does without it.`;
+    return error('missing-library', `${problem} ${advice}`);
+  }
   if (symbol)
     return error('undefined-symbol', `${problem} Add the missing source file or library to its link command.`);
   if (isBadTarget) return error('broken-script', `${problem} Correct the entry point.`);

@@ -16,7 +16,7 @@ import {
   withoutHash,
 } from '../native/providers';
 import type { Finding } from '../wheel-info';
-import { isSample, type Subject } from './subject';
+import { isSample, type Subject, withNeeded } from './subject';
 import { isTorchSymbol } from './torch';
 
 /** A library that a wheel needs, and that neither it nor every Linux has. */
@@ -60,6 +60,7 @@ function searchedProject({ path, searchPath }: Library, required: readonly strin
 
 export function checkLinking(subject: Subject, external: readonly External[]): Finding[] {
   return [
+    ...checkUnreadable(subject),
     ...checkMissing(subject, external),
     ...checkBundled(subject),
     ...checkSearchPaths(subject),
@@ -67,6 +68,27 @@ export function checkLinking(subject: Subject, external: readonly External[]): F
     ...checkStacks(subject),
     ...checkPrograms(subject),
   ];
+}
+
+function* checkUnreadable({ unreadable, native, modules }: Subject): Iterable<Finding> {
+  const loaded = withNeeded(
+    native,
+    modules.flatMap(({ path, library }) => (!isSample(path) && library) || []),
+  );
+  const needed = new Set([...loaded].flatMap((library) => library.needed.map((name) => posix.basename(name))));
+  for (const { path, problem, isDamaged } of unreadable) {
+    const name = posix.basename(path);
+    // A damaged file does not show whether it has a module's function, so only its name can tell.
+    const isModule = modules.some((module) => module.path === path) || /^(?!lib)\w+\.so$/.test(name);
+    if (isDamaged && (needed.has(name) || (isModule && !isSample(path)))) {
+      const role = needed.has(name) ? 'an extension module needs it' : 'it is an extension module';
+      const remedy = 'Build it again, and look at whatever changes it after it is linked, such as strip or patchelf.';
+      yield error('unreadable-binary', `${path} is damaged, and ${role}: ${problem}. ${remedy}`, path);
+    } else {
+      const message = `${path} could not be audited: ${problem}. If it is meant to be loaded, check that it still loads.`;
+      yield warning('unreadable-binary', message, path);
+    }
+  }
 }
 
 /** A requirement may bring, through requirements of its own, what the audit cannot find. Only an install shows that. */

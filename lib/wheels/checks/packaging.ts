@@ -28,7 +28,7 @@ export async function checkPackaging(
   ];
 }
 
-function* checkArchive({ zip }: WheelFile, { wrongRecord, unreadable }: Members): Iterable<Finding> {
+function* checkArchive({ zip }: WheelFile, { wrongRecord }: Members): Iterable<Finding> {
   if (zip.contradiction) {
     const { path, problem } = zip.contradiction;
     yield error('zip-headers', `The zip header of ${path} ${problem}, so uv refuses the wheel. ${REPACK}`, path);
@@ -39,10 +39,6 @@ function* checkArchive({ zip }: WheelFile, { wrongRecord, unreadable }: Members)
     const remedy =
       'pip and uv still install the wheel. If it is yours and was changed after its build, rewrite RECORD with `wheel pack`.';
     yield warning('wrong-record', `${problem}${others} ${remedy}`, path);
-  }
-  for (const { path, problem } of unreadable) {
-    const message = `${path} could not be audited: ${problem}. If it is meant to be loaded, check that it still loads.`;
-    yield warning('unreadable-binary', message, path);
   }
 }
 

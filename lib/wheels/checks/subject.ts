@@ -56,7 +56,7 @@ export function subjectOf(contents: Contents): Subject {
 }
 
 /** `first`, with the libraries among `all` that they need, directly or through others. */
-function withNeeded(all: readonly Library[], first: readonly Library[]): Set<Library> {
+export function withNeeded(all: readonly Library[], first: readonly Library[]): Set<Library> {
   const byName = groupBy(all, ({ path }) => posix.basename(path));
   const found = new Set(first);
   // A set's loop also visits what is added during it.

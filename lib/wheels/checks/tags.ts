@@ -106,19 +106,33 @@ function importers({ tags: { pythons, abis }, info }: Subject, { cpython }: Exte
   return answers.every((answer) => answer === 'none') ? 'none' : 'some';
 }
 
+/** Whether a file only has the name of a module and uses nothing of Python's, so that code can load it by its path. */
+function mayLoadInAnyPython({ library, hasInit }: ExtensionModule): boolean {
+  if (hasInit || !library?.symbols) return false;
+  const usesPython = library.symbols.imports.some((symbol) => /^_?Py/.test(symbol));
+  return !usesPython && !library.needed.some((name) => /^lib(torch_)?python/.test(name));
+}
+
 function* checkPython(subject: Subject): Iterable<Finding> {
   const { tags, modules } = subject;
+  const isForOtherPython = modules.every((module) => importers(subject, module) === 'none');
+  const isAbi3 = tags.abis.some((abi) => abi.startsWith('abi3'));
   for (const builds of groupBy(modules, ({ stem }) => stem).values()) {
     const [first] = builds;
     const answers = builds.map((module) => importers(subject, module));
     // Several builds of one module are how a wheel serves several Pythons.
     const isServed = answers.includes('all') || answers.filter((answer) => answer === 'some').length > 1;
-    const isLoadedByPath = first?.library?.symbols !== undefined && !first.hasInit;
-    if (!first || isServed || (isLoadedByPath && answers.includes('some'))) continue;
+    if (!first || isServed) continue;
+    const isPartlyServed = answers.includes('some');
+    const mayLoad = mayLoadInAnyPython(first);
+    // A wheel with no ABI in its tag holds such a library in order to serve every Python.
+    if (mayLoad && isPartlyServed && !isAbi3) continue;
+    // One that no Python of the tag looks for may be left over from another build, if the wheel has others that fit.
+    const isCertain = !mayLoad || isPartlyServed || isForOtherPython;
     const python = first.cpython?.replace(/^\d/, '$&.');
     const tag = `${tags.pythons.join('.')}-${tags.abis.join('.')}`;
     const problem = `Only CPython ${python} can import ${first.path}, but the wheel is tagged ${tag}.`;
-    yield errorIf(!isLoadedByPath && !isSample(first.path), 'wrong-python', `${problem} ${NO_RENAMING}`, first.path);
+    yield errorIf(isCertain && !isSample(first.path), 'wrong-python', `${problem} ${NO_RENAMING}`, first.path);
   }
 }
 

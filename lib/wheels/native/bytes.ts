@@ -11,12 +11,15 @@ export interface Bytes {
 /** What is wrong with a binary, as a clause. */
 export class Malformed extends Error {}
 
+/** The file contradicts itself, and is not merely larger or stranger than an audit can follow. */
+export class Damaged extends Malformed {}
+
 /** The most that is read in one piece, whatever length a header states. */
 const MAX_PIECE = 64 * 2 ** 20;
 
 /** Reads a part whose place the file itself has stated, and which may therefore be anywhere. */
 export function readPart(bytes: Bytes, offset: number, length: number, part: string): Buffer {
-  if (offset + length > bytes.size) throw new Malformed(`its ${part} lies past the end of the file`);
+  if (offset + length > bytes.size) throw new Damaged(`its ${part} lies past the end of the file`);
   if (length > MAX_PIECE) throw new Malformed(`its ${part} is larger than ${MAX_PIECE / 2 ** 20} MB`);
   return bytes.read(offset, length);
 }

@@ -1,5 +1,5 @@
 // The parts of an ELF file that decide where it loads. Names in capitals are those of the System V ABI.
-import { type Bytes, Malformed, readPart } from './bytes';
+import { type Bytes, Damaged, Malformed, readPart } from './bytes';
 
 export interface Extent {
   readonly offset: number;
@@ -174,7 +174,7 @@ function readDynamic(bytes: Bytes, layout: Layout, segments: readonly Segment[])
 
 function offsetOf(segments: readonly Segment[], address: number): number {
   const holder = segments.find((s) => s.type === PT_LOAD && s.address <= address && address < s.address + s.size);
-  if (!holder) throw new Malformed('its dynamic section points outside the file');
+  if (!holder) throw new Damaged('its dynamic section points outside the file');
   return address - holder.address + holder.offset;
 }
 
@@ -271,7 +271,7 @@ function readSymbols(bytes: Bytes, layout: Layout, sections: readonly Section[],
 }
 
 function textAt(strings: Buffer, at: number, limit = MAX.name): string {
-  if (at >= strings.length) throw new Malformed('a name lies outside its table of names');
+  if (at >= strings.length) throw new Damaged('a name lies outside its table of names');
   const rest = strings.subarray(at, at + limit);
   const end = rest.indexOf(0);
   return rest.toString('utf8', 0, end < 0 ? rest.length : end);

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { type Bytes, limitedUnzstd, Malformed } from './bytes';
+import { type Bytes, Damaged, limitedUnzstd, Malformed } from './bytes';
 import { type Elf, hasSymbol, readElf } from './elf';
 import { type CudaCode, readCudaCode } from './fatbin';
 
@@ -15,6 +15,8 @@ export interface Binary {
   readonly library?: Library;
   /** Why it could not be read whole, as a clause. If `library` is also set, only the CUDA code could not be read. */
   readonly problem?: string;
+  /** The problem is damage to the file as a library, and no limit of the audit or unknown form of CUDA code. */
+  readonly isDamaged?: boolean;
 }
 
 /** Reads a file that starts with ELF's magic number. A damaged file gives a `problem`, and does not throw. */
@@ -27,8 +29,8 @@ export function readBinary(path: string, bytes: Bytes, unzstd = limitedUnzstd())
     library = { path, ...linking, hasRocm: section('.hip_fatbin') !== undefined };
     return { library: { ...library, cuda: readCudaCode(bytes, elf, unzstd) } };
   } catch (error) {
-    if (error instanceof Malformed) return { library, problem: error.message };
-    throw error;
+    if (!(error instanceof Malformed)) throw error;
+    return { library, problem: error.message, isDamaged: !library && error instanceof Damaged };
   }
 }
 

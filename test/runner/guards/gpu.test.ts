@@ -198,4 +198,14 @@ describe('a test on a GPU', () => {
     expectClean(allowed);
     expect(allowed.accepted?.map(({ code }) => code)).toEqual(['unsupported-gpu', 'gpu-unused']);
   });
+
+  test.each([
+    ['sm_90', ['unsupported-gpu', 'gpu-unused']],
+    ['sm_70', ['gpu-unused']],
+  ])("records what the allow of a wheel's job accepted, for kernels of %s", async (target, codes) => {
+    const audit = { kernels: [[target]], allowed: ['unsupported-gpu'] };
+    const wheels = [{ ...(await neededWheel({ name: 'demo', version: '1' })), audit }];
+    const { accepted } = await gpuTest({ task: { wheels }, allow: ['gpu-unused'] });
+    expect(accepted?.map(({ code }) => code)).toEqual(codes);
+  });
 });

@@ -1,8 +1,9 @@
 // Wheels that a job with no setting refuses, each beside an honest one that it passes.
+import { wheelFacts } from '../../../lib/channel/records/evidence';
 import { tempFolder } from '../../support/paths';
 import { makeWheel, type WheelOptions, wheelFiles, writeZip } from '../../support/wheels';
 import type { JobOptions } from '../jobs';
-import { building, codesOf, compile, DEV_STAMP, extension, library, MACHINE, pure } from './support';
+import { building, codesOf, compile, DEV_STAMP, extension, library, MACHINE, MODULE, pure } from './support';
 
 const index = tempFolder();
 beforeAll(() => makeWheel({ name: 'other', version: '1', folder: index }));
@@ -53,6 +54,23 @@ describe('top-level imports', () => {
       { code: 'stray-package', message: expect.stringContaining('tests/') },
       { code: 'import-error', message: expect.stringContaining('RuntimeError') },
     ]);
+    expect(wheelFacts(result.outputs.wheels[0])).toEqual([['Allowed', 'stray-package, import-error']]);
+  });
+
+  test('bundling is advised for a library that the wheel links, and not for one that a dependency does', async () => {
+    await library('libgone.so.1');
+    const linked = await extension(['-l:libgone.so.1'], { requires: ['other'] });
+    expect((await build(Promise.resolve(linked))).failure?.message).toMatch(/libgone.so.1.*bundle it/);
+
+    const files = {
+      'vision/__init__.py': 'from . import _ext',
+      'vision/_ext.abi3.so': await compile(MODULE, 'ext.so', '-shared', '-l:libgone.so.1'),
+    };
+    await makeWheel({ name: 'vision', version: '1', tag: `cp38-abi3-linux_${MACHINE}`, files, folder: index });
+    const result = await build(init('import vision', { requires: ['vision'] })());
+    expect(codesOf(result)).toEqual(['missing-library']);
+    expect(result.failure?.message).toContain('No binary of the wheel links libgone.so.1, so a dependency needs it');
+    expect(result.failure?.message).not.toMatch(/bundle|repair/);
   });
 
   test('a requirement that another job builds is not taken from the index', async () => {

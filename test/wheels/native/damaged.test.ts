@@ -1,5 +1,5 @@
 import { fromLz4, limitedUnzstd } from '../../../lib/wheels/native/bytes';
-import { makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../../support/binaries';
+import { type ElfOptions, makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../../support/binaries';
 import { auditOf, matching, readBuffer, told } from '../support';
 
 const withFatbin = (...parts: Buffer[]) => makeElf({ sections: { '.nv_fatbin': Buffer.concat(parts) } });
@@ -37,10 +37,41 @@ test.each([
   ['different sets of targets', makeCudaLibrary(Array.from({ length: 101 }, (_, sm) => `sm_${sm}`))],
   ['imports more than', makeElf({ imports: Array(30_001).fill('f') })],
 ])('a binary of which it says "%s" gets a warning, and makes nothing else certain', async (problem, file) => {
-  const files = { 'demo/a.so': file, 'demo/b.so': makeCudaLibrary(['sm_90']) };
+  const files = { 'demo/liba.so': file, 'demo/b.so': makeCudaLibrary(['sm_90']) };
   const audit = await auditOf(files, { cudaArchs: ['8.0'] });
-  expect(told(audit)).toEqual(matching([new RegExp(`^warning unreadable-binary: demo/a.so .*${problem}`)]));
+  expect(told(audit)).toEqual(matching([new RegExp(`^warning unreadable-binary: demo/liba.so .*${problem}`)]));
   expect(audit.kernels).toEqual([]);
+});
+
+describe('beside a sound extension module', () => {
+  const module = (name: string, options: ElfOptions = {}) => makeElf({ exports: [`PyInit_${name}`], ...options });
+  const cut = module('_b').subarray(0, 200);
+  const second = 'demo/_b.cpython-311-x86_64-linux-gnu.so';
+  const sound = { 'demo/_a.abi3.so': module('_a', { needed: ['libone.so'] }), 'demo/libone.so': makeElf() };
+
+  test.each([
+    ['a second one that is sound', { [second]: module('_b') }, undefined],
+    ['a second one that is cut short', { [second]: cut }, 'error'],
+    ['a second one that is empty', { [second]: '' }, 'error'],
+    ['a second one with no suffix', { 'demo/_b.so': cut }, 'error'],
+    ['a library that it needs', { 'demo/libone.so': cut }, 'error'],
+    [
+      'one that it needs through another',
+      { 'demo/libone.so': makeElf({ needed: ['libtwo.so.2'] }), 'demo/libtwo.so.2': cut },
+      'error',
+    ],
+    ['a library that nothing needs', { 'demo/libtwo.so.2': cut }, 'warning'],
+    ['a sample', { 'demo/tests/_b.abi3.so': cut }, 'warning'],
+    [
+      'a module that is too large to audit',
+      { [second]: module('_b', { imports: Array(30_001).fill('f') }) },
+      'warning',
+    ],
+    ['a module whose CUDA code is in an unknown form', { [second]: withFatbin(Buffer.alloc(64, 1)) }, 'warning'],
+  ])('%s', async (_, files, severity) => {
+    const { findings } = await auditOf({ ...sound, ...files });
+    expect(findings).toMatchObject(severity ? [{ severity, code: 'unreadable-binary' }] : []);
+  });
 });
 
 test('stops remembering libraries when they would take too much memory', async () => {

@@ -102,7 +102,7 @@ test('a library that finds the CUDA runtime only on the machine that built it ge
   const allow = ['newer-than-tag'];
   expect(told(await auditOf(files, { allow }))).toEqual(
     matching([
-      /^warning missing-library: .*libcudart.so.13.* Add nvidia-cuda-runtime to/,
+      /^error missing-library: .*libcudart.so.13.* Add nvidia-cuda-runtime to/,
       /^warning build-path: .*cu13/,
     ]),
   );
@@ -128,7 +128,7 @@ test('names the symbol that an extension lacks, and not those that the interpret
     void *PyInit__c(double x) { printf("%f", erf(x) + powf(x, x)); optional(); never_compiled(); return PyModule_Create2(); }`);
   const files = { 'demo/_c.cpython-311-x86_64-linux-gnu.so': file };
   expect(told(await auditOf(files))).toEqual(
-    matching([/^warning undefined-symbol: demo\/_c.cpython-311-x86_64-linux-gnu.so uses never_compiled, which/]),
+    matching([/^error undefined-symbol: demo\/_c.cpython-311-x86_64-linux-gnu.so uses never_compiled, which/]),
   );
   expect(told(await auditOf({ ...files, 'demo/libhelp.so': await gcc('void never_compiled() {}') }))).toEqual([]);
   await expectAsReadelf(file);
