@@ -64,7 +64,7 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
     const stack = newStack();
     const pipeline = newPipeline(stack, {
       sources: { core: { path: source } },
-      wheels: { core: { source: 'core', module: 'core', command: 'cp ./*.whl "$OUTPUT_DIR"' } },
+      wheels: { core: { source: 'core', module: 'core', command: 'cp ./*.whl "$OUTPUT_DIR"', checkInstall: false } },
       fixtures: {
         compile: { compute: 'c7i.xlarge', spot: true, image, cacheDirs: ['/cache'], command: COMPILE },
         endless: { compute: 'c7i.xlarge', image, command: 'echo Half of $((1 + 1)) done; sleep 600' },

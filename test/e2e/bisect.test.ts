@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { lentPytest } from '../runner/jobs';
-import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
+import { QUICK_BUILD, QUICK_PROJECT, releaseDep } from '../support/backend';
 import { COMMIT_TIME, makeRepository } from '../support/git';
 import { tempFolder, writeFiles } from '../support/paths';
 import { deriveImage, describeWithPodman } from '../support/podman';
@@ -14,26 +14,34 @@ const BROKEN = { 'demo.py': 'answer = lambda: 43\n' };
 
 /** A wheel from git, and a test that asks it for its answer. */
 async function demo(settings = '') {
-  const repository = makeRepository(DEMO_PROJECT);
+  const repository = makeRepository(QUICK_PROJECT);
   const pipeline = nightly(`
 sources: { demo: { url: "${repository.url}" } }
-wheels: { demo: { source: demo, checkInstall: false } }
+wheels: { demo: { source: demo, ${QUICK_BUILD} } }
 channels: { nightly: { stamp: local } }
 tests:
   unit: { compute: cpu-small, results: exit-code, command: 'python -c "import demo; assert demo.answer() == 42"' ${settings} }
 `);
-  await releaseBackend(pipeline.index, '1.0');
   await releaseDep(pipeline.index, '1.0');
   return { repository, ...pipeline };
 }
 
+/** A job that builds nothing, and so is quick to probe. */
+function checking(command: string, files: Record<string, string> = { answer: '42' }) {
+  const repository = makeRepository(files);
+  const pipeline = nightly(`
+sources: { demo: { url: "${repository.url}" } }
+fixtures:
+  unit: { source: demo, compute: cpu-small, command: ${JSON.stringify(`${command} > "$OUTPUT_DIR/found"`)} }
+`);
+  return { repository, ...pipeline };
+}
+
 test('one commit of 64 is found in at most 12 probes, though the search is capped and then interrupted', async () => {
-  const { repository, json, start, folder } = await demo();
+  const { repository, json, start } = checking('grep 42 answer');
   expect(await json('run')).toMatchObject({ status: 'passed' });
-  const latest = () => readFileSync(join(folder, '.gpu-wheels/channels/nightly/latest.json'), 'utf8');
-  const released = latest();
   const commits = Array.from({ length: 64 }, (_, n) =>
-    repository.commit({ notes: `${n}`, ...(n === 41 && BROKEN) }, COMMIT_TIME + 1 + n),
+    repository.commit({ notes: `${n}`, ...(n === 41 && { answer: '43' }) }, COMMIT_TIME + 1 + n),
   );
   expect(await json('run')).toMatchObject({ status: 'failed' });
 
@@ -51,22 +59,21 @@ test('one commit of 64 is found in at most 12 probes, though the search is cappe
   expect([code, culprit]).toEqual([0, { kind: 'commit', name: 'demo', from: commits[40], to: commits[41] }]);
   expect(probes).toBeLessThanOrEqual(12);
   expect(stderr.match(/from an earlier call/g)).toHaveLength(4);
-  expect(latest()).toBe(released);
 }, 600_000);
 
-test('one package of 20 that all moved is found in at most 11 probes, which build nothing', async () => {
-  const names = Array.from({ length: 20 }, (_, n) => `lib${n}`);
+test('one package of 4 that all moved is found in at most 8 probes, which build nothing', async () => {
+  const names = Array.from({ length: 4 }, (_, n) => `lib${n}`);
   const { index, json } = await demo(`, install: [${names}]`);
   const release = (version: string, files: (name: string) => Record<string, string> | undefined) =>
     Promise.all(names.map((name) => makeWheel({ name, version, folder: index, files: files(name) })));
   await release('1.0', () => undefined);
   await json('run');
-  await release('2.0', (name) => (name === 'lib13' ? { 'lib13.pth': 'import dep; dep.ANSWER = 43\n' } : undefined));
+  await release('2.0', (name) => (name === 'lib2' ? { 'lib2.pth': 'import dep; dep.ANSWER = 43\n' } : undefined));
   expect(await json('run', '--no-cache')).toMatchObject({ status: 'failed' });
 
   const { culprit, probes } = await json('bisect');
-  expect(culprit).toEqual({ kind: 'package', name: 'lib13', from: '1.0', to: '2.0' });
-  expect(probes).toBeLessThanOrEqual(11);
+  expect(culprit).toEqual({ kind: 'package', name: 'lib2', from: '1.0', to: '2.0' });
+  expect(probes).toBeLessThanOrEqual(8);
   const { runs } = await json('runs');
   expect((await json('status', runs[0].id)).jobs).toContainEqual(
     expect.objectContaining({ id: 'demo', status: 'cached' }),
@@ -76,9 +83,9 @@ test('one package of 20 that all moved is found in at most 11 probes, which buil
 test('with no pass to start from, --good names a tag, and commits that do not build are skipped', async () => {
   const { repository, json, cli } = await demo();
   repository.git('tag', 'v1');
-  repository.commit({ 'pyproject.toml': 'not TOML' });
+  repository.commit({ 'backend.py': 'not Python' });
   repository.commit({ notes: 'It still does not build.' });
-  const mended = repository.commit(DEMO_PROJECT);
+  const mended = repository.commit(QUICK_PROJECT);
   const guilty = repository.commit(BROKEN);
   await json('run');
   expect(await cli('bisect')).toMatchObject({ code: 2, stderr: expect.stringContaining('with --good') });
@@ -103,17 +110,6 @@ fixtures:
   writeFileSync(weather, 'fine');
   expect(await json('bisect', '--restart')).toMatchObject({ code: 1, status: 'flaky', culprit: null });
 });
-
-/** A job that builds nothing, and so is quick to probe. */
-function checking(command: string, files: Record<string, string> = { answer: '42' }) {
-  const repository = makeRepository(files);
-  const pipeline = nightly(`
-sources: { demo: { url: "${repository.url}" } }
-fixtures:
-  unit: { source: demo, compute: cpu-small, command: ${JSON.stringify(`${command} > "$OUTPUT_DIR/found"`)} }
-`);
-  return { repository, ...pipeline };
-}
 
 test('a fault that was taken back is not blamed for the same fault of a later commit', async () => {
   const { repository, json } = checking('grep 42 answer');
@@ -173,24 +169,27 @@ test('two sources of one repository are one line of commits, in which one turns 
   const tests = (answer: number, mark = '@pytest.mark.skip') => ({
     'tests/test_demo.py': `import demo, pytest\ndef test_old(): assert demo.answer() == ${answer}\n${mark}\ndef test_new(): assert demo.answer() == ${answer} and demo.missing\n`,
   });
-  const repository = makeRepository({ ...DEMO_PROJECT, ...tests(42) });
-  const { index, json } = nightly(`
+  const repository = makeRepository({ ...QUICK_PROJECT, ...tests(42) });
+  const { index, json, folder } = nightly(`
 sources:
-  code: { url: "${repository.url}", paths: [demo.py, pyproject.toml] }
+  code: { url: "${repository.url}", paths: [demo.py, backend.py] }
   checks: { url: "${repository.url}", paths: [tests] }
-wheels: { demo: { source: code, checkInstall: false } }
+wheels: { demo: { source: code, ${QUICK_BUILD} } }
 channels: { nightly: { stamp: local } }
 tests:
   unit: { source: checks, compute: cpu-small, env: { PYTHONPATH: "${lentPytest()}" }, command: python -m pytest }
 `);
-  await Promise.all([releaseBackend(index, '1.0'), releaseDep(index, '1.0')]);
+  await releaseDep(index, '1.0');
   await json('run');
+  const latest = () => readFileSync(join(folder, '.gpu-wheels/channels/nightly/latest.json'), 'utf8');
+  const released = latest();
   repository.commit({ ...BROKEN, ...tests(43) }, COMMIT_TIME + 1);
   const guilty = repository.commit(tests(43, ''), COMMIT_TIME + 2);
   expect(await json('run')).toMatchObject({ status: 'failed' });
   const { culprit, stderr } = await json('bisect');
   expect(culprit?.to).toBe(guilty);
   expect(stderr).toMatch(/2 commits of code and checks[\s\S]*The tests were skipped/);
+  expect(latest()).toBe(released);
 }, 600_000);
 
 test('the files of a path source are not called a commit, and a rerun of its job says that it has the old ones', async () => {

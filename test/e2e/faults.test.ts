@@ -29,7 +29,7 @@ test('a run killed in any phase publishes nothing and leaves nothing behind, and
   };
   const pipeline = {
     name: 'killed',
-    wheels: { demo: { ...job, command: 'cp "$WHEEL" "$OUTPUT_DIR"' } },
+    wheels: { demo: { ...job, command: 'cp "$WHEEL" "$OUTPUT_DIR"', checkInstall: false } },
     tests: {
       unit: {
         ...job,
@@ -72,7 +72,7 @@ test('the next run finishes a release that was killed, even if it publishes noth
   const job = { compute: 'cpu-small', env: { WHEEL: await makeWheel({ name: 'demo', version: '1' }) } };
   const pipeline = {
     name: 'killed',
-    wheels: { demo: { ...job, command: 'cp "$WHEEL" "$OUTPUT_DIR"' } },
+    wheels: { demo: { ...job, command: 'cp "$WHEEL" "$OUTPUT_DIR"', checkInstall: false } },
     tests: { unit: { ...job, command: 'python -c "import demo"', results: 'exit-code' } },
   };
   const options = { cwd: tempFolder({ 'pipeline.yaml': JSON.stringify(pipeline) }), env: hostEnv() };

@@ -15,7 +15,7 @@ const repository = makeRepository({
 });
 const { folder, index, options, cli, json } = nightly(`
 sources: { demo: { url: "${repository.url}" } }
-wheels: { demo: { source: demo } }
+wheels: { demo: { source: demo, checkInstall: false } }
 tests:
   unit: { source: demo, compute: cpu-small, env: { PYTHONPATH: "${lentPytest()}" }, command: python -m pytest }
 `);

@@ -1,5 +1,6 @@
 // `gpu-wheels run` as a user meets it: the bundled CLI, real builds, real pytest.
 import { join } from 'node:path';
+import { lentPytest } from '../runner/jobs';
 import { tempFolder, writeFiles } from '../support/paths';
 import { CLI, mustRun, start } from '../support/programs';
 import { until } from '../support/until';
@@ -9,7 +10,7 @@ import { project, readIfThere } from './project';
 const WHEEL = `
 name: demo
 sources: { demo: { path: demo } }
-wheels: { demo: { source: demo, module: demo } }
+wheels: { demo: { source: demo, module: demo, checkInstall: false } }
 `;
 const TESTED = `${WHEEL}
 tests:
@@ -17,7 +18,8 @@ tests:
 `;
 
 test('each broken promise fails its job with its own reason, and the channel is untouched', async () => {
-  const pytest = (file) => `{ source: demo, compute: cpu-small, install: [pytest], command: "pytest ${file} || true" }`;
+  const pytest = (file) =>
+    `{ source: demo, compute: cpu-small, env: { PYTHONPATH: "${lentPytest()}" }, command: "python -m pytest ${file} || true" }`;
   const { run, hasChannel } = project(
     `${WHEEL}
 tests:

@@ -1,6 +1,6 @@
 // A commit makes a function 30% slower. With the real pytest-benchmark, on a clock that only the function moves.
 import { lentPytest } from '../runner/jobs';
-import { DEMO_PROJECT, releaseBackend, releaseDep } from '../support/backend';
+import { QUICK_BUILD, QUICK_PROJECT, releaseDep } from '../support/backend';
 import { COMMIT_TIME, makeRepository } from '../support/git';
 import { nightly } from './nightly';
 
@@ -17,10 +17,10 @@ def read_clock():
 def test_work(benchmark): benchmark.pedantic(demo.work, (clock,), rounds=3)
 `;
 
-const repository = makeRepository({ ...DEMO_PROJECT, ...taking(0.01), 'test_speed.py': BENCHMARKS });
+const repository = makeRepository({ ...QUICK_PROJECT, ...taking(0.01), 'test_speed.py': BENCHMARKS });
 const { index, json } = nightly(`
 sources: { demo: { url: "${repository.url}" } }
-wheels: { demo: { source: demo } }
+wheels: { demo: { source: demo, ${QUICK_BUILD} } }
 channels: { nightly: { stamp: local } }
 tests:
   unit:
@@ -37,7 +37,6 @@ let [first, slow]: Run[] = [];
 let guilty: string;
 
 beforeAll(async () => {
-  await releaseBackend(index, '1.0');
   await releaseDep(index, '1.0');
   first = await json('run');
   repository.commit({ notes: 'before' });

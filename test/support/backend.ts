@@ -25,6 +25,12 @@ export const DEMO_PROJECT = {
   'demo.py': 'import dep\nanswer = lambda: dep.ANSWER\n',
 };
 
+/** The same project with its backend inside it, for tests that build it often and are about something else. */
+export const QUICK_PROJECT = { 'backend.py': BACKEND, 'demo.py': DEMO_PROJECT['demo.py'] };
+
+/** The keys of a wheel job that builds `QUICK_PROJECT`, and never starts pip. */
+export const QUICK_BUILD = `checkInstall: false, command: 'python -c "import backend, sys; backend.build_wheel(sys.argv[1])" "$OUTPUT_DIR"'`;
+
 export const releaseBackend = (folder: string, version: string) =>
   makeWheel({ name: 'backend', version, folder, files: { 'backend.py': BACKEND } });
 
