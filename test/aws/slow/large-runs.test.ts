@@ -1,21 +1,21 @@
 // The largest run that is allowed, through the synthesised state machine and the real handlers, over a store in memory.
 import { json } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { concludeStep } from '../../lib/aws/conclude-step';
-import * as environment from '../../lib/aws/environment';
-import { START_RETRIES } from '../../lib/aws/limits';
-import { HISTORY_LIMIT, scheduleStep } from '../../lib/aws/next-step';
-import { readTask } from '../../lib/engine/runs';
-import { loadSummary } from '../../lib/engine/summarise';
-import { Execution } from '../support/aws/execution';
-import { statesError } from '../support/aws/functions';
-import { newPipeline, newStack, resolved } from '../support/aws/synth';
-import { type Memory, memoryStore } from '../support/memory-store';
-import { serve } from '../support/servers';
-import { Simulation } from '../support/simulation';
+import { concludeStep } from '../../../lib/aws/conclude-step';
+import * as environment from '../../../lib/aws/environment';
+import { START_RETRIES } from '../../../lib/aws/limits';
+import { HISTORY_LIMIT, scheduleStep } from '../../../lib/aws/next-step';
+import { readTask } from '../../../lib/engine/runs';
+import { loadSummary } from '../../../lib/engine/summarise';
+import { Execution } from '../../support/aws/execution';
+import { statesError } from '../../support/aws/functions';
+import { newPipeline, newStack, resolved } from '../../support/aws/synth';
+import { type Memory, memoryStore } from '../../support/memory-store';
+import { serve } from '../../support/servers';
+import { Simulation } from '../../support/simulation';
 
-jest.mock('../../lib/aws/environment', () => ({
-  ...jest.requireActual('../../lib/aws/environment'),
+jest.mock('../../../lib/aws/environment', () => ({
+  ...jest.requireActual('../../../lib/aws/environment'),
   runContext: jest.fn(),
 }));
 

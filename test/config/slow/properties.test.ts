@@ -2,13 +2,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import * as yaml from 'yaml';
-import { Expr } from '../../lib/config/expr';
-import { parseTemplate } from '../../lib/config/expressions/parse';
-import { resolveSettings } from '../../lib/config/expressions/settings';
-import type { Pipeline } from '../../lib/config/pipeline';
-import { checkSpec, validatePipeline, validateSpec } from '../../lib/config/validate';
-import { ROOT } from '../support/paths';
-import { read, runValues } from './support';
+import { Expr } from '../../../lib/config/expr';
+import { parseTemplate } from '../../../lib/config/expressions/parse';
+import { resolveSettings } from '../../../lib/config/expressions/settings';
+import type { Pipeline } from '../../../lib/config/pipeline';
+import { checkSpec, validatePipeline, validateSpec } from '../../../lib/config/validate';
+import { ROOT } from '../../support/paths';
+import { read, runValues } from '../support';
 
 const awkward = fc.constantFrom(
   '3.10',

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { Specifiers } from '../../lib/wheels/version';
-import { pythonTool } from '../support/paths';
+import { Specifiers } from '../../../lib/wheels/version';
+import { pythonTool } from '../../support/paths';
 
 const SUFFIXES = ['', '.dev1', 'a1', 'a1.post1', 'rc1', 'rc2', 'rc2.dev0', '.post1', '.post2', '.post1.dev1', '+cu12'];
 const VERSIONS = ['1', '1.0', '1.0.0', '1.0.1', '1.1', '2.0', '1!1.0'].flatMap((v) => SUFFIXES.map((end) => v + end));

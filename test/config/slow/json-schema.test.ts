@@ -2,10 +2,10 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Ajv from 'ajv';
 import * as yaml from 'yaml';
-import { EXECUTION_NAMES } from '../../lib/config/expressions/parse';
-import { ROOT } from '../support/paths';
-import { mustRun } from '../support/programs';
-import { withTest } from './support';
+import { EXECUTION_NAMES } from '../../../lib/config/expressions/parse';
+import { ROOT } from '../../support/paths';
+import { mustRun } from '../../support/programs';
+import { withTest } from '../support';
 
 const file = (path: string) => readFileSync(join(ROOT, path), 'utf8');
 const published = file('schema/pipeline.schema.json');

@@ -1,6 +1,6 @@
-import { fromLz4, limitedUnzstd } from '../../../lib/wheels/native/bytes';
-import { type ElfOptions, makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../../support/binaries';
-import { auditOf, matching, readBuffer, told } from '../support';
+import { fromLz4, limitedUnzstd } from '../../lib/wheels/native/bytes';
+import { type ElfOptions, makeContainer, makeCudaLibrary, makeElf, PACKED_CUBIN } from '../support/binaries';
+import { auditOf, matching, readBuffer, told } from './support';
 
 const withFatbin = (...parts: Buffer[]) => makeElf({ sections: { '.nv_fatbin': Buffer.concat(parts) } });
 

@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
-import type { RunSummary } from '../../lib/records/summary';
-import { renderHtml } from '../../lib/report/page';
-import { chromiumPath, launchChromium } from '../support/chromium';
-import { tempFolder } from '../support/paths';
-import { FAILED, matrixRun, nightlyRun, runSaying, sampleJob, sampleRun, twoFailures, WHEEL } from './samples';
+import type { RunSummary } from '../../../lib/records/summary';
+import { renderHtml } from '../../../lib/report/page';
+import { chromiumPath, launchChromium } from '../../support/chromium';
+import { tempFolder } from '../../support/paths';
+import { FAILED, matrixRun, nightlyRun, runSaying, sampleJob, sampleRun, twoFailures, WHEEL } from '../samples';
 
 if (!chromiumPath) console.warn('Chromium is not on the PATH, so the report is not tested in a browser.');
 

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
-import { readPipelineFile } from '../../lib/config/validate';
-import { runMeasured } from '../support/measured';
-import { tempFolder } from '../support/paths';
-import { CLI } from '../support/programs';
-import { errors, read, withTest } from './support';
+import { readPipelineFile } from '../../../lib/config/validate';
+import { runMeasured } from '../../support/measured';
+import { tempFolder } from '../../support/paths';
+import { CLI } from '../../support/programs';
+import { errors, read, withTest } from '../support';
 
 const numbers = (count: number) => Array.from({ length: count }, (_, at) => at);
 const list = (count: number) => JSON.stringify(numbers(count));

@@ -1,8 +1,8 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import { type PackedEntry, withContent, zipArchive } from '../../lib/wheels/zip-writer';
-import { pythonTool, tempFolder } from '../support/paths';
-import { mustRun } from '../support/programs';
+import { type PackedEntry, withContent, zipArchive } from '../../../lib/wheels/zip-writer';
+import { pythonTool, tempFolder } from '../../support/paths';
+import { mustRun } from '../../support/programs';
 
 const ZEROS = Buffer.alloc(2 ** 24);
 const blank = {

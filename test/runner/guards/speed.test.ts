@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import { type Reading, readFigures } from '../../../lib/runner/guards/speed';
 import { tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
+import { mustPass } from '../jobs';
+import { script } from './support';
 
 const read = (files: Record<string, string>) =>
   readFigures(tempFolder(files), (name) => name.replace('hunter2', '***'));
@@ -94,4 +96,15 @@ test.each([
   [pytest(...Array.from({ length: 1001 }, (_, n): [string, number] => [`b${n}`, 1])), /1001 benchmarks.*Split the job/],
 ])('bad file %# is refused', async (text, message) => {
   await expect(read({ 'a.json': text })).rejects.toThrow(message);
+});
+
+const measuring = (time: string) =>
+  script(`echo '{"benchmarks": [{"name": "gemm", "real_time": ${time}}]}' > "$BENCHMARK_DIR/a.json"`);
+
+test('a benchmark whose time is NaN gets a warning, and one with a time gets none', async () => {
+  expect((await mustPass({ ...measuring('NaN'), task: { kind: 'test' } })).warnings).toEqual([
+    { code: 'benchmarks-unread', message: expect.stringContaining('No figure was recorded for gemm') },
+  ]);
+  const { warnings, speed } = await mustPass({ ...measuring('5'), task: { kind: 'test' } });
+  expect([warnings, speed?.benchmarks]).toEqual([undefined, [{ name: 'gemm', file: 'a.json', seconds: 5e-9 }]]);
 });

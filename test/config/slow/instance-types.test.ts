@@ -1,8 +1,8 @@
-import { INSTANCE_TYPES } from '../../lib/config/instance-types';
-import { machineOf } from '../../lib/config/machine';
-import { pythonTool } from '../support/paths';
-import { mustRun } from '../support/programs';
-import { errors, read, warnings, withTest } from './support';
+import { INSTANCE_TYPES } from '../../../lib/config/instance-types';
+import { machineOf } from '../../../lib/config/machine';
+import { pythonTool } from '../../support/paths';
+import { mustRun } from '../../support/programs';
+import { errors, read, warnings, withTest } from '../support';
 
 const DUMP_EC2_TYPES = `
 import gzip, importlib.resources, json

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { floatText } from '../../lib/base/values';
-import { pythonTool } from '../support/paths';
-import { mustRun } from '../support/programs';
+import { floatText } from '../../../lib/base/values';
+import { pythonTool } from '../../support/paths';
+import { mustRun } from '../../support/programs';
 
 test('floats are written as Python writes them', async () => {
   const edges = [0, -0, 4, -4, 0.1, 1e-4, 9.9e-5, 1e-5, 1e-7, 1e15, 9999999999999998, 1e16, 1e21, 1e100, 5e-324];

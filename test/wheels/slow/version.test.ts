@@ -1,8 +1,8 @@
 import fc from 'fast-check';
-import { normalizeProject, parseWheelFilename } from '../../lib/wheels/names';
-import { compareVersions, formatVersion, isPrerelease, parseVersion } from '../../lib/wheels/version';
-import { pythonTool } from '../support/paths';
-import { mustRun } from '../support/programs';
+import { normalizeProject, parseWheelFilename } from '../../../lib/wheels/names';
+import { compareVersions, formatVersion, isPrerelease, parseVersion } from '../../../lib/wheels/version';
+import { pythonTool } from '../../support/paths';
+import { mustRun } from '../../support/programs';
 
 test('versions sort as PEP 440 says', () => {
   const ordered = `0.9 0.10 1.0.dev1 1.0a1.dev1 1.0a1 1.0b20260101 1.0rc1 1.0 1.0+12e4 1.0+cpu 1.0+cu121 1.0+cu92 1.0+9

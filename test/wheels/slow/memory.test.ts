@@ -1,12 +1,12 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { inspectWheel } from '../../lib/wheels/audit';
-import { makeContainer, writeLongWheel } from '../support/binaries';
-import { bundleScript } from '../support/bundle';
-import { runMeasured } from '../support/measured';
-import { pythonTool, tempFolder } from '../support/paths';
-import { CLI, mustRun } from '../support/programs';
-import { serve } from '../support/servers';
+import { inspectWheel } from '../../../lib/wheels/audit';
+import { makeContainer, writeLongWheel } from '../../support/binaries';
+import { bundleScript } from '../../support/bundle';
+import { runMeasured } from '../../support/measured';
+import { pythonTool, tempFolder } from '../../support/paths';
+import { CLI, mustRun } from '../../support/programs';
+import { serve } from '../../support/servers';
 
 const MAKE_WHEEL = `
 import base64, hashlib, sys, zipfile

@@ -1,8 +1,8 @@
 import { Duration, Lazy, Token } from 'aws-cdk-lib/core';
-import { Expr } from '../../lib/config/expr';
-import { possibleImages } from '../../lib/config/expressions/settings';
-import { checkSpec, validateSpec } from '../../lib/config/validate';
-import { read, settingsOf } from './support';
+import { Expr } from '../../../lib/config/expr';
+import { possibleImages } from '../../../lib/config/expressions/settings';
+import { checkSpec, validateSpec } from '../../../lib/config/validate';
+import { read, settingsOf } from '../support';
 
 const token = Lazy.string({ produce: () => 'later' });
 const withTest = (job: object, rest = {}): any => ({ tests: { t: { command: 'x', ...job } }, ...rest });

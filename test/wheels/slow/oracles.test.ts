@@ -101,10 +101,7 @@ test('a library that finds the CUDA runtime only on the machine that built it ge
   const files = { 'demo/lib.so': await compile(`-cudart none -l:libcudart.so.13 -Xlinker -rpath=${lib} a.cu`) };
   const allow = ['newer-than-tag'];
   expect(told(await auditOf(files, { allow }))).toEqual(
-    matching([
-      /^error missing-library: .*libcudart.so.13.* Add nvidia-cuda-runtime to/,
-      /^warning build-path: .*cu13/,
-    ]),
+    matching([/^error missing-library: .*libcudart.so.13.* Add nvidia-cuda-runtime to/, /^warning build-path: .*cu13/]),
   );
   const declared = await auditOf(files, { allow: [...allow, 'build-path'], requires: ['nvidia-cuda-runtime>=13'] });
   expect([told(declared), declared.external]).toEqual([

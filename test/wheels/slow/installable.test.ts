@@ -2,15 +2,15 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import fc from 'fast-check';
-import { inspectWheel } from '../../lib/wheels/audit';
-import { mixedRequirements, parseRequirement } from '../../lib/wheels/requirements';
-import { requirementLines } from '../support/fuzz-targets';
-import { install, toolEnvironment } from '../support/installers';
-import { pythonTool, tempFolder } from '../support/paths';
-import { mustRun, run } from '../support/programs';
-import { serve } from '../support/servers';
-import { makeWheel, type WheelOptions, wheelFiles, writeZip } from '../support/wheels';
-import { matching, told } from './support';
+import { inspectWheel } from '../../../lib/wheels/audit';
+import { mixedRequirements, parseRequirement } from '../../../lib/wheels/requirements';
+import { requirementLines } from '../../support/fuzz-targets';
+import { install, toolEnvironment } from '../../support/installers';
+import { pythonTool, tempFolder } from '../../support/paths';
+import { mustRun, run } from '../../support/programs';
+import { serve } from '../../support/servers';
+import { makeWheel, type WheelOptions, wheelFiles, writeZip } from '../../support/wheels';
+import { matching, told } from '../support';
 
 const demo = (options: Partial<WheelOptions> = {}) => makeWheel({ name: 'demo', version: '1.0', ...options });
 const METADATA = 'Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n';

@@ -1,14 +1,14 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import fc from 'fast-check';
-import { inspectWheel } from '../../lib/wheels/audit';
-import { markVersion, markWheel } from '../../lib/wheels/mark';
-import { readWheelRecord } from '../../lib/wheels/members';
-import { stampVersion } from '../../lib/wheels/stamp';
-import { compareVersions, isPrerelease } from '../../lib/wheels/version';
-import { pythonTool, tempFolder } from '../support/paths';
-import { mustRun } from '../support/programs';
-import { makeWheel, wheelFiles, writeZip } from '../support/wheels';
+import { inspectWheel } from '../../../lib/wheels/audit';
+import { markVersion, markWheel } from '../../../lib/wheels/mark';
+import { readWheelRecord } from '../../../lib/wheels/members';
+import { stampVersion } from '../../../lib/wheels/stamp';
+import { compareVersions, isPrerelease } from '../../../lib/wheels/version';
+import { pythonTool, tempFolder } from '../../support/paths';
+import { mustRun } from '../../support/programs';
+import { makeWheel, wheelFiles, writeZip } from '../../support/wheels';
 
 const time = new Date('2026-01-02T03:04:05.678Z');
 
