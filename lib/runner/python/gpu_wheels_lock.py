@@ -1,4 +1,4 @@
-"""Lists the distributions of a Python environment. `lock/survey.ts` reads the lists.
+"""Lists the distributions of a Python environment. `lock/inventory.ts` reads the lists.
 
 As a program, it prints those of its own Python, and leaves a list for each other environment under the folders that it
 is given. In a process of a job's command, `watch` leaves a list for each environment that the process used, since a
