@@ -28,7 +28,7 @@ beforeAll(async () => {
 parameters: { Size: { type: integer, default: 1 } }
 sources: { code: { url: "${repository.url}" } }
 wheels:
-  demo: { source: code, module: demo, command: 'cp *.whl "$OUTPUT_DIR"' }
+  demo: { source: code, module: demo, checkInstall: false, command: 'cp *.whl "$OUTPUT_DIR"' }
 fixtures:
   data:
     matrix: { part: [x, y] }

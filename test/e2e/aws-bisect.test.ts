@@ -25,7 +25,7 @@ test('the probes are executions, which publish nothing and send no notice', asyn
   const account = await Account.deploy(moto, stack);
   try {
     expect(await account.execute()).toMatchObject({ status: 'SUCCEEDED' });
-    const [, guilty] = [{ notes: '1' }, { answer: '43' }, { notes: '2' }].map((change) => repository.commit(change));
+    const [, guilty] = [{ notes: '1' }, { answer: '43' }].map((change) => repository.commit(change));
     expect(await account.execute()).toMatchObject({ status: 'FAILED' });
     expect(account.notices).toMatchObject([{ Message: expect.stringContaining('Since it last passed') }]);
     const channel = await account.list('ChannelNightly');

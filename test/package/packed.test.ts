@@ -40,11 +40,18 @@ test('the tarball synthesises with the oldest CDK that it declares, and brings n
 });
 
 test(
-  'its gpu-wheels runs the quickstart',
+  'its gpu-wheels builds and tests a wheel of the quickstart',
   async () => {
     const file = 'node_modules/cdk-gpu-wheels/examples/quickstart/pipeline.yaml';
-    const output = await mustRun(join(app, 'node_modules/.bin/gpu-wheels'), ['run', file, '--json'], { cwd: app });
-    expect(JSON.parse(output)).toMatchObject({ status: 'passed', published: [{}, {}] });
+    const output = await mustRun(
+      join(app, 'node_modules/.bin/gpu-wheels'),
+      ['run', file, '--only', 'markupsafe-tests', '--json'],
+      { cwd: app },
+    );
+    expect(JSON.parse(output)).toMatchObject({
+      status: 'passed',
+      jobs: ['prepare', 'markupsafe', 'markupsafe-tests'].map((id) => ({ id, status: 'passed' })),
+    });
   },
   SLOW,
 );

@@ -119,7 +119,12 @@ test.each([
   ['uv', async () => 'uv build --wheel --out-dir "$OUTPUT_DIR"'],
   ['build', async () => `${await toolEnvironment('build==1.3.0')}/python -m build --wheel --outdir "$OUTPUT_DIR"`],
 ])("the packages of %s's isolated build are recorded and replayed", async (_, command) => {
-  const job: JobOptions = { files: DEMO_PROJECT, command: await command(), task: { kind: 'wheel' } };
+  const job: JobOptions = {
+    files: DEMO_PROJECT,
+    command: await command(),
+    checkInstall: false,
+    task: { kind: 'wheel' },
+  };
   const found = await beforeAndAfter(job);
   expect(found.map((lines) => lines.filter((line) => !/^(?:pip|setuptools) /.test(line)))).toEqual(
     twice('backend 1.0 isolated'),

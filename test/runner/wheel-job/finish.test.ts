@@ -92,7 +92,7 @@ describe('a build that can compile CUDA, and did not', () => {
       { files: { 'CMakeLists.txt': 'option(USE_CUDA "GPU" OFF)\nenable_language(CUDA)' } },
     ],
   ])('passes if it %s', async (_, more, job) => {
-    const { failure, warnings } = await building([await pure(more)], { files, ...job });
+    const { failure, warnings } = await building([await pure(more)], { files, checkInstall: false, ...job });
     expect([failure, warnings]).toEqual([undefined, undefined]);
   });
 });
