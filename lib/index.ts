@@ -1,11 +1,11 @@
 export * from './config/expr';
 export * from './config/spec';
-export * from './constructs/batch-compute';
+export { BatchCompute, type BatchComputeProps } from './constructs/batch-compute';
 export * from './constructs/gpu-project';
 export * from './constructs/handler-functions';
 export * from './constructs/pipeline-definition';
 export * from './constructs/pipeline-variable';
-export * from './constructs/trigger-options';
+export type { GitHubTriggerOptions, RunOptions, ScheduleOptions } from './constructs/trigger-options';
 export * from './constructs/wheel-bucket';
 export * from './constructs/wheel-bucket-props';
 export * from './constructs/wheel-pipeline';

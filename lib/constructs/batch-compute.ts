@@ -125,7 +125,7 @@ const AGENT_ACTIONS = [
   'ecs:TagResource',
 ];
 
-export function createInstanceRole(scope: Construct, id: string): iam.Role {
+function createInstanceRole(scope: Construct, id: string): iam.Role {
   return new iam.Role(scope, id, { assumedBy: new iam.ServicePrincipal('ec2.amazonaws.com') });
 }
 

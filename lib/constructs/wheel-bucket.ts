@@ -174,7 +174,7 @@ function s3IndexUrl(bucket: s3.IBucket, folder: string, bucketName = ''): string
 }
 
 /** Runs `gpu-wheels prune` once a day. It takes links off the pages before their files, which no lifecycle rule can. */
-export class Expiry extends Construct {
+class Expiry extends Construct {
   readonly handler: lambda.Function;
 
   constructor(scope: Construct, id: string, bucket: s3.IBucket, expireAfter: Duration, keepBuilds = 1) {

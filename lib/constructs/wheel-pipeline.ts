@@ -174,7 +174,7 @@ class ImportedWheelPipeline extends WheelPipelineBase {
   }
 }
 
-export function createDashboard(pipeline: WheelPipeline): cloudwatch.Dashboard {
+function createDashboard(pipeline: WheelPipeline): cloudwatch.Dashboard {
   const period = Duration.days(1);
   const daily = (label: string, metric: cloudwatch.Metric): cloudwatch.Metric => metric.with({ label, period });
   const graph = (title: string, ...left: cloudwatch.Metric[]): cloudwatch.IWidget =>
