@@ -42,7 +42,7 @@ const ours: Tool = {
   command: (wheel, bucket) => [process.execPath, CLI, 'publish', wheel, '--to', `s3://${bucket}`],
   async seed(bucket, entries) {
     const store = openStore(`s3://${bucket}`);
-    await changeProject(store, { project: 'demo' }, () => ({ rev: 1, allPages: true, entries }));
+    await changeProject(store, { project: 'demo' }, () => ({ rev: 1, entries }));
     await addToRootPages(store, undefined, ['demo']);
     await rebuildOverview(store);
   },

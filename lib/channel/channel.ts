@@ -9,9 +9,15 @@ import {
   locateWheel,
   type ProjectRef,
 } from './layout';
-import { type PromoteOptions, promote } from './operations/promote';
 import { type PruneOptions, type PruneReport, prune } from './operations/prune';
-import { complete, type PublishFilesOptions, publish, publishFiles } from './operations/publish';
+import {
+  complete,
+  type PromoteOptions,
+  type PublishFilesOptions,
+  promote,
+  publish,
+  publishFiles,
+} from './operations/publish';
 import type { PublishOptions } from './operations/transfers';
 import { type VerifyOptions, type VerifyReport, verify } from './operations/verify';
 import { type ListedWheel, type ListFilter, listReleases, listWheels, setYanked } from './operations/yank';

@@ -15,7 +15,13 @@ export type IndexedWheel = WheelInfo & { readonly index?: IndexName };
 const compactDigits = (time: number) => new Date(time).toISOString().replace(/\D/g, '');
 const within = (index: IndexName, key: string) => (index === undefined ? key : `${index}/${key}`);
 
-/** Where each thing lies in a channel. A new top-level name must be reserved in index-name.ts. */
+/**
+ * In S3, this folder holds each JSON page at the key of its HTML page. CloudFront looks here first, and so finds the
+ * HTML page wherever there is no JSON page. No index can have this name.
+ */
+export const JSON_FOLDER = '_json';
+
+/** Where each thing lies in a channel. A new top-level name must be reserved in `LAYOUT_FOLDERS`. */
 export const channelKeys = {
   wheel: ({ index, sha256, filename }: IndexedWheel) => within(index, `files/${sha256}/${filename}`),
   sidecar: (wheel: IndexedWheel): string => `${channelKeys.wheel(wheel)}.metadata`,

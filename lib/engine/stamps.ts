@@ -3,7 +3,7 @@
 import { groupBy, remembered } from '../base/collections';
 import type { Channel } from '../channel/channel';
 import { type Code, compareCode } from '../channel/records/code';
-import { codeOfRelease, type Release } from '../channel/records/release';
+import type { Release } from '../channel/records/release';
 import type { Job } from '../config/pipeline';
 import type { ReadBlob } from '../records/lock';
 import type { JobTask } from '../records/run';
@@ -81,7 +81,7 @@ async function timeAmong(
   for (const [taken, group] of byTime) {
     if (taken < own) break;
     const release = await read((group[0] as Stamped).release);
-    const age = compareCode(code, release && codeOfRelease(release));
+    const age = compareCode(code, release?.provenance?.code);
     if (age === 'older') continue;
     if (age === 'same' && isDated && !group.some(({ isPruned }) => isPruned)) return taken;
     time = taken + 1;

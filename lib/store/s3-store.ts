@@ -143,7 +143,6 @@ function served(address: S3Address, headers: Headers | undefined): S3Target {
     ...address,
     ContentType: headers?.contentType,
     CacheControl: headers?.cacheControl,
-    Metadata: headers?.metadata,
   };
 }
 

@@ -137,7 +137,6 @@ const MAX_PARTS = 10_000;
 export interface S3Target extends S3Address {
   readonly ContentType?: string;
   readonly CacheControl?: string;
-  readonly Metadata?: Record<string, string>;
 }
 
 type Progress = ((bytes: number) => void) | undefined;

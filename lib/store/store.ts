@@ -56,8 +56,6 @@ export interface ObjectInfo {
 export interface Headers {
   readonly contentType?: string;
   readonly cacheControl?: string;
-  /** In S3, the object's `x-amz-meta-*` headers. */
-  readonly metadata?: Readonly<Record<string, string>>;
 }
 
 export interface LocalFile extends Digest {

@@ -7,7 +7,7 @@ import type { Store } from '../../lib/store/store';
 import { faultyStore } from '../support/faults';
 import { useMoto } from '../support/moto';
 import { tempFolder } from '../support/paths';
-import { contentsOf, day, deadLinks, newChannel, request } from './support';
+import { contentsOf, day, deadLinks, killedAt, newChannel, request } from './support';
 
 const moto = useMoto();
 
@@ -39,16 +39,6 @@ async function scenario(operation: string, rich: boolean): Promise<Scenario> {
 async function prepared(store: Store, { before }: Scenario) {
   for (const earlier of before) await new Channel(store).publish(earlier);
   return store;
-}
-
-/** A process that is killed just before one of its writes: that write fails, and so does every later one. */
-function killedAt(store: Store, fatalWrite: number) {
-  let writes = 0;
-  return new Channel(
-    faultyStore(store, (call) => {
-      if (call.writes && call.phase === 'before' && ++writes >= fatalWrite) throw new Error('killed');
-    }),
-  );
 }
 
 /** Runs `check` on what each kill leaves, with what an undisturbed run leaves. Gives the number of writes. */
@@ -107,8 +97,8 @@ describe.each([
 
 // S3 differs in having two copies of each page, and these two operations write pages in both ways that there are.
 test.each([
-  ['publish', 17],
-  ['prune', 7],
+  ['publish', 19],
+  ['prune', 8],
 ])('a %s killed at any write to S3 leaves no dead link, and a rerun completes it', async (operation, writes) => {
   const [what, bucket] = [await scenario(operation, false), await moto.newBucket()];
   expect(await atEveryWrite(() => openStore(`s3://${bucket}/${randomUUID()}`), what, rerun(what))).toBe(writes);

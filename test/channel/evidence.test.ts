@@ -1,6 +1,4 @@
 import { type WheelEvidence, wheelFacts } from '../../lib/channel/records/evidence';
-import { evidenceOf } from '../../lib/channel/records/release';
-import { newChannel, release } from './support';
 
 const audit = { kernels: [['sm_80 sm_90 compute_90']] };
 const a10g = { model: 'NVIDIA A10G', capability: '8.6', driver: '550.90.07' };
@@ -29,8 +27,6 @@ test('a wheel that was installed beside a GPU and never imported was not tested 
   ]);
 });
 
-test('what a result does not say is unknown, and not "never"', async () => {
+test('what a result does not say is unknown, and not "never"', () => {
   expect(wheelFacts({ evidence: [{ job: 'new', use: unused }, { job: 'old' }] })).toEqual([]);
-  const older = await release(newChannel(), 'r', ['demo 1']);
-  expect(wheelFacts({ evidence: evidenceOf(older, older.wheels[0]!) })).toEqual([['Tested on', 'T4']]);
 });

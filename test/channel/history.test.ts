@@ -39,6 +39,7 @@ describe('finding a release', () => {
 });
 
 describe('finding a build', () => {
+  const withoutEvidence = (wheels: object[]) => wheels.map((wheel) => ({ ...wheel, evidence: undefined }));
   const buildKey = sha256('sources and settings');
   const built = (name: string, version = '1') => ({ name, version, job: 'build', buildKey });
 
@@ -47,7 +48,7 @@ describe('finding a build', () => {
     expect(await channel.findBuild(buildKey)).toBeUndefined();
     const { wheels } = await release(channel, 'a', [built('one'), built('two'), 'other 1']);
     await release(channel, 'b', [built('one')], { at: day(2) });
-    expect(await channel.findBuild(buildKey)).toEqual(wheels.slice(0, 2));
+    expect(await channel.findBuild(buildKey)).toEqual(withoutEvidence(wheels.slice(0, 2)));
   });
 
   test('gives nothing once any of the set is pruned, and then the next build', async () => {
@@ -58,7 +59,7 @@ describe('finding a build', () => {
     expect(await channel.findBuild(buildKey)).toBeUndefined();
 
     const { wheels } = await release(channel, 'c', [built('one', '3'), built('two', '3')], { at: day(3) });
-    expect(await channel.findBuild(buildKey)).toEqual(wheels);
+    expect(await channel.findBuild(buildKey)).toEqual(withoutEvidence(wheels));
   });
 });
 

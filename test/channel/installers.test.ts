@@ -60,13 +60,7 @@ beforeAll(async () => {
   await Promise.all(
     Object.entries(PIPS).map(async ([name, version]) => {
       pipFolders.set(name, tempFolder());
-      await mustRun(pythonTool('pip'), [
-        'install',
-
-        '--target',
-        pipFolders.get(name)!,
-        `pip==${version}`,
-      ]);
+      await mustRun(pythonTool('pip'), ['install', '--target', pipFolders.get(name)!, `pip==${version}`]);
     }),
   );
   await once(front.listen(0, '127.0.0.1'), 'listening');
@@ -156,13 +150,14 @@ test('uv reads upload times', async () => {
 });
 
 test.each([
-  ['a directory', async () => join(tempFolder(), "it's here"), [], ['demo-1.1.dev1+cu121']],
-  ['S3', async () => `s3://${await publicBucket()}`, ['six'], ['demo-1.1.dev1+cu121', 'six-1.16']],
+  ['a directory', async () => join(tempFolder(), "it's here"), [], ['demo-1.1.dev1+cpu']],
+  ['S3', async () => `s3://${await publicBucket()}`, ['six'], ['demo-1.1.dev1+cpu', 'six-1.16']],
 ])('the pip line of a publish to %s works as printed', async (_, newLocation, requires, expected) => {
   const usual = newChannel();
   await release(usual, 'r', ['six 1.16', 'demo 9.0']);
-  const wheel = await makeWheel({ name: 'demo', version: '1.1.dev1+cu121', requires });
-  const { stdout } = await gpuWheels(['publish', wheel, '--to', await newLocation(), '--index', 'cu121']);
+  const wheel = await makeWheel({ name: 'demo', version: '1.1.dev1+cpu', requires });
+  const { code, stdout, stderr } = await gpuWheels(['publish', wheel, '--to', await newLocation(), '--index', 'cpu']);
+  expect({ code, stderr }).toMatchObject({ code: 0 });
   expect(await installAsPrinted(stdout, usual)).toEqual(expected);
 });
 

@@ -8,7 +8,7 @@ test('a promotion brings the same bytes, the fixtures and the test record, and a
 
   expect(await stable.findRelease('latest')).toEqual({
     ...source,
-    provenance: TESTED,
+    provenance: { ...TESTED, code: source.provenance!.code },
     promotedAt: day(9).toISOString(),
   });
   expect((await stable.list())[0]).toMatchObject({ testing: 'tested', uploadedAt: day(9).toISOString() });

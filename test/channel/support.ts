@@ -1,8 +1,9 @@
-import { writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DomUtils, parseDocument } from 'htmlparser2';
 import { sha256 } from '../../lib/base/hash';
 import { Channel } from '../../lib/channel/channel';
+import { HEADERS } from '../../lib/channel/layout';
 import type { Provenance, ReleasedWheel, ReleaseRequest } from '../../lib/channel/records/release';
 import { openStore } from '../../lib/store/open';
 import type { Store } from '../../lib/store/store';
@@ -33,6 +34,12 @@ type Settings = Partial<Omit<ReleaseRequest, 'fixtures' | 'wheels'>> & { at?: Da
 /** A tested release of real wheels, each given as "name version" or in full. */
 export async function request(id: string, specs: WheelSpec[], settings: Settings = {}): Promise<ReleaseRequest> {
   const { at = day(1), fixtures, ...rest } = settings;
+  const provenance = 'provenance' in rest ? rest.provenance : TESTED;
+  const gpuOf = (job: string) => provenance?.tests.find((test) => test.job === job)?.gpu;
+  const sources = Object.entries(provenance?.commits ?? {}).map(([name, commit]) => [
+    name,
+    { commit, standing: 'own' },
+  ]);
   const folder = tempFolder();
   const paths = new Map<string, string>();
   const keep = (content: string | Buffer) => {
@@ -53,8 +60,8 @@ export async function request(id: string, specs: WheelSpec[], settings: Settings
       job,
       buildKey,
       audit = info.audit,
-      evidence,
       testedBy = ['unit'],
+      evidence = testedBy.map((job) => ({ job, gpu: gpuOf(job) ? { model: gpuOf(job)! } : undefined })),
     } = options as Exclude<WheelSpec, string>;
     wheels.push({ ...info, index, job, buildKey, audit, evidence, testedBy });
   }
@@ -64,10 +71,10 @@ export async function request(id: string, specs: WheelSpec[], settings: Settings
     date: at.toISOString().slice(0, 10),
     datedFolder: false,
     wheels,
-    provenance: TESTED,
     fixtures: fixtures === undefined ? undefined : { archive: keep(fixtures), manifest: keep('{"entries":[]}') },
     locate: (file) => ({ ...file, path: paths.get(file.sha256)! }),
     ...rest,
+    provenance: provenance && { code: { sequence: at.getTime(), sources: Object.fromEntries(sources) }, ...provenance },
   };
 }
 
@@ -75,18 +82,38 @@ export async function release(channel: Channel, ...args: Parameters<typeof reque
   return (await channel.publish(await request(...args)))!;
 }
 
-/** Gives a channel the release that 0.1.0 would have made of this one: HTML pages alone, and no member that is newer. */
-export async function releaseAsFirstVersion({ store }: Channel, ...args: Parameters<typeof request>) {
-  const swap: Store['swap'] = async (key, version, body, { metadata, ...headers } = {}) => {
-    if (key === 'index.html' || key.endsWith('index.json')) return true;
-    return store.swap(
-      key,
-      version,
-      key.includes('projects/') ? `${body}`.replace('"allPages":true,', '') : body,
-      headers,
-    );
-  };
-  return release(new Channel({ ...faultyStore(store, () => {}), swap }), ...args);
+/** The folder of the channel that each earlier version wrote. Never write one again. */
+export const SAMPLES = { '0.1.0': 'format-1', '0.2.0': 'format-1-json' };
+export type Sample = keyof typeof SAMPLES;
+
+export function sample(version: Sample) {
+  const folder = tempFolder();
+  cpSync(join(__dirname, SAMPLES[version]), folder, { recursive: true });
+  return new Channel(openStore(folder));
+}
+
+/** A sample as its version stored it in S3, where a page has a type, and an HTML page has a second key. */
+export async function sampleInS3(version: Sample, location: string) {
+  const [from, to] = [sample(version).store, openStore(location)];
+  await Promise.all(
+    (await keysOf(from)).map(async (key) => {
+      const { body } = (await from.get(key))!;
+      const folder = /^(.*simple\/.*)index\.html$/.exec(key)?.[1];
+      const headers = key.endsWith('.html') ? HEADERS.page : key.endsWith('/index.json') ? HEADERS.jsonPage : {};
+      for (const copy of folder ? [key, folder] : [key]) await to.create(copy, body, headers);
+    }),
+  );
+  return new Channel(to);
+}
+
+/** A process that is killed just before one of its writes: that write fails, and so does every later one. */
+export function killedAt(store: Store, fatalWrite: number) {
+  let writes = 0;
+  return new Channel(
+    faultyStore(store, (call) => {
+      if (call.writes && call.phase === 'before' && ++writes >= fatalWrite) throw new Error('killed');
+    }),
+  );
 }
 
 export const textAt = async (store: Store, key: string) => (await store.get(key))?.body.toString();
@@ -142,8 +169,8 @@ export async function deadLinks(store: Store) {
   };
   const keys = await keysOf(store);
   for (const page of keys.filter((key) => /(^|\/)simple\//.test(key))) {
-    for (const link of await (page.endsWith('.json') ? jsonLinksAt : linksAt)(store, page)) {
-      const url = new URL(link.href!, `file:///${page}`);
+    for (const link of await (/^_json\/|\.json$/.test(page) ? jsonLinksAt : linksAt)(store, page)) {
+      const url = new URL(link.href!, `file:///${page.replace(/^_json\//, '')}`);
       const key = decodeURIComponent(url.pathname.slice(1));
       if (key.endsWith('/')) {
         if (!keys.includes(store.kind === 's3' ? key : `${key}index.html`)) dead.push(key);

@@ -150,12 +150,11 @@ describe('serving', () => {
       { Action: ['s3:GetObject', 's3:ListBucket'], Principal: { Service: 'cloudfront.amazonaws.com' } },
     ]);
     expect(JSON.stringify(allowed(made)[0].Condition)).toContain('WheelsCloudFrontDistribution');
+    const gated = { ViewerProtocolPolicy: 'https-only', FunctionAssociations: [{ EventType: 'viewer-request' }] };
     expect(made.only('CloudFront::Distribution').Properties.DistributionConfig).toMatchObject({
-      Origins: [{ OriginAccessControlId: expect.anything() }],
-      DefaultCacheBehavior: {
-        ViewerProtocolPolicy: 'https-only',
-        FunctionAssociations: [{ EventType: 'viewer-request' }, { EventType: 'viewer-response' }],
-      },
+      Origins: Array(2).fill({ OriginAccessControlId: expect.anything() }),
+      DefaultCacheBehavior: gated,
+      CacheBehaviors: [gated],
       CustomErrorResponses: [403, 404].map((ErrorCode) => ({ ErrorCode, ErrorCachingMinTTL: 0 })),
     });
     expect(made.only('CloudFront::CachePolicy').Properties.CachePolicyConfig).toMatchObject({

@@ -3,8 +3,7 @@ import { groupBy } from '../../base/collections';
 import { shellWord } from '../../base/text';
 import { torchIndexOf } from '../../wheels/checks/torch';
 import type { IndexName } from '../layout';
-import { torchNeeded } from './needs';
-import { type Choice, type Offer, type Selection, type Shelf, selections } from './selection';
+import { type Choice, type Offer, type Selection, type Shelf, selections, torchNeeded } from './selection';
 
 /** The address of each index of a channel, which ends in `simple/`. */
 export type IndexUrls = (index: IndexName) => string;

@@ -7,8 +7,7 @@ import { parseS3Location, type Store } from '../../store/store';
 import { channelKeys, type IndexedWheel, type ProjectRef, REQUESTS } from '../layout';
 import { allProjects, byProject, type Entry, isInstallable, isListed, readProject } from '../records/project';
 import { channelCommand, type IndexUrls, linesByIndex } from './lines';
-import { accepts, needsOf } from './needs';
-import { currentEntries, isLabelledAmong, type Offer, readRequires, releasesOf } from './selection';
+import { accepts, currentEntries, isLabelledAmong, needsOf, type Offer, readRequires, releasesOf } from './selection';
 
 type Files = readonly IndexedWheel[];
 

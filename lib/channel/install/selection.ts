@@ -3,10 +3,10 @@
 import { groupBy, mapConcurrently } from '../../base/collections';
 import type { Store } from '../../store/store';
 import { readHeaders } from '../../wheels/headers';
-import { compareVersions, isPrerelease } from '../../wheels/version';
+import { parseRequirement } from '../../wheels/requirements';
+import { compareVersions, isPrerelease, Specifiers } from '../../wheels/version';
 import { channelKeys, type IndexedWheel, type IndexName, type ProjectRef, REQUESTS } from '../layout';
 import { type Entry, lastRelease, publicVersion } from '../records/project';
-import { accepts, type Need, needsOf } from './needs';
 
 /** The files of one version of a project in one index. */
 export interface Offer extends ProjectRef {
@@ -25,7 +25,7 @@ export interface Shelf extends ProjectRef {
 }
 
 /** A project to take from the channel. Without an `offer`, the installer chooses among the channel's `versions`. */
-export interface Choice extends ProjectRef, Pick<Need, 'versions' | 'extras' | 'markers'> {
+export interface Choice extends ProjectRef, Pick<Dependency, 'versions' | 'extras' | 'markers'> {
   readonly offer?: Offer;
 }
 
@@ -36,7 +36,7 @@ export interface Selection {
 }
 
 /** A need, and the choice that has it. */
-interface Demand extends Need {
+interface Demand extends Dependency {
   readonly by: Choice;
 }
 
@@ -47,13 +47,13 @@ interface Demand extends Need {
 export function* selections(wanted: readonly Offer[], channel: readonly Shelf[]): Generator<Selection> {
   const shelves = groupBy(channel, ({ project }) => project);
   const roots = wanted.map(pinned);
-  const needsOfChoice = (choice: Choice): Need[] => {
+  const needsOfChoice = (choice: Choice): Dependency[] => {
     if (choice.offer) return needsOf(choice.offer.requires, choice.extras);
     // Its version is not known, but the projects that it needs are probably those that another version does.
     const other = shelves.get(choice.project)?.find(({ index }) => index === choice.index)?.offers[0];
     return needsOf(other?.requires ?? [], choice.extras).map((need) => ({ ...need, versions: '' }));
   };
-  const isOurs = ({ project, isDirect }: Need): boolean => shelves.has(project) && !isDirect;
+  const isOurs = ({ project, isDirect }: Dependency): boolean => shelves.has(project) && !isDirect;
   const demandsOf = (by: Choice): Demand[] =>
     needsOfChoice(by)
       .filter(isOurs)
@@ -174,4 +174,56 @@ export async function readRequires(store: Store, { index }: ProjectRef, files: r
     return metadata ? readHeaders(metadata.body, 'Requires-Dist') : [];
   });
   return [...new Set(lines.flat())];
+}
+
+// What a wheel needs installed beside it.
+
+interface Dependency {
+  readonly project: string;
+  /** Such as `>=2.6,<2.7`. It is empty if any version will do. */
+  readonly versions: string;
+  readonly extras: readonly string[];
+  /** The need applies only where all of these environment markers hold. */
+  readonly markers: readonly string[];
+  /** The requirement gives an address, so no index is asked for it. */
+  readonly isDirect: boolean;
+}
+
+const NAMES_EXTRA = /\bextra ?== ?["']([^"']*)["']/g;
+const EXTRA_CLAUSE = /(^| and )extra ?== ?["'][^"']*["']$|^extra ?== ?["'][^"']*["'] and /;
+
+/** What these `Requires-Dist` lines ask of someone who installs the wheel with `extras`. */
+export function needsOf(requires: readonly string[], extras: readonly string[] | 'all' = []): Dependency[] {
+  return requires.flatMap((line) => {
+    const requirement = parseRequirement(line);
+    if (!requirement) return [];
+    const [, head = '', marker = ''] = /^([^;]*);? ?(.*)$/.exec(line) ?? [];
+    const isWanted =
+      extras === 'all' || [...marker.matchAll(NAMES_EXTRA)].some(([, name = '']) => extras.includes(extraName(name)));
+    if (requirement.isOptional && !isWanted) return [];
+    // An extra means nothing on a command line. A marker from which it cannot be taken out is dropped whole.
+    const rest = marker.replace(EXTRA_CLAUSE, '');
+    return {
+      project: requirement.project,
+      versions: requirement.clauses.join(',').replaceAll(' ', ''),
+      extras: /\[(.*)\]/.exec(head)?.[1]?.split(',').map(extraName) ?? [],
+      markers: rest === '' || /\bextra\b/.test(rest) ? [] : [rest],
+      isDirect: head.includes('@'),
+    };
+  });
+}
+
+const extraName = (text: string): string =>
+  text
+    .trim()
+    .toLowerCase()
+    .replace(/[-_.]+/g, '-');
+
+export const accepts = ({ versions }: Pick<Dependency, 'versions'>, version: string): boolean =>
+  Specifiers.parse(versions)?.allow(version) ?? false;
+
+/** The versions of torch that a build needs, such as `==2.16.*`, if its files agree on some for every system. */
+export function torchNeeded(requires: readonly string[]): string | undefined {
+  const [need, another] = needsOf(requires).filter(({ project }) => project === 'torch');
+  return need && !another && need.markers.length === 0 ? need.versions || undefined : undefined;
 }

@@ -3,6 +3,7 @@ import { InputError } from '../../base/errors';
 import { updateRecord } from '../../store/records';
 import type { Store } from '../../store/store';
 import { compareVersions } from '../../wheels/version';
+import { migrate } from '../earlier/migrate';
 import { channelKeys, locateFixtures, namesUnder, type ProjectRef, REQUESTS } from '../layout';
 import { updateOverview } from '../pages/overview/update';
 import { changeProject } from '../pages/write';
@@ -58,6 +59,7 @@ export async function prune(store: Store, options: PruneOptions): Promise<PruneR
   const cutoff = olderThanDays === undefined ? Number.POSITIVE_INFINITY : now.getTime() - olderThanDays * DAY;
   const rules = { cutoff, keep, settled, inUse: wheelsInUse(releases, projects, settled) };
 
+  if (!dryRun) await migrate(store);
   const outcomes = await mapConcurrently(projects, REQUESTS, async ({ ref, record }) => {
     let verdict = judgeBuilds({ ref, record }, rules);
     if (dryRun) return { ref, verdict, record };

@@ -1,5 +1,4 @@
 // Publishes a release. Every step must be safe to repeat, in this process or another, and safe to crash after.
-
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,12 +6,14 @@ import { mapConcurrently } from '../../base/collections';
 import { CodedError, InputError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import { createRecord, readVersioned, updateRecord, type Versioned } from '../../store/records';
-import type { Store } from '../../store/store';
+import type { Store, StoredFile } from '../../store/store';
 import { acceptWheels } from '../../wheels/audit';
+import { isPrerelease } from '../../wheels/version';
+import { migrate } from '../earlier/migrate';
 import { channelKeys, HEADERS, indexNameProblem, locateFixtures, locateLocks, locateWheel, REQUESTS } from '../layout';
 import { updateOverview } from '../pages/overview/update';
 import { addToRootPages, changeProject } from '../pages/write';
-import { announce, readRelease } from '../records/history';
+import { announce, findRelease, readRelease } from '../records/history';
 import {
   claimNames,
   foreseeRefusal,
@@ -22,7 +23,7 @@ import {
   yankWarnings,
 } from '../records/names';
 import { foreseeBehind, place } from '../records/order';
-import { byProject, findEntry, Project, prunedAmong, withRelease } from '../records/project';
+import { byProject, findEntry, Project, prunedAmong, withRelease, yankedAmong } from '../records/project';
 import { Release, type ReleasedWheel, type ReleaseRequest } from '../records/release';
 import { writeDatedFolder } from './dated-folder';
 import { type PublishOptions, type Transfer, transfer } from './transfers';
@@ -40,7 +41,7 @@ export async function publish(
 }
 
 /** As `publish`, for someone who waits: it never pauses, and throws unless every wheel ends up listed. */
-export async function publishAll(
+async function publishAll(
   store: Store,
   onProgress: PublishOptions['onProgress'],
   request: ReleaseRequest,
@@ -69,13 +70,19 @@ async function begin(store: Store, request: ReleaseRequest, options: PublishOpti
   const behind = await foreseeBehind(store, draft);
   if (behind) return { ...draft, ...refusedAsBehind(behind) };
 
+  await migrate(store);
   if (!(await transfer(transfersOf(store, request), options))) return undefined;
   const recorded = await createRecord(store, channelKeys.release(draft.id), Release, draft);
-  return complete(store, recorded, options, new Map(seen));
+  return advance(store, recorded, options, new Map(seen));
 }
 
 /** Takes a recorded release as far as it can go. Undefined if it paused. */
-export async function complete(
+export async function complete(store: Store, recorded: Release, options: PublishOptions): Promise<Release | undefined> {
+  await migrate(store);
+  return advance(store, recorded, options);
+}
+
+async function advance(
   store: Store,
   recorded: Release,
   options: PublishOptions,
@@ -236,4 +243,41 @@ export async function publishFiles(
   } finally {
     await rm(sidecars, { recursive: true, force: true });
   }
+}
+
+export interface PromoteOptions extends Pick<PublishOptions, 'onProgress'> {
+  readonly prereleases?: boolean;
+  readonly now?: Date;
+}
+
+/** The release keeps its id, so promoting it again after a crash finishes the same work. */
+export async function promote(source: Store, target: Store, wanted: string, options: PromoteOptions): Promise<Release> {
+  if (source.location === target.location) {
+    throw new InputError(`${source.location} is both the source and the target. Promote to another channel.`);
+  }
+  const release = await findRelease(source, wanted);
+  const prerelease = release.wheels.find(({ version }) => isPrerelease(version));
+  if (prerelease && !options.prereleases) {
+    throw new InputError(
+      `Release ${release.id} holds the pre-release ${prerelease.filename}. Add --pre to promote it with that version.`,
+    );
+  }
+  const [yanked] = await yankedAmong(source, release.wheels);
+  if (yanked) {
+    throw new InputError(
+      `Release ${release.id} holds ${yanked.filename}, which is yanked in ${source.location}. Unyank it, or promote another release.`,
+    );
+  }
+
+  const files = [
+    ...release.wheels.flatMap((wheel) => Object.values(locateWheel(source, wheel))),
+    ...Object.values(locateFixtures(source, release) ?? {}),
+    ...locateLocks(source, release).values(),
+  ];
+  const { id, createdAt, date, datedFolder, wheels, fixtures, provenance } = release;
+  return publishAll(target, options.onProgress, {
+    ...{ id, createdAt, date, datedFolder, wheels, fixtures, provenance },
+    promotedAt: (options.now ?? new Date()).toISOString(),
+    locate: ({ sha256 }) => files.find((file) => file.sha256 === sha256) as StoredFile,
+  });
 }

@@ -2,6 +2,7 @@ import { mapConcurrently } from '../../base/collections';
 import { codeOf, messageOf } from '../../base/errors';
 import { digestStream, sha256 } from '../../base/hash';
 import type { Store, StoredFile } from '../../store/store';
+import { migrate, needsMigration } from '../earlier/migrate';
 import {
   channelKeys,
   type IndexedWheel,
@@ -14,8 +15,8 @@ import {
 } from '../layout';
 import { renderOverview } from '../pages/overview/page';
 import { isForeignPage, readOverview, rebuildOverview } from '../pages/overview/update';
-import { addToRootPages, changeProject, HTML_FORM, JSON_FORM, PAGE_FORMS, rewriteProjectPages } from '../pages/write';
-import { allReleaseIds, readRelease, settledReleaseIds } from '../records/history';
+import { addToRootPages, HTML_FORM, PAGE_FORMS, type PageForm, rewriteProjectPages } from '../pages/write';
+import { allReleaseIds, readRelease, settledReleaseIds, unlessDamaged } from '../records/history';
 import { claimNames, ownerOfName } from '../records/names';
 import { allIndexes, allProjects, isListed, type KnownProject, readProject } from '../records/project';
 import type { Release } from '../records/release';
@@ -32,10 +33,7 @@ export interface VerifyReport {
   readonly checked: { releases: number; projects: number; files: number };
   /** What is wrong now. */
   readonly problems: { key: string; message: string; repairable: boolean }[];
-  /**
-   * Pages that are missing or stale but do no harm, such as those that an older cdk-gpu-wheels left. A repair writes
-   * them.
-   */
+  /** What a repair would renew, although it misleads no installer: a channel of format 1, or the page for people. */
   readonly outdated?: { key: string; message: string }[];
   /** What was wrong before the repair. */
   readonly repaired: { key: string; message: string }[];
@@ -45,7 +43,7 @@ const FILES_AT_ONCE = 8;
 
 /** Checks the records and pages against each other, then reads every file that they name. */
 export async function verify(store: Store, { repair, onProgress }: VerifyOptions): Promise<VerifyReport> {
-  const before = await survey(store);
+  const before = await takeInventory(store);
   const after = repair ? await repaired(store, before) : before;
   const damage = await mapConcurrently(after.files, FILES_AT_ONCE, (file) => checkFile(file, onProgress));
   const remaining = new Set(after.problems.map(({ key }) => key));
@@ -63,10 +61,12 @@ export async function verify(store: Store, { repair, onProgress }: VerifyOptions
   };
 }
 
-/** In the survey's order: pages, then unfinished releases, and only then deletions. */
-async function repaired(store: Store, found: Survey): Promise<Survey> {
+/** The migration, and then the inventory's order: pages, then unfinished releases, and only then deletions. */
+async function repaired(store: Store, found: Inventory): Promise<Inventory> {
+  if (found.problems.length === 0) return found;
+  await unlessDamaged(migrate(store));
   for (const { repair } of found.problems) await repair?.();
-  return found.problems.length > 0 ? survey(store) : found;
+  return takeInventory(store);
 }
 
 async function checkFile(file: StoredFile, onProgress: VerifyOptions['onProgress']): Promise<Problem[]> {
@@ -87,7 +87,7 @@ async function* counted(chunks: AsyncIterable<Uint8Array>, report: (bytes: numbe
 
 // The part of `verify` that reads the records, and knows how to put each fault right.
 
-interface Survey {
+interface Inventory {
   readonly releases: number;
   readonly projects: number;
   readonly problems: Problem[];
@@ -95,8 +95,15 @@ interface Survey {
   readonly files: StoredFile[];
 }
 
-async function survey(store: Store): Promise<Survey> {
+const EARLIER_FORMAT: Problem = {
+  key: channelKeys.latest,
+  message: 'The channel has format 1, which an earlier version wrote.',
+  isHarmless: true,
+};
+
+async function takeInventory(store: Store): Promise<Inventory> {
   const damaged: Problem[] = [];
+  const [isEarlier] = await readEach([channelKeys.latest], String, damaged, () => needsMigration(store));
   const settled = new Set(await settledReleaseIds(store));
   const releases = await readEach(await allReleaseIds(store), channelKeys.release, damaged, (id) =>
     readRelease(store, id),
@@ -113,7 +120,9 @@ async function survey(store: Store): Promise<Survey> {
 
   const problems = [
     damaged,
-    await surveyPages(store, refs, projects),
+    // Format 1 promises only the HTML pages, and the migration writes the others.
+    await checkPages(store, isEarlier ? [HTML_FORM] : PAGE_FORMS, refs, projects),
+    isEarlier ? [EARLIER_FORMAT] : await checkOverview(store, projects),
     await check(wheels, (wheel) => checkName(store, wheel)),
     // A release cannot be finished over a record that cannot be read.
     releases.flatMap((release) =>
@@ -194,19 +203,23 @@ function ownFilesOf(store: Store, release: Release): StoredFile[] {
 // The part of `verify` that compares the pages with the records.
 
 /** `refs` are all the projects, and `projects` those whose record can be read. */
-async function surveyPages(store: Store, refs: ProjectRef[], projects: KnownProject[]): Promise<Problem[]> {
+async function checkPages(
+  store: Store,
+  forms: PageForm[],
+  refs: ProjectRef[],
+  projects: KnownProject[],
+): Promise<Problem[]> {
   return [
-    ...(await check(projects, (project) => checkProjectPages(store, project))),
-    ...(await check(await allIndexes(store), (index) => checkRootPages(store, index, refs, projects))),
-    ...(await checkOverview(store, projects)),
+    ...(await check(projects, (project) => checkProjectPages(store, forms, project))),
+    ...(await check(await allIndexes(store), (index) => checkRootPages(store, forms, index, refs))),
   ];
 }
 
 const textAt = async (store: Store, key: string) => (await store.get(key))?.body.toString();
 
-async function checkProjectPages(store: Store, { ref, record }: KnownProject): Promise<Problem[]> {
+function checkProjectPages(store: Store, forms: PageForm[], { ref, record }: KnownProject): Promise<Problem[]> {
   const folder = channelKeys.projectPage(ref);
-  const problems = await check(record.allPages ? PAGE_FORMS : [HTML_FORM], (form) => {
+  return check(forms, (form) => {
     const expected = form.renderProject(ref.project, record);
     return check(form.keys(store, folder), async (key) => {
       const page = await textAt(store, key);
@@ -215,25 +228,18 @@ async function checkProjectPages(store: Store, { ref, record }: KnownProject): P
       return [{ key, message, repair: () => rewriteProjectPages(store, ref) }];
     });
   });
-  if (record.allPages) return problems;
-  const message = 'An older version of cdk-gpu-wheels wrote this project last, so it has no current JSON page.';
-  const repair = () => changeProject(store, ref, (current) => current);
-  return [...problems, { key: `${folder}index.json`, message, repair, isHarmless: true }];
 }
 
-function checkRootPages(store: Store, index: IndexName, refs: ProjectRef[], known: KnownProject[]): Promise<Problem[]> {
+function checkRootPages(store: Store, forms: PageForm[], index: IndexName, refs: ProjectRef[]): Promise<Problem[]> {
   const projects = refs.filter((ref) => ref.index === index).map(({ project }) => project);
-  const hasAllPages = (name: string) =>
-    known.some(({ ref, record }) => ref.index === index && ref.project === name && record.allPages);
-  return check(PAGE_FORMS, (form) =>
+  return check(forms, (form) =>
     check(form.keys(store, channelKeys.rootPage(index)), async (key) => {
       const shown = form.projectsOf((await textAt(store, key)) ?? '');
       const absent = projects.filter((project) => !shown.includes(project));
       const unknown = shown.filter((project) => !projects.includes(project));
-      const isHarmless = form === JSON_FORM && !absent.some(hasAllPages);
       const repair = () => addToRootPages(store, index, absent);
       return [
-        absent.length > 0 ? { key, message: `The page does not list ${absent.join(', ')}.`, repair, isHarmless } : [],
+        absent.length > 0 ? { key, message: `The page does not list ${absent.join(', ')}.`, repair } : [],
         unknown.length > 0
           ? { key, message: `The page lists ${unknown.join(', ')}, of which there is no record.` }
           : [],
@@ -252,7 +258,7 @@ async function checkOverview(store: Store, projects: KnownProject[]): Promise<Pr
   const repair = () => rebuildOverview(store);
   if (stale.length > 0) {
     const message = page ? "The page differs from the projects' records." : 'The page is missing.';
-    return [{ key, message, repair, isHarmless: !stale.some(({ record }) => record.allPages) }];
+    return [{ key, message, repair }];
   }
   if (overview && renderOverview(overview) === page) return [];
   return [
@@ -265,7 +271,7 @@ interface Problem {
   readonly key: string;
   readonly message: string;
   readonly repair?: () => Promise<unknown>;
-  /** True for a page that is out of date but misleads no installer, such as one that an older cdk-gpu-wheels left. */
+  /** True for what is out of date but misleads no installer. */
   readonly isHarmless?: boolean;
 }
 

@@ -4,6 +4,7 @@ import { InputError, suggest } from '../../base/errors';
 import type { Store } from '../../store/store';
 import { normalizeProject, parseWheelFilename } from '../../wheels/names';
 import { tryParseVersion } from '../../wheels/version';
+import { migrate } from '../earlier/migrate';
 import { channelKeys, type ProjectRef, REQUESTS } from '../layout';
 import { updateOverview } from '../pages/overview/update';
 import { changeProject } from '../pages/write';
@@ -19,6 +20,7 @@ export async function setYanked(
   reason: string | undefined,
 ): Promise<ListedWheel[]> {
   const matches = await mapConcurrently(targets, REQUESTS, (target) => findTarget(store, target.trim(), index));
+  await migrate(store);
   const changed = await mapConcurrently(byProject(matches.flat()), REQUESTS, async (group) => {
     const names = new Set(group.wheels.map(({ filename }) => filename));
     const isTarget = (entry: Entry) => names.has(entry.filename) && isListed(entry);

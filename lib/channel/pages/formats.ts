@@ -119,7 +119,7 @@ function describeFile(entry: Entry) {
 
 /**
  * A project's page, or without a project the index's root page, for a server that can run code. The JSON is made on
- * the spot, so it is there and current even where version 0.1.0 was the last to write.
+ * the spot, so a channel that has not been migrated has it too.
  */
 export async function readPage(
   store: Store,
@@ -130,7 +130,7 @@ export async function readPage(
   if (record) return { text: renderProjectJson(project, record), headers: HEADERS.jsonPage };
 
   const folder = project === undefined ? channelKeys.rootPage(index) : channelKeys.projectPage({ index, project });
-  // Version 0.1.0 wrote no root page for a channel whose wheels were all in variants.
+  // An empty channel has no root page.
   const fallback = index === undefined && project === undefined ? renderRootPage([]) : undefined;
   const text = (await store.get(`${folder}index.html`))?.body.toString() ?? fallback;
   if (text === undefined) return undefined;

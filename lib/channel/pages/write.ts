@@ -4,8 +4,8 @@ import { CodedError } from '../../base/errors';
 import { untilSwapped, updateRecord, type Versioned } from '../../store/records';
 import type { Body, Headers, Store } from '../../store/store';
 import { channelCommand } from '../install/lines';
-import { channelKeys, HEADERS, type IndexName, type ProjectRef, REQUESTS } from '../layout';
-import { Project, readProject, withAllPages } from '../records/project';
+import { channelKeys, HEADERS, type IndexName, JSON_FOLDER, type ProjectRef, REQUESTS } from '../layout';
+import { Project, readProject } from '../records/project';
 import {
   HEAD_BYTES,
   projectsOfRootJson,
@@ -29,9 +29,12 @@ export interface PageForm {
   projectsOf(rootPage: string): string[];
 }
 
-export const JSON_FORM: PageForm = {
+const JSON_FORM: PageForm = {
   headers: HEADERS.jsonPage,
-  keys: (_, folder) => [`${folder}index.json`],
+  keys: (store, folder) => [
+    `${folder}index.json`,
+    ...(store.kind === 's3' ? [`${JSON_FOLDER}/${folder}index.html`] : []),
+  ],
   renderProject: renderProjectJson,
   revisionOf: revisionOfJson,
   renderRoot: renderRootJson,
@@ -39,9 +42,7 @@ export const JSON_FORM: PageForm = {
 };
 
 export const HTML_FORM: PageForm = {
-  // CloudFront sends an installer on to the JSON page only if the HTML page has this header. Version 0.1.0 writes HTML
-  // alone and without it, so a JSON page that it has left behind is never served.
-  headers: { ...HEADERS.page, metadata: { 'json-page': 'current' } },
+  headers: HEADERS.page,
   // S3 serves exact keys only, so there the page is also stored under the URL that installers ask for.
   keys: (store, folder) => (store.kind === 's3' ? [`${folder}index.html`, folder] : [`${folder}index.html`]),
   renderProject: renderProjectPage,
@@ -50,7 +51,6 @@ export const HTML_FORM: PageForm = {
   projectsOf: projectsOfRootPage,
 };
 
-/** In the order of writing. The HTML page comes second, because its header says that the JSON page is current. */
 export const PAGE_FORMS = [JSON_FORM, HTML_FORM];
 
 /**
@@ -62,11 +62,7 @@ export async function changeProject<Next extends Project | undefined>(
   change: (current: Project | undefined) => Next,
   seen?: Versioned<Project>,
 ): Promise<Next> {
-  const changeAndMark = (current: Project | undefined) => {
-    const next = change(current);
-    return (next && withAllPages(next)) as Next;
-  };
-  const project = await updateRecord(store, channelKeys.project(ref), Project, changeAndMark, seen);
+  const project = await updateRecord(store, channelKeys.project(ref), Project, change, seen);
   if (project) for (const form of PAGE_FORMS) await showProject(store, form, ref, project);
   return project;
 }
@@ -87,44 +83,27 @@ async function showProject(store: Store, form: PageForm, ref: ProjectRef, projec
 
 /** As `showProject`, but also replaces a page that was edited, cut short or written by another tool. */
 export async function rewriteProjectPages(store: Store, ref: ProjectRef): Promise<void> {
-  let shown: Project | undefined;
-  await changePage(store, JSON_FORM.keys(store, channelKeys.projectPage(ref)), JSON_FORM.headers, async (page) => {
-    // The record is read after the page, so it is at least as new as the page.
-    shown = await readProject(store, ref);
-    const text = shown && renderProjectJson(ref.project, shown);
-    return text === page.toString() ? undefined : text;
-  });
-  await changePage(store, HTML_FORM.keys(store, channelKeys.projectPage(ref)), HTML_FORM.headers, async (page) => {
-    const project = await readProject(store, ref);
-    if (!project) return undefined;
-    // The record may have moved on, and the JSON page must not be the older of the two.
-    if (project.rev !== shown?.rev) await showProject(store, JSON_FORM, ref, project);
-    const text = renderProjectPage(ref.project, project);
-    return text === page.toString() ? undefined : text;
-  });
+  // Pages are only made from a record of today's format.
+  await updateRecord(store, channelKeys.project(ref), Project, (same) => same);
+  for (const form of PAGE_FORMS) {
+    await changePage(store, form.keys(store, channelKeys.projectPage(ref)), form.headers, async (page) => {
+      // The record is read after the page, so it is at least as new as the page.
+      const project = await readProject(store, ref);
+      const text = project && form.renderProject(ref.project, project);
+      return text === page.toString() ? undefined : text;
+    });
+  }
 }
 
 /** Writes the root pages of an index if they are absent, and adds the projects that they lack. */
 export async function addToRootPages(store: Store, index: IndexName, projects: readonly string[]): Promise<void> {
-  const folder = channelKeys.rootPage(index);
-  const lacksSome = (form: PageForm, page: Buffer): boolean => {
-    const shown = new Set(form.projectsOf(page.toString()));
-    return page.length === 0 || projects.some((name) => !shown.has(name));
-  };
-  // When the JSON page is first written, each copy of the HTML page is rewritten too, to gain the `json-page` header.
-  const unvouched = new Set<string>();
-  await changePage(store, JSON_FORM.keys(store, folder), JSON_FORM.headers, async (page) => {
-    if (!lacksSome(JSON_FORM, page)) return undefined;
-    if (page.length === 0) for (const key of HTML_FORM.keys(store, folder)) unvouched.add(key);
-    // Version 0.1.0 adds its projects to the HTML page alone.
-    const inHtml = projectsOfRootPage((await store.get(`${folder}index.html`))?.body.toString() ?? '');
-    return renderRootJson([...projectsOfRootJson(page.toString()), ...inHtml, ...projects]);
-  });
-  await changePage(store, HTML_FORM.keys(store, folder), HTML_FORM.headers, async (page, key) =>
-    unvouched.delete(key) || lacksSome(HTML_FORM, page)
-      ? renderRootPage([...projectsOfRootPage(page.toString()), ...projects])
-      : undefined,
-  );
+  for (const form of PAGE_FORMS) {
+    await changePage(store, form.keys(store, channelKeys.rootPage(index)), form.headers, async (page) => {
+      const shown = new Set(form.projectsOf(page.toString()));
+      const isWhole = page.length > 0 && projects.every((name) => shown.has(name));
+      return isWhole ? undefined : form.renderRoot([...shown, ...projects]);
+    });
+  }
 }
 
 /** Is given the page as it stands, which is empty if it is absent. Gives undefined to leave it alone. */

@@ -2,8 +2,7 @@
 import * as z from 'zod';
 import { firstOf } from '../../base/text';
 import { builtFor } from '../../wheels/runs-on';
-import { combineUse, WheelUse } from '../../wheels/wheel-info';
-import type { ReleasedWheel } from './release';
+import { combineUse, type WheelInfo, WheelUse } from '../../wheels/wheel-info';
 
 export const TestGpu = z.object({
   model: z.string(),
@@ -49,7 +48,8 @@ export function gpuLabel({ model, capability, driver }: TestGpu): string {
 }
 
 /** Labelled facts about a wheel: first what it was built for, and then what its tests showed. Unknowns are left out. */
-export function wheelFacts({ audit, evidence = [] }: Pick<ReleasedWheel, 'audit' | 'evidence'>): [string, string][] {
+export function wheelFacts(wheel: Pick<WheelInfo, 'audit'> & { evidence?: WheelEvidence[] }): [string, string][] {
+  const { audit, evidence = [] } = wheel;
   const uses = evidence.flatMap(({ job, use }) => (use ? { job, ...use } : []));
   const importers = uses.filter(({ imported }) => imported).map(({ job }) => job);
   const { loaded, neverLoaded } = combineUse(uses);

@@ -8,11 +8,11 @@ import type { Store, StoredFile } from '../../store/store';
 import { channelCommand } from '../install/lines';
 import { channelKeys, HEADERS, locateFixtures, locateLocks, namesUnder, REQUESTS, releaseIdsOfMarks } from '../layout';
 import { prunedAmong, yankedAmong, yankNote } from './project';
-import { asBuilt, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
+import { asBuilt, channelRecord, compareReleases, Release, ReleasedWheel, ReleaseRef } from './release';
 
 const PlacedFile = z.object({ key: z.string(), ...Digest.shape });
-const FixturesPointer = ReleaseRef.extend({ archive: PlacedFile, manifest: PlacedFile });
-const Build = ReleaseRef.extend({ wheels: z.array(ReleasedWheel) });
+export const FixturesPointer = channelRecord(ReleaseRef.extend({ archive: PlacedFile, manifest: PlacedFile }));
+const Build = channelRecord(ReleaseRef.extend({ wheels: z.array(ReleasedWheel) }));
 
 export function readRelease(store: Store, id: string): Promise<Release | undefined> {
   return readRecord(store, channelKeys.release(id), Release);

@@ -7,7 +7,7 @@ import { channelKeys } from '../layout';
 import { type Age, compareCode } from './code';
 import { readRelease, settledReleaseIds, unlessDamaged } from './history';
 import { allEntries, isInstallable, publicVersion } from './project';
-import { codeOfRelease, compareReleases, type Release, type ReleasedWheel, ReleaseRef, rankOf } from './release';
+import { compareReleases, type Release, type ReleasedWheel, ReleaseRef, rankOf } from './release';
 
 /** A release's rank; or why it gets none, and is refused. */
 export type Placement = { readonly rank: number } | { readonly behind: string };
@@ -43,7 +43,7 @@ export async function readNewest(store: Store): Promise<ReleaseRef | undefined> 
   return newestRef(store, await readRecord(store, channelKeys.front, ReleaseRef));
 }
 
-/** A channel that an earlier version of this package wrote has only `latest`. */
+/** There is no `front` until a release has been given a rank. */
 async function newestRef(store: Store, front: ReleaseRef | undefined): Promise<ReleaseRef | undefined> {
   const latest = await readRecord(store, channelKeys.latest, ReleaseRef);
   return [front ?? [], latest ?? []].flat().sort(compareReleases).at(-1);
@@ -96,13 +96,13 @@ function areComparable(ours: Release, theirs: Release): boolean {
 }
 
 function ageOf(ours: Release, theirs: Release): Age {
-  return compareCode(codeOfRelease(ours), codeOfRelease(theirs), byVersion(ours, theirs));
+  return compareCode(ours.provenance?.code, theirs.provenance?.code, byVersion(ours, theirs));
 }
 
 function comesBefore(ours: Release, theirs: Release): boolean {
   const age = ageOf(ours, theirs);
   if (age !== 'same') return age === 'older';
-  const sequenceOf = (release: Release) => codeOfRelease(release)?.sequence ?? 0;
+  const sequenceOf = (release: Release) => release.provenance?.code?.sequence ?? 0;
   return (byVersion(ours, theirs) || sequenceOf(ours) - sequenceOf(theirs)) < 0;
 }
 

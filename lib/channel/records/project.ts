@@ -5,8 +5,9 @@ import { readRecord } from '../../store/records';
 import type { Store } from '../../store/store';
 import { compareVersions } from '../../wheels/version';
 import { WheelInfo } from '../../wheels/wheel-info';
+import { projectOfFormat1 } from '../earlier/format-1';
 import { channelKeys, type IndexedWheel, type IndexName, namesUnder, type ProjectRef, REQUESTS } from '../layout';
-import { arrivalOf, type Release, type ReleasedWheel } from './release';
+import { arrivalOf, channelRecord, type Release, type ReleasedWheel } from './release';
 
 /** Weakest first. */
 const TESTING = ['untested', 'cpu-only', 'tested'] as const;
@@ -27,16 +28,7 @@ export const Entry = WheelInfo.omit({ audit: true }).extend({
 export type Entry = z.infer<typeof Entry>;
 
 /** `projects/<project>.json`. The entries are kept in version order, so that no reader has to sort them. */
-export const Project = z.compile(
-  z.object({
-    rev: z.int(),
-    /**
-     * True if this revision's writer also updates the JSON page and the overview page. Version 0.1.0 drops this member.
-     */
-    allPages: z.boolean().optional(),
-    entries: z.array(Entry),
-  }),
-);
+export const Project = channelRecord(z.compile(z.object({ rev: z.int(), entries: z.array(Entry) })), projectOfFormat1);
 export type Project = z.infer<typeof Project>;
 
 export interface KnownProject {
@@ -59,12 +51,7 @@ export function readProject(store: Store, ref: ProjectRef): Promise<Project | un
 /** The next revision; or `project` itself, if `entries` are the ones that it has. */
 export function revise(project: Project, entries: Entry[]): Project {
   const same = entries.length === project.entries.length && entries.every((entry, i) => entry === project.entries[i]);
-  return same ? project : { rev: project.rev + 1, allPages: true, entries };
-}
-
-/** A record that an older cdk-gpu-wheels wrote last gets a new revision, so that all its pages are written afresh. */
-export function withAllPages(project: Project): Project {
-  return project.allPages ? project : { rev: project.rev + 1, allPages: true, entries: project.entries };
+  return same ? project : { rev: project.rev + 1, entries };
 }
 
 /** Adds a release's wheels to the record. One that is there already keeps its bytes, and stays yanked or pruned. */

@@ -1,9 +1,16 @@
 import * as z from 'zod';
 import { Digest, Sha256 } from '../../base/digest';
+import { inFormat, type Upgrade } from '../../store/records';
 import type { LocalFile, StoredFile } from '../../store/store';
 import { WheelInfo } from '../../wheels/wheel-info';
+import { releaseOfFormat1 } from '../earlier/format-1';
 import { Code } from './code';
 import { Figures, WheelEvidence } from './evidence';
+
+/** Every record of a channel has the same format. One of format 1 is read through `fromFormat1`. */
+export function channelRecord<Schema extends z.ZodType>(schema: Schema, fromFormat1: Upgrade = (same) => same): Schema {
+  return inFormat(2, schema, fromFormat1);
+}
 
 export const ReleasedWheel = WheelInfo.extend({
   /** The variant index that lists it; absent for the channel's own. */
@@ -16,7 +23,7 @@ export const ReleasedWheel = WheelInfo.extend({
   alsoBuiltBy: z.array(z.object({ job: z.string().optional(), buildKey: Sha256.optional() })).optional(),
   /** The test jobs that installed these bytes and passed; none for a wheel published by hand. */
   testedBy: z.array(z.string()),
-  /** What each of those tests showed. Read it through `evidenceOf`, since version 0.1.0 did not store it. */
+  /** What each of those tests showed. */
   evidence: z.array(WheelEvidence).optional(),
 });
 export type ReleasedWheel = z.infer<typeof ReleasedWheel>;
@@ -32,7 +39,7 @@ export const Provenance = z.object({
   runId: z.string(),
   /** Git source to commit. */
   commits: z.record(z.string(), z.string()),
-  /** What places it among other releases. Read it through `codeOfRelease`, since earlier versions did not store it. */
+  /** What places it among other releases. */
   code: Code.optional(),
   /** GPU jobs ran without a GPU (`--cpu`). Such a release never reaches S3. */
   cpuOnly: z.boolean(),
@@ -51,37 +58,40 @@ export const Provenance = z.object({
 export type Provenance = z.infer<typeof Provenance>;
 
 /** `releases/<id>.json`: files that are listed together or not at all. */
-export const Release = z.object({
-  id: z.string(),
-  state: z.enum(['pending', 'done', 'refused']),
-  /** Why it was refused. */
-  reason: z.string().optional(),
-  /** It was refused because installers would have taken its wheels in place of newer code. */
-  behind: z.boolean().optional(),
-  createdAt: z.iso.datetime(),
-  /** Its place in this channel: higher for newer code. Read it through `rankOf`, since earlier versions did not store it. */
-  rank: z.int().optional(),
-  /** `YYYY-MM-DD`: the day that the run belongs to. */
-  date: z.iso.date(),
-  datedFolder: z.boolean(),
-  wheels: z.array(ReleasedWheel),
-  /** A run's merged fixtures as a gzipped tar archive, and the list of what is in it. */
-  fixtures: z
-    .object({
-      archive: Digest,
-      manifest: Digest,
-    })
-    .optional(),
-  provenance: Provenance.optional(),
-  /** When it came here from another channel; `createdAt` and `date` stay those of its run. */
-  promotedAt: z.iso.datetime().optional(),
-  /** What its publisher should know, such as a version that sorted below the newest in its index. */
-  warnings: z.array(z.string()).optional(),
-  /** The name of its dated folder, once it is done. */
-  folder: z.string().optional(),
-  /** When its dated folder and fixtures were pruned. Its wheels have tombstones of their own. */
-  prunedAt: z.iso.datetime().optional(),
-});
+export const Release = channelRecord(
+  z.object({
+    id: z.string(),
+    state: z.enum(['pending', 'done', 'refused']),
+    /** Why it was refused. */
+    reason: z.string().optional(),
+    /** It was refused because installers would have taken its wheels in place of newer code. */
+    behind: z.boolean().optional(),
+    createdAt: z.iso.datetime(),
+    /** Its place in this channel: higher for newer code. Read it through `rankOf`. */
+    rank: z.int().optional(),
+    /** `YYYY-MM-DD`: the day that the run belongs to. */
+    date: z.iso.date(),
+    datedFolder: z.boolean(),
+    wheels: z.array(ReleasedWheel),
+    /** A run's merged fixtures as a gzipped tar archive, and the list of what is in it. */
+    fixtures: z
+      .object({
+        archive: Digest,
+        manifest: Digest,
+      })
+      .optional(),
+    provenance: Provenance.optional(),
+    /** When it came here from another channel; `createdAt` and `date` stay those of its run. */
+    promotedAt: z.iso.datetime().optional(),
+    /** What its publisher should know, such as a version that sorted below the newest in its index. */
+    warnings: z.array(z.string()).optional(),
+    /** The name of its dated folder, once it is done. */
+    folder: z.string().optional(),
+    /** When its dated folder and fixtures were pruned. Its wheels have tombstones of their own. */
+    prunedAt: z.iso.datetime().optional(),
+  }),
+  releaseOfFormat1,
+);
 export type Release = z.infer<typeof Release>;
 
 export interface ReleaseRequest
@@ -90,24 +100,8 @@ export interface ReleaseRequest
   locate(file: { readonly sha256: string; readonly size: number }): LocalFile | StoredFile;
 }
 
-/** What a wheel's tests showed. An older record gives the model of each test's GPU, and no more. */
-export function evidenceOf({ provenance }: Pick<Release, 'provenance'>, wheel: ReleasedWheel): WheelEvidence[] {
-  const fromProvenance = (job: string): WheelEvidence => {
-    const model = provenance?.tests.find((test) => test.job === job)?.gpu;
-    return { job, gpu: model === undefined ? undefined : { model } };
-  };
-  return wheel.evidence ?? wheel.testedBy.map(fromProvenance);
-}
-
-/** Undefined for wheels that were published by hand. An older record gives its commits, and no more. */
-export function codeOfRelease({ provenance, createdAt }: Release): Code | undefined {
-  if (!provenance || provenance.code) return provenance?.code;
-  const sources = Object.entries(provenance.commits).map(([name, commit]) => [name, { commit, standing: 'own' }]);
-  return { sequence: Date.parse(createdAt), sources: Object.fromEntries(sources) };
-}
-
 /** What is needed to sort releases. */
-export const ReleaseRef = Release.pick({ id: true, createdAt: true, rank: true });
+export const ReleaseRef = channelRecord(Release.pick({ id: true, createdAt: true, rank: true }));
 export type ReleaseRef = z.infer<typeof ReleaseRef>;
 
 /** Ranks are on the scale of milliseconds since the epoch, so that a release without one can go by its time. */

@@ -4,7 +4,7 @@ import { count } from '../../base/text';
 import { fileSize } from '../../base/units';
 import type { ListedWheel } from '../../channel/operations/yank';
 import { wheelFacts } from '../../channel/records/evidence';
-import { evidenceOf, type Release, type ReleasedWheel } from '../../channel/records/release';
+import type { Release, ReleasedWheel } from '../../channel/records/release';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { print, printJson, table } from '../output';
 
@@ -67,10 +67,7 @@ function releaseTable(releases: readonly Release[]): string {
 
 /** The facts of a release's wheels, indented. Wheels with the same facts share them. */
 function factLines(release: Release): string[] {
-  const factsOf = (wheel: ReleasedWheel) =>
-    table(
-      wheelFacts({ ...wheel, evidence: evidenceOf(release, wheel) }).map(([label, text]) => [`    ${label}`, text]),
-    );
+  const factsOf = (wheel: ReleasedWheel) => table(wheelFacts(wheel).map(([label, text]) => [`    ${label}`, text]));
   return [...groupBy(release.wheels, factsOf)].flatMap(([facts, wheels]) =>
     facts ? [...wheels.map((wheel) => `  ${wheelLabel(wheel)}`), facts] : [],
   );

@@ -27,9 +27,6 @@ function show({ checked, problems, outdated, repaired }: VerifyReport): void {
   print(`Checked ${scope}: ${problems.length > 0 ? count(problems.length, 'problem') : 'no problems'}.`);
   const repairable = problems.filter((problem) => problem.repairable).length;
   if (repairable > 0) print(`Add --repair to fix ${repairable} of them.`);
-  if (outdated) {
-    print(
-      `Installers can use the channel as it is, but --repair would add or renew ${count(outdated.length, 'optional page')}.`,
-    );
-  }
+  for (const { key, message } of outdated ?? []) print(`${key}: ${message}`);
+  if (outdated) print('Installers can use the channel as it is, and --repair would bring it up to date.');
 }

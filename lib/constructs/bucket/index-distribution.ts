@@ -2,11 +2,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CustomResource, Duration, Validations } from 'aws-cdk-lib';
 import * as cloudfront from 'aws-cdk-lib/aws-cloudfront';
-import { S3BucketOrigin } from 'aws-cdk-lib/aws-cloudfront-origins';
+import { OriginGroup, S3BucketOrigin } from 'aws-cdk-lib/aws-cloudfront-origins';
 import * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
+import { JSON_FOLDER } from '../../channel/layout';
 import { createBundledFunction } from '../bundled-function';
 import { failSynth } from '../synth';
 import { type CloudFrontOptions, IndexAccess } from '../wheel-bucket-props';
@@ -25,21 +26,28 @@ export class IndexDistribution extends Construct {
     this.credentials = auth?.credentials;
     const gate = this.createGate(auth?.sha256 ?? 'public');
 
+    const originAccessControl = new cloudfront.S3OriginAccessControl(this, 'OriginAccess');
+    // With the right to list, a missing project is 404, which uv passes over; 403 would end its whole install.
+    const originAccessLevels = [cloudfront.AccessLevel.READ, cloudfront.AccessLevel.LIST];
+    const originAt = (originPath?: string): cloudfront.IOrigin =>
+      S3BucketOrigin.withOriginAccessControl(bucket, { originAccessControl, originAccessLevels, originPath });
+    const channel = originAt();
+    const behavior: cloudfront.AddBehaviorOptions = {
+      // A redirect would let a password that was sent in the clear go unnoticed.
+      viewerProtocolPolicy: cloudfront.ViewerProtocolPolicy.HTTPS_ONLY,
+      cachePolicy: this.createCachePolicy(),
+      functionAssociations: [{ eventType: cloudfront.FunctionEventType.VIEWER_REQUEST, function: gate }],
+    };
+    const pages = new OriginGroup({
+      primaryOrigin: originAt(`/${JSON_FOLDER}`),
+      fallbackOrigin: channel,
+      fallbackStatusCodes: [404],
+    });
+
     // Do not change this construct id: deployed indexes would get a new URL.
     this.distribution = new cloudfront.Distribution(this, 'Distribution', {
-      defaultBehavior: {
-        // With the right to list, a missing project is 404, which uv passes over; 403 would end its whole install.
-        origin: S3BucketOrigin.withOriginAccessControl(bucket, {
-          originAccessLevels: [cloudfront.AccessLevel.READ, cloudfront.AccessLevel.LIST],
-        }),
-        // A redirect would let a password that was sent in the clear go unnoticed.
-        viewerProtocolPolicy: cloudfront.ViewerProtocolPolicy.HTTPS_ONLY,
-        cachePolicy: this.createCachePolicy(),
-        functionAssociations: [
-          { eventType: cloudfront.FunctionEventType.VIEWER_REQUEST, function: gate },
-          { eventType: cloudfront.FunctionEventType.VIEWER_RESPONSE, function: gate },
-        ],
-      },
+      defaultBehavior: { ...behavior, origin: pages },
+      additionalBehaviors: { '*.whl*': { ...behavior, origin: channel } },
       defaultRootObject: 'index.html',
       // A cached 404 would hide a project's first release.
       errorResponses: [403, 404].map((httpStatus) => ({ httpStatus, ttl: Duration.seconds(0) })),
@@ -65,7 +73,8 @@ export class IndexDistribution extends Construct {
 
   private createGate(access: string): cloudfront.Function {
     const code = readFileSync(join(__dirname, 'viewer-request.js'), 'utf8').replace('<access>', () => access);
-    return new cloudfront.Function(this, 'ViewerRequest', {
+    // New code takes effect before a change to the distribution does. So code that needs such a change needs a new id.
+    return new cloudfront.Function(this, 'Gate', {
       runtime: cloudfront.FunctionRuntime.JS_2_0,
       code: cloudfront.FunctionCode.fromInline(code),
     });

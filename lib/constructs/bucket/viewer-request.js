@@ -1,4 +1,4 @@
-// A CloudFront Function, which sees each request and then its response. Its runtime is not Node: it has ES5, const, let
+// A CloudFront Function, which sees each request. Its runtime is not Node: it has ES5, const, let
 // and template literals, but no destructuring.
 
 // biome-ignore lint/style/useNodejsImportProtocol: CloudFront knows the module by this name only.
@@ -15,14 +15,10 @@ const FILE = /^(?:\/[a-z\d][\w.-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%2B|%21)+\
 /** @typedef {{ uri: string, headers: Fields }} Request */
 /** @typedef {{ statusCode: number, statusDescription: string, headers: Fields }} Response */
 
-/** @param {{ request: Request, response?: Response }} event */
+/** @param {{ request: Request }} event */
 // biome-ignore lint/correctness/noUnusedVariables: CloudFront calls it by name.
 function handler(event) {
-  return event.response ? offerJson(event.request, event.response) : admit(event.request);
-}
-
-/** @param {Request} request */
-function admit(request) {
+  const request = event.request;
   if (ACCESS !== 'public' && !isAuthorized(request.headers.authorization)) {
     return reply(401, 'Unauthorized', { 'www-authenticate': { value: 'Basic realm="wheels", charset="UTF-8"' } });
   }
@@ -45,26 +41,11 @@ function admit(request) {
   const folder = page[2] ? `${page[1]}/${page[2].toLowerCase().replace(/[-_.]+/g, '-')}/` : `${page[1]}/`;
   const file = (page[3] || '').toLowerCase();
   if (request.uri !== folder + file) return reply(301, 'Moved Permanently', { location: { value: folder } });
-  request.uri = folder + (file || 'index.html');
+  if (file === 'index.json') return request;
+  // The first origin has the JSON page at `index.html`. If it has none, CloudFront asks the second, which has the HTML
+  // page there. The folder's own key is only ever the HTML page.
+  request.uri = prefersJson(request.headers.accept) ? `${folder}index.html` : folder;
   return request;
-}
-
-/**
- * Sends an installer that prefers JSON on to that page, if the HTML page says that it is current. The choice cannot be
- * made on the request, since version 0.1.0 writes no JSON page and leaves a stale one in place.
- * @param {Request} request
- * @param {Response} response
- */
-function offerJson(request, response) {
-  if (!response.headers['x-amz-meta-json-page']) return response;
-  const vary = response.headers.vary;
-  response.headers.vary = { value: vary ? `${vary.value}, Accept` : 'Accept' };
-  if (!prefersJson(request.headers.accept)) return response;
-  response.statusCode = 303;
-  response.statusDescription = 'See Other';
-  response.headers.location = { value: request.uri.replace(/[^/]*$/, 'index.json') };
-  // The body stays as it is: it may be compressed, and a function may not change the header that says so.
-  return response;
 }
 
 /**

@@ -7,7 +7,8 @@ import { transformSync } from 'esbuild';
 import { Channel } from '../../../lib/channel/channel';
 import { IndexAccess, type WheelBucketProps } from '../../../lib/constructs/wheel-bucket-props';
 import { openStore } from '../../../lib/store/open';
-import { ACCEPT_HEADERS, INDEX_ROUTES } from '../../support/index-routes';
+import { release } from '../../channel/support';
+import { ACCEPT_HEADERS, INDEX_ROUTES, JSON_TYPE } from '../../support/index-routes';
 import { install } from '../../support/installers';
 import { useMoto } from '../../support/moto';
 import { basic, serve } from '../../support/servers';
@@ -17,24 +18,33 @@ import { distribution, edge, keyOf, synth } from './edge';
 const moto = useMoto();
 
 describe('the edge function of a public index', () => {
-  const code = synth({ cloudFront: { access: IndexAccess.PUBLIC } }).edgeCode();
+  const cdn = synth({ cloudFront: { access: IndexAccess.PUBLIC } }).cdn();
+  const { code } = cdn;
+  let url: string;
+  beforeAll(async () => {
+    const bucket = await moto.newBucket();
+    await release(new Channel(openStore(`s3://${bucket}`)), 'r', [{ name: 'demo', version: '1', index: 'cu124' }]);
+    ({ url } = await distribution(cdn, moto.s3(), bucket));
+  });
 
   test.each(INDEX_ROUTES)('%s gives %j', (path, outcome) => {
-    const { uri, statusCode, headers } = edge(code)(path);
+    const { uri, statusCode, headers } = edge(code)(path, { accept: JSON_TYPE });
     expect(statusCode === 301 ? { redirect: headers.location.value } : (statusCode ?? { key: keyOf(uri) })).toEqual(
       outcome,
     );
   });
 
-  test.each(ACCEPT_HEADERS)('Accept: %s gets %s', (accept, form) => {
-    const origin = { 'x-amz-meta-json-page': 'current', vary: 'Accept-Encoding' };
-    for (const uri of ['/cu124/simple/demo/', '/cu124/simple/demo/index.html']) {
-      const { statusCode, headers } = edge(code)(uri, { accept }, origin);
-      expect([statusCode, headers.location?.value, headers.vary.value]).toEqual([
-        ...(form === 'json' ? [303, '/cu124/simple/demo/index.json'] : [200, undefined]),
-        'Accept-Encoding, Accept',
-      ]);
+  test.each(ACCEPT_HEADERS)('Accept: %s gets %s, with no redirect', async (accept, form) => {
+    for (const path of ['/cu124/simple/', '/cu124/simple/demo/', '/cu124/simple/demo/index.html']) {
+      const page = await fetch(url + path, { headers: accept ? { accept } : {}, redirect: 'manual' });
+      expect([page.status, page.headers.get('content-type')]).toEqual([200, expect.stringContaining(form)]);
+      expect(await page.text()).toMatch(form === 'json' ? /^\{.*demo/ : /^<.*demo/s);
     }
+  });
+
+  test.each(['/simple/absent/', '/_json/cu124/simple/demo/index.html'])('%s is 404 in either form', async (path) => {
+    for (const accept of [JSON_TYPE, 'text/html'])
+      expect((await fetch(url + path, { headers: { accept } })).status).toBe(404);
   });
 
   test("keeps within CloudFront's size and syntax", () => {
@@ -68,12 +78,12 @@ describe('basic authentication', () => {
 
   let code: string;
   beforeAll(async () => {
-    code = deployed.edgeCode((await deploy(JSON.stringify({ username: 'wheels', password: PASSWORD }))).Data.Sha256);
+    code = deployed.cdn((await deploy(JSON.stringify({ username: 'wheels', password: PASSWORD }))).Data.Sha256).code;
   });
 
   test('lets the login in, and passes it no further', () => {
     for (const header of [basic(`wheels:${PASSWORD}`), basic(`wheels:${PASSWORD}`).replace('Basic', 'basic')]) {
-      expect(edge(code)('/simple/', { authorization: header })).toEqual({ uri: '/simple/index.html', headers: {} });
+      expect(edge(code)('/simple/', { authorization: header })).toEqual({ uri: '/simple/', headers: {} });
     }
   });
 
@@ -102,8 +112,8 @@ describe('basic authentication', () => {
     await new Channel(openStore(`s3://${ours}`)).publishFiles([demo]);
     await new Channel(openStore(`s3://${theirs}`)).publishFiles([await makeWheel({ name: 'six', version: '1' })]);
     const { Data } = await deploy('{"username": "wheels", "password": "s3cret"}');
-    const { url } = await distribution(deployed.edgeCode(Data.Sha256), moto.s3(), ours);
-    const { url: other } = await distribution(deployed.edgeCode('public'), moto.s3(), theirs);
+    const { url } = await distribution(deployed.cdn(Data.Sha256), moto.s3(), ours);
+    const { url: other } = await distribution(deployed.cdn('public'), moto.s3(), theirs);
     const from = (index: string) => [
       '--index-url',
       `${other}/simple/`,

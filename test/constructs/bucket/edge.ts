@@ -23,7 +23,10 @@ export function synth(props: WheelBucketProps) {
       ? value
       : (value['Fn::Join']?.[1].map((part: any) => fill(part, reference)).join('') ?? reference);
   return {
-    edgeCode: (hash = '') => fill(properties('AWS::CloudFront::Function').FunctionCode, hash),
+    cdn: (hash = ''): Cdn => ({
+      code: fill(properties('AWS::CloudFront::Function').FunctionCode, hash),
+      config: properties('AWS::CloudFront::Distribution').DistributionConfig,
+    }),
     invoke(event: object, bucket = '') {
       const { Code, Environment } = properties('AWS::Lambda::Function');
       const variables = Object.entries(Environment?.Variables ?? {}).map(([name, value]) => [
@@ -37,6 +40,9 @@ export function synth(props: WheelBucketProps) {
   };
 }
 
+/** The code of the edge function, and the distribution that calls it. */
+type Cdn = { code: string; config: any };
+
 type Fields = Record<string, { value: string }>;
 
 const fieldsOf = (headers: IncomingHttpHeaders): Fields =>
@@ -44,40 +50,41 @@ const fieldsOf = (headers: IncomingHttpHeaders): Fields =>
     Object.entries(headers).flatMap(([name, value]) => (value === undefined ? [] : [[name, { value }]])),
   );
 
-/** The function as CloudFront calls it: with a request, and later with that request and the origin's response. */
+/** The function as CloudFront calls it. */
 export function edge(code: string) {
   const handler = runInNewContext(`${code}; handler`, { require: (name: string) => ({ crypto })[name] });
-  return (uri: string, headers: IncomingHttpHeaders = {}, originHeaders?: IncomingHttpHeaders) =>
-    handler({
-      request: { uri, headers: fieldsOf(headers) },
-      response: originHeaders && { statusCode: 200, statusDescription: 'OK', headers: fieldsOf(originHeaders) },
-    });
+  return (uri: string, headers: IncomingHttpHeaders = {}) => handler({ request: { uri, headers: fieldsOf(headers) } });
 }
 
 /** As S3 reads a path: a bare plus is a space. */
 export const keyOf = (uri: string) => decodeURIComponent(uri.slice(1).replaceAll('+', ' '));
 
-/** What a distribution does: ask the function, fetch that exact key, and show the function all but an error. */
-export function distribution(code: string, s3: S3Client, Bucket: string) {
+/** What a distribution does: choose a behaviour, ask the function, and fetch that exact key from each origin in turn. */
+export function distribution({ code, config }: Cdn, s3: S3Client, Bucket: string) {
   const call = edge(code);
   return serve(async ({ url, headers }: IncomingMessage, response: ServerResponse) => {
-    const send = (answer: { statusCode: number; headers: Fields }, body?: Uint8Array) => {
-      const fields = Object.entries(answer.headers).flatMap(([name, { value }]) => [name, value]);
-      response.writeHead(answer.statusCode, fields).end(body);
-    };
-    const request = call(url!, headers);
-    if (request.statusCode) return send(request);
-    try {
-      const object = await s3.send(new GetObjectCommand({ Bucket, Key: keyOf(request.uri) }));
-      const originHeaders = {
-        'content-type': object.ContentType,
-        'content-length': `${object.ContentLength}`,
-        'cache-control': object.CacheControl,
-        ...Object.fromEntries(Object.entries(object.Metadata!).map(([name, value]) => [`x-amz-meta-${name}`, value])),
-      };
-      send(call(request.uri, headers, originHeaders), await object.Body!.transformToByteArray());
-    } catch (error: any) {
-      response.writeHead(error.$metadata.httpStatusCode).end();
+    const matches = ({ PathPattern }: any) =>
+      new RegExp(`^${PathPattern.replaceAll('.', '\\.').replaceAll('*', '.*')}$`).test(url!);
+    const { TargetOriginId, FunctionAssociations } = config.CacheBehaviors.find(matches) ?? config.DefaultCacheBehavior;
+    const request = FunctionAssociations ? call(url!, headers) : { uri: url };
+    if (request.statusCode) {
+      const fields = Object.entries<Fields[string]>(request.headers).flatMap(([name, { value }]) => [name, value]);
+      return void response.writeHead(request.statusCode, fields).end();
     }
+    const group = config.OriginGroups.Items.find(({ Id }: any) => Id === TargetOriginId);
+    for (const { OriginId } of group?.Members.Items ?? [{ OriginId: TargetOriginId }]) {
+      const { OriginPath = '' } = config.Origins.find(({ Id }: any) => Id === OriginId);
+      try {
+        const object = await s3.send(new GetObjectCommand({ Bucket, Key: keyOf(OriginPath + request.uri) }));
+        const body = await object.Body!.transformToByteArray();
+        return void response
+          .writeHead(200, { 'content-type': object.ContentType, 'content-length': body.length })
+          .end(body);
+      } catch (error: any) {
+        response.statusCode = error.$metadata.httpStatusCode;
+        if (!group?.FailoverCriteria.StatusCodes.Items.includes(response.statusCode)) break;
+      }
+    }
+    response.end();
   });
 }

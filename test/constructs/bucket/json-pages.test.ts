@@ -9,7 +9,7 @@ import { Channel } from '../../../lib/channel/channel';
 import { serveIndex } from '../../../lib/cli/commands/serve';
 import { IndexAccess } from '../../../lib/constructs/wheel-bucket-props';
 import { openStore } from '../../../lib/store/open';
-import { day, release, releaseAsFirstVersion } from '../../channel/support';
+import { day, killedAt, release, type Sample, sampleInS3 } from '../../channel/support';
 import { JSON_TYPE } from '../../support/index-routes';
 import { toolEnvironment } from '../../support/installers';
 import { useMoto } from '../../support/moto';
@@ -24,7 +24,7 @@ if (!runsOldPip) console.warn('pip 20.3 does not start on Python 3.12 or later, 
 
 const LOGIN = 'wheels:s3cret';
 const deployed = synth({ cloudFront: { access: IndexAccess.BASIC_AUTH } });
-const edgeCode = deployed.edgeCode(sha256(Buffer.from(LOGIN).toString('base64')));
+const cdn = deployed.cdn(sha256(Buffer.from(LOGIN).toString('base64')));
 const servers: Server[] = [];
 afterAll(() => {
   for (const server of servers) server.close().closeAllConnections();
@@ -32,14 +32,14 @@ afterAll(() => {
 
 const WAYS = ['serve', 'CloudFront'] as const;
 
-async function servedChannel() {
+async function servedChannel(sample?: Sample) {
   const bucket = await moto.newBucket();
-  const channel = new Channel(openStore(`s3://${bucket}`));
+  const channel = sample ? await sampleInS3(sample, `s3://${bucket}`) : new Channel(openStore(`s3://${bucket}`));
   const server = await serveIndex(channel.store, 0, () => {});
   servers.push(server);
   const roots = {
     serve: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    CloudFront: (await distribution(edgeCode, moto.s3(), bucket)).url,
+    CloudFront: (await distribution(cdn, moto.s3(), bucket)).url,
   };
   return { channel, roots };
 }
@@ -132,32 +132,47 @@ describe.each(WAYS)('through %s', (way) => {
   });
 });
 
-test('a channel that version 0.1.0 writes to stays current for installers, before and after it gains JSON pages', async () => {
-  const { channel, roots } = await servedChannel();
+describe.each([
+  ['0.1.0', 'demo-1.1'],
+  ['0.2.0', 'demo-1.2'],
+] as const)('a channel that version %s wrote', (sample, newest) => {
   const headers = {
     accept: `${JSON_TYPE}, text/html;q=0.01`,
     authorization: `Basic ${Buffer.from(LOGIN).toString('base64')}`,
   };
-  const expectServed = async (version: number, atTheEdge: string) => {
-    for (const way of WAYS) {
-      const page = await fetch(`${roots[way]}/simple/demo/`, { headers });
-      expect([way, page.headers.get('content-type')]).toEqual([
-        way,
-        expect.stringContaining(way === 'serve' ? 'json' : atTheEdge),
-      ]);
-      expect(await uv(`${roots[way]}/simple/`, 'demo')).toEqual([`demo-${version}`]);
-    }
-  };
 
-  await releaseAsFirstVersion(channel, 'a', ['demo 1']);
-  await expectServed(1, 'html');
-  expect(await (await fetch(roots.serve)).text()).toContain('demo==1');
-  await release(channel, 'b', ['demo 2'], { at: day(2) });
-  await expectServed(2, 'json');
-  await releaseAsFirstVersion(channel, 'c', ['demo 3'], { at: day(3) });
-  await expectServed(3, 'html');
-  await channel.verify({ repair: true });
-  await expectServed(3, 'json');
-  expect(await (await fetch(roots.CloudFront, { headers })).text()).toContain('demo==3');
-  expect((await fetch(roots.CloudFront)).status).toBe(401);
+  test('serves installers before, during and after its migration', async () => {
+    const { channel, roots } = await servedChannel(sample);
+    const expectInstalled = async () => {
+      for (const url of WAYS.map((way) => `${roots[way]}/simple/`)) {
+        expect(await Promise.all([uv(url, 'demo'), pip('26.3.1', url, 'demo')])).toEqual([[newest], [newest]]);
+      }
+    };
+    const formAtTheEdge = async () =>
+      (await fetch(`${roots.CloudFront}/simple/demo/`, { headers })).headers.get('content-type');
+
+    await expectInstalled();
+    expect(await formAtTheEdge()).toContain('html');
+    expect(await (await fetch(roots.serve)).text()).toContain(newest.replace('-', '=='));
+
+    await expect(killedAt(channel.store, 4).prune({ keep: 9 })).rejects.toThrow('killed');
+    await expectInstalled();
+
+    await channel.prune({ keep: 9 });
+    await expectInstalled();
+    expect(await formAtTheEdge()).toContain('json');
+    expect(await (await fetch(roots.CloudFront, { headers })).text()).toContain(newest.replace('-', '=='));
+    expect((await fetch(roots.CloudFront)).status).toBe(401);
+  });
+});
+
+test('CloudFront never gives the stale JSON page that version 0.1.0 left when it wrote after 0.2.0', async () => {
+  const { channel, roots } = await servedChannel('0.1.0');
+  const key = 'simple/demo/index.json';
+  await channel.store.create(key, '{"meta":{"_rev":1,"api-version":"1.1"},"name":"demo","files":[]}', {
+    contentType: JSON_TYPE,
+  });
+  expect(await uv(`${roots.CloudFront}/simple/`, 'demo')).toEqual(['demo-1.1']);
+  await channel.prune({ keep: 9 });
+  expect(`${(await channel.store.get(key))?.body}`).toContain('demo-1.1-');
 });

@@ -354,6 +354,13 @@ describe('a stack that was upgraded from the released version', () => {
     expect(await pipInstall(nightly, 'demo==1.1')).toEqual(['demo-1.1']);
   });
 
+  test("migrates its channel with no more than Conclude's rights", async () => {
+    const nightly = output('DemoWheels', 'ChannelNightly');
+    const { outdated } = JSON.parse((await gpuWheels(['verify', nightly, '--json'])).stdout);
+    expect([outdated, takeDenials()]).toEqual([undefined, []]);
+    expect(Object.keys(await objectsIn(nightly))).toContain('_json/cu124/simple/demo/index.html');
+  });
+
   test('gives its runs to `runs`, `status`, `logs` and `download`', async () => {
     expect((await demo.json('runs')).runs).toMatchObject([{ id: run.id, status: 'passed' }]);
     expect(await demo.json('status', '20261225-140830-1b1776')).toMatchObject({ status: 'passed' });

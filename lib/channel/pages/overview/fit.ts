@@ -6,10 +6,16 @@ import { driverNeeded } from '../../../wheels/native/driver';
 import { compareDotted } from '../../../wheels/native/manylinux';
 import { runsOn } from '../../../wheels/runs-on';
 import { admits } from '../../../wheels/version';
-import { torchNeeded } from '../../install/needs';
-import type { BuildSummary } from './summary';
+import { torchNeeded } from '../../install/selection';
 
-type Build = BuildSummary;
+/** What decides the machines that a build suits. */
+interface Build {
+  readonly version: string;
+  readonly tags: readonly string[];
+  readonly requiresPython?: string;
+  readonly requires: readonly string[];
+  readonly audit?: Parameters<typeof runsOn>[0];
+}
 
 /** Something besides the GPU and the driver in which users' machines differ. */
 export interface Question {
@@ -63,7 +69,7 @@ function platformOf(tag: string): string {
 }
 
 /** The versions of torch that a build is for, whatever their label: by its requirement, or else by its own label. */
-function torchOf({ requires = [], version }: Build): string {
+function torchOf({ requires, version }: Build): string {
   const labelled = /\+.*torch\.?(\d+\.\d+)/.exec(version)?.[1];
   return torchNeeded(requires)?.replace(/\+[^,]*/g, '') ?? (labelled ? `==${labelled}.*` : '');
 }

@@ -7,26 +7,24 @@ import { count, firstOf } from '../../../base/text';
 import { compareVersions, isPrerelease } from '../../../wheels/version';
 import { channelKeys } from '../../layout';
 import { publicVersion } from '../../records/project';
-import { buildCard, commitList, GPU_KINDS, type Surroundings } from './build-card';
-import { shelfOf } from './card-lines';
+import { buildCard, commitList, GPU_KINDS, type Surroundings, shelfOf } from './build-card';
 import { type Asked, questionsFor } from './fit';
 import script from './script.html';
 import styles from './styles.css';
-import type { ProjectSummary, ReleaseSummary } from './summary';
-import type { Overview } from './update';
+import type { Overview, ProjectSummary, ReleaseSummary } from './summary';
 
 const GENERATOR = '<meta name="generator" content="gpu-wheels">';
-const DATA_START = '<script type="application/json" id="overview">';
+/** A page whose data has another format is made again from the records. */
+const DATA_START = '<script type="application/json" id="overview" data-format="2">';
 /** With more projects than this, the page starts with links to them. */
 const PROJECTS_AT_A_GLANCE = 2;
 const UNFOLDED_YANKS = 10;
 
 export const isOverviewPage = (page: string): boolean => page.includes(GENERATOR);
 
-/** The JSON that a page was made from. */
+/** The JSON that a page was made from, or an empty text. */
 export function embeddedData(page: string): string {
-  const start = page.indexOf(DATA_START) + DATA_START.length;
-  return page.slice(start, page.indexOf('</script>', start));
+  return page.split(DATA_START)[1]?.split('</script>')[0] ?? '';
 }
 
 export function renderOverview(overview: Overview): string {

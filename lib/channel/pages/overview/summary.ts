@@ -8,7 +8,7 @@ import { currentEntries, isLabelledAmong, readRequires, releasesOf, requiresKey 
 import { channelKeys } from '../../layout';
 import { TestGpu, testedGpus } from '../../records/evidence';
 import { Entry, isInstallable, isListed, type KnownProject, publicVersion } from '../../records/project';
-import { evidenceOf, type Release, ReleaseRef } from '../../records/release';
+import { type Release, ReleaseRef } from '../../records/release';
 import { reachOf, suitsMore } from './fit';
 
 /** How many older builds are shown for a project in one index, and how many versions are read to find them. */
@@ -25,10 +25,10 @@ export const BuildSummary = z.object({
   /** `<python>-<abi>-<platform>` of each file. */
   tags: z.array(z.string()),
   requiresPython: z.string().optional(),
-  /** The files' `Requires-Dist` lines. A page without them is made again at the next write. */
-  requires: z.array(z.string()).optional(),
+  /** The files' `Requires-Dist` lines. */
+  requires: z.array(z.string()),
   /** The first and the last release of each file. */
-  releases: z.array(z.string()).optional(),
+  releases: z.array(z.string()),
   /** It is shown because it suits machines that no newer build does. */
   isOlder: z.boolean().optional(),
   /** Of the largest file. */
@@ -73,6 +73,10 @@ export const ReleaseSummary = ReleaseRef.extend({
   commits: Commits,
 });
 export type ReleaseSummary = z.infer<typeof ReleaseSummary>;
+
+/** All that the page is made from. */
+export const Overview = z.object({ projects: z.array(ProjectSummary), releases: z.array(ReleaseSummary) });
+export type Overview = z.infer<typeof Overview>;
 
 export function summariseRelease({ id, createdAt, rank, wheels, fixtures, provenance }: Release): ReleaseSummary {
   const versions = new Set(wheels.map(({ project, version }) => `${project} ${publicVersion(version)}`));
@@ -166,7 +170,7 @@ async function withHistory(entry: Entry & { index?: string }, releaseOf: (id: st
   return {
     ...entry,
     audit: records.findLast(({ wheel }) => wheel.audit)?.wheel.audit,
-    evidence: records.flatMap(({ release, wheel }) => evidenceOf(release, wheel)),
+    evidence: records.flatMap(({ wheel }) => wheel.evidence ?? []),
     commits: records.find(({ release }) => release.provenance)?.release.provenance?.commits ?? {},
   };
 }

@@ -1,22 +1,18 @@
 // The overview page embeds the summaries that it was made from. So a writer can merge in its own with one read and one
 // conditional write, however large the channel is. A page that is lost or damaged is made again from the records.
-import * as z from 'zod';
 import { mapConcurrently, remembered } from '../../../base/collections';
 import type { Store } from '../../../store/store';
 import { type IndexUrls, linesByIndex } from '../../install/lines';
 import { channelKeys, HEADERS, REQUESTS } from '../../layout';
-import { latestReleaseId, readRelease, settledReleaseIds, unlessDamaged } from '../../records/history';
+import { readRelease, settledReleaseIds, unlessDamaged } from '../../records/history';
 import { allProjects, type KnownProject, readProject } from '../../records/project';
 import { compareReleases, type Release } from '../../records/release';
 import { changePage } from '../write';
-import { shelfOf } from './card-lines';
+import { shelfOf } from './build-card';
 import { embeddedData, isOverviewPage, renderOverview } from './page';
-import { ProjectSummary, ReleaseSummary, summariseProject, summariseRelease } from './summary';
+import { Overview, summariseProject, summariseRelease } from './summary';
 
 const RECENT_RELEASES = 10;
-
-const Overview = z.object({ projects: z.array(ProjectSummary), releases: z.array(ReleaseSummary) });
-export type Overview = z.infer<typeof Overview>;
 
 /** Brings the page up to date with some projects' records as they were just written, and with the release that did so. */
 export async function updateOverview(
@@ -25,9 +21,8 @@ export async function updateOverview(
   release?: Release,
 ): Promise<void> {
   if (projects.length === 0 && !release) return;
-  const latest = await latestReleaseId(store);
   const ours = await summarise(store, projects, release ? [release] : []);
-  await changeOverview(store, async (page) => merged(await wholeOverview(store, page, latest), ours));
+  await changeOverview(store, async (page) => merged(await wholeOverview(store, page), ours));
 }
 
 /** Makes the page again from every record, even where it shows a revision that a record has been rolled back from. */
@@ -39,9 +34,8 @@ export async function rebuildOverview(store: Store): Promise<void> {
 
 /** What the page would show after the next write. Nothing is written, so it also serves a channel that has no page. */
 async function currentOverview(store: Store): Promise<Overview> {
-  const latest = await latestReleaseId(store);
   const page = (await store.get(channelKeys.overview))?.body.toString() ?? '';
-  return wholeOverview(store, page, latest);
+  return wholeOverview(store, page);
 }
 
 export const currentOverviewPage = async (store: Store): Promise<string> =>
@@ -76,19 +70,8 @@ function changeOverview(store: Store, change: (page: string) => Promise<Overview
   });
 }
 
-/**
- * The page's own data if it is current, and otherwise data made again from the records. A release is put on the page
- * before it becomes `latest`, so a page that lacks `latest` is stale, as it is after version 0.1.0 has published. For
- * this to hold, the caller must read `latest` before it reads the page.
- */
-async function wholeOverview(store: Store, page: string, latest: string | undefined): Promise<Overview> {
-  const shown = readOverview(page);
-  const { projects = [], releases = [] } = shown ?? {};
-  const complete = projects.filter(({ builds }) => builds.every(({ requires }) => requires));
-  const hasLatest = latest === undefined || releases.some(({ id }) => id === latest);
-  if (shown && hasLatest && complete.length === projects.length) return shown;
-  return merged(await summariseAll(store), { projects: complete, releases });
-}
+const wholeOverview = async (store: Store, page: string): Promise<Overview> =>
+  readOverview(page) ?? merged(await summariseAll(store));
 
 /** Keeps the later revision of each project and the newest releases, so the order of writers makes no difference. */
 function merged(...overviews: Overview[]): Overview {
