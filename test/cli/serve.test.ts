@@ -112,7 +112,7 @@ describe('gpu-wheels serve', () => {
     const location = `s3://${await moto.newBucket()}/two words`;
     await new Channel(openStore(location)).publishFiles([
       await makeWheel({ name: 'demo', version: '1.0+cu121', requires: ['My.Helper'] }),
-      await makeWheel({ name: 'demo', version: '2.0', requiresPython: '>=4' }),
+      await makeWheel({ name: 'demo', version: '2.0', requiresPython: '>=3.99' }),
       await makeWheel({ name: 'my_helper', version: '0.10' }),
     ]);
     const server = start(process.execPath, [CLI, 'serve', location, '--port', '0']);
@@ -134,14 +134,14 @@ describe('gpu-wheels serve', () => {
   test('works as a publish prints it, and gives only URLs that exist where every wheel is in a variant', async () => {
     const location = `s3://${await moto.newBucket()}/it's two $words`;
     const wheel = await makeWheel({ name: 'demo', version: '1' });
-    const { stderr } = await gpuWheels(['publish', wheel, '--to', location, '--index', 'cu124']);
+    const { stderr } = await gpuWheels(['publish', wheel, '--to', location, '--index', 'cpu']);
     const printed = /"gpu-wheels (serve .*)"/.exec(stderr)![1];
     const server = start('sh', ['-c', `exec "$0" "$1" ${printed} --port 0 --json`, process.execPath, CLI]);
     try {
       await Promise.race([once(server.child.stdout, 'data'), server.ended]);
       const { stdout, stderr } = server.output;
       const urls = new Set(`${stdout} ${stderr}`.match(/http:[^\s"]+/g));
-      expect([...urls].map((url) => new URL(url).pathname).sort()).toEqual(['/', '/cu124/simple/demo/', '/simple/']);
+      expect([...urls].map((url) => new URL(url).pathname).sort()).toEqual(['/', '/cpu/simple/demo/', '/simple/']);
       for (const url of urls) expect((await fetch(url)).status).toBe(200);
     } finally {
       server.child.kill('SIGINT');

@@ -217,6 +217,14 @@ test('expireAfter prunes daily, and adds no lifecycle rule', () => {
   );
 });
 
+test('the daily prune may read, list and write every key, as a migration does', () => {
+  const { only } = synth(() => ({ expireAfter: Duration.days(30) }));
+  const granted = summary(only('IAM::Policy').Properties.PolicyDocument.Statement);
+  expect(granted.map((line) => line.replace(/WheelsBucket\w+/g, 'B'))).toEqual(
+    expect.arrayContaining(['s3:GetObject,s3:PutObject,s3:AbortMultipartUpload on B/*', 's3:ListBucket on B']),
+  );
+});
+
 describe('every kind of bucket', () => {
   function everyKind() {
     const stack = newStack();
