@@ -57,14 +57,12 @@ async function connect(extras: S3ClientConfig): Promise<S3Client> {
 function signByChecksum(client: S3Client): void {
   client.middlewareStack.add(
     (next) => (args) => {
-      const { input, request } = args;
-      if ('Body' in input && 'ChecksumSHA256' in input && input.ChecksumSHA256) {
-        const { headers } = request as { headers: Record<string, string> };
-        headers['x-amz-content-sha256'] = Buffer.from(input.ChecksumSHA256, 'base64').toString('hex');
-      }
+      const { headers } = args.request as { headers: Record<string, string> };
+      const checksum = 'Body' in args.input && headers['x-amz-checksum-sha256'];
+      if (checksum) headers['x-amz-content-sha256'] = Buffer.from(checksum, 'base64').toString('hex');
       return next(args);
     },
-    { step: 'build' },
+    { step: 'build', priority: 'low' },
   );
 }
 

@@ -7,9 +7,8 @@ import {
   PutObjectCommand,
 } from '@aws-sdk/client-s3';
 import { backoff, retry } from '../base/retry';
-import { verifiedChunks } from './blobs';
 import { explainFailure, isAbsent, type S3Address, S3Connection, statusOf } from './s3-connection';
-import { brokeOff, copyOnServer, download, type S3Target, uploadChunks, withChecksum } from './s3-transfer';
+import { brokeOff, copyOnServer, download, type S3Target, uploadFile } from './s3-transfer';
 import type { Body, Headers, LocalFile, ObjectInfo, Store, StoredFile, StoredObject, TransferOptions } from './store';
 import { checkKey, parseS3Location, type S3Location } from './store';
 
@@ -113,7 +112,7 @@ export class S3Store implements Store {
 
   private receive(key: string, file: LocalFile | StoredFile, options?: TransferOptions): Promise<void> {
     return this.at('write', key, (address) =>
-      uploadChunks(this.s3, served(address, options), verifiedChunks(file), file.size, options?.onProgress),
+      uploadFile(this.s3, served(address, options), file, options?.onProgress),
     );
   }
 
@@ -136,6 +135,11 @@ export class S3Store implements Store {
 function addressIn({ bucket, prefix }: S3Location, key: string): S3Address {
   checkKey(key.replace(/\/$/, ''));
   return { Bucket: bucket, Key: prefix + key };
+}
+
+/** A request body with the checksum that S3 verifies, keeps and can tell us later. */
+function withChecksum(body: Body) {
+  return { Body: typeof body === 'string' ? Buffer.from(body) : body, ChecksumAlgorithm: 'SHA256' } as const;
 }
 
 function served(address: S3Address, headers: Headers | undefined): S3Target {

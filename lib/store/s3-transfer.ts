@@ -1,23 +1,12 @@
-import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
-import {
-  AbortMultipartUploadCommand,
-  type CompletedPart,
-  CompleteMultipartUploadCommand,
-  CopyObjectCommand,
-  CreateMultipartUploadCommand,
-  GetObjectCommand,
-  HeadObjectCommand,
-  PutObjectCommand,
-  UploadPartCommand,
-  UploadPartCopyCommand,
-} from '@aws-sdk/client-s3';
+import { AbortMultipartUploadCommand, type CompletedPart, CompleteMultipartUploadCommand, CopyObjectCommand, CreateMultipartUploadCommand, GetObjectCommand, HeadObjectCommand, UploadPartCopyCommand } from '@aws-sdk/client-s3';
+import { Upload } from '@aws-sdk/lib-storage';
 import { mapConcurrently } from '../base/collections';
 import { codeOf } from '../base/errors';
 import { digestStream } from '../base/hash';
-import { type Chunks, checkDigest, missingSource } from './blobs';
+import { type Chunks, checkDigest, missingSource, verifiedChunks } from './blobs';
 import { explainFailure, isAbsent, type S3Address, type S3Connection, statusOf } from './s3-connection';
-import type { Body, StoredFile } from './store';
+import type { LocalFile, StoredFile } from './store';
 
 /** The most that S3 copies in one request. */
 const MAX_COPY = 5 * 2 ** 30;
@@ -126,11 +115,7 @@ export async function download(s3: S3Connection, address: S3Address, IfMatch?: s
   return Readable.from(chunks(), { objectMode: false }).once('close', () => body.destroy());
 }
 
-// @aws-sdk/lib-storage is not used: for the same upload it takes twice the CPU time and more memory, and copies inside
-// S3 need `inParts` anyway.
-
 const PART_SIZE = 8 * 2 ** 20;
-const PARTS_AT_ONCE = 4;
 const MAX_PARTS = 10_000;
 
 /** Where an object goes, and how it is to be served. */
@@ -139,33 +124,20 @@ export interface S3Target extends S3Address {
   readonly CacheControl?: string;
 }
 
-type Progress = ((bytes: number) => void) | undefined;
-
-/** A request body with the checksum that S3 verifies, keeps and can tell us later. */
-export const withChecksum = (body: Body) => ({
-  Body: typeof body === 'string' ? Buffer.from(body) : body,
-  ChecksumAlgorithm: 'SHA256' as const,
-  ChecksumSHA256: createHash('sha256').update(body).digest('base64'),
-});
-
-/** Stores `size` bytes in bounded memory. If `chunks` throws, even at its very end, nothing appears at the key. */
-export async function uploadChunks(
+/** Stores a file in bounded memory. Its last bytes are sent only after its hash was checked, so no other can appear. */
+export async function uploadFile(
   s3: S3Connection,
   target: S3Target,
-  chunks: Chunks,
-  size: number,
-  onProgress: Progress,
+  file: LocalFile | StoredFile,
+  onProgress?: (bytes: number) => void,
 ): Promise<void> {
-  if (size > PART_SIZE) {
-    const partSize = Math.max(PART_SIZE, Math.ceil(size / MAX_PARTS));
-    return inParts(s3, target, (upload) => sendParts(s3, upload, partsOf(chunks, partSize), onProgress));
-  }
-  // Bytes beyond `size` are dropped here, and refused by `chunks` when it ends.
-  const body = Buffer.alloc(size);
-  let filled = 0;
-  for await (const chunk of chunks) filled += Buffer.from(chunk).copy(body, filled);
-  await s3.use((client) => client.send(new PutObjectCommand({ ...target, ...withChecksum(body) })));
-  onProgress?.(size);
+  const partSize = Math.max(PART_SIZE, Math.ceil(file.size / MAX_PARTS));
+  await s3.use((client) => {
+    const Body = Readable.from(verifiedChunks(file), { objectMode: false });
+    const upload = new Upload({ client, partSize, params: { ...target, Body, ChecksumAlgorithm: 'SHA256' } });
+    upload.on('httpUploadProgress', ({ loaded = 0 }) => onProgress?.(loaded));
+    return upload.done();
+  });
 }
 
 interface MultipartUpload extends S3Address {
@@ -192,61 +164,4 @@ async function inParts(
     await s3.use((client) => client.send(new AbortMultipartUploadCommand(upload))).catch(() => {});
     throw error;
   }
-}
-
-interface Part {
-  readonly number: number;
-  readonly bytes: Buffer;
-  /** Gives the memory back for a later part. */
-  release(): void;
-}
-
-async function sendParts(
-  s3: S3Connection,
-  upload: MultipartUpload,
-  parts: AsyncIterable<Part>,
-  onProgress: Progress,
-): Promise<CompletedPart[]> {
-  const completed: CompletedPart[] = [];
-  let sent = 0;
-  // The senders share one generator: each takes the next part, and one that fails closes it for all.
-  const sender = async (): Promise<void> => {
-    for await (const { number: PartNumber, bytes, release } of parts) {
-      const body = withChecksum(bytes);
-      const { ETag } = await s3.use((client) => client.send(new UploadPartCommand({ ...upload, PartNumber, ...body })));
-      completed[PartNumber - 1] = { PartNumber, ETag, ChecksumSHA256: body.ChecksumSHA256 };
-      release();
-      sent += bytes.length;
-      onProgress?.(sent);
-    }
-  };
-  await mapConcurrently(Array(PARTS_AT_ONCE), PARTS_AT_ONCE, sender);
-  return completed;
-}
-
-/** Buffers are reused, since the garbage collector lets hundreds of megabytes of them pile up. */
-async function* partsOf(chunks: Chunks, partSize: number): AsyncIterable<Part> {
-  const spare: Buffer[] = [];
-  let number = 0;
-  let buffer: Buffer | undefined;
-  let filled = 0;
-  const part = (full: Buffer): Part => ({
-    number: ++number,
-    bytes: full.subarray(0, filled),
-    release: () => spare.push(full),
-  });
-  for await (let chunk of chunks) {
-    while (chunk.length > 0) {
-      buffer ??= spare.pop() ?? Buffer.allocUnsafe(partSize);
-      const taken = chunk.subarray(0, partSize - filled);
-      buffer.set(taken, filled);
-      filled += taken.length;
-      chunk = chunk.subarray(taken.length);
-      if (filled < partSize) continue;
-      yield part(buffer);
-      buffer = undefined;
-      filled = 0;
-    }
-  }
-  if (buffer) yield part(buffer);
 }
