@@ -61,6 +61,16 @@ test('its SageMaker helpers load by name', async () => {
   expect(await mustRun(process.execPath, ['-e', script], { cwd: app })).toBe('--lr 1e-05\n');
 });
 
+test('it exports the files that the manual names, and no others', async () => {
+  const manual = ['install.md', 'reference/handlers.md'].map((page) => readFileSync(join(ROOT, 'docs', page), 'utf8'));
+  const named = new Set(manual.join().match(/(?<=[`'])cdk-gpu-wheels\/[\w./-]+/g));
+  const exported = Object.keys(require(join(ROOT, 'package.json')).exports).filter((path) => path !== '.');
+  expect(exported.map((path) => path.replace('.', 'cdk-gpu-wheels')).sort()).toEqual([...named].sort());
+  const resolve = (path: string) => mustRun(process.execPath, ['-p', `require.resolve('${path}')`], { cwd: app });
+  for (const path of named) await resolve(path);
+  await expect(resolve('cdk-gpu-wheels/dist/lib/base/hash.js')).rejects.toThrow('ERR_PACKAGE_PATH_NOT_EXPORTED');
+});
+
 test(
   'the Python wheel synthesises the same template as the TypeScript twin',
   async () => {
