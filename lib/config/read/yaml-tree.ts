@@ -15,7 +15,11 @@ export function readYaml(text: string, findings: Findings): Tree {
   return new TreeBuilder(document, lines, findings).build(document.contents, [], 0);
 }
 
-/** Copies a document with its aliases and merge keys expanded, for as long as the copy stays within the limits. */
+/**
+ * Copies a document with its aliases and merge keys expanded, for as long as the copy stays within the limits. The
+ * library expands them only into values that have lost their lines and spellings, and its limit on aliases bounds
+ * neither size nor time unless it also refuses honest files (see bench/yaml.bench.ts).
+ */
 class TreeBuilder {
   private readonly targets = new Map<yaml.Alias, yaml.Node | undefined>();
   private readonly copies = new Map<string, { tree: Tree; size: number }>();
