@@ -1,4 +1,5 @@
 import { InputError } from './errors';
+import { MAX_QUOTED, quote } from './text';
 
 /**
  * A JSON or YAML value with nothing lost, as Python would hold it: an int is a `bigint`, a float is a `number`
@@ -43,4 +44,19 @@ export function toPlain(value: Value): unknown {
   if (Array.isArray(value)) return value.map(toPlain);
   if (value instanceof Map) return Object.fromEntries(Array.from(value, ([key, member]) => [key, toPlain(member)]));
   return typeof value === 'bigint' ? Number(value) : value;
+}
+
+/** The path of a member: `kwargs.cfg`, or `kwargs["a b"]` where a dot would mislead. */
+export function memberPath(parent: string, key: string): string {
+  return key.length <= MAX_QUOTED && /^[A-Za-z_][\w-]*$/.test(key) ? `${parent}.${key}` : `${parent}[${quote(key)}]`;
+}
+
+/** What a value is, for "must be a list, not ...". */
+export function kindOf(value: Value | undefined): string {
+  if (value === undefined) return 'absent';
+  if (value === null) return 'null';
+  if (Array.isArray(value)) return 'a list';
+  if (value instanceof Map) return 'an object';
+  if (typeof value === 'bigint') return 'an integer';
+  return typeof value === 'number' ? 'a float' : `a ${typeof value}`;
 }

@@ -1,7 +1,7 @@
 import type { InstanceType } from './instance-types';
 import type { JobDescription, JobKind } from './job-keys';
 import type { Source } from './sources';
-import type { Scalar } from './tree';
+import type { Path, Scalar } from './tree';
 
 export { JobSettings } from './job-keys';
 export { Source } from './sources';
@@ -114,4 +114,23 @@ export interface RunValues {
   readonly commits: Readonly<Record<string, string>>;
   /** What a job wrote to `$RESULT_FILE`, if anything. */
   readResult(jobId: string): Promise<Buffer | undefined>;
+}
+
+/** The key of a description under which each kind of job is written. */
+export const SECTIONS = { wheel: 'wheels', fixture: 'fixtures', test: 'tests' } as const;
+
+/** One combination of a job's matrix values. */
+export interface Cell {
+  readonly id: string;
+  readonly sortedId: string;
+  readonly matrix: MatrixValues;
+}
+
+/** A job as it was written, with its cells. One whose matrix could not be expanded has none. */
+export interface Group {
+  readonly name: string;
+  readonly kind: JobKind;
+  readonly path: Path;
+  readonly description: JobDescription;
+  readonly cells: readonly Cell[];
 }

@@ -1,7 +1,6 @@
 import { type IResolvable, Token, Tokenization } from 'aws-cdk-lib';
 import { InputError } from '../base/errors';
-import { MAX_DEPTH } from '../base/values';
-import { memberPath } from '../sagemaker/validation';
+import { MAX_DEPTH, memberPath } from '../base/values';
 
 /** The parts of an event for a `VariableResolverFunction`. */
 export interface VariableEventProps {

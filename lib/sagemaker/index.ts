@@ -13,9 +13,7 @@ export {
   toEnvVars,
 } from './training/mapping';
 export { validateTraining } from './training/validate';
-export { kindOf } from './validation';
 export { convertParameter, type ParameterType } from './variables/event';
-export { writableValue } from './variables/output';
 export { readJsonBytes } from './variables/payloads';
-export { type ResolvedArguments, resolveVariables } from './variables/resolve';
+export { type ResolvedArguments, resolveVariables, writableValue } from './variables/resolve';
 export type { ReadObject } from './variables/results';

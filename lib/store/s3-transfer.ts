@@ -1,8 +1,17 @@
 import { Readable } from 'node:stream';
-import { AbortMultipartUploadCommand, type CompletedPart, CompleteMultipartUploadCommand, CopyObjectCommand, CreateMultipartUploadCommand, GetObjectCommand, HeadObjectCommand, UploadPartCopyCommand } from '@aws-sdk/client-s3';
+import {
+  AbortMultipartUploadCommand,
+  type CompletedPart,
+  CompleteMultipartUploadCommand,
+  CopyObjectCommand,
+  CreateMultipartUploadCommand,
+  GetObjectCommand,
+  HeadObjectCommand,
+  UploadPartCopyCommand,
+} from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import { mapConcurrently } from '../base/collections';
-import { codeOf } from '../base/errors';
+import { CodedError, codeOf } from '../base/errors';
 import { digestStream } from '../base/hash';
 import { type Chunks, checkDigest, missingSource, verifiedChunks } from './blobs';
 import { explainFailure, isAbsent, type S3Address, type S3Connection, statusOf } from './s3-connection';
@@ -136,7 +145,8 @@ export async function uploadFile(
     const Body = Readable.from(verifiedChunks(file), { objectMode: false });
     const upload = new Upload({ client, partSize, params: { ...target, Body, ChecksumAlgorithm: 'SHA256' } });
     upload.on('httpUploadProgress', ({ loaded = 0 }) => onProgress?.(loaded));
-    return upload.done();
+    // If the library cannot remove the parts, it throws that in place of what was wrong with the file.
+    return upload.done().catch((error) => Promise.reject(Body.errored instanceof CodedError ? Body.errored : error));
   });
 }
 

@@ -1,4 +1,5 @@
 // Writes into a wheel what its job adds after the build: a label, a stamp, requirements and mends.
+
 import { mkdir, mkdtemp, open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -9,7 +10,7 @@ import { isBuildPath } from './checks/linking';
 import { torchClause } from './checks/torch';
 import { replaceHeader, replaceHeaders } from './headers';
 import { isSignature, Spool } from './members';
-import { formatWheelFilename, normalizeProject, parseTags, parseWheelFilename, type WheelFilename } from './names';
+import { eachTag, formatWheelFilename, normalizeProject, parseWheelFilename, type WheelFilename } from './names';
 import { narrowSearchPath } from './native/elf';
 import { withAlias } from './native/manylinux';
 import { providerOf } from './native/providers';
@@ -79,13 +80,6 @@ export function markWheel(path: string, marks: Marks, outDir: string): Promise<s
 
 function entryOf({ zip }: WheelFile, path: string): StoredEntry {
   return zip.entries.get(path) as StoredEntry;
-}
-
-function eachTag(tag: string): string[] {
-  const { pythons, abis, platforms } = parseTags(tag);
-  return pythons.flatMap((python) =>
-    abis.flatMap((abi) => platforms.map((platform) => `${python}-${abi}-${platform}`)),
-  );
 }
 
 async function withoutBuildPaths(wheel: WheelFile, binaries: readonly string[], folder: string): Promise<Rewritten> {

@@ -20,6 +20,12 @@ export function normalizeProject(name: string): string {
   return name.toLowerCase().replace(/[-_.]+/g, '-');
 }
 
+/** Parts a requirement such as `My.Lib[fast]>=2` after its name, without judging the rest. */
+export function splitRequirement(requirement: string): { name: string; project: string; rest: string } {
+  const [, name = '', rest = ''] = /^\s*([\w.-]*)(.*)$/s.exec(requirement) ?? [];
+  return { name, project: normalizeProject(name), rest };
+}
+
 export function parseWheelFilename(filename: string): WheelFilename {
   const groups = filename.endsWith('.whl') ? FILENAME.exec(filename.slice(0, -'.whl'.length))?.groups : undefined;
   const refuse = (why: string): InputError =>
@@ -56,9 +62,59 @@ export function parseTags(tag: string): Tags {
   return { pythons, abis, platforms };
 }
 
+/** Every single tag that a file name's tag stands for. */
+export function eachTag(tag: string): string[] {
+  const { pythons, abis, platforms } = parseTags(tag);
+  return pythons.flatMap((python) =>
+    abis.flatMap((abi) => platforms.map((platform) => `${python}-${abi}-${platform}`)),
+  );
+}
+
+export interface PythonTag {
+  /** Such as `cp`, `pp`, or `py` for any. */
+  readonly interpreter: string;
+  readonly major: number;
+  /** Absent from a tag such as `py3`. */
+  readonly minor?: number;
+  /** The letters that end an ABI tag, such as the `t` of `cp313t`. */
+  readonly flags: string;
+}
+
+/** Reads a Python tag such as `cp311`, or an ABI tag of CPython. */
+export function parsePythonTag(tag: string): PythonTag | undefined {
+  const [, interpreter, major, minor, flags = ''] = /^([a-z]+)(\d)(\d*)([a-z]*)$/.exec(tag) ?? [];
+  return interpreter
+    ? { interpreter, major: Number(major), minor: minor ? Number(minor) : undefined, flags }
+    : undefined;
+}
+
+/** The manylinux tags that are older than `manylinux_2_N`, with their N. */
+export const LEGACY_MANYLINUX: Readonly<Record<string, number>> = {
+  manylinux1: 5,
+  manylinux2010: 12,
+  manylinux2014: 17,
+};
+
+export interface LinuxTag {
+  /** As the tag spells it. */
+  readonly machine: string;
+  readonly isMusl: boolean;
+  /** The minor number of the glibc that a manylinux tag promises to be enough. */
+  readonly glibc?: number;
+}
+
+/** Undefined for a platform that is not Linux. */
+export function parseLinuxTag(platform: string): LinuxTag | undefined {
+  const [, policy = '', machine] = /^(linux|manylinux\d+|(?:many|musl)linux_\d+_\d+)_(.+)$/.exec(platform) ?? [];
+  const minor = /^manylinux_2_(\d+)/.exec(policy)?.[1];
+  const glibc = minor === undefined ? LEGACY_MANYLINUX[policy] : Number(minor);
+  return machine === undefined ? undefined : { machine, isMusl: policy.startsWith('musl'), glibc };
+}
+
 /** The processor of a Linux platform tag, such as `aarch64`. */
 export function architectureOf(platform: string): string | undefined {
-  const architecture = /^(?:linux|manylinux\d+|(?:many|musl)linux_\d+_\d+)_(.+)$/.exec(platform)?.[1];
   // An ELF header does not tell the generations of 32-bit processors apart.
-  return architecture?.replace(/^armv\dl$/, 'armv7l').replace(/^i\d86$/, 'i686');
+  return parseLinuxTag(platform)
+    ?.machine.replace(/^armv\dl$/, 'armv7l')
+    .replace(/^i\d86$/, 'i686');
 }

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { objectionsToFile } from '../../lib/cli/upload/pypi-rules';
+import { objectionsToFile } from '../../lib/cli/upload/objections';
 import { pythonTool, tempFolder } from '../support/paths';
 import { mustRun } from '../support/programs';
 import { makeWheel, wheelFiles, writeZip } from '../support/wheels';

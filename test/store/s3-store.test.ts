@@ -186,6 +186,12 @@ test('a part that is throttled is sent again; one that is refused ends the uploa
   expect([await store.head('b'), await openUploads()]).toEqual([undefined, undefined]);
 });
 
+test('a file with another hash is refused as that, even if its parts cannot be removed', async () => {
+  intercept = ({ method }, response) => method === 'DELETE' && fail(response, 403, 'AccessDenied');
+  await expect(store.upload('a', { ...large, sha256: small.sha256 })).rejects.toMatchObject({ code: 'hash-mismatch' });
+  expect(await store.head('a')).toBeUndefined();
+});
+
 describe('a copy inside S3', () => {
   test('downloads nothing when S3 knows the hash, and is pinned to the bytes that were checked', async () => {
     await store.upload('a', small);

@@ -7,7 +7,7 @@ import { parseTemplate } from '../../lib/config/expressions/parse';
 import { validateProfiler, validateTraining } from '../../lib/sagemaker';
 import { parseLiteral } from '../../lib/sagemaker/python/literal';
 import { readPickle } from '../../lib/sagemaker/python/pickle';
-import { OutputWriter } from '../../lib/sagemaker/variables/output';
+import { OutputWriter } from '../../lib/sagemaker/variables/resolve';
 import { auditWheels } from '../../lib/wheels/audit';
 import { parseTags } from '../../lib/wheels/names';
 import { readBinary } from '../../lib/wheels/native/library';

@@ -1,8 +1,10 @@
 // Which of a channel's builds are installed together. An installer cannot be left to choose, since it would take a
 // stranger's project of the same name from PyPI wherever that has a higher version.
+
 import { groupBy, mapConcurrently } from '../../base/collections';
 import type { Store } from '../../store/store';
 import { readHeaders } from '../../wheels/headers';
+import { normalizeProject } from '../../wheels/names';
 import { parseRequirement } from '../../wheels/requirements';
 import { compareVersions, isPrerelease, Specifiers } from '../../wheels/version';
 import { channelKeys, type IndexedWheel, type IndexName, type ProjectRef, REQUESTS } from '../layout';
@@ -213,11 +215,7 @@ export function needsOf(requires: readonly string[], extras: readonly string[] |
   });
 }
 
-const extraName = (text: string): string =>
-  text
-    .trim()
-    .toLowerCase()
-    .replace(/[-_.]+/g, '-');
+const extraName = (text: string): string => normalizeProject(text.trim());
 
 export const accepts = ({ versions }: Pick<Dependency, 'versions'>, version: string): boolean =>
   Specifiers.parse(versions)?.allow(version) ?? false;

@@ -9,8 +9,13 @@ import { isPrivate } from '../../system/http';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { repeated } from '../options';
 import { note, print, printJson, untilInterrupted } from '../output';
-import { type Objection, objectionsOfRepository, objectionsToRelease, WAIVERS } from '../upload/objections';
-import { objectionsToFiles } from '../upload/pypi-rules';
+import {
+  type Objection,
+  objectionsOfRepository,
+  objectionsToFiles,
+  objectionsToRelease,
+  WAIVERS,
+} from '../upload/objections';
 import { adaptToDevpi, describeRepository, normalFilename, type Repository, readHoldings } from '../upload/repository';
 import { type Copy, sendWheels, withCopies } from '../upload/send';
 

@@ -5,7 +5,7 @@ import { parseJson, writeJson } from '../../base/json';
 import { count } from '../../base/text';
 import type { Value } from '../../base/values';
 import { CONFIG_KINDS, type ConfigKind, recogniseKind, validateConfig } from '../../config/kinds';
-import { readConfigFile } from '../../config/read/file';
+import { readConfigFile } from '../../config/validate';
 import { DEFAULT_FILE } from '../options';
 import { EXIT, note, print } from '../output';
 

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { InputError, messageOf } from '../../base/errors';
 import { listPathFiles } from '../../system/path-files';
-import { normalizeProject } from '../../wheels/names';
+import { normalizeProject, splitRequirement } from '../../wheels/names';
 
 // It has a CommonJS build, but types only for its ES module.
 const toml: typeof import('smol-toml', { with: { 'resolution-mode': 'import' }}) = require('smol-toml');
@@ -101,7 +101,7 @@ export function shellWords(text: string): string[] {
 
 export function requires(requirements: readonly string[], project: string): boolean {
   return requirements.some((requirement) => {
-    const name = normalizeProject(/[\w.-]+/.exec(requirement)?.[0] ?? '');
+    const name = splitRequirement(requirement).project;
     return [name, name.replace(/-(gpu|cuda\d+x)$/, '')].includes(normalizeProject(project));
   });
 }

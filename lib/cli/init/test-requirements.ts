@@ -1,6 +1,7 @@
 // What a project's tests need installed, from any of the places where projects list that.
+
 import { posix } from 'node:path';
-import { normalizeProject } from '../../wheels/names';
+import { normalizeProject, splitRequirement } from '../../wheels/names';
 import { linesOf, type ProjectFiles, requires } from './project-files';
 import type { PytestConfig } from './pytest-suite';
 import { word } from './yaml-lines';
@@ -53,8 +54,7 @@ export function withPytest(needs: Needs, config: PytestConfig): Needs {
 
 /** A requirement on the project itself stands for its extras. pip would take the project from the index. */
 export function withoutProject(needs: Needs, project: string): Needs {
-  const isOwn = (each: string): boolean =>
-    normalizeProject(/^[\w.-]*/.exec(each)?.[0] ?? '') === normalizeProject(project);
+  const isOwn = (each: string): boolean => splitRequirement(each).project === normalizeProject(project);
   const extras = needs.requirements.filter(isOwn).flatMap((each) => namesIn(/\[(.*?)\]/.exec(each)?.[1]));
   return merged([{ ...needs, requirements: needs.requirements.filter((each) => !isOwn(each)) }, { extras }]);
 }

@@ -3,9 +3,9 @@ import { targetRunsOn } from '../../wheels/runs-on';
 import { resolveEarly } from '../expressions/settings';
 import type { Findings } from '../findings';
 import { spellCudaArchs } from '../formats';
-import { SECTIONS } from '../group';
 import { machineOf } from '../machine';
 import type { Job, Pipeline } from '../pipeline';
+import { SECTIONS } from '../pipeline';
 import { hasToken } from '../tree';
 
 /** Warns of what is legal, but seldom meant. */

@@ -1,8 +1,8 @@
 import { type ProfilerSpec, renderProfilerConfig, validateProfiler } from '../../sagemaker';
 import { hasExpression } from '../expressions/parse';
 import type { Findings } from '../findings';
-import type { Group } from '../group';
 import type { JobKey } from '../job-keys';
+import type { Group } from '../pipeline';
 import { hasToken, type Path, TOKEN_REFUSED } from '../tree';
 import { checkDistinct, checkShellText, keyPaths } from './slips';
 

@@ -5,13 +5,11 @@ import { checkJob } from '../check/job';
 import { TEMPLATED_KEYS } from '../expressions/template';
 import type { Findings } from '../findings';
 import { secondsOf } from '../formats';
-import { type Cell, type Group, SECTIONS } from '../group';
 import { type JobDescription, withDefaults } from '../job-keys';
 import { MAX_SETTINGS_BYTES } from '../limits';
-import { type Job, type MatrixValues, MERGED_FIXTURES } from '../pipeline';
+import { type Cell, type Group, type Job, type MatrixValues, MERGED_FIXTURES, SECTIONS } from '../pipeline';
 import type { Description } from '../schema';
-import { writeDescription } from '../spelling';
-import { hasToken, type Path, sortedEntries, TOKEN_REFUSED } from '../tree';
+import { hasToken, type Path, sortedEntries, TOKEN_REFUSED, writeDescription } from '../tree';
 import { MatrixExpander } from './matrix';
 
 /** Every cell of every job, each after those that it needs. */

@@ -2,11 +2,10 @@ import { quote } from '../../base/text';
 import { checkDistinct, keyPaths, variablePart } from '../check/slips';
 import { constantOf } from '../expressions/template';
 import { type Findings, hint } from '../findings';
-import type { Cell } from '../group';
 import type { JobDescription } from '../job-keys';
 import { MAX_COMBINATIONS, MAX_JOBS, MAX_MATRIX_KEYS, MAX_MATRIX_VALUE_LENGTH } from '../limits';
-import { exactNumeral } from '../spelling';
-import { hasToken, type Path, type Scalar, scalarOf, TOKEN_REFUSED } from '../tree';
+import type { Cell } from '../pipeline';
+import { exactNumeral, hasToken, type Path, type Scalar, scalarOf, TOKEN_REFUSED } from '../tree';
 
 type Combination = Map<string, Scalar>;
 type Axes = Map<string, Scalar[]>;

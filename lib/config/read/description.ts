@@ -7,8 +7,16 @@ import type { Value } from '../../base/values';
 import { type Findings, hint } from '../findings';
 import { anyScalar, anyValue, KEY_RULES } from '../job-keys';
 import { type Description, pipelineSchema } from '../schema';
-import { spelled } from '../spelling';
-import { hasToken, isListToken, type Mapping, type Path, sortedEntries, TOKEN_REFUSED, type Tree } from '../tree';
+import {
+  hasToken,
+  isListToken,
+  type Mapping,
+  type Path,
+  sortedEntries,
+  spelled,
+  TOKEN_REFUSED,
+  type Tree,
+} from '../tree';
 
 type Schema = z.core.$ZodType;
 

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { groupBy } from '../../base/collections';
 import type { JobTask } from '../../records/run';
 import { readWheelRecord } from '../../wheels/members';
-import { parseWheelFilename } from '../../wheels/names';
+import { eachTag, parseWheelFilename } from '../../wheels/names';
 import { admits } from '../../wheels/version';
 import { JobFailure } from '../context';
 
@@ -101,8 +101,7 @@ export function chooseWheels(wheels: readonly NeededWheel[], python: Interpreter
 }
 
 function rankOf({ filename, requiresPython = '' }: NeededWheel, python: Interpreter): number {
-  const sets = parseWheelFilename(filename).tag.toLowerCase().split('-');
-  const fits = (tag: string): boolean => tag.split('-').every((part, at) => sets[at]?.split('.').includes(part));
-  const rank = admits(requiresPython, python.version) ? python.tags.findIndex(fits) : -1;
+  const own = eachTag(parseWheelFilename(filename).tag);
+  const rank = admits(requiresPython, python.version) ? python.tags.findIndex((tag) => own.includes(tag)) : -1;
   return rank < 0 ? Number.POSITIVE_INFINITY : rank;
 }

@@ -12,7 +12,7 @@ import { runProgram } from '../../system/processes';
 import { type Link, type PipSession, pipSession, readFindLinks, readIndex } from '../../system/simple-index';
 import { unpackTar, unpackZip } from '../../system/unpack';
 import { refuseMisnamed, UNREADABLE, walk } from '../../system/walk';
-import { normalizeProject } from '../../wheels/names';
+import { normalizeProject, splitRequirement } from '../../wheels/names';
 import { admits, compareVersions, isPrerelease, Specifiers, tryParseVersion } from '../../wheels/version';
 import { JobFailure, type TaskContext } from '../context';
 import { hostPip } from '../host-facts';
@@ -96,14 +96,13 @@ async function findSdist(
   context: TaskContext,
 ): Promise<Sdist> {
   const { log, signal } = context;
-  const [, name = '', written = ''] = /^([\w.-]*)(.*)$/s.exec(requirement.replace(/\s/g, '')) ?? [];
+  const { project, rest: written } = splitRequirement(requirement.replace(/\s/g, ''));
   const specifiers = Specifiers.parse(written);
   if (!specifiers) {
     throw new InputError(
       `"${written}" is not a version specifier that pip accepts. Write one such as ==2.7.4, ==2.7.* or >=2.7,<3.`,
     );
   }
-  const project = normalizeProject(name);
   const problems: string[] = [];
   const ask = (place: string, reading: Promise<Link[]>): Promise<Link[]> =>
     reading.catch((error) => {

@@ -1,4 +1,5 @@
 // The clean install: does what a wheel's first user will do, in an environment that the build has not touched.
+
 import { link } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
@@ -6,7 +7,7 @@ import { removeFolder } from '../../system/scratch';
 import { torchIndexOf } from '../../wheels/checks/torch';
 import { warning } from '../../wheels/finding-codes';
 import { readHeaders } from '../../wheels/headers';
-import { parseWheelFilename } from '../../wheels/names';
+import { parsePythonTag, parseTags, parseWheelFilename } from '../../wheels/names';
 import { parseRequirement } from '../../wheels/requirements';
 import type { Finding } from '../../wheels/wheel-info';
 import { JobFailure } from '../context';
@@ -86,8 +87,9 @@ async function startPython(
   { filename, inspected: { requirements } }: FinishedWheel,
 ): Promise<{ python: Python; lent: string[] }> {
   const { python: asked, env, image, allow } = job.task.settings;
-  const [, major, minor, threading] = /^cp\d+-cp(\d)(\d+)(t?)/.exec(parseWheelFilename(filename).tag) ?? [];
-  const tagged = major && `${major}.${minor}${threading}`;
+  const abi = parsePythonTag(parseTags(parseWheelFilename(filename).tag).abis[0] ?? '');
+  const tagged =
+    abi?.interpreter === 'cp' ? `${abi.major}.${abi.minor}${abi.flags.startsWith('t') ? 't' : ''}` : undefined;
   await environment.start();
   const variables = Object.entries({ ...PIP_VARIABLES, ...env, PIP_CONSTRAINT: '', PYTHONPATH: '' });
   await environment.set(new Map([...variables, ...(await secretVariables(job))]));

@@ -1,8 +1,8 @@
 import { JsonError, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
+import { kindOf } from '../../base/values';
 import { isTruthy, str } from '../python/values';
-import { kindOf } from '../validation';
 import { type Field, Rejection, type Report } from './document';
 import {
   readSection,

@@ -2,8 +2,8 @@ import { codeOf, type Diagnostic, messageOf, suggest } from '../../base/errors';
 import { JsonError, lineAt, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
 import type { Value, ValueMap } from '../../base/values';
+import { kindOf, memberPath } from '../../base/values';
 import { parseLiteral } from '../python/literal';
-import { kindOf, memberPath } from '../validation';
 
 const MAX_WARNINGS = 1000;
 

@@ -1,8 +1,8 @@
 import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
+import { kindOf } from '../../base/values';
 import { regexProblem } from '../python/regex';
 import { parsePythonFloat, parsePythonInt, repr, str } from '../python/values';
-import { kindOf } from '../validation';
 import { type Field, type Place, Rejection, type Report } from './document';
 
 export interface Section {

@@ -1,6 +1,5 @@
 import { remembered } from '../../base/collections';
-import { floatText, type Value, type ValueMap } from '../../base/values';
-import { kindOf } from '../validation';
+import { floatText, kindOf, type Value, type ValueMap } from '../../base/values';
 
 /** What a stored result decodes to. Containers are shared, so one may hold itself. */
 export type PythonObject = Value | PythonObject[] | Tuple | Dict | Opaque;

@@ -1,6 +1,6 @@
 import type { Value, ValueMap } from '../../base/values';
+import { kindOf } from '../../base/values';
 import { compactJson, isTruthy, sortedEntries, str } from '../python/values';
-import { kindOf } from '../validation';
 import {
   DISTRIBUTION_SWITCHES,
   HYPERPARAMETERS_PATH,

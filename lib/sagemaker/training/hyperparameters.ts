@@ -2,7 +2,7 @@ import { InputError } from '../../base/errors';
 import { JsonError, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
 import type { Value, ValueMap } from '../../base/values';
-import { kindOf, memberPath } from '../validation';
+import { kindOf, memberPath } from '../../base/values';
 
 export const HYPERPARAMETERS_PATH = '$.hyperparameters';
 

@@ -2,9 +2,8 @@ import { InputError } from '../../base/errors';
 import { parseJson } from '../../base/json';
 import { quote } from '../../base/text';
 import type { Value, ValueMap } from '../../base/values';
-import { fromPlain, toPlain } from '../../base/values';
+import { fromPlain, kindOf, memberPath, toPlain } from '../../base/values';
 import { compactJson, sortedEntries, str } from '../python/values';
-import { kindOf, memberPath } from '../validation';
 import { TrainingError } from './hyperparameters';
 
 /** An object, or its JSON text. In an object a whole number is an int; only text can say `4.0`. */

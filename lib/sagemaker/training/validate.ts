@@ -2,9 +2,9 @@ import type { Diagnostic, Validation } from '../../base/errors';
 import { JsonError, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
-import { fromPlain } from '../../base/values';
+import { fromPlain, memberPath } from '../../base/values';
 import { str } from '../python/values';
-import { Context, checkSize, memberPath, refusal } from '../validation';
+import { Context, checkSize, refusal } from '../validation';
 import { trainingEnvironment } from './environment';
 import { DISTRIBUTION_SWITCHES, HYPERPARAMETERS_PATH, readHyperparameters } from './hyperparameters';
 

@@ -1,8 +1,8 @@
 import { InputError } from '../../base/errors';
 import { quote } from '../../base/text';
 import type { Value, ValueMap } from '../../base/values';
+import { kindOf, memberPath } from '../../base/values';
 import { asciiDigits, parsePythonFloat, parsePythonInt } from '../python/values';
-import { kindOf, memberPath } from '../validation';
 import { variableError } from './payloads';
 
 /** A variable that stands for text in the event itself. */

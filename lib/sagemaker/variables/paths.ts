@@ -1,8 +1,8 @@
 import { remembered } from '../../base/collections';
 import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
+import { kindOf } from '../../base/values';
 import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/values';
-import { kindOf } from '../validation';
 import { variableError } from './payloads';
 
 type Selector = string | bigint;

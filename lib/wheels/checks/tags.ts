@@ -1,9 +1,10 @@
 // Whether the binaries are what the tags of the file name promise.
+
 import { groupBy } from '../../base/collections';
 import { error, errorIf, listed, warning } from '../finding-codes';
-import { architectureOf } from '../names';
+import { architectureOf, parseLinuxTag, parsePythonTag } from '../names';
 import type { ExtensionModule, Library } from '../native/library';
-import { compareDotted, glibcFor, libcOf, promisedGlibc } from '../native/manylinux';
+import { compareDotted, glibcFor, libcOf } from '../native/manylinux';
 import { NEWEST_KNOWN_ABI, stableSince } from '../native/stable-abi';
 import { admits } from '../version';
 import type { Finding } from '../wheel-info';
@@ -75,10 +76,9 @@ const LAST_MINOR = 40;
 
 function* checkRequiresPython({ tags: { pythons, abis }, info: { requiresPython } }: Subject): Iterable<Finding> {
   const isInstallable = (python: string): boolean => {
-    const [, kind, named] = /^([a-z]+)3(\d*)$/.exec(python) ?? [];
-    if (named === undefined) return true;
-    const oldest = Number(named);
-    const takesLater = kind === 'py' || abis.some((abi) => abi.startsWith('abi3'));
+    const { interpreter, major, minor: oldest = 0 } = parsePythonTag(python) ?? {};
+    if (major !== 3) return true;
+    const takesLater = interpreter === 'py' || abis.some((abi) => abi.startsWith('abi3'));
     const minors = Array.from({ length: takesLater ? LAST_MINOR - oldest : 1 }, (_, step) => oldest + step);
     return minors.some((minor) => admitsMinor(requiresPython, minor));
   };
@@ -96,9 +96,9 @@ function importers({ tags: { pythons, abis }, info }: Subject, { cpython }: Exte
       // Windows leaves out the letters of `cp37m`, and debug builds import the modules of release builds too.
       if (abi.startsWith('cp'))
         return abi.replace(/[dmu]/g, '') === `cp${cpython.replace(/[dmu]/g, '')}` ? 'all' : 'none';
-      const [, kind, named] = /^(cp|py)3(\d*)$/.exec(python) ?? [];
-      if (kind === 'cp' && abi === 'none') return minor === Number(named) ? 'all' : 'none';
-      if (!kind || minor < Number(named)) return 'none';
+      const { interpreter, major, minor: named = 0 } = parsePythonTag(python) ?? {};
+      if (major !== 3 || (interpreter !== 'cp' && interpreter !== 'py') || minor < named) return 'none';
+      if (interpreter === 'cp' && abi === 'none') return minor === named ? 'all' : 'none';
       return [minor - 1, minor + 1].some((other) => admitsMinor(info.requiresPython, other)) ? 'some' : 'all';
     }),
   );
@@ -144,7 +144,7 @@ function* checkPlatform({ tags, native, bundled, platformTag, reachesUsers }: Su
       `${platformTag ? `Its symbols allow ${platformTag}. ` : ''}auditwheel repair gives it a manylinux tag.`;
     yield warning('unportable-tag', message);
   }
-  const promised = Math.min(...platforms.flatMap((platform) => promisedGlibc(platform) ?? []));
+  const promised = Math.min(...platforms.flatMap((platform) => parseLinuxTag(platform)?.glibc ?? []));
   const isMusl = platforms.every((platform) => platform.startsWith('musllinux'));
   if (promised === Infinity && !isMusl) return;
   const [own, other] = isMusl ? ['musl', 'glibc'] : ['glibc', 'musl'];
@@ -166,7 +166,9 @@ function* checkPlatform({ tags, native, bundled, platformTag, reachesUsers }: Su
 }
 
 function* checkAbi3({ tags, modules, defines }: Subject): Iterable<Finding> {
-  const oldest = Math.min(...tags.pythons.flatMap((python) => /^cp3(\d+)$/.exec(python)?.[1] ?? []).map(Number));
+  const oldest = Math.min(
+    ...tags.pythons.flatMap((python) => (python.startsWith('cp3') ? (parsePythonTag(python)?.minor ?? []) : [])),
+  );
   if (!tags.abis.includes('abi3') || oldest > NEWEST_KNOWN_ABI) return;
   for (const { path, library, cpython } of modules) {
     const used = library?.symbols?.imports.filter((symbol) => /^_?Py/.test(symbol) && !defines(symbol)) ?? [];

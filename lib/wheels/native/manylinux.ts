@@ -1,4 +1,5 @@
 // What each manylinux tag promises, after auditwheel's policies. A tag is named by the minor number of its glibc.
+import { LEGACY_MANYLINUX, parseLinuxTag } from '../names';
 import type { Library } from './library';
 
 /** What every system with a manylinux tag has. */
@@ -11,7 +12,6 @@ const LOADER = /^(ld-linux.*|ld64)\.so\.\d$/;
 const MUSL = /^(libc\.so|(libc\.|ld-)musl-.*)$/;
 
 const POLICIES = [5, 12, 17, 24, 26, 27, 28, 31, 34, 35, 36, 37, 38, 39, 40, 41];
-const ALIASES: Record<string, number> = { manylinux1: 5, manylinux2010: 12, manylinux2014: 17 };
 
 /** For each family of symbol versions, the newest version that each tag allows. Only tags that raise it are listed. */
 type Limits = Record<string, Record<number, string>>;
@@ -73,15 +73,9 @@ export function compareDotted(a: string, b: string): number {
   return nth < 0 ? left.length - right.length : (left[nth] ?? 0) - (right[nth] ?? -1);
 }
 
-/** The minor number of the glibc that a platform tag promises to be enough, if it is a manylinux tag. */
-export function promisedGlibc(platform: string): number | undefined {
-  const [, alias = '', minor] = /^(?:(manylinux\d+)|manylinux_2_(\d+))_/.exec(platform) ?? [];
-  return minor === undefined ? ALIASES[alias] : Number(minor);
-}
-
 /** A manylinux tag with the older name, if it has one, which is all that pip knows before 20.3. */
 export function withAlias(platform: string): string {
-  const alias = Object.keys(ALIASES).find((name) => ALIASES[name] === promisedGlibc(platform));
+  const alias = Object.keys(LEGACY_MANYLINUX).find((name) => LEGACY_MANYLINUX[name] === parseLinuxTag(platform)?.glibc);
   return alias ? `${platform.replace(/^manylinux_2_\d+/, alias)}.${platform}` : platform;
 }
 

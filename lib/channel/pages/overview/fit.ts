@@ -1,7 +1,8 @@
 // Which machines a build suits: the questions that the page asks, and what each build answers to them.
+
 import { groupBy } from '../../../base/collections';
 import { GPU_GROUPS } from '../../../wheels/gpus';
-import { architectureOf, parseTags } from '../../../wheels/names';
+import { architectureOf, parseLinuxTag, parsePythonTag, parseTags } from '../../../wheels/names';
 import { driverNeeded } from '../../../wheels/native/driver';
 import { compareDotted } from '../../../wheels/native/manylinux';
 import { runsOn } from '../../../wheels/runs-on';
@@ -130,22 +131,22 @@ const floorOf = ({ audit }: Build, gpu: string): string => driverNeeded(audit, g
 
 // Wheel tags, such as `cp311-cp311-manylinux_2_28_x86_64`, in words.
 
-const LEGACY_GLIBC: Record<string, string> = { manylinux1: '2.5', manylinux2010: '2.12', manylinux2014: '2.17' };
-
 const inOrder = (items: readonly string[]): string[] =>
   [...new Set(items)].sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
 
 /** `3.11`, `3.13t` or `PyPy 3.10`. Undefined for a tag such as `py3`, which names no interpreter. */
 function namedPython(python: string, abi = ''): string | undefined {
-  const [, interpreter, major, minor] = /^(cp|pp)(\d)(\d+)$/.exec(python) ?? [];
-  return interpreter && `${interpreter === 'pp' ? 'PyPy ' : ''}${major}.${minor}${/^cp\d+t$/.test(abi) ? 't' : ''}`;
+  const { interpreter, major, minor } = parsePythonTag(python) ?? {};
+  if (minor === undefined || (interpreter !== 'cp' && interpreter !== 'pp')) return undefined;
+  return `${interpreter === 'pp' ? 'PyPy ' : ''}${major}.${minor}${/^cp\d+t$/.test(abi) ? 't' : ''}`;
 }
 
 /** `3.10, 3.11, 3.13t`; or, for a wheel that suits any Python, what its metadata requires. */
 export function pythonsOf(tags: readonly string[], requiresPython: string | undefined): string {
   const versions = tags.flatMap((tag) => {
-    const [pythons = '', abi = ''] = tag.split('-');
-    return pythons.split('.').map((python) => {
+    const { pythons, abis } = parseTags(tag);
+    const [abi = ''] = abis;
+    return pythons.map((python) => {
       const named = namedPython(python, abi);
       if (!named) return python.startsWith('py') ? (requiresPython ?? 'Any') : python;
       return abi.startsWith('abi3') ? `${named} and later` : named;
@@ -158,9 +159,9 @@ export function pythonsOf(tags: readonly string[], requiresPython: string | unde
 export function platformsOf(tags: readonly string[], symbolTags: readonly string[]): string {
   const platforms = tags.map((tag) => {
     // A wheel may have several platform tags, joined by dots. It claims the oldest glibc among them.
-    const aliases = (tag.split('-')[2] ?? '').split('.');
-    const machine = /^(?:manylinux(?:_\d+_\d+|\d+)|linux)_(.+)$/.exec(aliases[0] ?? '')?.[1];
-    if (machine === undefined) return aliases[0] === 'any' ? 'Any' : aliases.join(', ');
+    const aliases = parseTags(tag).platforms;
+    const { machine, isMusl } = parseLinuxTag(aliases[0] ?? '') ?? {};
+    if (machine === undefined || isMusl) return aliases[0] === 'any' ? 'Any' : aliases.join(', ');
     const claimed = inOrder(aliases.flatMap(glibcOf)).slice(0, 1);
     const glibc = inOrder([...claimed, ...symbolTags.filter((other) => other.endsWith(machine)).flatMap(glibcOf)]).at(
       -1,
@@ -171,7 +172,6 @@ export function platformsOf(tags: readonly string[], symbolTags: readonly string
 }
 
 function glibcOf(platform: string): string[] {
-  const glibc =
-    /^manylinux_(\d+_\d+)/.exec(platform)?.[1]?.replace('_', '.') ?? LEGACY_GLIBC[platform.split('_')[0] ?? ''];
-  return glibc ? [glibc] : [];
+  const glibc = parseLinuxTag(platform)?.glibc;
+  return glibc ? [`2.${glibc}`] : [];
 }

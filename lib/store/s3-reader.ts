@@ -1,14 +1,18 @@
 import type { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
-import { remembered } from '../../base/collections';
-import { messageOf } from '../../base/errors';
-import { S3Connection, statusOf } from '../../store/s3-connection';
-import type { ReadObject } from './results';
+import { remembered } from '../base/collections';
+import { messageOf } from '../base/errors';
+import { S3Connection, statusOf } from './s3-connection';
 
 // Connections are kept between events, so that a warm handler reuses them. The objects that were read are not.
 const connections = new Map<string, S3Connection>();
 
-export const readS3Object: ReadObject = async (bucket, key, admit) => {
+/** A whole object of any bucket, or undefined if there is none. Its bytes are read once `admit` accepts their number. */
+export async function readS3Object(
+  bucket: string,
+  key: string,
+  admit: (size: number) => Promise<void>,
+): Promise<Buffer | undefined> {
   const object = await getObject(bucket, key);
   if (!object) return undefined;
   const body = object.Body as Readable;
@@ -21,7 +25,7 @@ export const readS3Object: ReadObject = async (bucket, key, admit) => {
   } finally {
     body.destroy();
   }
-};
+}
 
 async function getObject(Bucket: string, Key: string) {
   // Rebuilding the SDK's middleware for each request costs a tenth of the time of fifty results.
