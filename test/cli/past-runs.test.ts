@@ -1,6 +1,7 @@
 // The commands that look at a local run that has ended, and repeat it.
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { fileName } from '../../lib/cli/download-parts';
 import { makeRepository } from '../support/git';
 import { tempFolder, writeFiles } from '../support/paths';
@@ -87,7 +88,12 @@ test('download fetches every part, also of a failed run, and replaces nothing', 
   expect(readFileSync(join(cwd, first.id, 'wheels', basename(wheel)))).toEqual(readFileSync(wheel));
   expect(read(first.id, 'artifacts', 'check[dir=b%2fc]', 'note.txt')).toBe('first 7 b/c\n');
   expect(read(first.id, 'logs', 'check[dir=a].log')).toContain('first 7 a');
-  expect(read(first.id, 'report.html')).toBe(read('.gpu-wheels', 'runs', first.id, 'report.html'));
+  // The two reports lie in different folders, and their links must lead to the same logs from there.
+  const report = (...folder: string[]) => {
+    const page = pathToFileURL(join(cwd, ...folder, 'report.html'));
+    return readFileSync(page, 'utf8').replace(/(?<=href=")[^"]*\.log(?=")/g, (link) => new URL(link, page).href);
+  };
+  expect(report(first.id)).toBe(report('.gpu-wheels', 'runs', first.id));
   expect(await cli('download', first.id)).toMatchObject({ code: 2, stderr: expect.stringContaining('exists already') });
 });
 

@@ -115,11 +115,15 @@ export function programs(scripts: Record<string, string>) {
   return folder;
 }
 
-/** Ends a command by writing its variables to `$OUTPUT_DIR/env`, which `variablesOf` reads. */
-export const SAVE_VARIABLES = 'cat /proc/self/environ > "$OUTPUT_DIR/env"';
+/**
+ * Ends a command by writing its variables to `$OUTPUT_DIR/env`, which `variablesOf` reads. They are written byte by
+ * byte, since a fixture that shows a secret fails its job.
+ */
+export const SAVE_VARIABLES = 'od -An -v -tx1 /proc/self/environ > "$OUTPUT_DIR/env"';
 
 export async function variablesOf(result: Awaited<ReturnType<typeof runJob>>): Promise<Record<string, string>> {
-  const pairs = (await unpack(result.outputs.fixture?.archive)).read('env').split('\0').filter(Boolean);
+  const hex = (await unpack(result.outputs.fixture?.archive)).read('env').replace(/\s/g, '');
+  const pairs = Buffer.from(hex, 'hex').toString().split('\0').filter(Boolean);
   return Object.fromEntries(pairs.map((pair) => [pair.slice(0, pair.indexOf('=')), pair.slice(pair.indexOf('=') + 1)]));
 }
 
