@@ -110,11 +110,14 @@ describe('the server', () => {
 describe('gpu-wheels serve', () => {
   test('lets pip and uv install from a private bucket, and ends cleanly on Ctrl-C', async () => {
     const location = `s3://${await moto.newBucket()}/two words`;
-    await new Channel(openStore(location)).publishFiles([
-      await makeWheel({ name: 'demo', version: '1.0+cu121', requires: ['My.Helper'] }),
-      await makeWheel({ name: 'demo', version: '2.0', requiresPython: '>=3.99' }),
-      await makeWheel({ name: 'my_helper', version: '0.10' }),
-    ]);
+    await new Channel(openStore(location)).publishFiles(
+      [
+        await makeWheel({ name: 'demo', version: '1.0+cu121', requires: ['My.Helper'] }),
+        await makeWheel({ name: 'demo', version: '2.0', requiresPython: '>=3.99' }),
+        await makeWheel({ name: 'my_helper', version: '0.10' }),
+      ],
+      { allow: ['wrong-python'] },
+    );
     const server = start(process.execPath, [CLI, 'serve', location, '--port', '0']);
     try {
       await Promise.race([once(server.child.stdout, 'data'), server.ended]);
