@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { groupBy } from '../../base/collections';
+import { groupBy, withNeeds } from '../../base/collections';
 import type { Contents } from '../contents';
 import { architectureOf } from '../names';
 import { hasSymbol, mergeExports } from '../native/elf';
@@ -58,10 +58,7 @@ export function subjectOf(contents: Contents): Subject {
 /** `first`, with the libraries among `all` that they need, directly or through others. */
 export function withNeeded(all: readonly Library[], first: readonly Library[]): Set<Library> {
   const byName = groupBy(all, ({ path }) => posix.basename(path));
-  const found = new Set(first);
-  // A set's loop also visits what is added during it.
-  for (const { needed } of found) for (const name of needed) for (const one of byName.get(name) ?? []) found.add(one);
-  return found;
+  return withNeeds(first, ({ needed }) => needed.flatMap((name) => byName.get(name) ?? []));
 }
 
 /** Whether a file lies among tests or examples, where a binary is only something to be read. */
