@@ -9,7 +9,7 @@ import type { Pipeline } from '../../config/pipeline';
 import { awsClientConfig } from '../../store/aws';
 import { absentOn, failedTo, findManifest, requireSession } from '../hosts/aws-session';
 import type { AwsFlags } from '../hosts/open';
-import { type Check, check, type Finding, failed, ok, warning } from './machine-checks';
+import { type Check, check, type Diagnosis, failed, ok, warning } from './machine-checks';
 
 const BOOTSTRAP_PARAMETER = '/cdk-bootstrap/hnb659fds/version';
 const OLDEST_BOOTSTRAP = 6;
@@ -35,7 +35,7 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   let needs = needsOf(pipeline);
   const { stack } = flags;
   if (stack !== undefined) {
-    const look = async (): Promise<Finding> => {
+    const look = async (): Promise<Diagnosis> => {
       const manifest = await findManifest(stack, flags.pipeline, region);
       const onBatch = (manifest.instances ?? []).map((machine) => ({ ...machine, backend: 'batch' as const }));
       needs = {
@@ -48,7 +48,7 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   }
   const deployed = stack !== undefined && checks.every(({ status }) => status === 'ok');
   // Someone who lacks the permission for a check may still be able to run the pipeline, so this is only a warning.
-  const unknown = (message: string): Finding => warning(`Could not check: ${message}`);
+  const unknown = (message: string): Diagnosis => warning(`Could not check: ${message}`);
   const quotas = quotasOf(needs.machines);
   const rest = [
     check('bootstrap', () => bootstrap(region, deployed), unknown),
@@ -73,7 +73,7 @@ function needsOf(pipeline: Pipeline | undefined): Needs {
   return { machines: pipeline.jobs.map((job) => machineOf(job)), secrets: [...new Set(secrets)] };
 }
 
-async function bootstrap(region: string, deployed: boolean): Promise<Finding> {
+async function bootstrap(region: string, deployed: boolean): Promise<Diagnosis> {
   const found = await new SSMClient(awsClientConfig())
     .send(new GetParameterCommand({ Name: BOOTSTRAP_PARAMETER }))
     .catch(absentOn('ParameterNotFound'));
@@ -85,12 +85,12 @@ async function bootstrap(region: string, deployed: boolean): Promise<Finding> {
   );
 }
 
-function offered(regions: readonly string[], region: string): Finding {
+function offered(regions: readonly string[], region: string): Diagnosis {
   // Only a warning, since AWS adds regions.
   return regions.includes(region) ? ok('offered') : warning(`It is known to be offered only in ${regions.join(', ')}.`);
 }
 
-async function quota(wanted: Quota, region: string): Promise<Finding> {
+async function quota(wanted: Quota, region: string): Promise<Diagnosis> {
   const { unit, needed, optional } = wanted;
   const allowed = (await readQuota(wanted)) ?? 0;
   if (allowed >= needed) return ok(unit === 'builds' ? `${allowed} at a time` : `${allowed} ${unit} at a time`);
@@ -100,7 +100,7 @@ async function quota(wanted: Quota, region: string): Promise<Finding> {
   return optional ? warning(`${lack}, so jobs will run on demand. ${raise}`) : failed(`${lack}. ${raise}`);
 }
 
-async function secret(SecretId: string, stackRegion: string): Promise<Finding> {
+async function secret(SecretId: string, stackRegion: string): Promise<Diagnosis> {
   const region = /^arn:[^:]+:secretsmanager:([^:]+):/.exec(SecretId)?.[1] ?? stackRegion;
   const found = await new SecretsManagerClient({ ...awsClientConfig(), region })
     .send(new DescribeSecretCommand({ SecretId }))

@@ -19,19 +19,19 @@ export function checkMachine(pipeline: Pipeline | undefined): Promise<Check[]> {
   const needsPython = !pipeline || jobs.some(({ template }) => template.description.image === undefined);
   const needsGit = [...(pipeline?.sources.values() ?? [])].some(({ kind }) => kind === 'git');
 
-  async function ask(program: string, args: string[], advice: string, needed: boolean): Promise<Finding> {
+  async function ask(program: string, args: string[], advice: string, needed: boolean): Promise<Diagnosis> {
     const { code, stdout, stderr } = await runProgram(program, args, options);
     if (code === 0) return ok(stdout.trim());
     const problem = code === NOT_FOUND ? `${program} is not on the PATH` : stderr.trim().split('\n').at(-1);
     return lacking(needed)(`${problem}. ${advice}`);
   }
 
-  async function engine(): Promise<Finding> {
+  async function engine(): Promise<Diagnosis> {
     const { kind, rootless } = await findEngine(options);
     return ok(rootless ? `${kind}, rootless` : kind);
   }
 
-  async function gpu(): Promise<Finding> {
+  async function gpu(): Promise<Diagnosis> {
     const found = await hostGpu(options);
     if (found)
       return ok(`${found.count} × ${found.model}, driver ${found.driver}${found.cuda ? `, CUDA ${found.cuda}` : ''}`);
@@ -64,20 +64,20 @@ function localSecret(name: string, variable: string): Check {
  * `failed` means that a run will not work. `warning` means that some runs will not, or that the check could not be
  * made.
  */
-export interface Finding {
+export interface Diagnosis {
   readonly status: 'ok' | 'warning' | 'failed';
   readonly detail: string;
 }
 
-export interface Check extends Finding {
+export interface Check extends Diagnosis {
   readonly name: string;
 }
 
-export const ok = (detail: string): Finding => ({ status: 'ok', detail });
-export const warning = (detail: string): Finding => ({ status: 'warning', detail });
-export const failed = (detail: string): Finding => ({ status: 'failed', detail });
+export const ok = (detail: string): Diagnosis => ({ status: 'ok', detail });
+export const warning = (detail: string): Diagnosis => ({ status: 'warning', detail });
+export const failed = (detail: string): Diagnosis => ({ status: 'failed', detail });
 
 /** One check that breaks does not keep the others from being made. */
-export async function check(name: string, look: () => Promise<Finding>, onError = failed): Promise<Check> {
+export async function check(name: string, look: () => Promise<Diagnosis>, onError = failed): Promise<Check> {
   return { name, ...(await look().catch((error: unknown) => onError(messageOf(error)))) };
 }
