@@ -1,6 +1,5 @@
 import { mkdirSync, statSync } from 'node:fs';
 import { makeScratch, removeFolder } from '../../../lib/system/scratch';
-import { cudaToolkit } from '../../support/cuda';
 import { tempFolder } from '../../support/paths';
 import { mustPass, runJob, unpack } from '../jobs';
 
@@ -34,14 +33,13 @@ test('a scratch folder has the same path each time, unless that is taken', async
   expect(await makeScratch(parent, 'demo/wheel')).toBe(first);
 });
 
-test('ccache finds what nvcc compiled in the last run, in the same folder or in another', async () => {
-  const { nvcc } = await cudaToolkit();
+test('ccache finds what gcc compiled in the last run, in the same folder or in another', async () => {
   const [here, elsewhere] = [tempFolder(), `${tempFolder()}/deeper`];
   mkdirSync(elsewhere);
   const compile = async (workFolder: string, cacheDirs?: { sha256: string; size: number }) => {
     const result = await mustPass({
-      files: { 'k.h': '#define N 2\n', 'k.cu': '#include <k.h>\n__global__ void k(int *x) { *x *= N; }\n' },
-      command: `ccache -z; ccache ${nvcc} -I$PWD -c $PWD/k.cu -o $PWD/k.o; pwd -P; ccache --print-stats`,
+      files: { 'k.h': '#define N 2\n', 'k.c': '#include <k.h>\nvoid k(int *x) { *x *= N; }\n' },
+      command: 'ccache -z; ccache gcc -I$PWD -c $PWD/k.c -o $PWD/k.o; pwd -P; ccache --print-stats',
       cacheDirs: ['~/.cache/ccache'],
       task: { cacheDirs },
       options: { workFolder },
