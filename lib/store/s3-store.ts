@@ -111,9 +111,7 @@ export class S3Store implements Store {
   }
 
   private receive(key: string, file: LocalFile | StoredFile, options?: TransferOptions): Promise<void> {
-    return this.at('write', key, (address) =>
-      uploadFile(this.s3, served(address, options), file, options?.onProgress),
-    );
+    return this.at('write', key, (address) => uploadFile(this.s3, served(address, options), file, options?.onProgress));
   }
 
   private lookUp<T>(key: string, work: (address: S3Address) => Promise<T>): Promise<T | undefined> {
