@@ -96,7 +96,7 @@ test.each([
   await expectAsReadelf(file);
 });
 
-test('a library that finds the CUDA runtime only on the machine that built it gets both warnings', async () => {
+test('a library that finds the CUDA runtime only on the machine that built it gets both findings', async () => {
   const { lib } = await cudaToolkit();
   const files = { 'demo/lib.so': await compile(`-cudart none -l:libcudart.so.13 -Xlinker -rpath=${lib} a.cu`) };
   const allow = ['newer-than-tag'];
