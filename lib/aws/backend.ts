@@ -10,8 +10,8 @@ import {
 import type { Machine } from '../config/machine';
 import type { MachineTime } from '../engine/account';
 import type { Loss } from '../engine/attempts';
-import type { Answer } from '../engine/next';
-import type { AttemptAddress } from '../records/keys';
+import type { Instruction } from '../engine/next';
+import type { AttemptAddress, SealedAddress } from '../records/layout';
 import { awsClientConfig } from '../store/aws';
 
 /** What Step Functions hands to a catcher. */
@@ -20,7 +20,7 @@ export interface CaughtError {
   readonly Cause?: string;
 }
 
-export type Start = Extract<Answer, { action: 'start' }>;
+export type Start = Extract<Instruction, { action: 'start' }>;
 
 /** A target is the resource, a CodeBuild project or a Batch queue, that the stack has made for one machine. */
 export interface Backend {
@@ -38,9 +38,14 @@ export interface Backend {
   quotas(machine: Machine): Quota[];
 }
 
-/** The variables that tell a runner which attempt it is to make. */
-export function runnerVariables({ runId, ordinal, attempt }: AttemptAddress): Record<string, string> {
-  return { GPU_WHEELS_RUN: runId, GPU_WHEELS_ORDINAL: `${ordinal}`, GPU_WHEELS_ATTEMPT: `${attempt}` };
+/** The runner needs the run and the token. The numbers tell whose a build is, once the run has ended. */
+export function runnerVariables({ runId, ordinal, attempt, token }: SealedAddress): Record<string, string> {
+  return {
+    GPU_WHEELS_RUN: runId,
+    GPU_WHEELS_ORDINAL: `${ordinal}`,
+    GPU_WHEELS_ATTEMPT: `${attempt}`,
+    GPU_WHEELS_ATTEMPT_TOKEN: token,
+  };
 }
 
 /** Follows an attempt's stream in CloudWatch Logs. The stream appears only once the attempt has a machine. */

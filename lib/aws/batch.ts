@@ -7,8 +7,10 @@ import { CodedError } from '../base/errors';
 import { sha256 } from '../base/hash';
 import type { Machine } from '../config/machine';
 import type { MachineTime } from '../engine/account';
-import { type Loss, STARTED_LATE } from '../engine/attempts';
-import { type AttemptAddress, attemptName } from '../records/keys';
+import type { Loss } from '../engine/attempts';
+import type { AttemptAddress } from '../records/layout';
+import { attemptName } from '../records/layout';
+import { STARTED_LATE } from '../records/result';
 import { awsClientConfig } from '../store/aws';
 import {
   type Backend,

@@ -2,12 +2,14 @@ import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
 import { executionLink } from '../base/aws-names';
 import type { MachineTime } from '../engine/account';
 import { conclude } from '../engine/conclude';
-import { type RunContext, workKeys } from '../records/keys';
+import type { RunContext } from '../records/layout';
+import { workKeys } from '../records/layout';
 import type { RunSummary } from '../records/summary';
 import { type NoticeLinks, renderNotice } from '../report/notice';
 import { renderHtml } from '../report/page';
 import { linksInto, type StoreLinks } from '../report/words';
 import { awsClientConfig } from '../store/aws';
+import { HISTORY } from '../triage/history';
 import { BACKENDS } from './backends';
 import { type Invocation, runContext, setting, targets, variable } from './environment';
 import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from './settings';
@@ -16,7 +18,7 @@ import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from './settings'
 const PAUSE_WITH_MILLISECONDS_LEFT = 300_000;
 
 /** The output of the execution. */
-export interface Conclusion {
+export interface RunOutput {
   readonly runId: string;
   readonly status: RunSummary['status'] | 'paused';
   readonly reason?: string;
@@ -29,11 +31,11 @@ export interface Conclusion {
 export async function concludeStep(
   event: { readonly runId: string } | StatusChange,
   invocation: Invocation,
-): Promise<Conclusion | undefined> {
+): Promise<RunOutput | undefined> {
   if ('detail' in event) return reportEnd(runContext(), event);
   const { runId } = event;
   const shouldPause = (): boolean => invocation.getRemainingTimeInMillis() < PAUSE_WITH_MILLISECONDS_LEFT;
-  const summary = await conclude(runContext(), runId, { renderReport, shouldPause });
+  const summary = await conclude(runContext(), runId, { ...HISTORY, renderReport, shouldPause });
   if (!summary) return { runId, status: 'paused' };
   const { status, published, nothingNew, indexUrl } = summary;
   const reason = summary.reason?.slice(0, 8000) ?? `The run ${status}.`;
@@ -69,6 +71,7 @@ async function reportEnd(context: RunContext, { detail: execution }: StatusChang
   // The builds are stopped even if the report fails, and the reverse. If either fails, Lambda delivers the event again.
   const stopping = stopLeftovers(execution);
   const ending = {
+    ...HISTORY,
     renderReport,
     ended: ENDINGS[execution.status],
     cause: errorMessage(execution.cause ?? ''),

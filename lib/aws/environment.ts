@@ -1,5 +1,5 @@
 import { CodedError } from '../base/errors';
-import type { RunContext } from '../records/keys';
+import type { RunContext } from '../records/layout';
 import { openStore } from '../store/open';
 import { type StepEnvironment, Targets } from './settings';
 

@@ -1,13 +1,12 @@
 // The Lambda function behind two states of a lane, which is a branch of the state machine that runs one attempt after
 // another. Next decides what the lane does now. Park stores a task token, with which another lane can wake an idle one.
+
 import { GetExecutionHistoryCommand, SendTaskSuccessCommand, SFNClient } from '@aws-sdk/client-sfn';
-import { CodedError } from '../base/errors';
 import type { Machine } from '../config/machine';
 import type { Loss } from '../engine/attempts';
 import type { Turn } from '../engine/lanes';
 import { type NextOptions, next, park } from '../engine/next';
-import { UPGRADED } from '../records/earlier/waves';
-import type { Task } from '../records/run';
+import type { Task } from '../records/task';
 import { awsClientConfig } from '../store/aws';
 import type { CaughtError } from './backend';
 import { backendOf } from './backends';
@@ -48,13 +47,7 @@ interface ParkEvent {
   readonly token: string;
 }
 
-/** From an execution that began under version 0.1, and so still follows that version's state machine. */
-interface WaveEvent {
-  readonly wave: number;
-}
-
-export async function scheduleStep(event: NextEvent | ParkEvent | WaveEvent): Promise<LaneState | undefined> {
-  if ('wave' in event) throw new CodedError('Upgraded', UPGRADED);
+export async function nextStep(event: NextEvent | ParkEvent): Promise<LaneState | undefined> {
   if ('token' in event) return void (await park(runContext(), event.idle, event.token, { wake }));
   const { runId, lane, turn = -1, error } = event.last;
   const explainLoss =

@@ -1,6 +1,6 @@
 import { CodedError, InputError } from '../base/errors';
 import { draftPlan, plan } from '../plan/plan';
-import { Deployment } from '../records/run';
+import { Deployment } from '../records/plan';
 import { openStore } from '../store/open';
 import { readRecord } from '../store/records';
 import { runContext, setting, variable } from './environment';
@@ -20,11 +20,6 @@ export interface PlanAnswer {
   readonly runId: string;
   /** The numbers of the run's lanes, from 0. */
   readonly lanes?: readonly number[];
-  /**
-   * The state machine of version 0.1 reads this. Without it, such an execution would fail before it reported the
-   * upgrade.
-   */
-  readonly wave?: 0;
 }
 
 export async function planStep({ runId, input, checkOnly }: PlanEvent): Promise<PlanAnswer> {
@@ -37,8 +32,8 @@ export async function planStep({ runId, input, checkOnly }: PlanEvent): Promise<
     const planned = await plan(runContext(), request);
     if (!planned) return { status: 'duplicate', runId };
     // `prepare` needs a lane even if no job is selected.
-    const length = Math.min(Number(setting('LANES')), Math.max(1, planned.jobs.length));
-    return { status: 'planned', runId, lanes: Array.from({ length }, (_, lane) => lane), wave: 0 };
+    const length = Math.min(Number(setting('LANES')), Math.max(1, planned.graph.jobs.length));
+    return { status: 'planned', runId, lanes: Array.from({ length }, (_, lane) => lane) };
   } catch (error) {
     throw error instanceof InputError ? new CodedError(BAD_INPUT, error.message) : error;
   }

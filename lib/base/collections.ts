@@ -35,3 +35,12 @@ export function withNeeds<Item>(goals: Iterable<Item>, needsOf: (item: Item) => 
   for (const item of found) for (const need of needsOf(item)) found.add(need);
   return found;
 }
+
+/** A member by a name that a user chose, which may be `constructor` or the like. */
+export function memberOf<T>(record: Readonly<Record<string, T>> | undefined, name: string): T | undefined {
+  return record && Object.hasOwn(record, name) ? record[name] : undefined;
+}
+
+export function sum<T>(items: readonly T[], amount: (item: T) => number): number {
+  return items.reduce((total, item) => total + amount(item), 0);
+}

@@ -28,3 +28,8 @@ export function timeOfDigits(digits: string): Date | undefined {
   const iso = digits.padEnd(17, '0').replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})$/, '$1-$2-$3T$4:$5:$6.$7Z');
   return iso.endsWith('Z') && !Number.isNaN(Date.parse(iso)) ? new Date(iso) : undefined;
 }
+
+/** `20260131-020000` */
+export function compactTime(iso: string): string {
+  return iso.slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+}

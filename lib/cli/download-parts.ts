@@ -10,12 +10,14 @@ import { oneLine } from '../base/text';
 import type { Channel } from '../channel/channel';
 import type { Release } from '../channel/records/release';
 import { MERGED_FIXTURES } from '../config/pipeline';
-import { constraintsFile, ignoreLost, readLock } from '../records/lock';
+import { ignoreLost } from '../records/layout';
+import { constraintsFile, readLock } from '../records/lock';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { renderHtml } from '../report/page';
 import { linksInto } from '../report/words';
 import { mergeTrees, restoreFolder } from '../runner/archive';
-import { fetchBlob, fetchFile, locateBlob, streamFile } from '../store/blobs';
+import { Port } from '../runner/port';
+import { locateBlob, streamFile, writeWhole } from '../store/blobs';
 import type { StoredFile } from '../store/store';
 import { unpackTar } from '../system/unpack';
 import type { Host } from './hosts/host';
@@ -81,7 +83,10 @@ export function releaseParts(channel: Channel, release: Release): Parts {
     locks: (folder) => saveLocks(channel.locateLocks(release), folder),
     async wheels(folder) {
       await mapConcurrently(release.wheels, 8, (wheel) =>
-        fetchFile(channel.locate(wheel).wheel, join(folder, fileName(wheel.index ?? ''), fileName(wheel.filename))),
+        writeWhole(
+          streamFile(channel.locate(wheel).wheel),
+          join(folder, fileName(wheel.index ?? ''), fileName(wheel.filename)),
+        ),
       );
     },
     async fixtures(folder) {
@@ -123,7 +128,7 @@ async function logs(host: Host, runId: string, jobs: readonly JobSummary[], fold
 
 async function artifacts({ context }: Host, jobs: readonly JobSummary[], folder: string): Promise<void> {
   await mapConcurrently(jobs, AT_ONCE, async ({ id, result }) => {
-    if (result?.artifacts) await restoreFolder(context.work, result.artifacts, join(folder, fileName(id)));
+    if (result?.artifacts) await restoreFolder(new Port(context.work), result.artifacts, join(folder, fileName(id)));
   });
 }
 
@@ -136,7 +141,7 @@ async function wheels({ context }: Host, jobs: readonly JobSummary[], folder: st
     );
     return [join(folder, clashes ? fileName(id) : '', fileName(wheel.filename)), wheel] as const;
   });
-  await mapConcurrently(new Map(places), AT_ONCE, ([path, wheel]) => fetchBlob(context.work, wheel, path));
+  await mapConcurrently(new Map(places), AT_ONCE, ([path, wheel]) => new Port(context.work).fetch(wheel, path));
 }
 
 async function fixtures({ context }: Host, jobs: readonly JobSummary[], folder: string): Promise<void> {
@@ -145,7 +150,7 @@ async function fixtures({ context }: Host, jobs: readonly JobSummary[], folder: 
   );
   if (trees.length === 0) return;
   const merged = trees.filter(({ job }) => job === MERGED_FIXTURES);
-  await mergeTrees(context.work, merged.length > 0 ? merged : trees, folder).catch((error: unknown) => {
+  await mergeTrees(new Port(context.work), merged.length > 0 ? merged : trees, folder).catch((error: unknown) => {
     if (codeOf(error) !== 'fixture-clash') throw error;
     throw new InputError(`${messageOf(error)} Choose the jobs to merge with --fixtures --job.`, 'fixture-clash');
   });

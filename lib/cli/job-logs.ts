@@ -1,4 +1,4 @@
-import { workKeys } from '../records/keys';
+import { workKeys } from '../records/layout';
 import type { JobSummary } from '../records/summary';
 import type { Store } from '../store/store';
 import type { Host, LogReader } from './hosts/host';

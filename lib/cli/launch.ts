@@ -1,9 +1,10 @@
 // Starts a run, on a stack or on this machine, and waits for it if asked to.
+
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunInput } from '../records/input';
-import type { Deployment } from '../records/run';
+import type { Deployment } from '../records/plan';
 import type { AwsHost } from './hosts/aws-host';
 import type { Host } from './hosts/host';
 import { findRun } from './hosts/host';

@@ -5,16 +5,22 @@ import { conclude, concludeAbandoned } from '../engine/conclude';
 import { driveRun } from '../engine/drive';
 import { newRunId, plan } from '../plan/plan';
 import type { RunInput } from '../records/input';
-import type { RunContext } from '../records/keys';
-import type { Deployment, JobResult, Task } from '../records/run';
+import type { RunContext } from '../records/layout';
+import type { Deployment } from '../records/plan';
+import type { JobResult } from '../records/result';
 import type { RunSummary } from '../records/summary';
+import type { Task } from '../records/task';
 import { renderHtml } from '../report/page';
 import { failureOf } from '../runner/context';
 import { runTask } from '../runner/task';
+import { HISTORY } from '../triage/history';
+import { liveLogFile } from './hosts/local-host';
 import { type LocalOptions, localContext, localDeployment } from './local-store';
 import { colors, duration, note, untilInterrupted } from './output';
 import { adoptRun, leaveRun, livingProcess } from './run-process';
 import { expireOldWork, forgetVersions, storeLimit, trimStore } from './store-size';
+
+const CHRONICLER = { ...HISTORY, renderReport: renderHtml };
 
 /** Runs a pipeline file on this machine, with progress on stderr. */
 export async function runLocally(file: string, input: RunInput, options: LocalOptions): Promise<RunSummary> {
@@ -28,7 +34,7 @@ export async function planLocally(deployment: Deployment, input: RunInput, store
   storeLimit();
   await expireOldWork(context);
   await concludeAbandoned(context, {
-    renderReport: renderHtml,
+    ...CHRONICLER,
     cause: 'Its process died.',
     isUnderWay: async (runId) => (await livingProcess(store, runId)) !== undefined,
   }).catch((error: unknown) =>
@@ -83,15 +89,17 @@ async function finishRun(
   try {
     return await driveRun(context, runId, {
       lanes: jobs,
-      renderReport: renderHtml,
+      ...CHRONICLER,
       signal,
       perform: (address, task) =>
-        progress.follow(task, (onPhase) => runTask(context.work, address, { signal, onPhase })),
+        progress.follow(task, (onPhase) =>
+          runTask(context.work, address, { signal, onPhase, logFile: liveLogFile(context.work, address) }),
+        ),
     });
   } catch (error) {
     // If the store itself is what broke, this fails too, and the first error is the one to show.
     const summary = await conclude(context, runId, {
-      renderReport: renderHtml,
+      ...CHRONICLER,
       ended: 'failed',
       cause: failureOf(error).message,
     }).catch(() => undefined);

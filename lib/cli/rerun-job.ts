@@ -9,11 +9,12 @@ import { mapConcurrently } from '../base/collections';
 import { InputError } from '../base/errors';
 import { firstOf } from '../base/text';
 import { machineOf } from '../config/machine';
-import { pipelineOf, readPlan } from '../engine/runs';
+import { readPlan } from '../plan/runs';
 import { matchingJobs } from '../plan/select';
-import { workKeys } from '../records/keys';
-import type { JobTask, RunPlan } from '../records/run';
+import { workKeys } from '../records/layout';
+import type { RunPlan } from '../records/plan';
 import type { JobSummary, RunSummary } from '../records/summary';
+import type { JobTask } from '../records/task';
 import type { ShellLaunch } from '../runner/environments/environment';
 import { echoTo } from '../runner/log';
 import { performTask } from '../runner/task';
@@ -43,16 +44,14 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
   for (const line of whatItRepeats(plan, task)) note(line);
   const { work } = await localContext(options.store);
   if (work.location !== host.context.work.location) await copyInputs(task, host.context.work, work);
-  // The plan is marked as local, so that secrets come from the environment.
-  const localPlan: RunPlan = { ...plan, deployment: { ...plan.deployment, host: 'local' } };
-  if (options.shell) return enterJob(work, localPlan, task);
+  if (options.shell) return enterJob(work, task);
 
   const folder = join(options.store, 'reruns', fileName(job.id));
   await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true });
   const echo = echoTo(process.stderr);
   const result = await untilInterrupted((signal) =>
-    performTask(work, localPlan, task, {
+    performTask(work, task, {
       signal,
       onOutput(chunk) {
         echo(chunk);
@@ -87,41 +86,41 @@ async function localTask(host: Host, plan: RunPlan, job: JobSummary, options: Re
     note(`${job.id} has no lock in run ${plan.id}, so it gets the packages that the index has now.`);
   return {
     ...task,
+    // So that secrets come from the environment.
+    run: { ...task.run, host: 'local' },
     pins,
-    machine: machineOf(task.machine.name, { ...plan.deployment, host: 'local' }),
+    machine: machineOf(task.machine.name, { ...plan.request.deployment, host: 'local' }),
     gpu: task.gpu && !options.cpu,
     gate: task.gate && task.gpu && options.cpu ? { ...task.gate, lacksGpu: true } : task.gate,
     compiled: undefined,
     // A stack's cached folders were made on another machine, and may have expired.
-    cacheDirs: plan.deployment.host === 'local' ? task.cacheDirs : undefined,
+    cacheDirs: plan.graph.facts.host === 'local' ? task.cacheDirs : undefined,
   };
 }
 
 /** Someone who has just mended the source expects the job to have the mend, and must be told that it has not. */
 function whatItRepeats(plan: RunPlan, { id, wheels, sources }: JobTask): string[] {
-  const { sources: described } = pipelineOf(plan);
   const inputs = [
     ...wheels.map(({ filename }) => `the wheel ${filename}`),
     ...Object.entries(sources).map(([name, { commit }]) =>
-      described.get(name)?.kind === 'git'
+      plan.graph.sources[name]?.kind === 'git'
         ? `${name} at commit ${commit.slice(0, 7)}`
         : `the files that ${name} had then`,
     ),
   ];
   if (inputs.length === 0) return [];
-  const command = plan.deployment.host === 'local' ? 'run' : 'start';
+  const command = plan.graph.facts.host === 'local' ? 'run' : 'start';
   return [
     `This repeats ${id} as it was in run ${plan.id}, with ${firstOf(inputs, 4)}.`,
     `It has none of the changes made to the sources since. To try those, use "gpu-wheels ${command}".`,
   ];
 }
 
-async function enterJob(work: Store, plan: RunPlan, task: JobTask): Promise<void> {
+async function enterJob(work: Store, task: JobTask): Promise<void> {
   let status: number = EXIT.failed;
   const { failure } = await untilInterrupted((signal) =>
     performTask(
       work,
-      plan,
       { ...task, timeoutSeconds: SHELL_SECONDS },
       {
         signal,

@@ -1,5 +1,5 @@
+import { sum } from '../base/collections';
 import { count, firstOf, oneLine } from '../base/text';
-import { sum } from '../engine/lanes';
 import { describeSlowdown } from '../records/speed';
 import type { RunSummary } from '../records/summary';
 import { describeChange } from '../report/changes';

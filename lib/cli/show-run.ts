@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { oneLine, plainText } from '../base/text';
 import { torchAdvices } from '../channel/install/lines';
-import { workKeys } from '../records/keys';
+import { workKeys } from '../records/layout';
 import type { Change } from '../records/lock';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { sharedChanges, sharersOf, sinceOutline } from '../report/changes';

@@ -1,13 +1,14 @@
 // What keeps a local store from growing without end. `--store` may name a folder that holds other things too, so only
 // names of the forms that a run creates are removed. Channels are never touched.
+
 import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { sum } from '../base/collections';
 import { InputError } from '../base/errors';
 import { fileSize } from '../base/units';
-import { WORK_LIFETIME } from '../engine/cache/blobs';
-import { sum } from '../engine/lanes';
-import { listRuns } from '../engine/runs';
-import { type RunContext, workKeys } from '../records/keys';
+import { listRuns } from '../plan/runs';
+import type { RunContext } from '../records/layout';
+import { WORK_LIFETIME, workKeys } from '../records/layout';
 import { PRIVATE_FOLDER } from '../store/store';
 import { note } from './output';
 import { livingProcess } from './run-process';
@@ -16,7 +17,6 @@ const NAMES = {
   runs: /^\d{8}-\d{6}-[0-9a-f]{6}$/,
   started: /^\d{17}-/,
   blobs: /^[0-9a-f]{64}$/,
-  checkouts: /^[0-9a-f]{64}\.json$/,
 };
 const LIMIT_VARIABLE = 'GPU_WHEELS_MAX_STORE_GB';
 const DEFAULT_LIMIT_GB = 20;
@@ -32,7 +32,7 @@ interface Item {
 
 /** Does for a folder what the lifecycle rule does for the work bucket. */
 export async function expireOldWork({ work, now }: RunContext): Promise<void> {
-  for (const folder of ['runs', 'started', 'blobs', 'checkouts'] as const) {
+  for (const folder of ['runs', 'started', 'blobs'] as const) {
     for (const { name, path, modified } of await itemsIn(work.location, folder)) {
       if (now().getTime() - modified <= WORK_LIFETIME) continue;
       await rm(path, { recursive: true, force: true });

@@ -42,6 +42,13 @@ export function parsePipeline(text: string, file: string): Pipeline {
   return orThrow(validatePipeline(text), file).pipeline;
 }
 
+/** A description that an earlier release accepted. What only today's rules object to is let pass. */
+export function parseAccepted(text: string): Pipeline {
+  const findings = new Findings();
+  findings.root = readYaml(text, findings);
+  return pipelineOf(findings.root, findings);
+}
+
 export function checkSpec(spec: PipelineSpec): CheckedPipeline {
   return orThrow(validateSpec(spec), 'PipelineSpec');
 }

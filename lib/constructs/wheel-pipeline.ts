@@ -45,7 +45,7 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
   /** The function that checks a run's input and records the run. */
   readonly planFunction: lambda.IFunction;
 
-  /** The function that decides which job starts next. */
+  /** The function of the Next step, which takes in what each job left and decides which one starts next. */
   readonly scheduleFunction: lambda.IFunction;
 
   /** The function that gives the verdict, publishes and notifies. */
@@ -82,7 +82,7 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
     this.role = builds.jobRole;
     this.projects = Object.fromEntries(builds.projects);
     this.planFunction = steps.plan;
-    this.scheduleFunction = steps.schedule;
+    this.scheduleFunction = steps.next;
     this.concludeFunction = steps.conclude;
     // The user's grants go to the jobs' role in a separate policy, so that cdk-nag still reports their wildcards. The
     // role is imported by name, since an ARN that is a token would hide its account from a grant in another stack.

@@ -1,13 +1,20 @@
 // A run's state together with the full result of each attempt, which the progress record leaves out.
 
-import { attemptName } from '../records/keys';
+import { mapConcurrently, sum } from '../base/collections';
+import { noSuchAttempt, readTask } from '../plan/runs';
+import type { Failure } from '../records/codes';
+import { readEarlierResult, readWaves } from '../records/earlier/runs';
+import type { RunContext } from '../records/layout';
+import { attemptName, REQUESTS_AT_ONCE, REUSED, workKeys } from '../records/layout';
+import type { RunPlan } from '../records/plan';
 import type { Claim } from '../records/progress';
-import type { Failure, Frozen, JobResult } from '../records/run';
-import { sum } from './lanes';
-import type { AnyJob, JobState, RunState } from './state';
-
-/** What is known of each job's attempts: by ordinal, then by attempt. Attempt 0 is a result that was reused. */
-export type FrozenResults = ReadonlyMap<number, ReadonlyMap<number, Partial<Frozen>>>;
+import { endingOf, Progress } from '../records/progress';
+import { Frozen, type JobResult } from '../records/result';
+import { notesOf } from '../records/task';
+import { readRecord } from '../store/records';
+import type { Store } from '../store/store';
+import { collect } from './attempts';
+import { type AnyJob, type JobState, RunState } from './state';
 
 /** For how long an attempt had a machine, as its backend tells. */
 export interface MachineTime {
@@ -19,7 +26,8 @@ export interface MachineTime {
 export class RunAccount {
   constructor(
     readonly state: RunState,
-    private readonly frozen: FrozenResults,
+    /** By `attemptName`. */
+    private readonly frozen: ReadonlyMap<string, Partial<Frozen>>,
     private readonly machineTimes: readonly MachineTime[] = [],
   ) {}
 
@@ -35,7 +43,7 @@ export class RunAccount {
   }
 
   attempt({ ordinal }: JobState<AnyJob>, attempt: number): Partial<Frozen> {
-    return this.frozen.get(ordinal)?.get(attempt) ?? {};
+    return this.frozen.get(attemptName({ ordinal, attempt })) ?? {};
   }
 
   /** The record that counts for a job: the reused one, or its last attempt's. */
@@ -56,5 +64,50 @@ export class RunAccount {
   }
 }
 
-/** The attempt number under which a reused result is frozen. */
-export const REUSED = 0;
+/** With `collecting`, the results that no lane has frozen are taken in too. Show those, but never publish by them. */
+export async function readAccount(
+  context: RunContext,
+  plan: RunPlan,
+  { collecting = false } = {},
+): Promise<RunAccount> {
+  const { work } = context;
+  const [progress, frozen] = await (plan.earlier === 1 ? readWaves : readAttempts)(work, plan);
+  const state = new RunState(plan, progress);
+  await mapConcurrently(state.all, REQUESTS_AT_ONCE, async (current) => {
+    const { running } = current;
+    if (!running) return;
+    const address = state.addressOf(current, running.attempt);
+    const task = await readTask(work, plan, address);
+    const result = plan.earlier
+      ? await readEarlierResult(work, address)
+      : collecting
+        ? (await collect(context, address, task))?.result
+        : undefined;
+    frozen.set(attemptName(address), { ...notesOf(task), result });
+    if (!result) return;
+    running.ending = endingOf({ result });
+    state.handOver(current, { result });
+  });
+  return new RunAccount(state, frozen);
+}
+
+/** A frozen record never changes, so a command that watches a run reads each of them once. */
+const frozenSeen = new WeakMap<Store, Map<string, Frozen>>();
+
+async function readAttempts(work: Store, plan: RunPlan): ReturnType<typeof readWaves> {
+  const state = new RunState(plan, await readRecord(work, workKeys.progress(plan.id), Progress));
+  const seen = frozenSeen.get(work) ?? new Map<string, Frozen>();
+  frozenSeen.set(work, seen);
+  const addresses = state.all.flatMap(({ ordinal, attempts, progress }) => {
+    const ended = attempts.flatMap(({ attempt, ending }) => (ending ? attempt : []));
+    return [...(progress.reused ? [REUSED] : []), ...ended].map((attempt) => ({ runId: plan.id, ordinal, attempt }));
+  });
+  const frozen = await mapConcurrently(addresses, REQUESTS_AT_ONCE, async (address) => {
+    const key = workKeys.frozen(address);
+    const record = seen.get(key) ?? (await readRecord(work, key, Frozen));
+    if (!record) throw noSuchAttempt(address);
+    seen.set(key, record);
+    return [attemptName(address), record] as const;
+  });
+  return [state.progress, new Map(frozen)];
+}

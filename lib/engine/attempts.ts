@@ -1,13 +1,20 @@
-// An attempt has three records: its task, the result that its runner writes, and a "frozen" copy of that result. The
-// lane makes the copy once, when the attempt ends, and the run believes only the copy.
-import { CodedError, codeOf, messageOf } from '../base/errors';
-import type { Job } from '../config/pipeline';
-import type { RunContext } from '../records/keys';
-import { type AttemptAddress, workKeys } from '../records/keys';
-import type { Ending } from '../records/progress';
-import { Frozen, JobResult, Task } from '../records/run';
+// How an attempt ends. Its runner ran the user's code, and could write only under that attempt. So the lane collects
+// from there what this kind of job may leave, checks each file against its hash, and freezes the result. The run
+// believes only what is frozen.
+
+import { mapConcurrently } from '../base/collections';
+import type { Digest } from '../base/digest';
+import { codeOf, messageOf } from '../base/errors';
+import { readTask } from '../plan/runs';
+import type { RunContext, SealedAddress } from '../records/layout';
+import { REQUESTS_AT_ONCE, workKeys } from '../records/layout';
+import type { RunPlan } from '../records/plan';
+import type { JobResult, Outputs } from '../records/result';
+import { blobsOf, Frozen, RunnerResult } from '../records/result';
+import type { Task } from '../records/task';
+import { notesOf } from '../records/task';
 import { createRecord, readRecord } from '../store/records';
-import type { Store } from '../store/store';
+import type { TransferOptions } from '../store/store';
 import type { Reuse } from './cache/reuse';
 
 /** Why an attempt left no result, as far as its backend knows. */
@@ -18,70 +25,84 @@ export interface Loss {
   readonly kind?: Frozen['loss'];
 }
 
-/** The exit status of a runner that did nothing, because its machine came after the run had stopped waiting for one. */
-export const STARTED_LATE = 75;
-
 export const STOPPED: Loss = { message: 'The run was stopped.', kind: 'stopped' };
 const UNEXPLAINED: Loss = { message: 'The build ended without leaving a result.' };
 
-export async function readRecordedTask(work: Store, address: AttemptAddress): Promise<Task> {
-  const task = await readRecord(work, workKeys.task(address), Task);
-  if (!task) throw noSuchAttempt(address);
-  return task;
-}
-
-export function noSuchAttempt({ runId, ordinal, attempt }: AttemptAddress): CodedError {
-  return new CodedError('no-such-run', `Run ${runId} has no attempt ${attempt} at its job number ${ordinal}.`);
-}
-
-/** What the runner has written, if anything. A result that cannot be read counts as a lost build. */
-export function readResult({ work, now }: RunContext, address: AttemptAddress): Promise<JobResult | undefined> {
-  return readRecord(work, workKeys.result(address), JobResult).catch((error: unknown) => {
-    if (codeOf(error) !== 'bad-record') throw error;
-    return lostResult(now(), { message: messageOf(error) });
-  });
-}
-
 /**
  * Records for good how an attempt ended, and updates the cache. An attempt with no result counts as lost. A result that
- * arrives later is never read, by this run or a later one. `job` is absent for `prepare`, which is never cached.
+ * arrives later is never read, by this run or a later one.
  */
 export async function freeze(
   context: RunContext,
-  address: AttemptAddress,
-  job: Job | undefined,
+  plan: RunPlan,
+  address: SealedAddress,
   reuse: Reuse,
   explainLoss: (task: Task) => Loss | Promise<Loss> = () => UNEXPLAINED,
 ): Promise<Frozen> {
   const { work, now } = context;
-  const [task, result] = await Promise.all([readRecordedTask(work, address), readResult(context, address)]);
-  const cacheable = job && task.kind !== 'prepare' ? { job, task } : undefined;
+  const task = await readTask(work, plan, address);
+  const collected = await collect(context, address, task);
   let draft: Frozen;
-  if (result && cacheable) {
-    draft = { result: await reuse.adopt(cacheable.job, cacheable.task, result) };
-  } else if (result) {
-    await reuse.keep(result);
-    draft = { result };
-  } else {
+  if (collected) draft = { result: await reuse.adopt(task, collected.result, collected.stored) };
+  else {
     const loss = await explainLoss(task);
-    const image = loss.kind === 'stopped' ? undefined : cacheable?.task.settings.image;
+    const image = loss.kind === 'stopped' ? undefined : notesOf(task).image;
     const message = image ? `${loss.message} The job's image is ${image}.` : loss.message;
     draft = { result: lostResult(now(), { ...loss, message }), loss: loss.kind };
   }
   const frozen = await createRecord(work, workKeys.frozen(address), Frozen, { ...draft, ...notesOf(task) });
-  if (cacheable) await reuse.remember(cacheable.job, cacheable.task, frozen.result);
+  await Promise.all([
+    reuse.remember(task, frozen.result),
+    // Only now, so that a step which is delivered twice finds either the files or the frozen result.
+    mapConcurrently(collected?.stored ?? [], REQUESTS_AT_ONCE, ({ sha256 }) =>
+      work.delete(workKeys.output(address, sha256)),
+    ),
+  ]);
   return frozen;
 }
 
-/** What the summary and the release need of an attempt's task. */
-export function notesOf(task: Task): Pick<Frozen, 'image' | 'keys'> {
-  return task.kind === 'prepare' ? {} : { image: task.settings.image, keys: task.keys };
+const LOG_HEADERS = { contentType: 'text/plain; charset=utf-8' };
+
+/**
+ * Takes in what a runner has left, if it left a result: its files are copied to `blobs/`, and its log to the run's logs.
+ * A result that cannot be read, or a file that is not what the result says, counts as a lost build.
+ */
+export async function collect(
+  { work, now }: RunContext,
+  address: SealedAddress,
+  task: Task,
+): Promise<{ result: JobResult; stored: readonly Digest[] } | undefined> {
+  try {
+    const left = await readRecord(work, workKeys.result(address), RunnerResult);
+    if (!left) return undefined;
+    const { stored, log, ...told } = left;
+    const result = { ...told, outputs: ownOutputs(task, told.outputs), log: log && workKeys.log(address) };
+    const named = new Set(
+      blobsOf(result.outputs, told.artifacts, told.lock, told.cacheDirs).map(({ sha256 }) => sha256),
+    );
+    const copy = (key: string, file: Digest, headers?: TransferOptions): Promise<void> =>
+      work.copy(key, { ...file, store: work, key: workKeys.output(address, file.sha256) }, headers);
+    const blobs = stored.filter(({ sha256 }) => named.has(sha256));
+    await Promise.all([
+      log && copy(workKeys.log(address), log, LOG_HEADERS),
+      mapConcurrently(blobs, REQUESTS_AT_ONCE, (blob) => copy(workKeys.blob(blob.sha256), blob)),
+    ]);
+    return { result, stored };
+  } catch (error) {
+    if (!['bad-record', 'newer-format', 'hash-mismatch', 'missing-object'].includes(codeOf(error) ?? '')) throw error;
+    return {
+      result: lostResult(now(), { message: `What the job left cannot be used. ${messageOf(error)}` }),
+      stored: [],
+    };
+  }
 }
 
-export function endingOf({ result, loss }: Frozen): Ending {
-  const { failure, seconds, neverStarted } = result;
-  const is = (kind: Frozen['loss']): true | undefined => loss === kind || undefined;
-  return { failure: failure?.code, seconds, neverStarted, final: is('no-quota'), noSpot: is('no-spot') };
+/** Leaves out what this kind of job does not make, so that a test or a fixture cannot slip a wheel into the run. */
+function ownOutputs(task: Task, { wheels, installed, fixture, result, compiled, prepared }: Outputs): Outputs {
+  if (task.kind === 'prepare') return { wheels: [], installed: [], prepared };
+  const given = installed.filter((sha256) => task.wheels.some((wheel) => wheel.sha256 === sha256));
+  const common = { wheels: [], installed: given, result };
+  return { ...common, ...{ wheel: { wheels, compiled }, fixture: { fixture }, test: {} }[task.kind] };
 }
 
 function lostResult(now: Date, { message, seconds, kind }: Loss): JobResult {

@@ -1,23 +1,31 @@
-import { gapsOfFrom } from '../plan/from';
-import { AnySummary } from '../records/earlier/waves';
-import type { RunContext } from '../records/keys';
-import { workKeys } from '../records/keys';
+import { channelOf, listRuns, readPlan } from '../plan/runs';
+import { AnySummary } from '../records/earlier/runs';
+import type { RunContext } from '../records/layout';
+import { workKeys } from '../records/layout';
+import type { RunPlan } from '../records/plan';
 import type { RunSummary } from '../records/summary';
 import { createRecord, readRecord, untilSwapped, updateRecord } from '../store/records';
-import { addToHistory, withHistory, withSpeedHistory } from '../triage/history';
 import type { MachineTime, RunAccount } from './account';
-import { channelOf, lookupsOf } from './lookups';
+import { readAccount } from './account';
+import { lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
 import { describeRelease, releaseIdOf, releaseRequest } from './release';
 import { whyUnpublished } from './rights';
-import { listRuns, readAccount, readPlan } from './runs';
 import type { RunState } from './state';
 import { summarise } from './summarise';
 import { judge, refusingVerdict, Verdict } from './verdict';
 
-export interface ConcludeOptions {
+/** What tells a run's story, beyond what its own records say. */
+export interface Chronicler {
   /** Makes the page that is stored beside the summary. */
   renderReport(summary: RunSummary): string;
+  /** Adds to a summary what earlier runs and releases show. */
+  annotate(context: RunContext, plan: RunPlan, summary: RunSummary): Promise<RunSummary>;
+  /** Is told of a summary once that is stored. */
+  remember(context: RunContext, plan: RunPlan, summary: RunSummary): Promise<void>;
+}
+
+export interface ConcludeOptions extends Chronicler {
   /** Asked between files. Once it says yes, `conclude` gives undefined, and a second call carries on. */
   shouldPause?(): boolean;
   /** The run was cut short. A release that it had begun is finished; none is started. */
@@ -70,7 +78,7 @@ async function finishRun(
   const { work, now } = context;
   const { ended, cause } = options;
   const plan = await readPlan(work, runId);
-  const account = await readAccount(context, plan, { live: ended !== undefined });
+  const account = await readAccount(context, plan, { collecting: ended !== undefined });
   const cutShort = ended && refusingVerdict(ended, [ENDINGS[ended], cause].join(' ').trim(), now());
   const verdict = await createRecord(
     work,
@@ -79,8 +87,7 @@ async function finishRun(
     cutShort ?? (await giveVerdict(context, account)),
   );
 
-  let outcome: Partial<RunSummary> =
-    verdict.status === 'passed' && plan.from ? { warnings: warningsOfFrom(account) } : {};
+  let outcome: Partial<RunSummary> = {};
   const channel = verdict.wheels.length > 0 || verdict.fixtures ? channelOf(context, plan) : undefined;
   if (channel && cutShort) {
     const release = await channel.finish(releaseIdOf(plan));
@@ -96,18 +103,17 @@ async function finishRun(
   }
 
   const { status, withheld } = verdict;
-  const hasProduct = account.state.wheelJobs.length > 0 || account.state.pipeline.publish.fixtures;
+  const hasProduct = account.state.wheelJobs.length > 0 || plan.graph.channel.fixtures;
   const reason = verdict.reason ?? (hasProduct ? whyUnpublished(account.state) : undefined);
   const ofJobs = summarise(account.withMachineTimes(options.machineTimes), status);
   const warnings = [...ofJobs.warnings, ...(outcome.warnings ?? [])];
   const summed = { ...ofJobs, reason, withheld, endedAt: now().toISOString(), ...outcome, warnings };
-  const summary = await withSpeedHistory(context, plan, await withHistory(context, plan, summed));
+  const summary = await options.annotate(context, plan, summed);
   // Stopping an execution does not stop its Lambda. If that went on to publish, its account is the true one.
   const stored = await updateRecord(work, workKeys.summary(runId), AnySummary, (first) =>
     first && (first.releaseId || !summary.releaseId) ? first : summary,
   );
-  // Afterwards, since the history points at summaries.
-  await addToHistory(context, plan, stored);
+  await options.remember(context, plan, stored);
   return stored;
 }
 
@@ -115,22 +121,15 @@ async function giveVerdict(context: RunContext, account: RunAccount): Promise<Ve
   const { state } = account;
   const verdict = judge(account, context.now());
   if (verdict.status !== 'passed') return verdict;
-  const clash = await refuseFixtures(finalFixtures(state), lookupsOf(context, state));
+  const clash = await refuseFixtures(finalFixtures(state), lookupsOf(context, state.plan));
   return clash ? refusingVerdict('failed', clash.message, context.now()) : verdict;
 }
 
 /** The fixtures that no job takes are the product of the run, and are handed over as one folder. */
-function finalFixtures({ jobs, pipeline }: RunState): Parameters<typeof refuseFixtures>[0] {
-  const needed = new Set(pipeline.jobs.flatMap(({ needs }) => needs));
+function finalFixtures({ jobs }: RunState): Parameters<typeof refuseFixtures>[0] {
   return jobs.flatMap(({ job, outputs }) =>
-    outputs?.fixture && !needed.has(job.id) ? [{ job: job.id, ...outputs.fixture }] : [],
+    outputs?.fixture && job.isProduct ? [{ job: job.id, ...outputs.fixture }] : [],
   );
-}
-
-function warningsOfFrom(account: RunAccount): string[] {
-  const { plan, pipeline, prepared, jobs } = account.state;
-  const installed = new Set(jobs.flatMap((job) => account.result(job)?.outputs.installed ?? []));
-  return gapsOfFrom({ plan, pipeline, prepared, installed });
 }
 
 async function writeReport({ work }: RunContext, runId: string, page: string): Promise<void> {

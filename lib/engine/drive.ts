@@ -1,29 +1,29 @@
-// The loop that the state machine runs on AWS, for a run in one process: each lane is a promise.
 import pLimit from 'p-limit';
 import { mapConcurrently } from '../base/collections';
 import { messageOf } from '../base/errors';
-import type { AttemptAddress, RunContext } from '../records/keys';
-import type { Task } from '../records/run';
+import { readPlan } from '../plan/runs';
+import type { RunContext, SealedAddress } from '../records/layout';
 import type { RunSummary } from '../records/summary';
+import type { Task } from '../records/task';
 import type { Loss } from './attempts';
-import { type ConcludeOptions, conclude } from './conclude';
+import type { Chronicler } from './conclude';
+import { conclude } from './conclude';
 import { next, park } from './next';
-import { readPlan } from './runs';
 
-export interface Driver extends Pick<ConcludeOptions, 'renderReport'> {
+export interface Driver extends Chronicler {
   /** Does one attempt, and leaves its result in the work store. */
-  perform(address: AttemptAddress, task: Task): Promise<unknown>;
+  perform(address: SealedAddress, task: Task): Promise<unknown>;
   /** How many attempts may run at once. */
   readonly lanes: number;
   readonly signal?: AbortSignal;
 }
 
 export async function driveRun(context: RunContext, runId: string, driver: Driver): Promise<RunSummary> {
-  const { jobs } = await readPlan(context.work, runId);
+  const { jobs } = (await readPlan(context.work, runId)).graph;
   await new LocalLanes(context, runId, driver).run(Math.max(1, Math.min(driver.lanes, jobs.length)));
   const ended = driver.signal?.aborted ? 'stopped' : undefined;
   for (;;) {
-    const summary = await conclude(context, runId, { ended, renderReport: driver.renderReport });
+    const summary = await conclude(context, runId, { ...driver, ended });
     if (summary) return summary;
   }
 }

@@ -1,14 +1,18 @@
 // What becomes of a job whose needs have all ended. A run and `gpu-wheels plan` both ask here.
+
 import { codeOf, messageOf } from '../base/errors';
-import { wheelsStandingIn } from '../plan/from';
+import type { Failure } from '../records/codes';
 import type { Decision } from '../records/progress';
-import type { Failure, Frozen, JobTask, Prepared, Task } from '../records/run';
+import type { Frozen } from '../records/result';
+import { unworked } from '../records/result';
+import type { JobTask, Task } from '../records/task';
+import { notesOf } from '../records/task';
 import { WheelInfo } from '../wheels/wheel-info';
 import { gpuMinutesLeft, gpuMinutesOf, refuseBudget } from './lanes';
 import type { Lookups } from './lookups';
 import { refuseFixtures, refuseGpu, refusePins, refuseWheels } from './refusals';
 import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
-import { jobTask, prepareTask } from './tasks';
+import { foreseenTask, jobTask, prepareTask } from './tasks';
 
 /** The job runs, or an earlier result stands in for it, or it is skipped or refused. */
 export type Outcome = { readonly task: Task } | { readonly standIn: Frozen } | { readonly decision: Decision };
@@ -18,31 +22,60 @@ const skipped = (reason: string): Outcome => ({ decision: { status: 'skipped', r
 
 /** Writes nothing, and depends only on jobs that have settled, so any lane may work it out at any time. */
 export async function examine(state: RunState, ready: JobState<AnyJob>, lookups: Lookups): Promise<Outcome> {
-  if (isPrepare(ready)) return { task: prepareTask(state) };
   const { prepared, plan } = state;
+  if (isPrepare(ready)) return { task: await prepareTask(state, lookups.reuse) };
   if (!prepared) return skipped('The sources and images could not be prepared.');
   const current = state.get(ready.job.id);
-  if (plan.from && current.job.kind === 'wheel') return takePublished(state, current, prepared, plan.from.name);
-
-  const needs = current.job.needs.map((id) => state.get(id));
+  const { job } = current;
+  if (job.standIn) {
+    const wheels = job.standIn.wheels.map((at) => WheelInfo.parse(prepared.wheels[at]));
+    const { reason } = job.standIn;
+    return wheels.length > 0
+      ? { standIn: { result: unworked(plan, wheels), reason } }
+      : refused({ code: 'no-wheel', message: reason });
+  }
+  const needs = job.needs.map((id) => state.get(id));
   const missing = missingNeed(current, needs);
   if (missing) {
     return skipped(`It needs ${missing.job.id}, which ${missing.status === 'failed' ? 'failed' : 'was skipped'}.`);
   }
-
   let task: JobTask;
   try {
-    const present = needs.filter(({ succeeded }) => succeeded);
-    task = await jobTask(state, current, present, prepared, lookups.readBlob);
+    task = await jobTask(state, current, lookups.readBlob);
   } catch (error) {
     if (codeOf(error) !== 'bad-expression') throw error;
     return refused({ code: 'bad-expression', message: messageOf(error) });
   }
-
-  const found = await lookups.reuse.find(current.job, { ...task, gate: await lookups.gates.of(state, current) });
-  if ('standIn' in found) return { standIn: { ...found.standIn, image: task.settings.image, keys: task.keys } };
+  const found = await lookups.reuse.find({ ...task, gate: await lookups.gates.of(state, current) });
+  if ('standIn' in found) return { standIn: { ...found.standIn, ...notesOf(task) } };
+  if (job.kind === 'fixture' && (await isSpare(state, current, lookups))) {
+    const reason = `Not needed, since ${plan.graph.channel.name} already has every wheel that is built from it.`;
+    return { standIn: { result: unworked(plan), origin: 'channel', reason, ...notesOf(task) } };
+  }
+  const spared = needs.find(({ job, succeeded, outputs }) => job.kind === 'fixture' && succeeded && !outputs?.fixture);
+  if (spared && !found.task.compiled?.published) {
+    const message = `The channel changed during the run, so this job needs ${spared.job.id} after all. Run again.`;
+    return refused({ code: 'infrastructure', message });
+  }
   const failure = refuseGpu(task) ?? (await refuseFixtures(task.fixtures, lookups));
   return failure ? refused(failure) : found;
+}
+
+/**
+ * Whether a fixture serves only wheels that the channel already has. A build key holds the build keys of a job's needs
+ * and not their outputs, so it is known before they have run.
+ */
+async function isSpare(state: RunState, fixture: JobState, lookups: Lookups): Promise<boolean> {
+  const users = state.jobs.filter(({ job }) => job.needs.includes(fixture.job.id));
+  if (users.length === 0 || users.some(({ job }) => job.kind === 'test')) return false;
+  for (const user of users) {
+    const isServed =
+      user.job.kind === 'fixture'
+        ? await isSpare(state, user, lookups)
+        : await foreseenTask(state, user, lookups.readBlob).then((task) => task && lookups.reuse.isPublished(task));
+    if (!isServed) return false;
+  }
+  return true;
 }
 
 /** Enters an outcome into the state. */
@@ -91,18 +124,4 @@ function missingNeed({ job }: JobState, needs: readonly JobState[]): JobState | 
   const isWheel = (need: JobState): boolean => need.job.kind === 'wheel';
   const lenient = job.needsAllWheels && needs.some((need) => isWheel(need) && need.succeeded);
   return needs.find((need) => !need.succeeded && !(lenient && isWheel(need) && need.job.optional));
-}
-
-/** In a `from` run, the published wheels stand in for a wheel job. */
-function takePublished({ plan, pipeline }: RunState, { job }: JobState, prepared: Prepared, from: string): Outcome {
-  const wheels = wheelsStandingIn(job, pipeline, prepared.wheels).map((wheel) => WheelInfo.parse(wheel));
-  if (wheels.length > 0) {
-    const result = { startedAt: plan.startedAt, seconds: 0, phases: {}, outputs: { wheels, installed: [] } };
-    return { standIn: { result, reason: `Taken from ${from}.` } };
-  }
-  const held = new Set(prepared.wheels.map(({ project, index }) => (index ? `${project} in ${index}` : project)));
-  const message =
-    `${from} has no wheel for this job, only ${[...held].join(', ')}. ` +
-    'If one of those is its wheel, name it in `project` and `index`; if not, leave the job out with --only.';
-  return refused({ code: 'no-wheel', message });
 }

@@ -1,11 +1,13 @@
 import { CodedError } from '../base/errors';
-import type { RunContext } from '../records/keys';
-import type { JobResult, PrepareTask, RunPlan } from '../records/run';
+import type { RunContext } from '../records/layout';
+import type { RunPlan } from '../records/plan';
+import type { JobResult } from '../records/result';
+import type { PrepareTask } from '../records/task';
 import { enterOutcome, examine, refuseQueued } from './examine';
-import { channelOf, lookupsOf } from './lookups';
-import { stateOf } from './runs';
+import { lookupsOf } from './lookups';
 import { chooseStamps } from './stamps';
 import type { JobState } from './state';
+import { RunState } from './state';
 import { prepareTask } from './tasks';
 
 export interface JobForecast {
@@ -29,12 +31,13 @@ export async function forecast(
   plan: RunPlan,
   perform: (task: PrepareTask) => Promise<JobResult>,
 ): Promise<JobForecast[]> {
-  const state = stateOf(plan);
-  const { failure, outputs } = await perform(prepareTask(state));
+  const state = new RunState(plan);
+  const lookups = lookupsOf(context, plan);
+  const { failure, outputs } = await perform(await prepareTask(state, lookups.reuse));
   if (failure || !outputs.prepared) throw new CodedError('prepare', `prepare failed: ${failure?.message}`);
   state.prepare.progress.handover = { outputs };
-  const lookups = lookupsOf(context, state);
-  await chooseStamps(state, channelOf(context, plan), lookups.readBlob);
+  await lookups.reuse.rememberCheckouts(outputs.prepared);
+  await chooseStamps(state, lookups);
 
   const explain = async (current: JobState): Promise<Explanation> => {
     const unknown = current.job.needs.filter((id) => !state.get(id).settled);
@@ -43,7 +46,7 @@ export async function forecast(
     const outcome = await examine(state, current, lookups);
     await enterOutcome(state, current, outcome, lookups);
     refuseQueued(state);
-    if ('task' in outcome && outcome.task.kind !== 'prepare') return lookups.reuse.whyRun(current.job, outcome.task);
+    if ('task' in outcome && outcome.task.kind !== 'prepare') return lookups.reuse.whyRun(outcome.task);
     return { reason: ('standIn' in outcome && outcome.standIn.reason) || 'It passed with these inputs.' };
   };
   // A job comes after all that it needs.
@@ -55,7 +58,7 @@ export async function forecast(
     return {
       id: job.id,
       kind: job.kind,
-      compute: job.compute,
+      compute: job.machine.name,
       action: decision?.status ?? 'run',
       reason: decision?.failure?.message ?? decision?.reason ?? reason,
       changed: decision ? [] : changed,

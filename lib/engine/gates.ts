@@ -1,10 +1,14 @@
 // Gives a job with `maxSlowdown` its gate, and holds a cached pass to that too.
+
 import { groupBy } from '../base/collections';
-import { Channel } from '../channel/channel';
+import type { Channel } from '../channel/channel';
 import { type Figure, Figures } from '../channel/records/evidence';
 import type { RecentRelease } from '../channel/records/history';
-import { type RunContext, workKeys } from '../records/keys';
-import { Frozen, type JobResult, type RunPlan } from '../records/run';
+import type { RunContext } from '../records/layout';
+import { workKeys } from '../records/layout';
+import type { RunPlan } from '../records/plan';
+import type { JobResult } from '../records/result';
+import { Frozen } from '../records/result';
 import {
   type Baseline,
   finderIn,
@@ -24,8 +28,9 @@ export class Gates {
   constructor(
     private readonly context: RunContext,
     plan: RunPlan,
+    channel: Channel | undefined,
   ) {
-    this.past = new PastFigures(context, plan);
+    this.past = new PastFigures(channel, plan);
   }
 
   /** The gate of a job's next attempt, if it has one. */
@@ -38,16 +43,15 @@ export class Gates {
   }
 
   private async choose(state: RunState, current: JobState): Promise<Gate | undefined> {
-    const { replay, acceptSlowdown } = state.plan;
-    const { id, maxSlowdown } = current.job;
-    // A probe asks one question, which today's releases must not change.
-    if (replay?.probe) return replay.probe.job === id ? replay.probe.gate : undefined;
-    if (maxSlowdown === undefined) return undefined;
+    const { id, gate } = current.job;
+    if (!gate) return undefined;
+    if (gate.baselines) return { ...gate, baselines: gate.baselines };
+    const { maxSlowdown } = gate;
     // Under --cpu, the benchmarks of a GPU job are expected to skip.
     if (current.machine.gpus && !state.usesGpu(current)) return { maxSlowdown, baselines: [], lacksGpu: true };
     const byHardware = groupBy(await this.past.of(id), ({ hardware }) => hardware);
     const baselines = [...byHardware.values()].flatMap((releases) => baselineOf(releases, maxSlowdown) ?? []);
-    return { maxSlowdown, baselines, accepted: acceptSlowdown };
+    return { ...gate, baselines };
   }
 }
 
@@ -161,7 +165,7 @@ export class PastFigures {
   private byJob?: Promise<Map<string, Baseline[]>>;
 
   constructor(
-    private readonly context: RunContext,
+    private readonly channel: Channel | undefined,
     private readonly plan: RunPlan,
   ) {}
 
@@ -172,12 +176,8 @@ export class PastFigures {
   }
 
   private async read(): Promise<Map<string, Baseline[]>> {
-    const { deployment, channel, pipeline, from, id } = this.plan;
-    const location = deployment.untrusted ? undefined : deployment.channels[channel]?.location;
-    if (location === undefined) return new Map();
-    // Published wheels are not to blame for being slower than those that came after them.
-    const upTo = from?.name.startsWith(`${channel}@`) ? from.name.slice(channel.length + 1) : undefined;
-    const releases = await new Channel(this.context.openStore(location)).recentReleases(RELEASES_READ, upTo);
+    const { graph, pipeline, id } = this.plan;
+    const releases = (await this.channel?.recentReleases(RELEASES_READ, graph.channel.newestBaseline)) ?? [];
     const own = releases.filter(({ provenance }) => provenance?.pipeline === pipeline && provenance.runId !== id);
     const jobs = new Set(
       own.flatMap(({ provenance }) => provenance?.tests.filter(({ figures }) => figures).map(({ job }) => job) ?? []),

@@ -1,8 +1,9 @@
 // Decides which attempt a lane starts, and which lanes wait, wake or end. These functions read and change a `RunState`
 // in memory, and touch no store.
-import { groupBy } from '../base/collections';
+
+import { groupBy, sum } from '../base/collections';
+import type { Failure } from '../records/codes';
 import type { Claim, Ending, Lane } from '../records/progress';
-import type { Failure } from '../records/run';
 import type { AnyJob, JobState, RunState } from './state';
 
 /** One time that a lane asks what to do next. Lanes and their turns are numbered from 0. */
@@ -28,9 +29,8 @@ const PLACES_REGAINED = 0.25;
  */
 export function readyJobs(state: RunState): JobState<AnyJob>[] {
   if (!state.prepare.settled) return state.prepare.running ? [] : [state.prepare];
-  const urgent = new Set(state.wheelJobs.filter(({ settled }) => !settled));
+  const urgent = new Set(state.upstreamOf(state.wheelJobs.filter(({ settled }) => !settled)));
   const building = urgent.size > 0;
-  for (const { job } of urgent) for (const id of job.needs) urgent.add(state.get(id));
   const ready = state.jobs.filter(
     (current) =>
       current.status === 'waiting' &&
@@ -149,14 +149,12 @@ export function gpuMinutesOf(state: RunState, current: JobState<AnyJob>): number
 
 /** What the attempts that have ended leave of the budget. One that left no account may have used its whole timeout. */
 export function gpuMinutesLeft(state: RunState): number {
-  const { deployment, replay } = state.plan;
-  const limits = [deployment.maxGpuMinutes, state.pipeline.maxGpuMinutes, replay?.probe?.maxGpuMinutes];
   const spentBy = ({ job, progress }: JobState): number =>
     sum(progress.claims, ({ ending }) =>
       !ending || ending.neverStarted ? 0 : billedMinutes(ending.seconds || job.timeoutSeconds),
     );
   const spent = sum(state.jobs, (job) => (state.usesGpu(job) ? spentBy(job) : 0));
-  return Math.max(0, Math.min(...limits.filter((limit) => limit !== undefined)) - spent);
+  return Math.max(0, (state.graph.maxGpuMinutes ?? Number.POSITIVE_INFINITY) - spent);
 }
 
 /** Why an attempt can never start with so few GPU minutes left. */
@@ -166,8 +164,4 @@ export function refuseBudget(minutes: number, minutesLeft: number): Failure | un
     `It may take ${minutes} GPU minutes, and ${minutesLeft} of maxGpuMinutes are left. ` +
     'Shorten its timeout, or raise maxGpuMinutes.';
   return { code: 'budget', message };
-}
-
-export function sum<T>(items: readonly T[], amount: (item: T) => number): number {
-  return items.reduce((total, item) => total + amount(item), 0);
 }

@@ -1,15 +1,15 @@
-// The step that every lane repeats; one call of it is a turn. It reads the run's progress record, decides what the lane
-// does next, and writes the record back on condition that no other lane has changed it in between. Everything else
-// that it writes is safe to write twice.
-import { mapConcurrently } from '../base/collections';
+import { mapConcurrently, sum } from '../base/collections';
 import { CodedError } from '../base/errors';
-import { UPGRADED } from '../records/earlier/waves';
-import { type AttemptAddress, REQUESTS_AT_ONCE, type RunContext, workKeys } from '../records/keys';
-import { Progress } from '../records/progress';
-import { type Failure, Frozen, type RunPlan, Task } from '../records/run';
+import { readPlan, readTask } from '../plan/runs';
+import type { Failure } from '../records/codes';
+import type { RunContext, SealedAddress } from '../records/layout';
+import { REQUESTS_AT_ONCE, REUSED, workKeys } from '../records/layout';
+import type { RunPlan } from '../records/plan';
+import { endingOf, Progress } from '../records/progress';
+import { Frozen } from '../records/result';
+import { Task } from '../records/task';
 import { createRecord, readVersioned, swapRecord, untilSwapped } from '../store/records';
-import { REUSED } from './account';
-import { endingOf, freeze, type Loss, readRecordedTask, STOPPED } from './attempts';
+import { freeze, type Loss, STOPPED } from './attempts';
 import { enterOutcome, examine, type Outcome, refuseQueued, vetWheels } from './examine';
 import {
   byMachine,
@@ -18,19 +18,17 @@ import {
   laneOf,
   lastClaim,
   readyJobs,
-  sum,
   type Turn,
   takeTurn,
   tokensToWake,
 } from './lanes';
-import { channelOf, type Lookups, lookupsOf } from './lookups';
-import { pipelineOf, readPlan, stateOf } from './runs';
+import { type Lookups, lookupsOf } from './lookups';
 import { chooseStamps } from './stamps';
-import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
+import { type AnyJob, isPrepare, type JobState, RunState } from './state';
 
-export type Answer =
+export type Instruction =
   /** `alone`: no other attempt of the run was on the task's machine when this one was claimed. */
-  | { readonly action: 'start'; readonly address: AttemptAddress; readonly task: Task; readonly alone: boolean }
+  | { readonly action: 'start'; readonly address: SealedAddress; readonly task: Task; readonly alone: boolean }
   /** There is no work yet. The lane calls `park`, and takes its next turn when it is woken or after `seconds`. */
   | { readonly action: 'idle'; readonly seconds: number }
   | { readonly action: 'done' };
@@ -51,6 +49,10 @@ export interface NextOptions extends ParkOptions {
   readonly stopping?: boolean;
 }
 
+const UPGRADED =
+  'cdk-gpu-wheels was upgraded while this run was under way, and the new release cannot continue it. ' +
+  'Start the run again.';
+
 const NO_ROOM: Failure = {
   code: 'infrastructure',
   message:
@@ -65,9 +67,9 @@ const NO_ROOM: Failure = {
 const PARK_MINUTES = [5, 20, 80, 320] as const;
 
 /** Ends a lane's last attempt, and says what the lane does now. Asked again, it gives the same answer. */
-export async function next(context: RunContext, turn: Turn, options: NextOptions): Promise<Answer> {
+export async function next(context: RunContext, turn: Turn, options: NextOptions): Promise<Instruction> {
   const plan = await readPlan(context.work, turn.runId);
-  if (plan.inWaves) throw new CodedError('upgraded', UPGRADED);
+  if (plan.earlier) throw new CodedError('upgraded', UPGRADED);
   const step = new NextStep(context, plan, turn, options);
   const isAnswered = (state: RunState): boolean => (laneOf(state, turn)?.turn ?? -1) >= turn.turn;
   let state: RunState;
@@ -105,17 +107,22 @@ function changeProgress(
   const key = workKeys.progress(plan.id);
   return untilSwapped(`${work.location}/${key}`, async () => {
     const { record, version } = await readVersioned(work, key, Progress);
-    const state = stateOf(plan, record);
+    const state = new RunState(plan, record);
     const stands = !(await change(state)) || (await swapRecord(work, key, Progress, version, state.progress));
     return stands ? { value: state } : undefined;
   });
 }
 
-async function answerTo({ work }: RunContext, state: RunState, turn: Turn): Promise<Answer> {
+async function answerTo({ work }: RunContext, state: RunState, turn: Turn): Promise<Instruction> {
   const last = lastClaim(state, turn);
   if (last?.claim.turn === turn.turn) {
     const address = state.addressOf(last.current, last.claim.attempt);
-    return { action: 'start', address, task: await readRecordedTask(work, address), alone: last.claim.alone ?? false };
+    return {
+      action: 'start',
+      address,
+      task: await readTask(work, state.plan, address),
+      alone: last.claim.alone ?? false,
+    };
   }
   const lane = laneOf(state, turn);
   if (lane?.state === 'done' && lane.turn === turn.turn) return { action: 'done' };
@@ -135,7 +142,7 @@ class NextStep {
     private readonly turn: Turn,
     private readonly options: NextOptions,
   ) {
-    this.lookups = lookupsOf(context, { plan, pipeline: pipelineOf(plan) });
+    this.lookups = lookupsOf(context, plan);
   }
 
   /** Takes the turn, or goes as far towards that as it can before the progress has to be written. */
@@ -153,12 +160,17 @@ class NextStep {
     const { current, claim } = last;
     const { stopping, explainLoss } = this.options;
     const explain = stopping ? () => STOPPED : explainLoss;
-    const job = isPrepare(current) ? undefined : state.get(current.job.id).job;
-    this.frozen ??= freeze(this.context, state.addressOf(current, claim.attempt), job, this.lookups.reuse, explain);
+    this.frozen ??= freeze(
+      this.context,
+      state.plan,
+      state.addressOf(current, claim.attempt),
+      this.lookups.reuse,
+      explain,
+    );
     const frozen = await this.frozen;
     endAttempt(state, last, endingOf(frozen), frozen.loss === 'crowded');
     state.handOver(current, frozen);
-    if (!job) await chooseStamps(state, channelOf(this.context, state.plan), this.lookups.readBlob);
+    if (isPrepare(current)) await chooseStamps(state, this.lookups);
     await vetWheels(state, current, this.lookups);
   }
 
@@ -199,7 +211,7 @@ class NextStep {
     const { work } = this.context;
     const outcome = await examine(state, current, this.lookups);
     if ('decision' in outcome) return outcome;
-    if (!isPrepare(current)) await this.lookups.reuse.secure(state.get(current.job.id).job, outcome);
+    await this.lookups.reuse.secure(current.ordinal, outcome);
     if ('task' in outcome) {
       const key = workKeys.task(state.addressOf(current, current.nextAttempt));
       return { task: await createRecord(work, key, Task, outcome.task) };

@@ -1,7 +1,10 @@
 // What would keep a run from publishing or a job from starting, and can be seen without a GPU.
+
 import { groupBy, mapConcurrently } from '../base/collections';
-import { REQUESTS_AT_ONCE } from '../records/keys';
-import { type Failure, type JobTask, Manifest } from '../records/run';
+import type { Failure } from '../records/codes';
+import { REQUESTS_AT_ONCE } from '../records/layout';
+import { findClash, Manifest } from '../records/result';
+import type { JobTask } from '../records/task';
 import { parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
 import { strandedPin } from '../wheels/requirements';
 import { gpuRefusal } from '../wheels/runs-on';
@@ -24,11 +27,11 @@ export async function refuseWheels(state: RunState, built: JobState, lookups: Lo
   return undefined;
 }
 
-function refusePrerelease({ plan, pipeline }: RunState, { filename, version }: WheelInfo): string | undefined {
-  if (pipeline.channels.get(plan.channel)?.prereleases !== false || !isPrerelease(version)) return undefined;
+function refusePrerelease({ graph: { channel } }: RunState, { filename, version }: WheelInfo): string | undefined {
+  if (channel.prereleases || !isPrerelease(version)) return undefined;
   return (
-    `${filename} is a pre-release, which the channel ${plan.channel} does not take. ` +
-    `Build a final version, or set channels.${plan.channel}.prereleases to true.`
+    `${filename} is a pre-release, which the channel ${channel.name} does not take. ` +
+    `Build a final version, or set channels.${channel.name}.prereleases to true.`
   );
 }
 
@@ -47,16 +50,17 @@ function refuseTwin(state: RunState, built: JobState, wheel: WheelInfo): string 
 }
 
 async function refuseName(
-  { plan, pipeline }: RunState,
+  { graph: { channel } }: RunState,
   built: JobState,
   wheel: WheelInfo,
   lookups: Lookups,
 ): Promise<string | undefined> {
   const refusal =
-    (await lookups.refusal({ ...wheel, index: built.job.index })) ?? (await refuseRetagged(built, wheel, lookups));
+    (await lookups.channel?.refusal({ ...wheel, index: built.job.index })) ??
+    (await refuseRetagged(built, wheel, lookups));
   if (!refusal) return undefined;
-  return pipeline.channels.get(plan.channel)?.stamp === 'none'
-    ? `${refusal} To give each commit a version of its own, set channels.${plan.channel}.stamp to dev or local.`
+  return !channel.stamp
+    ? `${refusal} To give each commit a version of its own, set channels.${channel.name}.stamp to dev or local.`
     : `${refusal} The stamp comes from the time of the commit, so a new commit gets a new name.`;
 }
 
@@ -74,7 +78,7 @@ async function refuseRetagged(
   const hadPlainTag = ({ project, tag }: WheelFilename): boolean =>
     project === wheel.project && /-linux_\w+$/.test(tag) && plain.endsWith(`-${tag}.whl`);
   if (!asBuilt.some(hadPlainTag)) return undefined;
-  const listed = await lookups.installable({ ...wheel, index: job.index });
+  const listed = (await lookups.channel?.installable({ ...wheel, index: job.index })) ?? [];
   const other = !listed.includes(wheel.filename) && listed.find((filename) => withPlainTag(filename) === plain);
   return other
     ? `The channel already has another build of ${wheel.filename}, as ${other}. Publish a new version.`
@@ -86,9 +90,10 @@ async function refuseRetagged(
  * wheels that a test installs together count: otherwise the pin may well mean a release on another index.
  */
 export async function refusePins(state: RunState, lookups: Lookups): Promise<[JobState, Failure][]> {
-  const mode = state.pipeline.channels.get(state.plan.channel)?.stamp ?? 'none';
-  if (mode === 'none' || state.plan.from) return [];
-  const wheelsOf = ({ outputs, succeeded }: JobState): WheelInfo[] => (succeeded && outputs?.wheels) || [];
+  const mode = state.graph.channel.stamp;
+  if (!mode) return [];
+  const wheelsOf = ({ job, outputs, succeeded }: JobState): WheelInfo[] =>
+    (succeeded && !job.standIn && outputs?.wheels) || [];
   const groups = state.jobs.flatMap(({ job }) => (job.kind === 'test' ? [job.needs] : []));
   const refusals = await mapConcurrently(state.wheelJobs, REQUESTS_AT_ONCE, async (built) => {
     const beside = new Set(groups.filter((needs) => needs.includes(built.job.id)).flat());
@@ -129,21 +134,4 @@ export async function refuseFixtures(
   );
   const message = findClash(manifests);
   return message === undefined ? undefined : { code: 'fixture-clash', message };
-}
-
-type Member = Manifest['entries'][number];
-
-/** Says why these fixtures cannot be merged into one folder, if they cannot. Equal entries are no clash. */
-export function findClash(fixtures: readonly { job: string; manifest: Manifest }[]): string | undefined {
-  const owners = new Map<string, { job: string; entry: Member }>();
-  for (const { job, manifest } of fixtures) {
-    for (const entry of manifest.entries) {
-      const owner = owners.get(entry.path);
-      if (!owner) owners.set(entry.path, { job, entry });
-      else if (owner.entry.type !== entry.type || owner.entry.sha256 !== entry.sha256) {
-        return `The fixtures ${owner.job} and ${job} both wrote "${entry.path}", with different contents. Give each its own path.`;
-      }
-    }
-  }
-  return undefined;
 }

@@ -1,18 +1,18 @@
 // From a passing verdict to a release in the run's channel.
 
 import { groupBy, mapConcurrently } from '../base/collections';
+import { compactTime } from '../base/units';
 import type { Channel } from '../channel/channel';
 import { indexUrlOf, isBucketUrl, pipLines, privateIndexAdvice } from '../channel/install/published';
 import { Figures } from '../channel/records/evidence';
 import type { Provenance, Release, ReleasedWheel, ReleaseRequest } from '../channel/records/release';
-import { compactTime } from '../plan/plan';
-import { REQUESTS_AT_ONCE, type RunContext } from '../records/keys';
-import type { RunPlan } from '../records/run';
+import type { RunContext } from '../records/layout';
+import { holdsBlob, REQUESTS_AT_ONCE } from '../records/layout';
+import type { RunPlan } from '../records/plan';
 import type { RunSummary } from '../records/summary';
 import { locateBlob, readBlob } from '../store/blobs';
 import type { Store } from '../store/store';
 import type { RunAccount } from './account';
-import { holdsBlob } from './cache/blobs';
 import { codeOfRun } from './rights';
 import type { Verdict } from './verdict';
 
@@ -27,13 +27,13 @@ export async function releaseRequest(
   account: RunAccount,
   verdict: Verdict,
 ): Promise<ReleaseRequest> {
-  const { plan, pipeline } = account.state;
+  const { plan, graph } = account.state;
   const locks = await locksOf(work, channel, account, verdict);
   return {
     id: releaseIdOf(plan),
     createdAt: verdict.decidedAt,
     date: plan.startedAt.slice(0, 10),
-    datedFolder: pipeline.publish.datedFolders,
+    datedFolder: graph.channel.datedFolders,
     wheels: distinctFiles(verdict.wheels),
     fixtures: verdict.fixtures,
     provenance: {
@@ -56,9 +56,9 @@ function distinctFiles(wheels: readonly ReleasedWheel[]): ReleasedWheel[] {
 
 function provenanceOf(account: RunAccount): Provenance {
   const { state } = account;
-  const { plan, pipeline } = state;
+  const { plan, graph } = state;
   const repositories = Object.entries(state.prepared?.sources ?? {}).filter(
-    ([name]) => pipeline.sources.get(name)?.kind === 'git',
+    ([name]) => graph.sources[name]?.kind === 'git',
   );
   return {
     pipeline: plan.pipeline,
@@ -99,7 +99,7 @@ export async function describeRelease(channel: Channel, plan: RunPlan, release: 
     return { status: 'failed', reason: `The channel refused the release. ${release.reason} ${advice}` };
   }
   const { store } = channel;
-  const mainUrl = plan.deployment.channels[plan.channel]?.indexUrl ?? indexUrlOf(store.location);
+  const mainUrl = plan.graph.channel.indexUrl ?? indexUrlOf(store.location);
   const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, `${index}/simple/`) : mainUrl);
   const published = release.wheels.map(({ job, buildKey, alsoBuiltBy, testedBy, ...wheel }) => ({
     ...wheel,

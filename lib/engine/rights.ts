@@ -2,32 +2,16 @@
 // writes either one, or reads those folders, asks here.
 
 import { type Code, packAncestors } from '../channel/records/code';
-import type { Pipeline, Source } from '../config/pipeline';
-import type { RunInput } from '../records/input';
-import { type Commit, CommitLog, type ReadBlob } from '../records/lock';
-import type { Blob, Deployment, Origins, Prepared, Rights, RunPlan, Snapshot } from '../records/run';
+import type { Source } from '../config/pipeline';
+import { readCommitLog } from '../records/commits';
+import type { ReadBlob } from '../records/layout';
+import type { Snapshot } from '../records/result';
+import type { Origins, Rights } from '../records/task';
 import type { RunState } from './state';
 
-interface Run {
-  readonly plan: RunPlan;
-  readonly pipeline: Pipeline;
-  readonly prepared?: Prepared;
-}
-
-/** Why a run with this input can never publish, whatever its sources turn out to be. */
-export function obstacleOf(input: RunInput, { untrusted }: Deployment): string | undefined {
-  if (untrusted) return 'this pipeline is untrusted';
-  if (input.replay?.mix || input.replay?.probe) return 'it is a probe, which only looks for a cause';
-  if (input.replay) return `it is a replay of run ${input.replay.run}, which only looks at the past`;
-  if (input.only !== undefined) return '"only" leaves tests out';
-  return input.from === undefined ? undefined : '"from" tests wheels that are already published';
-}
-
 /** Undefined for a run that publishes if it passes. */
-export function whyUnpublished({ plan, prepared }: Run): string | undefined {
-  const obstacle = obstacleOf(plan.input, plan.deployment);
-  if (obstacle) return `Nothing was published, because ${obstacle}.`;
-  if (!plan.publish) return 'Nothing was published, because the run was told not to publish.';
+export function whyUnpublished({ graph, prepared }: RunState): string | undefined {
+  if (graph.unpublished) return `Nothing was published, because ${graph.unpublished}.`;
   const [name, stray] = Object.entries(prepared?.sources ?? {}).find(([, { standing }]) => standing === 'none') ?? [];
   return (
     stray &&
@@ -37,20 +21,20 @@ export function whyUnpublished({ plan, prepared }: Run): string | undefined {
 }
 
 /** The whole run counts, and not one job's sources, since a job also runs the code of the wheels that it needs. */
-export function rightsOf(run: Run): Rights {
-  const { plan, pipeline, prepared } = run;
+export function rightsOf(run: RunState): Rights {
+  const { graph, prepared } = run;
   const sources = Object.entries(prepared?.sources ?? {});
   const origins: Origins = Object.fromEntries(
     sources.map(([name, snapshot]) => {
       const { commit, log } = snapshot;
-      return [name, { commit, log, line: lineOf(snapshot, pipeline.sources.get(name)) }];
+      return [name, { commit, log, line: lineOf(snapshot, graph.sources[name]) }];
     }),
   );
   const isAtOwnRefs = sources.every(([name, { standing }]) => origins[name]?.line !== undefined || standing === 'tag');
   return {
     publish: whyUnpublished(run) === undefined,
-    keepCacheDirs: isAtOwnRefs && !plan.replay,
-    origins: plan.replay || plan.deployment.untrusted ? undefined : origins,
+    keepCacheDirs: isAtOwnRefs && graph.isCurrent,
+    origins: graph.cacheDirs === 'any' ? undefined : origins,
   };
 }
 
@@ -67,7 +51,7 @@ export async function mayStartFrom(kept: Origins, ours: Origins | undefined, rea
   for (const [name, theirs] of Object.entries(kept)) {
     const our = ours?.[name];
     if (!our || our.commit === theirs.commit || (our.line !== undefined && our.line === theirs.line)) continue;
-    const history = our.log ? await readCommitLog(our.log, readBlob) : [];
+    const history = our.log ? await readCommitLog(readBlob, our.log) : [];
     if (!history.some(({ hash }) => hash === theirs.commit)) return false;
   }
   return true;
@@ -77,15 +61,11 @@ export async function mayStartFrom(kept: Origins, ours: Origins | undefined, rea
 
 export async function codeOfRun({ plan, prepared }: RunState, readBlob: ReadBlob): Promise<Code> {
   const sources = Object.entries(prepared?.sources ?? {}).map(async ([name, { commit, standing = 'own', log }]) => {
-    const commits = log && (await readCommitLog(log, readBlob));
+    const commits = log && (await readCommitLog(readBlob, log));
     return [name, { commit, standing, ancestors: commits && packAncestors(commits.map(({ hash }) => hash)) }] as const;
   });
   return {
     sequence: plan.sequence ?? Date.parse(plan.startedAt),
     sources: Object.fromEntries(await Promise.all(sources)),
   };
-}
-
-async function readCommitLog(log: Blob, readBlob: ReadBlob): Promise<Commit[]> {
-  return CommitLog.parse(JSON.parse(String(await readBlob(log))));
 }

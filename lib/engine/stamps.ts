@@ -1,16 +1,14 @@
-// Chooses the time in each wheel job's stamp. It is that of the job's newest commit, unless the channel has older code
-// under that time or a later one. Dates do not always rise with the code, and installers go by the stamp.
 import { groupBy, remembered } from '../base/collections';
-import type { Channel } from '../channel/channel';
 import { type Code, compareCode } from '../channel/records/code';
 import type { Release } from '../channel/records/release';
-import type { Job } from '../config/pipeline';
-import type { ReadBlob } from '../records/lock';
-import type { JobTask } from '../records/run';
+import { sourcesUsedBy } from '../plan/select';
+import type { JobNode } from '../records/plan';
+import type { JobTask } from '../records/task';
 import { normalizeProject } from '../wheels/names';
-import { type Stamp, stampTimeOf } from '../wheels/stamp';
-import { codeOfRun, obstacleOf } from './rights';
-import { type RunState, sourcesUsedBy } from './state';
+import { stampTimeOf } from '../wheels/stamp';
+import type { Lookups } from './lookups';
+import { codeOfRun } from './rights';
+import type { JobState, RunState } from './state';
 
 /** A file of the channel that has a stamp. `time` is in seconds since the epoch. */
 interface Stamped {
@@ -24,19 +22,18 @@ interface Stamped {
 type ReadRelease = (id: string) => Promise<Release | undefined>;
 
 /** No key holds the time, so unchanged files make no new version. */
-export function stampOf(state: RunState, job: Job): JobTask['stamp'] {
-  const mode = modeOf(state);
-  return mode && { mode, time: state.get(job.id).progress.stampTime ?? ownTime(state, job) };
+export function stampOf(state: RunState, current: JobState): JobTask['stamp'] {
+  const mode = state.graph.channel.stamp;
+  return mode && { mode, time: current.progress.stampTime ?? ownTime(state, current.job) };
 }
 
 /**
  * Records the times that must differ from the commits' own. Call it once `prepare` has passed. Choosing them all at that
  * moment keeps the cells of a job at one version, whatever is published while they run.
  */
-export async function chooseStamps(state: RunState, channel: Channel | undefined, readBlob: ReadBlob): Promise<void> {
-  const mode = modeOf(state);
-  // A run that is only told not to publish gets the same stamps, since a later run may publish what it built and tested.
-  if (!mode || !channel || !state.prepared || obstacleOf(state.plan.input, state.plan.deployment)) return;
+export async function chooseStamps(state: RunState, { channel, readBlob }: Lookups): Promise<void> {
+  const mode = state.graph.channel.stamp;
+  if (!mode || !channel || !state.prepared || !state.graph.isPublishable) return;
   const listed = await channel.everListed(state.wheelJobs.map(({ job }) => job.index));
   const stamped = listed.flatMap(({ project, filename, release, prunedAt }): Stamped[] => {
     const time = stampTimeOf(filename, mode);
@@ -92,32 +89,25 @@ async function timeAmong(
 }
 
 /** A job need not name its project. What it built before tells which is its own. */
-async function builds(job: Job, { project, release }: Stamped, read: ReadRelease): Promise<boolean> {
+async function builds(job: JobNode, { project, release }: Stamped, read: ReadRelease): Promise<boolean> {
   if (project === normalizeProject(job.project ?? job.name)) return true;
   const wheels = (await read(release))?.wheels ?? [];
   return wheels.some((wheel) => wheel.project === project && wheel.job?.split('[')[0] === job.name);
 }
 
-function modeOf({ plan, pipeline }: RunState): Stamp['mode'] | undefined {
-  const mode = pipeline.channels.get(plan.channel)?.stamp;
-  return mode === 'none' ? undefined : mode;
-}
-
 /** The time of the newest commit. A folder has no commit time, so the time of the run stands in. */
-function ownTime(state: RunState, job: Job): number {
+function ownTime(state: RunState, job: JobNode): number {
   const started = Math.floor(Date.parse(state.plan.startedAt) / 1000);
   return Math.max(...commitTimes(state, job).map((time) => time ?? started));
 }
 
 /** A job with no source is like one with a folder. */
-function commitTimes(state: RunState, job: Job): (number | undefined)[] {
+function commitTimes(state: RunState, job: JobNode): (number | undefined)[] {
   const times = upstreamSources(state, job).map((name) => state.prepared?.sources[name]?.commitTime);
   return times.length > 0 ? times : [undefined];
 }
 
 /** The sources of a job and of all that it needs. Any of them changes the bytes, and so must change the name. */
-function upstreamSources(state: RunState, job: Job): string[] {
-  const upstream = new Set([job]);
-  for (const { needs } of upstream) for (const id of needs) upstream.add(state.get(id).job);
-  return [...sourcesUsedBy([...upstream])];
+function upstreamSources(state: RunState, { id }: JobNode): string[] {
+  return [...sourcesUsedBy(state.upstreamOf([state.get(id)]).map(({ job }) => job))];
 }

@@ -1,42 +1,36 @@
-// The state of a run, worked out from its plan and its progress record. Nothing here reads or writes a store.
-import { remembered } from '../base/collections';
+import { withNeeds } from '../base/collections';
 import { CodedError } from '../base/errors';
-import { isCatalogued, type Machine, machineOf, PREPARE } from '../config/machine';
-import type { Job, Pipeline } from '../config/pipeline';
-import { asStandIn } from '../plan/select';
-import type { AttemptAddress } from '../records/keys';
+import { isCatalogued, type Machine } from '../config/machine';
+import type { Failure } from '../records/codes';
+import type { SealedAddress } from '../records/layout';
+import { sealed } from '../records/layout';
+import type { Graph, JobNode, RunPlan } from '../records/plan';
 import type { Claim, Decision, JobProgress, Progress } from '../records/progress';
-import type { Failure, Frozen, Outputs, Prepared, RunPlan } from '../records/run';
+import type { Frozen, Outputs, Prepared } from '../records/result';
 import type { JobSummary } from '../records/summary';
 
 /** The job that every run begins with. It is scheduled like any other, and all others wait for it. */
-const PREPARE_JOB = {
-  id: PREPARE,
-  name: PREPARE,
-  kind: 'prepare',
-  matrix: {},
-  needs: [] as readonly string[],
-  compute: PREPARE,
-  spot: false,
-  timeoutSeconds: 60 * 60,
-  optional: false,
-  retries: 0,
-} as const;
+type PrepareNode = Pick<
+  JobNode,
+  'id' | 'name' | 'matrix' | 'needs' | 'machine' | 'timeoutSeconds' | 'optional' | 'retries'
+> & {
+  readonly kind: 'prepare';
+};
 
-export type AnyJob = Job | typeof PREPARE_JOB;
+export type AnyJob = JobNode | PrepareNode;
 
 /** What has happened to one job so far. */
-export class JobState<Definition extends AnyJob = Job> {
+export class JobState<Definition extends AnyJob = JobNode> {
   constructor(
     readonly ordinal: number,
     readonly job: Definition,
-    private readonly chosen: Machine,
     readonly progress: JobProgress,
   ) {}
 
   /** The machine of the job's latest or next attempt. It is a spot machine only while the job can afford to lose it. */
   get machine(): Machine {
-    return this.chosen.spot && !mayUseSpot(this.attempts) ? { ...this.chosen, spot: false } : this.chosen;
+    const { machine } = this.job;
+    return machine.spot && !mayUseSpot(this.attempts) ? { ...machine, spot: false } : machine;
   }
 
   get status(): JobSummary['status'] {
@@ -88,7 +82,7 @@ export class JobState<Definition extends AnyJob = Job> {
 }
 
 export class RunState {
-  readonly prepare: JobState<typeof PREPARE_JOB>;
+  readonly prepare: JobState<PrepareNode>;
   /** The jobs of the description that take part. */
   readonly jobs: readonly JobState[];
   /** `prepare` and those, by ordinal. */
@@ -98,22 +92,24 @@ export class RunState {
   /** Changes to the state are made in `progress`. */
   constructor(
     readonly plan: RunPlan,
-    readonly pipeline: Pipeline,
     readonly progress: Progress = { jobs: [], lanes: [], places: [] },
   ) {
-    const machines = new Map<string, Machine>();
     const stateOf = <Definition extends AnyJob>(job: Definition, ordinal: number): JobState<Definition> => {
       progress.jobs[ordinal] ??= { claims: [] };
-      const machine = remembered(machines, `${job.compute} ${job.spot}`, () => machineOf(job, plan.deployment));
-      return new JobState(ordinal, job, machine, progress.jobs[ordinal]);
+      return new JobState(ordinal, job, progress.jobs[ordinal]);
     };
-    const planned = new Set(plan.jobs);
-    this.prepare = stateOf(PREPARE_JOB, 0);
-    this.jobs = pipeline.jobs
-      .filter(({ id }) => planned.has(id))
-      .map((job, index) => stateOf(plan.from ? asStandIn(job) : job, index + 1));
+    const { id, kind, machine, timeoutSeconds } = plan.graph.prepare;
+    this.prepare = stateOf(
+      { id, name: id, kind, machine, timeoutSeconds, matrix: {}, needs: [], optional: false, retries: 0 },
+      0,
+    );
+    this.jobs = plan.graph.jobs.map((job, index) => stateOf(job, index + 1));
     this.all = [this.prepare, ...this.jobs];
     this.byId = new Map(this.jobs.map((state) => [state.job.id, state]));
+  }
+
+  get graph(): Graph {
+    return this.plan.graph;
   }
 
   get prepared(): Prepared | undefined {
@@ -130,14 +126,13 @@ export class RunState {
     return state;
   }
 
-  at(ordinal: number): JobState<AnyJob> {
-    const state = this.all[ordinal];
-    if (!state) throw new CodedError('bad-record', `Run ${this.plan.id} has no job number ${ordinal}.`);
-    return state;
+  /** These jobs and all that they need. */
+  upstreamOf(jobs: readonly JobState[]): JobState[] {
+    return [...withNeeds(jobs, ({ job }) => job.needs.map((id) => this.get(id)))];
   }
 
-  addressOf({ ordinal }: JobState<AnyJob>, attempt: number): AttemptAddress {
-    return { runId: this.plan.id, ordinal, attempt };
+  addressOf({ ordinal }: JobState<AnyJob>, attempt: number): SealedAddress {
+    return sealed({ runId: this.plan.id, ordinal, attempt }, this.plan.seal);
   }
 
   /** Keeps the outputs of a job that succeeded, for later jobs and the channel. Neither takes anything from a test. */
@@ -150,7 +145,7 @@ export class RunState {
    * with no GPU: nothing says there whether the fleet has any.
    */
   usesGpu({ machine }: JobState<AnyJob>): boolean {
-    if (!machine.gpus || this.plan.deployment.cpuOnly) return false;
+    if (!machine.gpus || this.graph.cpuOnly) return false;
     const isLocalFleet = machine.backend === 'local' && !isCatalogued(machine);
     return !(isLocalFleet && this.prepared && this.prepared.host.gpu === undefined);
   }
@@ -161,16 +156,8 @@ export class RunState {
   }
 }
 
-export function isPrepare(state: JobState<AnyJob>): state is JobState<typeof PREPARE_JOB> {
+export function isPrepare(state: JobState<AnyJob>): state is JobState<PrepareNode> {
   return state.job.kind === 'prepare';
-}
-
-export function sourcesOf({ source, extraSources }: Job): readonly string[] {
-  return source === undefined ? extraSources : [source, ...extraSources];
-}
-
-export function sourcesUsedBy(jobs: readonly Job[]): Set<string> {
-  return new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
 }
 
 /** How many attempts a job may lose to its machine, a registry or the store, before that uses up its `retries`. */

@@ -1,10 +1,13 @@
-import { AnySummary } from '../records/earlier/waves';
-import { type RunContext, workKeys } from '../records/keys';
+import { sum } from '../base/collections';
+import { findPlan, readPlan } from '../plan/runs';
+import { AnySummary } from '../records/earlier/runs';
+import type { RunContext } from '../records/layout';
+import { workKeys } from '../records/layout';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { readRecord } from '../store/records';
 import type { RunAccount } from './account';
-import { billedMinutes, sum } from './lanes';
-import { findPlan, readAccount, readPlan } from './runs';
+import { readAccount } from './account';
+import { billedMinutes } from './lanes';
 import type { AnyJob, JobState } from './state';
 
 /** A run that has ended, or one that is under way, as far as it has come. */
@@ -13,7 +16,7 @@ export async function loadSummary(context: RunContext, runId: string): Promise<R
   const ended = await readRecord(work, workKeys.summary(runId), AnySummary);
   if (ended) return ended;
   const plan = await findPlan(work, runId);
-  return plan && summarise(await readAccount(context, plan, { live: true }), 'running');
+  return plan && summarise(await readAccount(context, plan), 'running');
 }
 
 /** A run that ended without writing its summary, as far as its records go. */
@@ -23,24 +26,23 @@ export async function unconcluded(
   status: RunSummary['status'],
   reason: string,
 ): Promise<RunSummary> {
-  const account = await readAccount(context, await readPlan(context.work, runId), { live: true });
+  const account = await readAccount(context, await readPlan(context.work, runId));
   return { ...summarise(account, status), reason };
 }
 
 export function summarise(account: RunAccount, status: RunSummary['status']): RunSummary {
   const { state } = account;
-  const { plan } = state;
-  const probe = plan.replay?.probe;
+  const { plan, graph } = state;
   const jobs = state.all.map((job) => summariseJob(account, job));
   const reusedPasses = jobs.flatMap(({ origin, result }) => (origin === 'cache' && result ? result.startedAt : []));
   return {
     id: plan.id,
     pipeline: plan.pipeline,
-    host: plan.deployment.host,
+    host: graph.facts.host,
     status,
     startedAt: plan.startedAt,
-    probe: probe && { job: probe.job, tag: probe.tag },
-    channel: plan.channel,
+    ...graph.heading,
+    channel: graph.channel.name,
     cpuOnly: state.cpuOnly,
     parameters: plan.parameters,
     sources: state.prepared?.sources ?? {},
@@ -48,7 +50,6 @@ export function summarise(account: RunAccount, status: RunSummary['status']): Ru
     oldestPassAt: reusedPasses.sort()[0],
     published: [],
     withheld: [],
-    warnings: [...(plan.deployment.warnings ?? []), ...(plan.from?.warnings ?? [])],
     usage: usageOf(account),
   };
 }

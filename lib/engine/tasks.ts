@@ -1,92 +1,118 @@
 // Turns a job into the task that a runner is given.
-import { CodedError } from '../base/errors';
-import { resolveImage, resolveSettings } from '../config/expressions/settings';
-import type { Job, RunValues, Source } from '../config/pipeline';
-import { pinsOf } from '../plan/replay';
-import type { Blob, JobTask, Prepared, PrepareTask } from '../records/run';
-import { normalizeProject } from '../wheels/names';
-import { hostFilesOf, keysOf } from './cache/keys';
+
+import { memberOf } from '../base/collections';
+import { CodedError, codeOf } from '../base/errors';
+import { resolveSettings, restoreTemplate } from '../config/expressions/settings';
+import type { RunValues } from '../config/pipeline';
+import { sourcesOf } from '../plan/select';
+import type { ReadBlob } from '../records/layout';
+import type { Pins } from '../records/lock';
+import { chosenPackages, mixPackages, readLock } from '../records/lock';
+import type { PinOrder } from '../records/plan';
+import type { JobProgress } from '../records/progress';
+import type { Prepared } from '../records/result';
+import type { JobTask, PrepareTask } from '../records/task';
+import type { UnkeyedTask } from './cache/build-key';
+import { keysOf } from './cache/keys';
+import type { Reuse } from './cache/reuse';
 import { rightsOf } from './rights';
 import { stampOf } from './stamps';
-import { type AnyJob, type JobState, type RunState, sourcesOf, sourcesUsedBy } from './state';
+import type { JobState, RunState } from './state';
 
-export function prepareTask(state: RunState): PrepareTask {
-  const { plan, pipeline } = state;
-  const jobs = state.jobs.map(({ job }) => job).filter((job) => !(plan.from && job.kind === 'wheel'));
-  const used = sourcesUsedBy(jobs);
-  const kept = new Map(Object.entries(plan.replay?.snapshots ?? {}).filter(([name]) => used.has(name)));
-  const sources = [...pipeline.sources].filter(([name]) => used.has(name) && !kept.has(name));
-  const unpinned = jobs.filter(({ id }) => !plan.replay?.jobs[id]?.image);
-  const secrets = new Map(
-    jobs.flatMap((job) => Object.entries(secretsOf(state, job))).map((pair) => [`${pair}`, pair]),
-  );
-  return {
-    ...taskBase(state.prepare),
-    kind: 'prepare',
-    sources: Object.fromEntries(sources.map(([name, source]) => [name, locateSource(state, name, source)])),
-    ownRefs: Object.fromEntries(
-      sources.flatMap(([name, source]) => (source.kind === 'git' && source.ref ? [[name, source.ref]] : [])),
-    ),
-    snapshots: plan.replay && Object.fromEntries(kept),
-    images: [...new Set(unpinned.flatMap((job) => resolveImage(job, plan.parameters) ?? []))],
-    registries: Object.fromEntries(pipeline.registries),
-    secrets: [...secrets.values()].map(([variable, name]) => ({ name, variable })),
-    wheels: plan.from?.wheels ?? [],
-    hostFiles: hostFilesOf(jobs, plan.parameters),
-  };
+export async function prepareTask({ graph, prepare }: RunState, reuse: Reuse): Promise<PrepareTask> {
+  return { ...graph.prepare, run: graph.facts, attempt: prepare.nextAttempt, checkouts: await reuse.checkouts() };
 }
 
-/** `needs` are the needed jobs that succeeded. Throws a `CodedError` if an expression cannot be resolved. */
+/** What the needs of a job have handed over, by their ids. */
+type Handovers = (id: string) => JobProgress['handover'];
+
+/** The task of a job whose needs have ended. Throws a `CodedError` if an expression cannot be resolved. */
 export async function jobTask(
   state: RunState,
   current: JobState,
-  needs: readonly JobState[],
-  prepared: Prepared,
-  readBlob: (blob: Blob) => Promise<Buffer>,
+  readBlob: ReadBlob,
+  handovers: Handovers = (id) => handoverOf(state.get(id)),
 ): Promise<JobTask> {
-  const { job } = current;
-  const settings = await resolveSettings(job, runValues(state, prepared, readBlob));
-  const sources = Object.fromEntries(sourcesOf(job).map((name) => [name, pinned(prepared.sources, name)]));
-  const image = settings.image && (state.plan.replay?.jobs[job.id]?.image ?? pinned(prepared.images, settings.image));
+  const { graph, prepared } = state;
+  const { job, ordinal, machine } = current;
+  if (!prepared) throw new CodedError('bad-record', `Run ${state.plan.id} has no record of its sources.`);
+  const template = restoreTemplate(recorded(graph.settings, job.name), job.cell);
+  const settings = await resolveSettings({ ...job, template }, runValues(state, prepared, readBlob));
+  const image = settings.image && (job.image ?? recorded(prepared.images, settings.image));
   const python = settings.python ?? (image ? undefined : pythonOn(current, prepared));
-  const pins = await pinsOf(state.plan, job.id, readBlob);
+  const pins = job.pins && (await pinsOf(job.pins, readBlob));
   // These two count the tests of the whole suite.
   const lifted = pins?.tests && { minPassed: undefined, maxSkipped: undefined };
-  const task: Omit<JobTask, 'keys'> = {
-    ...taskBase(current),
+  const needs = job.needs.flatMap((id) => {
+    const handover = handovers(id);
+    return handover ? [{ job: state.get(id).job, ...handover }] : [];
+  });
+  const task: UnkeyedTask = {
+    run: graph.facts,
+    ordinal,
+    id: job.id,
+    machine,
+    timeoutSeconds: job.timeoutSeconds,
+    attempt: current.nextAttempt,
     kind: job.kind,
     index: job.index,
     settings: { ...settings, image, python, ...lifted },
     matrix: job.matrix,
     gpu: state.usesGpu(current),
-    secrets: secretsOf(state, job),
-    registries: Object.fromEntries(state.pipeline.registries),
+    secrets: job.secrets,
+    registries: graph.prepare.registries,
     awsCredentials: job.awsCredentials,
     source: job.source,
-    sources,
+    sources: Object.fromEntries(sourcesOf(job).map((name) => [name, recorded(prepared.sources, name)])),
     wheels: needs.flatMap(({ job, outputs }) =>
-      (outputs?.wheels ?? []).map((wheel) => ({ ...wheel, job: job.id, module: job.module })),
+      outputs.wheels.map((wheel) => ({ ...wheel, job: job.id, module: job.module })),
     ),
-    fixtures: needs.flatMap(({ job, outputs }) =>
-      outputs?.fixture ? [{ ...outputs.fixture, job: job.id, name: job.name }] : [],
+    fixtures: needs.flatMap(({ job, outputs: { fixture } }) =>
+      fixture ? [{ ...fixture, job: job.id, name: job.name }] : [],
     ),
-    otherProjects: job.kind === 'wheel' ? otherProjects(state, job) : undefined,
-    stamp: job.kind === 'wheel' ? stampOf(state, job) : undefined,
+    otherProjects: job.wheel?.otherProjects,
+    stamp: job.kind === 'wheel' ? stampOf(state, current) : undefined,
     rights: rightsOf(state),
     pins,
   };
-  const keys = keysOf(task, {
-    job,
-    prepared,
-    imageTag: settings.image,
-    needs: needs.map(({ job, progress: { handover } }) => ({ job, keys: handover?.keys, result: handover })),
-  });
-  return { ...task, keys };
+  return { ...task, keys: keysOf(task, { job, prepared, imageTag: settings.image, needs }) };
 }
 
-function otherProjects({ pipeline }: RunState, job: Job): string[] {
-  const others = pipeline.jobs.filter(({ name, project }) => name !== job.name || project !== job.project);
-  return [...new Set(others.flatMap(({ project }) => (project === undefined ? [] : normalizeProject(project))))];
+/**
+ * The task of a job as if the needs that have not ended had passed and made nothing. Its build key is the true one.
+ * Undefined if its settings, or theirs, wait for a result.
+ */
+export async function foreseenTask(
+  state: RunState,
+  current: JobState,
+  readBlob: ReadBlob,
+): Promise<JobTask | undefined> {
+  const foreseen = new Map<string, JobProgress['handover']>();
+  const handovers: Handovers = (id) => foreseen.get(id) ?? handoverOf(state.get(id));
+  let task: JobTask | undefined;
+  try {
+    // A job comes after all that it needs.
+    for (const one of state.upstreamOf([current]).sort((a, b) => a.ordinal - b.ordinal)) {
+      if (one.settled) continue;
+      task = await jobTask(state, one, readBlob, handovers);
+      foreseen.set(one.job.id, { outputs: { wheels: [], installed: [] }, keys: task.keys });
+    }
+  } catch (error) {
+    if (codeOf(error) !== 'bad-expression') throw error;
+    return undefined;
+  }
+  return task;
+}
+
+/** A test hands nothing over, and still counts among the needs of a job. */
+function handoverOf({ succeeded, progress }: JobState): JobProgress['handover'] {
+  return succeeded ? (progress.handover ?? { outputs: { wheels: [], installed: [] } }) : undefined;
+}
+
+async function pinsOf({ lock, mix, tests, rounds }: PinOrder, readBlob: ReadBlob): Promise<Pins> {
+  const [own, other] = await Promise.all([lock, mix?.lock].map((blob) => blob && readLock(readBlob, blob)));
+  const packages = own && (other && mix ? mixPackages(own, other, mix.packages) : chosenPackages(own));
+  return { packages: packages ?? [], tests, rounds };
 }
 
 /** Batch's runner has another Python than CodeBuild's machines, so it could not install the wheels that they build. */
@@ -94,11 +120,7 @@ function pythonOn({ machine }: JobState, { host }: Prepared): string | undefined
   return machine.backend === 'batch' ? /\d+\.\d+/.exec(host.python ?? '')?.[0] : undefined;
 }
 
-function taskBase({ ordinal, job, machine, nextAttempt }: JobState<AnyJob>) {
-  return { ordinal, id: job.id, machine, timeoutSeconds: job.timeoutSeconds, attempt: nextAttempt };
-}
-
-function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) => Promise<Buffer>): RunValues {
+function runValues(state: RunState, prepared: Prepared, readBlob: ReadBlob): RunValues {
   const { plan } = state;
   return {
     parameters: plan.parameters,
@@ -107,7 +129,7 @@ function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) =
       PipelineName: plan.pipeline,
       StartDateTime: plan.startedAt,
       Date: plan.startedAt.slice(0, 10),
-      Channel: plan.channel,
+      Channel: plan.graph.channel.name,
     },
     commits: Object.fromEntries(Object.entries(prepared.sources).map(([name, { commit }]) => [name, commit])),
     async readResult(jobId) {
@@ -117,19 +139,8 @@ function runValues(state: RunState, prepared: Prepared, readBlob: (blob: Blob) =
   };
 }
 
-function locateSource({ plan }: RunState, name: string, source: Source): Source {
-  if (source.kind === 'path') return { ...source, path: pinned(plan.deployment.pathSources, name) };
-  if (source.kind === 'sdist') return source;
-  const url = new Map(Object.entries(plan.deployment.pathSources)).get(name) ?? source.url;
-  return { ...source, url, ref: new Map(Object.entries(plan.refs)).get(name) ?? source.ref };
-}
-
-function secretsOf({ plan }: RunState, job: Job): Record<string, string> {
-  return plan.deployment.untrusted ? {} : job.secrets;
-}
-
-function pinned<T>(found: Record<string, T>, name: string): T {
-  const value = Object.hasOwn(found, name) ? found[name] : undefined;
+function recorded<T>(found: Record<string, T>, name: string): T {
+  const value = memberOf(found, name);
   if (value === undefined) throw new CodedError('bad-record', `The run has no record of ${name}.`);
   return value;
 }

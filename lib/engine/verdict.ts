@@ -3,9 +3,9 @@ import { remembered } from '../base/collections';
 import { count, firstOf } from '../base/text';
 import type { Accepted, WheelEvidence } from '../channel/records/evidence';
 import { ReleasedWheel } from '../channel/records/release';
-import { resolveEarly } from '../config/expressions/settings';
 import { MERGED_FIXTURES } from '../config/pipeline';
-import { runRecord, Tree } from '../records/run';
+import { runRecord } from '../records/layout';
+import { Tree } from '../records/result';
 import { RunSummary } from '../records/summary';
 import type { WheelInfo } from '../wheels/wheel-info';
 import { shortfallOf, WheelUse } from '../wheels/wheel-info';
@@ -77,7 +77,7 @@ export function judge(account: RunAccount, now: Date): Verdict {
       }
     }
   }
-  const merged = state.jobs.find(({ job }) => job.id === MERGED_FIXTURES && state.pipeline.publish.fixtures);
+  const merged = state.jobs.find(({ job }) => job.id === MERGED_FIXTURES && state.graph.channel.fixtures);
   return { ...verdict, fixtures: merged?.outputs?.fixture };
 }
 
@@ -94,13 +94,12 @@ interface Trial {
 function tryWheel(account: RunAccount, built: JobState, wheel: WheelInfo, tests: readonly JobState[]): Trial {
   const evidence = tests.map((test) => seenBy(account, test, wheel));
   const withheld = whyWithheld(built, tests);
-  const isJudged = !withheld && hasAllItsTests(account.state, built) && !mayBeForeign(account, built, wheel);
+  const isJudged = !withheld && built.job.wheel?.hasAllItsTests && !mayBeForeign(account, built, wheel);
   const shortfall = isJudged ? shortfallAmong(account.state, wheel, tests, evidence) : undefined;
   if (!shortfall) return { wheel, evidence, withheld };
   const { code, message } = shortfall;
   const codes = code === 'extension-untested' ? [code, 'extension-not-loaded'] : [code];
-  const isAllowedBy = ({ job }: JobState): boolean =>
-    (job.template.description.allow ?? []).some((item) => codes.includes(resolveEarly(item, job, {}) ?? ''));
+  const isAllowedBy = ({ job }: JobState): boolean => job.allow.some((item) => codes.includes(item));
   // That a linter is allowed not to import the wheel says nothing of the test that should have.
   const counting = tests.filter((_, at) => code === 'never-imported' || evidence[at]?.use?.imported);
   if (!isAllowedBy(built) && !counting.every(isAllowedBy)) {
@@ -113,7 +112,7 @@ function tryWheel(account: RunAccount, built: JobState, wheel: WheelInfo, tests:
 
 /** What none of a wheel's tests showed. One is enough, since a job may install a wheel that it has no use for. */
 function shortfallAmong(
-  { plan }: RunState,
+  { graph }: RunState,
   { filename, audit }: WheelInfo,
   tests: readonly JobState[],
   evidence: readonly WheelEvidence[],
@@ -121,7 +120,7 @@ function shortfallAmong(
   const isGpuCode = audit?.kernels !== undefined || audit?.driverCuda !== undefined;
   const shortfalls = evidence.map(({ use }, at) => {
     const shortfall = use && shortfallOf(use);
-    if (!plan.deployment.cpuOnly) return shortfall;
+    if (!graph.cpuOnly) return shortfall;
     // Under --cpu, a GPU test is expected to skip whatever would have loaded the kernels.
     const wasSkipped = shortfall === 'extension-untested' && isGpuCode && tests[at]?.machine.gpus;
     return use?.lackedDriver || wasSkipped ? undefined : shortfall;
@@ -132,12 +131,6 @@ function shortfallAmong(
   }
   const files = firstOf(evidence[0]?.use?.neverLoaded ?? [], MOST_NAMED);
   return { code: 'extension-untested', message: `No test loaded an extension module of ${filename} (${files}).` };
-}
-
-/** False if `only` left out a test that needs the job, or if a probe runs a few tests alone. */
-function hasAllItsTests({ plan, pipeline }: RunState, { job }: JobState): boolean {
-  const tests = pipeline.jobs.filter(({ kind, needs }) => kind === 'test' && needs.includes(job.id));
-  return !plan.replay?.probe && tests.every(({ id }) => plan.jobs.includes(id));
 }
 
 /**

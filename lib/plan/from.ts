@@ -4,8 +4,9 @@ import { Channel } from '../channel/channel';
 import { readDatedFolder } from '../channel/operations/dated-folder';
 import { asBuilt } from '../channel/records/release';
 import type { Job, Pipeline } from '../config/pipeline';
-import type { RunContext } from '../records/keys';
-import type { Deployment, Prepared, PublishedFile, RunPlan } from '../records/run';
+import type { RunContext } from '../records/layout';
+import type { Deployment, JobNode } from '../records/plan';
+import type { PublishedFile } from '../records/task';
 import { normalizeProject } from '../wheels/names';
 
 /** What a `from` run tests. */
@@ -86,38 +87,18 @@ export function requireInstaller(jobs: readonly Job[], from: string): void {
  * The published wheels that stand in for a job: those it built, or, where no job of ours did, those of its project.
  * Where both sides know of variants, only those of its own index.
  */
-export function wheelsStandingIn(job: Job, pipeline: Pipeline, published: Prepared['wheels']): Prepared['wheels'] {
-  const project = normalizeProject(job.project ?? job.name);
-  const hasVariants = published.some(({ index }) => index !== undefined);
-  const byIndex = hasVariants && pipeline.jobs.some(({ index }) => index !== undefined);
-  return published.filter((wheel) =>
-    pipeline.jobs.some(({ id }) => id === wheel.job)
+export function standInFor(job: Job, { jobs }: Pipeline, from: Pick<Published, 'name' | 'wheels'>): JobNode['standIn'] {
+  const projectOf = ({ filename }: PublishedFile): string => normalizeProject(filename.split('-')[0] ?? '');
+  const byIndex = [from.wheels, jobs].every((all) => all.some(({ index }) => index !== undefined));
+  const isOwn = (wheel: PublishedFile): boolean =>
+    jobs.some(({ id }) => id === wheel.job)
       ? wheel.job === job.id
-      : wheel.project === project && (!byIndex || wheel.index === job.index),
-  );
-}
-
-interface FinishedRun {
-  readonly plan: RunPlan;
-  readonly pipeline: Pipeline;
-  readonly prepared?: Prepared;
-  /** The SHA-256 of each wheel that a job installed. */
-  readonly installed: ReadonlySet<string>;
-}
-
-/** Where a `from` run that passed says less about the release than its reader would assume. */
-export function gapsOfFrom({ plan, pipeline, prepared, installed }: FinishedRun): string[] {
-  if (!plan.from || !prepared) return [];
-  const { name } = plan.from;
-  const unpinned = Object.entries(prepared.sources).filter(
-    ([source]) => pipeline.sources.get(source)?.kind === 'git' && !Object.hasOwn(plan.refs, source),
-  );
-  const untested = plan.input.only === undefined ? prepared.wheels.filter(({ sha256 }) => !installed.has(sha256)) : [];
-  return [
-    ...unpinned.map(
-      ([source, { commit }]) =>
-        `${name} records no commit of ${source}, so the file's ref was used: ${commit}. Choose another with --ref.`,
-    ),
-    ...new Set(untested.map(({ filename }) => `No job installed ${filename} of ${name}.`)),
-  ];
+      : projectOf(wheel) === normalizeProject(job.project ?? job.name) && (!byIndex || wheel.index === job.index);
+  const wheels = from.wheels.flatMap((wheel, at) => (isOwn(wheel) ? at : []));
+  if (wheels.length > 0) return { wheels, reason: `Taken from ${from.name}.` };
+  const held = new Set(from.wheels.map((wheel) => `${projectOf(wheel)}${wheel.index ? ` in ${wheel.index}` : ''}`));
+  const reason =
+    `${from.name} has no wheel for this job, only ${[...held].join(', ')}. ` +
+    'If one of those is its wheel, name it in `project` and `index`; if not, leave the job out with --only.';
+  return { wheels, reason };
 }

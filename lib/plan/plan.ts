@@ -2,20 +2,22 @@ import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
 import { InputError, suggest } from '../base/errors';
 import { sha256 } from '../base/hash';
+import { compactTime } from '../base/units';
 import { refProblem } from '../config/formats';
 import { bindParameters } from '../config/parameters';
 import type { Pipeline } from '../config/pipeline';
 import { moveTogether } from '../config/sources';
-import { channelOf } from '../engine/lookups';
-import { obstacleOf } from '../engine/rights';
-import { findPlan, lastSequence, markStarted, parseDescription } from '../engine/runs';
+import { parsePipeline } from '../config/validate';
 import { parseRunInput, type RunInput } from '../records/input';
-import type { RunContext } from '../records/keys';
-import { workKeys } from '../records/keys';
-import { type Deployment, RunPlan } from '../records/run';
+import type { RunContext } from '../records/layout';
+import { workKeys } from '../records/layout';
+import type { Deployment } from '../records/plan';
+import { RunPlan } from '../records/plan';
 import { createRecord } from '../store/records';
+import { compile, obstacleOf } from './compile';
 import { findPublished, requireInstaller } from './from';
 import { planReplay } from './replay';
+import { channelOf, findPlan, lastSequence, markStarted } from './runs';
 import { selectJobs, withoutBuilds } from './select';
 import { checkTrust, recordTrust } from './trust';
 
@@ -30,10 +32,6 @@ const TriggerClaim = z.object({ runId: z.string() });
 /** Sorts by time, and suits a folder, an execution and a release alike: `20260131-020000-9f3c1a`. */
 export function newRunId(now: Date): string {
   return `${compactTime(now.toISOString())}-${randomBytes(3).toString('hex')}`;
-}
-
-export function compactTime(iso: string): string {
-  return iso.slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
 }
 
 /** Checks the input and creates the run. Gives undefined if another run has already answered the same trigger. */
@@ -58,7 +56,7 @@ export async function plan(context: RunContext, request: RunRequest): Promise<Ru
 
 /** A run's sequence number is its start in milliseconds, unless a clock that was ahead has used a higher one. */
 async function numbered(context: RunContext, draft: RunPlan): Promise<RunPlan> {
-  const channel = draft.publish ? channelOf(context, draft) : undefined;
+  const channel = draft.graph.unpublished ? undefined : channelOf(context, draft);
   const [ofRuns, ofReleases = 0] = await Promise.all([lastSequence(context.work), channel?.highestRank()]);
   return { ...draft, sequence: Math.max(Date.parse(draft.startedAt), ofRuns + 1, ofReleases + 1) };
 }
@@ -68,7 +66,7 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
   const { deployment } = request;
   const input = parseRunInput(request.input);
   await checkTrust(context, deployment);
-  const pipeline = parseDescription(deployment.description, 'the pipeline');
+  const pipeline = parsePipeline(deployment.description, 'the pipeline');
   const only = input.only === undefined ? undefined : [input.only].flat();
   checkRefs(pipeline, input.refs ?? {});
   const from = input.from === undefined ? undefined : await findPublished(context, deployment, pipeline, input.from);
@@ -86,9 +84,8 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
   const given = Object.entries(input.parameters ?? {}).map(([name, value]) => [name, String(value)]);
   const parameters = bindParameters(pipeline, channel, Object.fromEntries(given));
   const replayed = input.replay && (await planReplay(context.work, input.replay, { pipeline, jobs, parameters }));
-  return numbered(context, {
+  const compiled = compile(pipeline, {
     id: request.runId,
-    pipeline: pipeline.name,
     startedAt: new Date(input.scheduledTime ?? context.now()).toISOString(),
     deployment,
     input,
@@ -102,9 +99,10 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
     noCache: input.noCache ?? false,
     acceptSlowdown: input.acceptSlowdown,
     jobs: jobs.map(({ id }) => id),
-    from: from && { name: from.name, wheels: from.wheels, warnings: from.warnings },
+    from,
     replay: replayed?.replay,
   });
+  return numbered(context, { ...compiled, seal: randomBytes(32).toString('hex') });
 }
 
 function willPublish(input: RunInput, deployment: Deployment): boolean {

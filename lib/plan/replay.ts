@@ -1,17 +1,33 @@
 // A replay gives each job what it had in an earlier run, or a chosen mix of what it had in two.
+
 import { mapConcurrently } from '../base/collections';
+import type { Digest } from '../base/digest';
 import { InputError, suggest } from '../base/errors';
 import { resolveImage } from '../config/expressions/settings';
 import type { Job, Pipeline } from '../config/pipeline';
-import { holdsBlob } from '../engine/cache/blobs';
-import { AnySummary } from '../records/earlier/waves';
-import { REQUESTS_AT_ONCE, workKeys } from '../records/keys';
-import type { Change, Pins, Replay, ReplayedJob } from '../records/lock';
-import { chosenPackages, mixPackages, type ReadBlob, readLock } from '../records/lock';
-import type { Blob, RunPlan, Snapshot } from '../records/run';
+import { AnySummary } from '../records/earlier/runs';
+import type { Replay } from '../records/input';
+import { holdsBlob, REQUESTS_AT_ONCE, workKeys } from '../records/layout';
+import type { Change } from '../records/lock';
+import type { PinOrder } from '../records/plan';
+import type { Snapshot } from '../records/result';
 import type { RunSummary } from '../records/summary';
 import { readRecord } from '../store/records';
 import type { Store } from '../store/store';
+
+/** What one job had in the runs that are replayed. */
+interface ReplayedJob {
+  readonly image?: string;
+  readonly lock?: Digest;
+  /** Its lock in the second run, from which the packages of the mix come. */
+  readonly otherLock?: Digest;
+}
+
+/** The input's `replay`, with what it stands for: each job's image and locks, and the sources that are not git. */
+export interface Replayed extends Replay {
+  readonly jobs: Readonly<Record<string, ReplayedJob>>;
+  readonly snapshots: Readonly<Record<string, Snapshot>>;
+}
 
 interface Subject {
   readonly pipeline: Pipeline;
@@ -25,7 +41,7 @@ export async function planReplay(
   work: Store,
   replay: Replay,
   { pipeline, jobs, parameters }: Subject,
-): Promise<{ replay: NonNullable<RunPlan['replay']>; commits: Record<string, string> }> {
+): Promise<{ replay: Replayed; commits: Record<string, string> }> {
   const { mix, probe } = replay;
   const ids = jobs.map(({ id }) => id);
   if (probe && !ids.includes(probe.job)) {
@@ -63,16 +79,11 @@ export async function planReplay(
 }
 
 /** What a job of a replay is held to. Nothing, if it had no lock and is to run as usual. */
-export async function pinsOf({ replay }: RunPlan, jobId: string, readBlob: ReadBlob): Promise<Pins | undefined> {
-  if (!replay) return undefined;
-  const blobs = replay.jobs[jobId];
-  const [lock, other] = await Promise.all(
-    [blobs?.lock, blobs?.otherLock].map((blob) => blob && readLock(readBlob, blob)),
-  );
+export function pinOrderOf(replay: Replayed, jobId: string): PinOrder | undefined {
+  const { lock, otherLock } = replay.jobs[jobId] ?? {};
   const { tests, rounds } = replay.probe?.job === jobId ? replay.probe : {};
-  if (!lock) return tests || rounds ? { packages: [], tests, rounds } : undefined;
-  const packages = other ? mixPackages(lock, other, takenFor(replay, jobId, 'package')) : chosenPackages(lock);
-  return { packages, tests, rounds };
+  const packages = takenFor(replay, jobId, 'package').map(({ name, isolated }) => ({ name, isolated }));
+  return lock || tests || rounds ? { lock, mix: otherLock && { lock: otherLock, packages }, tests, rounds } : undefined;
 }
 
 function takenFor({ mix }: Replay, jobId: string, kind: Change['kind']) {
@@ -85,7 +96,7 @@ async function endedRun(work: Store, runId: string): Promise<RunSummary> {
   throw new InputError(`Run ${runId} cannot be replayed: it has not ended, has expired, or never existed.`);
 }
 
-async function requireBlobs(work: Store, { run, mix }: Replay, blobs: readonly Blob[]): Promise<void> {
+async function requireBlobs(work: Store, { run, mix }: Replay, blobs: readonly Digest[]): Promise<void> {
   const distinct = new Map(blobs.map((blob) => [blob.sha256, blob]));
   const found = await mapConcurrently(distinct.values(), REQUESTS_AT_ONCE, (blob) => holdsBlob(work, blob));
   if (!found.includes(false)) return;

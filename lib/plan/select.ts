@@ -1,3 +1,4 @@
+import { withNeeds } from '../base/collections';
 import { InputError, suggest } from '../base/errors';
 import { matchesWildcard } from '../base/globs';
 import type { Job } from '../config/pipeline';
@@ -7,14 +8,14 @@ export function selectJobs(jobs: readonly Job[], globs: readonly string[] | unde
   if (globs === undefined) return jobs;
   if (globs.length === 0) throw new InputError('"only" is empty, so nothing would run. Name a job, or leave it out.');
   const goals = globs.flatMap((glob) => matchingJobs(jobs, glob));
-  return withNeeds(jobs, goals);
+  return closure(jobs, goals);
 }
 
 /** The jobs of a `from` run. It builds no wheel, so it leaves out the fixtures that only wheel jobs need. */
 export function withoutBuilds(jobs: readonly Job[]): Job[] {
   const needed = new Set(jobs.flatMap(({ needs }) => needs));
   const goals = jobs.filter(({ id, kind }) => kind === 'wheel' || !needed.has(id));
-  return withNeeds(jobs.map(asStandIn), goals);
+  return closure(jobs.map(asStandIn), goals);
 }
 
 /** A job as a `from` run has it: a wheel job only fetches its published wheels, and so needs no other job. */
@@ -22,11 +23,12 @@ export function asStandIn(job: Job): Job {
   return job.kind === 'wheel' ? { ...job, needs: [] } : job;
 }
 
-function withNeeds(jobs: readonly Job[], goals: readonly Job[]): Job[] {
-  const chosen = new Set(goals.map(({ id }) => id));
-  for (const job of jobs.toReversed()) {
-    if (chosen.has(job.id)) for (const need of job.needs) chosen.add(need);
-  }
+function closure(jobs: readonly Job[], goals: readonly Job[]): Job[] {
+  const needs = new Map(jobs.map((job) => [job.id, job.needs]));
+  const chosen = withNeeds(
+    goals.map(({ id }) => id),
+    (id) => needs.get(id) ?? [],
+  );
   return jobs.filter(({ id }) => chosen.has(id));
 }
 
@@ -36,4 +38,14 @@ export function matchingJobs<Named extends Pick<Job, 'id' | 'name'>>(jobs: reado
   if (matching.length > 0) return matching;
   const known = new Set(jobs.flatMap(({ id, name }) => [name, id]));
   throw new InputError(`No job matches "${glob}". ${suggest(glob, known)}`);
+}
+
+type SourceUser = Pick<Job, 'source' | 'extraSources' | 'readsCommits'>;
+
+export function sourcesOf({ source, extraSources }: SourceUser): readonly string[] {
+  return source === undefined ? extraSources : [source, ...extraSources];
+}
+
+export function sourcesUsedBy(jobs: readonly SourceUser[]): Set<string> {
+  return new Set(jobs.flatMap((job) => [...sourcesOf(job), ...job.readsCommits]));
 }

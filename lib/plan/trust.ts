@@ -1,12 +1,14 @@
 // A work store serves trusted pipelines or untrusted ones, never both: through a shared store, a pull request could
 // forge the results of the pipeline that publishes. Synthesis sees only one app, so the store keeps the rule too.
+
 import * as z from 'zod';
 import { mapConcurrently } from '../base/collections';
 import { codeOf, InputError } from '../base/errors';
-import { findPlan, listRuns } from '../engine/runs';
-import { REQUESTS_AT_ONCE, type RunContext, workKeys } from '../records/keys';
-import type { Deployment } from '../records/run';
+import type { RunContext } from '../records/layout';
+import { REQUESTS_AT_ONCE, workKeys } from '../records/layout';
+import type { Deployment } from '../records/plan';
 import { readRecord, updateRecord } from '../store/records';
+import { findPlan, listRuns } from './runs';
 
 const RUNS_CONSULTED = 100;
 
@@ -36,7 +38,7 @@ async function trustOfRuns(context: RunContext): Promise<boolean | undefined> {
       return undefined;
     });
   const plans = await mapConcurrently(await listRuns(context, RUNS_CONSULTED), REQUESTS_AT_ONCE, read);
-  const kinds = plans.flatMap((plan) => plan?.deployment.untrusted ?? []);
+  const kinds = plans.flatMap((plan) => plan?.request.deployment.untrusted ?? []);
   return kinds.length > 0 ? kinds.every(Boolean) : undefined;
 }
 

@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import { type CodeHelp, EVIDENCE_FAULTS } from '../config/warning-codes';
 
 /** Every reason for which a job or a run can fail, in the order in which a job would meet them. */
@@ -123,4 +124,10 @@ export const FAILURE_CODES = {
 type FailureCode = keyof typeof FAILURE_CODES;
 
 /** The codes that a record may hold. Earlier releases stored `no-kernels` for `unsupported-gpu`. */
-export const STORED_FAILURE_CODES = [...(Object.keys(FAILURE_CODES) as FailureCode[]), 'no-kernels'] as const;
+const STORED_FAILURE_CODES = [...(Object.keys(FAILURE_CODES) as FailureCode[]), 'no-kernels'] as const;
+
+export const Failure = z.object({ code: z.enum(STORED_FAILURE_CODES), message: z.string() });
+export type Failure = z.infer<typeof Failure>;
+
+export const JobWarning = z.object({ code: z.string(), message: z.string() });
+export type JobWarning = z.infer<typeof JobWarning>;

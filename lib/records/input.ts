@@ -1,6 +1,31 @@
 import * as z from 'zod';
 import { InputError, suggest } from '../base/errors';
-import { Replay } from './lock';
+import { Change } from './lock';
+import { Gate } from './speed';
+
+/** In a run's input: gives each job the sources, the image and the packages that it had in an earlier run. */
+export const Replay = z.strictObject({
+  /** The id of a run that has ended. */
+  run: z.string(),
+  /** Takes these commits, packages and images from a second run instead. The input's `refs` override both. */
+  mix: z.strictObject({ run: z.string(), changes: z.array(Change.omit({ from: true, to: true })) }).optional(),
+  /** The job that is being examined. It runs even if the cache has a pass, and pytest runs only its `tests`, if given. */
+  probe: z
+    .strictObject({
+      job: z.string(),
+      tests: z.array(z.string()).min(1).optional(),
+      /** How often its command is to run, as far as there is time for that. */
+      rounds: z.int().positive().optional(),
+      /** Any text by which whoever started the probe finds it again. */
+      tag: z.string().optional(),
+      /** Takes the place of the job's own speed gate. */
+      gate: Gate.optional(),
+      /** What is left of the bisection's budget. */
+      maxGpuMinutes: z.number().optional(),
+    })
+    .optional(),
+});
+export type Replay = z.infer<typeof Replay>;
 
 /** What whoever starts a run may choose. On AWS it is the input of the execution. */
 export const RunInput = z.strictObject({

@@ -1,15 +1,13 @@
 // What an attempt ran with, how two attempts differ, and how a run is held to what an earlier one had.
+
 import * as z from 'zod';
 import { groupBy } from '../base/collections';
-import { Sha256 } from '../base/digest';
-import { CodedError, codeOf } from '../base/errors';
+import type { Digest } from '../base/digest';
+import { CodedError } from '../base/errors';
 import { tryParseVersion } from '../wheels/version';
-import type { Blob } from './run';
-import { Gate } from './speed';
+import type { ReadBlob } from './layout';
 
 const texts = z.record(z.string(), z.string());
-const Bytes = z.object({ sha256: Sha256, size: z.int() });
-
 /** The parts of a job that install packages, in their order. `wheels` installs the wheels that the job needs. */
 const INSTALLERS = ['setup', 'install', 'wheels', 'command'] as const;
 export type Installer = (typeof INSTALLERS)[number];
@@ -34,6 +32,8 @@ export type Package = z.infer<typeof Package>;
 
 /** All that an attempt ran with. It is stored as a blob of JSON, which `JobResult.lock` names. */
 export const Lock = z.object({
+  /** Absent in the locks of earlier releases, which are otherwise the same. */
+  format: z.int().optional(),
   packages: z.array(Package),
   /** The attempt ended before its command did, so it may never have installed some of its packages. */
   partial: z.boolean().optional(),
@@ -66,79 +66,6 @@ export const Change = z.object({
 });
 export type Change = z.infer<typeof Change>;
 
-export const Commit = z.object({
-  hash: z.string(),
-  parents: z.array(z.string()),
-  subject: z.string(),
-  tags: z.array(z.string()).optional(),
-  /** A later commit that takes all of this one back. */
-  revertedBy: z.string().optional(),
-  /** Of the later commits that edit its files, the one by which a fault of this one is likeliest to have been mended. */
-  editedBy: z.string().optional(),
-});
-export type Commit = z.infer<typeof Commit>;
-
-/** The newest commits of a git source, each before its parents. It is a blob, which `Snapshot.log` names. */
-export const CommitLog = z.array(Commit);
-
-/** What a failed job is told about the last run in which it passed. */
-export const SinceLastPass = z.object({
-  runId: z.string(),
-  /** When that run started. */
-  startedAt: z.iso.datetime(),
-  changes: z.array(Change),
-  /** Whether packages and settings could be compared. An attempt that was lost or refused has no lock. */
-  compared: z.boolean(),
-  /** For each git source whose new commit descends from its old one: how many commits came, and the newest of them. */
-  commits: z.array(
-    z.object({ source: z.string(), count: z.int(), newest: z.array(Commit.pick({ hash: true, subject: true })) }),
-  ),
-  /** The failed tests that did not fail in the cell's previous result. */
-  newlyFailing: z.array(z.string()),
-});
-export type SinceLastPass = z.infer<typeof SinceLastPass>;
-
-/** How a cell ended in one run. `lost` is a failure of the machine, which says nothing about the cell. */
-export const PastResult = z.object({
-  runId: z.string(),
-  startedAt: z.iso.datetime(),
-  status: z.enum(['passed', 'flaky', 'failed', 'lost']),
-});
-export type PastResult = z.infer<typeof PastResult>;
-
-/** In a run's input: gives each job the sources, the image and the packages that it had in an earlier run. */
-export const Replay = z.strictObject({
-  /** The id of a run that has ended. */
-  run: z.string(),
-  /** Takes these commits, packages and images from a second run instead. The input's `refs` override both. */
-  mix: z.strictObject({ run: z.string(), changes: z.array(Change.omit({ from: true, to: true })) }).optional(),
-  /** The job that is being examined. It runs even if the cache has a pass, and pytest runs only its `tests`, if given. */
-  probe: z
-    .strictObject({
-      job: z.string(),
-      tests: z.array(z.string()).min(1).optional(),
-      /** How often its command is to run, as far as there is time for that. */
-      rounds: z.int().positive().optional(),
-      /** Any text by which whoever started the probe finds it again. */
-      tag: z.string().optional(),
-      /** Takes the place of the job's own speed gate. */
-      gate: Gate.optional(),
-      /** What is left of the bisection's budget. */
-      maxGpuMinutes: z.number().optional(),
-    })
-    .optional(),
-});
-export type Replay = z.infer<typeof Replay>;
-
-/** What a replay's plan holds for one job. */
-export const ReplayedJob = z.object({
-  image: z.string().optional(),
-  lock: Bytes.optional(),
-  /** Its lock in the second run, from which the packages of the mix come. */
-  otherLock: Bytes.optional(),
-});
-export type ReplayedJob = z.infer<typeof ReplayedJob>;
-
 /** What a runner holds an attempt to. */
 export const Pins = z.object({
   packages: z.array(Package),
@@ -151,25 +78,23 @@ export type Pins = z.infer<typeof Pins>;
 
 // Reading a lock, and choosing from it.
 
-export type ReadBlob = (blob: Blob) => Promise<Buffer>;
+export const LOCK_FORMAT = 1;
 
-export const readLock = (readBlob: ReadBlob, blob: Blob): Promise<Lock> => readJson(readBlob, blob, Lock);
+export const readLock = (readBlob: ReadBlob, blob: Digest): Promise<Lock> =>
+  readJson(readBlob, blob, Lock, LOCK_FORMAT);
 
-export const readCommitLog = (readBlob: ReadBlob, blob: Blob) => readJson(readBlob, blob, CommitLog);
-
-async function readJson<T>(readBlob: ReadBlob, blob: Blob, schema: z.ZodType<T>): Promise<T> {
+export async function readJson<T>(readBlob: ReadBlob, blob: Digest, schema: z.ZodType<T>, format = 0): Promise<T> {
   const text = String(await readBlob(blob));
   try {
-    return schema.parse(JSON.parse(text));
+    const json: unknown = JSON.parse(text);
+    if (!(Object(json).format > format)) return schema.parse(json);
   } catch (cause) {
     throw new CodedError('bad-record', `The blob ${blob.sha256} does not hold what its record says.`, { cause });
   }
-}
-
-/** For a `catch`. What only explains a run may have expired or be damaged, and is no reason to fail the run. */
-export function ignoreLost(error: unknown): undefined {
-  if (['missing-blob', 'damaged-blob', 'bad-record', 'newer-format'].includes(codeOf(error) ?? '')) return undefined;
-  throw error;
+  throw new CodedError(
+    'newer-format',
+    `The blob ${blob.sha256} has a newer format. Upgrade cdk-gpu-wheels to read it.`,
+  );
 }
 
 /** What tells a package from the others of its lock, but for its version. */

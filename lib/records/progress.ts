@@ -1,7 +1,11 @@
 // The one record of a run that changes. Lanes replace it by a conditional write, which is how they claim attempts.
 // It holds just what decisions depend on, so that a lane reads one object however many jobs there are.
+
 import * as z from 'zod';
-import { Failure, Keys, Outputs, runRecord } from './run';
+import { Failure } from './codes';
+import { runRecord } from './layout';
+import type { Frozen } from './result';
+import { Keys, Outputs } from './result';
 
 /** How an attempt ended. Its full result is in its `Frozen` record. */
 export const Ending = z.object({
@@ -76,3 +80,9 @@ export const Progress = runRecord(
   ),
 );
 export type Progress = z.infer<typeof Progress>;
+
+export function endingOf({ result, loss }: Frozen): Ending {
+  const { failure, seconds, neverStarted } = result;
+  const is = (kind: Frozen['loss']): true | undefined => loss === kind || undefined;
+  return { failure: failure?.code, seconds, neverStarted, final: is('no-quota'), noSpot: is('no-spot') };
+}

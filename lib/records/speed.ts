@@ -1,9 +1,10 @@
 // What a test's benchmarks measured, and what they are compared with.
+
 import * as z from 'zod';
 import { count, firstOf } from '../base/text';
 import { shortTime } from '../base/units';
 import { Figure, Figures } from '../channel/records/evidence';
-import type { Failure, JobWarning } from './run';
+import type { Failure, JobWarning } from './codes';
 
 const Origin = z.object({ release: z.string(), runId: z.string() });
 

@@ -1,9 +1,37 @@
 import * as z from 'zod';
 import { ReleasedWheel } from '../channel/records/release';
 import { Machine } from '../config/machine';
-import { PastResult, SinceLastPass } from './lock';
-import { Failure, Frozen, JobResult, Prepared, runRecord } from './run';
+import { Failure } from './codes';
+import { Commit } from './commits';
+import { runRecord } from './layout';
+import { Change } from './lock';
+import { Frozen, JobResult, Prepared } from './result';
 import { SpeedHistory } from './speed';
+
+/** What a failed job is told about the last run in which it passed. */
+export const SinceLastPass = z.object({
+  runId: z.string(),
+  /** When that run started. */
+  startedAt: z.iso.datetime(),
+  changes: z.array(Change),
+  /** Whether packages and settings could be compared. An attempt that was lost or refused has no lock. */
+  compared: z.boolean(),
+  /** For each git source whose new commit descends from its old one: how many commits came, and the newest of them. */
+  commits: z.array(
+    z.object({ source: z.string(), count: z.int(), newest: z.array(Commit.pick({ hash: true, subject: true })) }),
+  ),
+  /** The failed tests that did not fail in the cell's previous result. */
+  newlyFailing: z.array(z.string()),
+});
+export type SinceLastPass = z.infer<typeof SinceLastPass>;
+
+/** How a cell ended in one run. `lost` is a failure of the machine, which says nothing about the cell. */
+export const PastResult = z.object({
+  runId: z.string(),
+  startedAt: z.iso.datetime(),
+  status: z.enum(['passed', 'flaky', 'failed', 'lost']),
+});
+export type PastResult = z.infer<typeof PastResult>;
 
 export const JobSummary = z.object({
   id: z.string(),

@@ -1,8 +1,9 @@
 // The words for what has changed since a failed job last passed, and for a cell's last results.
+
 import { groupBy } from '../base/collections';
 import { count, firstOf, oneLine } from '../base/text';
-import type { Change, PastResult, SinceLastPass } from '../records/lock';
-import type { JobSummary } from '../records/summary';
+import type { Change } from '../records/lock';
+import type { JobSummary, PastResult, SinceLastPass } from '../records/summary';
 import { utcTime } from './words';
 
 /** One change, or several that are summed up. `details` are a source's new commits, or an image's packages. */

@@ -1,7 +1,6 @@
 import { groupBy } from '../base/collections';
 import { type Content, html, type Markup } from '../base/markup';
-import type { PastResult } from '../records/lock';
-import type { JobSummary } from '../records/summary';
+import type { JobSummary, PastResult } from '../records/summary';
 import { type ChangeLine, historyOf, sharedChanges, sharersOf, sinceHeading } from './changes';
 import { utcTime } from './words';
 

@@ -6,7 +6,8 @@ import { objectLink } from '../base/aws-names';
 import { groupBy } from '../base/collections';
 import { count, firstOf } from '../base/text';
 import { duration } from '../base/units';
-import type { JobResult, JobWarning } from '../records/run';
+import type { JobWarning } from '../records/codes';
+import type { JobResult } from '../records/result';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { isKey, parseS3Location } from '../store/store';
 

@@ -1,16 +1,17 @@
 // Folders in the work store. S3 has no empty folders, modes or links, so a folder travels as one archive.
+
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Digest } from '../base/digest';
 import { codeOf, messageOf } from '../base/errors';
-import { findClash } from '../engine/refusals';
-import { type Blob, Manifest, type Tree } from '../records/run';
-import { putBlob, readBlob, streamBlob } from '../store/blobs';
-import type { Store } from '../store/store';
+import type { Tree } from '../records/result';
+import { findClash, Manifest } from '../records/result';
 import { type PackOptions, pack } from '../system/pack';
 import { unpackTar } from '../system/unpack';
 import { type TreeEntry, walk, walkWhole } from '../system/walk';
 import { JobFailure } from './context';
+import type { Port } from './port';
 
 /**
  * The time of every archived file. It is older than any source, so that make never thinks a restored file is up to
@@ -20,64 +21,64 @@ const FOLDER_TIME = new Date('1980-01-03T00:00:00Z');
 
 /** Archives a folder, or those of the relative `paths` in it that exist. Equal folders give equal blobs. */
 export async function saveFolder(
-  work: Store,
+  port: Port,
   folder: string,
   scratch: string,
   paths?: readonly string[],
-): Promise<Blob> {
-  return (await saveEntries(work, folder, walk(folder, paths), scratch, { time: FOLDER_TIME })).archive;
+): Promise<Digest> {
+  return (await saveEntries(port, folder, walk(folder, paths), scratch, { time: FOLDER_TIME })).archive;
 }
 
-export async function saveTree(work: Store, folder: string, scratch: string): Promise<Tree> {
+export async function saveTree(port: Port, folder: string, scratch: string): Promise<Tree> {
   let entries: TreeEntry[];
   try {
     entries = walkWhole(folder);
   } catch (error) {
     throw codeOf(error) === 'bad-file-name' ? new JobFailure('bad-output', messageOf(error)) : error;
   }
-  const { archive, manifest } = await saveEntries(work, folder, entries, scratch, { time: FOLDER_TIME });
+  const { archive, manifest } = await saveEntries(port, folder, entries, scratch, { time: FOLDER_TIME });
   return withScratchFile(scratch, async (file) => {
     await writeFile(file, JSON.stringify(manifest));
-    return { archive, manifest: await putBlob(work, file) };
+    return { archive, manifest: await port.store(file) };
   });
 }
 
 export function saveEntries(
-  work: Store,
+  port: Port,
   folder: string,
   entries: readonly TreeEntry[],
   scratch: string,
   options: PackOptions,
-): Promise<{ archive: Blob; manifest: Manifest }> {
+): Promise<{ archive: Digest; manifest: Manifest }> {
   return withScratchFile(scratch, async (file) => {
     const manifest = await pack(folder, entries, file, options);
-    return { archive: await putBlob(work, file), manifest };
+    return { archive: await port.store(file), manifest };
   });
 }
 
 /** Unpacks an archive over whatever `folder` holds, and checks its hash on the way. */
-export function restoreFolder(work: Store, blob: Blob, folder: string, signal?: AbortSignal): Promise<void> {
-  return unpackTar(streamBlob(work, blob, signal), folder);
+export function restoreFolder(port: Port, blob: Digest, folder: string, signal?: AbortSignal): Promise<void> {
+  return unpackTar(port.stream(blob, signal), folder);
 }
 
 /** Unpacks the trees of several jobs into one folder. Nothing is written if two of them disagree on a path. */
 export async function mergeTrees(
-  work: Store,
+  port: Port,
   trees: readonly (Tree & { job: string })[],
   folder: string,
   signal?: AbortSignal,
 ): Promise<void> {
   const manifests = await Promise.all(
-    trees.map(async (tree) => ({ job: tree.job, manifest: await readManifest(work, tree) })),
+    trees.map(async (tree) => ({ job: tree.job, manifest: await readManifest(port, tree) })),
   );
   const clash = findClash(manifests);
   if (clash) throw new JobFailure('fixture-clash', clash);
   await mkdir(folder, { recursive: true });
-  for (const tree of trees) await restoreFolder(work, tree.archive, folder, signal);
+  for (const tree of trees) await restoreFolder(port, tree.archive, folder, signal);
 }
 
-export async function readManifest(work: Store, { manifest }: Tree): Promise<Manifest> {
-  return Manifest.parse(JSON.parse((await readBlob(work, manifest)).toString()));
+export async function readManifest(port: Port, { manifest }: Tree): Promise<Manifest> {
+  return Manifest.parse(JSON.parse((await port.read(manifest)).toString()));
 }
 
 async function withScratchFile<T>(scratch: string, use: (file: string) => Promise<T>): Promise<T> {

@@ -1,13 +1,15 @@
 import { buildLink, jobLink } from '../base/aws-names';
 import { CodedError, codeOf, messageOf } from '../base/errors';
-import type { Failure, JobResult, RunPlan } from '../records/run';
-import type { Store } from '../store/store';
+import type { Failure } from '../records/codes';
+import type { JobResult } from '../records/result';
+import type { RunFacts } from '../records/task';
 import type { JobLog } from './log';
+import type { Port } from './port';
 
 /** What every part of one task shares. */
 export interface TaskContext {
-  readonly work: Store;
-  readonly plan: RunPlan;
+  readonly port: Port;
+  readonly run: RunFacts;
   /** An empty folder that only this task uses. It is removed afterwards. */
   readonly scratch: string;
   readonly log: JobLog;

@@ -5,7 +5,7 @@ import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { InputError } from '../base/errors';
 import { digestFile, sha256 } from '../base/hash';
-import type { HostFacts } from '../records/run';
+import type { HostFacts } from '../records/result';
 import { withoutCredentials } from '../system/http';
 import { type PipSettings, pipSettings } from '../system/pip-config';
 import { runProgram } from '../system/processes';
@@ -42,11 +42,11 @@ const COMPILERS = ['nvcc', 'cc', 'c++', 'gcc', 'g++'];
 
 /** `files` are the paths, or `file:` URLs, of files on this machine that jobs are told to read. */
 export async function hostFacts(context: TaskContext, files: readonly string[] = []): Promise<HostFacts> {
-  const { env, signal, plan } = context;
+  const { env, signal, run } = context;
   const [python, gpu, compilers, contents] = await Promise.all([
     // This runs in the runner's working folder, as making a job's environment does, since pyenv chooses by folder.
     runProgram('python3', ['-IS', '-c', DESCRIBE_PYTHON], { env, signal }),
-    plan.deployment.host === 'local' ? hostGpu(context) : undefined,
+    run.host === 'local' ? hostGpu(context) : undefined,
     hashEach(COMPILERS, (name) => describeCompiler(name, env)),
     hashEach(files, contentOf),
   ]);

@@ -1,21 +1,19 @@
-// The runner as CodeBuild or Batch starts it: one task, named by four variables.
+// The runner as CodeBuild or Batch starts it: one task, named by three variables.
+
 import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf } from '../base/errors';
-import { STARTED_LATE } from '../engine/attempts';
-import { UPGRADED } from '../records/earlier/waves';
+import { STARTED_LATE } from '../records/result';
 import { openStore } from '../store/open';
 import { awaitSpotNotice, sweepMachine } from './batch';
 import { JobFailure } from './context';
 import { echoTo } from './log';
 import { runTask } from './task';
 
-const count = z.string().regex(/^\d+$/).transform(Number);
 const Variables = z.object({
   GPU_WHEELS_STORE: z.string().min(1),
   GPU_WHEELS_RUN: z.string().min(1),
-  GPU_WHEELS_ATTEMPT: count,
-  GPU_WHEELS_ORDINAL: count,
+  GPU_WHEELS_ATTEMPT_TOKEN: z.string().regex(/^[0-9a-f]{32}$/),
   // Only a Batch job has these.
   GPU_WHEELS_START_BY: z.iso.datetime().optional(),
   GPU_WHEELS_WORK_FOLDER: z.string().min(1).optional(),
@@ -24,11 +22,6 @@ const Variables = z.object({
 
 /** Gives the exit status: 0 if the job passed, 1 if it failed, and 2 if the variables do not name a task. */
 export async function main(env: NodeJS.ProcessEnv): Promise<number> {
-  // Only the first release's state machine sets this. A run that began before an upgrade still uses that definition.
-  if (env.GPU_WHEELS_WAVE !== undefined) {
-    console.error(UPGRADED);
-    return 2;
-  }
   const { data, error } = Variables.safeParse(env);
   if (!data) {
     const names = error.issues.map(({ path }) => path[0]).join(', ');
@@ -51,8 +44,8 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
   const { GPU_WHEELS_WORK_FOLDER: machineFolder } = data;
   try {
     if (machineFolder) await sweepMachine(machineFolder, env);
-    const address = { runId: data.GPU_WHEELS_RUN, attempt: data.GPU_WHEELS_ATTEMPT, ordinal: data.GPU_WHEELS_ORDINAL };
-    const { failure, seconds } = await runTask(openStore(data.GPU_WHEELS_STORE), address, {
+    const folder = { runId: data.GPU_WHEELS_RUN, token: data.GPU_WHEELS_ATTEMPT_TOKEN };
+    const { failure, seconds } = await runTask(openStore(data.GPU_WHEELS_STORE), folder, {
       env,
       signal: stop.signal,
       onOutput: echoTo(process.stdout),

@@ -1,4 +1,4 @@
-import type { JobResult } from '../records/run';
+import type { JobResult } from '../records/result';
 import { type ProgramResult, runProgram } from '../system/processes';
 import type { TaskContext } from './context';
 

@@ -1,5 +1,6 @@
 // The first job of a run. It pins whatever could change during the run (refs, image tags, versions of secrets), so that
 // every other job sees the same inputs.
+
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
@@ -7,7 +8,9 @@ import { remembered } from '../base/collections';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import type { Source } from '../config/pipeline';
 import { trackOf } from '../config/sources';
-import type { Failure, Prepared, PrepareTask, Snapshot } from '../records/run';
+import type { Failure } from '../records/codes';
+import type { Prepared, Snapshot } from '../records/result';
+import type { PrepareTask } from '../records/task';
 import type { TaskContext } from './context';
 import { failureOf, JobFailure } from './context';
 import { hostFacts } from './host-facts';
@@ -57,12 +60,15 @@ export async function prepare(
     each(Object.entries(task.sources), ([name, source]) =>
       attempt(`Source ${name}: `, async (own): Promise<[string, Snapshot]> => {
         const taken = {
-          ...(await snapshot(name, source, own, observed, commits)),
+          ...(await snapshot(name, source, task, own, observed, commits)),
           checkedOut: await checkedOutIn(source, own),
         };
         if (source.kind !== 'git') return [name, taken];
         const ownRef = new Map(Object.entries(task.ownRefs ?? {})).get(name);
-        return [name, { ...taken, standing: await standingOf({ name, source, ownRef, commit: taken.commit }, own) }];
+        return [
+          name,
+          { ...taken, standing: await standingOf({ name, source, ownRef, commit: taken.commit }, task.standing, own) },
+        ];
       }),
     ),
     each(task.images, (image) =>
@@ -92,6 +98,7 @@ export async function prepare(
 async function snapshot(
   name: string,
   source: Source,
+  { checkouts, ignored = [] }: PrepareTask,
   context: TaskContext,
   observed: Observed,
   commits: Map<string, string>,
@@ -104,8 +111,9 @@ async function snapshot(
           context,
           (code, text) => warn(context, observed, code, text),
           (commit) => remembered(commits, trackOf(source), () => commit),
+          checkouts,
         )
-      : await (source.kind === 'sdist' ? snapshotSdist(source, context) : snapshotPath(source, context));
+      : await (source.kind === 'sdist' ? snapshotSdist(source, context) : snapshotPath(source, ignored, context));
   context.log.line(`Source ${name} is ${taken.commit}`);
   return taken;
 }

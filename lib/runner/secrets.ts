@@ -67,8 +67,8 @@ export async function secretVersion(context: TaskContext, name: string, variable
   return current[0];
 }
 
-function isLocal({ plan }: TaskContext): boolean {
-  return plan.deployment.host === 'local';
+function isLocal({ run }: TaskContext): boolean {
+  return run.host === 'local';
 }
 
 /** `ci/github-token` is `CI_GITHUB_TOKEN`. */
@@ -92,12 +92,12 @@ async function storedValue(context: TaskContext, name: string): Promise<string> 
 }
 
 async function askSecretsManager<T>(
-  { plan, signal }: TaskContext,
+  { run, signal }: TaskContext,
   name: string,
   ask: (client: SecretsManager, id: string) => Promise<T>,
 ): Promise<T> {
   const sdk = await import('@aws-sdk/client-secrets-manager');
-  const id = new Map(Object.entries(plan.deployment.secrets)).get(name) ?? name;
+  const id = new Map(Object.entries(run.secrets)).get(name) ?? name;
   const region = id.startsWith('arn:') ? id.split(':')[3] : undefined;
   const client = new sdk.SecretsManager({ ...awsClientConfig(), region });
   try {

@@ -1,12 +1,12 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { dirname, isAbsolute, join } from 'node:path';
+import { dirname, join } from 'node:path';
+import type { Digest } from '../base/digest';
 import { CodedError, messageOf } from '../base/errors';
-import { digestFile } from '../base/hash';
-import { readTask } from '../engine/runs';
-import { type AttemptAddress, workKeys } from '../records/keys';
-import { type Failure, JobResult, type RunPlan, type Task } from '../records/run';
-import { createRecord, readRecord } from '../store/records';
+import type { Failure } from '../records/codes';
+import type { AttemptFolder } from '../records/layout';
+import type { JobResult } from '../records/result';
+import type { Task } from '../records/task';
 import type { Store } from '../store/store';
 import { makeScratch, removeFolder, removeIfKilled } from '../system/scratch';
 import type { TaskContext } from './context';
@@ -16,6 +16,7 @@ import type { Observed } from './job/job';
 import { foldersOf } from './job/job';
 import { runJob, runShell } from './job/run-job';
 import { JobLog } from './log';
+import { Port } from './port';
 import { prepare } from './prepare';
 
 export interface TaskOptions {
@@ -28,56 +29,60 @@ export interface TaskOptions {
   readonly onOutput?: (chunk: Buffer) => void;
   /** Where the task makes its scratch folder; by default the system's temporary folder. */
   readonly workFolder?: string;
+  /** Where the log grows while the task runs, for others to follow. It is removed afterwards. */
+  readonly logFile?: string;
   /** Gets a copy of the job's JUnit files. It must be on the same disk as `workFolder`. */
   readonly junitFolder?: string;
   /** If set, the job's command does not run, and this function is given a shell in the job's environment. */
   readonly interact?: Interact;
 }
 
-/** Reads a task, does it, and stores its log and its result. A task that already has a result is not done again. */
-export async function runTask(work: Store, address: AttemptAddress, options: TaskOptions = {}): Promise<JobResult> {
-  const key = workKeys.result(address);
-  const [earlier, { plan, task }] = await Promise.all([readRecord(work, key, JobResult), readTask(work, address)]);
-  if (earlier) return earlier;
-  return createRecord(work, key, JobResult, await attempt(work, plan, task, options, workKeys.log(address)));
+/** Reads the task of an attempt, does it, and stores its outputs, its log and its result. */
+export async function runTask(work: Store, folder: AttemptFolder, options: TaskOptions = {}): Promise<JobResult> {
+  const port = new Port(work, folder);
+  let log: Digest | undefined;
+  const result = await attempt(port, await port.readTask(), options, async (file) => {
+    log = await port.store(file);
+  });
+  await port.finish(result, log);
+  return result;
 }
 
-/** Does a task that has no place in a run. Its outputs go to the store; its log goes only to `onOutput`. */
-export function performTask(work: Store, plan: RunPlan, task: Task, options: TaskOptions = {}): Promise<JobResult> {
-  return attempt(work, plan, task, options);
+/** Does a task that has no place in a run. Its outputs become blobs, and its log goes only to `onOutput`. */
+export function performTask(work: Store, task: Task, options: TaskOptions = {}): Promise<JobResult> {
+  return attempt(new Port(work), task, options);
 }
 
 async function attempt(
-  work: Store,
-  plan: RunPlan,
+  port: Port,
   task: Task,
   options: TaskOptions,
-  logKey?: string,
+  keepLog?: (file: string) => Promise<void>,
 ): Promise<JobResult> {
+  const { run } = task;
   const started = new Date();
   const env = options.env ?? process.env;
   const phases = new Phases(options.onPhase);
   const observed: Observed = { outputs: { wheels: [], installed: [] } };
-  const ending: Pick<JobResult, 'failure' | 'log' | 'logTail'> = {};
+  const ending: Pick<JobResult, 'failure' | 'logTail'> = {};
   const leftovers: string[] = [];
   let dismissJanitor: (() => void) | undefined;
   try {
     const keepsCaches = task.kind !== 'prepare' && task.settings.cacheDirs.length > 0;
     const top = await makeScratch(
       options.workFolder ?? tmpdir(),
-      keepsCaches ? `${plan.pipeline}/${task.id}` : undefined,
+      keepsCaches ? `${run.pipeline}/${task.id}` : undefined,
     );
     leftovers.push(top);
     dismissJanitor = removeIfKilled(top);
-    // In a directory store the log grows beside its final place, for `gpu-wheels logs` to follow.
-    const logFile = logKey && isAbsolute(work.location) ? `${join(work.location, logKey)}.live` : join(top, 'log');
+    const logFile = options.logFile ?? join(top, 'log');
     const scratch = join(top, 'w');
     for (const folder of [scratch, dirname(logFile)]) await mkdir(folder, { recursive: true });
     const log = new JobLog(logFile, options.onOutput);
     leftovers.push(logFile);
 
     ending.failure = await withinLimits(task, phases, options.signal, log, (signal) =>
-      perform({ work, plan, scratch, log, signal, env }, task, phases, observed, options),
+      perform({ port, run, scratch, log, signal, env }, task, phases, observed, options),
     );
     if (ending.failure) {
       ending.logTail = log.tail();
@@ -89,8 +94,7 @@ async function attempt(
     log.close();
     const cause = log.writeError;
     if (cause) throw new CodedError('log', `Cannot write ${logFile}: ${messageOf(cause)}`, { cause });
-    if (logKey) await work.upload(logKey, { path: logFile, ...(await digestFile(logFile)) }, LOG_HEADERS);
-    ending.log = logKey;
+    await keepLog?.(logFile);
   } catch (error) {
     ending.failure ??= failureOf(error);
   }
@@ -98,11 +102,9 @@ async function attempt(
   dismissJanitor?.();
   phases.leave();
   const seconds = (Date.now() - started.getTime()) / 1000;
-  const build = plan.deployment.host === 'aws' ? currentBuild(env) : undefined;
+  const build = run.host === 'aws' ? currentBuild(env) : undefined;
   return { ...ending, startedAt: started.toISOString(), seconds, phases: phases.seconds, ...observed, build };
 }
-
-const LOG_HEADERS = { contentType: 'text/plain; charset=utf-8' };
 
 async function perform(
   context: TaskContext,

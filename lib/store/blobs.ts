@@ -9,34 +9,19 @@ import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import type { Digest } from '../base/digest';
 import { CodedError, codeOf, messageOf } from '../base/errors';
-import { digestFile } from '../base/hash';
 import type { LocalFile, Store, StoredFile } from './store';
 
 export const blobKey = (sha256: string): string => `blobs/${sha256}`;
 
-export async function putBlob(store: Store, path: string): Promise<Digest> {
-  const blob = await digestFile(path);
-  await store.upload(blobKey(blob.sha256), { path, ...blob });
-  return blob;
-}
-
 export function readBlob(store: Store, blob: Digest): Promise<Buffer> {
-  return buffer(streamBlob(store, blob));
+  return buffer(streamFile(locateBlob(store, blob)));
 }
 
-export function streamBlob(store: Store, blob: Digest, signal?: AbortSignal): AsyncGenerator<Buffer> {
-  return streamFile(locateBlob(store, blob), signal);
-}
-
-export function fetchBlob(store: Store, blob: Digest, path: string, signal?: AbortSignal): Promise<void> {
-  return fetchFile(locateBlob(store, blob), path, signal);
-}
-
-/** Writes a stored file to `path`, and leaves nothing there unless its bytes have the promised hash. */
-export async function fetchFile(file: StoredFile, path: string, signal?: AbortSignal): Promise<void> {
+/** Leaves nothing at `path` if `chunks` throws, as those of `streamFile` do when they have another hash. */
+export async function writeWhole(chunks: Chunks, path: string): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
   try {
-    await pipeline(streamFile(file, signal), createWriteStream(path));
+    await pipeline(chunks, createWriteStream(path));
   } catch (error) {
     await rm(path, { force: true });
     throw error;

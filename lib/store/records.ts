@@ -109,7 +109,7 @@ function recordText(schema: z.ZodType, record: unknown): string {
 }
 
 /** `json` is what is stored, in today's format and without its number. It is absent if there is no such form of it. */
-function parseRecord<T>(place: string, body: Buffer, schema: z.ZodType<T>) {
+export function parseRecord<T>(place: string, body: Buffer, schema: z.ZodType<T>) {
   try {
     const stored = JSON.parse(body.toString());
     const format = Formatted.safeParse(stored).data?.format;

@@ -1,21 +1,17 @@
 // How two runs differ, as far as that bears on one job.
-import { groupBy, remembered } from '../base/collections';
-import type { Job, Pipeline } from '../config/pipeline';
-import {
-  type Change,
-  type Commit,
-  ignoreLost,
-  type Lock,
-  type Package,
-  placeOf,
-  readCommitLog,
-  readLock,
-} from '../records/lock';
-import type { Blob, Snapshot } from '../records/run';
+
+import { groupBy, remembered, withNeeds } from '../base/collections';
+import type { Digest } from '../base/digest';
+import { sourcesUsedBy } from '../plan/select';
+import type { Commit } from '../records/commits';
+import { commitsSince, readCommitLog } from '../records/commits';
+import { ignoreLost } from '../records/layout';
+import { type Change, type Lock, type Package, placeOf, readLock } from '../records/lock';
+import type { Graph, JobNode } from '../records/plan';
+import type { Snapshot } from '../records/result';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { readBlob } from '../store/blobs';
 import type { Store } from '../store/store';
-import { commitsSince } from './commits';
 
 /** What one job had in one run. A job that never got a machine has no lock, and may still have an image. */
 interface Conditions {
@@ -112,29 +108,26 @@ function changeOf(kind: Change['kind'], name: string, from: string | undefined, 
 
 /** Compares one run with earlier ones. It reads each blob once, however many cells share it. */
 export class Comparison {
-  private readonly jobs: ReadonlyMap<string, Job>;
+  private readonly jobs: ReadonlyMap<string, JobNode>;
   private readonly locks = new Map<string, Promise<Lock | undefined>>();
   private readonly logs = new Map<string, Promise<Commit[] | undefined>>();
   private readonly cells = new Map<RunSummary, Map<string, JobSummary>>();
 
   constructor(
     private readonly work: Store,
-    private readonly pipeline: Pipeline,
+    private readonly graph: Graph,
     private readonly run: RunSummary,
   ) {
-    this.jobs = new Map(pipeline.jobs.map((job) => [job.id, job]));
+    this.jobs = new Map(graph.jobs.map((job) => [job.id, job]));
   }
 
   /** What changed for a job since `before`. `compared` says whether the job has a lock in both runs. */
   async changes(before: RunSummary, jobId: string): Promise<{ changes: Change[]; compared: boolean }> {
-    const upstream = new Set([this.jobs.get(jobId)].filter((job) => job !== undefined));
-    for (const { needs } of upstream)
-      for (const need of needs.flatMap((id) => this.jobs.get(id) ?? [])) upstream.add(need);
-    const sources = new Set(
-      [...upstream].flatMap((job) => [job.source ?? [], job.extraSources, job.readsCommits].flat()),
-    );
+    const nodesOf = (ids: readonly string[]): JobNode[] => ids.flatMap((id) => this.jobs.get(id) ?? []);
+    const upstream = withNeeds(nodesOf([jobId]), ({ needs }) => nodesOf(needs));
+    const sources = sourcesUsedBy([...upstream]);
     const changes = [...sources].flatMap((name) =>
-      sourceChange(name, before.sources[name], this.run.sources[name], this.pipeline.sources.get(name)?.kind === 'git'),
+      sourceChange(name, before.sources[name], this.run.sources[name], this.graph.sources[name]?.kind === 'git'),
     );
     let compared = false;
     for (const { id } of upstream) {
@@ -160,5 +153,5 @@ export class Comparison {
     return { image, lock: await lock };
   }
 
-  private readonly read = (blob: Blob): Promise<Buffer> => readBlob(this.work, blob);
+  private readonly read = (blob: Digest): Promise<Buffer> => readBlob(this.work, blob);
 }

@@ -1,18 +1,19 @@
 // Each cell's last results, and the run in which it last passed. One record holds them for a whole pipeline.
+
 import * as z from 'zod';
 import { mapConcurrently, remembered } from '../base/collections';
-import { codeOf } from '../base/errors';
 import { sha256 } from '../base/hash';
-import { WORK_LIFETIME } from '../engine/cache/blobs';
+import type { Chronicler } from '../engine/conclude';
 import { PastFigures } from '../engine/gates';
-import { pipelineOf } from '../engine/runs';
-import { AnySummary } from '../records/earlier/waves';
-import { REQUESTS_AT_ONCE, type RunContext, workKeys } from '../records/keys';
-import { ignoreLost, PastResult, type SinceLastPass } from '../records/lock';
-import type { RunPlan } from '../records/run';
+import { channelOf } from '../plan/runs';
+import { AnySummary } from '../records/earlier/runs';
+import type { RunContext } from '../records/layout';
+import { ignoreLost, mendRecord, REQUESTS_AT_ONCE, WORK_LIFETIME, workKeys } from '../records/layout';
+import type { RunPlan } from '../records/plan';
 import { finderIn, slowest } from '../records/speed';
-import type { JobSummary, RunSummary } from '../records/summary';
-import { readRecord, updateRecord } from '../store/records';
+import type { JobSummary, RunSummary, SinceLastPass } from '../records/summary';
+import { PastResult } from '../records/summary';
+import { readRecord } from '../store/records';
 import { Comparison } from './changes';
 
 const RESULTS_KEPT = 10;
@@ -37,11 +38,39 @@ type History = z.infer<typeof History>;
 
 const keyOf = ({ pipeline }: RunPlan): string => workKeys.history(sha256(pipeline));
 
+/** What Conclude needs in order to set a run beside those before it. */
+export const HISTORY: Omit<Chronicler, 'renderReport'> = {
+  async annotate(context, plan, summary) {
+    const warnings = [...summary.warnings, ...gapsOfFrom(plan, summary)];
+    return withSpeedHistory(context, plan, await withHistory(context, plan, { ...summary, warnings }));
+  },
+  remember: addToHistory,
+};
+
+/** Where a `from` run that passed says less about the release than its reader would assume. */
+function gapsOfFrom({ graph, request }: RunPlan, { status, sources, jobs }: RunSummary): string[] {
+  const { release } = graph.facts;
+  if (!release || status !== 'passed') return [];
+  const unpinned = Object.entries(sources).filter(
+    ([name]) => graph.sources[name]?.kind === 'git' && !Object.hasOwn(request.refs, name),
+  );
+  const installed = new Set(jobs.flatMap(({ result }) => result?.outputs.installed ?? []));
+  const wheels = request.input.only === undefined ? (jobs[0]?.result?.outputs.prepared?.wheels ?? []) : [];
+  const untested = wheels.filter(({ sha256 }) => !installed.has(sha256));
+  return [
+    ...unpinned.map(
+      ([name, { commit }]) =>
+        `${release} records no commit of ${name}, so the file's ref was used: ${commit}. Choose another with --ref.`,
+    ),
+    ...new Set(untested.map(({ filename }) => `No job installed ${filename} of ${release}.`)),
+  ];
+}
+
 /** The summary with each cell's last results and, for a failed cell that once passed, what has changed since. */
-export async function withHistory({ work }: RunContext, plan: RunPlan, summary: RunSummary): Promise<RunSummary> {
+async function withHistory({ work }: RunContext, plan: RunPlan, summary: RunSummary): Promise<RunSummary> {
   const history = await readRecord(work, keyOf(plan), History).catch(ignoreLost);
   const cells = new Map(history?.cells.map((cell) => [cell.id, cell]));
-  const comparison = new Comparison(work, pipelineOf(plan), summary);
+  const comparison = new Comparison(work, plan.graph, summary);
   const runs = new Map<string, Promise<RunSummary | undefined>>();
   const readRun = (id: string): Promise<RunSummary | undefined> =>
     remembered(runs, id, () => readRecord(work, workKeys.summary(id), AnySummary).catch(ignoreLost));
@@ -60,29 +89,23 @@ export async function withHistory({ work }: RunContext, plan: RunPlan, summary: 
 }
 
 /** Adds a run that has ended. A replay is left out: it shows how things once were, and not how they are. */
-export async function addToHistory({ work, now }: RunContext, plan: RunPlan, summary: RunSummary): Promise<void> {
-  if (plan.replay) return;
+async function addToHistory({ work, now }: RunContext, plan: RunPlan, summary: RunSummary): Promise<void> {
+  if (!plan.graph.isCurrent) return;
   const key = keyOf(plan);
   const add = (history: History | undefined): History => {
     const cells = new Map(history?.cells.map((cell) => [cell.id, cell]));
     for (const job of summary.jobs.slice(1)) cells.set(job.id, advance(cells.get(job.id), plan, job));
     return { cells: [...cells.values()].filter(({ seenAt }) => now().getTime() - Date.parse(seenAt) < WORK_LIFETIME) };
   };
-  await updateRecord(work, key, History, add)
-    .catch(async (error: unknown) => {
-      if (codeOf(error) !== 'bad-record') throw error;
-      // Left in place, a damaged record would never be of use again.
-      await updateRecord(work, key, History, add, { version: (await work.get(key))?.version });
-    })
-    .catch(ignoreLost);
+  await mendRecord(work, key, History, add);
 }
 
 /** The cell after this run. Doing it twice changes nothing more. */
-function advance(before: Cell | undefined, { id: runId, startedAt, from }: RunPlan, job: JobSummary): Cell {
+function advance(before: Cell | undefined, { id: runId, startedAt, graph }: RunPlan, job: JobSummary): Cell {
   const cell = { results: [], failing: [], ...before, id: job.id, seenAt: startedAt };
   if (cell.results.some((result) => result.runId === runId)) return cell;
   // Published wheels that stand in for a build have no lock to compare with.
-  const isPublished = job.origin === 'channel' || (from !== undefined && job.kind === 'wheel');
+  const isPublished = job.origin === 'channel' || (graph.facts.release !== undefined && job.kind === 'wheel');
   const hasPassed = job.status === 'passed' || (job.status === 'cached' && !(isPublished && cell.lastPass));
   const status = resultOf(job);
   const tests = job.result?.tests;
@@ -122,9 +145,9 @@ async function since(comparison: Comparison, passed: RunSummary, cell: Cell, job
 const MOST_PLOTS = 600;
 
 /** The summary with the figures that each cell's benchmarks had in earlier releases. */
-export async function withSpeedHistory(context: RunContext, plan: RunPlan, summary: RunSummary): Promise<RunSummary> {
+async function withSpeedHistory(context: RunContext, plan: RunPlan, summary: RunSummary): Promise<RunSummary> {
   if (summary.probe) return summary;
-  const past = new PastFigures(context, plan);
+  const past = new PastFigures(channelOf(context, plan), plan);
   const plotsEach = Math.ceil(MOST_PLOTS / summary.jobs.filter(({ result }) => result?.speed).length);
   const withHistory = async (job: JobSummary): Promise<JobSummary> => {
     const speed = job.result?.speed;

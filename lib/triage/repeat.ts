@@ -1,25 +1,30 @@
 // What it takes to do a run, or one of its jobs, again.
+
+import type { Digest } from '../base/digest';
 import { InputError } from '../base/errors';
-import { pipelineOf, readAccount, readTask } from '../engine/runs';
+import { readAccount } from '../engine/account';
 import { jobTask } from '../engine/tasks';
+import { readTask } from '../plan/runs';
 import { parseRunInput, type RunInput } from '../records/input';
-import type { RunContext } from '../records/keys';
+import type { RunContext } from '../records/layout';
+import { ignoreLost } from '../records/layout';
 import type { Pins } from '../records/lock';
-import { chosenPackages, ignoreLost, readLock } from '../records/lock';
-import type { Blob, JobTask, RunPlan } from '../records/run';
+import { chosenPackages, readLock } from '../records/lock';
+import type { RunPlan } from '../records/plan';
 import type { JobSummary, RunSummary } from '../records/summary';
+import type { JobTask } from '../records/task';
 import { readBlob } from '../store/blobs';
 
 /** The run's input, with each branch and each "latest" pinned to what it was then, and no longer a trigger's. */
 export function repeatedInput(plan: RunPlan, summary: RunSummary): RunInput {
-  const { sources } = pipelineOf(plan);
+  const { graph, request } = plan;
   const commits = Object.entries(summary.sources).flatMap(([name, { commit }]) =>
-    sources.get(name)?.kind === 'git' ? [[name, commit]] : [],
+    graph.sources[name]?.kind === 'git' ? [[name, commit]] : [],
   );
   return {
-    ...parseRunInput(plan.input),
-    refs: { ...plan.refs, ...Object.fromEntries(commits) },
-    from: plan.from?.name,
+    ...parseRunInput(request.input),
+    refs: { ...request.refs, ...Object.fromEntries(commits) },
+    from: graph.facts.release,
     triggerId: undefined,
     scheduledTime: undefined,
   };
@@ -30,23 +35,21 @@ export async function repeatedTask(context: RunContext, plan: RunPlan, job: JobS
   const { work } = context;
   const last = job.attempts.at(-1);
   if (last) {
-    const { task } = await readTask(work, { runId: plan.id, attempt: last.attempt, ordinal: last.ordinal });
+    const task = await readTask(work, plan, { runId: plan.id, attempt: last.attempt, ordinal: last.ordinal });
     if (task.kind === 'prepare') throw new InputError('prepare cannot run alone. Leave --job out to repeat the run.');
     return task;
   }
-  const wasReused = job.status === 'cached' && !(plan.from && job.kind === 'wheel') && !plan.inWaves;
+  const wasReused = job.status === 'cached' && !plan.graph.jobs.some(({ id, standIn }) => id === job.id && standIn);
   const state = wasReused ? (await readAccount(context, plan)).state : undefined;
   if (!state?.prepared) {
     throw new InputError(`${job.id} did not start in run ${plan.id}: it is ${job.status}. ${job.reason ?? ''}`.trim());
   }
-  const current = state.get(job.id);
-  const needs = current.job.needs.map((id) => state.get(id)).filter(({ succeeded }) => succeeded);
-  return jobTask(state, current, needs, state.prepared, (blob) => readBlob(work, blob));
+  return jobTask(state, state.get(job.id), (blob) => readBlob(work, blob));
 }
 
 /** What holds a job to the lock of its result. Undefined if it has none, or if that has expired. */
 export async function pinsOfResult({ work }: RunContext, { result }: JobSummary): Promise<Pins | undefined> {
-  const read = (blob: Blob): Promise<Buffer> => readBlob(work, blob);
+  const read = (blob: Digest): Promise<Buffer> => readBlob(work, blob);
   const lock = result?.lock && (await readLock(read, result.lock).catch(ignoreLost));
   return lock && { packages: chosenPackages(lock) };
 }

@@ -145,7 +145,7 @@ class HeaderReader extends RandomAccessReader {
 }
 
 /**
- * Reads a stream into one buffer. `stream/consumers` goes through a Blob, which costs more than reading a small file.
+ * Reads a stream into one buffer. `stream/consumers` goes through a Digest, which costs more than reading a small file.
  */
 export async function joined(stream: AsyncIterable<Buffer>): Promise<Buffer> {
   const chunks: Buffer[] = [];

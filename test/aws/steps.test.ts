@@ -1,18 +1,19 @@
 // The ends and corners of a run that need no build, in process, over a directory.
+
 import { text } from 'node:stream/consumers';
 import { runnerVariables } from '../../lib/aws/backend';
 import { jobNameOf, stopLeftoverJobs } from '../../lib/aws/batch';
 import { concludeStep, renderReport, type StatusChange } from '../../lib/aws/conclude-step';
 import { runContext } from '../../lib/aws/environment';
-import { scheduleStep } from '../../lib/aws/next-step';
+import { nextStep } from '../../lib/aws/next-step';
 import { loadSummary } from '../../lib/engine/summarise';
 import { plan } from '../../lib/plan/plan';
-import { workKeys } from '../../lib/records/keys';
+import { workKeys } from '../../lib/records/layout';
 import { RunSummary } from '../../lib/records/summary';
 import { runTask } from '../../lib/runner/task';
 import { createRecord } from '../../lib/store/records';
+import { SIMPLE, simulate } from '../engine/pipelines';
 import { sampleRun, twoFailures } from '../report/samples';
-import { SIMPLE, simulate } from '../run/pipelines';
 import { tempFolder } from '../support/paths';
 import { serve } from '../support/servers';
 
@@ -69,7 +70,12 @@ const end = (status: StatusChange['detail']['status'], cause: string | null = nu
     { getRemainingTimeInMillis: () => 900_000 },
   );
 
-const turn = async (last: object) => (await scheduleStep({ last: { runId, lane: 0, ...last }, executionArn: '' }))!;
+const turn = async (last: object) => (await nextStep({ last: { runId, lane: 0, ...last }, executionArn: '' }))!;
+
+function runOrder({ runId, order }: any) {
+  const token = order.variables.find(({ Name }: any) => Name === 'GPU_WHEELS_ATTEMPT_TOKEN').Value;
+  return runTask(runContext().work, { runId, token });
+}
 
 test("has CodeBuild check a connected source out at the run's ref", async () => {
   expect((await turn({})).order).toMatchObject({
@@ -115,7 +121,7 @@ describe('with 15 GPU minutes for a job of 10, whose first build leaves no resul
     const run = { runId: 'budgeted' };
     await plan(context, { ...run, deployment: budgeted, input: {} });
     const preparing = await turn(run);
-    await runTask(context.work, { ...run, attempt: 1, ordinal: 0 });
+    await runOrder(preparing);
     const building = await turn(preparing);
 
     expect((await turn({ ...building, error })).action).toBe(action);
@@ -137,10 +143,10 @@ describe('a GPU job that is stopped before it leaves a result', () => {
     const onGpu = JSON.stringify({ name: 'demo', fixtures: { models: { command: 'true' } } });
     await plan(context, { runId, deployment: { ...deployment, description: onGpu }, input: {} });
     const preparing = await turn({});
-    await runTask(context.work, { runId, attempt: 1, ordinal: 0 });
+    await runOrder(preparing);
     await turn(preparing);
     process.env.TARGETS = '{"codebuild":{"gpu-small":"b"}}';
-    const variables = Object.entries(runnerVariables({ runId, attempt: 1, ordinal: 1 }));
+    const variables = Object.entries(runnerVariables({ runId, attempt: 1, ordinal: 1, token: '' }));
     const environment = { environmentVariables: variables.map(([name, value]) => ({ name, value })) };
     const build = { id: 'b:1', buildStatus: 'STOPPED', startTime: 1000, endTime: 1670, phases, environment };
     builds = [build];

@@ -5,7 +5,7 @@ import { sha256 } from '../../lib/base/hash';
 import { localContext } from '../../lib/cli/local-store';
 import { adoptRun, leaveRun, livingProcess } from '../../lib/cli/run-process';
 import { storeLimit, trimStore } from '../../lib/cli/store-size';
-import { workKeys } from '../../lib/records/keys';
+import { workKeys } from '../../lib/records/layout';
 import { makeRepository } from '../support/git';
 import { tempFolder, writeFiles } from '../support/paths';
 import { CLI, gpuWheels, run } from '../support/programs';

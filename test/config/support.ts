@@ -1,4 +1,11 @@
-import { resolveSettings } from '../../lib/config/expressions/settings';
+import {
+  resolveSettings,
+  restoreTemplate,
+  StoredCell,
+  StoredSettings,
+  storedCell,
+  storedSettings,
+} from '../../lib/config/expressions/settings';
 import { bindParameters } from '../../lib/config/parameters';
 import type { Pipeline, RunValues } from '../../lib/config/pipeline';
 import { parsePipeline, validatePipeline } from '../../lib/config/validate';
@@ -37,8 +44,11 @@ export function runValues(pipeline: Pipeline, { parameters = {}, results = {} }:
   };
 }
 
-/** The settings of the last job. */
+/** The settings of the last job, by way of the JSON in which a run's graph holds them. */
 export function settingsOf(given: string | Pipeline, run?: Run) {
   const pipeline = typeof given === 'string' ? read(given) : given;
-  return resolveSettings(pipeline.jobs.at(-1)!, runValues(pipeline, run));
+  const job = pipeline.jobs.at(-1)!;
+  const [settings, cell] = JSON.parse(JSON.stringify([storedSettings(job.template), storedCell(job.template)]));
+  const template = restoreTemplate(StoredSettings.parse(settings), StoredCell.parse(cell));
+  return resolveSettings({ ...job, template }, runValues(pipeline, run));
 }

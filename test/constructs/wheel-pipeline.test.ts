@@ -135,14 +135,14 @@ describe('with every operational prop', () => {
     const rolesWith = (wanted: (statement: any) => boolean) =>
       Object.entries(template.findResources('AWS::IAM::Policy'))
         .filter(([, { Properties }]) => Properties.PolicyDocument.Statement.some(wanted))
-        .map(([id]) => /(Prepare|Job|Plan|Schedule|Conclude|Pushes)Role/.exec(id)?.[1])
+        .map(([id]) => /(Prepare|Job|Plan|Next|Conclude|Pushes)Role/.exec(id)?.[1])
         .sort()
         .join(' ');
     const viaLogs = ({ Action, Condition }: any) =>
       Action.includes('kms:Encrypt') && /"kms:ViaService".*"logs\./.test(JSON.stringify(Condition));
     const anyhow = ({ Action, Condition }: any) => Action.includes('kms:GenerateDataKey') && !Condition;
-    expect(rolesWith(anyhow)).toBe('Conclude Job Plan Prepare Schedule');
-    expect(rolesWith(viaLogs)).toBe('Conclude Job Plan Prepare Pushes Schedule');
+    expect(rolesWith(anyhow)).toBe('Conclude Job Next Plan Prepare');
+    expect(rolesWith(viaLogs)).toBe('Conclude Job Next Plan Prepare Pushes');
   });
 
   test('leaves nothing behind', () => {

@@ -1,20 +1,21 @@
 // What the emulator of deploy/ cannot show: faults, errors by name, timeouts, and the calls of the state machine's role.
-import { readdirSync, readFileSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+
+import { readdirSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { CfnParameter } from 'aws-cdk-lib';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { eventsOf } from '../../lib/aws/next-step';
 import { sha256 } from '../../lib/base/hash';
+import { sealed, workKeys } from '../../lib/records/layout';
 import { Account, type Faults } from '../support/aws/account';
 import type { Build } from '../support/aws/builds';
 import { statesError } from '../support/aws/functions';
 import { refusedOf } from '../support/aws/gateway';
-import released from '../support/aws/released-stack.json';
 import { newPipeline, newStack } from '../support/aws/synth';
 import { makeRepository } from '../support/git';
 import { useMoto } from '../support/moto';
-import { ROOT, tempFolder } from '../support/paths';
+import { tempFolder } from '../support/paths';
 import { serve, serveGit } from '../support/servers';
 import { until } from '../support/until';
 import { makeWheel } from '../support/wheels';
@@ -257,7 +258,9 @@ describe('a pipeline whose builds go wrong', () => {
       throw statesError('States.Timeout', '');
     });
     const { execution, summary } = await run({ only: 'late' }, faults);
-    const late = JSON.parse(`${await account.read('WorkStore', `runs/${execution.name}/results/1-1.json`)}`);
+    const { seal } = JSON.parse(`${await account.read('WorkStore', workKeys.plan(execution.name))}`);
+    const key = workKeys.result(sealed({ runId: execution.name, attempt: 1, ordinal: 1 }, seal));
+    const late = JSON.parse(`${await account.read('WorkStore', key)}`);
     expect([late.failure, summary.status]).toEqual([undefined, 'failed']);
     expect(statuses((await run({ only: 'late' })).summary).late).toBe('passed');
   });
@@ -292,49 +295,5 @@ describe('a pipeline whose builds go wrong', () => {
     const { summary, builds } = await run({ only: 'many', noCache: true }, { ...faults, onStart });
     expect([summary.status, builds.length]).toEqual(['passed', 4]);
     expect(summary.jobs.map(({ attempts }: any) => attempts.length)).toEqual([1, 1, 1, 1]);
-  });
-
-  describe('an execution that began under version 0.1, and keeps its definition,', () => {
-    const definitionFrom = (StartAt: string) => {
-      const definition = JSON.parse(account.stack.resolve({ 'Fn::Sub': JSON.stringify(released.definition) }));
-      return { ...definition, StartAt };
-    };
-    const toldOfUpgrade = ({ execution, summary, notices }: Awaited<ReturnType<typeof run>>) => {
-      expect([execution.status, summary.status]).toEqual(['FAILED', 'failed']);
-      const texts = [execution.cause, summary.reason, ...notices.map(({ Message }) => Message)];
-      expect(texts).toEqual(Array(3).fill(expect.stringContaining('was upgraded while this run was under way')));
-    };
-
-    /** A run that version 0.1 recorded, as it stood before it was concluded, moved to this stack. */
-    async function underWay(runId: string) {
-      const store = join(ROOT, 'test/run/format-1');
-      const wanted = new RegExp(`^(blobs/|runs/${runId}/(plan|waves/|results/))`);
-      for (const key of readdirSync(store, { recursive: true, encoding: 'utf8' }).filter((key) => wanted.test(key))) {
-        let body = readFileSync(join(store, key));
-        if (key.endsWith('plan.json')) {
-          const plan = JSON.parse(`${body}`);
-          plan.deployment.channels = JSON.parse(account.stack.output('Manifest')).channels;
-          body = Buffer.from(JSON.stringify(plan));
-        }
-        await account.write('WorkStore', key, body);
-      }
-    }
-
-    test('is told of the upgrade if that came before its plan', async () => {
-      toldOfUpgrade(await run({}, { definition: definitionFrom('Plan') }));
-    });
-
-    test('is told of the upgrade at its next wave', async () => {
-      const name = '20261225-140826-7124eb';
-      await underWay(name);
-      toldOfUpgrade(await run({ runId: name, wave: 2 }, { name, definition: definitionFrom('Schedule') }));
-    });
-
-    test('publishes if all its jobs had passed', async () => {
-      const name = '20261225-140830-1b1776';
-      await underWay(name);
-      const { execution } = await run({ runId: name }, { name, definition: definitionFrom('Conclude') });
-      expect(JSON.parse(execution.output!)).toMatchObject({ status: 'passed', published: 1 });
-    });
   });
 });

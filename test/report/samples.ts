@@ -1,5 +1,5 @@
 import { sha256 } from '../../lib/base/hash';
-import type { JobResult } from '../../lib/records/run';
+import type { JobResult } from '../../lib/records/result';
 import type { JobSummary, RunSummary } from '../../lib/records/summary';
 
 const START = Date.parse('2026-03-22T03:00:00Z');

@@ -8,15 +8,14 @@ import fc from 'fast-check';
 import { Header, type HeaderData } from 'tar';
 import { sha256 } from '../../lib/base/hash';
 import { mergeTrees, restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
-import { fetchBlob, putBlob, readBlob } from '../../lib/store/blobs';
 import { unpackTar, unpackZip } from '../../lib/system/unpack';
 import { tempFolder } from '../support/paths';
 import { contentsOf, taskContext, unpacked } from '../support/task-context';
 
 const context = taskContext();
-const { work, scratch } = context;
+const { port, scratch } = context;
 const modeOf = (...path: string[]) => fs.lstatSync(join(...path)).mode & 0o7777;
-const blobFile = (blob: { sha256: string }) => join(work.location, 'blobs', blob.sha256);
+const blobFile = (blob: { sha256: string }) => join(port.location, 'blobs', blob.sha256);
 
 function models() {
   const long = `${'deep/'.repeat(60)}${'é'.repeat(110)}`;
@@ -32,7 +31,7 @@ function models() {
 describe('a saved folder', () => {
   test('comes back with its empty folders, modes and links', async () => {
     const folder = models();
-    const copy = await unpacked(context, await saveFolder(work, folder, scratch));
+    const copy = await unpacked(context, await saveFolder(port, folder, scratch));
     expect(contentsOf(copy)).toEqual(contentsOf(folder));
     expect(contentsOf(copy).absolute).toBe('-> /usr/lib/libcuda.so');
     expect(['ensemble/1', 'run.sh', 'private'].map((path) => modeOf(copy, path))).toEqual([0o750, 0o775, 0o400]);
@@ -41,17 +40,17 @@ describe('a saved folder', () => {
 
   test('is an archive that tar reads', async () => {
     const [folder, copy] = [models(), tempFolder()];
-    execFileSync('tar', ['-xzf', blobFile(await saveFolder(work, folder, scratch)), '-C', copy]);
+    execFileSync('tar', ['-xzf', blobFile(await saveFolder(port, folder, scratch)), '-C', copy]);
     expect(contentsOf(copy)).toEqual(contentsOf(folder));
   });
 
   test('gives the same blobs whenever it was written, and others after a change of mode', async () => {
     const [first, second] = [models(), models()];
     fs.utimesSync(join(second, 'run.sh'), 5, 5);
-    const tree = await saveTree(work, first, scratch);
-    expect(await saveTree(work, second, scratch)).toEqual(tree);
+    const tree = await saveTree(port, first, scratch);
+    expect(await saveTree(port, second, scratch)).toEqual(tree);
     fs.chmodSync(join(second, 'run.sh'), 0o644);
-    expect((await saveTree(work, second, scratch)).manifest).not.toEqual(tree.manifest);
+    expect((await saveTree(port, second, scratch)).manifest).not.toEqual(tree.manifest);
   });
 
   test('has a manifest of all in it but pipes', async () => {
@@ -60,8 +59,8 @@ describe('a saved folder', () => {
     fs.chmodSync(join(folder, 'm/file'), 0o640);
     fs.symlinkSync('m/file', join(folder, 'link'));
     execFileSync('mkfifo', [join(folder, 'pipe')]);
-    const { manifest } = await saveTree(work, folder, scratch);
-    expect(JSON.parse((await readBlob(work, manifest)).toString()).entries).toEqual([
+    const { manifest } = await saveTree(port, folder, scratch);
+    expect(JSON.parse((await port.read(manifest)).toString()).entries).toEqual([
       { path: 'link', type: 'link', mode: 0o777, sha256: sha256('m/file') },
       { path: 'm', type: 'folder', mode: 0o700 },
       { path: 'm/file', type: 'file', mode: 0o640, sha256: sha256('abc') },
@@ -69,16 +68,16 @@ describe('a saved folder', () => {
   });
 
   test('may be empty, or hold only some paths', async () => {
-    expect(contentsOf(await unpacked(context, await saveFolder(work, tempFolder(), scratch)))).toEqual({});
+    expect(contentsOf(await unpacked(context, await saveFolder(port, tempFolder(), scratch)))).toEqual({});
     const folder = tempFolder({ 'logs/a/1': '1', 'out/keep': '2', 'out/drop': '3' });
-    const blob = await saveFolder(work, folder, scratch, ['logs/', './out/keep', 'logs/a', 'absent', 'out/keep/x']);
+    const blob = await saveFolder(port, folder, scratch, ['logs/', './out/keep', 'logs/a', 'absent', 'out/keep/x']);
     expect(contentsOf(await unpacked(context, blob))).toEqual({ 'logs/a/1': '1', 'out/keep': '2' });
   });
 
   test('keeps files of any size around the edges of blocks and chunks', async () => {
     const sizes = [0, 1, 511, 512, 513, (1 << 20) - 512, 1 << 20, (3 << 20) + 1];
     const files = Object.fromEntries(sizes.map((size) => [`${size}`, randomBytes(size)]));
-    const copy = await unpacked(context, await saveFolder(work, tempFolder(files), scratch));
+    const copy = await unpacked(context, await saveFolder(port, tempFolder(files), scratch));
     for (const [name, bytes] of Object.entries(files))
       expect(sha256(fs.readFileSync(join(copy, name)))).toBe(sha256(bytes));
   });
@@ -86,11 +85,11 @@ describe('a saved folder', () => {
   test('compresses what compresses, before and after what does not', async () => {
     const text = Buffer.alloc(4 << 20, 'text ');
     const weights = randomBytes(4 << 20);
-    const blob = await saveFolder(work, tempFolder({ a: text, b: weights, c: text }), scratch);
+    const blob = await saveFolder(port, tempFolder({ a: text, b: weights, c: text }), scratch);
     expect(blob.size).toBeLessThan(6 << 20);
     const joined = execFileSync('tar', ['-xzOf', blobFile(blob)], { maxBuffer: 1 << 24 });
     expect(sha256(joined)).toBe(sha256(Buffer.concat([text, weights, text])));
-    expect(await saveFolder(work, await unpacked(context, blob), scratch)).toEqual(blob);
+    expect(await saveFolder(port, await unpacked(context, blob), scratch)).toEqual(blob);
   });
 
   test('keeps any name', async () => {
@@ -103,7 +102,7 @@ describe('a saved folder', () => {
     const roundTrip = async (steps: string[], target: string) => {
       const folder = tempFolder({ [steps.join('/')]: 'text' });
       fs.symlinkSync(target, join(folder, 'link'));
-      expect(contentsOf(await unpacked(context, await saveFolder(work, folder, scratch)))).toEqual(contentsOf(folder));
+      expect(contentsOf(await unpacked(context, await saveFolder(port, folder, scratch)))).toEqual(contentsOf(folder));
     };
     await fc.assert(fc.asyncProperty(path, name, roundTrip), {
       numRuns: 25,
@@ -118,7 +117,7 @@ describe('a saved folder', () => {
 describe('merging', () => {
   const tree = async (job: string, files: Record<string, string>) => ({
     job,
-    ...(await saveTree(work, tempFolder(files), scratch)),
+    ...(await saveTree(port, tempFolder(files), scratch)),
   });
 
   test('shares folders and identical files', async () => {
@@ -127,7 +126,7 @@ describe('merging', () => {
       await tree('onnx', { 'qa/onnx': '1', LICENSE: 'L' }),
       await tree('trt', { 'qa/trt': '2', LICENSE: 'L' }),
     ];
-    await mergeTrees(work, trees, folder);
+    await mergeTrees(port, trees, folder);
     expect(contentsOf(folder)).toEqual({ 'qa/onnx': '1', 'qa/trt': '2', LICENSE: 'L' });
   });
 
@@ -135,7 +134,7 @@ describe('merging', () => {
     'names both jobs of a clash with %j, and writes nothing',
     async (files) => {
       const folder = tempFolder();
-      const merging = mergeTrees(work, [await tree('onnx', { qa: '1' }), await tree('trt', files)], folder);
+      const merging = mergeTrees(port, [await tree('onnx', { qa: '1' }), await tree('trt', files)], folder);
       await expect(merging).rejects.toMatchObject({
         code: 'fixture-clash',
         message: expect.stringMatching(/onnx.*trt.*"qa"/),
@@ -201,19 +200,19 @@ describe('unpacking', () => {
 describe('a blob', () => {
   test('is fetched only while it has its hash', async () => {
     const folder = tempFolder({ file: 'right' });
-    const blob = await putBlob(work, join(folder, 'file'));
+    const blob = await port.store(join(folder, 'file'));
     expect(blob).toEqual({ sha256: sha256('right'), size: 5 });
-    await fetchBlob(work, blob, join(folder, 'new/copy'));
+    await port.fetch(blob, join(folder, 'new/copy'));
     fs.rmSync(blobFile(blob));
-    await expect(fetchBlob(work, blob, join(folder, 'gone'))).rejects.toMatchObject({ code: 'missing-blob' });
+    await expect(port.fetch(blob, join(folder, 'gone'))).rejects.toMatchObject({ code: 'missing-blob' });
     fs.writeFileSync(blobFile(blob), 'wrong');
-    await expect(fetchBlob(work, blob, join(folder, 'bad'))).rejects.toMatchObject({ code: 'damaged-blob' });
+    await expect(port.fetch(blob, join(folder, 'bad'))).rejects.toMatchObject({ code: 'damaged-blob' });
     expect(contentsOf(folder)).toEqual({ file: 'right', 'new/copy': 'right' });
   });
 
   test('that another archive has replaced is not restored in silence', async () => {
-    const blob = await saveFolder(work, tempFolder({ model: 'right' }), scratch);
-    fs.renameSync(blobFile(await saveFolder(work, tempFolder({ model: 'wrong' }), scratch)), blobFile(blob));
-    await expect(restoreFolder(work, blob, tempFolder())).rejects.toMatchObject({ code: 'damaged-blob' });
+    const blob = await saveFolder(port, tempFolder({ model: 'right' }), scratch);
+    fs.renameSync(blobFile(await saveFolder(port, tempFolder({ model: 'wrong' }), scratch)), blobFile(blob));
+    await expect(restoreFolder(port, blob, tempFolder())).rejects.toMatchObject({ code: 'damaged-blob' });
   });
 });

@@ -1,22 +1,24 @@
-// Runs single jobs as Schedule would hand them over, against a directory store.
+// Runs single jobs as Next would hand them over, against a directory store.
 
 import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import type { Digest } from '../../lib/base/digest';
 import { machineOf } from '../../lib/config/machine';
 import type { JobSettings } from '../../lib/config/pipeline';
-import type { Blob, JobTask, RunPlan } from '../../lib/records/run';
+import type { JobTask, RunFacts } from '../../lib/records/task';
 import { restoreFolder, saveFolder, saveTree } from '../../lib/runner/archive';
+import { Port } from '../../lib/runner/port';
 import { performTask, type TaskOptions } from '../../lib/runner/task';
-import { putBlob } from '../../lib/store/blobs';
 import { openStore } from '../../lib/store/open';
 import { inspectWheel } from '../../lib/wheels/audit';
 import { ROOT, sitePackages, tempFolder } from '../support/paths';
-import { PLAN } from '../support/plan';
+import { RUN } from '../support/task-context';
 import { makeWheel, type WheelOptions } from '../support/wheels';
 
 type Files = Record<string, string | Buffer>;
 
 export const work = openStore(tempFolder());
+export const port = new Port(work);
 export const COMMIT = 'c0ffee'.padEnd(40, '0');
 const HASH = '0'.repeat(64);
 
@@ -24,18 +26,19 @@ export interface JobOptions extends Partial<JobSettings> {
   /** The files of the source `core`, which is the working folder. */
   files?: Files;
   task?: Partial<JobTask>;
-  plan?: Partial<RunPlan>;
+  run?: Partial<RunFacts>;
   /** Added to the runner's variables. */
   hostEnv?: NodeJS.ProcessEnv;
   options?: TaskOptions;
 }
 
 export async function snapshot(files: Files, commit = COMMIT) {
-  return { archive: await saveFolder(work, tempFolder(files), tempFolder()), identity: HASH, commit };
+  return { archive: await saveFolder(port, tempFolder(files), tempFolder()), identity: HASH, commit };
 }
 
-export async function taskOf({ files, task, plan, hostEnv, options, ...settings }: JobOptions): Promise<JobTask> {
+export async function taskOf({ files, task, run, hostEnv, options, ...settings }: JobOptions): Promise<JobTask> {
   return {
+    run: { ...RUN, ...run },
     ordinal: 1,
     id: 'job',
     kind: 'fixture',
@@ -78,7 +81,7 @@ export function hostEnv(more: NodeJS.ProcessEnv = {}): NodeJS.ProcessEnv {
 export async function runJob(job: JobOptions) {
   const chunks: Buffer[] = [];
   const options = { env: hostEnv(job.hostEnv), onOutput: (chunk: Buffer) => chunks.push(chunk), ...job.options };
-  const result = await performTask(work, { ...PLAN, ...job.plan }, await taskOf(job), options);
+  const result = await performTask(work, await taskOf(job), options);
   return { ...result, text: Buffer.concat(chunks).toString() };
 }
 
@@ -90,18 +93,18 @@ export async function mustPass(job: JobOptions) {
 
 export async function neededWheel(options: WheelOptions & { module?: string; job?: string }) {
   const path = await makeWheel(options);
-  await putBlob(work, path);
+  await port.store(path);
   return { ...(await inspectWheel(path)).info, job: options.job ?? basename(path), module: options.module };
 }
 
 export async function fixture(name: string, files: Files, job = name) {
-  return { ...(await saveTree(work, tempFolder(files), tempFolder())), name, job };
+  return { ...(await saveTree(port, tempFolder(files), tempFolder())), name, job };
 }
 
 /** Unpacks an archive, and gives its folder and a reader of its files. */
-export async function unpack(blob: Blob | undefined) {
+export async function unpack(blob: Digest | undefined) {
   const folder = tempFolder();
-  await restoreFolder(work, blob!, folder);
+  await restoreFolder(port, blob!, folder);
   return { folder, read: (path: string) => readFileSync(join(folder, path), 'utf8') };
 }
 

@@ -3,11 +3,10 @@ import { basename, join } from 'node:path';
 import { PutObjectCommand } from '@aws-sdk/client-s3';
 import { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import { sha256 } from '../../lib/base/hash';
-import { Prepared } from '../../lib/records/run';
+import { Prepared } from '../../lib/records/result';
 import { JobFailure } from '../../lib/runner/context';
 import { pullImage } from '../../lib/runner/images/pull';
 import { readCredentials, readSecret } from '../../lib/runner/secrets';
-import { readBlob } from '../../lib/store/blobs';
 import { makeRepository } from '../support/git';
 import { useMoto } from '../support/moto';
 import { tempFolder } from '../support/paths';
@@ -29,7 +28,7 @@ test('the host is described, without credentials, and its GPU only locally', asy
     gpu: 'NVIDIA A10G',
     indexUrls: ['https://index.example/simple'],
   });
-  expect((await runPrepare({}, taskContext({ env, deployment: { host: 'aws' } }))).host.gpu).toBeUndefined();
+  expect((await runPrepare({}, taskContext({ env, run: { host: 'aws' } }))).host.gpu).toBeUndefined();
 });
 
 test("the host's Python is the one that a version manager chooses in the runner's own folder", async () => {
@@ -71,8 +70,8 @@ describe('a published wheel', () => {
     expect(wheels).toMatchObject([
       { project: 'demo', version: '1.0+cu12', job: 'core', sha256: sha256(readFileSync(path)) },
     ]);
-    expect(await readBlob(context.work, wheels[0]!)).toHaveLength(statSync(path).size);
-    expect(String(await readBlob(context.work, wheels[0]!.metadata))).toContain('Name: demo');
+    expect(await context.port.read(wheels[0]!)).toHaveLength(statSync(path).size);
+    expect(String(await context.port.read(wheels[0]!.metadata))).toContain('Name: demo');
 
     const other = { ...file, sha256: sha256('other') };
     await expect(runPrepare({ wheels: [other] })).rejects.toMatchObject(failure('source', 'but was published with'));
@@ -133,7 +132,7 @@ describe('a local secret', () => {
 
 describe('on AWS', () => {
   const moto = useMoto();
-  const onAws = (secrets = {}, env = {}) => taskContext({ env, deployment: { host: 'aws', secrets } });
+  const onAws = (secrets = {}, env = {}) => taskContext({ env, run: { host: 'aws', secrets } });
 
   test('a secret is found by name or by its bound ARN, and has the version that Secrets Manager gives', async () => {
     const manager = new SecretsManager();

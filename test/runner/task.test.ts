@@ -1,13 +1,13 @@
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { workKeys } from '../../lib/records/keys';
-import { JobResult, RunPlan, Task } from '../../lib/records/run';
+import { workKeys } from '../../lib/records/layout';
+import { RunnerResult } from '../../lib/records/result';
+import { Task } from '../../lib/records/task';
 import { performTask, runTask } from '../../lib/runner/task';
 import { createRecord, readRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
 import { ROOT, tempFolder } from '../support/paths';
-import { PLAN } from '../support/plan';
 import { run, start } from '../support/programs';
 import { until } from '../support/until';
 import { hostEnv, isAlive, type JobOptions, programs, runJob, snapshot, taskOf, unpack, work } from './jobs';
@@ -16,19 +16,18 @@ const RUNNER = join(ROOT, 'dist', 'runner', 'index.js');
 let runs = 0;
 
 async function schedule(job: JobOptions) {
-  const address = { runId: `run-${++runs}`, attempt: 1, ordinal: 1 };
-  await createRecord(work, workKeys.plan(address.runId), RunPlan, { ...PLAN, id: address.runId });
+  const address = { runId: `run-${++runs}`, token: 'ab'.repeat(16) };
   await createRecord(work, workKeys.task(address), Task, await taskOf(job));
   return address;
 }
 
 describe('a task', () => {
-  test('shows its log while it runs, stores log and result, leaves nothing behind, and is not done twice', async () => {
+  test('shows its log while it runs, stores log and result under its own attempt alone, and leaves nothing behind', async () => {
     const address = await schedule({ command: 'echo "to" stderr >&2; echo "to" stdout' });
-    const [live, workFolder] = [join(work.location, `${workKeys.log(address)}.live`), tempFolder()];
+    const [live, workFolder] = [join(tempFolder(), 'live'), tempFolder()];
     const seen = new Map<string, string>();
     const onPhase = (phase: string) => seen.set(phase, readFileSync(live, 'utf8'));
-    const result = await runTask(work, address, { env: hostEnv(), onPhase, workFolder });
+    const result = await runTask(work, address, { env: hostEnv(), onPhase, workFolder, logFile: live });
 
     expect(seen.get('upload')).toContain('to stderr\nto stdout\n');
     expect(Object.keys(result.phases)).toEqual([
@@ -40,9 +39,11 @@ describe('a task', () => {
       'cleanup',
       'upload',
     ]);
-    expect(String((await work.get(result.log!))?.body)).toBe(seen.get('upload'));
+    const { log, stored } = (await readRecord(work, workKeys.result(address), RunnerResult))!;
+    expect(String((await work.get(workKeys.output(address, log!.sha256)))?.body)).toBe(seen.get('upload'));
+    expect(stored).toEqual(expect.arrayContaining([log, result.lock, result.outputs.fixture!.archive]));
+    expect(await work.head(workKeys.blob(log!.sha256))).toBeUndefined();
     expect([existsSync(live), readdirSync(workFolder)]).toEqual([false, []]);
-    expect(await runTask(work, address, { env: hostEnv() })).toEqual(result);
   });
 
   test('has a result even if its log cannot be stored', async () => {
@@ -51,7 +52,7 @@ describe('a task', () => {
     const store: Store = Object.assign(Object.create(work), { upload: () => Promise.reject(full) });
     await runTask(store, address, { env: hostEnv() });
     const failure = { code: 'infrastructure', message: expect.stringContaining('The disk is full') };
-    expect(await readRecord(work, workKeys.result(address), JobResult)).toMatchObject({ failure });
+    expect(await readRecord(work, workKeys.result(address), RunnerResult)).toMatchObject({ failure });
   });
 
   test.each([
@@ -146,7 +147,7 @@ describe('ending a job', () => {
     const store: Store = Object.assign(Object.create(work), { read: async () => silent });
     const task = input === 'sources' ? { sources: { core: source } } : { cacheDirs: source.archive };
     const job = await taskOf({ command: 'true', cacheDirs: ['cache'], task });
-    const result = await performTask(store, PLAN, job, { env: hostEnv(), signal: stop.signal });
+    const result = await performTask(store, job, { env: hostEnv(), signal: stop.signal });
     expect([result.failure?.code, result.cacheDirs, silent.destroyed]).toEqual(['stopped', undefined, true]);
   });
 
@@ -166,8 +167,7 @@ describe('the bundled runner', () => {
     const variables = {
       GPU_WHEELS_STORE: work.location,
       GPU_WHEELS_RUN: address.runId,
-      GPU_WHEELS_ATTEMPT: '1',
-      GPU_WHEELS_ORDINAL: '1',
+      GPU_WHEELS_ATTEMPT_TOKEN: address.token,
     };
     return { address, env: hostEnv({ ...variables, CODEBUILD_SRC_DIR: tempFolder() }) };
   }
@@ -184,12 +184,9 @@ describe('the bundled runner', () => {
 
   test('names the variables that it lacks', async () => {
     const { code, stderr } = await run(process.execPath, [RUNNER], {
-      env: { GPU_WHEELS_RUN: 'a', GPU_WHEELS_ATTEMPT: 'x' },
+      env: { GPU_WHEELS_RUN: 'a', GPU_WHEELS_ATTEMPT_TOKEN: '../x' },
     });
-    expect([code, stderr]).toEqual([
-      2,
-      expect.stringContaining('GPU_WHEELS_STORE, GPU_WHEELS_ATTEMPT, GPU_WHEELS_ORDINAL'),
-    ]);
+    expect([code, stderr]).toEqual([2, expect.stringContaining('GPU_WHEELS_STORE, GPU_WHEELS_ATTEMPT_TOKEN')]);
   });
 
   test('takes its command with it if it is killed', async () => {
@@ -217,7 +214,7 @@ describe('the bundled runner', () => {
         env: { ...env, TOKEN: 'a-long-token' },
       },
     );
-    expect(statSync(join(work.location, workKeys.log(address))).size).toBeGreaterThan(400 << 20);
+    expect((await readRecord(work, workKeys.result(address), RunnerResult))?.log?.size).toBeGreaterThan(400 << 20);
     expect(Number(/\d+/.exec(readFileSync(peak, 'utf8')))).toBeLessThan(250 << 10);
   });
 });

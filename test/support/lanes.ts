@@ -1,9 +1,10 @@
 // A run's lanes as Step Functions drives them, side by side and with parks that time out, on a clock that is made up.
+
 import { setImmediate as tick } from 'node:timers';
 import type { Loss } from '../../lib/engine/attempts';
-import { type Answer, next, park } from '../../lib/engine/next';
-import type { AttemptAddress, RunContext } from '../../lib/records/keys';
-import type { Task } from '../../lib/records/run';
+import { type Instruction, next, park } from '../../lib/engine/next';
+import type { RunContext, SealedAddress } from '../../lib/records/layout';
+import type { Task } from '../../lib/records/task';
 
 /** Time passes only when everything that could go on without it has. */
 export class Clock {
@@ -38,7 +39,7 @@ export interface LaneOptions {
   readonly lanes: number;
   readonly clock: Clock;
   /** Does an attempt, taking its time on the clock, and says why if it left no result. */
-  build(address: AttemptAddress, task: Task): Promise<Loss | undefined>;
+  build(address: SealedAddress, task: Task): Promise<Loss | undefined>;
   /** Calls a step, once or as often as it likes, and gives one of the answers. */
   deliver<T>(step: (context: RunContext) => Promise<T>): Promise<T>;
   losesWakeUp?(): boolean;
@@ -59,7 +60,7 @@ export async function runLanes(runId: string, options: LaneOptions) {
     for (let number = 0; number < MAX_TURNS; number++) {
       const [turn, known] = [{ runId, lane, turn: number }, loss];
       const explainLoss = known && (() => known);
-      const answer: Answer = await deliver((context) => next(context, turn, { wake, explainLoss, hasRoom }));
+      const answer: Instruction = await deliver((context) => next(context, turn, { wake, explainLoss, hasRoom }));
       if (answer.action === 'done') return;
       if (answer.action === 'start') {
         count.starts++;

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
+import { CodedError } from '../../lib/base/errors';
 import { sha256 } from '../../lib/base/hash';
 import type { Body, Store } from '../../lib/store/store';
 
@@ -19,7 +20,8 @@ export function memoryStore(memory: Memory, location: string): Store {
   const swap = async (key: string, version: string | undefined, body: Body) =>
     at(key)?.version === version && Boolean(put(key, body));
   const receive = (key: string, body: Buffer | undefined, hash: string) => {
-    if (!body || sha256(body) !== hash) throw new Error(`${key} does not have the SHA-256 ${hash}.`);
+    if (!body) throw new CodedError('missing-object', `The source of ${key} does not exist.`);
+    if (sha256(body) !== hash) throw new CodedError('hash-mismatch', `${key} does not have the SHA-256 ${hash}.`);
     put(key, body);
   };
   return {

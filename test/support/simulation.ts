@@ -1,7 +1,9 @@
 // The real run loop over real stores, with a made-up runner, so that thousands of jobs take seconds.
+
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { remembered } from '../../lib/base/collections';
+import type { Digest } from '../../lib/base/digest';
 import { sha256 } from '../../lib/base/hash';
 import type { Pipeline } from '../../lib/config/pipeline';
 import { parsePipeline } from '../../lib/config/validate';
@@ -9,21 +11,20 @@ import type { Loss } from '../../lib/engine/attempts';
 import { type ConcludeOptions, conclude } from '../../lib/engine/conclude';
 import { driveRun } from '../../lib/engine/drive';
 import { plan } from '../../lib/plan/plan';
+import type { Failure } from '../../lib/records/codes';
 import type { RunInput } from '../../lib/records/input';
-import { type AttemptAddress, type RunContext, workKeys } from '../../lib/records/keys';
-import {
-  type Deployment,
-  type Failure,
-  JobResult,
-  type JobTask,
-  type Prepared,
-  type Task,
-} from '../../lib/records/run';
+import type { RunContext, SealedAddress } from '../../lib/records/layout';
+import { workKeys } from '../../lib/records/layout';
+import type { Deployment } from '../../lib/records/plan';
+import type { JobResult, Prepared } from '../../lib/records/result';
+import { RunnerResult } from '../../lib/records/result';
 import type { RunSummary } from '../../lib/records/summary';
+import type { JobTask, Task } from '../../lib/records/task';
 import { renderHtml } from '../../lib/report/page';
 import { openStore } from '../../lib/store/open';
 import { createRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
+import { HISTORY } from '../../lib/triage/history';
 import { stampVersion } from '../../lib/wheels/stamp';
 import type { WheelInfo } from '../../lib/wheels/wheel-info';
 import { Clock, type LaneOptions, runLanes } from './lanes';
@@ -47,9 +48,13 @@ export interface Behaviour {
   requires?: string;
   /** What else its result holds. */
   seen?: Partial<JobResult>;
+  /** What else it says that it made. */
+  claims?: Partial<JobResult['outputs']>;
   /** Which of the wheels that it is given it installs. */
   installs?: (filename: string) => boolean;
 }
+
+type Storing = (text: string) => Promise<Digest>;
 
 export class Simulation {
   /** The content of each source and image; changing one is a new commit or a moved tag. */
@@ -139,6 +144,7 @@ export class Simulation {
   drive(runId: string, signal?: AbortSignal): Promise<RunSummary> {
     const { lanes, renderReport } = this;
     return driveRun(this.context, runId, {
+      ...HISTORY,
       lanes,
       signal,
       renderReport,
@@ -170,21 +176,30 @@ export class Simulation {
   }
 
   conclude(runId: string, options: Partial<ConcludeOptions> = {}): Promise<RunSummary | undefined> {
-    return conclude(this.context, runId, { renderReport: this.renderReport, ...options });
+    return conclude(this.context, runId, { ...HISTORY, renderReport: this.renderReport, ...options });
   }
 
-  async perform(address: AttemptAddress, task: Task): Promise<Behaviour> {
+  async perform(address: SealedAddress, task: Task): Promise<Behaviour> {
     this.tasks.push(task);
     const chosen = this.behaviours[task.id] ?? {};
     const behaviour = typeof chosen === 'function' ? chosen(task as JobTask) : chosen;
     if (behaviour.die || behaviour.loss) return behaviour;
-    await createRecord(this.open(this.folder), workKeys.result(address), JobResult, {
+    const stored: Digest[] = [];
+    const blob = async (text: string) => {
+      await this.open(this.folder).create(workKeys.output(address, sha256(text)), text);
+      stored.push({ sha256: sha256(text), size: Buffer.byteLength(text) });
+      return stored.at(-1) as Digest;
+    };
+    const outputs = { wheels: [], installed: [], ...(await this.outputs(task, behaviour, blob)), ...behaviour.claims };
+    await createRecord(this.open(this.folder), workKeys.result(address), RunnerResult, {
       failure: behaviour.fail && { code: behaviour.fail, message: `${task.id} went wrong.` },
       startedAt: new Date(this.time).toISOString(),
       seconds: behaviour.seconds ?? 30,
       phases: {},
       ...behaviour.seen,
-      outputs: { wheels: [], installed: [], ...(await this.outputs(task, behaviour)) },
+      log: undefined,
+      outputs,
+      stored,
     });
     return behaviour;
   }
@@ -194,15 +209,15 @@ export class Simulation {
     return this.open(location.startsWith('s3://') ? join(this.folder, 'channels', location.slice(5)) : location);
   }
 
-  private async outputs(task: Task, behaviour: Behaviour): Promise<Partial<JobResult['outputs']>> {
-    if (task.kind === 'prepare') return { prepared: await this.prepare(task) };
+  private async outputs(task: Task, behaviour: Behaviour, blob: Storing): Promise<Partial<JobResult['outputs']>> {
+    if (task.kind === 'prepare') return { prepared: await this.prepare(task, blob) };
     const installed = task.wheels.filter(({ filename }) => behaviour.installs?.(filename) ?? true);
     const outputs = {
       installed: installed.map((wheel) => wheel.sha256),
-      result: behaviour.result === undefined ? undefined : await this.blob(behaviour.result),
+      result: behaviour.result === undefined ? undefined : await blob(behaviour.result),
     };
     if (behaviour.fail || task.kind === 'test') return outputs;
-    if (task.kind === 'wheel') return { ...outputs, wheels: [await this.wheel(task, behaviour)] };
+    if (task.kind === 'wheel') return { ...outputs, wheels: [await this.wheel(task, behaviour, blob)] };
     const files = behaviour.files ?? { [task.id]: JSON.stringify([task.sources, task.settings.image]) };
     const entries = Object.entries(files).map(([path, text]) => ({
       path,
@@ -210,15 +225,18 @@ export class Simulation {
       mode: 0o644,
       sha256: sha256(text),
     }));
-    const manifest = await this.blob(JSON.stringify({ entries }));
-    return { ...outputs, fixture: { archive: await this.blob(JSON.stringify(files)), manifest } };
+    const manifest = await blob(JSON.stringify({ entries }));
+    return { ...outputs, fixture: { archive: await blob(JSON.stringify(files)), manifest } };
   }
 
-  private async prepare(task: Extract<Task, { kind: 'prepare' }>): Promise<JobResult['outputs']['prepared']> {
+  private async prepare(
+    task: Extract<Task, { kind: 'prepare' }>,
+    blob: Storing,
+  ): Promise<JobResult['outputs']['prepared']> {
     const sources = await Promise.all(
       Object.entries(task.sources).map(async ([name, source]) => {
         const content = `${name} ${this.contents[name] ?? ''}`;
-        const archive = await this.blob(content);
+        const archive = await blob(content);
         const commitTime = source.kind === 'path' ? undefined : 1_700_000_000 + content.length + this.emptyCommits;
         const detail = this.details[name];
         const identities = detail
@@ -229,7 +247,7 @@ export class Simulation {
     );
     const wheels = await Promise.all(
       task.wheels.map(async ({ location, key, filename, job, index }) => ({
-        ...(await this.describeWheel(filename, String((await this.reach(location).get(key))?.body))),
+        ...(await this.describeWheel(blob, filename, String((await this.reach(location).get(key))?.body))),
         job,
         index,
       })),
@@ -244,24 +262,23 @@ export class Simulation {
   }
 
   /** Like most real builds, this one never gives the same bytes twice. */
-  private async wheel(task: JobTask, { version = '1.0', bytes, audit, requires }: Behaviour): Promise<WheelInfo> {
+  private async wheel(
+    task: JobTask,
+    { version = '1.0', bytes, audit, requires }: Behaviour,
+    blob: Storing,
+  ): Promise<WheelInfo> {
     const { stamp } = task;
     const stamped = stamp ? stampVersion(version, { ...stamp, time: new Date(stamp.time * 1000) }) : version;
     const filename = `${task.id.split('[')[0]}-${stamped}-py3-none-any.whl`;
-    return { ...(await this.describeWheel(filename, bytes ?? `build ${++this.builds}`, requires)), audit };
+    return { ...(await this.describeWheel(blob, filename, bytes ?? `build ${++this.builds}`, requires)), audit };
   }
 
-  private async describeWheel(filename: string, bytes: string, requires?: string): Promise<WheelInfo> {
+  private async describeWheel(blob: Storing, filename: string, bytes: string, requires?: string): Promise<WheelInfo> {
     const [project = '', version = ''] = filename.split('-');
-    const metadata = await this.blob(
+    const metadata = await blob(
       `Name: ${project}\nVersion: ${version}\n${requires ? `Requires-Dist: ${requires}\n` : ''}`,
     );
-    return { filename, project, version, metadata, ...(await this.blob(bytes)) };
-  }
-
-  private async blob(text: string): Promise<{ sha256: string; size: number }> {
-    await this.open(this.folder).create(workKeys.blob(sha256(text)), text);
-    return { sha256: sha256(text), size: Buffer.byteLength(text) };
+    return { filename, project, version, metadata, ...(await blob(bytes)) };
   }
 }
 

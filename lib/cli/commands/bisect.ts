@@ -95,7 +95,7 @@ export async function withProber<T>(
   const start = async (input: RunInput, signal: AbortSignal): Promise<string> => {
     if (!(host instanceof LocalHost)) return host.start(input);
     const { store } = host;
-    const runId = await planLocally(inStore(bisection.plan.deployment, store), input, store);
+    const runId = await planLocally(inStore(bisection.plan.request.deployment, store), input, store);
     await carryOutUntil(signal, runId, { store }, new RunProgress({ quiet: true }));
     return runId;
   };

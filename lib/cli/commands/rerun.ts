@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { InputError } from '../../base/errors';
-import { readPlan } from '../../engine/runs';
+import { readPlan } from '../../plan/runs';
 import { repeatedInput } from '../../triage/repeat';
 import { findRun, runArgument } from '../hosts/host';
 import { LocalHost } from '../hosts/local-host';
@@ -72,5 +72,5 @@ async function rerun(run: string, flags: RerunFlags): Promise<void> {
   const publish = replay ? undefined : same.publish;
   const input = { ...same, replay, publish, acceptSlowdown, noCache: flags.cache ? undefined : true };
   if (!(host instanceof LocalHost)) return launchOnAws(host, input, flags);
-  await launchLocally(host, inStore(plan.deployment, host.store), input, flags);
+  await launchLocally(host, inStore(plan.request.deployment, host.store), input, flags);
 }

@@ -41,7 +41,7 @@ export function registerPlan(program: Command): void {
       const context = await localContext(flags.store);
       const plan = await draftPlan(context, { runId: newRunId(context.now()), deployment, input: runInputOf(flags) });
       const jobs = await untilInterrupted((signal) =>
-        forecast(context, plan, (task) => performTask(context.work, plan, task, { signal })),
+        forecast(context, plan, (task) => performTask(context.work, task, { signal })),
       );
       await trimStore(context);
       if (flags.json) printJson({ jobs });

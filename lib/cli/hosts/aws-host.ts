@@ -13,11 +13,11 @@ import { BAD_INPUT } from '../../aws/limits';
 import type { StackManifest } from '../../aws/settings';
 import { mapConcurrently } from '../../base/collections';
 import { InputError, messageOf, suggest } from '../../base/errors';
-import { readTask } from '../../engine/runs';
 import { loadSummary, unconcluded } from '../../engine/summarise';
 import { newRunId } from '../../plan/plan';
+import { readPlan } from '../../plan/runs';
 import type { RunInput } from '../../records/input';
-import type { AttemptAddress, RunContext } from '../../records/keys';
+import type { AttemptAddress, RunContext } from '../../records/layout';
 import type { RunSummary } from '../../records/summary';
 import { linksInto, type StoreLinks } from '../../report/words';
 import { awsClientConfig } from '../../store/aws';
@@ -114,8 +114,9 @@ export class AwsHost implements Host {
     let read: LogReader | undefined;
     return async function* () {
       if (!read) {
-        const { plan, task } = await readTask(work, address);
-        read = backendOf(task.machine).liveLog(logGroup, address, new Date(plan.startedAt));
+        const { graph, startedAt } = await readPlan(work, address.runId);
+        const { machine } = graph.jobs[address.ordinal - 1] ?? graph.prepare;
+        read = backendOf(machine).liveLog(logGroup, address, new Date(startedAt));
       }
       try {
         yield* read();

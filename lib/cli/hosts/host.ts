@@ -1,7 +1,7 @@
 import { Argument } from 'commander';
 import { InputError, suggest } from '../../base/errors';
 import { matchingJobs } from '../../plan/select';
-import type { AttemptAddress, RunContext } from '../../records/keys';
+import type { AttemptAddress, RunContext } from '../../records/layout';
 import type { JobSummary, RunSummary } from '../../records/summary';
 import type { StoreLinks } from '../../report/words';
 

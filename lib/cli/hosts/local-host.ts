@@ -2,11 +2,13 @@ import { open } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { mapConcurrently } from '../../base/collections';
 import { codeOf, InputError } from '../../base/errors';
-import { listRuns } from '../../engine/runs';
 import { loadSummary, unconcluded } from '../../engine/summarise';
-import { type AttemptAddress, type RunContext, workKeys } from '../../records/keys';
+import { listRuns } from '../../plan/runs';
+import type { AttemptAddress, RunContext } from '../../records/layout';
+import { workKeys } from '../../records/layout';
 import type { RunSummary } from '../../records/summary';
 import { openStore } from '../../store/open';
+import type { Store } from '../../store/store';
 import { isHere, livingProcess } from '../run-process';
 import type { Host, LogReader } from './host';
 
@@ -54,9 +56,10 @@ export class LocalHost implements Host {
   /** When the job ends, the growing file gives way to a stored one with the same bytes. */
   liveLog(address: AttemptAddress): LogReader {
     const stored = join(this.context.work.location, workKeys.log(address));
+    const live = liveLogFile(this.context.work, address);
     let start = 0;
     return async function* () {
-      const file = await open(`${stored}.live`)
+      const file = await open(live)
         .catch(() => open(stored))
         .catch(() => undefined);
       for await (const chunk of file?.createReadStream({ start }) ?? []) {
@@ -69,4 +72,9 @@ export class LocalHost implements Host {
   channelLocation(name: string): string {
     return join(this.store, 'channels', name);
   }
+}
+
+/** The log of a local attempt grows beside its final place, for `gpu-wheels logs` to follow. */
+export function liveLogFile({ location }: Store, address: AttemptAddress): string {
+  return `${join(location, workKeys.log(address))}.live`;
 }

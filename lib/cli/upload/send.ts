@@ -81,5 +81,5 @@ export async function sendWheels(
 async function findUv(signal: AbortSignal): Promise<string> {
   const { env } = process;
   if ((await runProgram('uv', ['--version'], { env, signal })).code !== NOT_FOUND) return 'uv';
-  return fetchUv({ env, signal, log: { line: note }, plan: { startedAt: new Date().toISOString() } });
+  return fetchUv({ env, signal, log: { line: note }, run: { startedAt: new Date().toISOString() } });
 }

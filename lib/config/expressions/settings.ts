@@ -1,20 +1,26 @@
+import * as z from 'zod';
 import { remembered } from '../../base/collections';
 import { InputError } from '../../base/errors';
 import { imageProblem } from '../../base/image-reference';
+import { parseJson, writeJson } from '../../base/json';
 import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
 import { kindOf } from '../../base/values';
 import { convertParameter, envText, readJsonBytes, writableValue } from '../../sagemaker';
 import { hint } from '../findings';
+import type { JobDescription } from '../job-keys';
 import { type JobSettings, rulesOf, SETTING_RULES, type Setting, withDefaults } from '../job-keys';
 import type { Job, JobTemplate, Pipeline, RunValues } from '../pipeline';
+import type { Scalar } from '../tree';
+import { scalarOf } from '../tree';
 import { type Expression, parseTemplate, type Selector } from './parse';
 import { fillText, fillValue, fixedValue, type Resolved, textsOf } from './template';
 
+type Templated = Pick<Job, 'id' | 'kind' | 'template'>;
 type LookUp = (expression: Expression) => Resolved;
 
 /** A job's settings in one run. What cannot be resolved, or resolves to nonsense, is a `bad-expression` error. */
-export async function resolveSettings(job: Job, run: RunValues): Promise<JobSettings> {
+export async function resolveSettings(job: Templated, run: RunValues): Promise<JobSettings> {
   const given = withDefaults(job.template.description, job.kind);
   const lookUp = await resolveAll(job, run);
   const settings = SETTING_RULES.flatMap(([key, { takes, becomes }]) => {
@@ -27,7 +33,7 @@ export async function resolveSettings(job: Job, run: RunValues): Promise<JobSett
 }
 
 /** The value of a key with its expressions replaced. It is text, or a list or a mapping of text. */
-function fill(job: Job, key: Setting, given: unknown, lookUp: LookUp): unknown {
+function fill(job: Templated, key: Setting, given: unknown, lookUp: LookUp): unknown {
   const fillOne = (value: unknown): Value => {
     // Only a hyperparameter has a type for an expression to keep.
     if (key === 'hyperparameters') return fillValue(value as Value, lookUp);
@@ -41,7 +47,7 @@ function fill(job: Job, key: Setting, given: unknown, lookUp: LookUp): unknown {
   return Object.fromEntries(Object.entries(given as object).map(([name, value]) => [name, fillOne(value)]));
 }
 
-async function resolveAll({ template }: Job, run: RunValues): Promise<LookUp> {
+async function resolveAll({ template }: Templated, run: RunValues): Promise<LookUp> {
   const resolver = new RunResolver(template, run);
   const resolved = new Map<string, Resolved>();
   const texts = SETTING_RULES.flatMap(([key, { takes }]) => (takes ? [...textsOf(template.description, key)] : []));
@@ -179,4 +185,52 @@ export function possibleImages({ jobs, parameters }: Pipeline): string[] {
     return choices.flatMap((chosen) => resolveEarly(image, job, chosen) ?? []);
   });
   return [...new Set(images)].sort();
+}
+
+/** A job's settings as they were written, in plain JSON. What JSON would blur, such as 4.0, is kept as JSON text. */
+export const StoredSettings = z.object({
+  // These were checked when they were read, and a later release may know other keys.
+  written: z.custom<Omit<JobDescription, 'hyperparameters'>>((value) => typeof value === 'object'),
+  hyperparameters: z.array(z.tuple([z.string(), z.string()])).optional(),
+  parameterTypes: z.array(z.tuple([z.string(), z.enum(['integer', 'float', 'boolean', 'string'])])),
+});
+export type StoredSettings = z.infer<typeof StoredSettings>;
+
+/** The rest of a `JobTemplate`: each matrix key with its value as JSON text and as written, and `results`. */
+export const StoredCell = z.object({
+  matrix: z.array(z.tuple([z.string(), z.string(), z.string()])),
+  results: z.array(z.tuple([z.string(), z.string()])),
+});
+export type StoredCell = z.infer<typeof StoredCell>;
+
+export function storedSettings({ description, parameters }: JobTemplate): StoredSettings {
+  const { hyperparameters } = description;
+  const written = SETTING_RULES.flatMap(([key]) => (key !== 'hyperparameters' && key in description ? key : []));
+  return {
+    written: Object.fromEntries(written.map((key) => [key, description[key]])),
+    hyperparameters:
+      hyperparameters && Object.entries(hyperparameters).map(([name, value]) => [name, writeJson(value)]),
+    parameterTypes: [...parameters].map(([name, { type }]) => [name, type]),
+  };
+}
+
+export function storedCell({ matrix, results }: JobTemplate): StoredCell {
+  return {
+    matrix: [...matrix].map(([key, { value, written }]) => [key, writeJson(value), written]),
+    results: [...results],
+  };
+}
+
+export function restoreTemplate(settings: StoredSettings, { matrix, results }: StoredCell): JobTemplate {
+  const values = settings.hyperparameters?.map(([name, json]) => [name, parseJson(json)]);
+  const scalar = (json: string, written: string): Scalar => ({
+    ...scalarOf(parseJson(json) as Scalar['value']),
+    written,
+  });
+  return {
+    description: { ...settings.written, ...(values && { hyperparameters: Object.fromEntries(values) }) },
+    matrix: new Map(matrix.map(([key, json, written]) => [key, scalar(json, written)])),
+    parameters: new Map(settings.parameterTypes.map(([name, type]) => [name, { type }])),
+    results: new Map(results),
+  };
 }

@@ -6,7 +6,7 @@ import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import type { StackManifest } from '../../aws/settings';
 import { possibleImages } from '../../config/expressions/settings';
-import type { Deployment } from '../../records/run';
+import type { Deployment } from '../../records/plan';
 import { grantImagePull } from '../build-image';
 import type { PipelineDefinition } from '../pipeline-definition';
 import { failSynth } from '../synth';
@@ -117,7 +117,7 @@ function grantAccess(
     for (const bucket of props.fromBuckets ?? []) bucket.grantRead(reader);
   }
   for (const channel of props.untrusted ? [] : Object.values(channels)) {
-    channel.grantRead(steps.schedule);
+    channel.grantRead(steps.next);
     channel.grantPublish(steps.conclude);
   }
   steps.grantReadHistory(stateMachine);

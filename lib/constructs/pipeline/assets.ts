@@ -5,7 +5,7 @@ import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { DISABLE_ASSET_STAGING_CONTEXT } from 'aws-cdk-lib/cx-api';
 import type { Construct } from 'constructs';
 import { bindingVariable, type DeploymentFile, type JsonTemplate } from '../../aws/settings';
-import type { Deployment } from '../../records/run';
+import type { Deployment } from '../../records/plan';
 import { FORMAT } from '../../store/records';
 import { listPathFiles } from '../../system/path-files';
 import { failSynth, TOKEN_PATTERN } from '../synth';

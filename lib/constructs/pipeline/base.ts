@@ -7,7 +7,7 @@ import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../aws/settings';
-import { workKeys } from '../../records/keys';
+import { workKeys } from '../../records/layout';
 import type { IWheelPipeline } from '../wheel-pipeline-ref';
 import { DUPLICATE_OUTPUT } from './run-machine';
 import { grantWork } from './work-bucket';

@@ -8,7 +8,7 @@ import { Construct } from 'constructs';
 import { type BackendName, targetNameOf } from '../../aws/settings';
 import { type Machine, machineOf, type Site } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
-import { WORK_ACCESS } from '../../records/keys';
+import { WORK_ACCESS } from '../../records/layout';
 import { bundleFolder } from '../bundled-function';
 import type { BackendProps, ComputeBackend } from '../compute/backend';
 import { BatchBackend, describeBatchComputes } from '../compute/batch';
@@ -29,7 +29,7 @@ export interface BuildsProps extends WheelPipelineProps {
 export class Builds extends Construct {
   readonly logGroup: logs.LogGroup;
   readonly prepareRole: iam.Role;
-  /** The jobs of one pipeline trust each other, so they share a role. */
+  /** The jobs of one pipeline share a role. Tokens, and not roles, keep their attempts apart. */
   readonly jobRole: iam.IRole;
   readonly securityGroups?: ec2.ISecurityGroup[];
   /** What the stack binds to the names that jobs give as their `compute`. */
@@ -67,7 +67,6 @@ export class Builds extends Construct {
     this.backends = onBatch.machines.length > 0 ? [codeBuild, new BatchBackend(this, 'Batch', onBatch)] : [codeBuild];
     this.projects = codeBuild.projects;
 
-    grantWork(props.workBucket, prepareRole, WORK_ACCESS.prepare);
     for (const role of [this.prepareRole, this.jobRole]) {
       grantWork(props.workBucket, role, WORK_ACCESS.runner);
       // In a role that the user supplies, their grants share our policy, and cdk-nag must still report their wildcards.

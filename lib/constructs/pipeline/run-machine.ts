@@ -19,7 +19,7 @@ const STEP_RETRY: sfn.RetryProps = {
 export const DUPLICATE_OUTPUT = '"duplicate"';
 
 export interface RunMachineProps {
-  readonly steps: Readonly<Record<'plan' | 'schedule' | 'conclude', lambda.IFunction>>;
+  readonly steps: Readonly<Record<'plan' | 'next' | 'conclude', lambda.IFunction>>;
   readonly backends: readonly ComputeBackend[];
   readonly maxConcurrency: number;
   readonly timeout: Duration;
@@ -73,7 +73,7 @@ export class RunMachine extends Construct {
   /** A lane asks Next what to do, does it, and asks again. Its state is the `LaneState` that Next last gave. */
   private lane(): sfn.IChainable {
     const payload = { last: sfn.JsonPath.entirePayload, executionArn: sfn.JsonPath.executionId };
-    const next = this.call('Next turn', this.props.steps.schedule, payload);
+    const next = this.call('Next turn', this.props.steps.next, payload);
     const is = (action: string): sfn.Condition => sfn.Condition.stringEquals('$.action', action);
     const choice = new sfn.Choice(this, 'What now?').when(is('idle'), this.park(next));
     for (const backend of this.props.backends) {
@@ -87,7 +87,7 @@ export class RunMachine extends Construct {
   /** Waits, at no cost, until another lane's turn wakes this one. The timeout makes up for a wake-up that was lost. */
   private park(next: sfn.IChainable): sfn.IChainable {
     const park = new LambdaInvoke(this, 'Park', {
-      lambdaFunction: this.props.steps.schedule,
+      lambdaFunction: this.props.steps.next,
       integrationPattern: sfn.IntegrationPattern.WAIT_FOR_TASK_TOKEN,
       payload: sfn.TaskInput.fromObject({ idle: sfn.JsonPath.entirePayload, token: sfn.JsonPath.taskToken }),
       retryOnServiceExceptions: false,

@@ -6,8 +6,9 @@ import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
 import type { StepEnvironment } from '../../aws/settings';
-import { WORK_ACCESS, type WorkAccess } from '../../records/keys';
-import type { Deployment } from '../../records/run';
+import type { WorkAccess } from '../../records/layout';
+import { WORK_ACCESS } from '../../records/layout';
+import type { Deployment } from '../../records/plan';
 import { createBundledFunction } from '../bundled-function';
 import type { ComputeBackend } from '../compute/backend';
 import { acknowledgeWildcards } from '../synth';
@@ -26,7 +27,7 @@ export interface StepsProps extends WheelPipelineProps {
 /** The three functions of a run. They run no code of the user's. */
 export class Steps extends Construct {
   readonly plan: lambda.Function;
-  readonly schedule: lambda.Function;
+  readonly next: lambda.Function;
   readonly conclude: lambda.Function;
 
   private readonly logGroup: logs.LogGroup;
@@ -48,10 +49,10 @@ export class Steps extends Construct {
     const TARGETS = Stack.of(this).toJsonString(
       Object.fromEntries(backends.map(({ name, targets }) => [name, targets])),
     );
-    this.schedule = this.addStep('Schedule', WORK_ACCESS.next, { TARGETS });
+    this.next = this.addStep('Next', WORK_ACCESS.next, { TARGETS });
     // IAM documents no resource type for this action. Waking a lane still needs that lane's task token.
-    iam.Grant.addToPrincipal({ grantee: this.schedule, actions: ['states:SendTaskSuccess'], resourceArns: ['*'] });
-    for (const backend of backends) backend.grantReadQuotas?.(this.schedule);
+    iam.Grant.addToPrincipal({ grantee: this.next, actions: ['states:SendTaskSuccess'], resourceArns: ['*'] });
+    for (const backend of backends) backend.grantReadQuotas?.(this.next);
 
     this.conclude = this.addStep('Conclude', WORK_ACCESS.conclude, {
       TARGETS,
@@ -76,7 +77,7 @@ export class Steps extends Construct {
     const policy = new iam.Policy(this, 'HistoryPolicy', {
       statements: [new iam.PolicyStatement({ actions: ['states:GetExecutionHistory'], resources: [executions] })],
     });
-    this.schedule.role?.attachInlinePolicy(policy);
+    this.next.role?.attachInlinePolicy(policy);
     Validations.of(policy).acknowledge({ id: 'AwsSolutions-IAM5', reason: 'Executions are named at run time.' });
   }
 

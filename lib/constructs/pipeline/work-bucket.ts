@@ -3,7 +3,7 @@ import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as kms from 'aws-cdk-lib/aws-kms';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import type { Construct } from 'constructs';
-import type { WorkAccess } from '../../records/keys';
+import type { WorkAccess } from '../../records/layout';
 
 /** Longer than a cache entry's 7 days and the longest run together, so that no blob expires while it is needed. */
 const KEEP = Duration.days(30);
@@ -31,14 +31,13 @@ export function createWorkBucket(
   return bucket;
 }
 
-export function grantWork(bucket: s3.IBucket, grantee: iam.IGrantable, access: Partial<WorkAccess>): void {
-  const { read = [], write = [], remove = [] } = access;
+export function grantWork(bucket: s3.IBucket, grantee: iam.IGrantable, access: WorkAccess): void {
+  const { read, write = [], remove = [], isBlind } = access;
   const grant = (actions: string[], resourceArns: string[]): void => {
     if (resourceArns.length > 0) iam.Grant.addToPrincipal({ grantee, actions, resourceArns });
   };
   const objects = (patterns: readonly string[]): string[] => patterns.map((keys) => bucket.arnForObjects(keys));
-  // Without the right to list, S3 answers 403 for a key that is merely absent.
-  grant(['s3:ListBucket'], [bucket.bucketArn]);
+  if (!isBlind) grant(['s3:ListBucket'], [bucket.bucketArn]);
   grant(['s3:GetObject'], objects(read));
   grant(['s3:PutObject', 's3:AbortMultipartUpload'], objects(write));
   grant(['s3:DeleteObject'], objects(remove));

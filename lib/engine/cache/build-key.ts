@@ -1,13 +1,8 @@
-// The key under which a channel records what a wheel was built from. A wheel that is published under one build key is
-// not built again, because a file name never gets new bytes. So the key holds only what the job's author chose, and
-// leaves out what moves by itself: digests, index URLs, secret versions and the bytes of other builds.
-//
-// Channels outlive releases, so this is a stored format. If the same job ever got another key, its wheel would be built
-// again and then refused. A new input must be absent from the key while it has its default.
 import { sha256 } from '../../base/hash';
 import { defaultOf, SETTING_RULES } from '../../config/job-keys';
-import type { Job } from '../../config/pipeline';
-import type { JobResult, JobTask, Keys, Prepared } from '../../records/run';
+import type { JobNode } from '../../records/plan';
+import type { Keys, Outputs, Prepared } from '../../records/result';
+import type { JobTask } from '../../records/task';
 
 const PLATFORMS = { x86_64: 'linux-x64', aarch64: 'linux-arm64' };
 
@@ -61,21 +56,21 @@ export type UnkeyedTask = Omit<JobTask, 'keys'>;
 
 /** What can change a job's result and is not in its task. */
 export interface Surroundings {
-  readonly job: Pick<Job, 'sortedId'>;
+  readonly job: Pick<JobNode, 'sortedId'>;
   readonly prepared: Pick<Prepared, 'host' | 'secretVersions'>;
   /** The image as written, before it was pinned. */
   readonly imageTag?: string;
-  /** The needed jobs that succeeded. One whose wheels a `from` run took from a release has no keys. */
-  readonly needs: readonly Need[];
+  /** The needed jobs that succeeded. One for which a release's wheels stand in has no keys. */
+  readonly needs: readonly Needed[];
 }
 
-export interface Need {
-  readonly job: Pick<Job, 'id' | 'sortedId'>;
+export interface Needed {
+  readonly job: Pick<JobNode, 'id' | 'sortedId'>;
   readonly keys?: Keys;
-  readonly result?: Pick<JobResult, 'outputs'>;
+  readonly outputs: Outputs;
 }
 
-export function bySortedId(needs: readonly Need[]): Record<string, Need> {
+export function bySortedId(needs: readonly Needed[]): Record<string, Needed> {
   return Object.fromEntries(needs.map((need) => [need.job.sortedId, need]));
 }
 

@@ -1,18 +1,17 @@
-import { resolveEarly } from '../../config/expressions/settings';
-import { type JobSettings, SETTING_RULES } from '../../config/job-keys';
-import type { Job } from '../../config/pipeline';
-import { formerBuildKeys, looseBuildKey } from '../../records/earlier/build-keys';
-import type { Keys } from '../../records/run';
+import { SETTING_RULES } from '../../config/job-keys';
+import { hostFilesIn } from '../../plan/compile';
+import type { Keys } from '../../records/result';
 import {
   buildKey,
   bySortedId,
   hashOf,
   lacksGpu,
-  type Need,
+  type Needed,
   named,
   type Surroundings,
   type UnkeyedTask,
 } from './build-key';
+import { formerBuildKeys, looseBuildKey } from './former-build-keys';
 
 /** Raise this when the runner changes what a job does, so that older passes stop counting. It is in no build key. */
 const RUNNER_FORMAT = 3;
@@ -35,9 +34,7 @@ function plainKeysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
   if (task.kind === 'test') return keys;
 
   // A needed wheel counts as it was compiled too, since its stamp differs between two channels.
-  const compiledNeeds = named('output of', needs, (need) =>
-    outputOf(task, need, need.result?.outputs.compiled?.wheels),
-  );
+  const compiledNeeds = named('output of', needs, (need) => outputOf(task, need, need.outputs.compiled?.wheels));
   const compiling = Object.entries({ ...own, ...compiledNeeds }).filter(([name]) => !FINISHING.includes(name));
   return {
     ...keys,
@@ -73,12 +70,12 @@ function ownInputs(task: UnkeyedTask, { job, prepared }: Surroundings): Record<s
 
 function outputOf(
   task: UnkeyedTask,
-  { job, result }: Need,
+  { job, outputs }: Needed,
   compiled?: readonly { readonly filename: string; readonly sha256: string }[],
 ): unknown {
   const wheels = task.wheels.filter((wheel) => wheel.job === job.id);
   return [
-    result?.outputs.result?.sha256,
+    outputs.result?.sha256,
     (compiled ?? wheels).map(({ filename, sha256 }) => [filename, sha256]),
     wheels[0]?.module,
     task.fixtures.find((fixture) => fixture.job === job.id)?.manifest.sha256,
@@ -95,35 +92,4 @@ export function changedInputs(before: Record<string, string>, now: Record<string
   // Another runner may name and hash every input in another way.
   if (before.runner !== now.runner) return ['runner'];
   return Object.keys({ ...before, ...now }).filter((name) => before[name] !== now[name]);
-}
-
-// A job with no image can read the files of the machine. Those that its `env` hands to pip or uv decide what is
-// installed, so `prepare` hashes them and the cache key holds the hashes.
-
-const FILE_VARIABLES = [
-  'PIP_CONSTRAINT',
-  'PIP_BUILD_CONSTRAINT',
-  'PIP_REQUIREMENT',
-  'PIP_CONFIG_FILE',
-  'UV_CONSTRAINT',
-  'UV_BUILD_CONSTRAINT',
-  'UV_OVERRIDE',
-  'UV_CONFIG_FILE',
-];
-
-/** A relative path is left out: it names a file of the job's source, which the key holds already. */
-function hostFilesIn({ image, env }: Pick<JobSettings, 'image' | 'env'>): string[] {
-  if (image !== undefined) return [];
-  const places = FILE_VARIABLES.flatMap((name) => (env[name] ? [env[name], ...env[name].split(/\s+/)] : []));
-  return [...new Set(places.filter((place) => /^(\/|file:)/.test(place)))];
-}
-
-/** The files for `prepare` to hash. A path that waits for the result of another job is not among them. */
-export function hostFilesOf(jobs: readonly Job[], parameters: Readonly<Record<string, string>>): string[] {
-  const files = jobs.flatMap((job) => {
-    const { image, env = {} } = job.template.description;
-    const known = FILE_VARIABLES.map((name) => [name, resolveEarly(env[name] ?? '', job, parameters) ?? '']);
-    return hostFilesIn({ image, env: Object.fromEntries(known) });
-  });
-  return [...new Set(files)];
 }

@@ -1,13 +1,15 @@
 // The cache in the work store: passes by their key, and what each cell last ran with.
+
 import * as z from 'zod';
-import { codeOf } from '../../base/errors';
+import { Digest } from '../../base/digest';
 import { sha256 } from '../../base/hash';
-import type { Job } from '../../config/pipeline';
-import type { RunContext } from '../../records/keys';
-import { workKeys } from '../../records/keys';
-import { Blob, JobResult, type JobTask, Origins, type RunPlan } from '../../records/run';
-import { readRecord, updateRecord, type Versioned } from '../../store/records';
-import { blobsOf, holdsBlob } from './blobs';
+import type { RunContext } from '../../records/layout';
+import { holdsBlob, ignoreLost, mendRecord, workKeys } from '../../records/layout';
+import type { JobNode, RunPlan } from '../../records/plan';
+import { blobsOf, JobResult } from '../../records/result';
+import type { JobTask } from '../../records/task';
+import { Origins } from '../../records/task';
+import { readRecord } from '../../store/records';
 
 const WRITERS_KEPT = 16;
 
@@ -30,7 +32,7 @@ const LastRun = Written.extend({
   passed: z.boolean(),
   inputs: z.record(z.string(), z.string()),
   /** The `cacheDirs` of a run that had the right to keep them. Those in older records may be any branch's. */
-  kept: z.object({ dirs: Blob, origins: Origins }).optional(),
+  kept: z.object({ dirs: Digest, origins: Origins }).optional(),
 });
 export type LastRun = z.infer<typeof LastRun>;
 
@@ -41,50 +43,69 @@ export class Passes {
   ) {}
 
   /** A pass that has not lapsed, would fit the task's timeout, and whose outputs are all still there. A hit does not extend its life. */
-  async find(key: string, { cacheSeconds, timeoutSeconds }: Job): Promise<JobResult | undefined> {
+  async find(key: string, { cache, timeoutSeconds }: JobNode): Promise<JobResult | undefined> {
     const { work, now } = this.context;
     const { startedAt = '', pass } = (await this.read(workKeys.cache(key), Outcome)) ?? {};
     // A clock that was far ahead must not make a pass last until it is right.
-    if (!pass || Math.abs(now().getTime() - Date.parse(startedAt)) > cacheSeconds * 1000) return undefined;
+    if (!pass || Math.abs(now().getTime() - Date.parse(startedAt)) > cache.seconds * 1000) return undefined;
     // The timeout is in no key, so that raising it for one slow cell does not rerun the others.
     if (pass.seconds > timeoutSeconds) return undefined;
     const found = await Promise.all(blobsOf(pass.outputs, pass.artifacts).map((blob) => holdsBlob(work, blob)));
     return found.includes(false) ? undefined : pass;
   }
 
-  lastRun(job: Job): Promise<LastRun | undefined> {
+  lastRun(job: JobNode): Promise<LastRun | undefined> {
     return this.read(this.cellKey(job), LastRun);
   }
 
-  /** Keeps a pass, or takes back the earlier one if the attempt failed. */
-  async remember(job: Job, task: JobTask, result: JobResult): Promise<void> {
-    const { failure } = result;
+  /**
+   * Keeps a pass, or takes back the earlier one if the attempt failed. Compiling and finishing a wheel are two results,
+   * so what was compiled is kept however the attempt ended.
+   */
+  async remember(job: JobNode, task: JobTask, result: JobResult): Promise<void> {
+    const { failure, outputs } = result;
     const { cache, compile, inputs } = task.keys;
     const { keepCacheDirs, origins = {} } = task.rights ?? {};
     const kept = keepCacheDirs && result.cacheDirs ? { dirs: result.cacheDirs, origins } : undefined;
-    // A replay says nothing of what the cell runs with today.
-    const noteRun = (contentOf: (last: LastRun | undefined) => Omit<LastRun, keyof Written>) =>
-      this.plan.replay ? undefined : this.write(this.cellKey(job), LastRun, task, contentOf);
-    if (failure?.code === 'infrastructure' || failure?.code === 'stopped') {
-      // It says nothing of the job, but the next run can go on from what it had compiled.
-      return kept && noteRun((last) => ({ passed: last?.passed ?? false, inputs: last?.inputs ?? inputs, kept }));
-    }
-    // A task that was handed its compiled wheels says nothing new of the compiler, and must not extend their life.
-    const keys = compile && !task.compiled && (failure || result.outputs.compiled) ? [cache, compile] : [cache];
+    // An attempt that was lost says nothing of the job, but the next can go on from what it had compiled.
+    const isLost = failure?.code === 'infrastructure' || failure?.code === 'stopped';
+    const record = (key: string, pass: JobResult | undefined) =>
+      (pass ? job.cache.writes : !isLost) && this.write(workKeys.cache(key), Outcome, task, () => ({ pass }));
+    const { startedAt, seconds } = result;
+    const { compiled } = outputs;
     await Promise.all([
-      noteRun((last) => ({ passed: !failure, inputs, kept: kept ?? last?.kept })),
-      ...(job.cache || failure ? keys : []).map((key) =>
-        this.write(workKeys.cache(key), Outcome, task, () => (failure ? {} : { pass: result })),
-      ),
+      this.plan.graph.isCurrent &&
+        (kept || !isLost) &&
+        this.write(this.cellKey(job), LastRun, task, (last) => ({
+          ...(isLost
+            ? { passed: last?.passed ?? false, inputs: last?.inputs ?? inputs }
+            : { passed: !failure, inputs }),
+          kept: kept ?? last?.kept,
+        })),
+      record(cache, failure ? undefined : result),
+      // A task that was handed its compiled wheels says nothing new of the compiler, and must not extend their life.
+      compile &&
+        !task.compiled &&
+        (failure || compiled) &&
+        record(
+          compile,
+          compiled && {
+            startedAt,
+            seconds: Math.min(seconds, job.timeoutSeconds),
+            phases: {},
+            lock: compiled.lock,
+            outputs: { wheels: [], installed: [], compiled },
+          },
+        ),
     ]);
   }
 
-  private cellKey(job: Job): string {
+  private cellKey(job: JobNode): string {
     return workKeys.cell(sha256(JSON.stringify([this.plan.pipeline, job.sortedId])));
   }
 
   private read<T>(key: string, schema: z.ZodType<T>): Promise<T | undefined> {
-    return readRecord(this.context.work, key, schema).catch(ignoreUnreadable);
+    return readRecord(this.context.work, key, schema).catch(ignoreLost);
   }
 
   private async write<T extends Written>(
@@ -100,19 +121,6 @@ export class Passes {
       const writers = [...(current?.writers ?? []), writer].slice(-WRITERS_KEPT);
       return { startedAt: now().toISOString(), writers, ...contentOf(current) } as T;
     };
-    const update = (seen?: Versioned<T>): Promise<unknown> => updateRecord(work, key, schema, change, seen);
-    await update()
-      .catch(async (error: unknown) => {
-        if (codeOf(error) !== 'bad-record') throw error;
-        // Left in place, a damaged record would be a miss for ever.
-        await update({ version: (await work.get(key))?.version });
-      })
-      .catch(ignoreUnreadable);
+    await mendRecord(work, key, schema, change);
   }
-}
-
-/** A record that is damaged, or that a newer release wrote, is a miss and no reason to stop a run. */
-function ignoreUnreadable(error: unknown): undefined {
-  if (codeOf(error) === 'bad-record' || codeOf(error) === 'newer-format') return undefined;
-  throw error;
 }

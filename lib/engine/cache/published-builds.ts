@@ -1,10 +1,11 @@
 // What a run's channel already holds of a wheel job. Most builds never give the same bytes twice, and a file name never
 // gets new bytes, so a published wheel has to stand in for any new one of its name that was built from the same inputs.
+
 import { remembered } from '../../base/collections';
 import type { Channel } from '../../channel/channel';
 import type { ReleasedWheel } from '../../channel/records/release';
-import type { Job, Pipeline } from '../../config/pipeline';
-import type { JobTask } from '../../records/run';
+import type { JobNode } from '../../records/plan';
+import type { JobTask } from '../../records/task';
 import type { StoredFile } from '../../store/store';
 import { withPlainTag } from '../../wheels/names';
 import { isOvertaken, isStampedBefore } from '../../wheels/stamp';
@@ -15,13 +16,10 @@ export class PublishedBuilds {
   /** The file names that installers choose among, by index and project. Every cell of a matrix asks for the same. */
   private readonly installable = new Map<string, Promise<string[]>>();
 
-  constructor(
-    private readonly channel: Channel,
-    private readonly pipeline: Pipeline,
-  ) {}
+  constructor(private readonly channel: Channel) {}
 
   /** The job's wheels, if the channel surely has all that it would make. */
-  async whole(job: Job, task: JobTask): Promise<WheelInfo[] | undefined> {
+  async whole(job: JobNode, task: JobTask): Promise<WheelInfo[] | undefined> {
     let wheels = await this.channel.findBuild(task.keys.build);
     // Under a looser key, the channel may hold a wheel of another version, so only a build can tell.
     if (!wheels && !task.keys.looseBuild) {
@@ -64,7 +62,7 @@ export class PublishedBuilds {
   }
 
   /** Where the channel keeps these wheels and their METADATA, if it has them. */
-  filesOf(wheels: readonly WheelInfo[], { index }: Job): StoredFile[] {
+  filesOf(wheels: readonly WheelInfo[], { index }: JobNode): StoredFile[] {
     return wheels.flatMap((wheel) => Object.values(this.channel.locate({ ...wheel, index })));
   }
 
@@ -77,11 +75,9 @@ export class PublishedBuilds {
    * The first release recorded a build under one key even if an optional test had withheld some of its wheels, and its
    * key did not tell the processor of a fleet. In doubt the job runs, which costs time and no more: see `inPlaceOf`.
    */
-  private isDoubtful(wheels: readonly ReleasedWheel[], { id }: Job, { machine }: JobTask): boolean {
+  private isDoubtful(wheels: readonly ReleasedWheel[], { wheel }: JobNode, { machine }: JobTask): boolean {
     const passed = new Set(wheels.flatMap(({ testedBy }) => testedBy));
-    const mayLackSome = this.pipeline.jobs.some(
-      (test) => test.kind === 'test' && test.optional && test.needs.includes(id) && !passed.has(test.id),
-    );
+    const mayLackSome = wheel?.optionalTests.some((id) => !passed.has(id)) ?? false;
     const processors = wheels.flatMap(({ filename }) => /_(x86_64|aarch64)\.whl$/.exec(filename)?.[1] ?? []);
     const { architecture } = machine;
     return mayLackSome || (architecture !== undefined && processors.length > 0 && !processors.includes(architecture));

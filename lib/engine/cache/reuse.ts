@@ -1,15 +1,21 @@
-import { Channel } from '../../channel/channel';
-import type { Job, Pipeline } from '../../config/pipeline';
-import type { RunContext } from '../../records/keys';
-import { workKeys } from '../../records/keys';
-import { ignoreLost, readLock, strayPackages } from '../../records/lock';
-import { type Blob, Frozen, type JobResult, type JobTask, type RunPlan, type Task } from '../../records/run';
+import * as z from 'zod';
+import { mapConcurrently, memberOf } from '../../base/collections';
+import { Digest, Sha256 } from '../../base/digest';
+import { sha256 } from '../../base/hash';
+import type { Channel } from '../../channel/channel';
+import type { RunContext } from '../../records/layout';
+import { ignoreLost, mendRecord, REQUESTS_AT_ONCE, WORK_LIFETIME, workKeys } from '../../records/layout';
+import { readLock, strayPackages } from '../../records/lock';
+import type { JobNode, RunPlan } from '../../records/plan';
+import type { JobResult, Prepared } from '../../records/result';
+import { blobsOf, Frozen, unworked } from '../../records/result';
+import type { JobTask, PrepareTask, Task } from '../../records/task';
 import { readBlob } from '../../store/blobs';
 import { readRecord } from '../../store/records';
+import type { StoredFile } from '../../store/store';
 import type { WheelInfo } from '../../wheels/wheel-info';
 import { judgeAgain } from '../gates';
 import { mayStartFrom } from '../rights';
-import { blobsOf, secureBlobs } from './blobs';
 import { changedInputs } from './keys';
 import { Passes } from './passes';
 import { PublishedBuilds } from './published-builds';
@@ -24,26 +30,31 @@ export interface StandIn {
 /** Either nothing is left to do, or this task is, with whatever of the earlier work it can use. */
 export type Found = { readonly standIn: StandIn } | { readonly task: JobTask };
 
+const CHECKOUTS_KEPT = 32;
+
+/** Newest first. A run that uses an archive makes sure that it has half of its lifetime left. */
+const Checkouts = z.object({
+  latest: z.array(z.object({ checkout: Sha256, archive: Digest, usedAt: z.iso.datetime() })),
+});
+
 /** Finds the earlier work that a run need not repeat, in the cache and in its channel, and keeps the run's own. */
 export class Reuse {
   private readonly passes: Passes;
   private readonly published?: PublishedBuilds;
-  private readonly readBlob = (blob: Blob): Promise<Buffer> => readBlob(this.context.work, blob);
+  private readonly readBlob = (blob: Digest): Promise<Buffer> => readBlob(this.context.work, blob);
 
   constructor(
     private readonly context: RunContext,
     private readonly plan: RunPlan,
-    private readonly pipeline: Pipeline,
+    channel: Channel | undefined,
   ) {
     this.passes = new Passes(context, plan);
-    const { untrusted, channels } = plan.deployment;
-    const location = untrusted ? undefined : channels[plan.channel]?.location;
-    if (location !== undefined)
-      this.published = new PublishedBuilds(new Channel(context.openStore(location)), pipeline);
+    this.published = channel && new PublishedBuilds(channel);
   }
 
   /** Writes nothing. Call `secure` before a run acts on the answer. */
-  async find(job: Job, task: JobTask): Promise<Found> {
+  async find(task: JobTask): Promise<Found> {
+    const job = this.nodeOf(task);
     const [pass, wheels] = await Promise.all([this.findPass(job, task), this.findPublished(job, task)]);
     const isFirst = task.attempt === 1;
     if (isFirst && pass && (wheels ?? []).every((wheel) => pass.outputs.wheels.some(sameBytes(wheel)))) {
@@ -51,9 +62,8 @@ export class Reuse {
     }
     if (wheels && (task.settings.checkInstall || !isFirst)) return { task: checkOnly(task, wheels) };
     if (wheels) {
-      const result = { startedAt: this.plan.startedAt, seconds: 0, phases: {}, outputs: { wheels, installed: [] } };
-      const reason = `Already in ${this.plan.channel} from the same sources and settings, so tested as published.`;
-      return { standIn: { result, origin: 'channel', reason } };
+      const reason = `Already in ${this.plan.graph.channel.name} from the same sources and settings, so tested as published.`;
+      return { standIn: { result: unworked(this.plan, wheels), origin: 'channel', reason } };
     }
 
     const compiled = (await this.findInCache(job, task, 'compile'))?.outputs.compiled;
@@ -61,43 +71,69 @@ export class Reuse {
     return { task: { ...task, cacheDirs: await this.findCacheDirs(job, task) } };
   }
 
+  /** Whether the channel's wheels would stand in for this task, or at most be checked by it. */
+  async isPublished(task: JobTask): Promise<boolean> {
+    return (await this.findPublished(this.nodeOf(task), task)) !== undefined;
+  }
+
   /** Makes sure that the work store holds what `find` found, for as long as the run may need it. */
-  async secure(job: Job, found: { standIn: Pick<StandIn, 'result'> } | { task: Task }): Promise<void> {
-    if ('standIn' in found) return this.keep(found.standIn.result, job);
+  async secure(ordinal: number, found: { standIn: Pick<StandIn, 'result'> } | { task: Task }): Promise<void> {
+    if ('standIn' in found) return this.keep(found.standIn.result, this.nodeOf({ ordinal }));
     const { task } = found;
     if (task.kind === 'prepare' || !task.compiled) return;
+    const job = this.nodeOf(task);
     const wheels = task.compiled.published ? await this.published?.whole(job, task) : [];
     await secureBlobs(this.context, blobsOf({ compiled: task.compiled }), this.published?.filesOf(wheels ?? [], job));
   }
 
-  /** The result that a run takes from a runner's. Call it before that is frozen. */
-  async adopt(job: Job, task: JobTask, result: JobResult): Promise<JobResult> {
+  /** The result that a run takes from a runner's, whose `fresh` blobs were just written. Call it before that is frozen. */
+  async adopt(task: Task, result: JobResult, fresh: readonly Digest[]): Promise<JobResult> {
     if (result.failure) return result;
-    const adopted = await this.withPublished(job, task, result);
-    await this.keep(adopted, job);
+    const job = task.kind === 'prepare' ? undefined : this.nodeOf(task);
+    const adopted = job && task.kind !== 'prepare' ? await this.withPublished(job, task, result) : result;
+    await this.keep(adopted, job, fresh);
     return adopted;
   }
 
-  /** Keeps a result's blobs from expiring during the run. A blob that a runner found in place may be weeks old. */
-  keep({ outputs, artifacts, lock }: JobResult, job?: Job): Promise<void> {
-    return secureBlobs(
-      this.context,
-      blobsOf(outputs, artifacts, lock),
-      job && this.published?.filesOf(outputs.wheels, job),
-    );
+  /** Call it once a result is frozen: a late one, which the run counted as lost, must not pass the next run. */
+  remember(task: Task, result: JobResult): Promise<void> {
+    return task.kind === 'prepare'
+      ? this.rememberCheckouts(result.outputs.prepared)
+      : this.passes.remember(this.nodeOf(task), task, result);
   }
 
-  /** Call it once a result is frozen: a late one, which the run counted as lost, must not pass the next run. */
-  remember(job: Job, task: JobTask, result: JobResult): Promise<void> {
-    return this.passes.remember(job, task, result);
+  /**
+   * Two clones of one commit never have the same bytes: git's index holds inode numbers, and a server packs as it likes.
+   * So `prepare` is told of the latest archives of its repositories, but for those that could expire before it ends.
+   */
+  async checkouts(): Promise<PrepareTask['checkouts']> {
+    const { work, now } = this.context;
+    const keys = new Set(Object.keys(this.plan.graph.prepare.sources).flatMap((name) => this.checkoutsKey(name) ?? []));
+    const records = await Promise.all([...keys].map((key) => readRecord(work, key, Checkouts).catch(ignoreLost)));
+    const latest = records.flatMap((record) => record?.latest ?? []);
+    const lasting = latest.filter(({ usedAt }) => now().getTime() - Date.parse(usedAt) < 0.4 * WORK_LIFETIME);
+    return Object.fromEntries(lasting.map(({ checkout, archive }) => [checkout, archive]));
+  }
+
+  async rememberCheckouts(prepared: Prepared | undefined): Promise<void> {
+    const { work, now } = this.context;
+    for (const [name, { checkout, archive }] of Object.entries(prepared?.sources ?? {})) {
+      const key = this.checkoutsKey(name);
+      if (!key || !checkout) continue;
+      await mendRecord(work, key, Checkouts, (record) => {
+        const others = (record?.latest ?? []).filter((other) => other.checkout !== checkout);
+        return { latest: [{ checkout, archive, usedAt: now().toISOString() }, ...others].slice(0, CHECKOUTS_KEPT) };
+      });
+    }
   }
 
   /** Why a task that `find` gave has to run, and which of its inputs differ from the last time that the cell ran. */
-  async whyRun(job: Job, task: JobTask): Promise<{ reason: string; changed: string[] }> {
+  async whyRun(task: JobTask): Promise<{ reason: string; changed: string[] }> {
+    const job = this.nodeOf(task);
     if (task.compiled?.published) {
-      return { reason: `Its wheels are in ${this.plan.channel}, and are only checked.`, changed: [] };
+      return { reason: `Its wheels are in ${this.plan.graph.channel.name}, and are only checked.`, changed: [] };
     }
-    if (!this.mayCache(job)) return { reason: 'The cache is off.', changed: [] };
+    if (!job.cache.reads) return { reason: 'The cache is off.', changed: [] };
     const last = await this.passes.lastRun(job);
     const changed = last ? changedInputs(last.inputs, task.keys.inputs) : [];
     const saving = task.compiled ? ' Nothing is compiled again.' : '';
@@ -109,30 +145,46 @@ export class Reuse {
     };
   }
 
-  private mayCache(job: Job): boolean {
-    return job.cache && !this.plan.noCache && this.plan.replay?.probe?.job !== job.id;
+  private nodeOf({ ordinal }: Pick<Task, 'ordinal'>): JobNode {
+    return this.plan.graph.jobs[ordinal - 1] as JobNode;
+  }
+
+  private checkoutsKey(name: string): string | undefined {
+    const source = memberOf(this.plan.graph.prepare.sources, name);
+    return source?.kind === 'git' && !source.paths ? workKeys.checkouts(sha256(source.url)) : undefined;
+  }
+
+  /** Keeps a result's blobs from expiring during the run. One that a runner did not store itself may be weeks old. */
+  private keep({ outputs, artifacts, lock }: JobResult, job?: JobNode, fresh: readonly Digest[] = []): Promise<void> {
+    const blobs = blobsOf(outputs, artifacts, lock).filter(
+      ({ sha256 }) => !fresh.some((blob) => blob.sha256 === sha256),
+    );
+    return secureBlobs(this.context, blobs, job && this.published?.filesOf(outputs.wheels, job));
   }
 
   /** An attempt goes on from the one before it. The first takes what an earlier run kept, unless the run has no cache. */
-  private async findCacheDirs(job: Job, { settings, ordinal, attempt, rights }: JobTask): Promise<Blob | undefined> {
+  private async findCacheDirs(
+    job: JobNode,
+    { settings, ordinal, attempt, rights }: JobTask,
+  ): Promise<Digest | undefined> {
     if (settings.cacheDirs.length === 0) return undefined;
     for (let earlier = attempt - 1; earlier > 0; earlier--) {
       const key = workKeys.frozen({ runId: this.plan.id, ordinal, attempt: earlier });
       const saved = (await readRecord(this.context.work, key, Frozen))?.result.cacheDirs;
       if (saved) return saved;
     }
-    const kept = this.plan.noCache ? undefined : (await this.passes.lastRun(job))?.kept;
+    const kept = this.plan.graph.cacheDirs === 'none' ? undefined : (await this.passes.lastRun(job))?.kept;
     return kept && (await mayStartFrom(kept.origins, rights?.origins, this.readBlob)) ? kept.dirs : undefined;
   }
 
-  private async findPass(job: Job, task: JobTask): Promise<JobResult | undefined> {
+  private async findPass(job: JobNode, task: JobTask): Promise<JobResult | undefined> {
     const pass = await this.findInCache(job, task, 'cache');
     return pass && (await this.haveCurrentStamp(pass.outputs.wheels, task)) ? judgeAgain(pass, task.gate) : undefined;
   }
 
-  /** A replay also takes the pass of an ordinary run, if that had the very packages which the task is held to. */
-  private async findInCache(job: Job, { keys, pins }: JobTask, which: 'cache' | 'compile') {
-    const find = (key?: string) => (key && this.mayCache(job) ? this.passes.find(key, job) : undefined);
+  /** A task with pins also takes a pass that had none, if that had the very packages which the task is held to. */
+  private async findInCache(job: JobNode, { keys, pins }: JobTask, which: 'cache' | 'compile') {
+    const find = (key?: string) => (key && job.cache.reads ? this.passes.find(key, job) : undefined);
     const pass = await find(keys[which]);
     if (pass || !pins) return pass;
     const plain = await find(keys.unpinned?.[which]);
@@ -140,16 +192,10 @@ export class Reuse {
     return lock && strayPackages(lock, pins.packages).length === 0 ? plain : undefined;
   }
 
-  private async findPublished(job: Job, task: JobTask): Promise<WheelInfo[] | undefined> {
+  private async findPublished(job: JobNode, task: JobTask): Promise<WheelInfo[] | undefined> {
     // Even without the cache, a run that publishes must take what the channel has: new bytes would be refused.
-    if (job.kind !== 'wheel' || !(this.mayCache(job) || task.rights?.publish)) return undefined;
-    // A channel's wheels were built with an image and packages of their own, so a replay does not take them.
-    if (task.pins) return undefined;
-    // A channel keeps no result files, so a job whose result is read has to run.
-    const isRead = this.pipeline.jobs.some(
-      ({ id, readsResults }) => readsResults.includes(job.id) && this.plan.jobs.includes(id),
-    );
-    const wheels = isRead ? undefined : await this.published?.whole(job, task);
+    if (!job.wheel?.takesPublished || !(job.cache.reads || task.rights?.publish)) return undefined;
+    const wheels = await this.published?.whole(job, task);
     return wheels && (await this.haveCurrentStamp(wheels, task)) ? wheels : undefined;
   }
 
@@ -158,13 +204,13 @@ export class Reuse {
   }
 
   /** A result in which the published wheels replace those of their names, so that these are tested and listed. */
-  private async withPublished(job: Job, task: JobTask, result: JobResult): Promise<JobResult> {
+  private async withPublished(job: JobNode, task: JobTask, result: JobResult): Promise<JobResult> {
     if (job.kind !== 'wheel' || !task.rights?.publish || !this.published) return result;
     const { compiled: _, ...outputs } = result.outputs;
     const wheels = await this.published.inPlaceOf(outputs.wheels, task);
     const replaced = wheels.filter((wheel) => !outputs.wheels.includes(wheel)).map(({ filename }) => filename);
     if (replaced.length === 0) return result;
-    const message = `${this.plan.channel} already has ${replaced.join(', ')} from the same sources and settings, so the published bytes are tested in place of the new ones.`;
+    const message = `${this.plan.graph.channel.name} already has ${replaced.join(', ')} from the same sources and settings, so the published bytes are tested in place of the new ones.`;
     const warnings = [...(result.warnings ?? []), { code: 'already-published', message }];
     return { ...result, outputs: { ...outputs, wheels }, warnings };
   }
@@ -187,4 +233,25 @@ function checkOnly(task: JobTask, wheels: readonly WheelInfo[]): JobTask {
     },
     keys: { ...task.keys, compile: undefined },
   };
+}
+
+/**
+ * All that a run leans on must be in the work store until the run ends. This copies each blob that is missing from its
+ * place among `elsewhere`, and rewrites each that is halfway to expiring.
+ */
+async function secureBlobs(
+  { work, now }: RunContext,
+  blobs: readonly Digest[],
+  elsewhere: readonly StoredFile[] = [],
+): Promise<void> {
+  await mapConcurrently(blobs, REQUESTS_AT_ONCE, async (blob) => {
+    const key = workKeys.blob(blob.sha256);
+    const object = await work.head(key);
+    if (object?.size !== blob.size) {
+      const file = elsewhere.find(({ sha256 }) => sha256 === blob.sha256);
+      if (file) await work.copy(key, file);
+    } else if (now().getTime() - object.modified.getTime() > WORK_LIFETIME / 2) {
+      await work.copy(key, { store: work, key, ...blob });
+    }
+  });
 }

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { shellWord } from '../../base/text';
+import type { RunFacts } from '../../records/task';
 import { homeOf } from '../../system/pip-config';
 import { lastLines, NOT_FOUND, type ProgramResult, runProgram } from '../../system/processes';
 import { removeFolder } from '../../system/scratch';
@@ -81,7 +82,7 @@ const REQUIREMENT = 'uv>=0.8';
 /** Only the part of a job's context that `fetchUv` needs, so that the CLI can call it without a job. */
 interface UvContext extends Pick<JobContext, 'env' | 'signal'> {
   readonly log: Pick<JobContext['log'], 'line'>;
-  readonly plan: Pick<JobContext['plan'], 'startedAt'>;
+  readonly run: Pick<RunFacts, 'startedAt'>;
 }
 
 export function userCache(env: NodeJS.ProcessEnv): string {
@@ -93,8 +94,8 @@ export function userCache(env: NodeJS.ProcessEnv): string {
  * Fetches uv with the machine's pip, at most once a month, and gives the program's path. With `linuxMachine` (what
  * `uname -m` says), it is the static build, which runs in any image.
  */
-export async function fetchUv({ env, signal, log, plan }: UvContext, linuxMachine?: string): Promise<string> {
-  const month = plan.startedAt.slice(0, 7);
+export async function fetchUv({ env, signal, log, run }: UvContext, linuxMachine?: string): Promise<string> {
+  const month = run.startedAt.slice(0, 7);
   const program = join(userCache(env), 'gpu-wheels', `uv-${month}-${linuxMachine ?? 'native'}`);
   if (existsSync(program)) return program;
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { groupBy } from '../../base/collections';
-import type { JobResult } from '../../records/run';
+import type { JobResult } from '../../records/result';
 import { lastLines, runProgram } from '../../system/processes';
 import { GPUS } from '../../wheels/gpus';
 import { gpuRefusal } from '../../wheels/runs-on';

@@ -16,7 +16,7 @@ import { type JobContext, type Observed, warn } from '../job/job';
 
 /** Records the benchmarks of a test that has otherwise passed, and fails it if its speed gate finds them too slow. */
 export async function guardSpeed(job: JobContext, observed: Observed): Promise<void> {
-  const { task, plan, folders, log } = job;
+  const { task, run, folders, log } = job;
   const reading = readFigures(folders.benchmarks, (name) => log.secrets.redact(name));
   const { figures: benchmarks, untimed } = await reading.catch((error): Reading => {
     if ((task.gate && !task.gate.lacksGpu) || !(error instanceof JobFailure)) throw error;
@@ -30,7 +30,7 @@ export async function guardSpeed(job: JobContext, observed: Observed): Promise<v
   if (benchmarks.length > 0) {
     // Node knows no model for some Arm processors.
     const hardware = observed.gpu?.model ?? (cpus()[0]?.model.trim() || machine());
-    observed.speed = { hardware, measuredIn: plan.id, benchmarks };
+    observed.speed = { hardware, measuredIn: run.id, benchmarks };
     log.line(`Recorded ${count(benchmarks.length, 'benchmark')} on ${observed.speed.hardware}`);
   }
   if (!task.gate) return;

@@ -1,7 +1,8 @@
 // Whether tests really ran, from what pytest and unittest report as they run, and from the JUnit files of other test runners.
+
 import { basename } from 'node:path';
 import type { JobSettings } from '../../config/pipeline';
-import type { JobResult } from '../../records/run';
+import type { JobResult } from '../../records/result';
 import { JobFailure } from '../context';
 import type { Caution } from '../job/job';
 import { isOfTests } from './shadows';

@@ -48,7 +48,7 @@ async function ecrLogin(registry: string, { region }: EcrRegistry, context: Task
   } catch (error) {
     context.signal.throwIfAborted();
     const problem = `Could not get a token for ${registry}: ${messageOf(error)}`;
-    if (context.plan.deployment.host === 'aws') throw new JobFailure('infrastructure', problem);
+    if (context.run.host === 'aws') throw new JobFailure('infrastructure', problem);
     context.log.line(`${problem}. Trying the container engine's own login.`);
     return undefined;
   } finally {

@@ -81,8 +81,8 @@ async function findStoredImage(
 const ENOUGH_FREE_BYTES = 40e9;
 
 /** Only in a build of a deployed pipeline are the engine's images ours. Anywhere else they are the user's. */
-function mayRemoveImages({ plan, env }: TaskContext): boolean {
-  return plan.deployment.host === 'aws' && currentBuild(env) !== undefined;
+function mayRemoveImages({ run, env }: TaskContext): boolean {
+  return run.host === 'aws' && currentBuild(env) !== undefined;
 }
 
 async function hasRoomForImage({ scratch }: TaskContext): Promise<boolean> {
@@ -105,7 +105,7 @@ export async function pinImage(
   context: TaskContext,
 ): Promise<string> {
   const image = parseImage(written);
-  if (context.plan.deployment.host === 'aws') return askRegistry(written, image, registries, context);
+  if (context.run.host === 'aws') return askRegistry(written, image, registries, context);
 
   if (image.registry === THIS_MACHINE) return (await requireStoredImage(await engine(), written, context)).id;
   if (image.digest) return formatImage(image);

@@ -1,10 +1,11 @@
 // `cacheDirs` travel as one archive, with a folder for each entry, named after the entry's hash.
+
 import { existsSync } from 'node:fs';
 import { cp, mkdir, rename } from 'node:fs/promises';
 import { dirname, isAbsolute, join, posix } from 'node:path';
+import type { Digest } from '../../base/digest';
 import { messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
-import type { Blob } from '../../records/run';
 import { removeFolder } from '../../system/scratch';
 import { restoreFolder, saveFolder } from '../archive';
 import type { JobContext } from './job';
@@ -36,10 +37,10 @@ export function cacheDirsOf({ task, folders }: JobContext): CacheDir[] {
 
 /** A cache only saves time, so if it has expired or is damaged, the job logs that and goes on without it. */
 export async function restoreCacheDirs(job: JobContext): Promise<void> {
-  const { work, task, folders, log, signal } = job;
+  const { port, task, folders, log, signal } = job;
   if (task.cacheDirs && task.settings.cacheDirs.length > 0) {
     try {
-      await restoreFolder(work, task.cacheDirs, folders.cache, signal);
+      await restoreFolder(port, task.cacheDirs, folders.cache, signal);
       log.line(`Restored ${task.settings.cacheDirs.join(', ')}`);
     } catch (error) {
       // A stopped job must end here, or it would later save empty folders in place of the cache.
@@ -55,7 +56,7 @@ export async function restoreCacheDirs(job: JobContext): Promise<void> {
   }
 }
 
-export async function saveCacheDirs(job: JobContext): Promise<Blob | undefined> {
+export async function saveCacheDirs(job: JobContext): Promise<Digest | undefined> {
   const dirs = cacheDirsOf(job);
   if (dirs.length === 0) return undefined;
   try {
@@ -72,7 +73,7 @@ export async function saveCacheDirs(job: JobContext): Promise<Blob | undefined> 
       if (leak) job.log.line(`Not saving ${written} of cacheDirs, because its file ${leak.name} holds a secret.`);
       else names.push(posix.basename(staged));
     }
-    return await saveFolder(job.work, job.folders.cache, job.scratch, names);
+    return await saveFolder(job.port, job.folders.cache, job.scratch, names);
   } catch (error) {
     job.log.line(`Could not save cacheDirs: ${messageOf(error)}`);
     return undefined;

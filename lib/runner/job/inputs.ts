@@ -2,7 +2,6 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { link, mkdir, readlink, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { groupBy, mapConcurrently } from '../../base/collections';
-import { fetchBlob } from '../../store/blobs';
 import { inArchiveOrder } from '../../system/walk';
 import { mergeTrees, readManifest, restoreFolder } from '../archive';
 import { JobFailure } from '../context';
@@ -15,14 +14,14 @@ const TRANSFERS = 4;
 
 /** Fetches the job's sources, fixtures, wheels and caches, each checked against its hash. */
 export async function fetchInputs(job: JobContext): Promise<NeededWheel[]> {
-  const { work, task, folders, signal } = job;
+  const { port, task, folders, signal } = job;
   await makeFolders(folders);
   let needed: NeededWheel[] = [];
   const transfers = [
     ...Object.entries(task.sources).map(
       ([name, { archive }]) =>
         () =>
-          restoreFolder(work, archive, folders.source(name), signal),
+          restoreFolder(port, archive, folders.source(name), signal),
     ),
     async () => {
       needed = await fetchNeededWheels(job);
@@ -36,9 +35,9 @@ export async function fetchInputs(job: JobContext): Promise<NeededWheel[]> {
 }
 
 export function fetchNeededWheels(job: JobContext): Promise<NeededWheel[]> {
-  const { work, folders, signal } = job;
+  const { port, folders, signal } = job;
   return mapConcurrently(distinctWheels(job), TRANSFERS, async (wheel) => {
-    await fetchBlob(work, wheel, join(folders.wheels, wheel.filename), signal);
+    await port.fetch(wheel, join(folders.wheels, wheel.filename), signal);
     return readNeededWheel(wheel, folders.wheels);
   });
 }
@@ -67,11 +66,11 @@ function distinctWheels({ task }: JobContext): JobContext['task']['wheels'] {
 }
 
 /** Each fixture is unpacked once, into `$FIXTURES_DIR`. Its SageMaker channel is made of hard links to those files. */
-async function fetchFixtures({ work, task, folders, signal }: JobContext): Promise<void> {
-  await mergeTrees(work, task.fixtures, folders.fixtures, signal);
+async function fetchFixtures({ port, task, folders, signal }: JobContext): Promise<void> {
+  await mergeTrees(port, task.fixtures, folders.fixtures, signal);
   for (const [name, trees] of groupBy(task.fixtures, (tree) => tree.name)) {
     const channel = join(folders.ml, 'input', 'data', name);
-    const manifests = await Promise.all(trees.map((tree) => readManifest(work, tree)));
+    const manifests = await Promise.all(trees.map((tree) => readManifest(port, tree)));
     const entries = manifests.flatMap((manifest) => manifest.entries);
     await mkdir(channel);
     for (const { path, type } of inArchiveOrder(entries)) {

@@ -2,7 +2,8 @@ import { existsSync, realpathSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { EvidenceCode } from '../../config/warning-codes';
-import type { JobResult, JobTask } from '../../records/run';
+import type { JobResult } from '../../records/result';
+import type { JobTask } from '../../records/task';
 import { restoreFolder } from '../archive';
 import type { TaskContext } from '../context';
 
@@ -85,9 +86,9 @@ export async function makeFolders(folders: JobFolders): Promise<void> {
 }
 
 /** A second copy of the job's `source`, which shows what was there before the job ran. */
-export async function untouchedSource({ work, task, scratch, signal }: JobContext): Promise<string | undefined> {
+export async function untouchedSource({ port, task, scratch, signal }: JobContext): Promise<string | undefined> {
   const source = task.source === undefined ? undefined : task.sources[task.source];
   const folder = join(scratch, 'untouched');
-  if (source && !existsSync(folder)) await restoreFolder(work, source.archive, folder, signal);
+  if (source && !existsSync(folder)) await restoreFolder(port, source.archive, folder, signal);
   return source && folder;
 }

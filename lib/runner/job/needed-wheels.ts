@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { groupBy } from '../../base/collections';
-import type { JobTask } from '../../records/run';
+import type { JobTask } from '../../records/task';
 import { readWheelRecord } from '../../wheels/members';
 import { eachTag, parseWheelFilename } from '../../wheels/names';
 import { admits } from '../../wheels/version';

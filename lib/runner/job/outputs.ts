@@ -2,12 +2,11 @@ import { createReadStream, createWriteStream, existsSync } from 'node:fs';
 import { link, mkdir, readFile, readlink, rm, stat, symlink } from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import type { Digest } from '../../base/digest';
 import { messageOf } from '../../base/errors';
 import { keptBy } from '../../base/globs';
 import { parseJson } from '../../base/json';
 import { firstOf } from '../../base/text';
-import type { Blob } from '../../records/run';
-import { putBlob } from '../../store/blobs';
 import { Secrets } from '../../system/masking';
 import { type TreeEntry, walk } from '../../system/walk';
 import { saveFolder } from '../archive';
@@ -20,9 +19,9 @@ const MAX_RESULT_BYTES = 1 << 20;
 
 /** Stores `$RESULT_FILE` byte for byte, if the job wrote one. */
 export async function saveResultFile(
-  { work, folders, log }: JobContext,
+  { port, folders, log }: JobContext,
   secrets: Variables,
-): Promise<Blob | undefined> {
+): Promise<Digest | undefined> {
   if (!existsSync(folders.resultFile)) return undefined;
   const badResult = (why: string): JobFailure => new JobFailure('bad-output', `$RESULT_FILE ${why}`);
   const stats = await stat(folders.resultFile);
@@ -44,11 +43,11 @@ export async function saveResultFile(
   } catch (error) {
     throw badResult(`is not JSON: ${messageOf(error)}`);
   }
-  return putBlob(work, folders.resultFile);
+  return port.store(folders.resultFile);
 }
 
 /** Archives the job's `artifacts`, its JUnit files and what `$OUTPUT_DIR` holds beside its product, with secrets masked. */
-export async function saveArtifacts(job: JobContext): Promise<Blob | undefined> {
+export async function saveArtifacts(job: JobContext): Promise<Digest | undefined> {
   const { folders } = job;
   const staging = join(job.scratch, 'artifacts');
   const groups = [
@@ -58,7 +57,7 @@ export async function saveArtifacts(job: JobContext): Promise<Blob | undefined> 
   ];
   if (groups.every(({ entries }) => entries.length === 0)) return undefined;
   for (const { from, to, entries } of groups) await copyMasked(job, from, entries, to);
-  return saveFolder(job.work, staging, job.scratch);
+  return saveFolder(job.port, staging, job.scratch);
 }
 
 /** What `$OUTPUT_DIR` holds that is neither a fixture nor a wheel, such as a test's plots or a build's sdist. */

@@ -1,6 +1,6 @@
 import { statfsSync } from 'node:fs';
 import { messageOf } from '../../base/errors';
-import type { Compiled } from '../../records/run';
+import type { Compiled } from '../../records/result';
 import { saveTree } from '../archive';
 import { FULL_DISK, JobFailure, type Phases } from '../context';
 import { openEnvironment } from '../environments/container';
@@ -67,7 +67,7 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
     }
     if (kind === 'fixture') {
       await refuseSecretsInFixture(job);
-      observed.outputs.fixture = await saveTree(job.work, job.folders.output, job.scratch);
+      observed.outputs.fixture = await saveTree(job.port, job.folders.output, job.scratch);
     }
     observed.outputs.result = result;
   } catch (error) {

@@ -51,15 +51,15 @@ export function jobVariables(job: JobContext, environment: Environment): Variabl
 }
 
 /** Variables that mean nothing in a local run are set to empty text, so that a script under `set -u` still runs. */
-function runVariables({ task, plan, env }: JobContext): Record<string, string> {
+function runVariables({ task, run, env }: JobContext): Record<string, string> {
   const source = task.source === undefined ? undefined : task.sources[task.source];
   const build = task.machine.backend === 'codebuild' ? currentBuild(env) : undefined;
-  const dateTime = plan.startedAt.slice(0, 19).replace(/[-:]/g, '').replace('T', '_');
+  const dateTime = run.startedAt.slice(0, 19).replace(/[-:]/g, '').replace('T', '_');
   return {
     SOURCE_DATE_EPOCH: String(Math.max(source?.commitTime ?? 0, ZIP_EPOCH)),
     CURRENT_DATETIME: dateTime,
     CURRENT_COMMIT_PATH: source ? `${dateTime}/${source.commit}` : dateTime,
-    CODEBUILD_ACCOUNT_ID: plan.deployment.accountId ?? '',
+    CODEBUILD_ACCOUNT_ID: run.accountId ?? '',
     CODEBUILD_PROJECT: build?.id.split(':')[0] ?? '',
     CODEBUILD_BUILD_URL: build?.url ?? '',
   };

@@ -2,8 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { sha256 } from '../../base/hash';
 import { count, firstOf } from '../../base/text';
-import { type Installer, type Lock, type Package, strayPackages } from '../../records/lock';
-import { putBlob } from '../../store/blobs';
+import { type Installer, LOCK_FORMAT, type Lock, type Package, strayPackages } from '../../records/lock';
 import type { Environment } from '../environments/environment';
 import { type JobContext, type Observed, warn } from '../job/job';
 import { type Found, Inventory, withoutSecrets } from './inventory';
@@ -47,7 +46,7 @@ export class Locker {
   /** Stores the lock as a blob, and names it in the result. */
   async save(observed: Observed): Promise<void> {
     const { job, python, partial } = this;
-    const { task, scratch, work } = job;
+    const { task, scratch, port } = job;
     const found = (await this.inventory?.isolated().catch(() => [])) ?? [];
     const isolated = found.map(
       ({ isNew, time, ...one }): Package => ({
@@ -61,6 +60,7 @@ export class Locker {
       ...new Map(isolated.map((one) => [`${identityOf(one)} ${one.by}`, one])).values(),
     ];
     const lock: Lock = {
+      format: LOCK_FORMAT,
       packages: packages.sort((a, b) => (identityOf(a) < identityOf(b) ? -1 : 1)),
       partial: partial || undefined,
       python,
@@ -71,7 +71,7 @@ export class Locker {
     };
     const file = join(scratch, 'lock.json');
     await writeFile(file, JSON.stringify(lock));
-    observed.lock = await putBlob(work, file);
+    observed.lock = await port.store(file);
     this.warnOfStrays(lock, observed);
   }
 
@@ -116,7 +116,7 @@ const HASHED = /^(?:secret |file |host (?!Python$)|index URLs$)/;
  * Everything that can change a job's result, except its sources, image, packages and driver. The keys are the names
  * that users know.
  */
-function settingsOf({ task, plan, log }: JobContext, { gpu }: Observed): Record<string, string> {
+function settingsOf({ task, run, log }: JobContext, { gpu }: Observed): Record<string, string> {
   const { image: _, env, hyperparameters, ...settings } = task.settings;
   const short = (hash: string): string => `#${hash.slice(0, 8)}`;
   const entries: (readonly [string, unknown])[] = [
@@ -126,7 +126,7 @@ function settingsOf({ task, plan, log }: JobContext, { gpu }: Observed): Record<
     ...Object.entries(task.matrix).map(([name, value]) => [`matrix.${name}`, value] as const),
     ['compute', task.machine.name],
     ['GPU', gpu && `${gpu.count} × ${gpu.model}`],
-    ['--from', plan.from?.name],
+    ['--from', run.release],
     ...task.fixtures.map(({ job, manifest }) => [`files of ${job}`, short(manifest.sha256)] as const),
     ...Object.entries(task.keys.inputs).flatMap(([name, hash]) =>
       HASHED.test(name) ? [[name, short(hash)] as const] : [],

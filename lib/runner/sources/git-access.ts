@@ -27,7 +27,7 @@ export function isOnThisMachine(url: string): boolean {
 export async function gitAccess(source: GitSource, context: TaskContext): Promise<GitAccess> {
   const { url, secret } = source;
   const advice = adviceWithoutSecret(source, context);
-  if (context.plan.deployment.host === 'aws' && isFolder(url) && !isAbsolute(url)) {
+  if (context.run.host === 'aws' && isFolder(url) && !isAbsolute(url)) {
     throw new InputError(
       `url: ${url} is a folder, which a stack cannot reach. Give the repository's https:// address.`,
     );
@@ -43,7 +43,7 @@ export async function gitAccess(source: GitSource, context: TaskContext): Promis
   const withoutSsh = [`git@${hostname}:`, `ssh://git@${hostname}/`].map(
     (ssh): GitSetting => [`url.${origin}/.insteadOf`, ssh],
   );
-  if (!credentials) return { settings: context.plan.deployment.host === 'aws' ? withoutSsh : [], advice };
+  if (!credentials) return { settings: context.run.host === 'aws' ? withoutSsh : [], advice };
   if (!isPrivate(address)) throw new InputError(`${url} would get the secret ${secret} unencrypted. Use https://.`);
 
   return {
@@ -57,9 +57,8 @@ export async function gitAccess(source: GitSource, context: TaskContext): Promis
   };
 }
 
-function adviceWithoutSecret({ connection }: GitSource, { plan }: TaskContext): string {
-  if (plan.deployment.host !== 'aws')
-    return 'Check the URL, and that git can clone it here without asking for a password.';
+function adviceWithoutSecret({ connection }: GitSource, { run }: TaskContext): string {
+  if (run.host !== 'aws') return 'Check the URL, and that git can clone it here without asking for a password.';
   if (!connection) return 'Check the URL. A private repository needs a "secret" or a "connection".';
   return (
     'A "connection" gives access only to what CodeBuild clones itself, which leaves out Git LFS files. ' +

@@ -1,10 +1,12 @@
 // Finds out where a commit is in its repository. A server hands out any commit that it has, a fork's included, so a
 // fetch that succeeds does not show that the repository's owners took it in.
+
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Standing } from '../../channel/records/code';
 import type { Source } from '../../config/pipeline';
 import { isFolder } from '../../config/sources';
+import type { PrepareTask } from '../../records/task';
 import { gitEnvironment } from '../../system/git-environment';
 import { runProgram } from '../../system/processes';
 import type { TaskContext } from '../context';
@@ -20,13 +22,13 @@ const FOLDERS = ['refs/heads/*', 'refs/tags/*', 'refs/remotes/origin/*'];
 /** `source.ref` is the ref that the run asked for, and `ownRef` is the one in the pipeline file. */
 export async function standingOf(
   { name, source, ownRef, commit }: { name: string; source: GitSource; ownRef?: string; commit: string },
+  depth: PrepareTask['standing'],
   context: TaskContext,
 ): Promise<Standing | undefined> {
-  const { plan, scratch } = context;
-  // A replay leaves nothing behind, wherever its commits are.
-  if (plan.replay) return undefined;
+  const { run, scratch } = context;
+  if (depth === 'skip') return undefined;
   const git = new Git(await mkdtemp(join(scratch, 'refs-')), await gitAccess(source, context), context);
-  const clone = source.connection && plan.deployment.host === 'aws' ? connectionClone(name, git, context) : undefined;
+  const clone = source.connection && run.host === 'aws' ? connectionClone(name, git, context) : undefined;
   const location = clone?.folder ?? source.url;
   // This keeps git from taking the settings of a repository that the scratch folder lies in.
   await git.run(['init', '--quiet', '--bare', `--object-format=${commit.length > 40 ? 'sha256' : 'sha1'}`]);
@@ -40,8 +42,7 @@ export async function standingOf(
   const isOwn = source.ref === ownRef || namesCommit(ownRef, commit, here, clone !== undefined);
   const tip = here.some((ref) => TAG.test(ref)) ? 'tag' : here.some((ref) => BRANCH.test(ref)) ? 'branch' : undefined;
   if (tip) return isOwn ? 'own' : tip;
-  // Only a run that publishes needs more, which costs a fetch of every branch.
-  if (!plan.publish) return isOwn ? 'own' : undefined;
+  if (depth !== 'history') return isOwn ? 'own' : undefined;
   if (!(await isInHistory(git, location, commit))) return 'none';
   return isOwn ? 'own' : 'past';
 }

@@ -1,9 +1,10 @@
 // Git's own `--recursive` and `foreach` stop at a link to a commit that .gitmodules does not list, which `git add`
 // makes of a nested repository. `git clone` leaves an empty folder there, and so do we.
+
 import { existsSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { sha256 } from '../../base/hash';
-import type { Snapshot } from '../../records/run';
+import type { Snapshot } from '../../records/result';
 import type { GitSetting } from '../../system/git-environment';
 import type { Git } from './git-client';
 import { withoutOldFiles } from './git-fetch';

@@ -1,18 +1,16 @@
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import * as z from 'zod';
-import { codeOf, InputError, messageOf } from '../../base/errors';
+import type { Digest } from '../../base/digest';
+import { InputError, messageOf } from '../../base/errors';
 import { selectPaths } from '../../base/globs';
 import { digestStream, sha256 } from '../../base/hash';
 import { oneLine } from '../../base/text';
-import { WORK_LIFETIME } from '../../engine/cache/blobs';
-import { workKeys } from '../../records/keys';
-import type { Commit } from '../../records/lock';
-import { Blob, type Snapshot } from '../../records/run';
-import { putBlob, streamBlob } from '../../store/blobs';
-import { readRecord, swapRecord } from '../../store/records';
+import type { Commit, Edit } from '../../records/commits';
+import { LOGGED_COMMITS, undoings } from '../../records/commits';
+import { ignoreLost } from '../../records/layout';
+import type { Snapshot } from '../../records/result';
+import type { PrepareTask } from '../../records/task';
 import { walkWhole } from '../../system/walk';
-import { type Edit, LOGGED_COMMITS, undoings } from '../../triage/commits';
 import { JobFailure, type TaskContext } from '../context';
 import { type GitSource, gitAccess } from './git-access';
 import { Git } from './git-client';
@@ -38,6 +36,7 @@ export async function snapshotGit(
   context: TaskContext,
   warn: (code: string, text: string) => void,
   agree: Agreement,
+  checkouts: PrepareTask['checkouts'] = {},
 ): Promise<Snapshot> {
   const folder = join(context.scratch, 'checkout');
   await mkdir(folder);
@@ -62,13 +61,15 @@ export async function snapshotGit(
   for (const repository of repositories) await pullLargeFiles(repository, () => true);
   if ((await oldestCommits(git)).length > 0) warn('shallow-source', shallow(name, source));
   const { identity, formerIdentity } = await identify(git, commit, submodules);
-  const archive = await storeOnce({ identity, url: source.url }, context, async () => {
-    const entries = walkWhole(folder);
-    const leftovers = findLeftovers(folder, entries);
-    for (const repository of repositories) await overlook(leftovers, repository, folder);
-    return (await archiveSource(folder, entries, context, leftovers)).archive;
-  });
-  return { archive, identity, formerIdentity, commit, commitTime, log };
+  const checkout = sha256(JSON.stringify([ARCHIVE_FORMAT, identity, source.url]));
+  const snapshot = { identity, formerIdentity, checkout, commit, commitTime, log };
+  const earlier = checkouts[checkout];
+  if (earlier && (await isSound(earlier, context))) return { ...snapshot, archive: earlier };
+
+  const entries = walkWhole(folder);
+  const leftovers = findLeftovers(folder, entries);
+  for (const repository of repositories) await overlook(leftovers, repository, folder);
+  return { ...snapshot, archive: (await archiveSource(folder, entries, context, leftovers)).archive };
 }
 
 /** Keeps a checkout clean, and so its version, though a leftover that was committed is missing or is made again. */
@@ -86,7 +87,7 @@ async function assumeUnchanged(git: Git, files: readonly string[]): Promise<void
 }
 
 /** Stores the recent commits, so that a report can list what changed without git or access to the repository. */
-async function saveLog(git: Git, { work, scratch, log }: TaskContext): Promise<Blob> {
+async function saveLog(git: Git, { port, scratch, log }: TaskContext): Promise<Digest> {
   const format = ['--encoding=UTF-8', '--decorate=short', '--decorate-refs=refs/tags', '--format=%H%n%P%n%D%n%s'];
   const records = await git.list(['log', '-z', '--date-order', `--max-count=${LOGGED_COMMITS}`, ...format]);
   const undone = undoings(await recentEdits(git));
@@ -103,7 +104,7 @@ async function saveLog(git: Git, { work, scratch, log }: TaskContext): Promise<B
   });
   const file = join(scratch, 'log.json');
   await writeFile(file, JSON.stringify(commits));
-  return putBlob(work, file);
+  return port.store(file);
 }
 
 /** Without looking for renames, git needs only the trees for this, and fetches no old file. */
@@ -140,7 +141,7 @@ async function checkOut(
   const release = await gitRelease(git);
   if (ref?.startsWith('-')) throw new InputError(`"${ref}" is not a branch, tag or commit.`);
   context.log.line(`Fetching ${ref ?? 'the default branch'} of ${url}`);
-  const clone = connection && context.plan.deployment.host === 'aws' ? connectionClone(name, git, context) : undefined;
+  const clone = connection && context.run.host === 'aws' ? connectionClone(name, git, context) : undefined;
   const fetch = async (wanted?: string): Promise<string> =>
     (clone && (await copyCommit(git, clone, wanted))) ?? fetchCommit(git, url, wanted);
   const fetchAs = async (objectFormat: string): Promise<string> => {
@@ -186,40 +187,15 @@ async function pullLargeFiles(git: Git, isWanted: (file: string) => boolean): Pr
   await rm(join(await git.run(['rev-parse', '--absolute-git-dir']), 'lfs'), { recursive: true, force: true });
 }
 
-// Two clones of one commit never have the same bytes: git's index holds inode numbers, and a server packs as it likes.
-// So the work store remembers the archive of each checkout, and later runs take that one.
-
 /** Raise this when the same checkout would be archived in another way. */
 const ARCHIVE_FORMAT = 1;
 
-const StoredCheckout = z.object({ archive: Blob });
-
-/** The archive that an earlier run made of this checkout, or else the one that `save` makes. */
-async function storeOnce(
-  checkout: { readonly identity: string; readonly url: string },
-  context: TaskContext,
-  save: () => Promise<Blob>,
-): Promise<Blob> {
-  const { work } = context;
-  const key = workKeys.checkout(sha256(JSON.stringify([ARCHIVE_FORMAT, checkout.identity, checkout.url])));
-  const earlier = await soundArchive(key, context);
-  if (earlier) return earlier;
-  const archive = await save();
-  // If another run writes at the same time, its archive is as good as this one.
-  await swapRecord(work, key, StoredCheckout, (await work.get(key))?.version, { archive });
-  return archive;
-}
-
-/** Undefined if the archive is missing or damaged, or could expire before the run has renewed it. */
-async function soundArchive(key: string, { work, signal }: TaskContext): Promise<Blob | undefined> {
+/** Whether an archive that an earlier run made is still there, and whole. */
+async function isSound(archive: Digest, { port, signal }: TaskContext): Promise<boolean> {
   try {
-    const archive = (await readRecord(work, key, StoredCheckout))?.archive;
-    const stored = archive && (await work.head(workKeys.blob(archive.sha256)));
-    if (!archive || !stored || Date.now() - stored.modified.getTime() > 0.9 * WORK_LIFETIME) return undefined;
-    await digestStream(streamBlob(work, archive, signal));
-    return archive;
+    await digestStream(port.stream(archive, signal));
+    return true;
   } catch (error) {
-    if (['bad-record', 'newer-format', 'missing-blob', 'damaged-blob'].includes(codeOf(error) ?? '')) return undefined;
-    throw error;
+    return ignoreLost(error) ?? false;
   }
 }

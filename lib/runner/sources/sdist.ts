@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { CodedError, codeOf, InputError, messageOf } from '../../base/errors';
 import { selectPaths } from '../../base/globs';
 import type { Source } from '../../config/pipeline';
-import type { Snapshot } from '../../records/run';
+import type { Snapshot } from '../../records/result';
 import { withoutCredentials } from '../../system/http';
 import type { PipSettings } from '../../system/pip-config';
 import { runProgram } from '../../system/processes';

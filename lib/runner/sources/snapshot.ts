@@ -1,8 +1,9 @@
 import { closeSync, openSync, readlinkSync, readSync } from 'node:fs';
 import { join, posix } from 'node:path';
+import type { Digest } from '../../base/digest';
 import { digestFile, sha256 } from '../../base/hash';
 import { firstOf } from '../../base/text';
-import type { Blob, Manifest, Snapshot } from '../../records/run';
+import type { Manifest, Snapshot } from '../../records/result';
 import { inArchiveOrder, type TreeEntry } from '../../system/walk';
 import { saveEntries } from '../archive';
 import type { TaskContext } from '../context';
@@ -26,13 +27,13 @@ export async function snapshotEntries(
 export function archiveSource(
   folder: string,
   entries: readonly TreeEntry[],
-  { work, scratch, signal, log }: TaskContext,
+  { port, scratch, signal, log }: TaskContext,
   leftovers: Leftovers,
-): Promise<{ archive: Blob; manifest: Manifest }> {
+): Promise<{ archive: Digest; manifest: Manifest }> {
   const { state, times } = leftovers;
   if (state.length > 0) log.line(`Leaving out what an earlier build left: ${firstOf(state, 10)}`);
   const kept = entries.filter(({ path }) => !isLeftOut(leftovers, path)).map(withPlainMode);
-  return saveEntries(work, folder, kept, scratch, { time: SOURCE_TIME, times, signal });
+  return saveEntries(port, folder, kept, scratch, { time: SOURCE_TIME, times, signal });
 }
 
 function identityOf(entries: Manifest['entries']): string {

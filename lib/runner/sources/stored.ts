@@ -3,8 +3,8 @@ import { writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Source } from '../../config/pipeline';
-import type { Prepared, PublishedFile, Snapshot } from '../../records/run';
-import { putBlob } from '../../store/blobs';
+import type { Prepared, Snapshot } from '../../records/result';
+import type { PublishedFile } from '../../records/task';
 import { openStore } from '../../store/open';
 import { listPathFiles } from '../../system/path-files';
 import { unpackZip } from '../../system/unpack';
@@ -15,13 +15,16 @@ import { snapshotEntries } from './snapshot';
 
 type PathSource = Extract<Source, { kind: 'path' }>;
 
-export function snapshotPath(source: PathSource, context: TaskContext): Promise<Snapshot> {
-  return source.path.startsWith('s3://') ? snapshotAsset(source, context) : snapshotFolder(source, context);
+export function snapshotPath(source: PathSource, ignored: readonly string[], context: TaskContext): Promise<Snapshot> {
+  return source.path.startsWith('s3://') ? snapshotAsset(source, context) : snapshotFolder(source, ignored, context);
 }
 
-async function snapshotFolder({ path: folder, paths }: PathSource, context: TaskContext): Promise<Snapshot> {
-  const channels = Object.values(context.plan.deployment.channels).map(({ location }) => location);
-  const files = listPathFiles(folder, { paths, exclude: [context.work.location, context.scratch, ...channels] });
+async function snapshotFolder(
+  { path: folder, paths }: PathSource,
+  ignored: readonly string[],
+  context: TaskContext,
+): Promise<Snapshot> {
+  const files = listPathFiles(folder, { paths, exclude: [context.port.location, context.scratch, ...ignored] });
   const entries = files.map((path) => ({ path, type: 'file' as const, mode: statSync(join(folder, path)).mode }));
   return snapshotEntries(folder, entries, context);
 }
@@ -46,8 +49,8 @@ export async function fetchPublished(file: PublishedFile, context: TaskContext):
     throw new JobFailure('source', `${place} has the SHA-256 ${info.sha256}, but was published with ${file.sha256}.`);
   }
   await writeFile(`${path}.metadata`, metadata);
-  await putBlob(context.work, path);
-  await putBlob(context.work, `${path}.metadata`);
+  await context.port.store(path);
+  await context.port.store(`${path}.metadata`);
   return { ...info, job: file.job, index: file.index };
 }
 

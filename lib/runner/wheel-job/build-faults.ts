@@ -1,8 +1,9 @@
 // The faults of a wheel that its bytes do not show, and that are known from how it was built.
+
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Compiled } from '../../records/run';
+import type { Compiled } from '../../records/result';
 import { error } from '../../wheels/finding-codes';
 import { parseWheelFilename } from '../../wheels/names';
 import type { Finding } from '../../wheels/wheel-info';

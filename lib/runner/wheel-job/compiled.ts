@@ -1,9 +1,9 @@
 // A wheel job's wheels after the build and the repair, but before a label or a channel's stamp is written into them.
+
 import { mkdir, readdir, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { InputError } from '../../base/errors';
-import type { Compiled } from '../../records/run';
-import { fetchBlob, putBlob } from '../../store/blobs';
+import type { Compiled } from '../../records/result';
 import type { InspectedWheel } from '../../wheels/audit';
 import { normalizeProject } from '../../wheels/names';
 import { requirementsOf } from '../../wheels/requirements';
@@ -45,21 +45,21 @@ export async function saveCompiled(job: JobContext, wheels: readonly CompiledWhe
   for (const { path } of wheels) await refuseSecretsInWheel(job, path);
   const stored: Compiled['wheels'] = [];
   for (const { path, foreign } of wheels) {
-    stored.push({ filename: basename(path), ...(await putBlob(job.work, path)), ...(foreign && { foreign }) });
+    stored.push({ filename: basename(path), ...(await job.port.store(path)), ...(foreign && { foreign }) });
   }
   const against = Object.fromEntries(job.task.wheels.map(({ project, version }) => [project, version]));
   return { wheels: stored, against, cudaSource: await findCudaSource(job.folders.working) };
 }
 
 export async function fetchCompiled(
-  { work, folders, signal }: JobContext,
+  { port, folders, signal }: JobContext,
   { wheels }: Compiled,
 ): Promise<CompiledWheel[]> {
   await mkdir(folders.output, { recursive: true });
   const fetched: CompiledWheel[] = [];
   for (const wheel of wheels) {
     const path = join(folders.output, wheel.filename);
-    await fetchBlob(work, wheel, path, signal);
+    await port.fetch(wheel, path, signal);
     fetched.push({ path, foreign: wheel.foreign ?? false });
   }
   return fetched;

@@ -1,11 +1,8 @@
-// The second half of a wheel job, which needs no compiler: mend, label and stamp, audit, check the install, store.
 import { writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { InputError } from '../../base/errors';
-import { workKeys } from '../../records/keys';
 import { readLock } from '../../records/lock';
-import type { Compiled } from '../../records/run';
-import { putBlob, readBlob } from '../../store/blobs';
+import type { Compiled } from '../../records/result';
 import type { InspectedWheel } from '../../wheels/audit';
 import {
   acceptWheels,
@@ -43,6 +40,8 @@ export async function finishWheels(
   }: { compiled: Compiled; wheels: readonly CompiledWheel[]; needed: readonly NeededWheel[] },
 ): Promise<void> {
   const { allow, checkInstall: checksInstall = true } = job.task.settings;
+  // What was compiled is a result of its own, which outlasts a failure of all that follows.
+  observed.outputs.compiled = compiled;
   phases.enter('audit');
   const torch = await torchOf(job, compiled);
   const finished = await markAndAudit(job, compiled, wheels, needed, torch).catch((error) => {
@@ -56,7 +55,8 @@ export async function finishWheels(
     if (errors.length === 0) return;
     const codes = errorCodes(own.flatMap(standing));
     const refusal = `${errors.join('\n')} To accept this, write allow: [${codes.join(', ')}].`;
-    throw new JobFailure(code, compiled.published ? `${refusal}\n${IS_PUBLISHED}` : refusal);
+    const origin = compiled.published ? IS_PUBLISHED : job.task.compiled && WAS_COMPILED;
+    throw new JobFailure(code, origin ? `${refusal}\n${origin}` : refusal);
   };
 
   for (const wheel of own) {
@@ -91,16 +91,17 @@ export async function finishWheels(
   if (foreign.length > 0 && !allow?.includes('foreign-wheel'))
     warn(job, observed, 'foreign-wheel', foreignWarning(foreign));
   for (const wheel of finished) await store(job, compiled, wheel);
-  observed.outputs = { ...observed.outputs, wheels: infos, compiled };
+  observed.outputs = { ...observed.outputs, wheels: infos };
 }
 
 const isError = ({ severity }: Finding): boolean => severity === 'error';
 
+const WAS_COMPILED = 'This wheel was compiled earlier from the same inputs. To compile it again, run with --no-cache.';
 const IS_PUBLISHED = 'The channel has this wheel already. Yank it, and publish the mended one under a new version.';
 
 /** The version of the torch that the build could import. An isolated build's own comes before the job's. */
-async function torchOf({ work }: JobContext, { lock }: Compiled): Promise<string | undefined> {
-  const { packages = [] } = lock ? await readLock((blob) => readBlob(work, blob), lock) : {};
+async function torchOf({ port }: JobContext, { lock }: Compiled): Promise<string | undefined> {
+  const { packages = [] } = lock ? await readLock(port.read, lock) : {};
   const torches = packages.filter(({ name, replaced }) => name === 'torch' && !replaced);
   const isolated = torches.filter(({ isolated }) => isolated);
   const [only, another] = new Set((isolated.length > 0 ? isolated : torches).map(({ version }) => version));
@@ -160,15 +161,14 @@ function foreignWarning(filenames: readonly string[]): string {
 }
 
 async function store(
-  { work, scratch, log }: JobContext,
+  { port, scratch, log }: JobContext,
   compiled: Compiled,
   { path, inspected: { info, metadata } }: FinishedWheel,
 ): Promise<void> {
   const { filename, sha256, size } = info;
   const metadataFile = join(scratch, 'METADATA');
   await writeFile(metadataFile, metadata);
-  await putBlob(work, metadataFile);
-  const isStored = compiled.wheels.some((wheel) => wheel.sha256 === sha256);
-  if (!isStored) await work.upload(workKeys.blob(sha256), { path, sha256, size });
+  await port.store(metadataFile);
+  if (!compiled.wheels.some((wheel) => wheel.sha256 === sha256)) await port.store(path, { sha256, size });
   log.line(`Built ${filename} (sha256 ${sha256})`);
 }

@@ -1,12 +1,13 @@
 // Carries out a search with real runs. Whoever drives it says how a run is started, here or on a stack.
+import { sum } from '../../base/collections';
 import { CodedError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
-import { gpuMinutesOf, sum } from '../../engine/lanes';
-import { pipelineOf, readPlan, stateOf } from '../../engine/runs';
-import { selectJobs } from '../../plan/select';
+import { gpuMinutesOf } from '../../engine/lanes';
+import { RunState } from '../../engine/state';
+import { readPlan } from '../../plan/runs';
 import type { RunInput } from '../../records/input';
-import type { RunContext } from '../../records/keys';
-import type { RunPlan } from '../../records/run';
+import type { RunContext } from '../../records/layout';
+import type { RunPlan } from '../../records/plan';
 import type { JobSummary, RunSummary } from '../../records/summary';
 import { repeatedInput } from '../repeat';
 import { Evidence } from './evidence';
@@ -87,7 +88,7 @@ export class Bisection {
   static async open(context: RunContext, bad: RunSummary, job: JobSummary, options: BisectOptions): Promise<Bisection> {
     const symptom = symptomOf(bad, job);
     const plan = await readPlan(context.work, bad.id);
-    const span = await findSpan(context, pipelineOf(plan), bad, symptom, options.good ?? []);
+    const span = await findSpan(context, plan.graph, bad, symptom, options.good ?? []);
     return new Bisection(plan, symptom, span, options);
   }
 
@@ -167,7 +168,7 @@ export class Bisection {
     const input: RunInput = {
       parameters,
       from,
-      channel: plan.channel,
+      channel: plan.graph.channel.name,
       refs: { ...badRefs, ...refs },
       only: job,
       replay: {
@@ -212,15 +213,10 @@ function statusOf(ending: Ending, candidates: readonly Candidate[], symptom: Sym
 }
 
 function mostGpuMinutes(plan: RunPlan, { job: probed, slowdown }: Symptom): number {
-  const state = stateOf(plan);
-  const jobs = selectJobs(
-    state.jobs.map(({ job }) => job),
-    [probed.id],
-  );
-  const minutes = sum(jobs, ({ id, retries }) => {
-    const attempts = 1 + retries + (slowdown && id === probed.id ? 1 : 0);
-    return attempts * gpuMinutesOf(state, state.get(id));
+  const state = new RunState(plan);
+  const minutes = sum(state.upstreamOf([state.get(probed.id)]), (current) => {
+    const attempts = 1 + current.job.retries + (slowdown && current.job.id === probed.id ? 1 : 0);
+    return attempts * gpuMinutesOf(state, current);
   });
-  const budgets = [plan.deployment.maxGpuMinutes, state.pipeline.maxGpuMinutes];
-  return Math.min(minutes, ...budgets.filter((budget) => budget !== undefined));
+  return Math.min(minutes, plan.graph.maxGpuMinutes ?? minutes);
 }

@@ -1,5 +1,5 @@
 // What the probes of a search have shown, and how far that can be believed of a job that may pass or fail by chance.
-import { sum } from '../../engine/lanes';
+import { sum } from '../../base/collections';
 import { badEnd, goodEnd, type Mix, type Suspect } from './suspects';
 
 /** A probe is `unusable` if it says nothing of the failure, as when its commit does not build. */

@@ -1,5 +1,5 @@
 // Chooses the next mix to try between one that passes and one that fails.
-import { sum } from '../../engine/lanes';
+import { sum } from '../../base/collections';
 import { ancestry, differences, type Mix, type State, type Suspect, take } from './suspects';
 
 /** The states of one suspect that may still be to blame. */

@@ -1,6 +1,6 @@
 // The search for the change that broke a job. It is pure: it yields the mix to probe next, and is told how that ended.
 // Given the same outcomes it asks for the same probes, which is how a bisection resumes.
-import { sum } from '../../engine/lanes';
+import { sum } from '../../base/collections';
 import { Evidence, type Outcome, type Rounds, type Tally, tally } from './evidence';
 import { Gap, type Lead } from './gap';
 import { ancestry, badEnd, descendants, goodEnd, type Mix, type Suspect, take, withoutOlderBranches } from './suspects';

@@ -1,16 +1,19 @@
 // What lies between a good start and the run that failed, and how a probe is given any mix of the two.
+
 import { InputError } from '../../base/errors';
-import type { Pipeline } from '../../config/pipeline';
 import { partsWith } from '../../config/sources';
 import { loadSummary } from '../../engine/summarise';
+import type { Commit } from '../../records/commits';
+import { commitsSince, readCommitLog } from '../../records/commits';
 import type { RunInput } from '../../records/input';
-import type { RunContext } from '../../records/keys';
-import { type Change, type Commit, ignoreLost, readCommitLog } from '../../records/lock';
+import type { RunContext } from '../../records/layout';
+import { ignoreLost } from '../../records/layout';
+import type { Change } from '../../records/lock';
+import type { Graph } from '../../records/plan';
 import type { RunSummary } from '../../records/summary';
 import { readBlob } from '../../store/blobs';
 import type { Store } from '../../store/store';
 import { Comparison } from '../changes';
-import { commitsSince } from '../commits';
 import type { Lead } from './gap';
 import type { Mix, Suspect } from './suspects';
 import type { Symptom } from './symptom';
@@ -42,7 +45,7 @@ export interface Span {
 /** `good` is what the user gave: the id of a run, or refs as `REF` or `SOURCE=REF`. It may be empty. */
 export async function findSpan(
   context: RunContext,
-  pipeline: Pipeline,
+  graph: Graph,
   bad: RunSummary,
   symptom: Symptom,
   good: readonly string[],
@@ -51,8 +54,8 @@ export async function findSpan(
   const { id } = symptom.job;
   const base = await findGoodRun(context, symptom, good);
   const { changes } = base
-    ? await new Comparison(work, pipeline, bad).changes(base, id)
-    : { changes: await changesSinceRefs(work, pipeline, bad, good) };
+    ? await new Comparison(work, graph, bad).changes(base, id)
+    : { changes: await changesSinceRefs(work, graph, bad, good) };
 
   const suspects: ChangeSuspect[] = [];
   const fixed: Change[] = [];
@@ -65,8 +68,8 @@ export async function findSpan(
       continue;
     }
     if (kind === 'commit' && suspects.some(({ parts }) => parts?.includes(name))) continue;
-    const isGit = kind === 'commit' && pipeline.sources.get(name)?.kind === 'git';
-    const parts = isGit ? partsInStep(pipeline, name, [bad, base ?? bad]) : undefined;
+    const isGit = kind === 'commit' && graph.sources[name]?.kind === 'git';
+    const parts = isGit ? partsInStep(graph, name, [bad, base ?? bad]) : undefined;
     const commits = isGit ? await newCommits(work, name, from, bad, base) : [];
     const [newest, ...older] = commits.map(({ hash, ...commit }) => ({ ...commit, id: hash }));
     const states = [newest ?? { id: to, parents: [from] }, ...older] as const;
@@ -76,8 +79,8 @@ export async function findSpan(
 }
 
 /** The parts of a source's repository, but for any that one of the runs was told to take at another commit. */
-function partsInStep(pipeline: Pipeline, name: string, runs: readonly RunSummary[]): string[] {
-  return partsWith(pipeline.sources, name).filter((part) =>
+function partsInStep(graph: Graph, name: string, runs: readonly RunSummary[]): string[] {
+  return partsWith(new Map(Object.entries(graph.sources)), name).filter((part) =>
     runs.every(({ sources }) => [undefined, sources[name]?.commit].includes(sources[part]?.commit)),
   );
 }
@@ -133,7 +136,7 @@ async function findGoodRun(
 
 async function changesSinceRefs(
   work: Store,
-  pipeline: Pipeline,
+  graph: Graph,
   bad: RunSummary,
   refs: readonly string[],
 ): Promise<Change[]> {
@@ -150,7 +153,7 @@ async function changesSinceRefs(
     }
     const [change] = found;
     if (!change) throw noSuchStart(written, bad, names);
-    const parts = partsInStep(pipeline, change.name, [bad]);
+    const parts = partsInStep(graph, change.name, [bad]);
     if (found.some(({ name }) => !parts.includes(name)))
       throw new InputError(`Several sources have "${ref}". Write --good ${change.name}=${ref}, for each.`);
     if (change.from === change.to)

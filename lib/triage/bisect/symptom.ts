@@ -1,7 +1,8 @@
 // What is wrong with the job, and whether a probe shows the same.
+
 import { InputError } from '../../base/errors';
 import { oneLine } from '../../base/text';
-import type { Failure } from '../../records/run';
+import type { Failure } from '../../records/codes';
 import {
   type Benchmark,
   describeSlowdown,

@@ -1,12 +1,15 @@
 // The largest run that is allowed, through the synthesised state machine and the real handlers, over a store in memory.
+
 import { json } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { concludeStep } from '../../../lib/aws/conclude-step';
 import * as environment from '../../../lib/aws/environment';
 import { START_RETRIES } from '../../../lib/aws/limits';
-import { HISTORY_LIMIT, scheduleStep } from '../../../lib/aws/next-step';
-import { readTask } from '../../../lib/engine/runs';
+import { HISTORY_LIMIT, nextStep } from '../../../lib/aws/next-step';
 import { loadSummary } from '../../../lib/engine/summarise';
+import { workKeys } from '../../../lib/records/layout';
+import { Task } from '../../../lib/records/task';
+import { readRecord } from '../../../lib/store/records';
 import { Execution } from '../../support/aws/execution';
 import { statesError } from '../../support/aws/functions';
 import { newPipeline, newStack, resolved } from '../../support/aws/synth';
@@ -31,7 +34,7 @@ beforeAll(async () => {
     if (taskToken) execution.wake(taskToken, output);
     response.end(JSON.stringify(taskToken ? {} : { events: [{ id: execution.events }] }));
   });
-  const { Variables } = deployed.find('AWS::Lambda::Function', 'Schedule').Properties.Environment;
+  const { Variables } = deployed.find('AWS::Lambda::Function', 'Next').Properties.Environment;
   Object.assign(process.env, Variables, { AWS_ENDPOINT_URL: url });
 });
 
@@ -53,16 +56,17 @@ async function run(mishap: (attempt: { ordinal: number; attempt: number }, tries
     async invoke(functionArn, event: any) {
       if (functionArn.includes('plan')) return planned;
       if (functionArn.includes('conclude')) return concludeStep(event, { getRemainingTimeInMillis: () => 900_000 });
-      return inTurn(() => scheduleStep(event));
+      return inTurn(() => nextStep(event));
     },
-    async startBuild({ LogsConfigOverride }) {
+    async startBuild({ LogsConfigOverride, EnvironmentVariablesOverride }) {
       const name: string = LogsConfigOverride.CloudWatchLogs.StreamName.split('/')[1];
       const [attempt = 0, ordinal = 0] = name.split('-').map(Number);
       tries.set(name, (tries.get(name) ?? 0) + 1);
       const error = mishap({ ordinal, attempt }, tries.get(name)!);
       if (error) throw error;
-      const address = { runId, ordinal, attempt };
-      return simulation.perform(address, (await readTask(context.work, address)).task);
+      const { Value: token } = EnvironmentVariablesOverride.find(({ Name }: any) => Name.endsWith('TOKEN'));
+      const address = { runId, ordinal, attempt, token };
+      return simulation.perform(address, (await readRecord(context.work, workKeys.task(address), Task))!);
     },
   });
   return { ...(await execution.ended), summary: (await loadSummary(context, runId))! };

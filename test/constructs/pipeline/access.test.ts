@@ -32,7 +32,7 @@ const whoMay = (deployed: ResolvedStack, action: string, resource: string) =>
   deployed
     .all('AWS::IAM::Role')
     .filter(({ id }) => may(deployed, id, action, resource))
-    .map(({ id }) => /(Prepare|Job|Plan|Schedule|Conclude|StateMachine)Role/.exec(id)?.[1] ?? id)
+    .map(({ id }) => /(Prepare|Job|Plan|Next|Conclude|StateMachine)Role/.exec(id)?.[1] ?? id)
     .sort()
     .join(' ');
 
@@ -47,6 +47,7 @@ describe('a trusted pipeline', () => {
   const deployed = resolved(stack);
   const codecov = secret(deployed.find('AWS::SecretsManager::Secret').name);
   const work = (key: string) => objectIn(deployed, 'WorkStore', key);
+  const project = `arn:aws:codebuild:${REGION}:${ACCOUNT}:project/${deployed.all('AWS::CodeBuild::Project')[0]!.name}`;
   const channel = objectIn(deployed, 'ChannelStable', 'simple/index.html');
 
   test.each([
@@ -60,22 +61,30 @@ describe('a trusted pipeline', () => {
     ['ecr:BatchGetImage', `arn:aws:ecr:${REGION}:${ACCOUNT}:repository/team/base`, 'Job Prepare'],
     ['ecr:BatchGetImage', `arn:aws:ecr:${REGION}:${ACCOUNT}:repository/other`, ''],
     ['s3:GetObject', 'arn:aws:s3:::old-nightlies/2020-01-01/a.whl', 'Plan Prepare'],
-    ['s3:GetObject', channel, 'Conclude Plan Prepare Schedule'],
+    ['s3:GetObject', channel, 'Conclude Next Plan Prepare'],
     ['s3:PutObject', channel, 'Conclude'],
     ['s3:DeleteObject', channel, ''],
-    ['s3:PutObject', work('blobs/1'), 'Job Prepare Schedule'],
+    ['s3:PutObject', work('blobs/1'), 'Conclude Next'],
     ['s3:DeleteObject', work('blobs/1'), ''],
-    ['s3:PutObject', work('runs/1/results/0-1.json'), 'Job Prepare'],
-    ['s3:PutObject', work('runs/1/logs/0-1.log'), 'Job Prepare'],
+    ['s3:ListBucket', work('').slice(0, -1), 'Conclude Next Plan'],
+    ['s3:PutObject', work('runs/1/attempts/token/out/result.json'), 'Job Prepare'],
+    ['s3:PutObject', work('runs/1/logs/0-1.log'), 'Conclude Next'],
+    ['s3:GetObject', work('runs/1/plan.json'), 'Conclude Next Plan'],
+    // These would show the token in the variables of another build.
+    ['codebuild:BatchGetBuilds', project, 'Conclude StateMachine'],
+    [
+      'states:GetExecutionHistory',
+      `${deployed.output('StateMachineArn').replace(':stateMachine:', ':execution:')}:1`,
+      'Next',
+    ],
     ['s3:PutObject', work('runs/1/plan.json'), 'Plan'],
     ['s3:PutObject', work('trust.json'), 'Plan'],
-    ['s3:PutObject', work('runs/1/progress.json'), 'Schedule'],
-    ['s3:GetObject', work('runs/1/progress.json'), 'Conclude Schedule'],
-    ['s3:PutObject', work('runs/1/tasks/1-1.json'), 'Schedule'],
-    ['s3:PutObject', work('runs/1/frozen/1-1.json'), 'Schedule'],
-    ['states:SendTaskSuccess', '*', 'Schedule'],
-    ['s3:PutObject', work('cache/1.json'), 'Schedule'],
-    ['s3:PutObject', work('checkouts/1.json'), 'Prepare'],
+    ['s3:PutObject', work('runs/1/progress.json'), 'Next'],
+    ['s3:GetObject', work('runs/1/progress.json'), 'Conclude Next'],
+    ['s3:PutObject', work('runs/1/attempts/token/task.json'), 'Next'],
+    ['s3:PutObject', work('runs/1/frozen/1-1.json'), 'Next'],
+    ['states:SendTaskSuccess', '*', 'Next'],
+    ['s3:PutObject', work('cache/1.json'), 'Next'],
     ['s3:PutObject', work('runs/1/verdict.json'), 'Conclude'],
   ])('%s on %s is for: %s', (action, resource, roles) => {
     expect(whoMay(deployed, action, resource)).toBe(roles);

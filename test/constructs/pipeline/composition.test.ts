@@ -110,7 +110,7 @@ test("takes the user's role and work bucket, shows its parts, and can leave out 
   expect(gpu.Properties.ServiceRole).toBe(nameOf(role.roleArn));
   const { planFunction, scheduleFunction, concludeFunction } = pipeline;
   expect([planFunction, scheduleFunction, concludeFunction].map(({ functionName }) => nameOf(functionName))).toEqual(
-    ['Plan', 'Schedule', 'Conclude'].map((step) => deployed.find('AWS::Lambda::Function', step).name),
+    ['Plan', 'Next', 'Conclude'].map((step) => deployed.find('AWS::Lambda::Function', step).name),
   );
 });
 

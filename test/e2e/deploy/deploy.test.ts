@@ -1,5 +1,6 @@
 // The life of two stacks on an emulator of AWS, through the CDK's CLI and ours, with IAM enforced.
 // DemoWheels is the app of `init --cdk`, upgraded from the released version. Team is new, and used through its grants.
+
 import { appendFileSync, cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { json as jsonOf } from 'node:stream/consumers';
@@ -13,11 +14,12 @@ import { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import { SFN } from '@aws-sdk/client-sfn';
 import { SNS } from '@aws-sdk/client-sns';
 import { STS } from '@aws-sdk/client-sts';
+import { sha256 } from '../../../lib/base/hash';
 import { result, stored } from '../../sagemaker/support';
 import { cdkIn, GPU_QUOTA, useEmulator } from '../../support/emulator';
 import { makeRepository } from '../../support/git';
 import { install } from '../../support/installers';
-import { ROOT, tempFolder, writeFiles } from '../../support/paths';
+import { pythonTool, ROOT, tempFolder, writeFiles } from '../../support/paths';
 import { CLI, gpuWheels, start } from '../../support/programs';
 import { serve, serveGit } from '../../support/servers';
 import { until } from '../../support/until';
@@ -27,6 +29,7 @@ const teamPipeline = (url: string) => `name: team
 parameters:
   Outcome: { type: string, default: '' }
   Seconds: { type: integer, default: 0 }
+  Meddle: { type: string, default: '' }
 sources:
   code: { url: '${url}' }
 wheels:
@@ -34,9 +37,14 @@ wheels:
 tests:
   unit:
     compute: cpu-small
-    env: { OUTCOME: '\${{ Parameters.Outcome }}', PAUSE: '\${{ Parameters.Seconds }}' }
+    awsCredentials: true
+    env:
+      OUTCOME: '\${{ Parameters.Outcome }}'
+      PAUSE: '\${{ Parameters.Seconds }}'
+      MEDDLE: '\${{ Parameters.Meddle }}'
     command: |
       python -c "import core"
+      if [ -n "$MEDDLE" ]; then ${pythonTool('python3')} ${join(__dirname, 'meddle.py')} $MEDDLE; fi
       echo "Pausing for $PAUSE s"; sleep "$PAUSE"
       echo "<testsuite><testcase name='answers'>$OUTCOME</testcase></testsuite>" > "$JUNIT_DIR/unit.xml"
 `;
@@ -165,7 +173,7 @@ async function deployReleased() {
   expect(await status()).toBe('CREATE_COMPLETE');
 
   const resources = await resourcesOf(StackName);
-  for (const [bucket, sample] of Object.entries({ nightlyBucket: 'channel', PipelineWork: 'run' })) {
+  for (const [bucket, sample] of Object.entries({ nightlyBucket: 'channel', PipelineWork: 'records' })) {
     const folder = join(ROOT, 'test', sample, 'format-1');
     for (const entry of readdirSync(folder, { recursive: true, withFileTypes: true })) {
       const path = join(entry.parentPath, entry.name);
@@ -236,15 +244,41 @@ describe('a new stack', () => {
   test('writes each kind of record in the role that is meant to', () => {
     const writersOf = (key: RegExp) => {
       const writes = emulator.calls().filter(({ action, resource }) => action === 's3:PutObject' && key.test(resource));
-      return [...new Set(writes.map(({ role }) => /Plan|Schedule|Conclude|Prepare|Job/.exec(role)?.[0]))].sort();
+      return [...new Set(writes.map(({ role }) => /Plan|Next|Conclude|Prepare|Job/.exec(role)?.[0]))].sort();
     };
-    expect([/\/trust\.json/, /\/checkouts\//, /\/results\//, /\/progress\.json/, /nightly/].map(writersOf)).toEqual([
+    expect([/\/trust\.json/, /\/blobs\//, /\/out\//, /\/progress\.json/, /nightly/].map(writersOf)).toEqual([
       ['Plan'],
-      ['Prepare'],
+      ['Next'],
       ['Job', 'Prepare'],
-      ['Schedule'],
+      ['Next'],
       ['Conclude'],
     ]);
+  });
+
+  test('denies a test job all but its own attempt, and publishes the wheel that the wheel job built', async () => {
+    const bucket = output('Team', 'WorkStore').slice('s3://'.length);
+    const meddle = `Meddle=${process.env.AWS_ENDPOINT_URL} ${bucket} ${first.id}`;
+    const run = await team.json('start', '--param', meddle, '--channel', 'nightly', '--wait');
+    const { stdout } = await team.cli('logs', run.id, '--job', 'unit');
+    const outcomes = [...stdout.matchAll(/^meddling: (.*)$/gm)].map(([, line]) => line);
+    expect(outcomes).toEqual([
+      'read the wheel that it was given: allowed',
+      'list the bucket: denied',
+      'read the plan: denied',
+      'read the progress: denied',
+      'read another task: denied',
+      'write another result: denied',
+      'write a task: denied',
+      'overwrite a blob: denied',
+      'write to the cache: denied',
+    ]);
+    expect(takeDenials().map(({ role }) => /Job/.test(role))).toEqual(Array(8).fill(true));
+    expect([run.status, run.published.map(({ sha256 }: any) => sha256)]).toEqual([
+      'passed',
+      [sha256(readFileSync(wheels.core))],
+    ]);
+    const { wheels: folder } = await team.json('download', run.id, '--wheels', '--out', 'meddled');
+    expect(readFileSync(join(cwd, folder, basename(wheels.core)))).toEqual(readFileSync(wheels.core));
   });
 
   test('denies the channel to one who may only start, read and stop runs', async () => {

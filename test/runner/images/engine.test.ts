@@ -108,7 +108,7 @@ describe('pullImage', () => {
   });
 
   describe('old images', () => {
-    const IN_CODEBUILD = { deployment: { host: 'aws' }, env: { CODEBUILD_BUILD_ID: 'project:1' } } as const;
+    const IN_CODEBUILD = { run: { host: 'aws' }, env: { CODEBUILD_BUILD_ID: 'project:1' } } as const;
     const withFreeBytes = (bavail: number) =>
       jest.spyOn(promises, 'statfs').mockResolvedValue({ bavail, bsize: 1 } as StatsFs);
     afterEach(() => jest.restoreAllMocks());
@@ -126,7 +126,7 @@ describe('pullImage', () => {
 
     test.each([
       ['a local run, even inside CodeBuild', { env: IN_CODEBUILD.env }],
-      ["a stack's job outside CodeBuild", { deployment: IN_CODEBUILD.deployment }],
+      ["a stack's job outside CodeBuild", { run: IN_CODEBUILD.run }],
     ])('are never removed by %s', async (_, options) => {
       withFreeBytes(0);
       const { done, calls } = pulling(NGC, {}, options, failsOnce('no space left on device'));

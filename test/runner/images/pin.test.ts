@@ -27,7 +27,7 @@ function behindTokens(registry: RequestListener, login?: string) {
 
 describe('with no engine at all, as on AWS,', () => {
   const pin = async (image: string) => {
-    const context = taskContext({ deployment: { host: 'aws' }, env: fakeEngines({}).env });
+    const context = taskContext({ run: { host: 'aws' }, env: fakeEngines({}).env });
     return (await runPrepare({ images: [image] }, context)).images[image];
   };
 
@@ -165,7 +165,7 @@ describeWithPodman('with podman and a real registry', () => {
     await pullImage(engine, prepared.images[image]!, registries, context);
 
     expect(await versionOf(prepared.images[image]!)).toBe('first');
-    expect(JSON.stringify([prepared, logOf(context), contentsOf(context.work.location)])).not.toMatch(
+    expect(JSON.stringify([prepared, logOf(context), contentsOf(context.port.location)])).not.toMatch(
       /s3cr3t|bearer-token/,
     );
     expect(readdirSync(context.scratch)).toEqual([]);

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { sha256 } from '../../../lib/base/hash';
-import { workKeys } from '../../../lib/records/keys';
+import { workKeys } from '../../../lib/records/layout';
 import { type JobOptions, runJob, work } from '../jobs';
 import { building, pure } from '../wheel-job/support';
 

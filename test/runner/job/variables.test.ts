@@ -2,7 +2,6 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { machineOf } from '../../../lib/config/machine';
 import { ROOT, tempFolder } from '../../support/paths';
-import { PLAN } from '../../support/plan';
 import { COMMIT, fixture, mustPass, runJob, SAVE_VARIABLES, snapshot, unpack, variablesOf } from '../jobs';
 
 const HOST = {
@@ -52,7 +51,7 @@ json.dump({
       },
       profiler: '{"ProfilingParameters":{}}',
       hostEnv: HOST,
-      plan: { deployment: { ...PLAN.deployment, host: 'aws', accountId: '123456789012' } },
+      run: { host: 'aws', accountId: '123456789012' },
       task: {
         machine: machineOf('cpu-small'),
         source: 'core',

@@ -38,8 +38,8 @@ describe.each(['path', 'git'] as const)('a %s source', (kind) => {
 test('a fixture refuses such a name too', async () => {
   const folder = tempFolder();
   writeFileSync(latin1(folder, 'é.bin'), '');
-  const { work, scratch } = taskContext();
-  await expect(saveTree(work, folder, scratch)).rejects.toMatchObject({
+  const { port, scratch } = taskContext();
+  await expect(saveTree(port, folder, scratch)).rejects.toMatchObject({
     code: 'bad-output',
     message: expect.stringContaining('\uFFFD.bin'),
   });

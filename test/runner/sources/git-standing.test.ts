@@ -6,9 +6,8 @@ import { serve, serveGit } from '../../support/servers';
 import { runPrepare, taskContext } from '../../support/task-context';
 
 async function standing(url: string, ref?: string, ownRef?: string) {
-  const context = taskContext();
   const task = { sources: { core: { kind: 'git' as const, url, ref } }, ownRefs: ownRef ? { core: ownRef } : {} };
-  const { sources } = await runPrepare(task, { ...context, plan: { ...context.plan, publish: true } });
+  const { sources } = await runPrepare({ ...task, standing: 'history' });
   return sources.core?.standing;
 }
 

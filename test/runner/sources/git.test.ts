@@ -89,7 +89,7 @@ describe('a ref', () => {
 });
 
 test('on AWS, a folder beside the pipeline file is refused with the fix', async () => {
-  await expect(snapshot({ url: '.' }, taskContext({ deployment: { host: 'aws' } }))).rejects.toMatchObject(
+  await expect(snapshot({ url: '.' }, taskContext({ run: { host: 'aws' } }))).rejects.toMatchObject(
     failure('source', /is a folder.*https:/),
   );
 });
@@ -167,17 +167,19 @@ test("the identity follows the tags in a submodule's history, and a job sees no 
 test('an unchanged checkout is stored once, and again if its archive is damaged', async () => {
   const repository = withSubmodules();
   const context = taskContext();
-  const blobs = join(context.work.location, 'blobs');
-  const { archive } = await snapshot({ url: repository.url }, context);
+  const blobs = join(context.port.location, 'blobs');
+  const { archive, checkout } = await snapshot({ url: repository.url }, context);
+  const again = () =>
+    takeSnapshot({ kind: 'git', url: repository.url }, context, { checkouts: { [checkout!]: archive } });
   const stored = readdirSync(blobs);
   repository.git('gc', '--quiet');
-  expect((await snapshot({ url: repository.url }, context)).archive).toEqual(archive);
+  expect((await again()).archive).toEqual(archive);
   expect(readdirSync(blobs)).toEqual(stored);
 
   writeFileSync(join(blobs, archive.sha256), Buffer.alloc(statSync(join(blobs, archive.sha256)).size));
-  expect((await snapshot({ url: repository.url }, context)).files).toMatchObject(SUBMODULE_FILES);
+  expect((await again()).files).toMatchObject(SUBMODULE_FILES);
   repository.commit({ 'setup.py': 'next' });
-  expect((await snapshot({ url: repository.url }, context)).files['setup.py']).toBe('next');
+  expect((await again()).files['setup.py']).toBe('next');
 });
 
 test('the parts of one repository get one commit, though its branch moves between their fetches', async () => {
@@ -334,7 +336,7 @@ describe('a private repository', () => {
     const left = JSON.stringify([
       logOf(context),
       record,
-      ...[HOME, folder, context.work.location].map((at) => contentsOf(at, '')),
+      ...[HOME, folder, context.port.location].map((at) => contentsOf(at, '')),
     ]);
     expect(left).not.toContain('s3cr3t');
     expect(left).not.toContain(Buffer.from(`x-access-token:${TOKEN}`).toString('base64'));
@@ -362,7 +364,7 @@ describe('a private repository', () => {
     await expect(snapshot({ url }, taskContext({ env }))).rejects.toMatchObject(
       failure('source', /prompts disabled\n.*clone it here/),
     );
-    await expect(snapshot({ url }, taskContext({ deployment: { host: 'aws' } }))).rejects.toThrow('needs a "secret"');
+    await expect(snapshot({ url }, taskContext({ run: { host: 'aws' } }))).rejects.toThrow('needs a "secret"');
     const wrong = taskContext({ env: { CI_GITHUB_TOKEN: 'wrong-token' } });
     await expect(snapshot({ url, secret }, wrong)).rejects.toMatchObject(
       failure('source', /Authentication failed.*\n.*secret may read/),
@@ -442,7 +444,7 @@ describe('a source with a connection', () => {
     git(clone, 'config', 'http.extraHeader', 'Authorization: s3cr3t');
     server.requests.length = 0;
 
-    const context = taskContext({ deployment: { host: 'aws' }, env: { CODEBUILD_SRC_DIR_source_my_src: clone } });
+    const context = taskContext({ run: { host: 'aws' }, env: { CODEBUILD_SRC_DIR_source_my_src: clone } });
     const taken = await snapshot({ url, connection: 'github', ref: 'next' }, context);
     expect(taken).toMatchObject({
       commit: next,
@@ -463,7 +465,7 @@ describe('a source with a connection', () => {
     const from = async (login?: string) =>
       snapshot(
         { url: `${(await serveGit(root, login)).url}/large`, connection: 'github' },
-        taskContext({ deployment: { host: 'aws' }, env: { CODEBUILD_SRC_DIR_source_my_src: large.folder } }),
+        taskContext({ run: { host: 'aws' }, env: { CODEBUILD_SRC_DIR_source_my_src: large.folder } }),
       );
     expect((await from()).files['model.bin']).toBe('weights');
     await expect(from('user:password')).rejects.toMatchObject(
@@ -473,7 +475,7 @@ describe('a source with a connection', () => {
 
   test('fails on AWS without that clone, and needs none locally', async () => {
     const source = { url: makeRepository({ a: '1' }).url, connection: 'github' };
-    await expect(snapshot(source, taskContext({ deployment: { host: 'aws' } }))).rejects.toThrow(
+    await expect(snapshot(source, taskContext({ run: { host: 'aws' } }))).rejects.toThrow(
       'CodeBuild has not cloned this source',
     );
     expect((await snapshot(source)).files).toEqual({ a: '1' });

@@ -2,9 +2,10 @@ import { readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
 import { install } from '../../support/installers';
-import { tempFolder } from '../../support/paths';
+import { tempFolder, writeFiles } from '../../support/paths';
+import { gpuWheels } from '../../support/programs';
 import { makeWheel } from '../../support/wheels';
-import { neededWheel } from '../jobs';
+import { hostEnv, neededWheel } from '../jobs';
 import { building, codesOf, DEV_STAMP, download, filenames, metadataOf, STAMPED } from './support';
 
 const project = (name: string) =>
@@ -95,4 +96,20 @@ describe('a build that can compile CUDA, and did not', () => {
     const { failure, warnings } = await building([await pure(more)], { files, checkInstall: false, ...job });
     expect([failure, warnings]).toEqual([undefined, undefined]);
   });
+});
+
+test('a wheel that the audit refused is not compiled again once "allow" accepts the finding', async () => {
+  const wheel = await makeWheel({ name: 'demo', version: '1.0', files: { 'demo.py': '', 'tests/__init__.py': '' } });
+  const cwd = tempFolder();
+  async function run(allow: string) {
+    const job = `{ command: 'echo compiled >> ${cwd}/count; cp ${wheel} "$OUTPUT_DIR"', checkInstall: false, ${allow} }`;
+    const unit = '{ compute: cpu-small, results: exit-code, command: python -c "import demo" }';
+    writeFiles(cwd, { 'pipeline.yaml': `wheels:\n  demo: ${job}\ntests:\n  unit: ${unit}\n` });
+    return JSON.parse((await gpuWheels(['run', '--json'], { cwd, env: hostEnv() })).stdout);
+  }
+  const { jobs } = await run('');
+  expect(jobs[1].failure).toBe('bad-wheel');
+  expect((await run('')).jobs[1].reason).toContain('To compile it again, run with --no-cache.');
+  expect((await run(/allow: \[.*?]/.exec(jobs[1].reason)![0])).published).toHaveLength(1);
+  expect(readFileSync(`${cwd}/count`, 'utf8')).toBe('compiled\n');
 });

@@ -1,0 +1,1 @@
+export { nextStep as handler } from '../../lib/aws/next-step';

@@ -1,1 +1,0 @@
-export { scheduleStep as handler } from '../../lib/aws/next-step';

@@ -1,0 +1,210 @@
+// Turns a description, and what a run's input chose, into the graph. This is the one place that knows what it means for
+// a run to be a replay, a probe, a `from` run or untrusted.
+
+import { memberOf, remembered } from '../base/collections';
+import { resolveEarly, resolveImage, storedCell, storedSettings } from '../config/expressions/settings';
+import type { JobSettings } from '../config/job-keys';
+import { machineOf, PREPARE } from '../config/machine';
+import type { Job, Pipeline } from '../config/pipeline';
+import type { Source } from '../config/sources';
+import type { RunInput } from '../records/input';
+import type { Deployment, Graph, JobNode, PinOrder, RunPlan } from '../records/plan';
+import { normalizeProject } from '../wheels/names';
+import type { Published } from './from';
+import { standInFor } from './from';
+import type { Replayed } from './replay';
+import { pinOrderOf } from './replay';
+import { asStandIn, sourcesUsedBy } from './select';
+
+/** What the input of a run comes to, once it has been checked and looked up. */
+export interface Choices {
+  readonly id: string;
+  readonly startedAt: string;
+  readonly deployment: Deployment;
+  readonly input: Record<string, unknown>;
+  readonly parameters: Record<string, string>;
+  readonly refs: Record<string, string>;
+  readonly channel: string;
+  readonly publish: boolean;
+  readonly noCache: boolean;
+  readonly acceptSlowdown?: boolean;
+  /** The ids of the jobs that take part, without `prepare`. */
+  readonly jobs: readonly string[];
+  readonly from?: Pick<Published, 'name' | 'wheels' | 'warnings'>;
+  readonly replay?: Replayed;
+}
+
+/** The plan of a run, but for its `sequence` and its `seal`. It reads nothing. */
+export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'seal'> {
+  const { id, startedAt, deployment, input, parameters, refs, from, replay } = choices;
+  const { host, accountId, secrets, untrusted } = deployment;
+  const chosen = new Set(choices.jobs);
+  const jobs = pipeline.jobs.filter(({ id }) => chosen.has(id)).map((job) => (from ? asStandIn(job) : job));
+  const nodeOf = nodeMaker(pipeline, choices, chosen);
+  const obstacle = obstacleOf(input, deployment);
+  const probe = replay?.probe;
+  const budgets = [deployment.maxGpuMinutes, pipeline.maxGpuMinutes, probe?.maxGpuMinutes].flatMap((one) => one ?? []);
+  const graph: Graph = {
+    facts: { id, pipeline: pipeline.name, startedAt, host, accountId, secrets, release: from?.name },
+    prepare: prepareOf(pipeline, choices, from ? jobs.filter(({ kind }) => kind !== 'wheel') : jobs),
+    jobs: jobs.map(nodeOf),
+    settings: Object.fromEntries(
+      [...new Map(jobs.map((job) => [job.name, job.template]))].map(([name, one]) => [name, storedSettings(one)]),
+    ),
+    sources: Object.fromEntries(pipeline.sources),
+    channel: channelFor(pipeline, choices),
+    unpublished: obstacle ?? (choices.publish ? undefined : 'the run was told not to publish'),
+    isPublishable: !obstacle,
+    isCurrent: !replay,
+    cacheDirs: choices.noCache ? 'none' : replay || untrusted ? 'any' : 'of-own-history',
+    cpuOnly: deployment.cpuOnly,
+    maxGpuMinutes: budgets.length > 0 ? Math.min(...budgets) : undefined,
+    heading: {
+      probe: probe && { job: probe.job, tag: probe.tag },
+      warnings: [...(deployment.warnings ?? []), ...(from?.warnings ?? [])],
+    },
+  };
+  return { id, pipeline: pipeline.name, startedAt, parameters, graph, request: { deployment, input, refs } };
+}
+
+/** Why a run with this input can never publish, whatever its sources turn out to be. */
+export function obstacleOf(input: RunInput, { untrusted }: Deployment): string | undefined {
+  if (untrusted) return 'this pipeline is untrusted';
+  if (input.replay?.mix || input.replay?.probe) return 'it is a probe, which only looks for a cause';
+  if (input.replay) return `it is a replay of run ${input.replay.run}, which only looks at the past`;
+  if (input.only !== undefined) return '"only" leaves tests out';
+  return input.from === undefined ? undefined : '"from" tests wheels that are already published';
+}
+
+function channelFor({ channels, publish }: Pipeline, { channel: name, deployment, from }: Choices): Graph['channel'] {
+  const { stamp = 'none', prereleases = true } = channels.get(name) ?? {};
+  return {
+    name,
+    ...(!deployment.untrusted && memberOf(deployment.channels, name)),
+    stamp: stamp === 'none' ? undefined : stamp,
+    prereleases,
+    fixtures: publish.fixtures,
+    datedFolders: publish.datedFolders,
+    // Published wheels are not to blame for being slower than those that came after them.
+    newestBaseline: from?.name.startsWith(`${name}@`) ? from.name.slice(name.length + 1) : undefined,
+  };
+}
+
+function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<string>): (job: Job) => JobNode {
+  const { deployment, from, replay, noCache } = choices;
+  const probe = replay?.probe;
+  const neededBy = new Map<string, Job[]>();
+  for (const job of pipeline.jobs) for (const id of job.needs) remembered(neededBy, id, () => []).push(job);
+  const makers = [...new Map(pipeline.jobs.map((job) => [`${job.name} ${job.project}`, job])).values()];
+
+  const wheelOf = (job: Job, pins: PinOrder | undefined): JobNode['wheel'] => {
+    const users = neededBy.get(job.id) ?? [];
+    const tests = users.filter(({ kind }) => kind === 'test');
+    const others = makers.filter(({ name, project }) => name !== job.name || project !== job.project);
+    return {
+      // A channel keeps no result files, and its wheels were built with an image and packages of their own.
+      takesPublished: !pins && !users.some(({ id, readsResults }) => chosen.has(id) && readsResults.includes(job.id)),
+      hasAllItsTests: !probe && tests.every(({ id }) => chosen.has(id)),
+      optionalTests: tests.flatMap(({ id, optional }) => (optional ? id : [])),
+      otherProjects: [...new Set(others.flatMap(({ project }) => (project ? normalizeProject(project) : [])))],
+    };
+  };
+
+  return (job) => {
+    const { template, readsResults, compute, instanceType, spot, cache, cacheSeconds, maxSlowdown, ...same } = job;
+    const isProbed = probe?.job === job.id;
+    const pins = replay && pinOrderOf(replay, job.id);
+    const ownGate = maxSlowdown === undefined ? undefined : { maxSlowdown, accepted: choices.acceptSlowdown };
+    return {
+      ...same,
+      needs: [...job.needs],
+      readsCommits: [...job.readsCommits],
+      extraSources: [...job.extraSources],
+      secrets: secretsOf(job, deployment),
+      machine: machineOf(job, deployment),
+      cell: storedCell(template),
+      allow: (template.description.allow ?? []).flatMap((item) => resolveEarly(item, job, {}) ?? []),
+      cache: { reads: cache && !noCache && !isProbed, writes: cache, seconds: cacheSeconds },
+      image: replay?.jobs[job.id]?.image,
+      pins,
+      // A probe asks one question, which today's releases must not change.
+      gate: probe ? (isProbed ? probe.gate : undefined) : ownGate,
+      isProduct: !neededBy.has(job.id) || undefined,
+      standIn: from && job.kind === 'wheel' ? standInFor(job, pipeline, from) : undefined,
+      wheel: job.kind === 'wheel' ? wheelOf(job, pins) : undefined,
+    };
+  };
+}
+
+/** `jobs` are those that may run. */
+function prepareOf(pipeline: Pipeline, choices: Choices, jobs: readonly Job[]): Graph['prepare'] {
+  const { deployment, parameters, from, replay } = choices;
+  const used = sourcesUsedBy(jobs);
+  const kept = new Map(Object.entries(replay?.snapshots ?? {}).filter(([name]) => used.has(name)));
+  const sources = [...pipeline.sources].filter(([name]) => used.has(name) && !kept.has(name));
+  const unpinned = jobs.filter(({ id }) => !replay?.jobs[id]?.image);
+  const secrets = jobs.flatMap((job) => Object.entries(secretsOf(job, deployment)));
+  return {
+    kind: 'prepare',
+    ordinal: 0,
+    id: PREPARE,
+    machine: machineOf(PREPARE, deployment),
+    timeoutSeconds: 60 * 60,
+    sources: Object.fromEntries(sources.map(([name, source]) => [name, located(name, source, choices)])),
+    ownRefs: Object.fromEntries(
+      sources.flatMap(([name, source]) => (source.kind === 'git' && source.ref ? [[name, source.ref]] : [])),
+    ),
+    snapshots: replay && Object.fromEntries(kept),
+    // A replay leaves nothing behind, wherever its commits are.
+    standing: replay ? 'skip' : choices.publish ? 'history' : 'tips',
+    ignored: Object.values(deployment.channels).map(({ location }) => location),
+    images: [...new Set(unpinned.flatMap((job) => resolveImage(job, parameters) ?? []))],
+    registries: Object.fromEntries(pipeline.registries),
+    secrets: [...new Map(secrets.map(([variable, name]) => [`${variable} ${name}`, { name, variable }])).values()],
+    wheels: from?.wheels ?? [],
+    hostFiles: hostFilesOf(jobs, parameters),
+  };
+}
+
+function located(name: string, source: Source, { deployment, refs }: Choices): Source {
+  const place = memberOf(deployment.pathSources, name);
+  if (source.kind === 'sdist') return source;
+  if (source.kind === 'path') return { ...source, path: place ?? source.path };
+  return { ...source, url: place ?? source.url, ref: memberOf(refs, name) ?? source.ref };
+}
+
+function secretsOf({ secrets }: Job, { untrusted }: Deployment): Record<string, string> {
+  return untrusted ? {} : secrets;
+}
+
+/** Through these variables, a job with no image has pip or uv read a file of the machine. */
+const FILE_VARIABLES = [
+  'PIP_CONSTRAINT',
+  'PIP_BUILD_CONSTRAINT',
+  'PIP_REQUIREMENT',
+  'PIP_CONFIG_FILE',
+  'UV_CONSTRAINT',
+  'UV_BUILD_CONSTRAINT',
+  'UV_OVERRIDE',
+  'UV_CONFIG_FILE',
+];
+
+/**
+ * Those files decide what is installed, so `prepare` hashes them and the cache key holds the hashes. A relative path is
+ * left out: it names a file of the job's source, which the key holds already.
+ */
+export function hostFilesIn({ image, env }: Pick<JobSettings, 'image' | 'env'>): string[] {
+  if (image !== undefined) return [];
+  const places = FILE_VARIABLES.flatMap((name) => (env[name] ? [env[name], ...env[name].split(/\s+/)] : []));
+  return [...new Set(places.filter((place) => /^(\/|file:)/.test(place)))];
+}
+
+/** The files for `prepare` to hash. A path that waits for the result of another job is not among them. */
+function hostFilesOf(jobs: readonly Job[], parameters: Readonly<Record<string, string>>): string[] {
+  const files = jobs.flatMap((job) => {
+    const { image, env = {} } = job.template.description;
+    const known = FILE_VARIABLES.map((name) => [name, resolveEarly(env[name] ?? '', job, parameters) ?? '']);
+    return hostFilesIn({ image, env: Object.fromEntries(known) });
+  });
+  return [...new Set(files)];
+}

@@ -1,0 +1,160 @@
+// What Plan writes. Its graph holds every choice that the description and the input make, so that no later step has to
+// read either of them.
+import * as z from 'zod';
+import { Digest } from '../base/digest';
+import { StoredCell, StoredSettings } from '../config/expressions/settings';
+import { BatchBinding, Fleet, Machine } from '../config/machine';
+import { Source } from '../config/sources';
+import { runRecord } from './layout';
+import { Change, Pins } from './lock';
+import { Gate } from './speed';
+import { RunSummary } from './summary';
+import { PrepareTask, RunFacts } from './task';
+
+const texts = z.record(z.string(), z.string());
+
+/** What differs between a laptop and a deployed stack. The input of a run can change none of it. */
+export const Deployment = z.object({
+  host: z.enum(['local', 'aws']),
+  /** `Pipeline.text`, with its CDK tokens substituted. */
+  description: z.string(),
+  /** Source name to its folder, or to the `s3://` address of its zip asset. A git `url` may be a folder too. */
+  pathSources: texts,
+  channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string().optional() })),
+  /** Secret name to ARN, for those that the stack binds; any other is looked up by name. */
+  secrets: texts,
+  /** The reserved fleets that the stack binds, by the name that jobs give as their `compute`. */
+  fleets: z.record(z.string(), Fleet).optional(),
+  /** Likewise, the `BatchCompute` constructs that it binds. */
+  batchComputes: z.record(z.string(), BatchBinding).optional(),
+  accountId: z.string().optional(),
+  /** Runs other people's code: no job secrets and no publishing. */
+  untrusted: z.boolean(),
+  /** `--cpu`: GPU jobs run without a GPU. */
+  cpuOnly: z.boolean(),
+  maxGpuMinutes: z.number().optional(),
+  /** What the summary must say beside the verdict, such as that edits to a source were left out. */
+  warnings: z.array(z.string()).optional(),
+});
+export type Deployment = z.infer<typeof Deployment>;
+
+const ids = z.array(z.string());
+
+/** Where the packages that a job is held to are found, and how much of its command it runs. */
+export const PinOrder = Pins.omit({ packages: true }).extend({
+  lock: Digest.optional(),
+  /** These packages come from a second lock instead. */
+  mix: z.object({ lock: Digest, packages: z.array(Change.pick({ name: true, isolated: true })) }).optional(),
+});
+export type PinOrder = z.infer<typeof PinOrder>;
+
+/** One cell of one job, as this run is to do it. The members that have no comment are as in `Job`. */
+export const JobNode = z.object({
+  id: z.string(),
+  sortedId: z.string(),
+  name: z.string(),
+  kind: z.enum(['wheel', 'fixture', 'test']),
+  matrix: texts,
+  needs: ids,
+  needsAllWheels: z.boolean().optional(),
+  readsCommits: ids,
+  source: z.string().optional(),
+  extraSources: ids,
+  timeoutSeconds: z.int(),
+  optional: z.boolean(),
+  retries: z.int(),
+  secrets: texts,
+  awsCredentials: z.boolean(),
+  module: z.string().optional(),
+  project: z.string().optional(),
+  index: z.string().optional(),
+  machine: Machine,
+  /** What the expressions in the job's settings mean in this cell. */
+  cell: StoredCell,
+  /** The codes that its `allow` lists. */
+  allow: ids,
+  /** Whether a pass may stand in for it, whether its own is kept, and for how long a pass is believed. */
+  cache: z.object({ reads: z.boolean(), writes: z.boolean(), seconds: z.number() }),
+  /** An image, pinned by digest, that takes the place of whatever its tag names today. */
+  image: z.string().optional(),
+  pins: PinOrder.optional(),
+  /** Without `baselines`, they are taken from the channel. */
+  gate: Gate.partial({ baselines: true }).optional(),
+  /** No job needs it, so what it makes is a product of the run. */
+  isProduct: z.boolean().optional(),
+  /** It does not run, and these of `Prepared.wheels`, by their place, stand in for it. `reason` says so, or why none do. */
+  standIn: z.object({ wheels: z.array(z.int()), reason: z.string() }).optional(),
+  /** For a wheel job. */
+  wheel: z
+    .object({
+      /** The wheels that the channel has from the same inputs may stand in for it. */
+      takesPublished: z.boolean(),
+      /** Every test that needs it takes part in full, so the run can tell whether its code was run. */
+      hasAllItsTests: z.boolean(),
+      /** The optional tests that need it, whether or not they take part. */
+      optionalTests: ids,
+      /** The projects that the pipeline's other wheel jobs are expected to build. */
+      otherProjects: ids,
+    })
+    .optional(),
+});
+export type JobNode = z.infer<typeof JobNode>;
+
+export const Graph = z.object({
+  facts: RunFacts,
+  prepare: PrepareTask.omit({ run: true, attempt: true }),
+  /** Each comes after the jobs that it needs. */
+  jobs: z.array(JobNode),
+  /** By the name of a job, since all its cells share them. */
+  settings: z.record(z.string(), StoredSettings),
+  /** As the description gives them. */
+  sources: z.record(z.string(), Source),
+  channel: z.object({
+    name: z.string(),
+    /** Absent if the run may not even read it. */
+    location: z.string().optional(),
+    indexUrl: z.string().optional(),
+    stamp: z.enum(['dev', 'local']).optional(),
+    prereleases: z.boolean(),
+    fixtures: z.boolean(),
+    datedFolders: z.boolean(),
+    /** Benchmarks are compared with no release that is newer than this one. */
+    newestBaseline: z.string().optional(),
+  }),
+  /** Why the run publishes nothing, whatever its sources turn out to be. */
+  unpublished: z.string().optional(),
+  /** This run or a later one may publish what it builds, so its stamps must fit in with the channel's. */
+  isPublishable: z.boolean(),
+  /** It shows how things are today, and so may leave its `cacheDirs` and what each cell ran with to later runs. */
+  isCurrent: z.boolean(),
+  /** Which of the `cacheDirs` of earlier runs its jobs may start from. */
+  cacheDirs: z.enum(['none', 'of-own-history', 'any']),
+  /** GPU jobs run without a GPU. */
+  cpuOnly: z.boolean(),
+  maxGpuMinutes: z.number().optional(),
+  /** What the summary says of the run, whatever its jobs do. */
+  heading: RunSummary.pick({ probe: true, warnings: true }),
+});
+export type Graph = z.infer<typeof Graph>;
+
+/** `runs/<id>/plan.json` */
+export const RunPlan = runRecord(
+  z.object({
+    id: z.string(),
+    pipeline: z.string(),
+    /** For a scheduled run, the time that it was scheduled for. */
+    startedAt: z.iso.datetime(),
+    /** Higher than that of every run in the store, and every release in the channel, when this run started. */
+    sequence: z.int().optional(),
+    /** The secret that the tokens of its attempts are made from. No runner may read this record. */
+    seal: z.string(),
+    /** Every parameter's value, as text. */
+    parameters: texts,
+    graph: Graph,
+    /** What the graph was made from, for `rerun` and `bisect`. */
+    request: z.object({ deployment: Deployment, input: z.record(z.string(), z.unknown()), refs: texts }),
+    /** The format of a run that an earlier release wrote. Such a run can be read and concluded, but not continued. */
+    earlier: z.literal([1, 2]).optional(),
+  }),
+);
+export type RunPlan = z.infer<typeof RunPlan>;

@@ -1,0 +1,139 @@
+// What a runner is told. A task is complete: a runner reads no other record.
+import * as z from 'zod';
+import { Digest, Sha256 } from '../base/digest';
+import { JobSettings } from '../config/job-keys';
+import { Machine } from '../config/machine';
+import { Source } from '../config/sources';
+import { WheelInfo } from '../wheels/wheel-info';
+import { runRecord } from './layout';
+import { Pins } from './lock';
+import type { Frozen } from './result';
+import { Compiled, Keys, Snapshot, Tree } from './result';
+import { Gate } from './speed';
+
+const texts = z.record(z.string(), z.string());
+
+/** What a runner knows of the run that its task belongs to. */
+export const RunFacts = z.object({
+  id: z.string(),
+  pipeline: z.string(),
+  startedAt: z.iso.datetime(),
+  host: z.enum(['local', 'aws']),
+  accountId: z.string().optional(),
+  /** Secret name to ARN, for those that the stack binds; any other is looked up by name. */
+  secrets: texts,
+  /** The release whose wheels are tested, if the run builds none. */
+  release: z.string().optional(),
+});
+export type RunFacts = z.infer<typeof RunFacts>;
+
+/** A published wheel that a `from` run tests. In a plain dated folder, only its name and size are known. */
+export const PublishedFile = z.object({
+  location: z.string(),
+  key: z.string(),
+  filename: z.string(),
+  sha256: Sha256.optional(),
+  job: z.string().optional(),
+  index: z.string().optional(),
+});
+export type PublishedFile = z.infer<typeof PublishedFile>;
+
+const taskBase = {
+  run: RunFacts,
+  /** The job's place in the run: 0 for `prepare`, then by `Graph.jobs`. */
+  ordinal: z.int(),
+  id: z.string(),
+  machine: Machine,
+  timeoutSeconds: z.int(),
+  /** From 1. */
+  attempt: z.int(),
+};
+
+export const PrepareTask = z.object({
+  ...taskBase,
+  kind: z.literal('prepare'),
+  /** With the run's `refs` applied, and each `path` replaced by its location in `Deployment.pathSources`. */
+  sources: z.record(z.string(), Source),
+  /** The `ref` that the description gives each git source, where it gives one. */
+  ownRefs: texts.optional(),
+  /** The sources that a replay takes from an earlier run as they are. */
+  snapshots: z.record(z.string(), Snapshot).optional(),
+  /** How far to find out where each git commit stands. To search the `history` costs a fetch of every branch. */
+  standing: z.enum(['skip', 'tips', 'history']).optional(),
+  /** The archives that earlier runs made, by `Snapshot.checkout`. */
+  checkouts: z.record(z.string(), Digest).optional(),
+  /** Folders of this machine that are no part of a source, even if they lie in one. */
+  ignored: z.array(z.string()).optional(),
+  images: z.array(z.string()),
+  /** Registry host to secret name. */
+  registries: texts,
+  /** The job secrets whose versions are wanted, with the variable that each is given as. */
+  secrets: z.array(z.object({ name: z.string(), variable: z.string() })),
+  wheels: z.array(PublishedFile),
+  /** Files of this machine that jobs read, and whose contents therefore count in their keys. */
+  hostFiles: z.array(z.string()).optional(),
+});
+export type PrepareTask = z.infer<typeof PrepareTask>;
+
+/** Where each source of a run came from. `line` names the branch that it follows, if that is the pipeline's own. */
+export const Origins = z.record(
+  z.string(),
+  Snapshot.pick({ commit: true, log: true }).extend({ line: z.string().optional() }),
+);
+export type Origins = z.infer<typeof Origins>;
+
+/** What a run may leave behind for others, and take from them. */
+export const Rights = z.object({
+  publish: z.boolean(),
+  keepCacheDirs: z.boolean(),
+  /** Absent if nothing that the run builds can be published, so that it may start from any `cacheDirs`. */
+  origins: Origins.optional(),
+});
+export type Rights = z.infer<typeof Rights>;
+
+export const JobTask = z.object({
+  ...taskBase,
+  kind: z.enum(['wheel', 'fixture', 'test']),
+  /** `image` is pinned by digest here. */
+  settings: JobSettings,
+  matrix: texts,
+  /** Whether the job must find a GPU: its machine is meant to have one, and the run does not do without. */
+  gpu: z.boolean(),
+  /** Variable to secret name. */
+  secrets: texts,
+  registries: texts,
+  awsCredentials: z.boolean(),
+  /** The key of `sources` that is the working folder. */
+  source: z.string().optional(),
+  sources: z.record(z.string(), Snapshot),
+  /** The wheels to install. Each, and its METADATA, is a blob. */
+  wheels: z.array(WheelInfo.extend({ job: z.string(), module: z.string().optional() })),
+  /** `name` is the job's name without its matrix, and so the SageMaker channel that the fixture appears as. */
+  fixtures: z.array(Tree.extend({ job: z.string(), name: z.string() })),
+  /** For a wheel job, the variant index that its wheels go to. */
+  index: z.string().optional(),
+  /** For a wheel job, the projects that the pipeline's other wheel jobs are expected to build. */
+  otherProjects: z.array(z.string()).optional(),
+  /** How to stamp the wheels that this job builds; `time` is in seconds since the epoch. */
+  stamp: z.object({ mode: z.enum(['dev', 'local']), time: z.int() }).optional(),
+  rights: Rights.optional(),
+  /** What this cell last saved of its `cacheDirs`. It may have expired. */
+  cacheDirs: Digest.optional(),
+  /** An earlier build of the same wheels, which the runner then only labels, stamps and audits. */
+  compiled: Compiled.optional(),
+  /** In a replay, the packages that the job is held to. */
+  pins: Pins.optional(),
+  /** For a test with `maxSlowdown`, what its benchmarks are judged by. */
+  gate: Gate.optional(),
+  /** What the cache and the channel know this job's work by. */
+  keys: Keys,
+});
+export type JobTask = z.infer<typeof JobTask>;
+
+export const Task = runRecord(z.discriminatedUnion('kind', [PrepareTask, JobTask]));
+export type Task = z.infer<typeof Task>;
+
+/** What the summary and the release need of an attempt's task. */
+export function notesOf(task: Task): Pick<Frozen, 'image' | 'keys'> {
+  return task.kind === 'prepare' ? {} : { image: task.settings.image, keys: task.keys };
+}
