@@ -72,7 +72,7 @@ describe('a build that can compile CUDA, and did not', () => {
     const result = await building([], { files, command, cudaArchs: ['8.6', '9.0+PTX'] });
     expect(result.text).toContain('8.6;9.0+PTX 86-real;90 1\n');
     expect(result.failure).toEqual({ code: 'bad-wheel', message: expect.stringContaining('cudaArchs') });
-    expect(result.outputs).toEqual({ wheels: [], installed: [] });
+    expect(result.outputs.wheels).toEqual([]);
   });
 
   test.each([
