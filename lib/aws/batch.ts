@@ -5,11 +5,11 @@ import { jobLink } from '../base/aws-names';
 import { mapConcurrently } from '../base/collections';
 import { CodedError } from '../base/errors';
 import { sha256 } from '../base/hash';
+import { tryJson } from '../base/json';
 import type { Machine } from '../config/machine';
 import type { MachineTime } from '../engine/account';
 import type { Loss } from '../engine/attempts';
-import type { AttemptAddress } from '../records/layout';
-import { attemptName } from '../records/layout';
+import { type AttemptAddress, attemptName } from '../records/layout';
 import { STARTED_LATE } from '../records/result';
 import { awsClientConfig } from '../store/aws';
 import {
@@ -64,8 +64,6 @@ function machineTimeOf({ jobName = '', stoppedAt = Date.now(), startedAt = stopp
   return { attempt: attemptNameIn(jobName), seconds: Math.max(0, stoppedAt - startedAt) / 1000 };
 }
 
-// Why a Batch job left no result: it never had a machine, or it lost the one that it had.
-
 const Container = z.object({ ExitCode: z.number().optional(), Reason: z.string().optional() });
 const Outcome = z.object({
   StatusReason: z.string().optional(),
@@ -77,10 +75,9 @@ const Outcome = z.object({
 /**
  * The `Cause` of a failed job's error, which is the job as DescribeJobs gives it. A Batch job gets only one attempt.
  */
-const Job = Outcome.extend({ JobId: z.string().optional(), Attempts: z.array(Outcome).default([]) }).transform(
+const FailedJob = Outcome.extend({ JobId: z.string().optional(), Attempts: z.array(Outcome).default([]) }).transform(
   ({ Attempts, ...job }) => ({ ...Attempts.at(-1), ...job }),
 );
-type Job = z.infer<typeof Job>;
 
 /**
  * Refuses a job whose machine has more vCPUs than the account's quota allows, since Batch would let it wait for ever
@@ -98,7 +95,7 @@ async function refuseWithoutQuota(machine: Machine, region: string): Promise<Los
 }
 
 async function explainLostJob(error: CaughtError, machine: Machine, region: string): Promise<Loss> {
-  const job = jobIn(error.Cause ?? '');
+  const job = FailedJob.safeParse(tryJson(error.Cause ?? '')).data;
   if (error.Error === 'States.Timeout' || job?.Container?.ExitCode === STARTED_LATE) {
     return (await refuseWithoutQuota(machine, region)) ?? waitedInVain(machine, region);
   }
@@ -152,14 +149,6 @@ function waitedInVain(machine: Machine, region: string): Loss {
     `${quota ? `${quota.code} ` : ''}in ${region}. If none is running, check that the zones of the job's subnets offer ` +
     `${machine.instance?.type}, and that the subnets reach the internet.`;
   return { message, seconds: 0, kind: machine.spot ? 'no-spot' : 'crowded' };
-}
-
-function jobIn(cause: string): Job | undefined {
-  try {
-    return Job.parse(JSON.parse(cause));
-  } catch {
-    return undefined;
-  }
 }
 
 /** The runner enforces the job's timeout itself. This margin lets it start up, and store its log and result. */

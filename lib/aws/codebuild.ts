@@ -9,11 +9,11 @@ import {
 import * as z from 'zod';
 import { secondarySourceId } from '../base/aws-names';
 import { mapConcurrently } from '../base/collections';
+import { tryJson } from '../base/json';
 import type { Machine } from '../config/machine';
 import type { MachineTime } from '../engine/account';
 import type { Loss } from '../engine/attempts';
-import type { AttemptAddress } from '../records/layout';
-import { attemptName } from '../records/layout';
+import { type AttemptAddress, attemptName } from '../records/layout';
 import { awsClientConfig } from '../store/aws';
 import { type Backend, type CaughtError, followStream, runnerVariables, type Start } from './backend';
 import { codeBuildQuotas, MAX_BUILD_MINUTES, QUOTA_ERROR, START_ERRORS, UNBILLED_PHASES, ZERO_QUOTA } from './limits';
@@ -90,7 +90,7 @@ const TIME_CAP =
 export function explainLostBuild(error: CaughtError, machine: Machine, region: string): Loss {
   if (error.Error === QUOTA_ERROR) return explainRefusal(error.Cause ?? '', machine, region);
   const lost = `The ${machine.name} build left no result.`;
-  const build = buildIn(error.Cause ?? '');
+  const build = BuildCause.safeParse(tryJson(error.Cause ?? '')).data;
   if (!build) {
     const message = `${lost} ${error.Error}: ${error.Cause || 'no cause was given.'}`;
     return { message, seconds: START_ERRORS.includes(error.Error) ? 0 : undefined };
@@ -126,14 +126,6 @@ function billedSeconds({ Phases }: Build): number | undefined {
   const durations = billed.flatMap(({ DurationInSeconds }) => DurationInSeconds ?? []);
   if (Phases.length === 0 || durations.length < billed.length) return undefined;
   return durations.reduce((total, seconds) => total + seconds, 0);
-}
-
-function buildIn(cause: string): Build | undefined {
-  try {
-    return BuildCause.parse(JSON.parse(cause));
-  } catch {
-    return undefined;
-  }
 }
 
 function failedPhase({ Phases }: Build): string {

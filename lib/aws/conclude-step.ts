@@ -1,9 +1,9 @@
 import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
 import { executionLink } from '../base/aws-names';
+import { tryJson } from '../base/json';
 import type { MachineTime } from '../engine/account';
 import { conclude } from '../engine/conclude';
-import type { RunContext } from '../records/layout';
-import { workKeys } from '../records/layout';
+import { type RunContext, workKeys } from '../records/layout';
 import type { RunSummary } from '../records/summary';
 import { type NoticeLinks, renderNotice } from '../report/notice';
 import { renderHtml } from '../report/page';
@@ -145,11 +145,7 @@ function consoleLinks({ executionArn, name }: Execution): Required<NoticeLinks> 
  * The message in the `Cause` of a Step Functions error, which is JSON from a Lambda function and otherwise plain text.
  */
 export function errorMessage(cause: string): string {
-  try {
-    return String(JSON.parse(cause).errorMessage ?? cause);
-  } catch {
-    return cause;
-  }
+  return String(Object(tryJson(cause)).errorMessage ?? cause);
 }
 
 /** One log line in the embedded metric format. A run that was refused before it began has no summary. */

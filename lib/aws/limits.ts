@@ -13,8 +13,6 @@ export const STEP_RETRIES = 4;
 /** The error of a run whose input was refused. Trying again would not help. */
 export const BAD_INPUT = 'BadInput';
 
-// Batch's errors and limits, which both the constructs and the Lambda handlers use.
-
 /**
  * The errors of a submission that Batch throttled or could not handle. A job that ran and failed raises none of them.
  */
@@ -68,8 +66,6 @@ export function batchQuotas(machine: Machine): Quota[] {
   return machines.flatMap((one) => quotaOf(one) ?? []);
 }
 
-// CodeBuild's errors and limits, which both the state machine and the Lambda handlers use.
-
 /** A start that was refused for want of quota. */
 export const QUOTA_ERROR = 'CodeBuild.AccountLimitExceededException';
 /** A start that was refused or throttled. A build that ran and failed raises none of these. */
@@ -83,8 +79,6 @@ export const MAX_QUEUE_MINUTES = 480;
 
 /** The phases in which a build has no machine. */
 export const UNBILLED_PHASES = ['SUBMITTED', 'QUEUED', 'COMPLETED'];
-
-// The regions that offer CodeBuild's GPU sizes, and the quota that limits each size.
 
 const SMALL = ['us-east-1', 'us-west-2', 'ca-central-1', 'eu-central-1', 'eu-west-1', 'eu-west-2', 'ap-northeast-1'];
 

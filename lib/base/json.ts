@@ -160,3 +160,12 @@ class JsonReader {
     return new JsonError(problem, lineAt(this.text, this.at), this.at - lineStart + 1, code);
   }
 }
+
+/** Plain JSON, or undefined if the text is none. A syntax error would quote the text, which may be a secret. */
+export function tryJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,37 +1,11 @@
-import type { Store, StoredFile } from '../store/store';
-import { parseS3Location } from '../store/store';
-import {
-  channelKeys,
-  type IndexedWheel,
-  type IndexName,
-  locateFixtures,
-  locateLocks,
-  locateWheel,
-  type ProjectRef,
-} from './layout';
+import { parseS3Location, type Store, type StoredFile } from '../store/store';
+import * as layout from './layout';
 import { type PruneOptions, type PruneReport, prune } from './operations/prune';
-import {
-  complete,
-  type PromoteOptions,
-  type PublishFilesOptions,
-  promote,
-  publish,
-  publishFiles,
-} from './operations/publish';
+import * as publishing from './operations/publish';
 import type { PublishOptions } from './operations/transfers';
 import { type VerifyOptions, type VerifyReport, verify } from './operations/verify';
 import { type ListedWheel, type ListFilter, listReleases, listWheels, setYanked } from './operations/yank';
-import {
-  findBuild,
-  findBuildLock,
-  findRelease,
-  findUsableRelease,
-  type RecentRelease,
-  readRelease,
-  recentReleases,
-  type UsableRelease,
-  unlessDamaged,
-} from './records/history';
+import * as history from './records/history';
 import { foreseeRefusal } from './records/names';
 import { readNewest } from './records/order';
 import {
@@ -57,37 +31,37 @@ export class Channel {
    * newer, the release has the state `refused`. Gives undefined if it paused, and must then be called again.
    */
   publish(request: ReleaseRequest, options: PublishOptions = {}): Promise<Release | undefined> {
-    return publish(this.store, request, options);
+    return publishing.publish(this.store, request, options);
   }
 
   /** Checks wheel files and publishes them as one untested release. A refusal is thrown. */
-  publishFiles(paths: readonly string[], options: PublishFilesOptions = {}): Promise<Release> {
-    return publishFiles(this.store, paths, options);
+  publishFiles(paths: readonly string[], options: publishing.PublishFilesOptions = {}): Promise<Release> {
+    return publishing.publishFiles(this.store, paths, options);
   }
 
   /** Publishes here a release of `source`: the same bytes, with their test record. A refusal is thrown. */
-  promote(source: Channel, wanted: string, options: PromoteOptions = {}): Promise<Release> {
-    return promote(source.store, this.store, wanted, options);
+  promote(source: Channel, wanted: string, options: publishing.PromoteOptions = {}): Promise<Release> {
+    return publishing.promote(source.store, this.store, wanted, options);
   }
 
   /** Completes a release that was recorded, and never starts one: an id with no record gives undefined. */
   async finish(releaseId: string): Promise<Release | undefined> {
-    const release = await readRelease(this.store, releaseId);
-    return release && complete(this.store, release, {});
+    const release = await history.readRelease(this.store, releaseId);
+    return release && publishing.complete(this.store, release, {});
   }
 
   /** Why a wheel could not be published: other bytes own its name, or the name was pruned. */
-  refusal(wheel: IndexedWheel): Promise<string | undefined> {
+  refusal(wheel: layout.IndexedWheel): Promise<string | undefined> {
     return foreseeRefusal(this.store, [wheel]);
   }
 
   /** All the wheels that a job published under this key; undefined if there are none, or if any was pruned. */
   findBuild(buildKey: string): Promise<ReleasedWheel[] | undefined> {
-    return findBuild(this.store, buildKey);
+    return history.findBuild(this.store, buildKey);
   }
 
   findBuildLock(buildKey: string): Promise<StoredFile | undefined> {
-    return findBuildLock(this.store, buildKey);
+    return history.findBuildLock(this.store, buildKey);
   }
 
   /**
@@ -95,17 +69,17 @@ export class Channel {
    * if it is unfinished, refused or pruned.
    */
   findRelease(wanted: string): Promise<Release> {
-    return findRelease(this.store, wanted);
+    return history.findRelease(this.store, wanted);
   }
 
   /** As `findRelease`, but `latest` and a date pass over releases that hold a yanked wheel, and the warnings say so. */
-  findUsableRelease(wanted: string): Promise<UsableRelease> {
-    return findUsableRelease(this.store, wanted);
+  findUsableRelease(wanted: string): Promise<history.UsableRelease> {
+    return history.findUsableRelease(this.store, wanted);
   }
 
   /** A release in any state. Undefined if its record is absent or damaged. */
   release(id: string): Promise<Release | undefined> {
-    return unlessDamaged(readRelease(this.store, id));
+    return history.unlessDamaged(history.readRelease(this.store, id));
   }
 
   /** The rank of the newest release, or 0. A run that starts now takes a higher sequence number than this. */
@@ -115,7 +89,7 @@ export class Channel {
   }
 
   /** Every file that these indexes have ever listed. */
-  async everListed(indexes: readonly IndexName[]): Promise<(Entry & ProjectRef)[]> {
+  async everListed(indexes: readonly layout.IndexName[]): Promise<(Entry & layout.ProjectRef)[]> {
     const projects = await allProjects(this.store);
     return allEntries(
       this.store,
@@ -124,25 +98,25 @@ export class Channel {
   }
 
   /** Those of these wheels that are yanked, each with its reason. */
-  yanked(wheels: readonly IndexedWheel[]): Promise<YankedWheel[]> {
+  yanked(wheels: readonly layout.IndexedWheel[]): Promise<YankedWheel[]> {
     return yankedAmong(this.store, wheels);
   }
 
-  locate(wheel: IndexedWheel): { wheel: StoredFile; metadata: StoredFile } {
-    return locateWheel(this.store, wheel);
+  locate(wheel: layout.IndexedWheel): { wheel: StoredFile; metadata: StoredFile } {
+    return layout.locateWheel(this.store, wheel);
   }
 
   locateFixtures(release: Release): { archive: StoredFile; manifest: StoredFile } | undefined {
-    return locateFixtures(this.store, release);
+    return layout.locateFixtures(this.store, release);
   }
 
   locateLocks(release: Release): Map<string, StoredFile> {
-    return locateLocks(this.store, release);
+    return layout.locateLocks(this.store, release);
   }
 
   /** The newest releases that are done, newest first. With `upTo`, none after that release. */
-  recentReleases(limit: number, upTo?: string): Promise<RecentRelease[]> {
-    return recentReleases(this.store, limit, upTo);
+  recentReleases(limit: number, upTo?: string): Promise<history.RecentRelease[]> {
+    return history.recentReleases(this.store, limit, upTo);
   }
 
   /** An empty bucket is a channel from the start, whereas a directory or a prefix becomes one with its first publish. */
@@ -152,8 +126,8 @@ export class Channel {
       for await (const _ of store.list(folder)) return true;
       return false;
     };
-    if (await store.head(channelKeys.latest)) return true;
-    if ((await holds(channelKeys.releases)) || (await holds(channelKeys.files(undefined)))) return true;
+    if (await store.head(layout.channelKeys.latest)) return true;
+    if ((await holds(layout.channelKeys.releases)) || (await holds(layout.channelKeys.files(undefined)))) return true;
     return parseS3Location(store.location)?.prefix === '' && !(await holds(''));
   }
 
@@ -163,7 +137,7 @@ export class Channel {
   }
 
   /** The files of one project that installers choose among; none if the channel does not have it. */
-  async installable(ref: ProjectRef): Promise<string[]> {
+  async installable(ref: layout.ProjectRef): Promise<string[]> {
     const entries = (await readProject(this.store, ref))?.entries ?? [];
     return entries.filter(isInstallable).map(({ filename }) => filename);
   }

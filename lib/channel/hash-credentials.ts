@@ -2,6 +2,7 @@ import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-sec
 import * as z from 'zod';
 import { InputError, messageOf } from '../base/errors';
 import { sha256 } from '../base/hash';
+import { tryJson } from '../base/json';
 import { awsClientConfig } from '../store/aws';
 
 interface CustomResourceEvent {
@@ -41,10 +42,7 @@ async function attributesOf({ RequestType, ResourceProperties }: CustomResourceE
 }
 
 function parseLogin(secretId: string, text: string): z.infer<typeof Login> {
-  try {
-    return Login.parse(JSON.parse(text));
-  } catch {
-    // The parser's own message would quote the secret.
-    throw new InputError(`The secret ${secretId} must be JSON with a "username" (with no colon) and a "password".`);
-  }
+  const login = Login.safeParse(tryJson(text)).data;
+  if (login) return login;
+  throw new InputError(`The secret ${secretId} must be JSON with a "username" (with no colon) and a "password".`);
 }

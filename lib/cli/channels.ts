@@ -6,7 +6,7 @@ import { fileSize } from '../base/units';
 import { Channel } from '../channel/channel';
 import { torchAdvices } from '../channel/install/lines';
 import { indexUrlOf, pipLines, privateIndexAdvice } from '../channel/install/published';
-import type { Progress } from '../channel/operations/transfers';
+import type { TransferProgress } from '../channel/operations/transfers';
 import type { ListedWheel } from '../channel/operations/yank';
 import type { Release } from '../channel/records/release';
 import { openStore } from '../store/open';
@@ -40,7 +40,7 @@ const LONG_TRANSFER_BYTES = 16 << 20;
 const PROGRESS_INTERVAL_MS = 2000;
 
 /** Reports on large files only: a line every few seconds, and one when each is through. */
-export function progressNotes(verb: string): (progress: Progress) => void {
+export function progressNotes(verb: string): (progress: TransferProgress) => void {
   let lastNoteAt = 0;
   return ({ name, bytes, size }) => {
     if (size < LONG_TRANSFER_BYTES || (bytes < size && Date.now() - lastNoteAt < PROGRESS_INTERVAL_MS)) return;

@@ -96,8 +96,6 @@ export function releaseParts(channel: Channel, release: Release): Parts {
   };
 }
 
-// Each part of a run that can be downloaded. One that the run does not have writes nothing.
-
 const AT_ONCE = 8;
 
 export function runParts(host: Host, summary: RunSummary, jobs: readonly JobSummary[]): Parts {

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
 import type { RunSummary } from '../records/summary';
-import type { Host } from './hosts/host';
-import { findRun } from './hosts/host';
+import { findRun, type Host } from './hosts/host';
 import { duration, EXIT, note } from './output';
 import { showRun } from './show-run';
 

@@ -15,8 +15,6 @@ import { MAX_JOBS, MAX_RETRIES } from './limits';
 import { computeProblem } from './machine';
 import { type Scalar, sortedEntries } from './tree';
 
-// The shapes that the schema of a description and the table of job keys are both made of.
-
 /** Any value, with nothing lost. */
 export const anyValue = z.unknown().pipe(z.custom<Value>());
 /** Text, a number or a boolean, with its spelling. */

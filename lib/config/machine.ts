@@ -1,6 +1,8 @@
 // What a job's `compute` stands for. Keys, budgets, guards and reports read the Machine, and never take its name apart.
+
 import { distance } from 'fastest-levenshtein';
 import * as z from 'zod';
+import { memberOf } from '../base/collections';
 import { quote } from '../base/text';
 import { Architecture, Gpus, INSTANCE_TYPES, InstanceType } from './instance-types';
 
@@ -85,15 +87,15 @@ export function machineOf(choice: string | MachineChoice, site: Site = { host: '
 }
 
 function awsMachineOf({ compute: name, instanceType, spot = false }: MachineChoice, site: Site): Machine {
-  const bound = <T>(all: Readonly<Record<string, T>> = {}): T | undefined => new Map(Object.entries(all)).get(name);
-  const batch: BatchBinding | undefined = bound(site.batchComputes) ?? instanceType ?? INSTANCE_TYPES.get(name);
+  const batch: BatchBinding | undefined =
+    memberOf(site.batchComputes, name) ?? instanceType ?? INSTANCE_TYPES.get(name);
   if (batch) {
     const { architecture, gpus, dollarsPerHour, ...instance } = batch;
     const dollarsPerMinute = dollarsPerHour && dollarsPerHour / 60;
     return { name, backend: 'batch', instance, architecture, gpus, dollarsPerMinute, spot };
   }
   const size = name === PREPARE ? PREPARE_SIZE : SIZES.has(name) ? name : undefined;
-  return { name, backend: 'codebuild', size, ...(size ? SIZES.get(size) : bound(site.fleets)), spot: false };
+  return { name, backend: 'codebuild', size, ...(size ? SIZES.get(size) : memberOf(site.fleets, name)), spot: false };
 }
 
 /** What stands in for a machine of AWS in a local run: the user's own computer, with whatever GPUs it has. */

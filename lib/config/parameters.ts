@@ -5,8 +5,7 @@ import { constantOf } from './expressions/template';
 import { type Findings, hint } from './findings';
 import type { Parameter, Pipeline } from './pipeline';
 import type { Description } from './schema';
-import type { Path, Scalar } from './tree';
-import { hasToken } from './tree';
+import { hasToken, type Path, type Scalar } from './tree';
 
 const WANTED = { integer: 'a whole number', float: 'a finite number', boolean: 'true or false', string: 'text' };
 

@@ -52,8 +52,6 @@ export function acknowledgeOwnWildcards(project: codebuild.Project, logsInToEcr:
   }
 }
 
-// Where builds can run: checks that WheelPipeline and GpuProject share.
-
 interface Network {
   readonly vpc?: ec2.IVpc;
   readonly vpcSubnets?: ec2.SubnetSelection;

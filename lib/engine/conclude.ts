@@ -1,12 +1,10 @@
 import { channelOf, listRuns, readPlan } from '../plan/runs';
 import { AnySummary } from '../records/earlier/runs';
-import type { RunContext } from '../records/layout';
-import { workKeys } from '../records/layout';
+import { type RunContext, workKeys } from '../records/layout';
 import type { RunPlan } from '../records/plan';
 import type { RunSummary } from '../records/summary';
 import { createRecord, readRecord, untilSwapped, updateRecord } from '../store/records';
-import type { MachineTime, RunAccount } from './account';
-import { readAccount } from './account';
+import { type MachineTime, type RunAccount, readAccount } from './account';
 import { lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
 import { describeRelease, releaseIdOf, releaseRequest } from './release';

@@ -6,8 +6,7 @@ import type { RunContext, SealedAddress } from '../records/layout';
 import type { RunSummary } from '../records/summary';
 import type { Task } from '../records/task';
 import type { Loss } from './attempts';
-import type { Chronicler } from './conclude';
-import { conclude } from './conclude';
+import { type Chronicler, conclude } from './conclude';
 import { next, park } from './next';
 
 export interface Driver extends Chronicler {

@@ -3,10 +3,8 @@
 import { codeOf, messageOf } from '../base/errors';
 import type { Failure } from '../records/codes';
 import type { Decision } from '../records/progress';
-import type { Frozen } from '../records/result';
-import { unworked } from '../records/result';
-import type { JobTask, Task } from '../records/task';
-import { notesOf } from '../records/task';
+import { type Frozen, unworked } from '../records/result';
+import { type JobTask, notesOf, type Task } from '../records/task';
 import { WheelInfo } from '../wheels/wheel-info';
 import { gpuMinutesLeft, gpuMinutesOf, refuseBudget } from './lanes';
 import type { Lookups } from './lookups';

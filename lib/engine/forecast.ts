@@ -6,8 +6,7 @@ import type { PrepareTask } from '../records/task';
 import { enterOutcome, examine, refuseQueued } from './examine';
 import { lookupsOf } from './lookups';
 import { chooseStamps } from './stamps';
-import type { JobState } from './state';
-import { RunState } from './state';
+import { type JobState, RunState } from './state';
 import { prepareTask } from './tasks';
 
 export interface JobForecast {

@@ -4,11 +4,9 @@ import { groupBy } from '../base/collections';
 import type { Channel } from '../channel/channel';
 import { type Figure, Figures } from '../channel/records/evidence';
 import type { RecentRelease } from '../channel/records/history';
-import type { RunContext } from '../records/layout';
-import { workKeys } from '../records/layout';
+import { type RunContext, workKeys } from '../records/layout';
 import type { RunPlan } from '../records/plan';
-import type { JobResult } from '../records/result';
-import { Frozen } from '../records/result';
+import { Frozen, type JobResult } from '../records/result';
 import {
   type Baseline,
   finderIn,
@@ -66,8 +64,6 @@ export function judgeAgain(pass: JobResult, gate: Gate | undefined): JobResult |
   const others = (pass.warnings ?? []).filter(({ code }) => !SPEED_WARNINGS.some((own) => own === code));
   return failure ? undefined : { ...pass, speed, warnings: [...others, ...warnings] };
 }
-
-// What a cell's figures in past releases hold its next ones to.
 
 /** One benchmark in one release. */
 interface Point extends Figure {

@@ -1,12 +1,10 @@
 import { sum } from '../base/collections';
 import { findPlan, readPlan } from '../plan/runs';
 import { AnySummary } from '../records/earlier/runs';
-import type { RunContext } from '../records/layout';
-import { workKeys } from '../records/layout';
+import { type RunContext, workKeys } from '../records/layout';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { readRecord } from '../store/records';
-import type { RunAccount } from './account';
-import { readAccount } from './account';
+import { type RunAccount, readAccount } from './account';
 import { billedMinutes } from './lanes';
 import type { AnyJob, JobState } from './state';
 

@@ -6,8 +6,7 @@ import { resolveSettings, restoreTemplate } from '../config/expressions/settings
 import type { RunValues } from '../config/pipeline';
 import { sourcesOf } from '../plan/select';
 import type { ReadBlob } from '../records/layout';
-import type { Pins } from '../records/lock';
-import { chosenPackages, mixPackages, readLock } from '../records/lock';
+import { chosenPackages, mixPackages, type Pins, readLock } from '../records/lock';
 import type { PinOrder } from '../records/plan';
 import type { JobProgress } from '../records/progress';
 import type { Prepared } from '../records/result';

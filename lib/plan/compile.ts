@@ -8,31 +8,11 @@ import { machineOf, PREPARE } from '../config/machine';
 import type { Job, Pipeline } from '../config/pipeline';
 import type { Source } from '../config/sources';
 import type { RunInput } from '../records/input';
-import type { Deployment, Graph, JobNode, PinOrder, RunPlan } from '../records/plan';
+import type { Choices, Deployment, Graph, JobNode, PinOrder, RunPlan } from '../records/plan';
 import { normalizeProject } from '../wheels/names';
-import type { Published } from './from';
 import { standInFor } from './from';
-import type { Replayed } from './replay';
 import { pinOrderOf } from './replay';
 import { asStandIn, sourcesUsedBy } from './select';
-
-/** What the input of a run comes to, once it has been checked and looked up. */
-export interface Choices {
-  readonly id: string;
-  readonly startedAt: string;
-  readonly deployment: Deployment;
-  readonly input: Record<string, unknown>;
-  readonly parameters: Record<string, string>;
-  readonly refs: Record<string, string>;
-  readonly channel: string;
-  readonly publish: boolean;
-  readonly noCache: boolean;
-  readonly acceptSlowdown?: boolean;
-  /** The ids of the jobs that take part, without `prepare`. */
-  readonly jobs: readonly string[];
-  readonly from?: Pick<Published, 'name' | 'wheels' | 'warnings'>;
-  readonly replay?: Replayed;
-}
 
 /** The plan of a run, but for its `sequence` and its `seal`. It reads nothing. */
 export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'seal'> {

@@ -1,6 +1,6 @@
 // A replay gives each job what it had in an earlier run, or a chosen mix of what it had in two.
 
-import { mapConcurrently } from '../base/collections';
+import { mapConcurrently, memberOf } from '../base/collections';
 import type { Digest } from '../base/digest';
 import { InputError, suggest } from '../base/errors';
 import { resolveImage } from '../config/expressions/settings';
@@ -9,25 +9,13 @@ import { AnySummary } from '../records/earlier/runs';
 import type { Replay } from '../records/input';
 import { holdsBlob, REQUESTS_AT_ONCE, workKeys } from '../records/layout';
 import type { Change } from '../records/lock';
-import type { PinOrder } from '../records/plan';
+import type { Choices, PinOrder } from '../records/plan';
 import type { Snapshot } from '../records/result';
 import type { RunSummary } from '../records/summary';
 import { readRecord } from '../store/records';
 import type { Store } from '../store/store';
 
-/** What one job had in the runs that are replayed. */
-interface ReplayedJob {
-  readonly image?: string;
-  readonly lock?: Digest;
-  /** Its lock in the second run, from which the packages of the mix come. */
-  readonly otherLock?: Digest;
-}
-
-/** The input's `replay`, with what it stands for: each job's image and locks, and the sources that are not git. */
-export interface Replayed extends Replay {
-  readonly jobs: Readonly<Record<string, ReplayedJob>>;
-  readonly snapshots: Readonly<Record<string, Snapshot>>;
-}
+type Replayed = NonNullable<Choices['replay']>;
 
 interface Subject {
   readonly pipeline: Pipeline;
@@ -57,13 +45,13 @@ export async function planReplay(
   const snapshots: Record<string, Snapshot> = {};
   for (const [name, { kind }] of pipeline.sources) {
     const isTaken = mix?.changes.some((change) => change.kind === 'commit' && change.name === name);
-    const snapshot = new Map(Object.entries((isTaken ? other : base).sources)).get(name);
+    const snapshot = memberOf((isTaken ? other : base).sources, name);
     if (snapshot && kind === 'git') commits[name] = snapshot.commit;
     else if (snapshot) snapshots[name] = snapshot;
   }
 
   const [inBase, inOther] = [base, other].map((run) => new Map(run.jobs.map((job) => [job.id, job])));
-  const replayed = jobs.map((job): [string, ReplayedJob] => {
+  const replayed = jobs.map((job): [string, Replayed['jobs'][string]] => {
     const [run, cells] = takenFor(replay, job.id, 'image').length > 0 ? [other, inOther] : [base, inBase];
     const tag = resolveImage(job, parameters);
     // A job that was skipped has no image on record, but `prepare` had pinned one for it.

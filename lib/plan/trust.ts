@@ -4,8 +4,7 @@
 import * as z from 'zod';
 import { mapConcurrently } from '../base/collections';
 import { codeOf, InputError } from '../base/errors';
-import type { RunContext } from '../records/layout';
-import { REQUESTS_AT_ONCE, workKeys } from '../records/layout';
+import { REQUESTS_AT_ONCE, type RunContext, workKeys } from '../records/layout';
 import type { Deployment } from '../records/plan';
 import { readRecord, updateRecord } from '../store/records';
 import { findPlan, listRuns } from './runs';

@@ -1,7 +1,7 @@
 // Where each thing lies in the work store, who may touch it, and for how long it stays.
 
 import { createHmac } from 'node:crypto';
-import type * as z from 'zod';
+import * as z from 'zod';
 import type { Digest } from '../base/digest';
 import { codeOf } from '../base/errors';
 import { MAX_CACHE_DAYS } from '../config/limits';
@@ -24,6 +24,8 @@ export const REQUESTS_AT_ONCE = 16;
 export function runRecord<Schema extends z.ZodType>(schema: Schema): Schema {
   return inFormat(3, schema);
 }
+
+export const texts = z.record(z.string(), z.string());
 
 export type ReadBlob = (blob: Digest) => Promise<Buffer>;
 

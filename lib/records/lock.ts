@@ -4,10 +4,11 @@ import * as z from 'zod';
 import { groupBy } from '../base/collections';
 import type { Digest } from '../base/digest';
 import { CodedError } from '../base/errors';
+import { tryJson } from '../base/json';
 import { tryParseVersion } from '../wheels/version';
 import type { ReadBlob } from './layout';
+import { texts } from './layout';
 
-const texts = z.record(z.string(), z.string());
 /** The parts of a job that install packages, in their order. `wheels` installs the wheels that the job needs. */
 const INSTALLERS = ['setup', 'install', 'wheels', 'command'] as const;
 export type Installer = (typeof INSTALLERS)[number];
@@ -76,25 +77,22 @@ export const Pins = z.object({
 });
 export type Pins = z.infer<typeof Pins>;
 
-// Reading a lock, and choosing from it.
-
 export const LOCK_FORMAT = 1;
 
 export const readLock = (readBlob: ReadBlob, blob: Digest): Promise<Lock> =>
   readJson(readBlob, blob, Lock, LOCK_FORMAT);
 
 export async function readJson<T>(readBlob: ReadBlob, blob: Digest, schema: z.ZodType<T>, format = 0): Promise<T> {
-  const text = String(await readBlob(blob));
-  try {
-    const json: unknown = JSON.parse(text);
-    if (!(Object(json).format > format)) return schema.parse(json);
-  } catch (cause) {
-    throw new CodedError('bad-record', `The blob ${blob.sha256} does not hold what its record says.`, { cause });
+  const json = tryJson(String(await readBlob(blob)));
+  if (Object(json).format > format) {
+    throw new CodedError(
+      'newer-format',
+      `The blob ${blob.sha256} has a newer format. Upgrade cdk-gpu-wheels to read it.`,
+    );
   }
-  throw new CodedError(
-    'newer-format',
-    `The blob ${blob.sha256} has a newer format. Upgrade cdk-gpu-wheels to read it.`,
-  );
+  const parsed = schema.safeParse(json);
+  if (parsed.success) return parsed.data;
+  throw new CodedError('bad-record', `The blob ${blob.sha256} does not hold what its record says.`);
 }
 
 /** What tells a package from the others of its lock, but for its version. */
@@ -133,8 +131,6 @@ export function strayPackages({ packages }: Pick<Lock, 'packages'>, pins: readon
     return wanted ? !wanted.some(({ version, url }) => version === one.version && url === one.url) : one.by !== 'image';
   });
 }
-
-// Packages as the lines of a pip constraints file.
 
 /**
  * One line for each project. What pip would refuse as a constraint, or as a conflict with the requirement that brought

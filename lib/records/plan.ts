@@ -1,17 +1,18 @@
 // What Plan writes. Its graph holds every choice that the description and the input make, so that no later step has to
 // read either of them.
+
 import * as z from 'zod';
 import { Digest } from '../base/digest';
 import { StoredCell, StoredSettings } from '../config/expressions/settings';
 import { BatchBinding, Fleet, Machine } from '../config/machine';
 import { Source } from '../config/sources';
-import { runRecord } from './layout';
+import { Replay } from './input';
+import { runRecord, texts } from './layout';
 import { Change, Pins } from './lock';
+import { Snapshot } from './result';
 import { Gate } from './speed';
 import { RunSummary } from './summary';
-import { PrepareTask, RunFacts } from './task';
-
-const texts = z.record(z.string(), z.string());
+import { PrepareTask, PublishedFile, RunFacts } from './task';
 
 /** What differs between a laptop and a deployed stack. The input of a run can change none of it. */
 export const Deployment = z.object({
@@ -39,6 +40,34 @@ export const Deployment = z.object({
 export type Deployment = z.infer<typeof Deployment>;
 
 const ids = z.array(z.string());
+
+/** What the input of a run comes to, once it has been checked and looked up. Earlier releases stored this as the plan. */
+export const Choices = z.object({
+  id: z.string(),
+  startedAt: z.iso.datetime(),
+  deployment: Deployment,
+  input: z.record(z.string(), z.unknown()),
+  parameters: texts,
+  refs: texts,
+  channel: z.string(),
+  publish: z.boolean(),
+  noCache: z.boolean(),
+  acceptSlowdown: z.boolean().optional(),
+  /** The ids of the jobs that take part, without `prepare`. */
+  jobs: ids,
+  from: z
+    .object({ name: z.string(), wheels: z.array(PublishedFile), warnings: z.array(z.string()).optional() })
+    .optional(),
+  /** With each job's image, its lock and that of the second run, and the sources that are not git. */
+  replay: Replay.extend({
+    jobs: z.record(
+      z.string(),
+      z.object({ image: z.string().optional(), lock: Digest.optional(), otherLock: Digest.optional() }),
+    ),
+    snapshots: z.record(z.string(), Snapshot),
+  }).optional(),
+});
+export type Choices = z.infer<typeof Choices>;
 
 /** Where the packages that a job is held to are found, and how much of its command it runs. */
 export const PinOrder = Pins.omit({ packages: true }).extend({

@@ -4,8 +4,7 @@
 import * as z from 'zod';
 import { Failure } from './codes';
 import { runRecord } from './layout';
-import type { Frozen } from './result';
-import { Keys, Outputs } from './result';
+import { type Frozen, Keys, Outputs } from './result';
 
 /** How an attempt ended. Its full result is in its `Frozen` record. */
 export const Ending = z.object({

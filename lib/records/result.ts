@@ -1,14 +1,13 @@
 // What an attempt leaves behind, and what of that a run believes.
+
 import * as z from 'zod';
 import { Digest, Sha256 } from '../base/digest';
 import { Standing } from '../channel/records/code';
 import { Accepted } from '../channel/records/evidence';
 import { WheelInfo, WheelUse } from '../wheels/wheel-info';
 import { Failure, JobWarning } from './codes';
-import { runRecord } from './layout';
+import { runRecord, texts } from './layout';
 import { Speed } from './speed';
-
-const texts = z.record(z.string(), z.string());
 
 export const Snapshot = z.object({
   /** A gzipped tar archive of the source. */

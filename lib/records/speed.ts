@@ -63,8 +63,6 @@ export const SpeedHistory = z.object({
 });
 export type SpeedHistory = z.infer<typeof SpeedHistory>;
 
-// Which figures of two runs are of the same benchmark.
-
 type Named = Pick<Figure, 'name' | 'file'>;
 
 /** The name of a benchmark that shares its own with one in another file. */

@@ -1,17 +1,15 @@
 // What a runner is told. A task is complete: a runner reads no other record.
+
 import * as z from 'zod';
 import { Digest, Sha256 } from '../base/digest';
 import { JobSettings } from '../config/job-keys';
 import { Machine } from '../config/machine';
 import { Source } from '../config/sources';
 import { WheelInfo } from '../wheels/wheel-info';
-import { runRecord } from './layout';
+import { runRecord, texts } from './layout';
 import { Pins } from './lock';
-import type { Frozen } from './result';
-import { Compiled, Keys, Snapshot, Tree } from './result';
+import { Compiled, type Frozen, Keys, Snapshot, Tree } from './result';
 import { Gate } from './speed';
-
-const texts = z.record(z.string(), z.string());
 
 /** What a runner knows of the run that its task belongs to. */
 export const RunFacts = z.object({

@@ -99,7 +99,7 @@ const MAX_ROWS = 30;
 const TICK_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400];
 
 /** One attempt at a job, in seconds. */
-interface Span {
+interface Bar {
   readonly job: JobSummary;
   readonly start: number;
   readonly end: number;
@@ -134,7 +134,7 @@ export function timeline(jobs: readonly JobSummary[]): Markup | undefined {
   return html`<ol class="card timeline" style="--step:${percent(step)}">${rows}<li aria-hidden="true"><span></span><span class="axis">${ticks}</span></li></ol>`;
 }
 
-function spansOf(job: JobSummary): Span[] {
+function spansOf(job: JobSummary): Bar[] {
   return job.attempts.flatMap(({ result }) => {
     if (!result) return [];
     const start = Date.parse(result.startedAt) / 1000;
@@ -143,8 +143,8 @@ function spansOf(job: JobSummary): Span[] {
 }
 
 /** Spreads spans, given in order of their start, over as few lanes as keep them from overlapping. */
-function intoLanes(spans: readonly Span[]): Span[][] {
-  const lanes: Span[][] = [];
+function intoLanes(spans: readonly Bar[]): Bar[][] {
+  const lanes: Bar[][] = [];
   for (const span of spans) {
     const free = lanes.find((lane) => (lane.at(-1)?.end ?? 0) <= span.start);
     if (free) free.push(span);

@@ -1,5 +1,6 @@
 import { groupBy } from '../base/collections';
 import { type Content, html, Markup } from '../base/markup';
+import palette from '../base/palette.css';
 import { duration, fileSize } from '../base/units';
 import { torchAdvices } from '../channel/install/lines';
 import { wheelFacts } from '../channel/records/evidence';
@@ -49,7 +50,7 @@ export function renderHtml(summary: RunSummary, links: StoreLinks = fromRunFolde
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${summary.pipeline} ${VERDICTS[summary.status]} &middot; ${summary.id}</title>
-<style>${new Markup(pageCss + gridCss + gpuMatrixCss + jobDetailsCss + chartsCss)}</style>
+<style>${new Markup(palette + pageCss + gridCss + gpuMatrixCss + jobDetailsCss + chartsCss)}</style>
 </head>
 <body>
 ${verdict(summary)}

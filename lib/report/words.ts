@@ -140,8 +140,6 @@ export function warningsOf(summary: RunSummary): string[] {
   return [...(summary.cpuOnly ? [WITHOUT_GPU] : []), ...runWarnings(summary)];
 }
 
-// Where a reader finds the whole log of an attempt.
-
 /** Gives the address of a key of the work store. */
 export type StoreLinks = (key: string) => string;
 

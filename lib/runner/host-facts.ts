@@ -9,8 +9,7 @@ import type { HostFacts } from '../records/result';
 import { withoutCredentials } from '../system/http';
 import { type PipSettings, pipSettings } from '../system/pip-config';
 import { runProgram } from '../system/processes';
-import type { TaskContext } from './context';
-import { JobFailure } from './context';
+import { JobFailure, type TaskContext } from './context';
 import { hostGpu } from './nvidia-smi';
 
 const DESCRIBE_PYTHON = 'import sys; print(sys.implementation.name, sys.version.split()[0] + sys.abiflags)';

@@ -4,15 +4,14 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { remembered } from '../base/collections';
+import { memberOf, remembered } from '../base/collections';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import type { Source } from '../config/pipeline';
 import { trackOf } from '../config/sources';
 import type { Failure } from '../records/codes';
 import type { Prepared, Snapshot } from '../records/result';
 import type { PrepareTask } from '../records/task';
-import type { TaskContext } from './context';
-import { failureOf, JobFailure } from './context';
+import { failureOf, JobFailure, type TaskContext } from './context';
 import { hostFacts } from './host-facts';
 import { type ContainerEngine, findEngine } from './images/engine';
 import { pinImage } from './images/pull';
@@ -64,7 +63,7 @@ export async function prepare(
           checkedOut: await checkedOutIn(source, own),
         };
         if (source.kind !== 'git') return [name, taken];
-        const ownRef = new Map(Object.entries(task.ownRefs ?? {})).get(name);
+        const ownRef = memberOf(task.ownRefs, name);
         return [
           name,
           { ...taken, standing: await standingOf({ name, source, ownRef, commit: taken.commit }, task.standing, own) },

@@ -5,7 +5,9 @@ import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } 
 import { dirname, join } from 'node:path';
 import type { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import * as z from 'zod';
+import { memberOf } from '../base/collections';
 import { messageOf } from '../base/errors';
+import { tryJson } from '../base/json';
 import { variableName } from '../base/text';
 import { awsClientConfig } from '../store/aws';
 import { homeOf } from '../system/pip-config';
@@ -44,7 +46,8 @@ export async function readSecret(context: TaskContext, name: string, variable?: 
 export async function readCredentials(context: TaskContext, name: string): Promise<Credentials | undefined> {
   if (isLocal(context) && localValue(context, name) === undefined) return undefined;
   const text = (await readSecret(context, name)).trim();
-  const login = Login.safeParse(text.startsWith('{') ? withLowerCaseKeys(text) : { password: text }).data;
+  const members = Object.entries(Object(text.startsWith('{') ? tryJson(text) : { password: text }));
+  const login = Login.safeParse(Object.fromEntries(members.map(([key, value]) => [key.toLowerCase(), value]))).data;
   if (!login) {
     const forms = 'a token on one line, or JSON with "username" and "password"';
     throw new JobFailure('setup', `The secret ${name} cannot be used to log in. It must hold ${forms}.`);
@@ -97,7 +100,7 @@ async function askSecretsManager<T>(
   ask: (client: SecretsManager, id: string) => Promise<T>,
 ): Promise<T> {
   const sdk = await import('@aws-sdk/client-secrets-manager');
-  const id = new Map(Object.entries(run.secrets)).get(name) ?? name;
+  const id = memberOf(run.secrets, name) ?? name;
   const region = id.startsWith('arn:') ? id.split(':')[3] : undefined;
   const client = new sdk.SecretsManager({ ...awsClientConfig(), region });
   try {
@@ -110,15 +113,6 @@ async function askSecretsManager<T>(
     throw new JobFailure('infrastructure', `Could not read the secret ${name}: ${messageOf(error)}`);
   } finally {
     client.destroy();
-  }
-}
-
-/** Never throws, since the message of a syntax error quotes the text. */
-function withLowerCaseKeys(json: string): unknown {
-  try {
-    return Object.fromEntries(Object.entries(JSON.parse(json)).map(([key, value]) => [key.toLowerCase(), value]));
-  } catch {
-    return undefined;
   }
 }
 

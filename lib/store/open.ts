@@ -2,8 +2,7 @@ import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { InputError } from '../base/errors';
 import { DirectoryStore } from './directory-store';
-import type { Store } from './store';
-import { parseS3Location } from './store';
+import { parseS3Location, type Store } from './store';
 
 /** The store at a directory, which need not exist yet, or at `s3://bucket[/prefix]`. */
 export function openStore(location: string): Store {

@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { CodedError, messageOf } from '../base/errors';
+import { backoff, retry } from '../base/retry';
 import type { Headers, Store } from './store';
 
 /** Every record carries a format number, so that a later release knows what it is reading. Most have this one. */
@@ -96,11 +96,8 @@ export async function updateRecord<T, Next extends T | undefined>(
 
 /** Calls `attempt` until it gives a value. It gives none when another writer came first; a random pause follows. */
 export async function untilSwapped<T>(what: string, attempt: () => Promise<{ value: T } | undefined>): Promise<T> {
-  for (let lost = 0; lost < MAX_SWAPS; lost++) {
-    const won = await attempt();
-    if (won) return won.value;
-    await sleep(Math.random() * Math.min(1000, 10 * 2 ** lost));
-  }
+  const won = await retry(attempt, { pauses: backoff(MAX_SWAPS - 1, 10, { mostMs: 1000 }), ifResult: (won) => !won });
+  if (won) return won.value;
   throw new CodedError('store', `Other writers changed ${what} ${MAX_SWAPS} times in a row. Try again.`);
 }
 

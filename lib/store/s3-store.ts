@@ -9,8 +9,19 @@ import {
 import { backoff, retry } from '../base/retry';
 import { explainFailure, isAbsent, type S3Address, S3Connection, statusOf } from './s3-connection';
 import { brokeOff, copyOnServer, download, type S3Target, uploadFile } from './s3-transfer';
-import type { Body, Headers, LocalFile, ObjectInfo, Store, StoredFile, StoredObject, TransferOptions } from './store';
-import { checkKey, parseS3Location, type S3Location } from './store';
+import {
+  type Body,
+  checkKey,
+  type Headers,
+  type LocalFile,
+  type ObjectInfo,
+  parseS3Location,
+  type S3Location,
+  type Store,
+  type StoredFile,
+  type StoredObject,
+  type TransferOptions,
+} from './store';
 
 const PRECONDITION_FAILED = 412;
 const BAD_RANGE = 416;

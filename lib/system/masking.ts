@@ -16,7 +16,7 @@ const GRAM = 4;
 const STRIDE = MIN_INDEXED - GRAM + 1;
 const GRAM_HASH_BITS = 24;
 
-type Span = readonly [start: number, end: number];
+type Stretch = readonly [start: number, end: number];
 
 export class TextSearch {
   private readonly indexed = new Set<string>();
@@ -53,7 +53,7 @@ export class TextSearch {
   }
 
   /** Every place where one of the texts occurs, in the order of their starts. They may overlap. */
-  find(haystack: string): Span[] {
+  find(haystack: string): Stretch[] {
     const spans = this.findIndexed(haystack);
     for (const text of this.others) {
       for (let at = haystack.indexOf(text); at >= 0; at = haystack.indexOf(text, at + 1)) {
@@ -80,9 +80,9 @@ export class TextSearch {
     return earliest;
   }
 
-  private findIndexed(haystack: string): Span[] {
+  private findIndexed(haystack: string): Stretch[] {
     const { grams, indexed, indexedLengths } = this;
-    const spans: Span[] = [];
+    const spans: Stretch[] = [];
     if (!grams) return spans;
     for (let at = STRIDE - 1; at + GRAM <= haystack.length; at += STRIDE) {
       const hash = gramHash(haystack, at);
@@ -194,7 +194,7 @@ export class Secrets {
   /**
    * Finds the secrets in `text`. From `undecided` on, the text may be the start of a secret that the next chunk ends.
    */
-  private locate(text: string, isLast: boolean): { spans: Span[]; undecided: number } {
+  private locate(text: string, isLast: boolean): { spans: Stretch[]; undecided: number } {
     const bare = text.replace(QUOTING, '');
     const found = this.search.find(bare);
     const unfinished = isLast ? 0 : bare.length - this.search.unfinishedFrom(bare);

@@ -1,6 +1,8 @@
 // A secret is often a document, such as a JSON login, a URL with a password or a PEM key. A program prints its parts one
 // at a time, so each must be masked alone. The words around them (keys, headers, hosts) also occur in ordinary output.
+
 import { unescape as unquote } from 'node:querystring';
+import { tryJson } from '../base/json';
 
 /** A shorter value would match innocent text, so it is masked alone only where its name says that it is secret. */
 const MIN_VALUE = 8;
@@ -47,13 +49,8 @@ function partsOf(text: string, depth: number): string[] {
   return password.length >= MIN_VALUE ? [text, password] : [text];
 }
 
-/** Never throws, since the message of a syntax error quotes the text. */
 function jsonDocument(text: string): object | undefined {
-  try {
-    return /^[[{]/.test(text) ? JSON.parse(text) : undefined;
-  } catch {
-    return undefined;
-  }
+  return /^[[{]/.test(text) ? (tryJson(text) as object | undefined) : undefined;
 }
 
 function jsonParts(name: string, value: unknown, depth: number): string[] {

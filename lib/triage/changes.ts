@@ -3,8 +3,7 @@
 import { groupBy, remembered, withNeeds } from '../base/collections';
 import type { Digest } from '../base/digest';
 import { sourcesUsedBy } from '../plan/select';
-import type { Commit } from '../records/commits';
-import { commitsSince, readCommitLog } from '../records/commits';
+import { type Commit, commitsSince, readCommitLog } from '../records/commits';
 import { ignoreLost } from '../records/layout';
 import { type Change, type Lock, type Package, placeOf, readLock } from '../records/lock';
 import type { Graph, JobNode } from '../records/plan';

@@ -7,12 +7,10 @@ import type { Chronicler } from '../engine/conclude';
 import { PastFigures } from '../engine/gates';
 import { channelOf } from '../plan/runs';
 import { AnySummary } from '../records/earlier/runs';
-import type { RunContext } from '../records/layout';
-import { ignoreLost, mendRecord, REQUESTS_AT_ONCE, WORK_LIFETIME, workKeys } from '../records/layout';
+import { ignoreLost, mendRecord, REQUESTS_AT_ONCE, type RunContext, WORK_LIFETIME, workKeys } from '../records/layout';
 import type { RunPlan } from '../records/plan';
 import { finderIn, slowest } from '../records/speed';
-import type { JobSummary, RunSummary, SinceLastPass } from '../records/summary';
-import { PastResult } from '../records/summary';
+import { type JobSummary, PastResult, type RunSummary, type SinceLastPass } from '../records/summary';
 import { readRecord } from '../store/records';
 import { Comparison } from './changes';
 

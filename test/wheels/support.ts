@@ -1,5 +1,4 @@
-import type { Expectations, inspectWheel } from '../../lib/wheels/audit';
-import { inspectContents } from '../../lib/wheels/audit';
+import { type Expectations, inspectContents, type inspectWheel } from '../../lib/wheels/audit';
 import { readContents } from '../../lib/wheels/contents';
 import { readBinary } from '../../lib/wheels/native/library';
 import { makeWheel, type WheelOptions } from '../support/wheels';

@@ -142,8 +142,6 @@ function best<Item>(items: readonly Item[], score: (item: Item) => number | bool
 
 const includes = (all: readonly string[], some: readonly string[]): boolean => some.every((one) => all.includes(one));
 
-// What the install lines and the overview page both read from a project's record.
-
 /** The first and the last release that hold a wheel. */
 export const releasesOf = (entry: Entry): string[] => [...new Set([entry.release, lastRelease(entry).release])];
 
@@ -177,8 +175,6 @@ export async function readRequires(store: Store, { index }: ProjectRef, files: r
   });
   return [...new Set(lines.flat())];
 }
-
-// What a wheel needs installed beside it.
 
 interface Dependency {
   readonly project: string;

@@ -2,7 +2,7 @@ import { mapConcurrently } from '../../base/collections';
 import type { Headers, LocalFile, StoredFile } from '../../store/store';
 
 /** Bytes sent or read so far, of one file. */
-export interface Progress {
+export interface TransferProgress {
   readonly name: string;
   readonly bytes: number;
   readonly size: number;
@@ -11,7 +11,7 @@ export interface Progress {
 export interface PublishOptions {
   /** Asked between files. Each call stores at least one file, so calling again always gets further. */
   readonly shouldPause?: () => boolean;
-  readonly onProgress?: (progress: Progress) => void;
+  readonly onProgress?: (progress: TransferProgress) => void;
 }
 
 export interface Transfer {

@@ -1,5 +1,7 @@
 // The HTML form of the simple repository API: PEP 503, with 592 (yanks), 629 (version) and 658/714 (sidecars).
+
 import * as z from 'zod';
+import { tryJson } from '../../base/json';
 import type { Headers, Store } from '../../store/store';
 import { channelKeys, HEADERS, type IndexName } from '../layout';
 import { type Entry, isListed, type Project, readProject } from '../records/project';
@@ -94,11 +96,7 @@ const RootPage = z.object({ projects: z.array(z.object({ name: z.string() })) })
 
 /** None for a page that is absent or damaged. */
 export function projectsOfRootJson(page: string): string[] {
-  try {
-    return RootPage.parse(JSON.parse(page)).projects.map(({ name }) => name);
-  } catch {
-    return [];
-  }
+  return RootPage.safeParse(tryJson(page)).data?.projects.map(({ name }) => name) ?? [];
 }
 
 function describeFile(entry: Entry) {

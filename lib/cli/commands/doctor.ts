@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { readPipelineFile } from '../../config/validate';
-import type { Check } from '../doctor/machine-checks';
-import { checkMachine } from '../doctor/machine-checks';
+import { type Check, checkMachine } from '../doctor/machine-checks';
 import { type AwsFlags, addAwsOptions, chooseAws } from '../hosts/open';
 import { DEFAULT_FILE } from '../options';
 import { colors, EXIT, print, printJson, table } from '../output';

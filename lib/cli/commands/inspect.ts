@@ -142,8 +142,6 @@ export function parseGpu(text: string): AskedGpu {
   );
 }
 
-// An audit as `inspect` prints it, for people and for programs.
-
 export interface Inspection {
   readonly filename: string;
   /** Absent for a file that is too large to be a wheel, which would take long to hash. */

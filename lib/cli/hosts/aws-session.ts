@@ -2,6 +2,7 @@ import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-clo
 import { STSClient } from '@aws-sdk/client-sts';
 import { StackManifest } from '../../aws/settings';
 import { CodedError, InputError, messageOf } from '../../base/errors';
+import { tryJson } from '../../base/json';
 import { awsClientConfig } from '../../store/aws';
 
 /** Finds the region and the credentials before the first request, which would fail less clearly. Gives the region. */
@@ -56,7 +57,7 @@ export async function findManifest(name: string, pipeline: string | undefined, r
     });
 
   const pipelines = (stack?.Outputs ?? []).flatMap(({ OutputKey = '', OutputValue = '' }) => {
-    const manifest = OutputKey.includes('Manifest') ? parseManifest(OutputValue) : undefined;
+    const manifest = OutputKey.includes('Manifest') ? StackManifest.safeParse(tryJson(OutputValue)).data : undefined;
     return manifest ? [{ id: OutputKey.slice(0, OutputKey.lastIndexOf('Manifest')), manifest }] : [];
   });
   if (pipelines.length === 0) {
@@ -68,13 +69,4 @@ export async function findManifest(name: string, pipeline: string | undefined, r
   if (found && !another) return found.manifest;
   const ids = pipelines.map(({ id }) => id).join(', ');
   throw new InputError(`Choose one of the pipelines of the stack ${name} with --pipeline: ${ids}.`);
-}
-
-/** The stack's other outputs may be anything. */
-function parseManifest(text: string): StackManifest | undefined {
-  try {
-    return StackManifest.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
 }

@@ -133,8 +133,6 @@ function repairLines({ cibuildwheel }: Package): Lines {
   ];
 }
 
-// The test jobs of a first pipeline.
-
 /** Projects that are of no use without a GPU. */
 const GPU_ONLY = ['cupy', 'triton', 'pycuda', 'cuda-python', 'cuda-bindings', 'cuda-core', 'numba-cuda', 'tensorrt'];
 

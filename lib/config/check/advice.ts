@@ -4,8 +4,7 @@ import { resolveEarly } from '../expressions/settings';
 import type { Findings } from '../findings';
 import { spellCudaArchs } from '../formats';
 import { machineOf } from '../machine';
-import type { Job, Pipeline } from '../pipeline';
-import { SECTIONS } from '../pipeline';
+import { type Job, type Pipeline, SECTIONS } from '../pipeline';
 import { hasToken } from '../tree';
 
 /** Warns of what is legal, but seldom meant. */

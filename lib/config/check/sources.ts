@@ -4,8 +4,7 @@ import type { Findings } from '../findings';
 import { type Format, innerPath, refProblem, secretName } from '../formats';
 import type { Description, SourceDescription } from '../schema';
 import type { Source } from '../sources';
-import type { Path } from '../tree';
-import { hasToken } from '../tree';
+import { hasToken, type Path } from '../tree';
 import { checkDistinct, keyPaths, variablePart } from './slips';
 
 /** Variables that we set, or that would change how git, pip or uv behave. */

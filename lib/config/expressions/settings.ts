@@ -1,18 +1,15 @@
 import * as z from 'zod';
-import { remembered } from '../../base/collections';
+import { memberOf, remembered } from '../../base/collections';
 import { InputError } from '../../base/errors';
 import { imageProblem } from '../../base/image-reference';
 import { parseJson, writeJson } from '../../base/json';
 import { quote } from '../../base/text';
-import type { Value } from '../../base/values';
-import { kindOf } from '../../base/values';
+import { kindOf, type Value } from '../../base/values';
 import { convertParameter, envText, readJsonBytes, writableValue } from '../../sagemaker';
 import { hint } from '../findings';
-import type { JobDescription } from '../job-keys';
-import { type JobSettings, rulesOf, SETTING_RULES, type Setting, withDefaults } from '../job-keys';
+import { type JobDescription, type JobSettings, rulesOf, SETTING_RULES, type Setting, withDefaults } from '../job-keys';
 import type { Job, JobTemplate, Pipeline, RunValues } from '../pipeline';
-import type { Scalar } from '../tree';
-import { scalarOf } from '../tree';
+import { type Scalar, scalarOf } from '../tree';
 import { type Expression, parseTemplate, type Selector } from './parse';
 import { fillText, fillValue, fixedValue, type Resolved, textsOf } from './template';
 
@@ -63,8 +60,6 @@ async function resolveAll({ template }: Templated, run: RunValues): Promise<Look
     return value;
   };
 }
-
-// Resolves the expressions whose values only a run knows: parameters, commits, and the results of other jobs.
 
 export type RunExpression = Exclude<Expression, { kind: 'literal' | 'matrix' }>;
 
@@ -117,7 +112,7 @@ class RunResolver {
 }
 
 function textOf(texts: Readonly<Record<string, string>>, name: string): string {
-  const text = Object.hasOwn(texts, name) ? texts[name] : undefined;
+  const text = memberOf(texts, name);
   if (text === undefined) throw new InputError('the run has no such value.');
   return text;
 }

@@ -113,8 +113,6 @@ export function onRunEvent(
   return rule;
 }
 
-// What the `gpu-wheels` commands need in order to work with a deployed pipeline's runs.
-
 /** Of an imported pipeline, only the state machine is sure to be known. */
 export interface RunResources {
   readonly stateMachine: sfn.IStateMachine;

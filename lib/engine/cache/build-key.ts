@@ -12,7 +12,7 @@ export function platformOf({ machine }: UnkeyedTask, hostPlatform: string): stri
 }
 
 /** The settings that can change a wheel's bytes, less those that have their default. */
-export function chosenSettings({ settings, kind }: UnkeyedTask): Record<string, unknown> {
+function chosenSettings({ settings, kind }: UnkeyedTask): Record<string, unknown> {
   const chosen = SETTING_RULES.filter(([key, { changesBytes }]) => {
     const value = settings[key];
     const isEmpty = value === undefined || (Array.isArray(value) && value.length === 0);
@@ -50,8 +50,6 @@ export function buildKeyOf({ build }: Keys, { filename }: { readonly filename: s
   return isWhole ? build : sha256(`${build} ${filename}`);
 }
 
-// What the keys of a job are made from.
-
 export type UnkeyedTask = Omit<JobTask, 'keys'>;
 
 /** What can change a job's result and is not in its task. */
@@ -80,7 +78,7 @@ export function lacksGpu({ machine, gpu }: UnkeyedTask): boolean {
 }
 
 /** The minor version of the machine's Python, for a job that has no image to take one from. */
-export function hostPythonOf({ settings }: UnkeyedTask, { prepared }: Surroundings): string | undefined {
+function hostPythonOf({ settings }: UnkeyedTask, { prepared }: Surroundings): string | undefined {
   return settings.image ? undefined : prepared.host.python?.match(/\d+\.\d+/)?.[0];
 }
 
@@ -104,4 +102,64 @@ export function named<T>(
   pick: (item: T, name: string) => unknown = (item) => item,
 ): Record<string, unknown> {
   return Object.fromEntries(Object.entries(items).map(([name, item]) => [`${kind} ${name}`, pick(item, name)]));
+}
+
+// The build key as earlier releases made it. Channels hold wheels under such keys, so nothing here may change.
+
+const SETTINGS = [
+  'image',
+  'keepEntrypoint',
+  'shmSize',
+  'python',
+  'setup',
+  'install',
+  'command',
+  'env',
+  'gpus',
+  'gpuDevices',
+  'hyperparameters',
+  'profiler',
+  'artifacts',
+  'cacheDirs',
+  'module',
+  'project',
+  'isolation',
+  'framework',
+  'extras',
+  'results',
+] as const;
+
+/** That key held settings that change no byte. The job may have gained the commonest of them since it published. */
+const EARLIER_SETTINGS = [{}, { artifacts: [] }, { artifacts: [], cacheDirs: [] }];
+
+/** Undefined for a job that the first release could not have run, or that needs such a job. */
+export function formerBuildKeys(task: UnkeyedTask, surroundings: Surroundings): string[] | undefined {
+  const { job, needs, prepared, imageTag } = surroundings;
+  const usesNewSetting = Object.keys(chosenSettings(task)).some((key) => !SETTINGS.some((known) => known === key));
+  if (usesNewSetting || needs.some(({ keys }) => !keys?.formerBuilds)) return undefined;
+  const { machine, settings } = task;
+  return EARLIER_SETTINGS.map((earlier, variant) =>
+    hashOf({
+      job: [task.kind, job.sortedId, task.source, task.matrix, task.awsCredentials, task.index],
+      ...Object.fromEntries(SETTINGS.map((key) => [key, settings[key]])),
+      ...earlier,
+      image: imageTag,
+      stamp: task.stamp?.mode,
+      // A local run took every fleet for a machine with no GPU.
+      '--cpu': lacksGpu(task) && machine.size !== undefined,
+      abi: [prepared.host.platform, machine.name.startsWith('arm-'), hostPythonOf(task, surroundings)],
+      ...named('source', task.sources, ({ identity, formerIdentity }) => formerIdentity ?? identity),
+      ...named('need', bySortedId(needs), ({ keys }) => keys?.formerBuilds?.[variant]),
+    }),
+  );
+}
+
+/** Today's build key, but from the identities that earlier releases gave the sources. Undefined if that is the same. */
+export function looseBuildKey(task: UnkeyedTask, surroundings: Surroundings): string | undefined {
+  const key = hashOf({
+    ...buildInputs(task, surroundings),
+    ...named('source', task.sources, ({ identity, formerIdentity }) => formerIdentity ?? identity),
+    ...named('need', bySortedId(surroundings.needs), ({ keys }) => keys?.looseBuild ?? keys?.build),
+  });
+  return key === buildKey(task, surroundings) ? undefined : key;
 }

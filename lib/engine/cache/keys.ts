@@ -4,14 +4,15 @@ import type { Keys } from '../../records/result';
 import {
   buildKey,
   bySortedId,
+  formerBuildKeys,
   hashOf,
   lacksGpu,
+  looseBuildKey,
   type Needed,
   named,
   type Surroundings,
   type UnkeyedTask,
 } from './build-key';
-import { formerBuildKeys, looseBuildKey } from './former-build-keys';
 
 /** Raise this when the runner changes what a job does, so that older passes stop counting. It is in no build key. */
 const RUNNER_FORMAT = 3;

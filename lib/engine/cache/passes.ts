@@ -3,12 +3,10 @@
 import * as z from 'zod';
 import { Digest } from '../../base/digest';
 import { sha256 } from '../../base/hash';
-import type { RunContext } from '../../records/layout';
-import { holdsBlob, ignoreLost, mendRecord, workKeys } from '../../records/layout';
+import { holdsBlob, ignoreLost, mendRecord, type RunContext, workKeys } from '../../records/layout';
 import type { JobNode, RunPlan } from '../../records/plan';
 import { blobsOf, JobResult } from '../../records/result';
-import type { JobTask } from '../../records/task';
-import { Origins } from '../../records/task';
+import { type JobTask, Origins } from '../../records/task';
 import { readRecord } from '../../store/records';
 
 const WRITERS_KEPT = 16;

@@ -3,12 +3,17 @@ import { mapConcurrently, memberOf } from '../../base/collections';
 import { Digest, Sha256 } from '../../base/digest';
 import { sha256 } from '../../base/hash';
 import type { Channel } from '../../channel/channel';
-import type { RunContext } from '../../records/layout';
-import { ignoreLost, mendRecord, REQUESTS_AT_ONCE, WORK_LIFETIME, workKeys } from '../../records/layout';
+import {
+  ignoreLost,
+  mendRecord,
+  REQUESTS_AT_ONCE,
+  type RunContext,
+  WORK_LIFETIME,
+  workKeys,
+} from '../../records/layout';
 import { readLock, strayPackages } from '../../records/lock';
 import type { JobNode, RunPlan } from '../../records/plan';
-import type { JobResult, Prepared } from '../../records/result';
-import { blobsOf, Frozen, unworked } from '../../records/result';
+import { blobsOf, Frozen, type JobResult, type Prepared, unworked } from '../../records/result';
 import type { JobTask, PrepareTask, Task } from '../../records/task';
 import { readBlob } from '../../store/blobs';
 import { readRecord } from '../../store/records';

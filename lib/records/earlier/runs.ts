@@ -4,22 +4,16 @@
 // all runners shared. Format 1 also scheduled jobs in waves: each `waves/<n>.json` held the results of the wave before,
 // the jobs that were settled without running, and the tasks of the wave. An attempt's result and log were named after
 // its wave, so in such a run the wave's number stands in the attempt's address.
+
 import * as z from 'zod';
-import { Digest } from '../../base/digest';
 import { readRecord } from '../../store/records';
 import type { Store } from '../../store/store';
-import { Replay } from '../input';
-import type { AttemptAddress } from '../layout';
-import { attemptName, ignoreLost, REUSED, runRecord } from '../layout';
-import { Deployment, RunPlan } from '../plan';
-import type { JobProgress, Progress } from '../progress';
-import { Decision, endingOf } from '../progress';
-import { Frozen, JobResult, Snapshot } from '../result';
+import { type AttemptAddress, attemptName, ignoreLost, REUSED, runRecord } from '../layout';
+import { Choices, Deployment, RunPlan } from '../plan';
+import { Decision, endingOf, type JobProgress, type Progress } from '../progress';
+import { Frozen, JobResult } from '../result';
 import { RunSummary } from '../summary';
-import type { Task } from '../task';
-import { JobTask, notesOf, PrepareTask, PublishedFile } from '../task';
-
-const texts = z.record(z.string(), z.string());
+import { JobTask, notesOf, PrepareTask, type Task } from '../task';
 
 /** The first release did not record a fleet's architecture, and nothing that reads a past run asks for it. */
 const EarlierDeployment = Deployment.extend({ gpuFleets: z.array(z.string()).optional() }).transform(
@@ -29,30 +23,7 @@ const EarlierDeployment = Deployment.extend({ gpuFleets: z.array(z.string()).opt
   },
 );
 
-const EarlierPlan = z.object({
-  format: z.literal([1, 2]),
-  id: z.string(),
-  startedAt: z.iso.datetime(),
-  deployment: EarlierDeployment,
-  input: z.record(z.string(), z.unknown()),
-  parameters: texts,
-  refs: texts,
-  channel: z.string(),
-  publish: z.boolean(),
-  noCache: z.boolean(),
-  acceptSlowdown: z.boolean().optional(),
-  jobs: z.array(z.string()),
-  from: z
-    .object({ name: z.string(), wheels: z.array(PublishedFile), warnings: z.array(z.string()).optional() })
-    .optional(),
-  replay: Replay.extend({
-    jobs: z.record(
-      z.string(),
-      z.object({ image: z.string().optional(), lock: Digest.optional(), otherLock: Digest.optional() }),
-    ),
-    snapshots: z.record(z.string(), Snapshot),
-  }).optional(),
-});
+const EarlierPlan = Choices.extend({ format: z.literal([1, 2]), deployment: EarlierDeployment });
 
 export const AnyPlan = runRecord(z.union([RunPlan, EarlierPlan]));
 

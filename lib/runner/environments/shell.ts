@@ -1,8 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { shellWord } from '../../base/text';
-import type { ProcessTree } from '../../system/processes';
-import { collect } from '../../system/processes';
+import { collect, type ProcessTree } from '../../system/processes';
 import type { TaskContext } from '../context';
 import type { LogStream } from '../log';
 

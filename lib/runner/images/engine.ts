@@ -1,7 +1,6 @@
 import { backoff, retry } from '../../base/retry';
 import { NOT_FOUND, type ProgramOptions, type ProgramResult, runProgram } from '../../system/processes';
-import type { TaskContext } from '../context';
-import { JobFailure } from '../context';
+import { JobFailure, type TaskContext } from '../context';
 
 const TEMPORARY_TROUBLE = [
   /too ?many ?requests|rate (limit|exceeded)|throttl|(status|code|HTTP)\D{0,20}(429|5\d\d)\b/i,

@@ -6,8 +6,7 @@ import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } 
 import { awsClientConfig } from '../../store/aws';
 import type { Login } from '../../system/http';
 import { homeOf } from '../../system/pip-config';
-import type { TaskContext } from '../context';
-import { JobFailure } from '../context';
+import { JobFailure, type TaskContext } from '../context';
 import { readCredentials } from '../secrets';
 import { type ContainerEngine, complaint, runPatiently } from './engine';
 

@@ -8,8 +8,7 @@ import { messageOf } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import { removeFolder } from '../../system/scratch';
 import { restoreFolder, saveFolder } from '../archive';
-import type { JobContext } from './job';
-import { liesWithin } from './job';
+import { type JobContext, liesWithin } from './job';
 import { filesIn, findLeak } from './leaks';
 
 interface CacheDir {

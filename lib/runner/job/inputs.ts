@@ -6,8 +6,7 @@ import { inArchiveOrder } from '../../system/walk';
 import { mergeTrees, readManifest, restoreFolder } from '../archive';
 import { JobFailure } from '../context';
 import { restoreCacheDirs } from './cache-dirs';
-import type { JobContext } from './job';
-import { makeFolders } from './job';
+import { type JobContext, makeFolders } from './job';
 import { type NeededWheel, readNeededWheel } from './needed-wheels';
 
 const TRANSFERS = 4;

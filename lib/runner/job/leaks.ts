@@ -7,8 +7,7 @@ import { encodedSpellings, escapedSpellings, readsAsOrdinary } from '../../syste
 import { walk } from '../../system/walk';
 import { withWheel } from '../../wheels/wheel-file';
 import { JobFailure } from '../context';
-import type { JobContext } from './job';
-import { untouchedSource } from './job';
+import { type JobContext, untouchedSource } from './job';
 import { whichSecret } from './outputs';
 import { secretVariables } from './variables';
 

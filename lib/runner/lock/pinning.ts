@@ -1,8 +1,7 @@
 // Makes a job install the versions that an earlier lock recorded. They are given as constraint files in variables such
 // as PIP_CONSTRAINT, so that `setup` and the command obey them too.
 import { pathToFileURL } from 'node:url';
-import type { Installer, Package } from '../../records/lock';
-import { constraintLines, packagesFor } from '../../records/lock';
+import { constraintLines, type Installer, type Package, packagesFor } from '../../records/lock';
 import { compareVersions, tryParseVersion } from '../../wheels/version';
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';

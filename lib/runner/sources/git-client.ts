@@ -1,8 +1,7 @@
 import { InputError } from '../../base/errors';
 import { type GitSetting, gitEnvironment } from '../../system/git-environment';
 import { NOT_FOUND, type ProgramResult, runProgram } from '../../system/processes';
-import type { TaskContext } from '../context';
-import { JobFailure } from '../context';
+import { JobFailure, type TaskContext } from '../context';
 import type { GitAccess } from './git-access';
 
 /** A snapshot must not depend on whose machine made it. */

@@ -3,8 +3,7 @@ import { join } from 'node:path';
 import { secondarySourceId } from '../../base/aws-names';
 import { InputError } from '../../base/errors';
 import type { ProgramResult } from '../../system/processes';
-import type { TaskContext } from '../context';
-import { JobFailure } from '../context';
+import { JobFailure, type TaskContext } from '../context';
 import { isOnThisMachine } from './git-access';
 import type { Git } from './git-client';
 

@@ -7,8 +7,7 @@ import type { Compiled } from '../../records/result';
 import { error } from '../../wheels/finding-codes';
 import { parseWheelFilename } from '../../wheels/names';
 import type { Finding } from '../../wheels/wheel-info';
-import type { JobContext } from '../job/job';
-import { untouchedSource } from '../job/job';
+import { type JobContext, untouchedSource } from '../job/job';
 import type { FinishedWheel } from './compiled';
 
 /** What setuptools, versioneer and their kin write when they cannot tell the version. */

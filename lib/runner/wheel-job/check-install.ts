@@ -13,14 +13,12 @@ import type { Finding } from '../../wheels/wheel-info';
 import { JobFailure } from '../context';
 import { openEnvironment } from '../environments/container';
 import type { Environment } from '../environments/environment';
-import type { JobContext } from '../job/job';
-import { foldersOf, makeFolders } from '../job/job';
+import { foldersOf, type JobContext, makeFolders } from '../job/job';
 import { chooseWheels, type NeededWheel } from '../job/needed-wheels';
 import { Python, requirePip } from '../job/python';
 import { PIP_VARIABLES, secretVariables } from '../job/variables';
 import LEND_FRAMEWORK from '../python/lend_framework.py';
-import type { FinishedWheel } from './compiled';
-import { projectsIn } from './compiled';
+import { type FinishedWheel, projectsIn } from './compiled';
 import { type CleanInstall, tryAsFirstUser } from './first-user';
 import { findMissingFiles } from './left-out';
 

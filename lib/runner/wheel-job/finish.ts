@@ -3,11 +3,11 @@ import { basename, dirname, join } from 'node:path';
 import { InputError } from '../../base/errors';
 import { readLock } from '../../records/lock';
 import type { Compiled } from '../../records/result';
-import type { InspectedWheel } from '../../wheels/audit';
 import {
   acceptWheels,
   type Expectations,
   errorCodes,
+  type InspectedWheel,
   inspectWheels,
   notAllowed,
   oneOfEachCode,
@@ -16,8 +16,7 @@ import {
 import { describeMends, type Marks, markVersion, markWheel, mendsOf } from '../../wheels/mark';
 import { parseWheelFilename } from '../../wheels/names';
 import type { Finding } from '../../wheels/wheel-info';
-import type { Phases } from '../context';
-import { JobFailure } from '../context';
+import { JobFailure, type Phases } from '../context';
 import { accept, type JobContext, type Observed, untouchedSource, warn } from '../job/job';
 import { type NeededWheel, readNeededWheel } from '../job/needed-wheels';
 import { faultsOfBuild } from './build-faults';

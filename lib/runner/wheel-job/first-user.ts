@@ -113,7 +113,7 @@ function namesToImport({ job, wheel, wheels }: CleanInstall): string[] {
   return [...new Set([...named, ...wheel.roots.filter((root) => !isLibrary(root) && !isRunnable(root))])];
 }
 
-const Failure = z.object({
+const TrialFailure = z.object({
   summary: z.string(),
   traceback: z.string().optional(),
   /** The module, the library or the symbol that could not be found. */
@@ -123,7 +123,7 @@ const Failure = z.object({
   /** An entry point's module loaded, and has nothing usable under the name. */
   isBadTarget: z.boolean().default(false),
 });
-type Failure = z.infer<typeof Failure>;
+type TrialFailure = z.infer<typeof TrialFailure>;
 
 const Trial = z.object({
   kind: z.enum(['import', 'script', 'plugin', 'binary']),
@@ -132,7 +132,7 @@ const Trial = z.object({
   group: z.string().default(''),
   target: z.string().default(''),
   /** A missing driver is not an error. */
-  error: Failure.nullish(),
+  error: TrialFailure.nullish(),
   lacksDriver: z.boolean().default(false),
   /** For each library that was loaded from outside the environment, the file that it came from. */
   borrowed: z.record(z.string(), z.string()).default({}),
@@ -299,7 +299,7 @@ function lacking(trial: Trial, library: string, outcome: string): Finding {
 }
 
 /** `isLinked` says whether a binary of the wheel itself needs the missing library, if one is missing. */
-function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: Failure, isLinked: boolean): Finding {
+function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: TrialFailure, isLinked: boolean): Finding {
   const outcome = `fails with: ${summary.replace(/\.$/, '')}`;
   if (library && isLinked) return lacking(trial, library, outcome);
   const problem = describe(trial, outcome);

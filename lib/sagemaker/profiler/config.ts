@@ -1,7 +1,6 @@
 import { JsonError, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
-import type { Value } from '../../base/values';
-import { kindOf } from '../../base/values';
+import { kindOf, type Value } from '../../base/values';
 import { isTruthy, str } from '../python/values';
 import { type Field, Rejection, type Report } from './document';
 import {

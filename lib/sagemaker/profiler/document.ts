@@ -1,8 +1,7 @@
 import { codeOf, type Diagnostic, messageOf, suggest } from '../../base/errors';
 import { JsonError, lineAt, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
-import type { Value, ValueMap } from '../../base/values';
-import { kindOf, memberPath } from '../../base/values';
+import { kindOf, memberPath, type Value, type ValueMap } from '../../base/values';
 import { parseLiteral } from '../python/literal';
 
 const MAX_WARNINGS = 1000;

@@ -3,8 +3,7 @@ import type { Diagnostic } from '../../base/errors';
 import type { Value } from '../../base/values';
 import { type ProfilerConfig, readConfig, usesModelParallel } from './config';
 import { Rejection, Report, readDocument } from './document';
-import type { SectionName } from './section';
-import { type TrainingStep, Window } from './section';
+import { type SectionName, type TrainingStep, Window } from './section';
 
 /** smdebug's parser over the life of a training process, which reads the file again at every step. */
 export class ProfilerConfigParser {

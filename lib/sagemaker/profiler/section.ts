@@ -1,6 +1,5 @@
 import { quote } from '../../base/text';
-import type { Value } from '../../base/values';
-import { kindOf } from '../../base/values';
+import { kindOf, type Value } from '../../base/values';
 import { regexProblem } from '../python/regex';
 import { parsePythonFloat, parsePythonInt, repr, str } from '../python/values';
 import { type Field, type Place, Rejection, type Report } from './document';

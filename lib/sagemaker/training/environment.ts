@@ -1,5 +1,4 @@
-import type { Value, ValueMap } from '../../base/values';
-import { kindOf } from '../../base/values';
+import { kindOf, type Value, type ValueMap } from '../../base/values';
 import { compactJson, isTruthy, sortedEntries, str } from '../python/values';
 import {
   DISTRIBUTION_SWITCHES,

@@ -1,8 +1,7 @@
 import { InputError } from '../../base/errors';
 import { JsonError, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
-import type { Value, ValueMap } from '../../base/values';
-import { kindOf, memberPath } from '../../base/values';
+import { kindOf, memberPath, type Value, type ValueMap } from '../../base/values';
 
 export const HYPERPARAMETERS_PATH = '$.hyperparameters';
 

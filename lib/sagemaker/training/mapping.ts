@@ -1,8 +1,7 @@
 import { InputError } from '../../base/errors';
 import { parseJson } from '../../base/json';
 import { quote } from '../../base/text';
-import type { Value, ValueMap } from '../../base/values';
-import { fromPlain, kindOf, memberPath, toPlain } from '../../base/values';
+import { fromPlain, kindOf, memberPath, toPlain, type Value, type ValueMap } from '../../base/values';
 import { compactJson, sortedEntries, str } from '../python/values';
 import { TrainingError } from './hyperparameters';
 

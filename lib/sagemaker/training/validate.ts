@@ -1,8 +1,7 @@
 import type { Diagnostic, Validation } from '../../base/errors';
 import { JsonError, parseJson } from '../../base/json';
 import { quote } from '../../base/text';
-import type { Value } from '../../base/values';
-import { fromPlain, memberPath } from '../../base/values';
+import { fromPlain, memberPath, type Value } from '../../base/values';
 import { str } from '../python/values';
 import { Context, checkSize, refusal } from '../validation';
 import { trainingEnvironment } from './environment';

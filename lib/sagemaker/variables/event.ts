@@ -1,7 +1,6 @@
 import { InputError } from '../../base/errors';
 import { quote } from '../../base/text';
-import type { Value, ValueMap } from '../../base/values';
-import { kindOf, memberPath } from '../../base/values';
+import { kindOf, memberPath, type Value, type ValueMap } from '../../base/values';
 import { asciiDigits, parsePythonFloat, parsePythonInt } from '../python/values';
 import { variableError } from './payloads';
 

@@ -1,7 +1,6 @@
 import { remembered } from '../../base/collections';
 import { quote } from '../../base/text';
-import type { Value } from '../../base/values';
-import { kindOf } from '../../base/values';
+import { kindOf, type Value } from '../../base/values';
 import { Dict, describeObject, Opaque, type PythonObject, Tuple } from '../python/values';
 import { variableError } from './payloads';
 

@@ -12,7 +12,7 @@ import type { JobSummary, RunSummary } from '../../records/summary';
 import { repeatedInput } from '../repeat';
 import { Evidence } from './evidence';
 import type { Lead } from './gap';
-import { ampleProbes, type Finding, type Proof, type Question, search, usualProbes } from './search';
+import { ampleProbes, type Discovery, type Proof, type Question, search, usualProbes } from './search';
 import { type Candidate, candidatesOf, findSpan, inputOfMix, type Span } from './span';
 import {
   type Answer,
@@ -70,7 +70,7 @@ export interface Conclusion {
 }
 
 type Halt = { readonly status: 'capped' | 'interrupted'; readonly leads: readonly Lead[] };
-type Ending = Finding | Halt | { readonly status: 'unrecorded' };
+type Ending = Discovery | Halt | { readonly status: 'unrecorded' };
 
 export class Bisection {
   probes = 0;
@@ -138,7 +138,7 @@ export class Bisection {
     return this.search(prober, evidence, tests);
   }
 
-  private async search(prober: Prober, evidence: Evidence, tests: string[] | undefined): Promise<Finding | Halt> {
+  private async search(prober: Prober, evidence: Evidence, tests: string[] | undefined): Promise<Discovery | Halt> {
     const asking = search(this.span.suspects, evidence);
     let step = asking.next();
     while (!step.done) {

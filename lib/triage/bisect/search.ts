@@ -22,7 +22,7 @@ export interface Proof {
   readonly isFirm: boolean;
 }
 
-export type Finding =
+export type Discovery =
   /** Each lead has one state. If there are several leads, the job fails only with all of them. */
   | { readonly status: 'found'; readonly leads: readonly Lead[]; readonly proof: Proof }
   /** One of these is to blame, but no mix that would tell them apart is usable. */
@@ -50,7 +50,7 @@ export const usualProbes = (suspects: readonly Suspect[]): number => CHECKS + ha
 export const ampleProbes = (suspects: readonly Suspect[]): number => 14 + 4 * halvings(suspects);
 
 /** Whenever a check overturns an outcome, the search starts again. That costs no probes, since `evidence` has the rest. */
-export function* search(suspects: readonly Suspect[], evidence = new Evidence(suspects)): Asking<Finding> {
+export function* search(suspects: readonly Suspect[], evidence = new Evidence(suspects)): Asking<Discovery> {
   for (;;) {
     const finding = yield* new Search(suspects, evidence).run();
     if (finding) return finding;
@@ -76,7 +76,7 @@ class Search {
     this.masked = suspects.map(() => new Set());
   }
 
-  *run(): Asking<Finding | undefined> {
+  *run(): Asking<Discovery | undefined> {
     const { evidence } = this;
     const { passing, failing } = this.gap;
     const bad = yield* this.insist(failing, 'bad-end', 'passes');
@@ -113,7 +113,7 @@ class Search {
   }
 
   /** Finds a change without which the job passes. If it passes with that change alone too, looks for another. */
-  private *findCulprits(): Asking<Finding | undefined> {
+  private *findCulprits(): Asking<Discovery | undefined> {
     const culprits: Lead[] = [];
     /** For each culprit, the mixes that lack only it. */
     const without: Mix[] = [];
@@ -212,7 +212,7 @@ class Search {
    * have forked before the good commit, with a fault that had been mended since, and then its merge stands for it.
    * Otherwise one of the two outcomes may be chance.
    */
-  private *contradiction(failing: Mix, lead?: Lead): Asking<Finding | undefined> {
+  private *contradiction(failing: Mix, lead?: Lead): Asking<Discovery | undefined> {
     for (const [place, { states }] of this.suspects.entries()) {
       const held = ancestry(states, failing.slice(place, place + 1));
       const reverted = states.findLast(({ id, revertedBy }) => held.has(id) && revertedBy && !held.has(revertedBy));

@@ -3,11 +3,9 @@
 import { InputError } from '../../base/errors';
 import { partsWith } from '../../config/sources';
 import { loadSummary } from '../../engine/summarise';
-import type { Commit } from '../../records/commits';
-import { commitsSince, readCommitLog } from '../../records/commits';
+import { type Commit, commitsSince, readCommitLog } from '../../records/commits';
 import type { RunInput } from '../../records/input';
-import type { RunContext } from '../../records/layout';
-import { ignoreLost } from '../../records/layout';
+import { ignoreLost, type RunContext } from '../../records/layout';
 import type { Change } from '../../records/lock';
 import type { Graph } from '../../records/plan';
 import type { RunSummary } from '../../records/summary';

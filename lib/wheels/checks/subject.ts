@@ -3,8 +3,7 @@ import { groupBy, withNeeds } from '../../base/collections';
 import type { Contents } from '../contents';
 import { architectureOf } from '../names';
 import { hasSymbol, mergeExports } from '../native/elf';
-import type { Library } from '../native/library';
-import { type ExtensionModule, findModules } from '../native/library';
+import { type ExtensionModule, findModules, type Library } from '../native/library';
 import { manylinuxTag } from '../native/manylinux';
 
 /** A wheel's contents, with what several checks derive from them. */

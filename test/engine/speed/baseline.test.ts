@@ -1,8 +1,7 @@
 // The speed gate over many nights, of which only those that pass become releases.
 import { type Figure, Figures } from '../../../lib/channel/records/evidence';
 import { baselineOf } from '../../../lib/engine/gates';
-import type { Baseline } from '../../../lib/records/speed';
-import { judgeSpeed } from '../../../lib/records/speed';
+import { type Baseline, judgeSpeed } from '../../../lib/records/speed';
 import { seeded } from '../../support/random';
 
 function channel() {

@@ -1,5 +1,4 @@
-import type { Edit } from '../../../lib/records/commits';
-import { undoings } from '../../../lib/records/commits';
+import { type Edit, undoings } from '../../../lib/records/commits';
 
 /** Each commit is its message and the contents that it gives some files, oldest first. Its hash is its number. */
 function firstOf(...commits: [message: string, files: Record<string, string>][]) {

@@ -98,8 +98,6 @@ function gpuBoxes({ audit, gpus }: BuildSummary): Markup {
 const floorData = (cuda: string | undefined): Content =>
   cuda && html` data-cuda="${cuda}" data-driver="${driverBranch(cuda) ?? 'unknown'}"`;
 
-// The install lines on a build's card.
-
 /** The page's script puts in the address, which only the browser knows. */
 const urlOf = (index: IndexName): string => `CHANNEL/${channelKeys.rootPage(index)}`;
 

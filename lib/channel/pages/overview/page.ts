@@ -3,6 +3,7 @@
 import { createHash } from 'node:crypto';
 import { groupBy } from '../../../base/collections';
 import { type Content, html, Markup } from '../../../base/markup';
+import palette from '../../../base/palette.css';
 import { count, firstOf } from '../../../base/text';
 import { compareVersions, isPrerelease } from '../../../wheels/version';
 import { channelKeys } from '../../layout';
@@ -53,7 +54,7 @@ ${new Markup(GENERATOR)}
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-${scriptHash}'">
 <link rel="icon" href="data:,">
 <title>${title}</title>
-<style>${new Markup(styles)}</style>
+<style>${new Markup(palette + styles)}</style>
 </head>
 <body>
 <header>

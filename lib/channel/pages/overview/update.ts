@@ -1,6 +1,8 @@
 // The overview page embeds the summaries that it was made from. So a writer can merge in its own with one read and one
 // conditional write, however large the channel is. A page that is lost or damaged is made again from the records.
+
 import { mapConcurrently, remembered } from '../../../base/collections';
+import { tryJson } from '../../../base/json';
 import type { Store } from '../../../store/store';
 import { type IndexUrls, linesByIndex } from '../../install/lines';
 import { channelKeys, HEADERS, REQUESTS } from '../../layout';
@@ -52,11 +54,7 @@ export async function currentLines(store: Store, urlOf: IndexUrls): Promise<stri
 
 /** Undefined for a page that is absent, damaged or written by someone else. */
 export function readOverview(page: string): Overview | undefined {
-  try {
-    return Overview.parse(JSON.parse(embeddedData(page)));
-  } catch {
-    return undefined;
-  }
+  return Overview.safeParse(tryJson(embeddedData(page))).data;
 }
 
 /** Whether the root of the channel holds a page of the owner's own, which is then left alone. */
