@@ -11,8 +11,8 @@ import { makeWheel } from '../support/wheels';
 
 /** `gpu-wheels run`, which kills itself once the job and phase that its arguments name are under way. */
 const KILLED_RUN = `
-import { main, main } from './lib/cli/program';
-import { RunProgress } from './lib/cli/run-progress';
+import { main } from './lib/cli/program';
+import { RunProgress } from './lib/cli/local-run';
 const [job, phase] = process.argv.slice(2);
 RunProgress.prototype.follow = (task, perform) =>
   perform((now) => {
@@ -58,7 +58,7 @@ test('a run killed in any phase publishes nothing and leaves nothing behind, and
 
 /** `gpu-wheels run`, which kills itself once its release has claimed its file names, and before it lists them. */
 const KILLED_RELEASE = `
-import { main, main } from './lib/cli/program';
+import { main } from './lib/cli/program';
 import { DirectoryStore } from './lib/store/directory-store';
 const { swap } = DirectoryStore.prototype;
 DirectoryStore.prototype.swap = function (key, ...rest) {

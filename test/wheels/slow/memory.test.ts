@@ -39,7 +39,8 @@ async function bigWheel(files: string, hole = 0) {
 async function within256MiB(wheel: string, code: string, env?: NodeJS.ProcessEnv) {
   const script = await bundleScript(`
     import { openStore } from './lib/store/open';
-    import { inspectWheel, markWheel } from './lib/wheels';
+    import { inspectWheel } from './lib/wheels/audit';
+    import { markWheel } from './lib/wheels/mark';
     const [, , wheel, folder] = process.argv;
     const stamp = { mode: 'dev', time: new Date(0) };
     (async () => { ${code} })().then((answer) => console.log(JSON.stringify(answer)));`);
@@ -60,7 +61,7 @@ test('a wheel larger than 256 MiB is stamped, checked and stored in less than th
     request.on('data', (chunk) => {
       received += request.method === 'PUT' ? chunk.length : 0;
     });
-    request.on('end', () => response.end('<Result><UploadId>1</UploadId></Result>'));
+    request.on('end', () => response.setHeader('etag', '"1"').end('<Result><UploadId>1</UploadId></Result>'));
   });
   const code = `
     const path = await markWheel(wheel, { stamp }, folder);
