@@ -8,7 +8,7 @@ import { type JobTask, notesOf, type Task } from '../records/task';
 import { WheelInfo } from '../wheels/wheel-info';
 import { gpuMinutesLeft, gpuMinutesOf, refuseBudget } from './lanes';
 import type { Lookups } from './lookups';
-import { refuseFixtures, refuseGpu, refusePins, refuseWheels } from './refusals';
+import { refuseFixtures, refuseGpu, refuseStranded, refuseWheels } from './refusals';
 import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
 import { foreseenTask, jobTask, prepareTask } from './tasks';
 
@@ -99,7 +99,7 @@ export async function vetWheels(state: RunState, current: JobState<AnyJob>, look
   const failure = current.succeeded && (await refuseWheels(state, state.get(current.job.id), lookups));
   if (failure) current.fail(failure);
   if (!state.wheelJobs.every(({ settled }) => settled)) return;
-  for (const [built, failure] of await refusePins(state, lookups)) built.fail(failure);
+  for (const [built, failure] of await refuseStranded(state, lookups)) built.fail(failure);
 }
 
 /** Fails the queued jobs that the GPU budget can no longer pay for, or all of them if an `obstacle` is given. */

@@ -89,7 +89,7 @@ async function refuseRetagged(
  * The wheel jobs that require, by an exact version, another wheel of the run whose stamp has changed that version. Only
  * wheels that a test installs together count: otherwise the pin may well mean a release on another index.
  */
-export async function refusePins(state: RunState, lookups: Lookups): Promise<[JobState, Failure][]> {
+export async function refuseStranded(state: RunState, lookups: Lookups): Promise<[JobState, Failure][]> {
   const mode = state.graph.channel.stamp;
   if (!mode) return [];
   const wheelsOf = ({ job, outputs, succeeded }: JobState): WheelInfo[] =>

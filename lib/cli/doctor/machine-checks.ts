@@ -7,7 +7,7 @@ import { localVariables } from '../../runner/secrets';
 import { NOT_FOUND, runProgram } from '../../system/processes';
 
 const PATIENCE_MS = 60_000;
-const PYTHON_PROBE = `import importlib.util, platform, venv
+const PYTHON_CHECK = `import importlib.util, platform, venv
 if not importlib.util.find_spec("pip"): import ensurepip
 print("Python", platform.python_version())`;
 
@@ -44,7 +44,7 @@ export function checkMachine(pipeline: Pipeline | undefined): Promise<Check[]> {
   const secrets = new Map(jobs.flatMap(({ secrets }) => Object.entries(secrets)).map((pair) => [String(pair), pair]));
   return Promise.all([
     check('Python', () =>
-      ask('python3', ['-c', PYTHON_PROBE], 'Jobs with no image need Python with venv (python3-venv).', needsPython),
+      ask('python3', ['-c', PYTHON_CHECK], 'Jobs with no image need Python with venv (python3-venv).', needsPython),
     ),
     check('git', () => ask('git', ['--version'], 'Sources with a url need git.', needsGit)),
     check('containers', engine, lacking(jobs.some(({ template }) => template.description.image !== undefined))),

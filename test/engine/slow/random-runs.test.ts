@@ -1,5 +1,5 @@
-import { bundleScript } from '../support/bundle';
-import { mustRun } from '../support/programs';
+import { bundleScript } from '../../support/bundle';
+import { mustRun } from '../../support/programs';
 
 /** In a process of its own, where it is several times as fast as in jest's sandbox. */
 const SCRIPT = `

@@ -1,11 +1,11 @@
 // A channel only moves forward: whole runs, with wrong clocks, odd commit dates and runs that overtake each other.
 
-import { Channel } from '../../lib/channel/channel';
-import { listRuns } from '../../lib/plan/runs';
-import type { RunSummary } from '../../lib/records/summary';
-import { seeded } from '../support/random';
-import { makeWheel } from '../support/wheels';
-import { HOUR, historyOf, oneWheel, type Repositories, START, twoWheels } from './repositories';
+import { Channel } from '../../../lib/channel/channel';
+import { listRuns } from '../../../lib/plan/runs';
+import type { RunSummary } from '../../../lib/records/summary';
+import { seeded } from '../../support/random';
+import { makeWheel } from '../../support/wheels';
+import { HOUR, historyOf, oneWheel, type Repositories, START, twoWheels } from '../repositories';
 
 const latest = async ({ nightly }: Repositories) => (await nightly.findRelease('latest')).id;
 const versions = ({ published }: RunSummary) => published.map(({ version }) => version).sort();

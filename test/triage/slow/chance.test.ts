@@ -2,7 +2,7 @@
 import { ampleProbes } from '../../../lib/triage/bisect/search';
 import { descendants, type Mix, type Suspect } from '../../../lib/triage/bisect/suspects';
 import { seeded } from '../../support/random';
-import { bisect, contents, history, packages, range } from './worlds';
+import { bisect, contents, history, packages, range } from '../bisect/worlds';
 
 const SEARCHES = 300;
 

@@ -1,15 +1,15 @@
 // Whatever the stores do at any one call, nothing untested is published, nothing published is lost, and a rerun passes.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Channel } from '../../lib/channel/channel';
-import { concludeAbandoned } from '../../lib/engine/conclude';
-import { next } from '../../lib/engine/next';
-import { plan } from '../../lib/plan/plan';
-import { HISTORY } from '../../lib/triage/history';
-import { faultyStore, type StoreCall } from '../support/faults';
-import type { Memory } from '../support/memory-store';
-import type { Simulation } from '../support/simulation';
-import { CORE, DEBUGGER, RULES, SIMPLE, simulate, simulateInMemory } from './pipelines';
+import { Channel } from '../../../lib/channel/channel';
+import { concludeAbandoned } from '../../../lib/engine/conclude';
+import { next } from '../../../lib/engine/next';
+import { plan } from '../../../lib/plan/plan';
+import { HISTORY } from '../../../lib/triage/history';
+import { faultyStore, type StoreCall } from '../../support/faults';
+import type { Memory } from '../../support/memory-store';
+import type { Simulation } from '../../support/simulation';
+import { CORE, DEBUGGER, RULES, SIMPLE, simulate, simulateInMemory } from '../pipelines';
 
 const EARLIER = 'core-0.9-py3-none-any.whl';
 const published: Memory = new Map();

@@ -1,6 +1,6 @@
 import { ampleProbes } from '../../../lib/triage/bisect/search';
 import { badEnd, goodEnd, type Mix } from '../../../lib/triage/bisect/suspects';
-import { bisect, contents, failsWith, line, packages, randomCase, range, single, source } from './worlds';
+import { bisect, contents, failsWith, line, packages, randomCase, range, single, source } from '../bisect/worlds';
 
 test.each([
   ['64 commits', [line(64)], { commit: 12 }],
