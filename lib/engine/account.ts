@@ -76,11 +76,10 @@ export async function readAccount(
     if (!running) return;
     const address = state.addressOf(current, running.attempt);
     const task = await readTask(work, plan, address);
-    const result = plan.earlier
-      ? await readEarlierResult(work, address)
-      : collecting
-        ? (await collect(context, address, task))?.result
-        : undefined;
+    const collected = collecting && !plan.earlier ? await collect(context, address, task) : undefined;
+    // A lane freezes a result and removes its files before it writes the progress, and may have been cut short between.
+    const settled = collected && (await readRecord(work, workKeys.frozen(address), Frozen));
+    const result = plan.earlier ? await readEarlierResult(work, address) : (settled ?? collected)?.result;
     frozen.set(attemptName(address), { ...notesOf(task), result });
     if (!result) return;
     running.ending = endingOf({ result });

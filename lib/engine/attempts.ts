@@ -12,6 +12,7 @@ import { blobsOf, Frozen, type JobResult, type Outputs, RunnerResult } from '../
 import { notesOf, type Task } from '../records/task';
 import { createRecord, readRecord } from '../store/records';
 import type { TransferOptions } from '../store/store';
+import { parseWheelFilename } from '../wheels/names';
 import type { Reuse } from './cache/reuse';
 
 /** Why an attempt left no result, as far as its backend knows. */
@@ -59,6 +60,7 @@ export async function freeze(
 }
 
 const LOG_HEADERS = { contentType: 'text/plain; charset=utf-8' };
+const UNUSABLE = ['bad-record', 'newer-format', 'bad-wheel', 'hash-mismatch', 'missing-object'];
 
 /**
  * Takes in what a runner has left, if it left a result: its files are copied to `blobs/`, and its log to the run's logs.
@@ -72,25 +74,25 @@ export async function collect(
   try {
     const left = await readRecord(work, workKeys.result(address), RunnerResult);
     if (!left) return undefined;
-    const { stored, log, ...told } = left;
-    const result = { ...told, outputs: ownOutputs(task, told.outputs), log: log && workKeys.log(address) };
-    const named = new Set(
-      blobsOf(result.outputs, told.artifacts, told.lock, told.cacheDirs).map(({ sha256 }) => sha256),
-    );
+    const { stored, log, neverStarted, ...told } = left;
+    const outputs = ownOutputs(task, told.outputs);
+    // Other jobs and the channel make paths of these names.
+    for (const { filename } of [...outputs.wheels, ...(outputs.compiled?.wheels ?? [])]) parseWheelFilename(filename);
+    // A job that ran cannot add to the run's budget.
+    const result = { ...told, outputs, seconds: Math.max(0, told.seconds), log: log && workKeys.log(address) };
+    const named = blobsOf(outputs, told.artifacts, told.lock, told.cacheDirs).map(({ sha256 }) => sha256);
     const copy = (key: string, file: Digest, headers?: TransferOptions): Promise<void> =>
       work.copy(key, { ...file, store: work, key: workKeys.output(address, file.sha256) }, headers);
-    const blobs = stored.filter(({ sha256 }) => named.has(sha256));
+    const blobs = stored.filter(({ sha256 }) => named.includes(sha256));
     await Promise.all([
       log && copy(workKeys.log(address), log, LOG_HEADERS),
       mapConcurrently(blobs, REQUESTS_AT_ONCE, (blob) => copy(workKeys.blob(blob.sha256), blob)),
     ]);
     return { result, stored };
   } catch (error) {
-    if (!['bad-record', 'newer-format', 'hash-mismatch', 'missing-object'].includes(codeOf(error) ?? '')) throw error;
-    return {
-      result: lostResult(now(), { message: `What the job left cannot be used. ${messageOf(error)}` }),
-      stored: [],
-    };
+    if (!UNUSABLE.includes(codeOf(error) ?? '')) throw error;
+    const message = `What the job left cannot be used. ${messageOf(error)}`;
+    return { result: lostResult(now(), { message }), stored: [] };
   }
 }
 

@@ -30,6 +30,18 @@ export function repeatedInput(plan: RunPlan, summary: RunSummary): RunInput {
 
 /** The task of a job's last attempt or, if an earlier result stood in for it, the task that it would have had. */
 export async function repeatedTask(context: RunContext, plan: RunPlan, job: JobSummary): Promise<JobTask> {
+  const task = await taskOf(context, plan, job);
+  const { jobs } = plan.graph;
+  const fixtures = jobs.filter(({ id, kind }) => kind === 'fixture' && jobs[task.ordinal - 1]?.needs.includes(id));
+  const spared = fixtures.find(({ id }) => !task.fixtures.some((fixture) => fixture.job === id));
+  if (!spared) return task;
+  throw new InputError(
+    `${job.id} needs ${spared.id}, which run ${plan.id} did not make, since the channel had its wheels already. ` +
+      'Name the run that built them, or use "gpu-wheels run --no-cache --no-publish".',
+  );
+}
+
+async function taskOf(context: RunContext, plan: RunPlan, job: JobSummary): Promise<JobTask> {
   const { work } = context;
   const last = job.attempts.at(-1);
   if (last) {

@@ -4,7 +4,10 @@ import { sha256 } from '../../lib/base/hash';
 import { loadSummary } from '../../lib/engine/summarise';
 import { readPlan } from '../../lib/plan/runs';
 import { type SealedAddress, workKeys } from '../../lib/records/layout';
+import { RunnerResult } from '../../lib/records/result';
 import type { Task } from '../../lib/records/task';
+import { updateRecord } from '../../lib/store/records';
+import { repeatedTask } from '../../lib/triage/repeat';
 import { statuses } from '../support/simulation';
 import { CORE, DEBUGGER, SIMPLE, simulate, simulateInMemory } from './pipelines';
 
@@ -84,6 +87,47 @@ test('a test or a fixture cannot hand a wheel to the run, nor vouch for one that
   expect([await simulation.listed(), summary.withheld]).toMatchObject([[CORE], [{ reason: 'No test installed it.' }]]);
 });
 
+/** Rewrites the result that the first attempt at `job` has left. */
+function forging(job: string, forge: (left: RunnerResult) => RunnerResult) {
+  const simulation = watching(simulate(SIMPLE), async (address, { id, attempt }) => {
+    if (id !== job || attempt > 1) return;
+    await updateRecord(simulation.context.work, workKeys.result(address), RunnerResult, (left) => forge(left!));
+  });
+  return simulation;
+}
+
+test('a wheel whose name is a path reaches no other job', async () => {
+  const simulation = forging('core', (left) => {
+    const wheels = left.outputs.wheels.map((wheel) => ({ ...wheel, filename: `../${wheel.filename}` }));
+    return { ...left, outputs: { ...left.outputs, wheels } };
+  });
+  const summary = await simulation.run();
+  expect(summary.jobs[1].attempts[0].result?.failure?.message).toContain("is not a wheel's name");
+  expect(summary.published).toMatchObject([{ filename: CORE }]);
+});
+
+test('a job cannot give GPU minutes back', async () => {
+  const simulation = forging('unit', (left) => ({ ...left, seconds: -6000, neverStarted: true }));
+  const { result } = (await simulation.run()).jobs[2];
+  expect([result?.seconds, result?.neverStarted]).toEqual([0, undefined]);
+});
+
+test('a run that breaks off between freezing a result and writing its progress shows that result', async () => {
+  const simulation = simulateInMemory(SIMPLE);
+  const runId = await simulation.start();
+  simulation.wrap = (store) => ({
+    ...store,
+    async swap(key, ...rest) {
+      const isFrozen = await store.head(workKeys.frozen({ runId, ordinal: 1, attempt: 1 }));
+      if (key === workKeys.progress(runId) && isFrozen) throw new Error('killed');
+      return store.swap(key, ...rest);
+    },
+  });
+  await expect(simulation.drive(runId)).rejects.toThrow('killed');
+  const summary = await simulation.conclude(runId, { ended: 'stopped' });
+  expect(statuses(summary!).core).toBe('passed');
+});
+
 describe('a fixture that only a published wheel needs', () => {
   const jobs = (wheel = '', test = '') => `
 fixtures:
@@ -106,6 +150,8 @@ tests:
     const summary = await simulation.run({ noCache: true });
     expect([summary.status, simulation.started]).toEqual(['passed', ['prepare', 'unit']]);
     expect(summary.jobs[1]).toMatchObject({ status: 'cached', reason: expect.stringContaining('Not needed') });
+    const plan = await readPlan(simulation.context.work, summary.id);
+    await expect(repeatedTask(simulation.context, plan, summary.jobs[3])).rejects.toThrow('core needs library, which');
 
     simulation.contents.rules = 'edited';
     simulation.behaviours.core = { version: '2.0' };
