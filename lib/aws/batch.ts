@@ -21,7 +21,15 @@ import {
   runnerVariables,
   type Start,
 } from './backend';
-import { BLOCKED, batchQuotas, LOG_STREAM_PREFIX, queueSecondsOf, quotaOf, SUBMIT_ERRORS } from './limits';
+import {
+  BLOCKED,
+  batchQuotas,
+  LOG_STREAM_PREFIX,
+  MARGIN_MINUTES,
+  queueSecondsOf,
+  quotaOf,
+  SUBMIT_ERRORS,
+} from './limits';
 
 /**
  * A job cannot choose the name of its stream, so it begins by printing its own name, and we search for that. To ask
@@ -61,7 +69,8 @@ export async function stopLeftoverJobs(queues: Iterable<string>, runId: string):
 }
 
 function machineTimeOf({ jobName = '', stoppedAt = Date.now(), startedAt = stoppedAt }: JobSummary): MachineTime {
-  return { attempt: attemptNameIn(jobName), seconds: Math.max(0, stoppedAt - startedAt) / 1000 };
+  const attempt = jobName.split('-').slice(-2).join('-');
+  return { attempt, seconds: Math.max(0, stoppedAt - startedAt) / 1000 };
 }
 
 const Container = z.object({ ExitCode: z.number().optional(), Reason: z.string().optional() });
@@ -151,9 +160,6 @@ function waitedInVain(machine: Machine, region: string): Loss {
   return { message, seconds: 0, kind: machine.spot ? 'no-spot' : 'crowded' };
 }
 
-/** The runner enforces the job's timeout itself. This margin lets it start up, and store its log and result. */
-const MARGIN_SECONDS = 15 * 60;
-
 /** What the state that submits a job reads from the lane's `order`. */
 export interface JobOrder {
   readonly name: string;
@@ -169,7 +175,7 @@ export interface JobOrder {
 function jobOrder({ address, task }: Start, queue: string): JobOrder {
   const name = jobNameOf(address);
   const queueSeconds = queueSecondsOf(task.machine);
-  const runSeconds = task.timeoutSeconds + MARGIN_SECONDS;
+  const runSeconds = task.timeoutSeconds + 60 * MARGIN_MINUTES;
   const variables = {
     ...runnerVariables(address),
     GPU_WHEELS_JOB_NAME: name,
@@ -217,8 +223,4 @@ function jobPrefixOf(runId: string): string {
 
 export function jobNameOf(address: AttemptAddress): string {
   return `${jobPrefixOf(address.runId)}${address.runId.replace(/[^\w-]/g, '_').slice(0, 80)}-${attemptName(address)}`;
-}
-
-function attemptNameIn(jobName: string): string {
-  return jobName.split('-').slice(-2).join('-');
 }

@@ -16,7 +16,15 @@ import type { Loss } from '../engine/attempts';
 import { type AttemptAddress, attemptName } from '../records/layout';
 import { awsClientConfig } from '../store/aws';
 import { type Backend, type CaughtError, followStream, runnerVariables, type Start } from './backend';
-import { codeBuildQuotas, MAX_BUILD_MINUTES, QUOTA_ERROR, START_ERRORS, UNBILLED_PHASES, ZERO_QUOTA } from './limits';
+import {
+  codeBuildQuotas,
+  MARGIN_MINUTES,
+  MAX_BUILD_MINUTES,
+  QUOTA_ERROR,
+  START_ERRORS,
+  UNBILLED_PHASES,
+  ZERO_QUOTA,
+} from './limits';
 
 function buildLog(logGroupName: string, address: AttemptAddress): () => AsyncIterable<Buffer> {
   const logStreamNamePrefix = `${address.runId}/${attemptName(address)}/`;
@@ -135,9 +143,6 @@ function failedPhase({ Phases }: Build): string {
   return ` in the phase ${phase.PhaseType}${messages.length > 0 ? ` (${messages.join('; ')})` : ''}`;
 }
 
-/** The runner enforces the job's timeout itself. This margin lets it start up, and store its log and result. */
-const TIMEOUT_MARGIN_MINUTES = 15;
-
 /** What the state that starts a build reads from the lane's `order`. */
 export interface BuildOrder {
   readonly project: string;
@@ -158,7 +163,7 @@ function buildOrder({ address, task, alone }: Start, project: string): BuildOrde
   );
   return {
     project,
-    timeoutMinutes: Math.min(MAX_BUILD_MINUTES, Math.ceil(task.timeoutSeconds / 60) + TIMEOUT_MARGIN_MINUTES),
+    timeoutMinutes: Math.min(MAX_BUILD_MINUTES, Math.ceil(task.timeoutSeconds / 60) + MARGIN_MINUTES),
     variables: Object.entries(runnerVariables(address)).map(([Name, Value]) => ({ Name, Type: 'PLAINTEXT', Value })),
     logStream: `${address.runId}/${attemptName(address)}`,
     alone,

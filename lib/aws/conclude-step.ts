@@ -35,7 +35,7 @@ export async function concludeStep(
   if ('detail' in event) return reportEnd(runContext(), event);
   const { runId } = event;
   const shouldPause = (): boolean => invocation.getRemainingTimeInMillis() < PAUSE_WITH_MILLISECONDS_LEFT;
-  const summary = await conclude(runContext(), runId, { ...HISTORY, renderReport, shouldPause });
+  const summary = await conclude(runContext(), runId, { ...CHRONICLER, shouldPause });
   if (!summary) return { runId, status: 'paused' };
   const { status, published, nothingNew, indexUrl } = summary;
   const reason = summary.reason?.slice(0, 8000) ?? `The run ${status}.`;
@@ -70,12 +70,7 @@ async function reportEnd(context: RunContext, { detail: execution }: StatusChang
   }
   // The builds are stopped even if the report fails, and the reverse. If either fails, Lambda delivers the event again.
   const stopping = stopLeftovers(execution);
-  const ending = {
-    ...HISTORY,
-    renderReport,
-    ended: ENDINGS[execution.status],
-    cause: errorMessage(execution.cause ?? ''),
-  };
+  const ending = { ...CHRONICLER, ended: ENDINGS[execution.status], cause: errorMessage(execution.cause ?? '') };
   const reporting = stopping
     .catch(() => [])
     .then((machineTimes) => conclude(context, runId, { ...ending, machineTimes }))
@@ -131,6 +126,7 @@ const workLinks = (): StoreLinks => linksInto(setting('WORK_STORE'), variable('A
 
 /** The report is read through the console or as a download, so it links to each log's page in the console. */
 export const renderReport = (summary: RunSummary): string => renderHtml(summary, workLinks());
+const CHRONICLER = { ...HISTORY, renderReport };
 
 function consoleLinks({ executionArn, name }: Execution): Required<NoticeLinks> {
   const store = workLinks();

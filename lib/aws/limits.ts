@@ -10,6 +10,9 @@ export const START_RETRIES = 10;
 /** How often a call of one of our functions is tried again. */
 export const STEP_RETRIES = 4;
 
+/** The runner enforces a job's timeout itself. This margin lets it start up, and store its log and result. */
+export const MARGIN_MINUTES = 15;
+
 /** The error of a run whose input was refused. Trying again would not help. */
 export const BAD_INPUT = 'BadInput';
 

@@ -1,5 +1,6 @@
 // The Lambda function behind two states of a lane, which is a branch of the state machine that runs one attempt after
 // another. Next decides what the lane does now. Park stores a task token, with which another lane can wake an idle one.
+// Each round of a lane's loop is a turn.
 
 import { GetExecutionHistoryCommand, SendTaskSuccessCommand, SFNClient } from '@aws-sdk/client-sfn';
 import type { Machine } from '../config/machine';
@@ -89,10 +90,7 @@ async function wake(taskToken: string): Promise<void> {
   }
 }
 
-// Step Functions fails an execution whose history reaches 25,000 events, and the run then cannot conclude. So a run
-// stops starting attempts before that. A lane is a branch of the state machine that runs one attempt after another, and
-// each round of its loop is a turn.
-
+/** Step Functions fails an execution with this many events, so a run stops starting attempts in time to conclude. */
 export const HISTORY_LIMIT = 25_000;
 
 /**

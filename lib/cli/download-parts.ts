@@ -56,6 +56,7 @@ export async function* saveParts(parts: Parts, wanted: readonly Part[], out: str
   }
 }
 
+const AT_ONCE = 8;
 const MAX_BYTES = 200;
 
 /**
@@ -70,7 +71,7 @@ export function fileName(text: string): string {
 
 /** Writes the lock of each job as `<job>.txt`. One that has expired is left out. */
 async function saveLocks(locks: ReadonlyMap<string, StoredFile>, folder: string): Promise<void> {
-  await mapConcurrently(locks, 8, async ([job, file]) => {
+  await mapConcurrently(locks, AT_ONCE, async ([job, file]) => {
     const lock = await readLock(() => buffer(streamFile(file)), file).catch(ignoreLost);
     if (!lock) return;
     await mkdir(folder, { recursive: true });
@@ -82,12 +83,10 @@ export function releaseParts(channel: Channel, release: Release): Parts {
   return {
     locks: (folder) => saveLocks(channel.locateLocks(release), folder),
     async wheels(folder) {
-      await mapConcurrently(release.wheels, 8, (wheel) =>
-        writeWhole(
-          streamFile(channel.locate(wheel).wheel),
-          join(folder, fileName(wheel.index ?? ''), fileName(wheel.filename)),
-        ),
-      );
+      await mapConcurrently(release.wheels, AT_ONCE, (wheel) => {
+        const path = join(folder, fileName(wheel.index ?? ''), fileName(wheel.filename));
+        return writeWhole(streamFile(channel.locate(wheel).wheel), path);
+      });
     },
     async fixtures(folder) {
       const archive = channel.locateFixtures(release)?.archive;
@@ -96,24 +95,18 @@ export function releaseParts(channel: Channel, release: Release): Parts {
   };
 }
 
-const AT_ONCE = 8;
-
 export function runParts(host: Host, summary: RunSummary, jobs: readonly JobSummary[]): Parts {
+  const { work } = host.context;
+  const port = new Port(work);
+  const locks = jobs.flatMap(({ id, result }) => (result?.lock ? [[id, locateBlob(work, result.lock)] as const] : []));
   return {
-    report: (path) => writeFile(path, renderHtml(summary, host.links ?? linksInto(host.context.work.location))),
-    locks: (folder) => locks(host, jobs, folder),
+    report: (path) => writeFile(path, renderHtml(summary, host.links ?? linksInto(work.location))),
+    locks: (folder) => saveLocks(new Map(locks), folder),
     logs: (folder) => logs(host, summary.id, jobs, folder),
-    artifacts: (folder) => artifacts(host, jobs, folder),
-    wheels: (folder) => wheels(host, jobs, folder),
-    fixtures: (folder) => fixtures(host, jobs, folder),
+    artifacts: (folder) => artifacts(port, jobs, folder),
+    wheels: (folder) => wheels(port, jobs, folder),
+    fixtures: (folder) => fixtures(port, jobs, folder),
   };
-}
-
-function locks({ context }: Host, jobs: readonly JobSummary[], folder: string): Promise<void> {
-  const files = jobs.flatMap(({ id, result }) =>
-    result?.lock ? [[id, locateBlob(context.work, result.lock)] as const] : [],
-  );
-  return saveLocks(new Map(files), folder);
 }
 
 async function logs(host: Host, runId: string, jobs: readonly JobSummary[], folder: string): Promise<void> {
@@ -124,13 +117,13 @@ async function logs(host: Host, runId: string, jobs: readonly JobSummary[], fold
   });
 }
 
-async function artifacts({ context }: Host, jobs: readonly JobSummary[], folder: string): Promise<void> {
+async function artifacts(port: Port, jobs: readonly JobSummary[], folder: string): Promise<void> {
   await mapConcurrently(jobs, AT_ONCE, async ({ id, result }) => {
-    if (result?.artifacts) await restoreFolder(new Port(context.work), result.artifacts, join(folder, fileName(id)));
+    if (result?.artifacts) await restoreFolder(port, result.artifacts, join(folder, fileName(id)));
   });
 }
 
-async function wheels({ context }: Host, jobs: readonly JobSummary[], folder: string): Promise<void> {
+async function wheels(port: Port, jobs: readonly JobSummary[], folder: string): Promise<void> {
   const built = jobs.flatMap(({ id, result }) => (result?.outputs.wheels ?? []).map((wheel) => ({ id, wheel })));
   const places = built.map(({ id, wheel }) => {
     // The builds for different indexes may share a file name.
@@ -139,16 +132,16 @@ async function wheels({ context }: Host, jobs: readonly JobSummary[], folder: st
     );
     return [join(folder, clashes ? fileName(id) : '', fileName(wheel.filename)), wheel] as const;
   });
-  await mapConcurrently(new Map(places), AT_ONCE, ([path, wheel]) => new Port(context.work).fetch(wheel, path));
+  await mapConcurrently(new Map(places), AT_ONCE, ([path, wheel]) => port.fetch(wheel, path));
 }
 
-async function fixtures({ context }: Host, jobs: readonly JobSummary[], folder: string): Promise<void> {
+async function fixtures(port: Port, jobs: readonly JobSummary[], folder: string): Promise<void> {
   const trees = jobs.flatMap(({ id, status, result }) =>
     status !== 'failed' && result?.outputs.fixture ? [{ job: id, ...result.outputs.fixture }] : [],
   );
   if (trees.length === 0) return;
   const merged = trees.filter(({ job }) => job === MERGED_FIXTURES);
-  await mergeTrees(new Port(context.work), merged.length > 0 ? merged : trees, folder).catch((error: unknown) => {
+  await mergeTrees(port, merged.length > 0 ? merged : trees, folder).catch((error: unknown) => {
     if (codeOf(error) !== 'fixture-clash') throw error;
     throw new InputError(`${messageOf(error)} Choose the jobs to merge with --fixtures --job.`, 'fixture-clash');
   });

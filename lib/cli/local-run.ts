@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { clearScreenDown, moveCursor } from 'node:readline';
 import { CodedError, InputError } from '../base/errors';
+import { duration } from '../base/units';
 import { conclude, concludeAbandoned } from '../engine/conclude';
 import { driveRun } from '../engine/drive';
 import { newRunId, plan } from '../plan/plan';
@@ -15,17 +16,12 @@ import { failureOf } from '../runner/context';
 import { runTask } from '../runner/task';
 import { HISTORY } from '../triage/history';
 import { liveLogFile } from './hosts/local-host';
-import { type LocalOptions, localContext, localDeployment } from './local-store';
-import { colors, duration, note, untilInterrupted } from './output';
+import { type LocalOptions, localContext } from './local-store';
+import { colors, note, untilInterrupted } from './output';
 import { adoptRun, leaveRun, livingProcess } from './run-process';
 import { expireOldWork, forgetVersions, storeLimit, trimStore } from './store-size';
 
 const CHRONICLER = { ...HISTORY, renderReport: renderHtml };
-
-/** Runs a pipeline file on this machine, with progress on stderr. */
-export async function runLocally(file: string, input: RunInput, options: LocalOptions): Promise<RunSummary> {
-  return carryOut(await planLocally(localDeployment(file, options), input, options.store), options);
-}
 
 /** Checks the input and creates a run, which belongs to this process until another carries it out. */
 export async function planLocally(deployment: Deployment, input: RunInput, store: string): Promise<string> {

@@ -2,8 +2,6 @@ import { stripVTControlCharacters } from 'node:util';
 import { createColors } from 'picocolors';
 import { plainText } from '../base/text';
 
-export { duration } from '../base/units';
-
 export const EXIT = { passed: 0, failed: 1, badInput: 2 } as const;
 
 export const colors = createColors(Boolean(process.stdout.isTTY && process.stderr.isTTY) && !process.env.NO_COLOR);

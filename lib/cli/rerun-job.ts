@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { mapConcurrently } from '../base/collections';
 import { InputError } from '../base/errors';
 import { firstOf } from '../base/text';
+import { duration } from '../base/units';
 import { machineOf } from '../config/machine';
 import { readPlan } from '../plan/runs';
 import { matchingJobs } from '../plan/select';
@@ -24,7 +25,7 @@ import { fileName, runParts, saveParts } from './download-parts';
 import type { Host } from './hosts/host';
 import { LocalHost } from './hosts/local-host';
 import { localContext } from './local-store';
-import { duration, EXIT, note, print, printJson, untilInterrupted } from './output';
+import { EXIT, note, print, printJson, untilInterrupted } from './output';
 
 interface RerunJobOptions {
   readonly store: string;

@@ -1,5 +1,6 @@
 import { sum } from '../base/collections';
 import { count, firstOf, oneLine } from '../base/text';
+import { duration } from '../base/units';
 import { describeSlowdown } from '../records/speed';
 import type { RunSummary } from '../records/summary';
 import { describeChange } from '../report/changes';
@@ -7,7 +8,7 @@ import type { Bisection, Conclusion, Probe } from '../triage/bisect/bisection';
 import { tally } from '../triage/bisect/evidence';
 import type { Candidate, Span } from '../triage/bisect/span';
 import type { Answer } from '../triage/bisect/symptom';
-import { colors, duration } from './output';
+import { colors } from './output';
 
 const MAX_LISTED = 20;
 const AGAIN = 'Add --restart to run the probes again.';

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { oneLine, plainText } from '../base/text';
+import { duration } from '../base/units';
 import { torchAdvices } from '../channel/install/lines';
 import { workKeys } from '../records/layout';
 import type { Change } from '../records/lock';
@@ -17,7 +18,7 @@ import {
   usageLine,
   warningsOf,
 } from '../report/words';
-import { colors, duration, note, print, printJson, table } from './output';
+import { colors, note, print, printJson, table } from './output';
 
 export interface ShowOptions {
   readonly json?: boolean;

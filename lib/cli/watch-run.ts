@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
+import { duration } from '../base/units';
 import type { RunSummary } from '../records/summary';
 import { findRun, type Host } from './hosts/host';
-import { duration, EXIT, note } from './output';
+import { EXIT, note } from './output';
 import { showRun } from './show-run';
 
 export interface WaitFlags {
@@ -18,16 +19,17 @@ export function addWaitOptions(command: Command): Command {
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'));
 }
 
-/** Polls a run until it has ended, and calls `onPoll` with each summary, the final one included. */
+/** Polls a run until it has ended or `signal` has fired, and calls `onPoll` with each summary, the last included. */
 export async function watchRun(
   host: Host,
   runId: string,
-  onPoll: (summary: RunSummary) => void | Promise<void>,
+  onPoll?: (summary: RunSummary) => void | Promise<void>,
+  signal?: AbortSignal,
 ): Promise<RunSummary> {
   for (;;) {
     const summary = await findRun(host, runId);
-    await onPoll(summary);
-    if (summary.status !== 'running') return summary;
+    await onPoll?.(summary);
+    if (summary.status !== 'running' || signal?.aborted) return summary;
     await sleep(host.pollMilliseconds);
   }
 }
@@ -47,11 +49,7 @@ export function waitForRun(host: Host, runId: string): Promise<RunSummary> {
 /** Shows a run and sets the exit status. One that is still running has not failed. */
 export function showVerdict(host: Host, summary: RunSummary, { json, markdown }: WaitFlags): void {
   // A run whose process died has no report to point at.
-  showRun(summary, {
-    json,
-    markdown,
-    links: host.links,
-    store: summary.endedAt === undefined ? undefined : host.store,
-  });
+  const store = summary.endedAt === undefined ? undefined : host.store;
+  showRun(summary, { json, markdown, links: host.links, store });
   process.exitCode = summary.status === 'passed' || summary.status === 'running' ? EXIT.passed : EXIT.failed;
 }

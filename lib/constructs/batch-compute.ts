@@ -106,13 +106,14 @@ export class BatchCompute extends Construct {
       failSynth(this, 'queueTimeout must be from 10 minutes to 24 hours, and cannot be a token.');
     }
     this._props = props;
-    this.instanceRole = createInstanceRole(this, 'InstanceRole');
+    this.instanceRole = new iam.Role(this, 'InstanceRole', {
+      assumedBy: new iam.ServicePrincipal('ec2.amazonaws.com'),
+    });
   }
 }
 
 // What a machine itself may do. AWS's managed policy for ECS machines would let one join any cluster of the account, and
 // so be handed the jobs, and the credentials, of another pipeline. This role can join only its own.
-
 const AGENT_ACTIONS = [
   'ecs:RegisterContainerInstance',
   'ecs:DeregisterContainerInstance',
@@ -124,10 +125,6 @@ const AGENT_ACTIONS = [
   'ecs:SubmitTaskStateChange',
   'ecs:TagResource',
 ];
-
-function createInstanceRole(scope: Construct, id: string): iam.Role {
-  return new iam.Role(scope, id, { assumedBy: new iam.ServicePrincipal('ec2.amazonaws.com') });
-}
 
 /** In a policy of its own, so that cdk-nag still checks what the user grants to the role. */
 export function grantJoin(role: iam.IRole, environment: batch.IComputeEnvironment): void {

@@ -26,13 +26,9 @@ export class RunAccount {
     readonly state: RunState,
     /** By `attemptName`. */
     private readonly frozen: ReadonlyMap<string, Partial<Frozen>>,
-    private readonly machineTimes: readonly MachineTime[] = [],
+    /** An attempt that was cut short has left no result, and only its backend knows for how long it ran. */
+    private readonly machineTimes: readonly MachineTime[],
   ) {}
-
-  /** An attempt that was cut short has left no result, and only its backend knows for how long it ran. */
-  withMachineTimes(machineTimes: readonly MachineTime[] = []): RunAccount {
-    return new RunAccount(this.state, this.frozen, machineTimes);
-  }
 
   secondsOf({ ordinal }: JobState<AnyJob>, { attempt, ending }: Claim): number {
     if (ending) return ending.seconds;
@@ -66,7 +62,7 @@ export class RunAccount {
 export async function readAccount(
   context: RunContext,
   plan: RunPlan,
-  { collecting = false } = {},
+  { collecting = false, machineTimes = [] as readonly MachineTime[] } = {},
 ): Promise<RunAccount> {
   const { work } = context;
   const [progress, frozen] = await (plan.earlier === 1 ? readWaves : readAttempts)(work, plan);
@@ -85,7 +81,7 @@ export async function readAccount(
     running.ending = endingOf({ result });
     state.handOver(current, { result });
   });
-  return new RunAccount(state, frozen);
+  return new RunAccount(state, frozen, machineTimes);
 }
 
 /** A frozen record never changes, so a command that watches a run reads each of them once. */

@@ -3,13 +3,12 @@ import { AnySummary } from '../records/earlier/runs';
 import { type RunContext, workKeys } from '../records/layout';
 import type { RunPlan } from '../records/plan';
 import type { RunSummary } from '../records/summary';
+import { readBlob } from '../store/blobs';
 import { createRecord, readRecord, untilSwapped, updateRecord } from '../store/records';
 import { type MachineTime, type RunAccount, readAccount } from './account';
-import { lookupsOf } from './lookups';
 import { refuseFixtures } from './refusals';
 import { describeRelease, releaseIdOf, releaseRequest } from './release';
 import { whyUnpublished } from './rights';
-import type { RunState } from './state';
 import { summarise } from './summarise';
 import { judge, refusingVerdict, Verdict } from './verdict';
 
@@ -68,15 +67,11 @@ export async function concludeAbandoned(
   }
 }
 
-async function finishRun(
-  context: RunContext,
-  runId: string,
-  options: ConcludeOptions,
-): Promise<RunSummary | undefined> {
+async function finishRun(context: RunContext, runId: string, options: ConcludeOptions) {
   const { work, now } = context;
-  const { ended, cause } = options;
+  const { ended, cause, machineTimes } = options;
   const plan = await readPlan(work, runId);
-  const account = await readAccount(context, plan, { collecting: ended !== undefined });
+  const account = await readAccount(context, plan, { collecting: ended !== undefined, machineTimes });
   const cutShort = ended && refusingVerdict(ended, [ENDINGS[ended], cause].join(' ').trim(), now());
   const verdict = await createRecord(
     work,
@@ -103,7 +98,7 @@ async function finishRun(
   const { status, withheld } = verdict;
   const hasProduct = account.state.wheelJobs.length > 0 || plan.graph.channel.fixtures;
   const reason = verdict.reason ?? (hasProduct ? whyUnpublished(account.state) : undefined);
-  const ofJobs = summarise(account.withMachineTimes(options.machineTimes), status);
+  const ofJobs = summarise(account, status);
   const warnings = [...ofJobs.warnings, ...(outcome.warnings ?? [])];
   const summed = { ...ofJobs, reason, withheld, endedAt: now().toISOString(), ...outcome, warnings };
   const summary = await options.annotate(context, plan, summed);
@@ -119,23 +114,19 @@ async function giveVerdict(context: RunContext, account: RunAccount): Promise<Ve
   const { state } = account;
   const verdict = judge(account, context.now());
   if (verdict.status !== 'passed') return verdict;
-  const clash = await refuseFixtures(finalFixtures(state), lookupsOf(context, state.plan));
-  return clash ? refusingVerdict('failed', clash.message, context.now()) : verdict;
-}
-
-/** The fixtures that no job takes are the product of the run, and are handed over as one folder. */
-function finalFixtures({ jobs }: RunState): Parameters<typeof refuseFixtures>[0] {
-  return jobs.flatMap(({ job, outputs }) =>
+  // The fixtures that no job takes are the product of the run, and are handed over as one folder.
+  const products = state.jobs.flatMap(({ job, outputs }) =>
     outputs?.fixture && job.isProduct ? [{ job: job.id, ...outputs.fixture }] : [],
   );
+  const clash = await refuseFixtures(products, (blob) => readBlob(context.work, blob));
+  return clash ? refusingVerdict('failed', clash.message, context.now()) : verdict;
 }
 
 async function writeReport({ work }: RunContext, runId: string, page: string): Promise<void> {
   const key = workKeys.report(runId);
   await untilSwapped(key, async () => {
     const version = (await work.get(key))?.version;
-    return (await work.swap(key, version, page, { contentType: 'text/html; charset=utf-8' }))
-      ? { value: key }
-      : undefined;
+    const stands = await work.swap(key, version, page, { contentType: 'text/html; charset=utf-8' });
+    return stands ? { value: key } : undefined;
   });
 }

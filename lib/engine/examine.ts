@@ -55,7 +55,7 @@ export async function examine(state: RunState, ready: JobState<AnyJob>, lookups:
     const message = `The channel changed during the run, so this job needs ${spared.job.id} after all. Run again.`;
     return refused({ code: 'infrastructure', message });
   }
-  const failure = refuseGpu(task) ?? (await refuseFixtures(task.fixtures, lookups));
+  const failure = refuseGpu(task) ?? (await refuseFixtures(task.fixtures, lookups.readBlob));
   return failure ? refused(failure) : found;
 }
 

@@ -1,5 +1,6 @@
 // Decides which attempt a lane starts, and which lanes wait, wake or end. These functions read and change a `RunState`
-// in memory, and touch no store.
+// in memory, and touch no store. An attempt starts only if its whole timeout fits within `maxGpuMinutes`, and gives
+// back what it did not use when it ends.
 
 import { groupBy, sum } from '../base/collections';
 import type { Failure } from '../records/codes';
@@ -134,8 +135,6 @@ function othersOnMachine(state: RunState, current: JobState<AnyJob>): number {
 function placesOf({ progress }: RunState, { machine }: JobState<AnyJob>): { count: number } | undefined {
   return progress.places.find((places) => places.machine === machine.name);
 }
-
-// `maxGpuMinutes`. An attempt starts only if its whole timeout fits, and gives back what it did not use when it ends.
 
 /** CodeBuild rounds each build up to a minute. */
 export function billedMinutes(seconds: number): number {

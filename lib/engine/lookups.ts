@@ -6,6 +6,7 @@ import type { RunPlan } from '../records/plan';
 import { readBlob } from '../store/blobs';
 import { Reuse } from './cache/reuse';
 import { Gates } from './gates';
+
 /** All that deciding on a job may ask of the world. */
 export interface Lookups {
   readonly reuse: Reuse;

@@ -116,12 +116,8 @@ async function answerTo({ work }: RunContext, state: RunState, turn: Turn): Prom
   const last = lastClaim(state, turn);
   if (last?.claim.turn === turn.turn) {
     const address = state.addressOf(last.current, last.claim.attempt);
-    return {
-      action: 'start',
-      address,
-      task: await readTask(work, state.plan, address),
-      alone: last.claim.alone ?? false,
-    };
+    const task = await readTask(work, state.plan, address);
+    return { action: 'start', address, task, alone: last.claim.alone ?? false };
   }
   const lane = laneOf(state, turn);
   if (lane?.state === 'done' && lane.turn === turn.turn) return { action: 'done' };
@@ -159,13 +155,8 @@ class NextStep {
     const { current, claim } = last;
     const { stopping, explainLoss } = this.options;
     const explain = stopping ? () => STOPPED : explainLoss;
-    this.frozen ??= freeze(
-      this.context,
-      state.plan,
-      state.addressOf(current, claim.attempt),
-      this.lookups.reuse,
-      explain,
-    );
+    const address = state.addressOf(current, claim.attempt);
+    this.frozen ??= freeze(this.context, state.plan, address, this.lookups.reuse, explain);
     const frozen = await this.frozen;
     endAttempt(state, last, endingOf(frozen), frozen.loss === 'crowded');
     state.handOver(current, frozen);

@@ -2,8 +2,8 @@
 
 import { groupBy, mapConcurrently } from '../base/collections';
 import type { Failure } from '../records/codes';
-import { REQUESTS_AT_ONCE } from '../records/layout';
-import { findClash, Manifest } from '../records/result';
+import { REQUESTS_AT_ONCE, type ReadBlob } from '../records/layout';
+import { findClash } from '../records/result';
 import type { JobTask } from '../records/task';
 import { parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
 import { strandedPin } from '../wheels/requirements';
@@ -123,15 +123,8 @@ export function refuseGpu({ kind, gpu, machine, wheels, settings }: JobTask): Fa
 /** Why these fixtures cannot share a folder. */
 export async function refuseFixtures(
   fixtures: readonly Pick<JobTask['fixtures'][number], 'job' | 'manifest'>[],
-  lookups: Lookups,
+  readBlob: ReadBlob,
 ): Promise<Failure | undefined> {
-  if (fixtures.length < 2) return undefined;
-  const manifests = await Promise.all(
-    fixtures.map(async ({ job, manifest }) => ({
-      job,
-      manifest: Manifest.parse(JSON.parse((await lookups.readBlob(manifest)).toString())),
-    })),
-  );
-  const message = findClash(manifests);
+  const message = await findClash(fixtures, readBlob);
   return message === undefined ? undefined : { code: 'fixture-clash', message };
 }

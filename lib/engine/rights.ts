@@ -57,8 +57,7 @@ export async function mayStartFrom(kept: Origins, ours: Origins | undefined, rea
   return true;
 }
 
-// The code that a run has, in the form in which a channel compares it with that of its releases.
-
+/** The code that a run has, in the form in which a channel compares it with that of its releases. */
 export async function codeOfRun({ plan, prepared }: RunState, readBlob: ReadBlob): Promise<Code> {
   const sources = Object.entries(prepared?.sources ?? {}).map(async ([name, { commit, standing = 'own', log }]) => {
     const commits = log && (await readCommitLog(readBlob, log));

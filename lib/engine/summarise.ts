@@ -1,5 +1,5 @@
 import { sum } from '../base/collections';
-import { findPlan, readPlan } from '../plan/runs';
+import { findPlan } from '../plan/runs';
 import { AnySummary } from '../records/earlier/runs';
 import { type RunContext, workKeys } from '../records/layout';
 import type { JobSummary, RunSummary } from '../records/summary';
@@ -8,24 +8,18 @@ import { type RunAccount, readAccount } from './account';
 import { billedMinutes } from './lanes';
 import type { AnyJob, JobState } from './state';
 
-/** A run that has ended, or one that is under way, as far as it has come. */
-export async function loadSummary(context: RunContext, runId: string): Promise<RunSummary | undefined> {
+/** A run that has ended or, as far as its records go, one that has written no summary and is said to have `status`. */
+export async function loadSummary(
+  context: RunContext,
+  runId: string,
+  status: RunSummary['status'] = 'running',
+  reason?: string,
+): Promise<RunSummary | undefined> {
   const { work } = context;
   const ended = await readRecord(work, workKeys.summary(runId), AnySummary);
   if (ended) return ended;
   const plan = await findPlan(work, runId);
-  return plan && summarise(await readAccount(context, plan), 'running');
-}
-
-/** A run that ended without writing its summary, as far as its records go. */
-export async function unconcluded(
-  context: RunContext,
-  runId: string,
-  status: RunSummary['status'],
-  reason: string,
-): Promise<RunSummary> {
-  const account = await readAccount(context, await readPlan(context.work, runId));
-  return { ...summarise(account, status), reason };
+  return plan && { ...summarise(await readAccount(context, plan), status), reason };
 }
 
 export function summarise(account: RunAccount, status: RunSummary['status']): RunSummary {

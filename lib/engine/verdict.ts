@@ -57,7 +57,9 @@ export function judge(account: RunAccount, now: Date): Verdict {
   const faults = builds.flatMap(({ built, trials }) =>
     built.job.optional ? [] : trials.flatMap(({ fault }) => fault ?? []),
   );
-  if (faults.length > 0) return refusingVerdict('failed', describeFaults([...new Set(faults)]), now);
+  const [fault, ...others] = new Set(faults);
+  const more = others.length > 0 ? ` The code of ${count(others.length, 'more wheel')} was not run either.` : '';
+  if (fault) return refusingVerdict('failed', fault + more, now);
 
   const verdict: Verdict = { status: 'passed', decidedAt: now.toISOString(), wheels: [], withheld: [] };
   if (!rightsOf(state).publish) return verdict;
@@ -142,12 +144,6 @@ function mayBeForeign(account: RunAccount, built: JobState, { filename, project 
   return project !== built.job.project && wheels.some((wheel) => wheel.project !== project);
 }
 
-function describeFaults([first, ...others]: readonly string[]): string {
-  return others.length > 0
-    ? `${first} The code of ${count(others.length, 'more wheel')} was not run either.`
-    : `${first}`;
-}
-
 /**
  * For each wheel's SHA-256, the tests that decide whether it is published. A test that installed nothing, because it
  * failed early or was skipped, counts against every wheel that it needs.
@@ -157,16 +153,11 @@ function testsByWheel(account: RunAccount): Map<string, JobState[]> {
   const tests = new Map<string, JobState[]>();
   for (const test of state.jobs.filter(({ job }) => job.kind === 'test')) {
     const installed = account.result(test)?.outputs.installed ?? [];
-    const neverInstalled = !test.succeeded && installed.length === 0;
-    for (const sha256 of new Set(neverInstalled ? wheelsNeededBy(state, test) : installed)) {
-      remembered(tests, sha256, () => []).push(test);
-    }
+    const needed = test.job.needs.flatMap((id) => state.get(id).outputs?.wheels ?? []).map(({ sha256 }) => sha256);
+    const decided = test.succeeded || installed.length > 0 ? installed : needed;
+    for (const sha256 of new Set(decided)) remembered(tests, sha256, () => []).push(test);
   }
   return tests;
-}
-
-function wheelsNeededBy(state: RunState, { job }: JobState): string[] {
-  return job.needs.flatMap((id) => state.get(id).outputs?.wheels ?? []).map(({ sha256 }) => sha256);
 }
 
 function whyWithheld(built: JobState, tests: readonly JobState[]): string | undefined {

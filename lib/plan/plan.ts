@@ -81,7 +81,7 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
 
   const given = Object.entries(input.parameters ?? {}).map(([name, value]) => [name, String(value)]);
   const parameters = bindParameters(pipeline, channel, Object.fromEntries(given));
-  const replayed = input.replay && (await planReplay(context.work, input.replay, { pipeline, jobs, parameters }));
+  const replayed = input.replay && (await planReplay(context.work, input.replay, pipeline, jobs, parameters));
   const compiled = compile(pipeline, {
     id: request.runId,
     startedAt: new Date(input.scheduledTime ?? context.now()).toISOString(),

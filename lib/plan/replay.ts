@@ -17,18 +17,13 @@ import type { Store } from '../store/store';
 
 type Replayed = NonNullable<Choices['replay']>;
 
-interface Subject {
-  readonly pipeline: Pipeline;
-  /** The jobs that take part. */
-  readonly jobs: readonly Job[];
-  readonly parameters: Record<string, string>;
-}
-
-/** Looks up the runs that a replay names. A git source is fetched again at its commit; another keeps its snapshot. */
+/** Looks up the runs that a replay of `jobs` names. A git source is fetched again; another keeps its snapshot. */
 export async function planReplay(
   work: Store,
   replay: Replay,
-  { pipeline, jobs, parameters }: Subject,
+  pipeline: Pipeline,
+  jobs: readonly Job[],
+  parameters: Record<string, string>,
 ): Promise<{ replay: Replayed; commits: Record<string, string> }> {
   const { mix, probe } = replay;
   const ids = jobs.map(({ id }) => id);

@@ -6,8 +6,7 @@ import type { Digest } from '../base/digest';
 import { CodedError } from '../base/errors';
 import { tryJson } from '../base/json';
 import { tryParseVersion } from '../wheels/version';
-import type { ReadBlob } from './layout';
-import { texts } from './layout';
+import { type ReadBlob, texts } from './layout';
 
 /** The parts of a job that install packages, in their order. `wheels` installs the wheels that the job needs. */
 const INSTALLERS = ['setup', 'install', 'wheels', 'command'] as const;

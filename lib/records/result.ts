@@ -6,7 +6,8 @@ import { Standing } from '../channel/records/code';
 import { Accepted } from '../channel/records/evidence';
 import { WheelInfo, WheelUse } from '../wheels/wheel-info';
 import { Failure, JobWarning } from './codes';
-import { runRecord, texts } from './layout';
+import { type ReadBlob, runRecord, texts } from './layout';
+import { readJson } from './lock';
 import { Speed } from './speed';
 
 export const Snapshot = z.object({
@@ -250,13 +251,13 @@ export function blobsOf(outputs: Partial<Outputs>, ...others: (Digest | undefine
   return [...new Map(blobs.map(({ sha256, size }) => [sha256, { sha256, size }])).values()];
 }
 
-type Member = Manifest['entries'][number];
-
 /** Says why these fixtures cannot be merged into one folder, if they cannot. Equal entries are no clash. */
-export function findClash(fixtures: readonly { job: string; manifest: Manifest }[]): string | undefined {
-  const owners = new Map<string, { job: string; entry: Member }>();
-  for (const { job, manifest } of fixtures) {
-    for (const entry of manifest.entries) {
+export async function findClash(fixtures: readonly { job: string; manifest: Digest }[], readBlob: ReadBlob) {
+  if (fixtures.length < 2) return undefined;
+  const manifests = await Promise.all(fixtures.map(({ manifest }) => readJson(readBlob, manifest, Manifest)));
+  const owners = new Map<string, { job: string; entry: Manifest['entries'][number] }>();
+  for (const [nth, { job }] of fixtures.entries()) {
+    for (const entry of manifests[nth]?.entries ?? []) {
       const owner = owners.get(entry.path);
       if (!owner) owners.set(entry.path, { job, entry });
       else if (owner.entry.type !== entry.type || owner.entry.sha256 !== entry.sha256) {

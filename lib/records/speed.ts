@@ -1,4 +1,4 @@
-// What a test's benchmarks measured, and what they are compared with.
+// What a test's benchmarks measured, what they are compared with, and how they are judged.
 
 import * as z from 'zod';
 import { count, firstOf } from '../base/text';
@@ -83,8 +83,7 @@ export function finderIn<One extends Named>(figures: readonly One[] = []): (want
   return (wanted) => byFullName.get(fullName(wanted)) ?? byName.get(wanted.name);
 }
 
-// The speed gate's rule. A runner applies it to an attempt, and a run to a pass that it finds in the cache.
-
+/** By the speed gate's rule. A runner applies that to an attempt, and a run to a pass that it finds in the cache. */
 export interface Judgement {
   readonly speed?: Speed;
   readonly failure?: Failure;

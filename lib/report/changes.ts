@@ -4,7 +4,7 @@ import { groupBy } from '../base/collections';
 import { count, firstOf, oneLine } from '../base/text';
 import type { Change } from '../records/lock';
 import type { JobSummary, PastResult, SinceLastPass } from '../records/summary';
-import { utcTime } from './words';
+import { amounts, utcTime } from './words';
 
 /** One change, or several that are summed up. `details` are a source's new commits, or an image's packages. */
 export interface ChangeLine {
@@ -127,11 +127,8 @@ export function sinceOutline(
 
 /** `3 failed, 7 passed` */
 export function historyOf(history: readonly PastResult[]): string {
-  const parts = (['failed', 'flaky', 'lost', 'passed'] as const).flatMap((status) => {
-    const amount = history.filter((result) => result.status === status).length;
-    return amount > 0 ? `${amount} ${status}` : [];
-  });
-  return parts.join(', ');
+  const kinds = ['failed', 'flaky', 'lost', 'passed'] as const;
+  return amounts(kinds, (kind) => history.filter(({ status }) => status === kind).length);
 }
 
 /** A source that is not in git has no commits. */

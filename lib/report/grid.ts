@@ -83,14 +83,12 @@ function tile(job: JobSummary, anchors: Anchors, label?: string): Markup {
   return html`<a class="tile ${toneOf(job)}" href="#${anchors(job)}" aria-label="${name}" title="${name}">${sign(toneOf(job))}${label && html`<span>${label}</span>`}<small>${job.seconds > 0 ? duration(job.seconds) : job.status}</small>${strip(job)}</a>`;
 }
 
-// The part of the page that sets the GPUs which each wheel was built for beside those on which it was tested.
-
 const UNTESTED = { yes: 'built', jit: 'by JIT', partly: 'partly', no: 'no' };
 const LEGEND =
   '"Built" means that the wheel has code for that GPU and no test ran there. "By JIT" means that the driver must first compile ' +
   'its kernels, and "partly" that only some of them can run.';
 
-/** A row for each wheel that has kernels or was tested on a GPU, and a column for each compute capability. */
+/** What each wheel was built for beside what it was tested on, with a column for each compute capability. */
 export function gpuMatrix(wheels: readonly WheelInfo[], jobs: readonly JobSummary[], anchors: Anchors): Content {
   const trials = jobs.flatMap((job) => {
     const { gpu, gpuUse, outputs, wheelUse = [] } = job.result ?? {};

@@ -82,14 +82,12 @@ function lines(texts: readonly string[] = []): Content {
   return texts.length > 0 && texts.map((text) => html`<div>${code(text)}</div>`);
 }
 
-// The parts of a red run's page: why each cell failed, what has changed, and all that is known of each.
-
 /** With more failures than this, only the first starts unfolded. */
 const MAX_OPEN_FAILURES = 3;
 const MAX_OPEN_CELLS = 3;
 const MAX_CHARACTERS = { reason: 300, test: 160 };
 
-/** What the page begins with. A single failure's details begin with its reason, so it needs no list of reasons. */
+/** Why each cell failed, and what has changed. A single failure's details begin with its reason, so it needs no list. */
 export function failures(failed: readonly JobSummary[], anchors: Anchors, links: StoreLinks): Content {
   if (failed.length === 0) return undefined;
   const body = failed.length === 1 ? details(failed, anchors, links) : reasons(failed, anchors, links);

@@ -1,3 +1,5 @@
+// The pieces that the report is built from, and those that look back: what has changed, and a cell's last results.
+
 import { groupBy } from '../base/collections';
 import { type Content, html, type Markup } from '../base/markup';
 import type { JobSummary, PastResult } from '../records/summary';
@@ -44,8 +46,6 @@ export const sign = (tone: keyof typeof SIGNS): Markup => html`<i class="sign" a
 
 export const warning = (text: string): Markup =>
   html`<p class="warning flaky">${sign('flaky')}<span>${text}</span></p>`;
-
-// The parts of the page that look back: what has changed since a job last passed, and a cell's last results.
 
 /** With more lines of one kind than this, the rest start folded. */
 const MAX_OPEN = 5;

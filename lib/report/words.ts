@@ -21,11 +21,13 @@ export const VERDICTS: Record<RunSummary['status'], string> = {
 
 const STATUSES = ['failed', 'running', 'waiting', 'passed', 'cached', 'skipped'] as const;
 
-/** `1 failed, 4 passed, 2 cached` */
+/** `1 failed, 4 passed`, in the order of `kinds`, and without those of which there are none. */
+export function amounts<Kind extends string>(kinds: readonly Kind[], amountOf: (kind: Kind) => number): string {
+  return kinds.flatMap((kind) => (amountOf(kind) > 0 ? `${amountOf(kind)} ${kind}` : [])).join(', ');
+}
+
 export function tally(jobs: readonly JobSummary[]): string {
-  const counts = STATUSES.map((status) => ({ status, amount: jobs.filter((job) => job.status === status).length }));
-  const parts = counts.filter(({ amount }) => amount > 0).map(({ status, amount }) => `${amount} ${status}`);
-  return parts.join(', ') || 'no jobs';
+  return amounts(STATUSES, (status) => jobs.filter((job) => job.status === status).length) || 'no jobs';
 }
 
 /** Those that decided the verdict come before the optional ones. */
@@ -44,9 +46,7 @@ export function reasonOf(job: JobSummary): string {
 
 export function testCounts(job: JobSummary): string {
   const tests = job.result?.tests;
-  if (!tests) return '';
-  const outcomes = (['failed', 'passed', 'skipped'] as const).filter((outcome) => tests[outcome] > 0);
-  return outcomes.map((outcome) => `${tests[outcome]} ${outcome}`).join(', ') || 'none';
+  return tests ? amounts(['failed', 'passed', 'skipped'], (outcome) => tests[outcome]) || 'none' : '';
 }
 
 export function elapsedSeconds({ startedAt, endedAt }: RunSummary): number | undefined {

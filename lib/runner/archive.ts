@@ -1,12 +1,12 @@
 // Folders in the work store. S3 has no empty folders, modes or links, so a folder travels as one archive.
 
-import { randomUUID } from 'node:crypto';
-import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Digest } from '../base/digest';
 import { codeOf, messageOf } from '../base/errors';
-import { findClash, Manifest, type Tree } from '../records/result';
+import { findClash, type Manifest, type Tree } from '../records/result';
 import { type PackOptions, pack } from '../system/pack';
+import { withFolder } from '../system/scratch';
 import { unpackTar } from '../system/unpack';
 import { type TreeEntry, walk, walkWhole } from '../system/walk';
 import { JobFailure } from './context';
@@ -36,9 +36,9 @@ export async function saveTree(port: Port, folder: string, scratch: string): Pro
     throw codeOf(error) === 'bad-file-name' ? new JobFailure('bad-output', messageOf(error)) : error;
   }
   const { archive, manifest } = await saveEntries(port, folder, entries, scratch, { time: FOLDER_TIME });
-  return withScratchFile(scratch, async (file) => {
-    await writeFile(file, JSON.stringify(manifest));
-    return { archive, manifest: await port.store(file) };
+  return withFolder(join(scratch, 'manifest-'), async (own) => {
+    await writeFile(join(own, 'json'), JSON.stringify(manifest));
+    return { archive, manifest: await port.store(join(own, 'json')) };
   });
 }
 
@@ -49,7 +49,8 @@ export function saveEntries(
   scratch: string,
   options: PackOptions,
 ): Promise<{ archive: Digest; manifest: Manifest }> {
-  return withScratchFile(scratch, async (file) => {
+  return withFolder(join(scratch, 'archive-'), async (own) => {
+    const file = join(own, 'tar.gz');
     const manifest = await pack(folder, entries, file, options);
     return { archive: await port.store(file), manifest };
   });
@@ -67,24 +68,8 @@ export async function mergeTrees(
   folder: string,
   signal?: AbortSignal,
 ): Promise<void> {
-  const manifests = await Promise.all(
-    trees.map(async (tree) => ({ job: tree.job, manifest: await readManifest(port, tree) })),
-  );
-  const clash = findClash(manifests);
+  const clash = await findClash(trees, port.read);
   if (clash) throw new JobFailure('fixture-clash', clash);
   await mkdir(folder, { recursive: true });
   for (const tree of trees) await restoreFolder(port, tree.archive, folder, signal);
-}
-
-export async function readManifest(port: Port, { manifest }: Tree): Promise<Manifest> {
-  return Manifest.parse(JSON.parse((await port.read(manifest)).toString()));
-}
-
-async function withScratchFile<T>(scratch: string, use: (file: string) => Promise<T>): Promise<T> {
-  const file = join(scratch, randomUUID());
-  try {
-    return await use(file);
-  } finally {
-    await rm(file, { force: true });
-  }
 }

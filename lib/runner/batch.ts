@@ -1,4 +1,5 @@
-// On Batch the runner is a container itself. The machine's Docker starts the job's image beside it, and not inside it.
+// What the runner must do on an EC2 machine. It is a container itself there, and the machine's Docker starts the job's
+// image beside it, and not inside it.
 import { cpSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -67,12 +68,13 @@ export async function sweepMachine(workFolder: string, env: NodeJS.ProcessEnv): 
   for (const name of folders) await removeFolder(join(workFolder, name));
 }
 
-// EC2 gives two minutes' notice before it takes a spot machine back, and only through the machine's metadata service.
-
 const POLL_MS = 3000;
 const REQUEST_MS = 2000;
 
-/** Gives true once the notice has come, or false once `signal` has ended the watch. */
+/**
+ * EC2 gives two minutes' notice before it takes a spot machine back, and only through the machine's metadata service.
+ * Gives true once that has come, or false once `signal` has ended the watch.
+ */
 export async function awaitSpotNotice(metadataUrl: string, signal: AbortSignal): Promise<boolean> {
   while (!signal.aborted) {
     // An error is ignored, because the service sometimes throttles requests and the loop asks again.

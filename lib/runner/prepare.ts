@@ -1,7 +1,6 @@
 // The first job of a run. It pins whatever could change during the run (refs, image tags, versions of secrets), so that
 // every other job sees the same inputs.
 
-import { mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { memberOf, remembered } from '../base/collections';
@@ -11,6 +10,7 @@ import { trackOf } from '../config/sources';
 import type { Failure } from '../records/codes';
 import type { Prepared, Snapshot } from '../records/result';
 import type { PrepareTask } from '../records/task';
+import { withFolder } from '../system/scratch';
 import { failureOf, JobFailure, type TaskContext } from './context';
 import { hostFacts } from './host-facts';
 import { type ContainerEngine, findEngine } from './images/engine';
@@ -24,8 +24,6 @@ import { fetchPublished, snapshotPath } from './sources/stored';
 
 const AT_ONCE = 8;
 
-type Pinning<T> = (context: TaskContext) => Promise<T>;
-
 /** Its warnings are added to `observed`. */
 export async function prepare(
   task: PrepareTask,
@@ -35,9 +33,12 @@ export async function prepare(
   const throttle = pLimit(AT_ONCE);
   const failures: Failure[] = [];
   /** One failure does not stop the rest, so that one run reports every mistake. */
-  const attempt = async <T>(subject: string, pin: Pinning<T>): Promise<T[]> => {
+  const attempt = async <T>(subject: string, pin: (own: TaskContext) => Promise<T>): Promise<T[]> => {
     try {
-      return [await throttle(inOwnFolder<T>, pin, context)];
+      return await throttle(async () => {
+        context.signal.throwIfAborted();
+        return [await withFolder(join(context.scratch, 'pin-'), (scratch) => pin({ ...context, scratch }))];
+      });
     } catch (error) {
       const { code, message } = judge(error);
       failures.push({ code, message: `${subject}${message}` });
@@ -64,10 +65,8 @@ export async function prepare(
         };
         if (source.kind !== 'git') return [name, taken];
         const ownRef = memberOf(task.ownRefs, name);
-        return [
-          name,
-          { ...taken, standing: await standingOf({ name, source, ownRef, commit: taken.commit }, task.standing, own) },
-        ];
+        const standing = await standingOf({ name, source, ownRef, commit: taken.commit }, task.standing, own);
+        return [name, { ...taken, standing }];
       }),
     ),
     each(task.images, (image) =>
@@ -115,16 +114,6 @@ async function snapshot(
       : await (source.kind === 'sdist' ? snapshotSdist(source, context) : snapshotPath(source, ignored, context));
   context.log.line(`Source ${name} is ${taken.commit}`);
   return taken;
-}
-
-async function inOwnFolder<T>(pin: Pinning<T>, context: TaskContext): Promise<T> {
-  context.signal.throwIfAborted();
-  const scratch = await mkdtemp(join(context.scratch, 'pin-'));
-  try {
-    return await pin({ ...context, scratch });
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
-  }
 }
 
 function judge(error: unknown): Failure {

@@ -64,17 +64,27 @@ export async function copyOnServer(s3: S3Connection, destination: S3Target, sour
 
   // S3 hashes each part that it copies, so a copy made as one part tells us the hash of the whole before we let it
   // appear. Failing that, we read the source.
-  await inParts(s3, target, async (upload) => {
-    const parts = await copyParts(s3, { ...upload, ...pinned }, file.size);
-    const copied = parts.length === 1 ? toHex(parts[0]?.ChecksumSHA256) : undefined;
+  const { UploadId } = await s3.use((client) =>
+    client.send(new CreateMultipartUploadCommand({ ...target, ChecksumAlgorithm: 'SHA256' })),
+  );
+  const upload = { Bucket: target.Bucket, Key: target.Key, UploadId };
+  try {
+    const Parts = await copyParts(s3, { ...upload, ...pinned }, file.size);
+    const copied = Parts.length === 1 ? toHex(Parts[0]?.ChecksumSHA256) : undefined;
     checkDigest(file, copied ? { sha256: copied } : await digestStream(await download(source.s3, address, head.ETag)));
-    return parts;
-  });
+    await s3.use((client) =>
+      client.send(new CompleteMultipartUploadCommand({ ...upload, MultipartUpload: { Parts } })),
+    );
+  } catch (error) {
+    // The first failure is the one to report; a lifecycle rule removes the parts if this fails too.
+    await s3.use((client) => client.send(new AbortMultipartUploadCommand(upload))).catch(() => {});
+    throw error;
+  }
 }
 
 function copyParts(
   s3: S3Connection,
-  request: MultipartUpload & { readonly CopySource: string },
+  request: S3Address & { readonly UploadId: string | undefined; readonly CopySource: string },
   size: number,
 ): Promise<CompletedPart[]> {
   const count = Math.max(1, Math.ceil(size / MAX_COPY));
@@ -148,30 +158,4 @@ export async function uploadFile(
     // If the library cannot remove the parts, it throws that in place of what was wrong with the file.
     return upload.done().catch((error) => Promise.reject(Body.errored instanceof CodedError ? Body.errored : error));
   });
-}
-
-interface MultipartUpload extends S3Address {
-  readonly UploadId: string | undefined;
-}
-
-/** Runs a multipart upload, which shows nothing at its key unless `addParts` succeeds. */
-async function inParts(
-  s3: S3Connection,
-  target: S3Target,
-  addParts: (upload: MultipartUpload) => Promise<CompletedPart[]>,
-): Promise<void> {
-  const { UploadId } = await s3.use((client) =>
-    client.send(new CreateMultipartUploadCommand({ ...target, ChecksumAlgorithm: 'SHA256' })),
-  );
-  const upload = { Bucket: target.Bucket, Key: target.Key, UploadId };
-  try {
-    const Parts = await addParts(upload);
-    await s3.use((client) =>
-      client.send(new CompleteMultipartUploadCommand({ ...upload, MultipartUpload: { Parts } })),
-    );
-  } catch (error) {
-    // The first failure is the one to report; a lifecycle rule removes the parts if this fails too.
-    await s3.use((client) => client.send(new AbortMultipartUploadCommand(upload))).catch(() => {});
-    throw error;
-  }
 }

@@ -1,9 +1,7 @@
 // Hides secrets in output. Programs cut a secret short and quote it in many ways, so the search is for every piece of
 // it, and ignores backslashes and quotes. It compares bytes, held in `latin1` strings, so output need not be UTF-8.
+// Its speed hardly depends on how many texts it looks for.
 import { encodedSpellings, escapedSpellings, readsAsOrdinary, secretParts } from './secret-forms';
-
-// Finds any of a great many texts in a stream, at a speed that hardly depends on how many there are.
-// Every string here holds bytes, one in each character (`latin1`).
 
 /** Texts of these lengths are looked up in a table. Shorter and longer ones are few, and are searched one by one. */
 export const MIN_INDEXED = 8;

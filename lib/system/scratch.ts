@@ -27,6 +27,12 @@ export async function makeScratch(parent: string, steadyName?: string): Promise<
   }
 }
 
+/** Gives `use` a new, private folder whose path begins with `prefix`, and removes it afterwards. */
+export async function withFolder<T>(prefix: string, use: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(prefix);
+  return use(folder).finally(() => rm(folder, { recursive: true, force: true }));
+}
+
 /**
  * A job's folder can hold gigabytes, and a runner that is killed cannot remove it. This leaves a process that does, once
  * its input has ended and the job's own processes have had their time to end. Gives a function that dismisses it.

@@ -1,4 +1,4 @@
-// How two runs differ, as far as that bears on one job.
+// How two runs differ for one job. What it needs counts too, since a test can break through the build of its wheel.
 
 import { groupBy, remembered, withNeeds } from '../base/collections';
 import type { Digest } from '../base/digest';
@@ -102,8 +102,6 @@ function versionsOf(packages: readonly Package[]): string | undefined {
 function changeOf(kind: Change['kind'], name: string, from: string | undefined, to: string | undefined): Change[] {
   return from === to ? [] : [{ kind, name, from: from ?? null, to: to ?? null }];
 }
-
-// Compares a job in two runs. What it needs counts too, since a test can break through the build of its wheel.
 
 /** Compares one run with earlier ones. It reads each blob once, however many cells share it. */
 export class Comparison {

@@ -76,7 +76,9 @@ async function withHistory({ work }: RunContext, plan: RunPlan, summary: RunSumm
   const jobs = await mapConcurrently(summary.jobs, REQUESTS_AT_ONCE, async (job) => {
     if (job.kind === 'prepare') return job;
     const cell = cells.get(job.id);
-    const passed = job.status === 'failed' && cell?.lastPass ? await readRun(cell.lastPass) : undefined;
+    // No change is to blame for a job that was stopped.
+    const hasFailed = job.status === 'failed' && job.failure?.code !== 'stopped';
+    const passed = hasFailed && cell?.lastPass ? await readRun(cell.lastPass) : undefined;
     return {
       ...job,
       history: advance(cell, plan, job).results,

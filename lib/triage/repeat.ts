@@ -1,6 +1,5 @@
 // What it takes to do a run, or one of its jobs, again.
 
-import type { Digest } from '../base/digest';
 import { InputError } from '../base/errors';
 import { readAccount } from '../engine/account';
 import { jobTask } from '../engine/tasks';
@@ -59,7 +58,6 @@ async function taskOf(context: RunContext, plan: RunPlan, job: JobSummary): Prom
 
 /** What holds a job to the lock of its result. Undefined if it has none, or if that has expired. */
 export async function pinsOfResult({ work }: RunContext, { result }: JobSummary): Promise<Pins | undefined> {
-  const read = (blob: Digest): Promise<Buffer> => readBlob(work, blob);
-  const lock = result?.lock && (await readLock(read, result.lock).catch(ignoreLost));
+  const lock = result?.lock && (await readLock((blob) => readBlob(work, blob), result.lock).catch(ignoreLost));
   return lock && { packages: chosenPackages(lock) };
 }

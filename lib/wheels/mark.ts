@@ -1,10 +1,11 @@
 // Writes into a wheel what its job adds after the build: a label, a stamp, requirements and mends.
 
-import { mkdir, mkdtemp, open, rename, rm } from 'node:fs/promises';
+import { mkdir, open, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { sha256 } from '../base/hash';
 import { count } from '../base/text';
+import { withFolder } from '../system/scratch';
 import type { InspectedWheel } from './audit';
 import { isBuildPath } from './checks/linking';
 import { torchClause } from './checks/torch';
@@ -59,8 +60,7 @@ export function markWheel(path: string, marks: Marks, outDir: string): Promise<s
     const tag = platform ? wheel.filename.tag.replace(/[^-]+$/, platform) : wheel.filename.tag;
     const filename = { ...wheel.filename, version, tag };
     await mkdir(outDir, { recursive: true });
-    const drafts = await mkdtemp(join(outDir, 'draft-'));
-    try {
+    return withFolder(join(outDir, 'draft-'), async (drafts) => {
       const rewritten = await withoutBuildPaths(wheel, pruned, drafts);
       const rewrite = (name: string, content: Buffer): void => {
         const member = `${wheel.distInfo}/${name}`;
@@ -72,9 +72,7 @@ export function markWheel(path: string, marks: Marks, outDir: string): Promise<s
       await pipeline(zipArchive(entriesOf(wheel, filename, rewritten)), (await open(draft, 'w')).createWriteStream());
       await rename(draft, marked);
       return marked;
-    } finally {
-      await rm(drafts, { recursive: true, force: true });
-    }
+    });
   });
 }
 
@@ -126,8 +124,7 @@ function* entriesOf(wheel: WheelFile, filename: WheelFilename, rewritten: Rewrit
   }
 }
 
-// The faults of a new wheel that need no decision, and so are mended before any test sees it.
-
+/** The faults of a new wheel that need no decision, and so are mended before any test sees it. */
 interface Mends {
   /** What the requirement on torch gains, such as `==2.8.*`. */
   readonly torch?: string;

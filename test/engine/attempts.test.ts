@@ -128,6 +128,17 @@ test('a run that breaks off between freezing a result and writing its progress s
   expect(statuses(summary!).core).toBe('passed');
 });
 
+test('a job that was stopped is not compared with its last pass', async () => {
+  const simulation = simulateInMemory(SIMPLE);
+  await simulation.run();
+  const ends = [];
+  for (const fail of ['stopped', 'command'] as const) {
+    simulation.behaviours.unit = { fail };
+    ends.push((await simulation.run({ noCache: true })).jobs[2].sinceLastPass);
+  }
+  expect(ends).toEqual([undefined, expect.objectContaining({ runId: 'run-1' })]);
+});
+
 describe('a fixture that only a published wheel needs', () => {
   const jobs = (wheel = '', test = '') => `
 fixtures:

@@ -1,10 +1,10 @@
-import { mapConcurrently } from '../../base/collections';
+import { mapConcurrently, remembered } from '../../base/collections';
 import { InputError } from '../../base/errors';
 import { updateRecord } from '../../store/records';
 import type { Store } from '../../store/store';
 import { compareVersions } from '../../wheels/version';
 import { migrate } from '../earlier/migrate';
-import { channelKeys, locateFixtures, namesUnder, type ProjectRef, REQUESTS } from '../layout';
+import { channelKeys, locateFixtures, locateWheel, namesUnder, type ProjectRef, REQUESTS } from '../layout';
 import { updateOverview } from '../pages/overview/update';
 import { changeProject } from '../pages/write';
 import { allReleases, settledReleaseIds } from '../records/history';
@@ -136,25 +136,18 @@ export async function remainsOf(
   prunedReleases: readonly Release[],
 ): Promise<string[]> {
   const dead = new Map<string, string[]>();
-  const add = (folder: string, keys: string[]) => {
-    if (keys.length > 0) dead.set(folder, [...(dead.get(folder) ?? []), ...keys]);
+  const add = (folder: string, files: readonly { key: string }[]): void => {
+    for (const { key } of files) remembered(dead, folder, () => []).push(key);
   };
   for (const { ref, record } of projects) {
     const wheels = (record?.entries ?? []).filter((entry) => !isListed(entry)).map((entry) => ({ ...entry, ...ref }));
-    add(channelKeys.files(ref.index), [...wheels.map(channelKeys.wheel), ...wheels.map(channelKeys.sidecar)]);
+    for (const wheel of wheels) add(channelKeys.files(ref.index), Object.values(locateWheel(store, wheel)));
   }
   for (const release of prunedReleases) {
     const { folder, wheels } = release;
-    add(
-      channelKeys.allFixtures,
-      Object.values(locateFixtures(store, release) ?? {}).map(({ key }) => key),
-    );
+    add(channelKeys.allFixtures, Object.values(locateFixtures(store, release) ?? {}));
     if (folder === undefined) continue;
-    const files = [...commitFilesOf(folder, release), ...wheels.map((wheel) => locateCopy(store, folder, wheel))];
-    add(
-      `${folder}/`,
-      files.map(({ key }) => key),
-    );
+    add(`${folder}/`, [...commitFilesOf(folder, release), ...wheels.map((wheel) => locateCopy(store, folder, wheel))]);
   }
   const remains = await mapConcurrently(dead, REQUESTS, async ([folder, keys]) => {
     const stored = new Set((await namesUnder(store, folder)).map((name) => folder + name));
@@ -163,10 +156,8 @@ export async function remainsOf(
   return remains.flat();
 }
 
-// Chooses what a prune removes. The functions are pure, so the choice can be made again if another writer changes a
-// record.
-
-export interface Retention {
+/** What a prune chooses by. The choice is pure, so it can be made again if another writer changes a record. */
+interface Retention {
   /** Only what was last released before this time, in milliseconds, may go. */
   readonly cutoff: number;
   /** How many of the newest builds stay, whatever their age. */

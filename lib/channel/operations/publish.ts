@@ -1,12 +1,15 @@
 // Publishes a release. Every step must be safe to repeat, in this process or another, and safe to crash after.
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+
+import { writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { mapConcurrently } from '../../base/collections';
+import { Digest } from '../../base/digest';
 import { CodedError, InputError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
 import { createRecord, readVersioned, updateRecord, type Versioned } from '../../store/records';
 import type { Store, StoredFile } from '../../store/store';
+import { withFolder } from '../../system/scratch';
 import { acceptWheels } from '../../wheels/audit';
 import { isPrerelease } from '../../wheels/version';
 import { migrate } from '../earlier/migrate';
@@ -71,7 +74,8 @@ async function begin(store: Store, request: ReleaseRequest, options: PublishOpti
   if (behind) return { ...draft, ...refusedAsBehind(behind) };
 
   await migrate(store);
-  if (!(await transfer(transfersOf(store, request), options))) return undefined;
+  const files = filesOf(store, draft).map((file) => ({ ...file, from: request.locate(Digest.parse(file.to)) }));
+  if (!(await transfer(files, options))) return undefined;
   const recorded = await createRecord(store, channelKeys.release(draft.id), Release, draft);
   return advance(store, recorded, options, new Map(seen));
 }
@@ -138,28 +142,20 @@ function draftOf(store: Store, request: ReleaseRequest): Release {
   return Release.parse({ ...request, state: 'pending', wheels: [...wheels.values()] });
 }
 
-function transfersOf(store: Store, request: ReleaseRequest): Transfer[] {
-  const targets = request.wheels.flatMap((released): Omit<Transfer, 'from'>[] => {
+/** Each file of a release, at its place in this channel. */
+function filesOf(store: Store, release: Release): Omit<Transfer, 'from'>[] {
+  const files = release.wheels.flatMap((released): Omit<Transfer, 'from'>[] => {
     const { wheel, metadata } = locateWheel(store, released);
     return [
       { to: wheel, headers: HEADERS.wheel },
       { to: metadata, headers: HEADERS.text },
     ];
   });
-  const fixtures = locateFixtures(store, request);
-  if (fixtures) {
-    targets.push(
-      { to: fixtures.archive, headers: HEADERS.archive },
-      { to: fixtures.manifest, headers: HEADERS.manifest },
-    );
-  }
-  const locks = new Map([...locateLocks(store, request).values()].map((lock) => [lock.key, lock]));
-  for (const to of locks.values()) targets.push({ to, headers: HEADERS.manifest });
-  return targets.map(({ to, headers }) => ({
-    from: request.locate({ sha256: to.sha256, size: to.size }),
-    to,
-    headers,
-  }));
+  const { archive, manifest } = locateFixtures(store, release) ?? {};
+  if (archive) files.push({ to: archive, headers: HEADERS.archive });
+  const locks = new Map([...locateLocks(store, release).values()].map((lock) => [lock.key, lock]));
+  for (const to of [manifest, ...locks.values()]) if (to) files.push({ to, headers: HEADERS.manifest });
+  return files;
 }
 
 /** Puts the wheels in their projects' records and pages. `listed` gives those that have not been pruned. */
@@ -220,8 +216,7 @@ export async function publishFiles(
   { index, allow, now = new Date(), onProgress }: PublishFilesOptions,
 ): Promise<Release> {
   const accepted = await acceptWheels(paths, { index, allow });
-  const sidecars = await mkdtemp(join(tmpdir(), 'gpu-wheels-'));
-  try {
+  return withFolder(join(tmpdir(), 'gpu-wheels-'), async (sidecars) => {
     const pathOf = new Map<string, string>();
     const wheels = await mapConcurrently(accepted.entries(), 4, async ([nth, { info, metadata }]) => {
       const sidecar = join(sidecars, String(nth));
@@ -232,7 +227,7 @@ export async function publishFiles(
     // The release's id is a hash of its wheels, so that running the command again after a crash finishes the same
     // release.
     const content = [...new Set(wheels.map(channelKeys.wheel))].sort().join('\n');
-    return await publishAll(store, onProgress, {
+    return publishAll(store, onProgress, {
       id: `manual-${sha256(content).slice(0, 16)}`,
       createdAt: now.toISOString(),
       date: now.toISOString().slice(0, 10),
@@ -240,9 +235,7 @@ export async function publishFiles(
       wheels,
       locate: (file) => ({ ...file, path: pathOf.get(file.sha256) as string }),
     });
-  } finally {
-    await rm(sidecars, { recursive: true, force: true });
-  }
+  });
 }
 
 export interface PromoteOptions extends Pick<PublishOptions, 'onProgress'> {
@@ -269,11 +262,7 @@ export async function promote(source: Store, target: Store, wanted: string, opti
     );
   }
 
-  const files = [
-    ...release.wheels.flatMap((wheel) => Object.values(locateWheel(source, wheel))),
-    ...Object.values(locateFixtures(source, release) ?? {}),
-    ...locateLocks(source, release).values(),
-  ];
+  const files = filesOf(source, release).map(({ to }) => to);
   const { id, createdAt, date, datedFolder, wheels, fixtures, provenance } = release;
   return publishAll(target, options.onProgress, {
     ...{ id, createdAt, date, datedFolder, wheels, fixtures, provenance },

@@ -51,11 +51,7 @@ export async function verify(store: Store, { repair, onProgress }: VerifyOptions
   const problems = [...after.problems.filter(({ isHarmless }) => !isHarmless), ...damage.flat()];
   return {
     checked: { releases: after.releases, projects: after.projects, files: after.files.length },
-    problems: problems.map(({ key, message, repair }) => ({
-      key,
-      message,
-      repairable: repair !== undefined,
-    })),
+    problems: problems.map(({ key, message, repair }) => ({ key, message, repairable: repair !== undefined })),
     ...(outdated.length > 0 && { outdated: outdated.map(({ key, message }) => ({ key, message })) }),
     repaired: before.problems.filter(({ key }) => !remaining.has(key)).map(({ key, message }) => ({ key, message })),
   };
@@ -85,8 +81,7 @@ async function* counted(chunks: AsyncIterable<Uint8Array>, report: (bytes: numbe
   }
 }
 
-// The part of `verify` that reads the records, and knows how to put each fault right.
-
+/** What the records and pages show. Each problem knows how it is put right. */
 interface Inventory {
   readonly releases: number;
   readonly projects: number;
@@ -161,18 +156,11 @@ async function readEach<Item, Found>(
 async function checkName(store: Store, wheel: IndexedWheel): Promise<Problem[]> {
   const key = channelKeys.name(wheel);
   const owner = await ownerOfName(store, wheel);
-  if (owner === undefined)
-    return [
-      { key, message: 'The record that reserves this file name is missing.', repair: () => claimNames(store, [wheel]) },
-    ];
-  return owner === wheel.sha256
-    ? []
-    : [
-        {
-          key,
-          message: `This file name is reserved for the SHA-256 ${owner}, but the project's record has ${wheel.sha256}.`,
-        },
-      ];
+  if (owner === wheel.sha256) return [];
+  const repair = () => claimNames(store, [wheel]);
+  if (owner === undefined) return [{ key, message: 'The record that reserves this file name is missing.', repair }];
+  const message = `This file name is reserved for the SHA-256 ${owner}, but the project's record has ${wheel.sha256}.`;
+  return [{ key, message }];
 }
 
 function checkRelease(store: Store, release: Release, settled: Set<string>, recorded: Set<string>): Problem[] {
@@ -200,9 +188,7 @@ function ownFilesOf(store: Store, release: Release): StoredFile[] {
   ];
 }
 
-// The part of `verify` that compares the pages with the records.
-
-/** `refs` are all the projects, and `projects` those whose record can be read. */
+/** Compares the pages with the records. `refs` are all the projects, and `projects` those whose record can be read. */
 async function checkPages(
   store: Store,
   forms: PageForm[],

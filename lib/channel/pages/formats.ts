@@ -1,4 +1,5 @@
-// The HTML form of the simple repository API: PEP 503, with 592 (yanks), 629 (version) and 658/714 (sidecars).
+// The pages of the simple repository API. In HTML: PEP 503, with 592 (yanks), 629 (version) and 658/714 (sidecars).
+// In JSON: PEP 691, with the sizes and upload times of PEP 700.
 
 import * as z from 'zod';
 import { tryJson } from '../../base/json';
@@ -70,8 +71,6 @@ const ENTITIES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;
 function escapeHtml(text: string): string {
   return text.replace(/[&<>"]|[^ -~]/gu, (char) => ENTITIES[char] ?? `&#${char.codePointAt(0)};`);
 }
-
-// The JSON form of the simple repository API: PEP 691, with the sizes and upload times of PEP 700.
 
 const META = { 'api-version': '1.1' };
 

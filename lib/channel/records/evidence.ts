@@ -69,8 +69,7 @@ export function wheelFacts(wheel: Pick<WheelInfo, 'audit'> & { evidence?: WheelE
     .map(([label, items]) => [label, label === 'Built for' ? items.join(', ') : firstOf(items, MOST_NAMES)]);
 }
 
-// What a release's record keeps of a test's benchmarks, for later runs to compare theirs with.
-
+/** What a release's record keeps of one benchmark, for later runs to compare theirs with. */
 export const Figure = z.object({
   /** If several files of a job have the same name, it is followed by its file: `BM_gemm (fp16.json)`. */
   name: z.string(),

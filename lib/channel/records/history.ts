@@ -26,10 +26,6 @@ export function unlessDamaged<T>(reading: Promise<T>): Promise<T | undefined> {
   });
 }
 
-export async function latestReleaseId(store: Store): Promise<string | undefined> {
-  return (await readRecord(store, channelKeys.latest, ReleaseRef))?.id;
-}
-
 export async function allReleaseIds(store: Store): Promise<string[]> {
   const names = await namesUnder(store, channelKeys.releases);
   return names.filter((name) => name.endsWith('.json')).map((name) => decodeURIComponent(name.replace(/\.json$/, '')));
@@ -172,7 +168,7 @@ export async function findUsableRelease(store: Store, wanted: string): Promise<U
 const isDate = (text: string): boolean => /^\d{4}-\d\d-\d\d$/.test(text);
 
 async function releaseIdOf(store: Store, wanted: string): Promise<string | undefined> {
-  if (wanted.toLowerCase() === 'latest') return latestReleaseId(store);
+  if (wanted.toLowerCase() === 'latest') return (await readRecord(store, channelKeys.latest, ReleaseRef))?.id;
   if (isDate(wanted)) return (await settledReleaseIds(store, wanted)).at(-1);
   return wanted;
 }

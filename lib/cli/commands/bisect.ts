@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import { InputError } from '../../base/errors';
 import { firstOf } from '../../base/text';
@@ -8,7 +7,7 @@ import type { JobSummary, RunSummary } from '../../records/summary';
 import { Bisection, type BisectOptions, type Prober } from '../../triage/bisect/bisection';
 import { accidentOf, hasSymptom } from '../../triage/bisect/symptom';
 import type { AwsHost } from '../hosts/aws-host';
-import { findRun, type Host, runArgument } from '../hosts/host';
+import { findRun, runArgument, runsBackTo } from '../hosts/host';
 import { LocalHost } from '../hosts/local-host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { carryOutUntil, planLocally, RunProgress } from '../local-run';
@@ -16,6 +15,7 @@ import { inStore } from '../local-store';
 import { positiveInteger, repeated } from '../options';
 import { EXIT, note, print, printJson, untilInterrupted } from '../output';
 import { bisectionDocument, describeAnswer, describeConclusion, describeProbe, describeStart } from '../show-bisection';
+import { watchRun } from '../watch-run';
 
 interface BisectFlags extends HostFlags, BisectOptions {
   readonly job?: string;
@@ -60,7 +60,11 @@ async function bisect(run: string, flags: BisectFlags): Promise<void> {
   if (flags.dryRun) return flags.json ? printJson(bisectionDocument(bisection)) : print(describeStart(bisection));
 
   note(`${describeStart(bisection)}\n`);
-  const conclusion = await withProber(host, bisection, flags, (prober) => bisection.run(prober));
+  const earlier = flags.restart ? [] : await runsBackTo(host, ({ id }) => id === bad.id);
+  const conclusion = await untilInterrupted(
+    (signal) => bisection.run(proberOn(host, bisection, earlier, signal)),
+    host instanceof LocalHost ? undefined : 'Leaving the search.',
+  );
   if (flags.json) printJson(bisectionDocument(bisection, conclusion));
   (flags.json ? note : print)(`\n${describeConclusion(bisection, conclusion)}`);
   process.exitCode = conclusion.status === 'found' ? EXIT.passed : EXIT.failed;
@@ -79,20 +83,15 @@ function chooseJob({ id, jobs, reason }: RunSummary, glob: string | undefined): 
   throw new InputError(`Several cells failed. Choose one with --job: ${firstOf(ids, 10)}.`);
 }
 
-// Runs a bisection's probes, on this machine or on a stack. A probe is an ordinary run that tries some of the changes,
-// so a search resumes from the stored runs and needs no state of its own.
-
 const LEAVING =
   'The probe is still running. Repeat this command to resume the search, or end the probe with "gpu-wheels stop ID".';
 
-export async function withProber<T>(
-  host: LocalHost | AwsHost,
-  bisection: Bisection,
-  { restart = false }: { readonly restart?: boolean },
-  work: (prober: Prober) => Promise<T>,
-): Promise<T> {
-  const earlier = restart ? [] : await runsSince(host, bisection.span.bad.id);
-  const start = async (input: RunInput, signal: AbortSignal): Promise<string> => {
+/**
+ * Runs a bisection's probes, on this machine or on a stack. A probe is an ordinary run that tries some of the changes,
+ * so a search resumes from the `earlier` runs and needs no state of its own.
+ */
+function proberOn(host: LocalHost | AwsHost, bisection: Bisection, earlier: RunSummary[], signal: AbortSignal): Prober {
+  const start = async (input: RunInput): Promise<string> => {
     if (!(host instanceof LocalHost)) return host.start(input);
     const { store } = host;
     const runId = await planLocally(inStore(bisection.plan.request.deployment, store), input, store);
@@ -100,14 +99,14 @@ export async function withProber<T>(
     return runId;
   };
 
-  const proberUntil = (signal: AbortSignal): Prober => ({
+  return {
     async run(probe) {
       if (signal.aborted) return undefined;
       note(describeProbe(bisection, probe));
       const known = earlier.find(
         (run) => run.probe?.tag === probe.tag && (run.status === 'running' || !accidentOf(run)),
       );
-      const run = await ended(host, known?.id ?? (await start(probe.input, signal)), signal);
+      const run = await watchRun(host, known?.id ?? (await start(probe.input)), undefined, signal);
       if (run.status === 'running') note(LEAVING.replace('ID', run.id));
       return run.status === 'running' || (signal.aborted && accidentOf(run)) ? undefined : run;
     },
@@ -115,26 +114,5 @@ export async function withProber<T>(
       const wasKnown = earlier.some(({ id, status }) => id === run.id && status !== 'running');
       note(describeAnswer(answer, run, wasKnown));
     },
-  });
-  return untilInterrupted(
-    (signal) => work(proberUntil(signal)),
-    host instanceof LocalHost ? undefined : 'Leaving the search.',
-  );
-}
-
-/** The run when it has ended, or as it stands when the signal fires. */
-async function ended(host: Host, runId: string, signal: AbortSignal): Promise<RunSummary> {
-  for (;;) {
-    const run = await findRun(host, runId);
-    if (run.status !== 'running' || signal.aborted) return run;
-    await sleep(host.pollMilliseconds);
-  }
-}
-
-/** Newest first. */
-async function runsSince(host: Host, runId: string): Promise<RunSummary[]> {
-  for (let limit = 16; ; limit *= 4) {
-    const runs = await host.runs(limit);
-    if (runs.length < limit || runs.some(({ id }) => id === runId)) return runs;
-  }
+  };
 }

@@ -80,8 +80,7 @@ cdk-gpu-wheels is not on a registry: "npm pack" in its checkout makes the packag
   npx gpu-wheels start --stack ${stack} --wait`;
 }
 
-// What the user must be told of the pipeline that `init` wrote, since a green run would not show it.
-
+/** What the user must be told of the pipeline that `init` wrote, since a green run would not show it. */
 export function notesOn(project: PythonProject, mayUseImage: boolean): string[] {
   const { sharedTests } = project;
   const notes = buildsOf(project, mayUseImage).map((own) => [

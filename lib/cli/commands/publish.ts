@@ -47,10 +47,7 @@ export function registerPromote(program: Command): void {
     .action(async (wanted: string, flags: { from: string; to: string; pre?: boolean; json?: boolean }) => {
       const target = await openTargetChannel(flags.to);
       const options = { prereleases: flags.pre, onProgress: progressNotes('Copying') };
-      await showRelease(
-        target,
-        await target.promote(await openExistingChannel(flags.from), wanted, options),
-        flags.json,
-      );
+      const release = await target.promote(await openExistingChannel(flags.from), wanted, options);
+      await showRelease(target, release, flags.json);
     });
 }

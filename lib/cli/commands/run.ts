@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { forecast, type JobForecast } from '../../engine/forecast';
 import { draftPlan, newRunId } from '../../plan/plan';
 import { performTask } from '../../runner/task';
-import { runLocally } from '../local-run';
+import { carryOut, planLocally } from '../local-run';
 import { type LocalOptions, localContext, localDeployment } from '../local-store';
 import { addRunInputOptions, DEFAULT_FILE, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
 import { EXIT, print, printJson, table, untilInterrupted } from '../output';
@@ -21,7 +21,8 @@ export function registerRun(program: Command): void {
     .option('--json', 'print the summary as JSON')
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'))
     .action(async (file: string, flags: RunInputFlags & LocalOptions & ShowOptions) => {
-      const summary = await runLocally(file, runInputOf(flags), flags);
+      const runId = await planLocally(localDeployment(file, flags), runInputOf(flags), flags.store);
+      const summary = await carryOut(runId, flags);
       showRun(summary, flags);
       process.exitCode = summary.status === 'passed' ? EXIT.passed : EXIT.failed;
     });

@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
+import { duration } from '../../base/units';
 import type { RunSummary } from '../../records/summary';
 import { elapsedSeconds, tally, utcTime } from '../../report/words';
 import { findRun, runArgument } from '../hosts/host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { positiveInteger } from '../options';
-import { duration, note, print, printJson, table } from '../output';
+import { note, print, printJson, table } from '../output';
 import { addWaitOptions, showVerdict, type WaitFlags, waitForRun } from '../watch-run';
 
 interface RunsFlags extends HostFlags {
@@ -27,18 +28,8 @@ export function registerRuns(program: Command): void {
   });
 }
 
-function entry({
-  id,
-  pipeline,
-  status,
-  reason,
-  startedAt,
-  endedAt,
-  channel,
-  published,
-  usage,
-  probe,
-}: RunSummary): object {
+function entry(run: RunSummary): object {
+  const { id, pipeline, status, reason, startedAt, endedAt, channel, published, usage, probe } = run;
   const wheels = published.map(({ filename, sha256 }) => ({ filename, sha256 }));
   return { id, pipeline, status, reason, startedAt, endedAt, channel, published: wheels, usage, probe };
 }

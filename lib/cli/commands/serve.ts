@@ -88,12 +88,12 @@ async function answer(store: Store, request: IncomingMessage, response: ServerRe
   if (path === '/' || path === '/index.html') return sendPage(response, await currentOverviewPage(store), HEADERS.page);
 
   const { root, index, project: spelled, file = '' } = PAGE.exec(path)?.groups ?? {};
-  if (!root) return notFound(response);
+  if (!root) return say(response, 404, 'Not found.');
   const project = spelled && normalizeProject(spelled);
   const folder = project ? `${root}/${project}/` : `${root}/`;
   if (path !== folder + file.toLowerCase()) return say(response, 301, folder, { location: folder });
   const page = await readPage(store, { index, project }, file === 'index.json' || prefersJson(request.headers.accept));
-  return page ? sendPage(response, page.text, page.headers) : notFound(response);
+  return page ? sendPage(response, page.text, page.headers) : say(response, 404, 'Not found.');
 }
 
 /** Whether an `Accept` header ranks the JSON form at least as high as any other (PEP 691). */
@@ -113,17 +113,13 @@ function sendPage(response: ServerResponse, text: string, headers: Headers): voi
 async function sendFile(store: Store, key: string, response: ServerResponse): Promise<void> {
   const info = await store.head(key);
   const body = info && (response.req.method === 'HEAD' ? [] : await store.read(key));
-  if (!info || !body) return notFound(response);
+  if (!info || !body) return say(response, 404, 'Not found.');
   response.writeHead(200, headersOf(key.endsWith('.whl') ? HEADERS.wheel : HEADERS.text, info.size));
   await pipeline(body, response);
 }
 
 function headersOf({ contentType, cacheControl }: Headers, size: number): OutgoingHttpHeaders {
   return { 'content-type': contentType, 'cache-control': cacheControl, 'content-length': size };
-}
-
-function notFound(response: ServerResponse): void {
-  say(response, 404, 'Not found.');
 }
 
 function say(response: ServerResponse, status: number, text: string, headers?: OutgoingHttpHeaders): void {

@@ -50,7 +50,7 @@ export function registerStop(program: Command): void {
     const before = await findRun(host, run);
     const running = before.status === 'running';
     if (running) await host.stop(before.id);
-    const { id, status } = running ? await watchRun(host, before.id, () => {}) : before;
+    const { id, status } = running ? await watchRun(host, before.id) : before;
     if (flags.json) printJson({ id, status });
     else print(running ? `Run ${id} ${VERDICTS[status]}.` : `Run ${id} had already ended: it ${VERDICTS[status]}.`);
   });

@@ -14,11 +14,6 @@ import { type Check, check, type Diagnosis, failed, ok, warning } from './machin
 const BOOTSTRAP_PARAMETER = '/cdk-bootstrap/hnb659fds/version';
 const OLDEST_BOOTSTRAP = 6;
 
-interface Needs {
-  readonly machines: readonly Machine[];
-  readonly secrets: readonly string[];
-}
-
 /** Checks for the deployed stack, else for the pipeline that is to be deployed, else for one with the defaults. */
 export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined): Promise<Check[]> {
   let region = '';
@@ -67,7 +62,7 @@ function quotasOf(machines: readonly Machine[]): Quota[] {
   return [...new Map(quotas.sort((a, b) => a.needed - b.needed).map((quota) => [quota.code, quota])).values()];
 }
 
-function needsOf(pipeline: Pipeline | undefined): Needs {
+function needsOf(pipeline: Pipeline | undefined): { machines: readonly Machine[]; secrets: readonly string[] } {
   if (!pipeline) return { machines: [machineOf('cpu-medium'), machineOf('gpu-small')], secrets: [] };
   const secrets = Object.values(namedSecrets(pipeline)).flat();
   return { machines: pipeline.jobs.map((job) => machineOf(job)), secrets: [...new Set(secrets)] };

@@ -13,7 +13,7 @@ import { BAD_INPUT } from '../../aws/limits';
 import type { StackManifest } from '../../aws/settings';
 import { mapConcurrently } from '../../base/collections';
 import { InputError, messageOf, suggest } from '../../base/errors';
-import { loadSummary, unconcluded } from '../../engine/summarise';
+import { loadSummary } from '../../engine/summarise';
 import { newRunId } from '../../plan/plan';
 import { readPlan } from '../../plan/runs';
 import type { RunInput } from '../../records/input';
@@ -99,7 +99,8 @@ export class AwsHost implements Host {
     const reason = execution
       ? `The execution ended as ${execution.status}. ${errorMessage(execution.cause ?? '')}`.trim()
       : 'Its execution no longer exists.';
-    return { ...(await unconcluded(this.context, runId, status, reason)), endedAt: execution?.stopDate?.toISOString() };
+    const ended = await loadSummary(this.context, runId, status, reason);
+    return ended && { endedAt: execution?.stopDate?.toISOString(), ...ended };
   }
 
   async stop(runId: string): Promise<void> {

@@ -24,14 +24,10 @@ export async function requireSession(): Promise<string> {
   });
 }
 
-function errorName(error: unknown): string {
-  return String(Object(error).name);
-}
-
 /** For `.catch`: an error of this name means that the thing is not there. */
 export function absentOn(name: string): (error: unknown) => undefined {
   return (error) => {
-    if (errorName(error) !== name) throw error;
+    if (Object(error).name !== name) throw error;
     return undefined;
   };
 }
@@ -39,7 +35,7 @@ export function absentOn(name: string): (error: unknown) => undefined {
 /** For `.catch`: says what we were doing, since the SDK's messages do not. */
 export function failedTo(action: string): (error: unknown) => never {
   return (cause) => {
-    const stale = /ExpiredToken|InvalidClientTokenId|UnrecognizedClient/.test(errorName(cause));
+    const stale = /ExpiredToken|InvalidClientTokenId|UnrecognizedClient/.test(Object(cause).name);
     const advice = stale ? ' Sign in to AWS again.' : '';
     throw new CodedError('aws', `Cannot ${action}: ${messageOf(cause).replace(/\.$/, '')}.${advice}`, { cause });
   };

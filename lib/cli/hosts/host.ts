@@ -34,7 +34,9 @@ export const runArgument = (): Argument => new Argument('[run]', "a run's id").d
 
 export async function findRun(host: Host, wanted: string): Promise<RunSummary> {
   if (wanted === 'latest') {
-    const latest = await latestRun(host);
+    // The probes of a bisection do not count.
+    const counts = ({ probe }: RunSummary): boolean => !probe;
+    const latest = (await runsBackTo(host, counts)).find(counts);
     if (latest) return latest;
     throw new InputError(
       `There are no runs in ${host.name}. Start one, or choose another --store or --stack.`,
@@ -47,12 +49,11 @@ export async function findRun(host: Host, wanted: string): Promise<RunSummary> {
   throw new InputError(`There is no run "${wanted}" in ${host.name}. ${suggest(wanted, recent)}`, 'no-such-run');
 }
 
-/** The probes of a bisection do not count. */
-async function latestRun(host: Host): Promise<RunSummary | undefined> {
+/** The newest runs, at least as far back as the first that is `wanted`, if any is. */
+export async function runsBackTo(host: Host, wanted: (run: RunSummary) => boolean): Promise<RunSummary[]> {
   for (let limit = 1; ; limit *= 8) {
     const runs = await host.runs(limit);
-    const latest = runs.find(({ probe }) => !probe);
-    if (latest || runs.length < limit) return latest;
+    if (runs.length < limit || runs.some(wanted)) return runs;
   }
 }
 

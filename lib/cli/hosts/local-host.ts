@@ -2,7 +2,7 @@ import { open } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { mapConcurrently } from '../../base/collections';
 import { codeOf, InputError } from '../../base/errors';
-import { loadSummary, unconcluded } from '../../engine/summarise';
+import { loadSummary } from '../../engine/summarise';
 import { listRuns } from '../../plan/runs';
 import { type AttemptAddress, type RunContext, workKeys } from '../../records/layout';
 import type { RunSummary } from '../../records/summary';
@@ -35,10 +35,8 @@ export class LocalHost implements Host {
   async summary(runId: string): Promise<RunSummary | undefined> {
     const summary = await loadSummary(this.context, runId);
     if (summary?.status !== 'running' || (await livingProcess(this.store, runId))) return summary;
-    // The run may have ended normally between the two checks above.
-    const again = await loadSummary(this.context, runId);
-    if (again?.status !== 'running') return again;
-    return unconcluded(this.context, runId, 'failed', 'Its process died before the run ended.');
+    // This reads again, since the run may have ended normally between the two checks above.
+    return loadSummary(this.context, runId, 'failed', 'Its process died before the run ended.');
   }
 
   async stop(runId: string): Promise<void> {

@@ -1,4 +1,5 @@
-// The commands that run, on an installed wheel, the tests that plain `pytest` would find in the checkout.
+// The commands that run, on an installed wheel, the tests that plain `pytest` would find in the checkout, and
+// the configuration that decides which those are.
 
 import { dirname, join, posix, relative } from 'node:path';
 import { globMatcher, matchesWildcard, treeMatcher } from '../../base/globs';
@@ -157,8 +158,6 @@ function commonPackage([first = '', ...others]: readonly string[]): string {
   return isCommon ? first : commonPackage([first.replace(/\.[^.]*$/, ''), ...others]);
 }
 
-// Finds and reads pytest's configuration by pytest's own rules.
-
 export interface PytestConfig {
   /** The path of the file, from the project's folder. Undefined if the project has no configuration. */
   readonly file?: string;
@@ -188,7 +187,7 @@ const LOADERS: Readonly<Record<string, Loader>> = {
   'setup.cfg': (files, name) => files.section(name, 'tool:pytest'),
 };
 
-/** `top` is the top of the source. A job has nothing from further up. */
+/** Finds it by pytest's own rules. `top` is the top of the source, since a job has nothing from further up. */
 export function readPytestConfig(files: ProjectFiles, top: string): PytestConfig {
   const found = locate(files, top);
   const file = found && relative(files.folder, found.path);

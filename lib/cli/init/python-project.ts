@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, posix, relative, resolve } from 'node:path';
+import { withNeeds } from '../../base/collections';
 import { InputError } from '../../base/errors';
 import { globMatcher } from '../../base/globs';
 import { gitEnvironment } from '../../system/git-environment';
@@ -138,19 +139,12 @@ function repositoryOf(folder: string): string | undefined {
   return resolve(folder, posix.relative(`/${place}`, '/'));
 }
 
-// Which projects a pipeline builds, and how much of the repository around them their builds need.
-
-export interface Workspace {
-  /** The folder that holds all that the builds read. */
-  readonly top: string;
-  readonly members: readonly ProjectFiles[];
-}
-
 /**
  * Finds the packages to build. At the top of a uv workspace, those are all its members. In a member's folder, they are
- * that member and those that it depends on. Anywhere else, there is only the project itself.
+ * that member and those that it depends on. Anywhere else, there is only the project itself. `top` is the folder
+ * that holds all that their builds read.
  */
-function findWorkspace(files: ProjectFiles): Workspace {
+function findWorkspace(files: ProjectFiles): { top: string; members: readonly ProjectFiles[] } {
   const all = uvMembers(files);
   if (all.length > 0) return { top: files.folder, members: all };
   for (const folder of ancestorsOf(files.folder)) {
@@ -164,12 +158,11 @@ function findWorkspace(files: ProjectFiles): Workspace {
 
 /** `member` first, and then the members that it depends on, directly or through others. */
 function withSiblings(member: ProjectFiles, members: readonly ProjectFiles[]): ProjectFiles[] {
-  const found = new Set([member]);
-  for (const each of found) {
+  const needsOf = (each: ProjectFiles): ProjectFiles[] => {
     const requirements = [...each.requirements(), ...each.texts('build-system.requires')];
-    for (const other of members) if (requires(requirements, other.texts('project.name')[0] ?? '')) found.add(other);
-  }
-  return [...found];
+    return members.filter((other) => requires(requirements, other.texts('project.name')[0] ?? ''));
+  };
+  return [...withNeeds([member], needsOf)];
 }
 
 function uvMembers(root: ProjectFiles | undefined): ProjectFiles[] {

@@ -129,8 +129,6 @@ export function objectionsOfRepository(
   });
 }
 
-// What PyPI refuses inside a wheel that installers accept. The rules are those of its source, `warehouse/forklift`.
-
 const METADATA_VERSIONS = ['1.0', '1.1', '1.2', '2.1', '2.2', '2.3', '2.4', '2.5'];
 /** The `Metadata-Version` that each field needs. */
 const FIELD_SINCE = { Dynamic: '2.2', 'License-Expression': '2.4', 'Import-Name': '2.5', 'Import-Namespace': '2.5' };
@@ -145,6 +143,7 @@ const HEADER = { size: 30, flags: 6, nameLength: 26, extraLength: 28 };
 const ENTRY = { size: 46, nameLength: 28, extraLength: 30, commentLength: 32 };
 const HAS_DESCRIPTOR = 1 << 3;
 
+/** What PyPI refuses inside a wheel that installers accept, by the rules of its source, `warehouse/forklift`. */
 export async function objectionsToFiles(
   copies: readonly Copy[],
   repository: Repository,

@@ -126,9 +126,7 @@ export class CellCheck {
   }
 }
 
-// Whether a job's machine exists, and has what the job asks of it.
-
-/** Checks the `compute` of one cell. */
+/** Checks that the machine of one cell exists, and has what the job asks of it. */
 export function checkCompute({ description: job, path }: Group, compute: string, scope: Scope): void {
   const { instanceTypes, findings } = scope;
   const instanceType = instanceTypes.get(compute);

@@ -1,4 +1,5 @@
 // The machines behind one queue: how they are launched, how many there may be, and how long a job waits for one.
+// Also the runner as a Batch job, which is the same for all: a submission adds the attempt and the resources.
 
 import { Duration, Size, SizeRoundingBehavior, Stack } from 'aws-cdk-lib';
 import * as batch from 'aws-cdk-lib/aws-batch';
@@ -87,8 +88,6 @@ function createLaunchTemplate(scope: Construct, props: BatchQueueProps): ec2.Lau
   }
   return template;
 }
-
-// The runner as a Batch job. It is the same for every machine and job: a submission adds the attempt and the resources.
 
 /**
  * AWS's public image for building Lambda functions. It has Node, Python, git, a compiler and the AWS CLI for both

@@ -66,8 +66,7 @@ function checkTimeout(scope: IConstruct, pipeline: Pipeline, timeout: Duration):
   }
 }
 
-// Through a shared role, work bucket or fleet, a pull request could forge the results of the pipeline that publishes.
-
+/** Through any of these that it shares, a pull request could forge the results of the pipeline that publishes. */
 interface Resources {
   readonly role: iam.IRole;
   readonly workBucket: s3.IBucket;

@@ -1,3 +1,4 @@
+// A job's container. The values of its variables are kept out of the flags of `docker run`, since they may be secret.
 import { randomUUID } from 'node:crypto';
 import { existsSync, lstatSync, readdirSync } from 'node:fs';
 import { copyFile, writeFile } from 'node:fs/promises';
@@ -16,8 +17,6 @@ import { Environment, type ShellLaunch, type Variables } from './environment';
 import { HostEnvironment, hostVariables } from './host';
 import { type ExplainEnd, Shell } from './shell';
 import { fetchUv, makeVenv } from './venv';
-
-// Builds the flags of `docker run`. The values of the job's variables are kept out of them, since they may be secret.
 
 const JOB_ROOT = '/job';
 const ML_ROOT = '/opt/ml';

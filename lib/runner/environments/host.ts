@@ -117,8 +117,7 @@ function visibleGpus({ task, env }: JobContext): NodeJS.ProcessEnv {
   return { CUDA_VISIBLE_DEVICES: available.slice(0, gpus).join() };
 }
 
-// The few of the runner's own variables that a job may see. Git tokens and other jobs' secrets are never among them.
-
+/** The few of the runner's own variables that a job may see. Git tokens and other jobs' secrets are never among them. */
 const ALLOWED = [
   /^(?:HTTPS?|ALL|NO)_PROXY$/i,
   /^(?:SSL_CERT_FILE|REQUESTS_CA_BUNDLE|CURL_CA_BUNDLE|GIT_SSL_CAINFO|AWS_CA_BUNDLE)$/,

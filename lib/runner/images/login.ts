@@ -1,11 +1,12 @@
 import { existsSync } from 'node:fs';
-import { mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { readFile, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../base/errors';
 import { DOCKER_HUB, type EcrRegistry, type ImageReference, normalizeRegistry } from '../../base/image-reference';
 import { awsClientConfig } from '../../store/aws';
 import type { Login } from '../../system/http';
 import { homeOf } from '../../system/pip-config';
+import { withFolder } from '../../system/scratch';
 import { JobFailure, type TaskContext } from '../context';
 import { readCredentials } from '../secrets';
 import { type ContainerEngine, complaint, runPatiently } from './engine';
@@ -56,15 +57,14 @@ async function ecrLogin(registry: string, { region }: EcrRegistry, context: Task
 }
 
 /** Gives `use` the variables under which the engine is logged in. The login lasts only that long, in a private folder. */
-export async function whileLoggedIn<T>(
+export function whileLoggedIn<T>(
   engine: ContainerEngine,
   registry: string,
   { username, password }: Login,
   context: TaskContext,
   use: (env: NodeJS.ProcessEnv) => Promise<T>,
 ): Promise<T> {
-  const folder = await mkdtemp(join(context.scratch, 'login-'));
-  try {
+  return withFolder(join(context.scratch, 'login-'), async (folder) => {
     const file = join(folder, 'config.json');
     const currentContext = await shareDockerContext(folder, context.env);
     // With no entry under `auths`, docker would keep the login in the system's key chain.
@@ -76,10 +76,8 @@ export async function whileLoggedIn<T>(
       const why = context.log.secrets.redact(complaint(result));
       throw new JobFailure('infrastructure', `Could not log in to ${registry}: ${why}`);
     }
-    return await use(env);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+    return use(env);
+  });
 }
 
 /** Docker Desktop and Colima are reached through a context, which docker keeps beside its logins. */

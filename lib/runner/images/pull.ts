@@ -11,6 +11,9 @@ import { findLogin, type Registries, whileLoggedIn } from './login';
 /** The registry in the name of an image that exists only on this machine. */
 const THIS_MACHINE = 'localhost';
 
+/** A framework image unpacks to about 25 GB, and its download and the job need room beside that. */
+const ENOUGH_FREE_BYTES = 40e9;
+
 const Inspected = z.array(z.object({ Id: z.string(), RepoDigests: z.array(z.string()).nullish() }));
 
 export interface StoredImage {
@@ -35,12 +38,16 @@ export async function pullImage(
   const name = formatImage(image);
   if (image.digest && (await findStoredImage(engine, name, context))) return;
 
-  if (mayRemoveImages(context) && !(await hasRoomForImage(context))) await removeOldImages(engine, context);
+  // A machine of a fleet or of Batch keeps its images from one job to the next, and three framework images fill it.
+  // Only in a build of a deployed pipeline are they ours to remove. Anywhere else they are the user's.
+  const disk = context.run.host === 'aws' && currentBuild(context.env) && (await statfs(context.scratch));
+  const mayRemoveImages = Boolean(disk);
+  if (disk && disk.bavail * disk.bsize < ENOUGH_FREE_BYTES) await removeOldImages(engine, context);
   context.log.line(`Pulling ${name}`);
   const pull = async (env?: NodeJS.ProcessEnv): Promise<void> => {
     const run = () => runPatiently(engine, ['pull', '--quiet', name], context, { env });
     let result = await run();
-    if (isDiskFull(result) && mayRemoveImages(context)) {
+    if (isDiskFull(result) && mayRemoveImages) {
       await removeOldImages(engine, context);
       result = await run();
     }
@@ -73,21 +80,6 @@ async function findStoredImage(
   return (
     found && { id: found.Id.replace(/^(sha256:)?/, 'sha256:'), digests: (found.RepoDigests ?? []).map(parseImage) }
   );
-}
-
-// A machine of a fleet or of Batch keeps Docker's images from one job to the next, and three framework images fill it.
-
-/** A framework image unpacks to about 25 GB, and its download and the job need room beside that. */
-const ENOUGH_FREE_BYTES = 40e9;
-
-/** Only in a build of a deployed pipeline are the engine's images ours. Anywhere else they are the user's. */
-function mayRemoveImages({ run, env }: TaskContext): boolean {
-  return run.host === 'aws' && currentBuild(env) !== undefined;
-}
-
-async function hasRoomForImage({ scratch }: TaskContext): Promise<boolean> {
-  const { bavail, bsize } = await statfs(scratch);
-  return bavail * bsize >= ENOUGH_FREE_BYTES;
 }
 
 /** Removes every image that no running container uses, and the stopped containers that would hold on to some. */

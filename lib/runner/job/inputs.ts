@@ -2,8 +2,10 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { link, mkdir, readlink, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { groupBy, mapConcurrently } from '../../base/collections';
+import { readJson } from '../../records/lock';
+import { Manifest } from '../../records/result';
 import { inArchiveOrder } from '../../system/walk';
-import { mergeTrees, readManifest, restoreFolder } from '../archive';
+import { mergeTrees, restoreFolder } from '../archive';
 import { JobFailure } from '../context';
 import { restoreCacheDirs } from './cache-dirs';
 import { type JobContext, makeFolders } from './job';
@@ -69,7 +71,7 @@ async function fetchFixtures({ port, task, folders, signal }: JobContext): Promi
   await mergeTrees(port, task.fixtures, folders.fixtures, signal);
   for (const [name, trees] of groupBy(task.fixtures, (tree) => tree.name)) {
     const channel = join(folders.ml, 'input', 'data', name);
-    const manifests = await Promise.all(trees.map((tree) => readManifest(port, tree)));
+    const manifests = await Promise.all(trees.map(({ manifest }) => readJson(port.read, manifest, Manifest)));
     const entries = manifests.flatMap((manifest) => manifest.entries);
     await mkdir(channel);
     for (const { path, type } of inArchiveOrder(entries)) {

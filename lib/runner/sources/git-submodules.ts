@@ -1,3 +1,4 @@
+// A checkout's submodules, and the identity that it has with them.
 // Git's own `--recursive` and `foreach` stop at a link to a commit that .gitmodules does not list, which `git add`
 // makes of a nested repository. `git clone` leaves an empty folder there, and so do we.
 
@@ -67,10 +68,10 @@ async function listedSubmodules(git: Git): Promise<Map<string, string>> {
   );
 }
 
-// The identity of a checkout. Channels hold build keys that are made from it, so a new fact must be absent from the hash
-// wherever it does not apply.
-
-/** Hashes all that a version tool can learn in the checkout, and deletes the refs that the hash does not hold. */
+/**
+ * Hashes all that a version tool can learn in the checkout, and deletes the refs that the hash does not hold. Channels
+ * hold build keys that are made from it, so a new fact must be absent from the hash wherever it does not apply.
+ */
 export async function identify(
   git: Git,
   commit: string,

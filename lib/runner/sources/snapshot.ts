@@ -60,9 +60,10 @@ function withPlainMode(entry: TreeEntry): TreeEntry {
   return { ...entry, mode: entry.type === 'folder' || entry.mode & 0o100 ? 0o755 : 0o644 };
 }
 
-// What an earlier build left in a source. Build tools judge by file times whether such a file is out of date, and a
-// snapshot has no true times, so they would take it for fresh and ship old code.
-
+/**
+ * What an earlier build left in a source. Build tools judge by file times whether such a file is out of date, and a
+ * snapshot has no true times, so they would take it for fresh and ship old code.
+ */
 export interface Leftovers {
   /** Files and folders that hold nothing but a build tool's state. They are left out, with all that is in them. */
   readonly state: readonly string[];

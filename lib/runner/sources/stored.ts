@@ -13,24 +13,19 @@ import { inspectWheel } from '../../wheels/audit';
 import { JobFailure, type TaskContext } from '../context';
 import { snapshotEntries } from './snapshot';
 
-type PathSource = Extract<Source, { kind: 'path' }>;
-
-export function snapshotPath(source: PathSource, ignored: readonly string[], context: TaskContext): Promise<Snapshot> {
-  return source.path.startsWith('s3://') ? snapshotAsset(source, context) : snapshotFolder(source, ignored, context);
-}
-
-async function snapshotFolder(
-  { path: folder, paths }: PathSource,
+export async function snapshotPath(
+  { path: folder, paths }: Extract<Source, { kind: 'path' }>,
   ignored: readonly string[],
   context: TaskContext,
 ): Promise<Snapshot> {
+  if (folder.startsWith('s3://')) return snapshotAsset(folder, context);
   const files = listPathFiles(folder, { paths, exclude: [context.port.location, context.scratch, ...ignored] });
   const entries = files.map((path) => ({ path, type: 'file' as const, mode: statSync(join(folder, path)).mode }));
   return snapshotEntries(folder, entries, context);
 }
 
 /** The construct has applied `paths`, and left out what git ignores. */
-async function snapshotAsset({ path: address }: PathSource, context: TaskContext): Promise<Snapshot> {
+async function snapshotAsset(address: string, context: TaskContext): Promise<Snapshot> {
   const zip = join(context.scratch, 'asset.zip');
   const folder = join(context.scratch, 'files');
   await download({ location: posix.dirname(address), key: posix.basename(address) }, zip, context);

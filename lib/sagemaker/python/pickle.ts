@@ -130,9 +130,10 @@ function reduce(m: PickleMachine): void {
   m.push(resultOfCall(callee, args));
 }
 
+/** The one piece of state that matters to us is the byte order of a dtype. */
 function build(m: PickleMachine): void {
-  const state = m.pop();
-  applyState(m.top(), state);
+  const [state, target] = [m.pop(), m.top()];
+  if (target instanceof Dtype && state instanceof Tuple) target.byteOrder = state.items[1] ?? null;
 }
 
 /** The state of a pickle being read. Every method refuses what a damaged or crafted payload could ask of it. */
@@ -287,11 +288,6 @@ function resultOfCall(callee: Opaque, { items }: Tuple): PythonObject {
   const isScalar = SCALAR_MODULES.includes(module) && name === 'scalar' && items.length === 2;
   if (isScalar && first instanceof Dtype && second instanceof Bytes) return scalar(first, second) ?? callee.instance;
   return callee.instance;
-}
-
-/** The one piece of state that matters to us is the byte order of a dtype. */
-function applyState(target: PythonObject, state: PythonObject): void {
-  if (target instanceof Dtype && state instanceof Tuple) target.byteOrder = state.items[1] ?? null;
 }
 
 function scalar({ code, byteOrder }: Dtype, { bytes }: Bytes): PythonObject | undefined {

@@ -1,3 +1,4 @@
+// Reads the bytes of binaries, and undoes the two ways in which nvcc compresses them. Each gives exactly `size` bytes.
 import { createContext, runInContext } from 'node:vm';
 import { decompress } from 'fzstd';
 
@@ -23,8 +24,6 @@ export function readPart(bytes: Bytes, offset: number, length: number, part: str
   if (length > MAX_PIECE) throw new Malformed(`its ${part} is larger than ${MAX_PIECE / 2 ** 20} MB`);
   return bytes.read(offset, length);
 }
-
-// The two ways in which nvcc compresses an entry of a fat binary. Each gives exactly `size` bytes.
 
 const DAMAGED = 'a compressed cubin in it is damaged';
 

@@ -1,4 +1,4 @@
-// Which machines a build suits: the questions that the page asks, and what each build answers to them.
+// Which machines a build suits: the questions that the page asks, and what each build's tags answer to them.
 
 import { groupBy } from '../../../base/collections';
 import { GPU_GROUPS } from '../../../wheels/gpus';
@@ -128,8 +128,6 @@ export const reachOf = (build: Build): string =>
 
 const runsWhole = ({ audit }: Build, gpu: string): boolean => ['yes', 'jit'].includes(runsOn(audit, gpu) ?? 'no');
 const floorOf = ({ audit }: Build, gpu: string): string => driverNeeded(audit, gpu) ?? '0.0';
-
-// Wheel tags, such as `cp311-cp311-manylinux_2_28_x86_64`, in words.
 
 const inOrder = (items: readonly string[]): string[] =>
   [...new Set(items)].sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
