@@ -99,7 +99,7 @@ function stagePathSources(
   return Object.fromEntries(addresses);
 }
 
-/** All access to what lies outside the work bucket. docs/security.md shows it as a table. */
+/** All access to what lies outside the work bucket. docs/reference/roles.md shows it as a table. */
 function grantAccess(
   { channels, secrets, builds, steps, stateMachine }: PipelineParts,
   props: WheelPipelineProps,
