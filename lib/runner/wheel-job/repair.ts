@@ -238,7 +238,6 @@ function explain(said: string): string {
   return `The repair's output ends with:\n${lastLines(said, 3)}`;
 }
 
-
 /** The file name of each library in these wheels, to its folder in `site-packages`. */
 export function librariesOf(wheels: readonly Pick<NeededWheel, 'files'>[]): Map<string, string> {
   const paths = wheels.flatMap(({ files }) => [...files.keys()]).filter((path) => /\.so(?:\.\d+)*$/.test(path));

@@ -35,6 +35,11 @@ export async function startGateway(moto: string, rules: Rules) {
     )!;
     const { needs, input } =
       service === 's3' ? { needs: s3Needs(incoming), input: {} } : apiCall(service, incoming, body);
+    // S3 asks for the right to list only of a reader whose key is missing.
+    const isBlindRead = needs[0]?.[0] === 's3:GetObject' && !rules.allows(role, ...needs[1]!);
+    const exists = () =>
+      fetch(moto + incoming.url, { method: 'HEAD', headers: { authorization: incoming.headers.authorization! } });
+    if (isBlindRead && (await exists()).ok) needs.pop();
     const made = needs.map(([action, resource]) => ({
       role,
       action,
