@@ -13,6 +13,7 @@ import { MERGED_FIXTURES } from '../config/pipeline';
 import { ignoreLost } from '../records/layout';
 import { constraintsFile, readLock } from '../records/lock';
 import type { JobSummary, RunSummary } from '../records/summary';
+import { partsOf } from '../records/summary';
 import { renderHtml } from '../report/page';
 import { linksInto } from '../report/words';
 import { mergeTrees, restoreFolder } from '../runner/archive';
@@ -118,7 +119,7 @@ async function logs(host: Host, runId: string, jobs: readonly JobSummary[], fold
 }
 
 async function artifacts(port: Port, jobs: readonly JobSummary[], folder: string): Promise<void> {
-  await mapConcurrently(jobs, AT_ONCE, async ({ id, result }) => {
+  await mapConcurrently(jobs.flatMap(partsOf), AT_ONCE, async ({ id, result }) => {
     if (result?.artifacts) await restoreFolder(port, result.artifacts, join(folder, fileName(id)));
   });
 }

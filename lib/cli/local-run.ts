@@ -13,6 +13,7 @@ import type { RunSummary } from '../records/summary';
 import type { Task } from '../records/task';
 import { renderHtml } from '../report/page';
 import { failureOf } from '../runner/context';
+import { echoTo } from '../runner/log';
 import { runTask } from '../runner/task';
 import { HISTORY } from '../triage/history';
 import { liveLogFile } from './hosts/local-host';
@@ -52,7 +53,8 @@ export async function planLocally(deployment: Deployment, input: RunInput, store
 }
 
 export async function carryOut(runId: string, options: LocalOptions): Promise<RunSummary> {
-  const summary = await untilInterrupted((signal) => carryOutUntil(signal, runId, options, new RunProgress()));
+  const progress = new RunProgress({ streams: options.testArgs !== undefined });
+  const summary = await untilInterrupted((signal) => carryOutUntil(signal, runId, options, progress));
   await localContext(options.store)
     .then((context) => trimStore(context))
     .catch((error: unknown) => note(`Old outputs could not be removed. ${failureOf(error).message}`));
@@ -89,7 +91,12 @@ async function finishRun(
       signal,
       perform: (address, task) =>
         progress.follow(task, (onPhase) =>
-          runTask(context.work, address, { signal, onPhase, logFile: liveLogFile(context.work, address) }),
+          runTask(context.work, address, {
+            signal,
+            onPhase,
+            onOutput: progress.outputOf(task),
+            logFile: liveLogFile(context.work, address),
+          }),
         ),
     });
   } catch (error) {
@@ -119,11 +126,26 @@ const REDRAW_MS = 250;
 /** Progress on stderr: a line as each job starts and ends, or on a terminal a live block of the running jobs. */
 export class RunProgress {
   private readonly running = new Map<string, Running>();
-  private readonly live = process.stderr.isTTY && process.env.TERM !== 'dumb';
   private drawnLines = 0;
+  private speaker?: string;
 
-  /** `quiet` leaves out the lines that would stay: those on each job's start and end. */
-  constructor(private readonly options: { readonly quiet?: boolean } = {}) {}
+  /** `quiet` leaves out the lines that would stay: those on each job's start and end. `streams` is for `run -- ARGS`. */
+  constructor(private readonly options: { readonly quiet?: boolean; readonly streams?: boolean } = {}) {}
+
+  private get live(): boolean {
+    return process.stderr.isTTY && process.env.TERM !== 'dumb' && !this.options.streams;
+  }
+
+  /** Shows the output of a test that was handed arguments. Where several run side by side, a heading says whose it is. */
+  outputOf(task: Task): ((chunk: Buffer) => void) | undefined {
+    if (!this.options.streams || task.kind === 'prepare' || !task.args) return undefined;
+    const echo = echoTo(process.stderr);
+    return (chunk) => {
+      if (this.speaker !== task.id) note(colors.bold(`${this.speaker ? '\n' : ''}==> ${task.id} <==`));
+      this.speaker = task.id;
+      echo(chunk);
+    };
+  }
 
   async follow(task: Task, perform: (onPhase: (phase: string) => void) => Promise<JobResult>): Promise<JobResult> {
     const name = task.attempt > 1 ? `${task.id} (attempt ${task.attempt})` : task.id;

@@ -27,10 +27,11 @@ export interface LocalOptions {
   readonly jobs?: number;
   /** Source name to the ref that replaces the file's. */
   readonly ref?: Readonly<Record<string, string>>;
+  readonly testArgs?: string[];
 }
 
 /** Reads the file, and prints its warnings. */
-export function localDeployment(file: string, { store, cpu = false, ref }: LocalOptions): Deployment {
+export function localDeployment(file: string, { store, cpu = false, ref, testArgs }: LocalOptions): Deployment {
   const { pipeline, warnings } = checkPipelineFile(file);
   const uncommitted = uncommittedWarnings(file, pipeline, moveTogether(pipeline.sources, ref));
   for (const warning of [...warnings, ...uncommitted.map((each) => `Warning: ${each}`)]) note(warning);
@@ -46,6 +47,7 @@ export function localDeployment(file: string, { store, cpu = false, ref }: Local
     secrets: {},
     untrusted: false,
     cpuOnly: cpu,
+    testArgs,
     warnings: uncommitted,
   };
 }

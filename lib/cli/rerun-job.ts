@@ -63,7 +63,7 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
 
   const { failure, seconds } = result;
   const status = failure ? 'failed' : 'passed';
-  const parts = runParts(new LocalHost(options.store), summary, [{ ...job, status, result }]);
+  const parts = runParts(new LocalHost(options.store), summary, [{ ...job, status, result, shards: undefined }]);
   for await (const [, path] of saveParts(parts, ['artifacts', 'wheels', 'fixtures'], folder)) note(`Kept ${path}`);
   if (options.json)
     printJson({ id: job.id, status, seconds, reason: failure?.message, failure: failure?.code, folder });
@@ -72,7 +72,7 @@ export async function rerunJob(host: Host, summary: RunSummary, id: string, opti
 }
 
 function theJob({ jobs }: RunSummary, id: string): JobSummary {
-  const exact = jobs.filter((job) => job.id === id);
+  const exact = [...jobs, ...jobs.flatMap(({ shards = [] }) => shards)].filter((job) => job.id === id);
   const matching = exact.length > 0 ? exact : matchingJobs(jobs, id);
   if (matching[0] && matching.length === 1) return matching[0];
   const examples = matching.slice(0, 5).map((job) => job.id);
@@ -139,6 +139,7 @@ async function copyInputs(task: JobTask, from: Store, to: Store): Promise<void> 
   const blobs = [
     ...Object.values(task.sources).map(({ archive }) => archive),
     ...task.wheels.flatMap((wheel) => [wheel, wheel.metadata]),
+    ...(task.shard?.durations ?? []),
     ...task.fixtures.flatMap(({ archive, manifest }) => [archive, manifest]),
   ];
   note(`Fetching the inputs of ${task.id} from ${from.location}`);

@@ -79,6 +79,7 @@ function jobDocument(job: JobSummary): object {
     wheelUse: result?.wheelUse,
     accepted: result?.accepted,
     speed: result?.speed,
+    shards: job.shards?.map(jobDocument),
     changes: sinceLastPass && plainChanges(sinceLastPass.changes),
     sinceLastPass,
     history,
@@ -120,7 +121,7 @@ function logTail({ id, result }: JobSummary, store: string | undefined, links: S
 
 function describeRun(summary: RunSummary, store: string | undefined): string {
   const rows = summary.jobs.map((job) => [
-    job.id,
+    job.shards ? `${job.id} (${job.shards.length} shards)` : job.id,
     job.kind,
     paint(job.status, statusOf(job)),
     job.attempts.some(({ result }) => result) ? duration(job.seconds) : '',

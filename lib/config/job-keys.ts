@@ -11,7 +11,7 @@ import type { Value } from '../base/values';
 import { indexNameProblem } from '../channel/layout';
 import { renderProfilerConfig } from '../sagemaker';
 import * as formats from './formats';
-import { MAX_JOBS, MAX_RETRIES } from './limits';
+import { MAX_JOBS, MAX_RETRIES, MAX_SHARDS } from './limits';
 import { computeProblem } from './machine';
 import { type Scalar, sortedEntries } from './tree';
 
@@ -236,6 +236,7 @@ export const JOB_KEYS = {
   // A cached pass is judged again by its figures, so the limit is in no key.
   maxSlowdown: { ...plan, on: test, shape: text, takes: 'matrix', format: formats.slowdown },
   requireGpuUse: { ...works, on: test, shape: flag },
+  shards: { ...plan, on: test, shape: count.max(MAX_SHARDS, `Give at most ${MAX_SHARDS}.`), default: 1 },
   retries: {
     ...plan,
     on: test,

@@ -21,3 +21,5 @@ export const MAX_DIAGNOSTICS = 200;
 export const TOO_LARGE = 'The description is larger than 1 MB. Move long scripts and data into a source.';
 export const TOO_MANY_VALUES = 'The description has more than 100,000 keys and values. Move data into a source.';
 export const TOO_DEEP = `Values are nested more than ${MAX_DEPTH} deep. Flatten them.`;
+
+export const MAX_SHARDS = 32;

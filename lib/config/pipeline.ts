@@ -79,6 +79,7 @@ export interface Job {
   /** For how long a pass may stand in for the job. */
   readonly cacheSeconds: number;
   readonly retries: number;
+  readonly shards: number;
   /** In percent. */
   readonly maxSlowdown?: number;
   /** Variable to secret name. */

@@ -484,6 +484,13 @@ export interface TestJobSpec extends JobSpec {
    */
   readonly allow?: string[];
   /**
+   * Into how many parts the job's pytest tests are divided. Each part runs on a machine of its own, with the job's
+   * `timeout`, and the parts are made equally long from the times of the last run.
+   *
+   * @default 1
+   */
+  readonly shards?: number;
+  /**
    * How many more times to try the job after it fails. One that then passes is reported as flaky.
    *
    * @default 0

@@ -44,6 +44,11 @@ export const EVIDENCE_FAULTS = {
     meaning: 'A test or a script of checks failed, and the command exited with status 0 all the same.',
     advice: 'Look for a shell script without "set -e", or for "||", "&&" or "&" after the step that failed.',
   },
+  'missing-shard': {
+    meaning:
+      'A plugin such as pytest-split divided the tests into groups, and no job ran one of them. The run fails, although each of its jobs passed.',
+    advice: 'Replace the plugin with "shards", or give each of its groups a cell.',
+  },
   'gpu-unused': {
     meaning: 'A test had a GPU, and its command was never seen to use it.',
     advice: 'Find out why the code stayed on the CPU, or give the job a CPU compute, which costs less.',

@@ -14,6 +14,7 @@ import { createRecord, readRecord } from '../store/records';
 import type { TransferOptions } from '../store/store';
 import { parseWheelFilename } from '../wheels/names';
 import type { Reuse } from './cache/reuse';
+import { rememberTimes } from './shards';
 
 /** Why an attempt left no result, as far as its backend knows. */
 export interface Loss {
@@ -51,6 +52,7 @@ export async function freeze(
   const frozen = await createRecord(work, workKeys.frozen(address), Frozen, { ...draft, ...notesOf(task) });
   await Promise.all([
     reuse.remember(task, frozen.result),
+    rememberTimes(context, plan, task, frozen.result),
     // Only now, so that a step which is delivered twice finds either the files or the frozen result.
     mapConcurrently(collected?.stored ?? [], REQUESTS_AT_ONCE, ({ sha256 }) =>
       work.delete(workKeys.output(address, sha256)),
@@ -97,11 +99,14 @@ export async function collect(
 }
 
 /** Leaves out what this kind of job does not make, so that a test or a fixture cannot slip a wheel into the run. */
-function ownOutputs(task: Task, { wheels, installed, fixture, result, compiled, prepared }: Outputs): Outputs {
+function ownOutputs(
+  task: Task,
+  { wheels, installed, fixture, result, compiled, prepared, durations }: Outputs,
+): Outputs {
   if (task.kind === 'prepare') return { wheels: [], installed: [], prepared };
   const given = installed.filter((sha256) => task.wheels.some((wheel) => wheel.sha256 === sha256));
   const common = { wheels: [], installed: given, result };
-  return { ...common, ...{ wheel: { wheels, compiled }, fixture: { fixture }, test: {} }[task.kind] };
+  return { ...common, ...{ wheel: { wheels, compiled }, fixture: { fixture }, test: { durations } }[task.kind] };
 }
 
 function lostResult(now: Date, { message, seconds, kind }: Loss): JobResult {

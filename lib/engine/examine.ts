@@ -9,6 +9,7 @@ import { WheelInfo } from '../wheels/wheel-info';
 import { gpuMinutesLeft, gpuMinutesOf, refuseBudget } from './lanes';
 import type { Lookups } from './lookups';
 import { refuseFixtures, refuseGpu, refuseStranded, refuseWheels } from './refusals';
+import { partitionOf, vetShards } from './shards';
 import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
 import { foreseenTask, jobTask, prepareTask } from './tasks';
 
@@ -39,7 +40,7 @@ export async function examine(state: RunState, ready: JobState<AnyJob>, lookups:
   }
   let task: JobTask;
   try {
-    task = await jobTask(state, current, lookups.readBlob);
+    task = await jobTask(state, current, lookups.readBlob, { durations: await partitionOf(state, current, lookups) });
   } catch (error) {
     if (codeOf(error) !== 'bad-expression') throw error;
     return refused({ code: 'bad-expression', message: messageOf(error) });
@@ -90,11 +91,15 @@ export async function enterOutcome(
     current.progress.reused = true;
     state.handOver(current, outcome.standIn);
   }
-  await vetWheels(state, current, lookups);
+  await vet(state, current, lookups);
 }
 
-/** As soon as a wheel job has settled, fails the wheel jobs whose wheels could not be published whatever the tests say. */
-export async function vetWheels(state: RunState, current: JobState<AnyJob>, lookups: Lookups): Promise<void> {
+/**
+ * As soon as a job has settled, fails what no single runner could judge: a cell whose shards fall short together, or a
+ * wheel job whose wheels could not be published whatever the tests say.
+ */
+export async function vet(state: RunState, current: JobState<AnyJob>, lookups: Lookups): Promise<void> {
+  if (current.job.kind === 'test') return vetShards(state, state.get(current.job.id));
   if (current.job.kind !== 'wheel' || !current.settled) return;
   const failure = current.succeeded && (await refuseWheels(state, state.get(current.job.id), lookups));
   if (failure) current.fail(failure);

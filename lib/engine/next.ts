@@ -9,7 +9,7 @@ import { Frozen } from '../records/result';
 import { Task } from '../records/task';
 import { createRecord, readVersioned, swapRecord, untilSwapped } from '../store/records';
 import { freeze, type Loss, STOPPED } from './attempts';
-import { enterOutcome, examine, type Outcome, refuseQueued, vetWheels } from './examine';
+import { enterOutcome, examine, type Outcome, refuseQueued, vet } from './examine';
 import {
   byMachine,
   endAttempt,
@@ -161,7 +161,7 @@ class NextStep {
     endAttempt(state, last, endingOf(frozen), frozen.loss === 'crowded');
     state.handOver(current, frozen);
     if (isPrepare(current)) await chooseStamps(state, this.lookups);
-    await vetWheels(state, current, this.lookups);
+    await vet(state, current, this.lookups);
   }
 
   /**

@@ -104,7 +104,11 @@ export class RunState {
     );
     this.jobs = plan.graph.jobs.map((job, index) => stateOf(job, index + 1));
     this.all = [this.prepare, ...this.jobs];
-    this.byId = new Map(this.jobs.map((state) => [state.job.id, state]));
+    // A cell that has shards is known by its first.
+    const cells = this.jobs.flatMap((state) =>
+      state.job.shard?.number === 1 ? [[state.job.shard.of, state] as const] : [],
+    );
+    this.byId = new Map([...cells, ...this.jobs.map((state) => [state.job.id, state] as const)]);
   }
 
   get graph(): Graph {
@@ -136,7 +140,9 @@ export class RunState {
 
   /** Keeps the outputs of a job that succeeded, for later jobs and the channel. Neither takes anything from a test. */
   handOver(current: JobState<AnyJob>, { result, keys }: Frozen): void {
-    if (current.job.kind !== 'test' && current.succeeded) current.progress.handover = { outputs: result.outputs, keys };
+    if (!current.succeeded) return;
+    if (current.job.kind !== 'test') current.progress.handover = { outputs: result.outputs, keys };
+    else if (result.share) current.progress.share = { ...result.share, tests: result.tests };
   }
 
   /**

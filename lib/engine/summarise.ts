@@ -1,4 +1,4 @@
-import { sum } from '../base/collections';
+import { groupBy, sum } from '../base/collections';
 import { findPlan } from '../plan/runs';
 import { AnySummary } from '../records/earlier/runs';
 import { type RunContext, workKeys } from '../records/layout';
@@ -6,6 +6,7 @@ import type { JobSummary, RunSummary } from '../records/summary';
 import { readRecord } from '../store/records';
 import { type RunAccount, readAccount } from './account';
 import { billedMinutes } from './lanes';
+import { asOneCell } from './shards';
 import type { AnyJob, JobState } from './state';
 
 /** A run that has ended or, as far as its records go, one that has written no summary and is said to have `status`. */
@@ -26,6 +27,8 @@ export function summarise(account: RunAccount, status: RunSummary['status']): Ru
   const { state } = account;
   const { plan, graph } = state;
   const jobs = state.all.map((job) => summariseJob(account, job));
+  const cellOf = new Map(graph.jobs.map(({ id, shard }) => [id, shard?.of]));
+  const cells = groupBy(status === 'running' ? jobs : jobs.map(cutShort), ({ id }) => cellOf.get(id) ?? id);
   const reusedPasses = jobs.flatMap(({ origin, result }) => (origin === 'cache' && result ? result.startedAt : []));
   return {
     id: plan.id,
@@ -38,7 +41,7 @@ export function summarise(account: RunAccount, status: RunSummary['status']): Ru
     cpuOnly: state.cpuOnly,
     parameters: plan.parameters,
     sources: state.prepared?.sources ?? {},
-    jobs: status === 'running' ? jobs : jobs.map(cutShort),
+    jobs: [...cells].flatMap(([id, parts]) => (parts.length > 1 ? asOneCell(id, parts) : parts)),
     oldestPassAt: reusedPasses.sort()[0],
     published: [],
     withheld: [],

@@ -1,6 +1,7 @@
 // Turns a job into the task that a runner is given.
 
 import { memberOf } from '../base/collections';
+import type { Digest } from '../base/digest';
 import { CodedError, codeOf } from '../base/errors';
 import { resolveSettings, restoreTemplate } from '../config/expressions/settings';
 import type { RunValues } from '../config/pipeline';
@@ -30,7 +31,10 @@ export async function jobTask(
   state: RunState,
   current: JobState,
   readBlob: ReadBlob,
-  handovers: Handovers = (id) => handoverOf(state.get(id)),
+  {
+    handovers = (id) => handoverOf(state.get(id)),
+    durations = [],
+  }: { handovers?: Handovers; durations?: Digest[] } = {},
 ): Promise<JobTask> {
   const { graph, prepared } = state;
   const { job, ordinal, machine } = current;
@@ -41,7 +45,7 @@ export async function jobTask(
   const python = settings.python ?? (image ? undefined : pythonOn(current, prepared));
   const pins = job.pins && (await pinsOf(job.pins, readBlob));
   // These two count the tests of the whole suite.
-  const lifted = pins?.tests && { minPassed: undefined, maxSkipped: undefined };
+  const lifted = pins?.tests || job.args?.length ? { minPassed: undefined, maxSkipped: undefined } : {};
   const needs = job.needs.flatMap((id) => {
     const handover = handovers(id);
     return handover ? [{ job: state.get(id).job, ...handover }] : [];
@@ -73,6 +77,8 @@ export async function jobTask(
     stamp: job.kind === 'wheel' ? stampOf(state, current) : undefined,
     rights: rightsOf(state),
     pins,
+    shard: job.shard && { number: job.shard.number, count: job.shard.count, durations },
+    args: job.args,
   };
   return { ...task, keys: keysOf(task, { job, prepared, imageTag: settings.image, needs }) };
 }
@@ -93,7 +99,7 @@ export async function foreseenTask(
     // A job comes after all that it needs.
     for (const one of state.upstreamOf([current]).sort((a, b) => a.ordinal - b.ordinal)) {
       if (one.settled) continue;
-      task = await jobTask(state, one, readBlob, handovers);
+      task = await jobTask(state, one, readBlob, { handovers });
       foreseen.set(one.job.id, { outputs: { wheels: [], installed: [] }, keys: task.keys });
     }
   } catch (error) {
@@ -103,9 +109,8 @@ export async function foreseenTask(
   return task;
 }
 
-/** A test hands nothing over, and still counts among the needs of a job. */
 function handoverOf({ succeeded, progress }: JobState): JobProgress['handover'] {
-  return succeeded ? (progress.handover ?? { outputs: { wheels: [], installed: [] } }) : undefined;
+  return succeeded ? progress.handover : undefined;
 }
 
 async function pinsOf({ lock, mix, tests, rounds }: PinOrder, readBlob: ReadBlob): Promise<Pins> {

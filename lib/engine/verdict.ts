@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { remembered } from '../base/collections';
+import { groupBy, remembered } from '../base/collections';
 import { count, firstOf } from '../base/text';
 import type { Accepted, WheelEvidence } from '../channel/records/evidence';
 import { ReleasedWheel } from '../channel/records/release';
@@ -45,6 +45,9 @@ export function judge(account: RunAccount, now: Date): Verdict {
   }
   const lacking = state.jobs.filter(({ job, succeeded }) => !job.optional && !succeeded);
   if (lacking.length > 0) return refusingVerdict('failed', describeLacking(account, lacking), now);
+
+  const unrun = missingGroups(account);
+  if (unrun) return refusingVerdict('failed', unrun, now);
 
   const testsOf = testsByWheel(account);
   const builds = state.wheelJobs.map((built) => ({
@@ -193,4 +196,22 @@ function describeLacking(account: RunAccount, lacking: readonly JobState[]): str
   if (first && failed.length === 1) return `${first.job.id} failed: ${account.failure(first)?.message}`;
   const shown = failed.slice(0, 5).map(({ job }) => job.id);
   return `${failed.length} jobs failed: ${shown.join(', ')}${failed.length > shown.length ? ' and more' : ''}.`;
+}
+
+/** Why the groups of a plugin such as pytest-split leave tests unrun, if they do. Any job may run any group. */
+function missingGroups(account: RunAccount): string | undefined {
+  const { jobs, graph } = account.state;
+  const ran = jobs.flatMap((current) =>
+    (account.result(current)?.groups ?? []).map((group) => ({ ...group, job: current.job })),
+  );
+  for (const [of, same] of graph.isWhole ? groupBy(ran, ({ of }) => of) : []) {
+    const groups = new Set(same.map(({ group }) => group));
+    const [judged] = same.filter(({ job }) => !job.optional && !job.allow.includes('missing-shard'));
+    if (!judged || groups.size >= of) continue;
+    return (
+      `${judged.job.name} divides its tests into ${of} groups, and only ${[...groups].sort((a, b) => a - b).join(', ')} ran. Give each group a ` +
+      'cell, or write "shards" in place of the plugin. To leave tests out, write allow: [missing-shard].'
+    );
+  }
+  return undefined;
 }

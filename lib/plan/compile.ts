@@ -4,6 +4,7 @@
 import { memberOf, remembered } from '../base/collections';
 import { resolveEarly, resolveImage, storedCell, storedSettings } from '../config/expressions/settings';
 import type { JobSettings } from '../config/job-keys';
+import { MAX_TIMEOUT_MINUTES } from '../config/limits';
 import { machineOf, PREPARE } from '../config/machine';
 import type { Job, Pipeline } from '../config/pipeline';
 import type { Source } from '../config/sources';
@@ -13,6 +14,7 @@ import { normalizeProject } from '../wheels/names';
 import { standInFor } from './from';
 import { pinOrderOf } from './replay';
 import { asStandIn, sourcesUsedBy } from './select';
+import { asShards } from './shards';
 
 /** The plan of a run, but for its `sequence` and its `seal`. It reads nothing. */
 export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'seal'> {
@@ -27,7 +29,7 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
   const graph: Graph = {
     facts: { id, pipeline: pipeline.name, startedAt, host, accountId, secrets, release: from?.name },
     prepare: prepareOf(pipeline, choices, from ? jobs.filter(({ kind }) => kind !== 'wheel') : jobs),
-    jobs: jobs.map(nodeOf),
+    jobs: jobs.flatMap((job) => (isDivided(job, choices) ? asShards(nodeOf(job), job.shards, choices) : nodeOf(job))),
     settings: Object.fromEntries(
       [...new Map(jobs.map((job) => [job.name, job.template]))].map(([name, one]) => [name, storedSettings(one)]),
     ),
@@ -37,6 +39,7 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
     isPublishable: !obstacle,
     isCurrent: !replay,
     cacheDirs: choices.noCache ? 'none' : replay || untrusted ? 'any' : 'of-own-history',
+    isWhole: input.only === undefined && !probe,
     cpuOnly: deployment.cpuOnly,
     maxGpuMinutes: budgets.length > 0 ? Math.min(...budgets) : undefined,
     heading: {
@@ -54,6 +57,11 @@ export function obstacleOf(input: RunInput, { untrusted }: Deployment): string |
   if (input.replay) return `it is a replay of run ${input.replay.run}, which only looks at the past`;
   if (input.only !== undefined) return '"only" leaves tests out';
   return input.from === undefined ? undefined : '"from" tests wheels that are already published';
+}
+
+/** A job that runs only a few of its tests does so on one machine. */
+function isDivided({ id, shards }: Job, { replay, atDesk }: Choices): boolean {
+  return shards > 1 && replay?.probe?.job !== id && !atDesk?.includes(id);
 }
 
 function channelFor({ channels, publish }: Pipeline, { channel: name, deployment, from }: Choices): Graph['channel'] {
@@ -84,15 +92,17 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
     return {
       // A channel keeps no result files, and its wheels were built with an image and packages of their own.
       takesPublished: !pins && !users.some(({ id, readsResults }) => chosen.has(id) && readsResults.includes(job.id)),
-      hasAllItsTests: !probe && tests.every(({ id }) => chosen.has(id)),
+      hasAllItsTests: !probe && tests.every(({ id }) => chosen.has(id) && !choices.atDesk?.includes(id)),
       optionalTests: tests.flatMap(({ id, optional }) => (optional ? id : [])),
       otherProjects: [...new Set(others.flatMap(({ project }) => (project ? normalizeProject(project) : [])))],
     };
   };
 
   return (job) => {
-    const { template, readsResults, compute, instanceType, spot, cache, cacheSeconds, maxSlowdown, ...same } = job;
+    const { template, readsResults, compute, instanceType, spot, cache, cacheSeconds, maxSlowdown, shards, ...same } =
+      job;
     const isProbed = probe?.job === job.id;
+    const args = choices.atDesk?.includes(job.id) ? deployment.testArgs : undefined;
     const pins = replay && pinOrderOf(replay, job.id);
     const ownGate = maxSlowdown === undefined ? undefined : { maxSlowdown, accepted: choices.acceptSlowdown };
     return {
@@ -100,15 +110,19 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
       needs: [...job.needs],
       readsCommits: [...job.readsCommits],
       extraSources: [...job.extraSources],
+      timeoutSeconds: isDivided(job, choices)
+        ? job.timeoutSeconds
+        : Math.min(job.timeoutSeconds * shards, MAX_TIMEOUT_MINUTES * 60),
+      args,
       secrets: secretsOf(job, deployment),
       machine: machineOf(job, deployment),
       cell: storedCell(template),
       allow: (template.description.allow ?? []).flatMap((item) => resolveEarly(item, job, {}) ?? []),
-      cache: { reads: cache && !noCache && !isProbed, writes: cache, seconds: cacheSeconds },
+      cache: { reads: cache && !noCache && !isProbed && !args, writes: cache && !args, seconds: cacheSeconds },
       image: replay?.jobs[job.id]?.image,
       pins,
       // A probe asks one question, which today's releases must not change.
-      gate: probe ? (isProbed ? probe.gate : undefined) : ownGate,
+      gate: probe || args ? (isProbed ? probe?.gate : undefined) : ownGate,
       isProduct: !neededBy.has(job.id) || undefined,
       standIn: from && job.kind === 'wheel' ? standInFor(job, pipeline, from) : undefined,
       wheel: job.kind === 'wheel' ? wheelOf(job, pins) : undefined,

@@ -5,7 +5,7 @@ import { sha256 } from '../base/hash';
 import { compactTime } from '../base/units';
 import { refProblem } from '../config/formats';
 import { bindParameters } from '../config/parameters';
-import type { Pipeline } from '../config/pipeline';
+import type { Job, Pipeline } from '../config/pipeline';
 import { moveTogether } from '../config/sources';
 import { parsePipeline } from '../config/validate';
 import { parseRunInput, type RunInput } from '../records/input';
@@ -16,7 +16,8 @@ import { compile, obstacleOf } from './compile';
 import { findPublished, requireInstaller } from './from';
 import { planReplay } from './replay';
 import { channelOf, findPlan, lastSequence, markStarted } from './runs';
-import { selectJobs, withoutBuilds } from './select';
+import { matchingJobs, selectJobs, withoutBuilds } from './select';
+import { findPartitions } from './shards';
 import { checkTrust, recordTrust } from './trust';
 
 export interface RunRequest {
@@ -97,10 +98,20 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
     noCache: input.noCache ?? false,
     acceptSlowdown: input.acceptSlowdown,
     jobs: jobs.map(({ id }) => id),
+    partitions: await findPartitions(context.work, pipeline, jobs),
+    atDesk: deployment.testArgs && !input.replay?.probe ? testsAtDesk(jobs, only) : undefined,
     from,
     replay: replayed?.replay,
   });
   return numbered(context, { ...compiled, seal: randomBytes(32).toString('hex') });
+}
+
+function testsAtDesk(jobs: readonly Job[], only: readonly string[] = []): string[] {
+  const tests = only.flatMap((glob) => matchingJobs(jobs, glob)).filter(({ kind }) => kind === 'test');
+  if (tests.length > 0) return tests.map(({ id }) => id);
+  throw new InputError(
+    'What follows "--" is handed to the tests that --only names, and it names none. Add --only JOB.',
+  );
 }
 
 function willPublish(input: RunInput, deployment: Deployment): boolean {

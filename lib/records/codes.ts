@@ -75,6 +75,10 @@ export const FAILURE_CODES = {
     advice:
       'Check the reasons for the skips. A test runner other than pytest and unittest must write a JUnit file in $JUNIT_DIR.',
   },
+  shards: {
+    meaning: 'The job has "shards", and it did not run pytest, or its shards did not all collect the same tests.',
+    advice: "Give each test an id that is the same on every machine. Divide another test runner's work with a matrix.",
+  },
   ...EVIDENCE_FAULTS,
   'no-benchmarks': {
     meaning: 'The job has "maxSlowdown", and it measured no benchmark.',

@@ -91,6 +91,8 @@ export const workKeys = {
   cell: (hash: string) => `cache/cells/${hash}.json`,
   /** The archives of a repository's latest checkouts. */
   checkouts: (hash: string) => `cache/checkouts/${hash}.json`,
+  /** How long the tests of a cell with shards took. */
+  timings: (hash: string) => `cache/timings/${hash}.json`,
   /** The last results of each cell of a pipeline. */
   history: (hash: string) => `cache/history/${hash}.json`,
 };
@@ -119,7 +121,14 @@ const OUTPUTS = workKeys.output(ANY_ATTEMPT, ANY);
 export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner', WorkAccess>> = {
   plan: {
     // A replay is planned from the summaries of earlier runs, whose locks must still be there.
-    read: [workKeys.plan(ANY), workKeys.trigger(ANY), workKeys.summary(ANY), workKeys.trust, BLOBS],
+    read: [
+      workKeys.plan(ANY),
+      workKeys.trigger(ANY),
+      workKeys.summary(ANY),
+      workKeys.trust,
+      workKeys.timings(ANY),
+      BLOBS,
+    ],
     write: [workKeys.plan(ANY), workKeys.trigger(ANY), workKeys.trust, `${STARTED}*`],
   },
   next: {

@@ -12,7 +12,7 @@ import { Change, Pins } from './lock';
 import { Snapshot } from './result';
 import { Gate } from './speed';
 import { RunSummary } from './summary';
-import { PrepareTask, PublishedFile, RunFacts } from './task';
+import { JobTask, PrepareTask, PublishedFile, RunFacts, Shard } from './task';
 
 /** What differs between a laptop and a deployed stack. The input of a run can change none of it. */
 export const Deployment = z.object({
@@ -34,6 +34,8 @@ export const Deployment = z.object({
   /** `--cpu`: GPU jobs run without a GPU. */
   cpuOnly: z.boolean(),
   maxGpuMinutes: z.number().optional(),
+  /** What follows `--`, for the tests that the input's `only` names. A stack has none, since they can run any code. */
+  testArgs: z.array(z.string()).optional(),
   /** What the summary must say beside the verdict, such as that edits to a source were left out. */
   warnings: z.array(z.string()).optional(),
 });
@@ -55,6 +57,10 @@ export const Choices = z.object({
   acceptSlowdown: z.boolean().optional(),
   /** The ids of the jobs that take part, without `prepare`. */
   jobs: ids,
+  /** By the id of a cell with shards. */
+  partitions: z.record(z.string(), z.array(Shard.shape.durations)).optional(),
+  /** The ids of the tests that are handed `Deployment.testArgs`. */
+  atDesk: ids.optional(),
   from: z
     .object({ name: z.string(), wheels: z.array(PublishedFile), warnings: z.array(z.string()).optional() })
     .optional(),
@@ -109,6 +115,14 @@ export const JobNode = z.object({
   pins: PinOrder.optional(),
   /** Without `baselines`, they are taken from the channel. */
   gate: Gate.partial({ baselines: true }).optional(),
+  /**
+   * For a shard of the cell `of`. The first of the `partitions` is the best. The others are those of recent runs, and
+   * are used if the cache has a pass under one of them.
+   */
+  shard: Shard.omit({ durations: true })
+    .extend({ of: z.string(), partitions: z.array(Shard.shape.durations) })
+    .optional(),
+  args: JobTask.shape.args,
   /** No job needs it, so what it makes is a product of the run. */
   isProduct: z.boolean().optional(),
   /** It does not run, and these of `Prepared.wheels`, by their place, stand in for it. `reason` says so, or why none do. */
@@ -158,6 +172,8 @@ export const Graph = z.object({
   isCurrent: z.boolean(),
   /** Which of the `cacheDirs` of earlier runs its jobs may start from. */
   cacheDirs: z.enum(['none', 'of-own-history', 'any']),
+  /** No test of the description is left out. */
+  isWhole: z.boolean(),
   /** GPU jobs run without a GPU. */
   cpuOnly: z.boolean(),
   maxGpuMinutes: z.number().optional(),

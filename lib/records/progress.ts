@@ -4,7 +4,7 @@
 import * as z from 'zod';
 import { Failure } from './codes';
 import { runRecord } from './layout';
-import { type Frozen, Keys, Outputs } from './result';
+import { type Frozen, Keys, Outputs, Share, Tests } from './result';
 
 /** How an attempt ended. Its full result is in its `Frozen` record. */
 export const Ending = z.object({
@@ -50,6 +50,8 @@ export const JobProgress = z.object({
   reused: z.boolean().optional(),
   /** The time in its stamp, in seconds since the epoch, if that is not the time of its newest commit. */
   stampTime: z.int().optional(),
+  /** For a shard that succeeded. */
+  share: Share.extend({ tests: Tests.optional() }).optional(),
   /** What later jobs and the channel take from a job that succeeded. A test has none. */
   handover: z.object({ outputs: Outputs, keys: Keys.optional() }).optional(),
 });

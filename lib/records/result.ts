@@ -136,8 +136,34 @@ export const Outputs = z.object({
   result: Digest.optional(),
   compiled: Compiled.optional(),
   prepared: Prepared.optional(),
+  /** For a shard: the seconds that each of its tests took, by a hash of the test's id. */
+  durations: Digest.optional(),
 });
 export type Outputs = z.infer<typeof Outputs>;
+
+/** How many tests ended in each way, and the first few failures. */
+export const Tests = z.object({
+  passed: z.int(),
+  failed: z.int(),
+  skipped: z.int(),
+  failures: z.array(z.object({ name: z.string(), message: z.string() })),
+  /** The few commonest reasons for a skip, commonest first. */
+  skipReasons: z.array(z.object({ reason: z.string(), count: z.int() })).optional(),
+});
+export type Tests = z.infer<typeof Tests>;
+
+/** What it takes to judge the shards of a cell together. */
+export const Share = z.object({
+  /** Each call of pytest: a hash of the ids that it collected and of how it divided them, their number, and its own. */
+  calls: z.array(z.object({ hash: z.string(), collected: z.int(), kept: z.int() })),
+  /** What the shards together must meet. */
+  somePassed: z.boolean().optional(),
+  minPassed: z.int().optional(),
+  maxSkipped: z.string().optional(),
+  /** The shard had a GPU and never used it, which fails the cell if that is true of every shard. */
+  isIdle: z.boolean().optional(),
+});
+export type Share = z.infer<typeof Share>;
 
 /** One attempt at one job. It passed if it has no `failure`. */
 export const JobResult = z.object({
@@ -153,17 +179,11 @@ export const JobResult = z.object({
   log: z.string().optional(),
   /** The last lines of the log of a failed attempt. */
   logTail: z.string().optional(),
-  /** How many tests ended in each way, and the first few failures. */
-  tests: z
-    .object({
-      passed: z.int(),
-      failed: z.int(),
-      skipped: z.int(),
-      failures: z.array(z.object({ name: z.string(), message: z.string() })),
-      /** The few commonest reasons for a skip, commonest first. */
-      skipReasons: z.array(z.object({ reason: z.string(), count: z.int() })).optional(),
-    })
-    .optional(),
+  tests: Tests.optional(),
+  /** For a shard, its part in the tests of its cell. */
+  share: Share.optional(),
+  /** The groups that it ran, of those into which a plugin such as pytest-split divided the tests. They count from 1. */
+  groups: z.array(z.object({ group: z.int(), of: z.int() })).optional(),
   /** In a probe, how the command ended each time that it was run again. */
   repeats: z.array(z.enum(['passes', 'fails'])).optional(),
   gpu: z
@@ -239,12 +259,12 @@ export type Frozen = z.infer<typeof Frozen>;
 
 /** Each blob that a job left, once. */
 export function blobsOf(outputs: Partial<Outputs>, ...others: (Digest | undefined)[]): Digest[] {
-  const { wheels = [], compiled, prepared, fixture, result } = outputs;
+  const { wheels = [], compiled, prepared, fixture, result, durations } = outputs;
   const blobs = [
     ...[...wheels, ...(prepared?.wheels ?? [])].flatMap((wheel) => [wheel, wheel.metadata]),
     ...Object.values(prepared?.sources ?? {}).flatMap(({ archive, log }) => (log ? [archive, log] : [archive])),
     ...(compiled?.wheels ?? []),
-    ...[compiled?.result, compiled?.lock, fixture?.archive, fixture?.manifest, result, ...others].filter(
+    ...[compiled?.result, compiled?.lock, fixture?.archive, fixture?.manifest, result, durations, ...others].filter(
       (blob) => blob !== undefined,
     ),
   ];

@@ -33,7 +33,7 @@ export const PastResult = z.object({
 });
 export type PastResult = z.infer<typeof PastResult>;
 
-export const JobSummary = z.object({
+const OneJob = z.object({
   id: z.string(),
   name: z.string(),
   kind: z.enum(['prepare', 'wheel', 'fixture', 'test']),
@@ -67,7 +67,13 @@ export const JobSummary = z.object({
   /** For a job that measured benchmarks. */
   speedHistory: SpeedHistory.optional(),
 });
+
+/** A cell that has shards sums them up. Its `attempts` are those of the first shard that failed, or else of the first. */
+export const JobSummary = OneJob.extend({ shards: z.array(OneJob).optional() });
 export type JobSummary = z.infer<typeof JobSummary>;
+
+/** What ran on machines of its own: the cell's shards, or else the cell. */
+export const partsOf = (job: JobSummary): JobSummary[] => job.shards ?? [job];
 
 /** `runs/<id>/summary.json`: all that the CLI, the report and the notification say about a run. */
 export const RunSummary = runRecord(

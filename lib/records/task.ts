@@ -89,6 +89,16 @@ export const Rights = z.object({
 });
 export type Rights = z.infer<typeof Rights>;
 
+/** One of the parts into which a cell's tests are divided. */
+export const Shard = z.object({
+  /** From 1. */
+  number: z.int(),
+  count: z.int(),
+  /** The recorded times by which the tests are divided. The shards of a cell must all have the same. */
+  durations: z.array(Digest),
+});
+export type Shard = z.infer<typeof Shard>;
+
 export const JobTask = z.object({
   ...taskBase,
   kind: z.enum(['wheel', 'fixture', 'test']),
@@ -123,6 +133,9 @@ export const JobTask = z.object({
   pins: Pins.optional(),
   /** For a test with `maxSlowdown`, what its benchmarks are judged by. */
   gate: Gate.optional(),
+  shard: Shard.optional(),
+  /** What a person at the desk has handed to the test runner. */
+  args: z.array(z.string()).optional(),
   /** What the cache and the channel know this job's work by. */
   keys: Keys,
 });

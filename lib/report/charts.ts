@@ -6,6 +6,7 @@ import { count } from '../base/text';
 import { duration, shortTime } from '../base/units';
 import { type Benchmark, changeInPercent, type Speed, slowdownOf, slowest } from '../records/speed';
 import type { JobSummary, RunSummary } from '../records/summary';
+import { partsOf } from '../records/summary';
 import { code, facts, foldedList, section } from './markup';
 
 const MAX_OPEN = 3;
@@ -108,7 +109,10 @@ interface Bar {
 
 /** When each attempt ran, or nothing if none has ended. */
 export function timeline(jobs: readonly JobSummary[]): Markup | undefined {
-  const spans = jobs.flatMap(spansOf).sort((a, b) => a.start - b.start);
+  const spans = jobs
+    .flatMap(partsOf)
+    .flatMap(spansOf)
+    .sort((a, b) => a.start - b.start);
   const origin = spans[0]?.start;
   if (origin === undefined) return undefined;
   const length = Math.max(1, ...spans.map(({ end }) => end - origin));

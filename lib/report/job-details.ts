@@ -47,11 +47,12 @@ export function jobDetails(job: JobSummary, anchor: string, links: StoreLinks, o
 }
 
 /** A link for each attempt that stored a log or, for a cached job, for the pass that stands in for it. */
-function logLinks({ attempts, result }: JobSummary, links: StoreLinks): Content {
+function logLinks({ attempts, result, shards }: JobSummary, links: StoreLinks, of = ''): Content {
+  if (shards) return shards.map((shard, nth) => logLinks(shard, links, ` of shard ${nth + 1}`));
   const results = attempts.length > 1 ? attempts.map((attempt) => attempt.result) : [result];
   const anchors = results.flatMap((one, nth) => {
     const url = logUrl(one, links);
-    return url ? html`<a href="${url}">Whole log${results.length > 1 && ` of attempt ${nth + 1}`}</a>` : [];
+    return url ? html`<a href="${url}">Whole log${results.length > 1 && ` of attempt ${nth + 1}`}${of}</a>` : [];
   });
   return anchors.length > 0 && html`<p class="cell">${anchors}</p>`;
 }
@@ -63,6 +64,15 @@ function jobFacts(job: JobSummary): Markup {
   const slowPhases = Object.entries(phases).filter(([, seconds]) => seconds >= 0.05);
   return facts([
     ['Tests', testCounts(job)],
+    [
+      'Shards',
+      lines(
+        job.shards?.map(
+          (shard) =>
+            `${shard.id}: ${statusOf(shard)}, ${testCounts(shard) || 'no tests'}, ${duration(shard.result?.seconds ?? 0)}`,
+        ),
+      ),
+    ],
     ['Last results', past && html`${past} ${historyOf(job.history ?? [])}`],
     ['Skipped', lines(tests?.skipReasons?.map(({ reason, count }) => `${count} × ${reason}`))],
     ['Compute', job.kind !== 'prepare' && job.compute],

@@ -115,7 +115,12 @@ export class Comparison {
     private readonly graph: Graph,
     private readonly run: RunSummary,
   ) {
-    this.jobs = new Map(graph.jobs.map((job) => [job.id, job]));
+    this.jobs = new Map(
+      graph.jobs.flatMap((job) => [
+        [job.id, job],
+        [job.shard?.of ?? job.id, job],
+      ]),
+    );
   }
 
   /** What changed for a job since `before`. `compared` says whether the job has a lock in both runs. */
@@ -127,7 +132,7 @@ export class Comparison {
       sourceChange(name, before.sources[name], this.run.sources[name], this.graph.sources[name]?.kind === 'git'),
     );
     let compared = false;
-    for (const { id } of upstream) {
+    for (const id of new Set([...upstream].map(({ id, shard }) => shard?.of ?? id))) {
       const [old, now] = await Promise.all([this.conditions(before, id), this.conditions(this.run, id)]);
       changes.push(...jobChanges(old, now).map((change) => ({ ...change, jobs: [id] })));
       if (id === jobId) compared = old.lock !== undefined && now.lock !== undefined;

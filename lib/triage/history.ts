@@ -92,9 +92,11 @@ async function withHistory({ work }: RunContext, plan: RunPlan, summary: RunSumm
 async function addToHistory({ work, now }: RunContext, plan: RunPlan, summary: RunSummary): Promise<void> {
   if (!plan.graph.isCurrent) return;
   const key = keyOf(plan);
+  const partial = new Set(plan.graph.jobs.flatMap(({ id, args }) => (args ? id : [])));
   const add = (history: History | undefined): History => {
     const cells = new Map(history?.cells.map((cell) => [cell.id, cell]));
-    for (const job of summary.jobs.slice(1)) cells.set(job.id, advance(cells.get(job.id), plan, job));
+    for (const job of summary.jobs.slice(1))
+      if (!partial.has(job.id)) cells.set(job.id, advance(cells.get(job.id), plan, job));
     return { cells: [...cells.values()].filter(({ seenAt }) => now().getTime() - Date.parse(seenAt) < WORK_LIFETIME) };
   };
   await mendRecord(work, key, History, add);

@@ -40,6 +40,8 @@ export interface Behaviour {
   bytes?: string;
   files?: Record<string, string>;
   result?: string;
+  /** The times that a shard measured, as JSON. */
+  durations?: string;
   /** What the audit says of its wheel. */
   audit?: WheelInfo['audit'];
   /** The `Requires-Dist` of its wheel. */
@@ -212,6 +214,7 @@ export class Simulation {
     const installed = task.wheels.filter(({ filename }) => behaviour.installs?.(filename) ?? true);
     const outputs = {
       installed: installed.map((wheel) => wheel.sha256),
+      durations: behaviour.durations === undefined ? undefined : await blob(behaviour.durations),
       result: behaviour.result === undefined ? undefined : await blob(behaviour.result),
     };
     if (behaviour.fail || task.kind === 'test') return outputs;

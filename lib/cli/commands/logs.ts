@@ -79,8 +79,8 @@ export class LogPrinter {
     }
   }
 
-  private async write({ key, title, retried }: AttemptLog, chunk: Buffer): Promise<void> {
-    if (key !== this.current && (this.headings || retried)) {
+  private async write({ key, title, isOneOfMany }: AttemptLog, chunk: Buffer): Promise<void> {
+    if (key !== this.current && (this.headings || isOneOfMany)) {
       const gap = `${this.midLine ? '\n' : ''}${this.printedAny ? '\n' : ''}`;
       process.stdout.write(`${gap}${colors.bold(`==> ${title} <==`)}\n`);
     }

@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { InputError } from '../../base/errors';
 import { forecast, type JobForecast } from '../../engine/forecast';
 import { draftPlan, newRunId } from '../../plan/plan';
 import { performTask } from '../../runner/task';
@@ -20,9 +21,21 @@ export function registerRun(program: Command): void {
   addRunInputOptions(command)
     .option('--json', 'print the summary as JSON')
     .addOption(new Option('--markdown', 'print the summary as Markdown').conflicts('json'))
-    .action(async (file: string, flags: RunInputFlags & LocalOptions & ShowOptions) => {
-      const runId = await planLocally(localDeployment(file, flags), runInputOf(flags), flags.store);
-      const summary = await carryOut(runId, flags);
+    .allowExcessArguments()
+    .usage('[options] [file] [-- ARGS]')
+    .addHelpText(
+      'after',
+      '\nWith --only, ARGS are handed to the test runner of those tests, and their output is shown as it comes.',
+    )
+    .action(async (_: string, flags: RunInputFlags & LocalOptions & ShowOptions) => {
+      const dashes = process.argv.indexOf('--');
+      const testArgs = dashes < 0 ? undefined : process.argv.slice(dashes + 1);
+      const [file = DEFAULT_FILE, stray] = command.args.slice(0, command.args.length - (testArgs?.length ?? 0));
+      if (stray !== undefined)
+        throw new InputError(`run takes one file. To hand "${stray}" to the tests, put -- before it.`);
+      const options = { ...flags, testArgs };
+      const runId = await planLocally(localDeployment(file, options), runInputOf(flags), flags.store);
+      const summary = await carryOut(runId, options);
       showRun(summary, flags);
       process.exitCode = summary.status === 'passed' ? EXIT.passed : EXIT.failed;
     });

@@ -42,6 +42,12 @@ function checkCompanions(group: Group, findings: Findings): void {
   if (job.requireGpuUse && job.allow?.includes('gpu-unused')) {
     conflict('requireGpuUse', '"allow" accepts gpu-unused, which is what "requireGpuUse" forbids. Keep one of them.');
   }
+  if ((job.shards ?? 1) > 1 && job.maxSlowdown !== undefined) {
+    conflict(
+      'shards',
+      'Benchmarks are compared on one machine, so a job with "maxSlowdown" cannot have "shards". Give them a job of their own.',
+    );
+  }
   for (const variable of job.cudaArchs ? ARCH_VARIABLES.filter((name) => Object.hasOwn(job.env ?? {}, name)) : []) {
     const message = `"cudaArchs" sets $${variable} for the build, and the wheel is checked against "cudaArchs". Remove this variable, unless the build needs another spelling.`;
     findings.warn([...path, 'env', variable], 'conflict', message);

@@ -1,4 +1,4 @@
-import { groupBy, remembered } from '../../base/collections';
+import { groupBy, remembered, sum } from '../../base/collections';
 import { quote } from '../../base/text';
 import { CellCheck, checkCompute, checkComputes, type Scope } from '../check/cell';
 import { checkJob } from '../check/job';
@@ -6,7 +6,7 @@ import { TEMPLATED_KEYS } from '../expressions/template';
 import type { Findings } from '../findings';
 import { secondsOf } from '../formats';
 import { type JobDescription, withDefaults } from '../job-keys';
-import { MAX_SETTINGS_BYTES } from '../limits';
+import { MAX_JOBS, MAX_SETTINGS_BYTES } from '../limits';
 import { type Cell, type Group, type Job, type MatrixValues, MERGED_FIXTURES, SECTIONS } from '../pipeline';
 import type { Description } from '../schema';
 import { hasToken, type Path, sortedEntries, TOKEN_REFUSED, writeDescription } from '../tree';
@@ -31,6 +31,9 @@ export function readJobs(description: Description, scope: Scope): Job[] {
     checkComputes(group, expanded, findings);
     return expanded;
   });
+  if (jobs.length <= MAX_JOBS && sum(jobs, ({ shards }) => shards) > MAX_JOBS) {
+    findings.error(['tests'], 'limit', `With their shards, there are more than ${MAX_JOBS} jobs. Use fewer shards.`);
+  }
   return description.publish?.fixtures ? [...jobs, mergeOf(jobs, scope)] : jobs;
 }
 
@@ -137,6 +140,7 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
     cache: job.cache,
     cacheSeconds: secondsOf(check.fixed('cacheFor')[0] ?? ''),
     retries: job.retries,
+    shards: job.shards,
     maxSlowdown: check.fixed('maxSlowdown').map((share) => Number.parseFloat(share ?? ''))[0],
     secrets: Object.fromEntries(sortedEntries(secrets)),
     awsCredentials: job.awsCredentials,

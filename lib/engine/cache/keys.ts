@@ -57,6 +57,8 @@ function ownInputs(task: UnkeyedTask, { job, prepared }: Surroundings): Record<s
     stamp: task.stamp?.mode,
     runner: RUNNER_FORMAT,
     lock: task.pins,
+    shard: task.shard,
+    arguments: task.args,
     compute: [machine.name, machine.architecture, host.platform, gpu, gpu && [machine.gpus, host.gpu, host.gpuCount]],
     '--cpu': lacksGpu(task),
     // A container is given the machine's driver along with its GPUs, and a job with no image can always load it.

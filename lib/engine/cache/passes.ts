@@ -73,6 +73,7 @@ export class Passes {
     const { compiled } = outputs;
     await Promise.all([
       this.plan.graph.isCurrent &&
+        !task.args &&
         (kept || !isLost) &&
         this.write(this.cellKey(job), LastRun, task, (last) => ({
           ...(isLost

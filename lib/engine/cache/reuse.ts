@@ -76,6 +76,10 @@ export class Reuse {
     return { task: { ...task, cacheDirs: await this.findCacheDirs(job, task) } };
   }
 
+  async hasPass(task: JobTask): Promise<boolean> {
+    return (await this.findPass(this.nodeOf(task), task)) !== undefined;
+  }
+
   /** Whether the channel's wheels would stand in for this task, or at most be checked by it. */
   async isPublished(task: JobTask): Promise<boolean> {
     return (await this.findPublished(this.nodeOf(task), task)) !== undefined;
@@ -85,6 +89,7 @@ export class Reuse {
   async secure(ordinal: number, found: { standIn: Pick<StandIn, 'result'> } | { task: Task }): Promise<void> {
     if ('standIn' in found) return this.keep(found.standIn.result, this.nodeOf({ ordinal }));
     const { task } = found;
+    if (task.kind !== 'prepare' && task.shard) await secureBlobs(this.context, task.shard.durations);
     if (task.kind === 'prepare' || !task.compiled) return;
     const job = this.nodeOf(task);
     const wheels = task.compiled.published ? await this.published?.whole(job, task) : [];

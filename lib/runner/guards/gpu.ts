@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { groupBy } from '../../base/collections';
 import type { JobResult } from '../../records/result';
+import { describeSkips } from '../../records/tests';
 import { lastLines, runProgram } from '../../system/processes';
 import { GPUS } from '../../wheels/gpus';
 import { gpuRefusal } from '../../wheels/runs-on';
@@ -11,7 +12,6 @@ import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
 import { ALL_DEVICES, type Gpu, type NvidiaSmi, queryGpus, readGpu, visibleDevices } from '../nvidia-smi';
 import GPU_OPERATION from '../python/gpu_operation.py';
-import { describeSkips } from './tests';
 
 const KNOWN_FRAMEWORKS = ['torch', 'tensorflow', 'jax', 'cupy', 'mxnet'];
 const BROKEN_DRIVER = /NVML|communicate with the NVIDIA driver|Unable to determine the device handle|GPU is lost/i;
@@ -212,7 +212,7 @@ export async function sampleDuring<T>(
 /** What is to be said of a job that had a GPU, and was not seen to use it. */
 export function judgeGpuUse({ task }: JobContext, { gpuUse, tests }: Observed): Caution[] {
   // A few tests that were picked out of a suite need not use the GPU.
-  if (gpuUse?.used || task.pins?.tests) return [];
+  if (gpuUse?.used || task.pins?.tests || task.args?.length) return [];
   const idle = 'The command was never seen to use the GPU: nvidia-smi showed no memory taken and no work done.';
   const cheaper = 'If the job needs no GPU, compute: cpu-medium costs less.';
   if (task.kind !== 'test') return gpuUse ? [{ code: 'gpu-wasted', message: `${idle} ${cheaper}` }] : [];

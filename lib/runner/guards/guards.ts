@@ -1,10 +1,14 @@
 import { existsSync } from 'node:fs';
+import type { JobSettings } from '../../config/job-keys';
 import { type EvidenceFault, isEvidenceFault } from '../../config/warning-codes';
+import type { Tests } from '../../records/result';
+import { addTests, tooFewTests } from '../../records/tests';
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import { accept, allows, type Caution, type JobContext, type Observed, warn } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
+import { recordSelection } from '../job/selection';
 import { oldDriver } from './driver';
 import { FrameworkGuard } from './framework';
 import {
@@ -20,7 +24,7 @@ import {
 } from './gpu';
 import { addJunit, junitStamps } from './junit';
 import { nothingRemoved, type Removed, removeShadows } from './shadows';
-import { hiddenFailures, requireEnoughTests, requirePassedTests, Tally, type Tests, testCautions } from './tests';
+import { hiddenFailures, requirePassedTests, Tally, testCautions } from './tests';
 import { judgeWheelUse } from './wheel-use';
 import { requireFromWheel, requireImportable, requireIntact, requireNamesake, requireNoClash } from './wheels';
 import { checkoutsOf, hearWitness, startWitness, type Testimony, type Watch, writeWitness } from './witness';
@@ -126,15 +130,28 @@ export class Guards {
     await framework.check(python, 'the command');
     for (const { path, ...copy } of testimony.frameworks) framework.checkCopy(path, copy);
     if (devices && !observed.gpuUse?.used) requireNotHidden(devices, testimony.devices);
-    if (judgesTests) requirePassedTests(observed.tests, status, testimony.sessions);
+    if (testimony.groups.length > 0) observed.groups = testimony.groups;
+    if (status === 0) await recordSelection(job, testimony, observed);
+    if (judgesTests) requirePassedTests(observed.tests, status, testimony.sessions, observed.share !== undefined);
     if (status !== 0) return;
     // Under --cpu a GPU job's tests are expected to skip, and the run does not count as tested.
-    if (devices || !job.task.machine.gpus) requireEnoughTests(observed.tests, settings);
+    const { minPassed, maxSkipped }: Partial<JobSettings> = devices || !job.task.machine.gpus ? settings : {};
+    const gpuCautions = devices ? judgeGpuUse(job, observed) : [];
+    // One shard may have no test that passes, or none that needs the GPU. Next judges them all together.
+    const isIdle = observed.share && gpuCautions.some(({ code }) => code === 'gpu-unused' && !this.allows(code));
+    if (observed.share) observed.share = { ...observed.share, somePassed: judgesTests, minPassed, maxSkipped, isIdle };
+    const tooFew = !observed.share && tooFewTests(observed.tests ?? addTests([]), { minPassed, maxSkipped });
+    if (tooFew) throw new JobFailure('no-tests', tooFew);
     if (kind === 'test') this.settle(hiddenFailures(observed.tests, testimony));
-    if (devices) this.settle(judgeGpuUse(job, observed));
+    if (!isIdle) this.settle(gpuCautions);
     this.requireNoFault();
     if (kind !== 'test') return;
-    const notes = testCautions(observed.tests, testimony.sessions, settings, devices !== undefined);
+    const notes = testCautions(
+      observed.share ? undefined : observed.tests,
+      testimony.sessions,
+      settings,
+      devices !== undefined,
+    );
     const cause = oldDriver(observed.gpu, this.tested);
     const explained = ({ code, message }: Caution): Caution => ({
       code,
@@ -217,11 +234,15 @@ export class Guards {
     return hasReports ? tally.total((text) => log.secrets.redact(text)) : undefined;
   }
 
+  private allows(code: Caution['code']): boolean {
+    return allows(this.job, code) || (code === 'gpu-unused' && this.job.task.settings.requireGpuUse === false);
+  }
+
   /** A fault will fail the job, and anything else is a warning. `allow` accepts the one and silences the other. */
   private settle(cautions: readonly Caution[]): void {
     const { job, observed } = this;
     for (const { code, message } of cautions) {
-      const isAllowed = allows(job, code) || (code === 'gpu-unused' && job.task.settings.requireGpuUse === false);
+      const isAllowed = this.allows(code);
       if (!isEvidenceFault(code)) {
         if (!isAllowed) warn(job, observed, code, message);
       } else if (isAllowed) accept(job, observed, code, message);

@@ -1,18 +1,16 @@
 // Whether tests really ran, from what pytest and unittest report as they run, and from the JUnit files of other test runners.
 
 import { basename } from 'node:path';
+import { count as counted } from '../../base/text';
 import type { JobSettings } from '../../config/pipeline';
-import type { JobResult } from '../../records/result';
+import type { Tests } from '../../records/result';
+import { MAX_FAILURES, MAX_REASONS, reasonsOf, skippedOf, totalOf } from '../../records/tests';
 import { JobFailure } from '../context';
 import type { Caution } from '../job/job';
 import { isOfTests } from './shadows';
 import { someOf } from './wheels';
 import type { Session, Testimony } from './witness';
 
-export type Tests = NonNullable<JobResult['tests']>;
-
-const MAX_FAILURES = 10;
-const MAX_REASONS = 5;
 const MAX_MESSAGE = 500;
 const HIDDEN = 'The command exited with status 0 all the same.';
 
@@ -62,11 +60,16 @@ export class Tally {
  * Fails the job if a test failed, if a test runner stopped early, or if no test passed. `status` is the command's exit
  * status. If the command failed for another reason, the caller reports that.
  */
-export function requirePassedTests(tests: Tests | undefined, status: number, sessions: readonly Session[] = []): void {
+export function requirePassedTests(
+  tests: Tests | undefined,
+  status: number,
+  sessions: readonly Session[] = [],
+  isShard = false,
+): void {
   const failure = failureAmong(tests, status === 0 ? sessions : sessions.filter(({ started }) => started));
   if (failure) throw new JobFailure('tests-failed', status === 0 ? `${failure} ${HIDDEN}` : failure);
   const pytestFoundNone = status === 5 && tests !== undefined;
-  if (tests?.passed || (status !== 0 && !pytestFoundNone)) return;
+  if (isShard || tests?.passed || (status !== 0 && !pytestFoundNone)) return;
   const why = !tests
     ? 'No tests ran: the command left no JUnit file in $JUNIT_DIR. Run pytest or unittest, write one there, or set results: exit-code.'
     : tests.skipped > 0
@@ -79,7 +82,7 @@ function failureAmong(tests: Tests | undefined, sessions: readonly Session[]): s
   if (tests?.failed) {
     const names = tests.failures.slice(0, 3).map(({ name }) => name);
     const list = names.length > 0 ? `: ${names.join(', ')}${tests.failed > names.length ? ', ...' : '.'}` : '.';
-    return `${tests.failed} of ${counted(totalOf(tests))} failed${list}`;
+    return `${tests.failed} of ${counted(totalOf(tests), 'test')} failed${list}`;
   }
   const broken = sessions.find(troubleOf);
   return broken && `"${broken.call}" ${troubleOf(broken)}, so some tests never ran.`;
@@ -98,20 +101,6 @@ export function hiddenFailures(tests: Tests | undefined, { sessions, crashes, fa
   if (failedDoctests.length === 0 || sessions.length > 0) return [];
   const message = `The doctests of ${someOf(failedDoctests, ', ')} failed. ${HIDDEN} The log has their output.`;
   return [{ code: 'hidden-failure', message }];
-}
-
-/** Fails the job if it breaks its own `minPassed` or `maxSkipped`. */
-export function requireEnoughTests(found: Tests | undefined, { minPassed, maxSkipped }: JobSettings): void {
-  const tests = found ?? { passed: 0, failed: 0, skipped: 0, failures: [] };
-  if (minPassed !== undefined && tests.passed < minPassed) {
-    const skips = describeSkips(tests);
-    throw new JobFailure('no-tests', `${counted(tests.passed)} passed, and "minPassed" asks for ${minPassed}.${skips}`);
-  }
-  if (maxSkipped === undefined) return;
-  const skipped = maxSkipped.endsWith('%') ? (tests.skipped * 100) / totalOf(tests) : tests.skipped;
-  if (skipped > Number.parseFloat(maxSkipped)) {
-    throw new JobFailure('no-tests', `${skippedOf(tests)}, and "maxSkipped" allows ${maxSkipped}.${reasonsOf(tests)}`);
-  }
 }
 
 /** `onGpu` is whether the job had a GPU. Without one, GPU tests are expected to skip. */
@@ -151,29 +140,7 @@ export function testCautions(
   return cautions;
 }
 
-/** Sentences to append to a message, or nothing if no test was skipped. */
-export function describeSkips(tests: Tests | undefined): string {
-  return tests?.skipped ? ` ${skippedOf(tests)}.${reasonsOf(tests)}` : '';
-}
-
 function troubleOf({ started, summary }: Session): string | null {
   if (summary) return summary.trouble;
   return started ? 'crashed or was killed' : 'failed as it started, as when a conftest.py cannot be imported';
-}
-
-function totalOf({ passed, failed, skipped }: Tests): number {
-  return passed + failed + skipped;
-}
-
-function counted(count: number): string {
-  return `${count} test${count === 1 ? '' : 's'}`;
-}
-
-function skippedOf(tests: Tests): string {
-  return `${tests.skipped} of ${counted(totalOf(tests))} ${tests.skipped === 1 ? 'was' : 'were'} skipped`;
-}
-
-function reasonsOf({ skipReasons = [] }: Tests): string {
-  const reasons = skipReasons.slice(0, 3).map(({ reason, count }) => `${reason.replace(/\s+/g, ' ')} (${count})`);
-  return reasons.length > 0 ? ` The commonest reasons: ${reasons.join('; ')}.` : '';
 }

@@ -1,9 +1,14 @@
 // The witness is Python code that runs in every Python process of a job's command. This starts it and reads its notes.
+
 import { createReadStream, existsSync, realpathSync } from 'node:fs';
-import { chmod, rm, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, normalize } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as z from 'zod';
+import { tryJson } from '../../base/json';
+import { firstOf } from '../../base/text';
+import type { JobResult } from '../../records/result';
+import { Share } from '../../records/result';
 import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
@@ -88,6 +93,10 @@ export interface Testimony {
   readonly crashes: { script: string; error: string }[];
   /** The names of the doctests that failed in a script. */
   readonly failedDoctests: string[];
+  /** How each call of pytest was divided among the shards, and the seconds that this shard's tests took. */
+  readonly calls: Share['calls'];
+  readonly durations: Record<string, number>;
+  readonly groups: NonNullable<JobResult['groups']>;
 }
 
 export function checkoutsOf({ task, folders }: JobContext, environment: Environment): string[] {
@@ -128,6 +137,8 @@ export async function writeWitness(folder: string, watch: Watch, kind: string, j
   for (const [name, text] of Object.entries(files)) await writeFile(join(folder, name), text);
   // In a container, a command may run its tests as another user.
   await chmod(join(folder, 'notes'), 0o666);
+  await mkdir(join(folder, WHEREABOUTS), { recursive: true });
+  await chmod(join(folder, WHEREABOUTS), 0o777);
   await writeFile(join(folder, 'settings.json'), JSON.stringify(settings));
 }
 
@@ -151,6 +162,29 @@ export async function hearWitness(folder: string): Promise<Testimony> {
   return notes.finish();
 }
 
+const WHEREABOUTS = 'whereabouts';
+
+/**
+ * A sentence on where pytest was when it crashed or was ended, or nothing if no call of it was cut short in a test. The
+ * whole stack goes to the log.
+ */
+export async function lastWhereabouts({ folders, log }: JobContext): Promise<string> {
+  const folder = join(folders.helpers, WHEREABOUTS);
+  for (const name of await readdir(folder).catch(() => [])) {
+    const [first = '', ...lines] = (await readFile(join(folder, name), 'utf8').catch(() => '')).split('\n');
+    const tests = z.array(z.string()).safeParse(tryJson(first)).data ?? [];
+    const stack = lines.join('\n').trim();
+    if (stack)
+      log.line(`${tests.length > 0 ? `While pytest ran ${tests.join(', ')}:` : 'When pytest ended:'}\n${stack}`);
+    if (tests.length === 0) continue;
+    const file = tests[0]?.split('::')[0] ?? '';
+    const frame = [...stack.matchAll(/File "(.*)", line (\d+) in (\S+)/g)].find(([, path]) => path?.endsWith(file));
+    const place = frame ? `, at line ${frame[2]} in ${frame[3]}. The log has the stack` : '';
+    return ` pytest was running ${firstOf(tests, 3)}${place}.`;
+  }
+  return '';
+}
+
 class Notes {
   private readonly testimony: Testimony = {
     loads: [],
@@ -166,6 +200,9 @@ class Notes {
     sessions: [],
     crashes: [],
     failedDoctests: [],
+    calls: [],
+    durations: {},
+    groups: [],
   };
   private readonly seen = new Set<string>();
   /** The session that each process is running, by pid. */
@@ -220,5 +257,8 @@ class Notes {
     if (kind === 'library') libraries.push([normalize(first), second]);
     if (kind === 'framework') frameworks.push({ path: first, version: second, build: third });
     if (kind === 'devices') devices.add(first);
+    if (kind === 'shard') this.testimony.calls.push(Share.shape.calls.element.parse(JSON.parse(first)));
+    if (kind === 'durations') Object.assign(this.testimony.durations, JSON.parse(first));
+    if (kind === 'group') this.testimony.groups.push({ group: Number(first), of: Number(second) });
   }
 }

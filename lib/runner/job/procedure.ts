@@ -12,7 +12,8 @@ import type { Pinning } from '../lock/pinning';
 import type { JobContext, Observed } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
 import { forPython, Python, requirePip } from './python';
-import { Rounds, selectTests } from './rounds';
+import { Rounds } from './rounds';
+import { selectTests, withArgs } from './selection';
 import { jobVariables, stageTraining } from './variables';
 
 /** What a job does inside its environment. Each method is one phase, and they run in the order written. */
@@ -90,7 +91,7 @@ export class Procedure {
   /** Gives the command's status. */
   runCommand(): Promise<number> {
     const { job, environment } = this;
-    const { command } = job.task.settings;
+    const command = job.task.settings.command && withArgs(job.task.settings.command, job.task);
     const run = async (): Promise<number> => {
       if (command === undefined) return buildWheel(job, environment, await this.pip('build a wheel'), this.installed);
       job.log.line(shown(command));

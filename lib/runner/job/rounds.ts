@@ -1,10 +1,9 @@
 // A probe runs its job's command several times, which shows whether the job passes or fails by chance. A round costs
 // far less than another probe, which would start a machine and install everything again.
 
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Environment } from '../environments/environment';
-import PLUGIN from '../python/gpu_wheels_select.py';
 import type { JobContext, Observed } from './job';
 
 /** The rounds of a probe take about this long at most. */
@@ -55,11 +54,3 @@ export class Rounds {
 }
 
 const secondsSince = (start: number): number => (performance.now() - start) / 1000;
-
-/** If the task's pins name some tests, makes pytest run only those. Other test runners still run all of their tests. */
-export async function selectTests({ task, folders }: JobContext, environment: Environment): Promise<void> {
-  if (!task.pins?.tests) return;
-  await writeFile(join(folders.helpers, 'gpu_wheels_select.py'), PLUGIN);
-  await writeFile(join(folders.helpers, 'selected-tests.json'), JSON.stringify(task.pins.tests));
-  await environment.prepend('PYTEST_PLUGINS', 'gpu_wheels_select', ',');
-}

@@ -6,6 +6,7 @@ import { FULL_DISK, JobFailure, type Phases } from '../context';
 import { openEnvironment } from '../environments/container';
 import type { Environment, Interact, Variables } from '../environments/environment';
 import { junitFiles } from '../guards/junit';
+import { lastWhereabouts } from '../guards/witness';
 import { Locker } from '../lock/locker';
 import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '../wheel-job/compiled';
 import { finishWheels } from '../wheel-job/finish';
@@ -28,7 +29,8 @@ export async function runJob(job: JobContext, phases: Phases, observed: Observed
   try {
     await (compiled ? finishCompiled(job, phases, observed, compiled) : runWhole(job, phases, observed, junitFolder));
   } catch (error) {
-    throw disk.blame(error);
+    const cutShort = error instanceof JobFailure && error.code !== 'stopped' && (await lastWhereabouts(job));
+    throw disk.blame(cutShort ? new JobFailure(error.code, error.message + cutShort) : error);
   } finally {
     disk.stop();
   }

@@ -1,11 +1,13 @@
 """Makes every pytest call of a job write its own JUnit file, and note how it went and how each of its tests ended."""
 
 import collections
+import faulthandler
 import fnmatch
 import json
 import os
 import re
 import shutil
+import signal
 import uuid
 
 import gpu_wheels_forward
@@ -69,6 +71,17 @@ def save_benchmarks(config: object, name: str) -> None:
             json.dump({"benchmarks": rows}, file)
 
 
+def note_group(option: dict) -> None:
+    """Notes which part of the suite pytest-split, pytest-shard or pytest-test-groups has chosen."""
+    for count, number, first in (
+        ("splits", "group", 1),
+        ("num_shards", "shard_id", 0),
+        ("test-group-count", "test-group", 1),
+    ):
+        if isinstance(option.get(count), int) and option[count] > 1 and isinstance(option.get(number), int):
+            witness.note("group", str(option[number] - first + 1), str(option[count]))
+
+
 class Test:
     """One run of one test, which pytest reports in parts: set-up, subtests, body and teardown."""
 
@@ -95,6 +108,29 @@ class Test:
             self.outcome, self.why = ("skipped", self.subtest_skipped) if only_skipped else ("passed", "")
 
 
+class Whereabouts:
+    """A file that names the tests under way, and that gets Python's stack if the process crashes or is ended."""
+
+    def __init__(self) -> None:
+        self.path = os.path.join(witness.HERE, "whereabouts", uuid.uuid4().hex)
+        self.file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        self.tests = []
+        faulthandler.enable(self.file)
+        # The signal still ends the process. A timer would need a thread, and Python then warns of every fork.
+        faulthandler.register(signal.SIGTERM, self.file, chain=True)
+
+    def write(self) -> None:
+        os.ftruncate(self.file, 0)
+        os.write(self.file, (json.dumps(self.tests) + "\n").encode())
+
+    def close(self) -> None:
+        faulthandler.unregister(signal.SIGTERM)
+        # Whatever crashes from now on, as at the interpreter's exit, shows in the log.
+        faulthandler.enable(2)
+        os.close(self.file)
+        os.unlink(self.path)
+
+
 class Session:
     """One call of pytest, other than one that a test starts. Under xdist, the workers' reports all come here."""
 
@@ -111,6 +147,7 @@ class Session:
         self.reached_main = False
         self.own_file = os.path.join(witness.SETTINGS["junit"], "pytest-{}.xml".format(uuid.uuid4().hex))
         self.asked_file = None
+        self.whereabouts = None
         witness.note("session", " ".join(["pytest"] + [str(arg) for arg in args]))
 
     @pytest.hookimpl(hookwrapper=True)
@@ -132,9 +169,19 @@ class Session:
         witness.note_devices()
         if not session.config.option.collectonly:
             self.left_out = left_out(session.config)
+        note_group(vars(session.config.option))
+        self.whereabouts = Whereabouts()
         yield
+        if os.getpid() == self.pid:
+            self.whereabouts.close()
+        self.whereabouts = None
         if not session.config.option.collectonly:
             self.expected = session.testscollected
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if self.whereabouts:
+            self.whereabouts.tests.append(nodeid)
+            self.whereabouts.write()
 
     def pytest_collectreport(self, report: object) -> None:
         if not report.passed:
@@ -151,6 +198,10 @@ class Session:
             self.count(self.running.pop(key))
         self.running.setdefault(key, Test(report.nodeid)).add(report)
         self.torn_down += when == "teardown"
+        if when in ("teardown", "???") and self.whereabouts and report.nodeid in self.whereabouts.tests:
+            # xdist gives a test whose worker crashed the phase "???".
+            self.whereabouts.tests = [test for test in self.whereabouts.tests if test != report.nodeid]
+            self.whereabouts.write()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_warning_recorded(self, warning_message: object, nodeid: str) -> None:

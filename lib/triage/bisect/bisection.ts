@@ -1,4 +1,5 @@
 // Carries out a search with real runs. Whoever drives it says how a run is started, here or on a stack.
+
 import { sum } from '../../base/collections';
 import { CodedError } from '../../base/errors';
 import { sha256 } from '../../base/hash';
@@ -9,6 +10,7 @@ import type { RunInput } from '../../records/input';
 import type { RunContext } from '../../records/layout';
 import type { RunPlan } from '../../records/plan';
 import type { JobSummary, RunSummary } from '../../records/summary';
+import { partsOf } from '../../records/summary';
 import { repeatedInput } from '../repeat';
 import { Evidence } from './evidence';
 import type { Lead } from './gap';
@@ -214,7 +216,7 @@ function statusOf(ending: Ending, candidates: readonly Candidate[], symptom: Sym
 
 function mostGpuMinutes(plan: RunPlan, { job: probed, slowdown }: Symptom): number {
   const state = new RunState(plan);
-  const minutes = sum(state.upstreamOf([state.get(probed.id)]), (current) => {
+  const minutes = sum(state.upstreamOf(partsOf(probed).map(({ id }) => state.get(id))), (current) => {
     const attempts = 1 + current.job.retries + (slowdown && current.job.id === probed.id ? 1 : 0);
     return attempts * gpuMinutesOf(state, current);
   });

@@ -1,5 +1,6 @@
+import { tooFewTests } from '../../../lib/records/tests';
 import { addJunit } from '../../../lib/runner/guards/junit';
-import { requireEnoughTests, requirePassedTests, Tally, testCautions } from '../../../lib/runner/guards/tests';
+import { requirePassedTests, Tally, testCautions } from '../../../lib/runner/guards/tests';
 import { tempFolder } from '../../support/paths';
 import { taskOf } from '../jobs';
 
@@ -85,9 +86,9 @@ describe('limits, with 93 tests passed and 7 skipped', () => {
     [{ maxSkipped: '7' }, { maxSkipped: '6' }, '7 of 100 tests were skipped, and "maxSkipped" allows 6.'],
     [{ maxSkipped: '7%' }, { maxSkipped: '6.9%' }, 'allows 6.9%. The commonest reasons: no GPU (7).'],
   ])('%j is met, and %j is not', async (met, missed, message) => {
-    requireEnoughTests(tests, (await taskOf(met)).settings);
+    expect(tooFewTests(tests, (await taskOf(met)).settings)).toBeUndefined();
     const { settings } = await taskOf(missed);
-    expect(() => requireEnoughTests(tests, settings)).toThrow(message);
+    expect(tooFewTests(tests, settings)).toMatch(message);
   });
 
   test.each([
