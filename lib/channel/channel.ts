@@ -137,9 +137,8 @@ export class Channel {
   }
 
   /** The files of one project that installers choose among; none if the channel does not have it. */
-  async installable(ref: layout.ProjectRef): Promise<string[]> {
-    const entries = (await readProject(this.store, ref))?.entries ?? [];
-    return entries.filter(isInstallable).map(({ filename }) => filename);
+  async installable(ref: layout.ProjectRef): Promise<Entry[]> {
+    return (await readProject(this.store, ref))?.entries.filter(isInstallable) ?? [];
   }
 
   /** Newest first. */

@@ -82,7 +82,7 @@ export async function collect(
     for (const { filename } of [...outputs.wheels, ...(outputs.compiled?.wheels ?? [])]) parseWheelFilename(filename);
     // A job that ran cannot add to the run's budget.
     const result = { ...told, outputs, seconds: Math.max(0, told.seconds), log: log && workKeys.log(address) };
-    const named = blobsOf(outputs, told.artifacts, told.lock, told.cacheDirs).map(({ sha256 }) => sha256);
+    const named = blobsOf(outputs, told.artifacts, told.lock, told.opened, told.cacheDirs).map(({ sha256 }) => sha256);
     const copy = (key: string, file: Digest, headers?: TransferOptions): Promise<void> =>
       work.copy(key, { ...file, store: work, key: workKeys.output(address, file.sha256) }, headers);
     const blobs = stored.filter(({ sha256 }) => named.includes(sha256));

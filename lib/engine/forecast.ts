@@ -3,23 +3,21 @@ import type { RunContext } from '../records/layout';
 import type { RunPlan } from '../records/plan';
 import type { JobResult } from '../records/result';
 import type { PrepareTask } from '../records/task';
+import type { Why } from './cache/why';
 import { enterOutcome, examine, refuseQueued } from './examine';
 import { lookupsOf } from './lookups';
 import { chooseStamps } from './stamps';
 import { type JobState, RunState } from './state';
 import { prepareTask } from './tasks';
 
-export interface JobForecast {
+export interface JobForecast extends Why {
   readonly id: string;
   readonly kind: 'wheel' | 'fixture' | 'test';
   readonly compute: string;
   readonly action: 'run' | 'cached' | 'skipped' | 'failed';
-  readonly reason: string;
-  /** The inputs that differ from the last time that this cell ran. */
-  readonly changed: readonly string[];
 }
 
-type Explanation = Pick<JobForecast, 'reason'> & Partial<Pick<JobForecast, 'changed'>>;
+type Explanation = Pick<Why, 'reason'> & Partial<Why>;
 
 /**
  * What a run would do now, by the decisions that the run would make. Only `prepare` is performed, since nothing is
@@ -52,7 +50,7 @@ export async function forecast(
   const explanations = new Map<JobState, Explanation>();
   for (const current of state.jobs) explanations.set(current, await explain(current));
 
-  return [...explanations].map(([{ job, progress }, { reason, changed = [] }]) => {
+  return [...explanations].map(([{ job, progress }, { reason, changed = [], files }]) => {
     const { decision } = progress;
     return {
       id: job.id,
@@ -61,6 +59,7 @@ export async function forecast(
       action: decision?.status ?? 'run',
       reason: decision?.failure?.message ?? decision?.reason ?? reason,
       changed: decision ? [] : changed,
+      files: decision ? undefined : files,
     };
   });
 }

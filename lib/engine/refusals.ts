@@ -78,7 +78,8 @@ async function refuseRetagged(
   const hadPlainTag = ({ project, tag }: WheelFilename): boolean =>
     project === wheel.project && /-linux_\w+$/.test(tag) && plain.endsWith(`-${tag}.whl`);
   if (!asBuilt.some(hadPlainTag)) return undefined;
-  const listed = (await lookups.channel?.installable({ ...wheel, index: job.index })) ?? [];
+  const entries = (await lookups.channel?.installable({ ...wheel, index: job.index })) ?? [];
+  const listed = entries.map(({ filename }) => filename);
   const other = !listed.includes(wheel.filename) && listed.find((filename) => withPlainTag(filename) === plain);
   return other
     ? `The channel already has another build of ${wheel.filename}, as ${other}. Publish a new version.`

@@ -33,7 +33,9 @@ export async function releaseRequest(
     createdAt: verdict.decidedAt,
     date: plan.startedAt.slice(0, 10),
     datedFolder: graph.channel.datedFolders,
-    wheels: distinctFiles(verdict.wheels),
+    wheels: distinctFiles(
+      await mapConcurrently(verdict.wheels, REQUESTS_AT_ONCE, (wheel) => withOrigin(wheel, channel, account)),
+    ),
     fixtures: verdict.fixtures,
     provenance: {
       ...provenanceOf(account),
@@ -42,6 +44,19 @@ export async function releaseRequest(
     },
     locate: (blob) => locks.find(({ sha256 }) => sha256 === blob.sha256) ?? locateBlob(work, blob),
   };
+}
+
+/** Names the commits that a reused wheel was compiled from. One that was taken from the channel has them there. */
+async function withOrigin(wheel: ReleasedWheel, channel: Channel, account: RunAccount): Promise<ReleasedWheel> {
+  const { state } = account;
+  const { job, buildKey, sha256 } = wheel;
+  const compiled = job === undefined ? undefined : account.result(state.get(job))?.outputs.compiled;
+  const published = !compiled?.commits && buildKey ? await channel.findBuild(buildKey) : undefined;
+  const commits = compiled?.commits ?? published?.find((other) => other.sha256 === sha256)?.builtFrom ?? {};
+  const others = Object.entries(commits).filter(
+    ([name, commit]) => state.graph.sources[name]?.kind === 'git' && commit !== state.prepared?.sources[name]?.commit,
+  );
+  return others.length > 0 ? { ...wheel, builtFrom: Object.fromEntries(others) } : wheel;
 }
 
 /** Two cells may build the very same file. It is listed once, and each of them can find it again. */

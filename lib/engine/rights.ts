@@ -5,6 +5,7 @@ import { type Code, packAncestors } from '../channel/records/code';
 import type { Source } from '../config/pipeline';
 import { readCommitLog } from '../records/commits';
 import type { ReadBlob } from '../records/layout';
+import type { Graph } from '../records/plan';
 import type { Snapshot } from '../records/result';
 import type { Origins, Rights } from '../records/task';
 import type { RunState } from './state';
@@ -24,12 +25,7 @@ export function whyUnpublished({ graph, prepared }: RunState): string | undefine
 export function rightsOf(run: RunState): Rights {
   const { graph, prepared } = run;
   const sources = Object.entries(prepared?.sources ?? {});
-  const origins: Origins = Object.fromEntries(
-    sources.map(([name, snapshot]) => {
-      const { commit, log } = snapshot;
-      return [name, { commit, log, line: lineOf(snapshot, graph.sources[name]) }];
-    }),
-  );
+  const origins = originsOf(prepared?.sources ?? {}, graph);
   const isAtOwnRefs = sources.every(([name, { standing }]) => origins[name]?.line !== undefined || standing === 'tag');
   return {
     publish: whyUnpublished(run) === undefined,
@@ -38,13 +34,22 @@ export function rightsOf(run: RunState): Rights {
   };
 }
 
+export function originsOf(sources: Readonly<Record<string, Snapshot>>, graph: Graph): Origins {
+  return Object.fromEntries(
+    Object.entries(sources).map(([name, snapshot]) => {
+      const { commit, log } = snapshot;
+      return [name, { commit, log, line: lineOf(snapshot, graph.sources[name]) }];
+    }),
+  );
+}
+
 function lineOf({ standing, checkedOut }: Snapshot, source: Source | undefined): string | undefined {
   if (source?.kind !== 'git') return checkedOut ?? 'HEAD';
   return standing === 'own' ? (checkedOut ?? source.ref ?? 'HEAD') : undefined;
 }
 
 /**
- * Whether a run may start from the `cacheDirs` that a run with other origins kept. Those may hold any file of that run's
+ * Whether a run may use the `cacheDirs` or the pass of a run with other origins. Those may hold any file of that run's
  * code, so each of its sources must have been on the same branch as ours, or at a commit of our history.
  */
 export async function mayStartFrom(kept: Origins, ours: Origins | undefined, readBlob: ReadBlob): Promise<boolean> {

@@ -87,6 +87,8 @@ export const workKeys = {
   trigger: (hash: string) => `triggers/${hash}.json`,
   blob: blobKey,
   cache: (key: string) => `cache/${key}.json`,
+  /** The latest passes whose sources had the same outline, and what each of them opened. */
+  opened: (key: string) => `cache/opened/${key}.json`,
   /** What a cell last ran with. */
   cell: (hash: string) => `cache/cells/${hash}.json`,
   /** The archives of a repository's latest checkouts. */

@@ -10,6 +10,14 @@ import { type ReadBlob, runRecord, texts } from './layout';
 import { readJson } from './lock';
 import { Speed } from './speed';
 
+/** What lets a pass outlast a change to files that its job never opened. */
+export const Listing = z.object({
+  /** A hash of all that a job can learn of a source without opening a file: names, modes and the targets of links. */
+  outline: Sha256,
+  /** Its `SourceFiles`. */
+  files: Digest,
+});
+
 export const Snapshot = z.object({
   /** A gzipped tar archive of the source. */
   archive: Digest,
@@ -17,6 +25,7 @@ export const Snapshot = z.object({
   identity: Sha256,
   /** The identity that earlier releases gave the same source, where that differs. Channels hold keys made from it. */
   formerIdentity: Sha256.optional(),
+  listing: Listing.optional(),
   /** For a source that is not git, the first 40 digits of its identity. */
   commit: z.string(),
   /** Seconds since the epoch; absent for a `path`. */
@@ -81,6 +90,8 @@ export const Manifest = z.object({
 });
 export type Manifest = z.infer<typeof Manifest>;
 
+const CacheKeys = z.object({ cache: Sha256, compile: Sha256.optional() });
+
 /** The hashes under which a job's work is found again. */
 export const Keys = z.object({
   /** A hash of each thing that the cache key holds, by name, to tell the user which of them changed. */
@@ -89,8 +100,10 @@ export const Keys = z.object({
   cache: Sha256,
   /** Finds, in the cache, a wheel job's wheels as they were before their label and stamp. */
   compile: Sha256.optional(),
-  /** In a replay: the same two without the pins, under which an ordinary run may have had these very packages. */
-  unpinned: z.object({ cache: Sha256, compile: Sha256.optional() }).optional(),
+  /** The same two with only the outline of each source. They find the passes whose files had other contents. */
+  outline: CacheKeys.optional(),
+  /** In a replay: the same without the pins, under which an ordinary run may have had these very packages. */
+  unpinned: CacheKeys.extend({ outline: CacheKeys.optional() }).optional(),
   /** Finds a wheel job's wheels in a channel. */
   build: Sha256,
   /** The build key from the `formerIdentity` of sources, if any has one. It misses things that a build can see. */
@@ -122,6 +135,10 @@ export const Compiled = z.object({
   result: Digest.optional(),
   /** The lock of the attempt that compiled them. */
   lock: Digest.optional(),
+  /** What that attempt had `Opened` by then. */
+  opened: Digest.optional(),
+  /** The commit of each of its sources. */
+  commits: texts.optional(),
 });
 export type Compiled = z.infer<typeof Compiled>;
 
@@ -213,6 +230,8 @@ export const JobResult = z.object({
   speed: Speed.optional(),
   /** Its `Lock`. Absent if it never had an environment. */
   lock: Digest.optional(),
+  /** What it `Opened` of its sources. Without this, all of them count. */
+  opened: Digest.optional(),
   /** What did not fail the attempt, but someone should look at. */
   warnings: z.array(JobWarning).optional(),
   /** The job's `artifacts` and its JUnit files, as a gzipped tar archive. */
@@ -262,11 +281,20 @@ export function blobsOf(outputs: Partial<Outputs>, ...others: (Digest | undefine
   const { wheels = [], compiled, prepared, fixture, result, durations } = outputs;
   const blobs = [
     ...[...wheels, ...(prepared?.wheels ?? [])].flatMap((wheel) => [wheel, wheel.metadata]),
-    ...Object.values(prepared?.sources ?? {}).flatMap(({ archive, log }) => (log ? [archive, log] : [archive])),
-    ...(compiled?.wheels ?? []),
-    ...[compiled?.result, compiled?.lock, fixture?.archive, fixture?.manifest, result, durations, ...others].filter(
-      (blob) => blob !== undefined,
+    ...Object.values(prepared?.sources ?? {}).flatMap(({ archive, log, listing }) =>
+      [archive, log ?? [], listing?.files ?? []].flat(),
     ),
+    ...(compiled?.wheels ?? []),
+    ...[
+      compiled?.result,
+      compiled?.lock,
+      compiled?.opened,
+      fixture?.archive,
+      fixture?.manifest,
+      result,
+      durations,
+      ...others,
+    ].filter((blob) => blob !== undefined),
   ];
   return [...new Map(blobs.map(({ sha256, size }) => [sha256, { sha256, size }])).values()];
 }

@@ -8,7 +8,7 @@ import { Source } from '../config/sources';
 import { WheelInfo } from '../wheels/wheel-info';
 import { runRecord, texts } from './layout';
 import { Pins } from './lock';
-import { Compiled, type Frozen, Keys, Snapshot, Tree } from './result';
+import { Compiled, type Frozen, Keys, Listing, Snapshot, Tree } from './result';
 import { Gate } from './speed';
 
 /** What a runner knows of the run that its task belongs to. */
@@ -59,7 +59,7 @@ export const PrepareTask = z.object({
   /** How far to find out where each git commit stands. To search the `history` costs a fetch of every branch. */
   standing: z.enum(['skip', 'tips', 'history']).optional(),
   /** The archives that earlier runs made, by `Snapshot.checkout`. */
-  checkouts: z.record(z.string(), Digest).optional(),
+  checkouts: z.record(z.string(), Digest.extend({ listing: Listing.optional() })).optional(),
   /** Folders of this machine that are no part of a source, even if they lie in one. */
   ignored: z.array(z.string()).optional(),
   images: z.array(z.string()),

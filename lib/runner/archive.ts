@@ -36,9 +36,13 @@ export async function saveTree(port: Port, folder: string, scratch: string): Pro
     throw codeOf(error) === 'bad-file-name' ? new JobFailure('bad-output', messageOf(error)) : error;
   }
   const { archive, manifest } = await saveEntries(port, folder, entries, scratch, { time: FOLDER_TIME });
-  return withFolder(join(scratch, 'manifest-'), async (own) => {
-    await writeFile(join(own, 'json'), JSON.stringify(manifest));
-    return { archive, manifest: await port.store(join(own, 'json')) };
+  return { archive, manifest: await saveJson(port, manifest, scratch) };
+}
+
+export function saveJson(port: Port, value: unknown, scratch: string): Promise<Digest> {
+  return withFolder(join(scratch, 'json-'), async (own) => {
+    await writeFile(join(own, 'json'), JSON.stringify(value));
+    return port.store(join(own, 'json'));
   });
 }
 

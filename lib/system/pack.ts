@@ -21,6 +21,8 @@ export interface PackOptions {
   readonly time: Date;
   readonly times?: ReadonlyMap<string, Date>;
   readonly signal?: AbortSignal;
+  /** Is shown the bytes of each file, in their order. */
+  readonly onChunk?: (path: string, chunk: Buffer) => void;
 }
 
 /**
@@ -31,7 +33,7 @@ export async function pack(
   folder: string,
   entries: readonly TreeEntry[],
   file: string,
-  { time, times, signal }: PackOptions,
+  { time, times, signal, onChunk }: PackOptions,
 ): Promise<Packed> {
   const manifest: Packed = { entries: [] };
   function* blocks(): Generator<Buffer> {
@@ -45,7 +47,8 @@ export async function pack(
         yield header({ ...fields, type: 'SymbolicLink', linkpath });
         manifest.entries.push({ path, type, mode, sha256: sha256(linkpath) });
       } else {
-        manifest.entries.push({ path, type, mode, sha256: yield* fileBlocks(join(folder, path), fields) });
+        const hash = yield* fileBlocks(join(folder, path), fields, (chunk) => onChunk?.(path, chunk));
+        manifest.entries.push({ path, type, mode, sha256: hash });
       }
     }
     // Programs that read tar report an archive with no entries as damaged.
@@ -57,7 +60,7 @@ export async function pack(
 }
 
 /** Returns the SHA-256 of the file. */
-function* fileBlocks(path: string, fields: HeaderData): Generator<Buffer, string> {
+function* fileBlocks(path: string, fields: HeaderData, show: (chunk: Buffer) => void): Generator<Buffer, string> {
   const descriptor = openSync(path, 'r');
   try {
     const { size } = fstatSync(descriptor);
@@ -69,6 +72,7 @@ function* fileBlocks(path: string, fields: HeaderData): Generator<Buffer, string
         throw new CodedError('file-changed', `${path} changed while it was being archived.`);
       }
       hash.update(chunk);
+      show(chunk);
       yield chunk;
     }
     yield padding(size);

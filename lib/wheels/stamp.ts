@@ -32,16 +32,14 @@ export function isStampedBefore(filename: string, now: Stamp): boolean {
   return own !== undefined && own < digitsOf(now.time);
 }
 
-/** Whether one of `others` is this same file name with a stamp that is later than its own, and earlier than `now`. */
-export function isOvertaken(filename: string, others: readonly string[], now: Stamp): boolean {
-  const pattern = STAMP_IN_NAME[now.mode];
-  const own = pattern.exec(filename)?.[0];
-  if (own === undefined) return false;
-  const [unstamped, limit] = [filename.replace(pattern, ''), digitsOf(now.time)];
-  return others.some((other) => {
-    const stamp = pattern.exec(other)?.[0] ?? own;
-    return own < stamp && stamp < limit && other.replace(pattern, '') === unstamped;
-  });
+/** Whether `other` has a stamp that is later than that of `filename`, and earlier than `now`. */
+export function isStampedBetween(filename: string, other: string, now: Stamp): boolean {
+  const [own, stamp] = [filename, other].map((name) => STAMP_IN_NAME[now.mode].exec(name)?.[0]);
+  return own !== undefined && stamp !== undefined && own < stamp && stamp < digitsOf(now.time);
+}
+
+export function withoutStamp(filename: string, mode: Stamp['mode']): string {
+  return filename.replace(STAMP_IN_NAME[mode], '');
 }
 
 function digitsOf(time: Date): string {

@@ -19,6 +19,8 @@ export const ReleasedWheel = WheelInfo.extend({
   job: z.string().optional(),
   /** A hash of the sources and settings that it was built from, by which a later run finds it again. */
   buildKey: Sha256.optional(),
+  /** The commit of each git source that it was compiled from, where that is not the commit of its release. */
+  builtFrom: z.record(z.string(), z.string()).optional(),
   /** The other jobs of its run that built these very bytes, as each cell of a Python matrix may. */
   alsoBuiltBy: z.array(z.object({ job: z.string().optional(), buildKey: Sha256.optional() })).optional(),
   /** The test jobs that installed these bytes and passed; none for a wheel published by hand. */

@@ -21,10 +21,19 @@ const RUNNER_FORMAT = 3;
 const FINISHING = ['stamp', ...SETTING_RULES.flatMap(([key, { use }]) => (use === 'finish' ? key : []))];
 
 export function keysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
-  const keys = plainKeysOf(task, surroundings);
+  const keys = { ...plainKeysOf(task, surroundings), outline: outlineKeysOf(task, surroundings) };
   if (!task.pins || task.pins.tests) return keys;
-  const { cache, compile } = plainKeysOf({ ...task, pins: undefined }, surroundings);
-  return { ...keys, unpinned: { cache, compile } };
+  const unpinned = { ...task, pins: undefined };
+  const { cache, compile } = plainKeysOf(unpinned, surroundings);
+  return { ...keys, unpinned: { cache, compile, outline: outlineKeysOf(unpinned, surroundings) } };
+}
+
+function outlineKeysOf(task: UnkeyedTask, surroundings: Surroundings): Keys['outline'] {
+  const sources = Object.entries(task.sources);
+  if (!sources.some(([, { listing }]) => listing)) return undefined;
+  const outlines = sources.map(([name, one]) => [name, { ...one, identity: one.listing?.outline ?? one.identity }]);
+  const { cache, compile } = plainKeysOf({ ...task, sources: Object.fromEntries(outlines) }, surroundings);
+  return { cache, compile };
 }
 
 function plainKeysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {

@@ -1,15 +1,20 @@
-// The cache in the work store: passes by their key, and what each cell last ran with.
+// The cache in the work store: passes by their key, the passes that share an outline, and what each cell last ran with.
 
 import * as z from 'zod';
-import { Digest } from '../../base/digest';
+import { remembered } from '../../base/collections';
+import { Digest, Sha256 } from '../../base/digest';
 import { sha256 } from '../../base/hash';
 import { holdsBlob, ignoreLost, mendRecord, type RunContext, workKeys } from '../../records/layout';
 import type { JobNode, RunPlan } from '../../records/plan';
-import { blobsOf, JobResult } from '../../records/result';
+import { blobsOf, JobResult, type Keys, Snapshot } from '../../records/result';
 import { type JobTask, Origins } from '../../records/task';
+import { readBlob } from '../../store/blobs';
 import { readRecord } from '../../store/records';
+import { mayStartFrom, originsOf } from '../rights';
+import { OpenedFiles } from './opened';
 
 const WRITERS_KEPT = 16;
+const ALIKE_KEPT = 32;
 
 const Written = z.object({
   /** When the record was written. */
@@ -24,26 +29,86 @@ type Written = z.infer<typeof Written>;
 
 /** `cache/<key>.json`. It has no `pass` once a later attempt with the same inputs has failed. */
 const Outcome = Written.extend({ pass: JobResult.optional() });
+type Outcome = z.infer<typeof Outcome>;
+
+/** `cache/opened/<outline key>.json`, newest first. `contents` is a hash of what the pass found in what it `opened`. */
+const Alike = z.object({
+  latest: z.array(z.object({ key: Sha256, opened: Digest, contents: Sha256, origins: Origins })),
+});
+
+/** The key of a pass, and that of the passes whose sources had the same outline. */
+export interface Address {
+  readonly key?: string;
+  readonly outline?: string;
+}
+
+export function addressOf(keys: Keys['unpinned'], which: 'cache' | 'compile'): Address {
+  return { key: keys?.[which], outline: keys?.outline?.[which] };
+}
+
+export interface Hit {
+  readonly pass: JobResult;
+  /** It had other sources, which differ only in what it never opened. */
+  readonly isAlike?: boolean;
+}
 
 /** What a cell last ran with, whatever its inputs were. */
 const LastRun = Written.extend({
   passed: z.boolean(),
   inputs: z.record(z.string(), z.string()),
+  sources: z.record(z.string(), Snapshot.pick({ commit: true, listing: true })).optional(),
+  opened: Digest.optional(),
   /** The `cacheDirs` of a run that had the right to keep them. Those in older records may be any branch's. */
   kept: z.object({ dirs: Digest, origins: Origins }).optional(),
 });
 export type LastRun = z.infer<typeof LastRun>;
 
 export class Passes {
+  private readonly readBlob = (blob: Digest): Promise<Buffer> => readBlob(this.context.work, blob);
+  readonly files = new OpenedFiles(this.readBlob);
+
   constructor(
     private readonly context: RunContext,
     private readonly plan: RunPlan,
   ) {}
 
+  /** A pass with the task's very inputs, or else one that opened nothing in which its sources differ from the task's. */
+  async find({ key, outline }: Address, job: JobNode, task: JobTask): Promise<Hit | undefined> {
+    const own = key === undefined ? undefined : await this.read(workKeys.cache(key), Outcome);
+    // A failure with these very inputs outweighs a pass with any others.
+    if (own && !own.pass) return undefined;
+    const pass = await this.believed(own, job);
+    if (pass) return { pass };
+    for await (const { key, opened } of this.alike(outline, task)) {
+      const pass = await this.believed(await this.read(workKeys.cache(key), Outcome), job);
+      // A later attempt may have replaced that pass, and opened other files.
+      if (pass?.opened?.sha256 === opened.sha256) return { pass, isAlike: true };
+    }
+    return undefined;
+  }
+
+  /**
+   * What a job says that it opened is only as honest as its code. So the pass of another branch, such as a pull
+   * request's, stands for no sources but its own.
+   */
+  private async *alike(outline: string | undefined, task: JobTask) {
+    const record = outline === undefined ? undefined : await this.read(workKeys.opened(outline), Alike);
+    const ours = originsOf(task.sources, this.plan.graph);
+    const hashes = new Map<string, Promise<string>>();
+    for (const entry of record?.latest ?? []) {
+      const { opened, contents, origins } = entry;
+      if (contents !== (await remembered(hashes, opened.sha256, () => this.files.contents(task, opened)))) continue;
+      if (await mayStartFrom(origins, ours, this.readBlob).catch(ignoreLost)) yield entry;
+    }
+  }
+
   /** A pass that has not lapsed, would fit the task's timeout, and whose outputs are all still there. A hit does not extend its life. */
-  async find(key: string, { cache, timeoutSeconds }: JobNode): Promise<JobResult | undefined> {
+  private async believed(
+    outcome: Outcome | undefined,
+    { cache, timeoutSeconds }: JobNode,
+  ): Promise<JobResult | undefined> {
     const { work, now } = this.context;
-    const { startedAt = '', pass } = (await this.read(workKeys.cache(key), Outcome)) ?? {};
+    const { startedAt = '', pass } = outcome ?? {};
     // A clock that was far ahead must not make a pass last until it is right.
     if (!pass || Math.abs(now().getTime() - Date.parse(startedAt)) > cache.seconds * 1000) return undefined;
     // The timeout is in no key, so that raising it for one slow cell does not rerun the others.
@@ -62,13 +127,13 @@ export class Passes {
    */
   async remember(job: JobNode, task: JobTask, result: JobResult): Promise<void> {
     const { failure, outputs } = result;
-    const { cache, compile, inputs } = task.keys;
+    const { compile, inputs } = task.keys;
     const { keepCacheDirs, origins = {} } = task.rights ?? {};
     const kept = keepCacheDirs && result.cacheDirs ? { dirs: result.cacheDirs, origins } : undefined;
     // An attempt that was lost says nothing of the job, but the next can go on from what it had compiled.
     const isLost = failure?.code === 'infrastructure' || failure?.code === 'stopped';
-    const record = (key: string, pass: JobResult | undefined) =>
-      (pass ? job.cache.writes : !isLost) && this.write(workKeys.cache(key), Outcome, task, () => ({ pass }));
+    const record = (which: 'cache' | 'compile', pass: JobResult | undefined) =>
+      (pass ? job.cache.writes : !isLost) && this.record(addressOf(task.keys, which), task, pass);
     const { startedAt, seconds } = result;
     const { compiled } = outputs;
     await Promise.all([
@@ -77,26 +142,50 @@ export class Passes {
         (kept || !isLost) &&
         this.write(this.cellKey(job), LastRun, task, (last) => ({
           ...(isLost
-            ? { passed: last?.passed ?? false, inputs: last?.inputs ?? inputs }
-            : { passed: !failure, inputs }),
+            ? {
+                passed: last?.passed ?? false,
+                inputs: last?.inputs ?? inputs,
+                sources: last?.sources,
+                opened: last?.opened,
+              }
+            : { passed: !failure, inputs, sources: LastRun.shape.sources.parse(task.sources), opened: result.opened }),
           kept: kept ?? last?.kept,
         })),
-      record(cache, failure ? undefined : result),
+      record('cache', failure ? undefined : result),
       // A task that was handed its compiled wheels says nothing new of the compiler, and must not extend their life.
       compile &&
         !task.compiled &&
         (failure || compiled) &&
         record(
-          compile,
+          'compile',
           compiled && {
             startedAt,
             seconds: Math.min(seconds, job.timeoutSeconds),
             phases: {},
             lock: compiled.lock,
+            opened: compiled.opened,
             outputs: { wheels: [], installed: [], compiled },
           },
         ),
     ]);
+  }
+
+  /** Without a `pass`, it also takes back each one that could have stood in for the task. */
+  private async record({ key, outline }: Address, task: JobTask, pass: JobResult | undefined): Promise<void> {
+    if (key === undefined) return;
+    await this.write(workKeys.cache(key), Outcome, task, () => ({ pass }));
+    if (!pass) {
+      for await (const other of this.alike(outline, task)) {
+        await this.write(workKeys.cache(other.key), Outcome, task, () => ({}));
+      }
+    } else if (outline !== undefined && pass.opened) {
+      const { opened } = pass;
+      const contents = await this.files.contents(task, opened);
+      const entry = { key, opened, contents, origins: originsOf(task.sources, this.plan.graph) };
+      await mendRecord(this.context.work, workKeys.opened(outline), Alike, (record) => ({
+        latest: [entry, ...(record?.latest ?? []).filter((other) => other.key !== key)].slice(0, ALIKE_KEPT),
+      }));
+    }
   }
 
   private cellKey(job: JobNode): string {

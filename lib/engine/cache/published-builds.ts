@@ -3,18 +3,22 @@
 
 import { remembered } from '../../base/collections';
 import type { Channel } from '../../channel/channel';
-import type { ReleasedWheel } from '../../channel/records/release';
+import type { Entry } from '../../channel/records/project';
+import type { Release, ReleasedWheel } from '../../channel/records/release';
 import type { JobNode } from '../../records/plan';
 import type { JobTask } from '../../records/task';
 import type { StoredFile } from '../../store/store';
 import { withPlainTag } from '../../wheels/names';
-import { isOvertaken, isStampedBefore } from '../../wheels/stamp';
+import { isStampedBefore, isStampedBetween, type Stamp, withoutStamp } from '../../wheels/stamp';
 import { WheelInfo } from '../../wheels/wheel-info';
 import { buildKeyOf } from './build-key';
 
+const RELEASES_READ = 30;
+
 export class PublishedBuilds {
-  /** The file names that installers choose among, by index and project. Every cell of a matrix asks for the same. */
-  private readonly installable = new Map<string, Promise<string[]>>();
+  /** The files that installers choose among, by index and project. Every cell of a matrix asks for the same. */
+  private readonly installable = new Map<string, Promise<Entry[]>>();
+  private readonly releases = new Map<string, Promise<Release | undefined>>();
 
   constructor(private readonly channel: Channel) {}
 
@@ -47,15 +51,12 @@ export class PublishedBuilds {
    * No key holds the stamp's time, so a wheel may be found with an older stamp than it would get now. That will not do
    * if its name is taken, or if its files were changed and changed back: installers would keep the wheel from in between.
    */
-  async needNewStamp(wheels: readonly WheelInfo[], { stamp, index }: JobTask): Promise<boolean> {
+  async needNewStamp(wheels: readonly WheelInfo[], task: JobTask): Promise<boolean> {
+    const { stamp, index } = task;
     if (!stamp) return false;
     const now = { mode: stamp.mode, time: new Date(stamp.time * 1000) };
     for (const wheel of wheels.filter(({ filename }) => isStampedBefore(filename, now))) {
-      const { project } = wheel;
-      const others = remembered(this.installable, `${index}/${project}`, () =>
-        this.channel.installable({ project, index }),
-      );
-      if (isOvertaken(wheel.filename, await others, now)) return true;
+      if (await this.isOvertaken(wheel, task, now)) return true;
       if (await this.channel.refusal({ ...wheel, index })) return true;
     }
     return false;
@@ -64,6 +65,22 @@ export class PublishedBuilds {
   /** Where the channel keeps these wheels and their METADATA, if it has them. */
   filesOf(wheels: readonly WheelInfo[], { index }: JobNode): StoredFile[] {
     return wheels.flatMap((wheel) => Object.values(this.channel.locate({ ...wheel, index })));
+  }
+
+  /** The wheel from in between may have had other tags, as when an edit made it need a newer glibc. */
+  private async isOvertaken({ project, filename }: WheelInfo, { id, index }: JobTask, now: Stamp): Promise<boolean> {
+    const all = await remembered(this.installable, `${index}/${project}`, () =>
+      this.channel.installable({ project, index }),
+    );
+    const between = all.filter((other) => isStampedBetween(filename, other.filename, now));
+    if (between.some((other) => withoutStamp(other.filename, now.mode) === withoutStamp(filename, now.mode)))
+      return true;
+    const names = new Set(between.map((other) => other.filename));
+    for (const release of [...new Set(between.map((other) => other.release))].slice(-RELEASES_READ)) {
+      const { wheels = [] } = (await remembered(this.releases, release, () => this.channel.release(release))) ?? {};
+      if (wheels.some((other) => other.job === id && other.index === index && names.has(other.filename))) return true;
+    }
+    return false;
   }
 
   private async underFormerKeys({ keys }: JobTask): Promise<ReleasedWheel[] | undefined> {

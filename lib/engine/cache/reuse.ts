@@ -13,17 +13,18 @@ import {
 } from '../../records/layout';
 import { readLock, strayPackages } from '../../records/lock';
 import type { JobNode, RunPlan } from '../../records/plan';
-import { blobsOf, Frozen, type JobResult, type Prepared, unworked } from '../../records/result';
+import { blobsOf, Frozen, type JobResult, Listing, type Prepared, unworked } from '../../records/result';
 import type { JobTask, PrepareTask, Task } from '../../records/task';
 import { readBlob } from '../../store/blobs';
 import { readRecord } from '../../store/records';
 import type { StoredFile } from '../../store/store';
+import { stampTimeOf } from '../../wheels/stamp';
 import type { WheelInfo } from '../../wheels/wheel-info';
 import { judgeAgain } from '../gates';
 import { mayStartFrom } from '../rights';
-import { changedInputs } from './keys';
-import { Passes } from './passes';
+import { addressOf, type Hit, Passes } from './passes';
 import { PublishedBuilds } from './published-builds';
+import { explainRun, type Why } from './why';
 
 /** Earlier work that takes the place of a job. */
 export interface StandIn {
@@ -39,7 +40,9 @@ const CHECKOUTS_KEPT = 32;
 
 /** Newest first. A run that uses an archive makes sure that it has half of its lifetime left. */
 const Checkouts = z.object({
-  latest: z.array(z.object({ checkout: Sha256, archive: Digest, usedAt: z.iso.datetime() })),
+  latest: z.array(
+    z.object({ checkout: Sha256, archive: Digest, listing: Listing.optional(), usedAt: z.iso.datetime() }),
+  ),
 });
 
 /** Finds the earlier work that a run need not repeat, in the cache and in its channel, and keeps the run's own. */
@@ -60,10 +63,14 @@ export class Reuse {
   /** Writes nothing. Call `secure` before a run acts on the answer. */
   async find(task: JobTask): Promise<Found> {
     const job = this.nodeOf(task);
-    const [pass, wheels] = await Promise.all([this.findPass(job, task), this.findPublished(job, task)]);
+    const [hit, wheels] = await Promise.all([this.findPass(job, task), this.findPublished(job, task)]);
+    const pass = hit?.pass;
     const isFirst = task.attempt === 1;
     if (isFirst && pass && (wheels ?? []).every((wheel) => pass.outputs.wheels.some(sameBytes(wheel)))) {
-      return { standIn: { result: wheels ? pass : await this.withPublished(job, task, pass), origin: 'cache' } };
+      const result = wheels ? pass : await this.withPublished(job, task, pass);
+      return {
+        standIn: { result, origin: 'cache', reason: hit.isAlike ? 'It opened nothing that has changed.' : undefined },
+      };
     }
     if (wheels && (task.settings.checkInstall || !isFirst)) return { task: checkOnly(task, wheels) };
     if (wheels) {
@@ -71,7 +78,7 @@ export class Reuse {
       return { standIn: { result: unworked(this.plan, wheels), origin: 'channel', reason } };
     }
 
-    const compiled = (await this.findInCache(job, task, 'compile'))?.outputs.compiled;
+    const compiled = (await this.findInCache(job, task, 'compile'))?.pass.outputs.compiled;
     if (compiled) return { task: { ...task, compiled } };
     return { task: { ...task, cacheDirs: await this.findCacheDirs(job, task) } };
   }
@@ -122,37 +129,31 @@ export class Reuse {
     const records = await Promise.all([...keys].map((key) => readRecord(work, key, Checkouts).catch(ignoreLost)));
     const latest = records.flatMap((record) => record?.latest ?? []);
     const lasting = latest.filter(({ usedAt }) => now().getTime() - Date.parse(usedAt) < 0.4 * WORK_LIFETIME);
-    return Object.fromEntries(lasting.map(({ checkout, archive }) => [checkout, archive]));
+    return Object.fromEntries(lasting.map(({ checkout, archive, listing }) => [checkout, { ...archive, listing }]));
   }
 
   async rememberCheckouts(prepared: Prepared | undefined): Promise<void> {
     const { work, now } = this.context;
-    for (const [name, { checkout, archive }] of Object.entries(prepared?.sources ?? {})) {
+    for (const [name, { checkout, archive, listing }] of Object.entries(prepared?.sources ?? {})) {
       const key = this.checkoutsKey(name);
       if (!key || !checkout) continue;
       await mendRecord(work, key, Checkouts, (record) => {
         const others = (record?.latest ?? []).filter((other) => other.checkout !== checkout);
-        return { latest: [{ checkout, archive, usedAt: now().toISOString() }, ...others].slice(0, CHECKOUTS_KEPT) };
+        return {
+          latest: [{ checkout, archive, listing, usedAt: now().toISOString() }, ...others].slice(0, CHECKOUTS_KEPT),
+        };
       });
     }
   }
 
   /** Why a task that `find` gave has to run, and which of its inputs differ from the last time that the cell ran. */
-  async whyRun(task: JobTask): Promise<{ reason: string; changed: string[] }> {
+  async whyRun(task: JobTask): Promise<Why> {
     const job = this.nodeOf(task);
     if (task.compiled?.published) {
       return { reason: `Its wheels are in ${this.plan.graph.channel.name}, and are only checked.`, changed: [] };
     }
     if (!job.cache.reads) return { reason: 'The cache is off.', changed: [] };
-    const last = await this.passes.lastRun(job);
-    const changed = last ? changedInputs(last.inputs, task.keys.inputs) : [];
-    const saving = task.compiled ? ' Nothing is compiled again.' : '';
-    if (changed.length > 0) return { reason: `Changed: ${changed.join(', ')}.${saving}`, changed };
-    const why = last?.passed ? 'Its last pass has lapsed.' : last ? 'It failed last time.' : 'It has not run before.';
-    return {
-      reason: task.compiled && last?.passed ? `Its wheels need a new stamp.${saving}` : `${why}${saving}`,
-      changed,
-    };
+    return explainRun(task, await this.passes.lastRun(job), this.passes.files);
   }
 
   private nodeOf({ ordinal }: Pick<Task, 'ordinal'>): JobNode {
@@ -187,18 +188,26 @@ export class Reuse {
     return kept && (await mayStartFrom(kept.origins, rights?.origins, this.readBlob)) ? kept.dirs : undefined;
   }
 
-  private async findPass(job: JobNode, task: JobTask): Promise<JobResult | undefined> {
-    const pass = await this.findInCache(job, task, 'cache');
-    return pass && (await this.haveCurrentStamp(pass.outputs.wheels, task)) ? judgeAgain(pass, task.gate) : undefined;
+  private async findPass(job: JobNode, task: JobTask): Promise<Hit | undefined> {
+    const hit = await this.findInCache(job, task, 'cache');
+    if (!hit) return undefined;
+    const { wheels } = hit.pass.outputs;
+    const { stamp } = task;
+    // The stamp of a later commit would put these wheels in front of the code that came in between.
+    const isAhead = ({ filename }: WheelInfo) => stamp && Number(stampTimeOf(filename, stamp.mode)) > stamp.time * 1000;
+    if ((hit.isAlike && wheels.some(isAhead)) || !(await this.haveCurrentStamp(wheels, task))) return undefined;
+    const pass = judgeAgain(hit.pass, task.gate);
+    return pass && { ...hit, pass };
   }
 
   /** A task with pins also takes a pass that had none, if that had the very packages which the task is held to. */
-  private async findInCache(job: JobNode, { keys, pins }: JobTask, which: 'cache' | 'compile') {
-    const find = (key?: string) => (key && job.cache.reads ? this.passes.find(key, job) : undefined);
-    const pass = await find(keys[which]);
-    if (pass || !pins) return pass;
-    const plain = await find(keys.unpinned?.[which]);
-    const lock = plain?.lock && (await readLock(this.readBlob, plain.lock).catch(ignoreLost));
+  private async findInCache(job: JobNode, task: JobTask, which: 'cache' | 'compile'): Promise<Hit | undefined> {
+    if (!job.cache.reads) return undefined;
+    const { keys, pins } = task;
+    const hit = await this.passes.find(addressOf(keys, which), job, task);
+    if (hit || !pins) return hit;
+    const plain = await this.passes.find(addressOf(keys.unpinned, which), job, task);
+    const lock = plain?.pass.lock && (await readLock(this.readBlob, plain.pass.lock).catch(ignoreLost));
     return lock && strayPackages(lock, pins.packages).length === 0 ? plain : undefined;
   }
 
@@ -222,7 +231,8 @@ export class Reuse {
     if (replaced.length === 0) return result;
     const message = `${this.plan.graph.channel.name} already has ${replaced.join(', ')} from the same sources and settings, so the published bytes are tested in place of the new ones.`;
     const warnings = [...(result.warnings ?? []), { code: 'already-published', message }];
-    return { ...result, outputs: { ...outputs, wheels }, warnings };
+    // Nobody saw what the build of the published bytes opened.
+    return { ...result, outputs: { ...outputs, wheels }, warnings, opened: undefined };
   }
 }
 

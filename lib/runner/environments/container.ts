@@ -98,9 +98,12 @@ const CLEAN_UP_MS = 120_000;
 const COMMON_FLAGS = ['--rm', '--user', '0:0', '--security-opt', 'label=disable', '--log-driver', 'none'];
 /**
  * Gives the job's files back to the user who started the runner. That user's id is read from the top folder, because a
- * rootless engine shows it as a different number inside the container.
+ * rootless engine shows it as a different number inside the container. A file of a source counts as used once chown has
+ * touched it, so only an image with no `find` touches them all.
  */
-const HAND_BACK = `chown -hR "$(stat -c %u:%g ${JOB_ROOT})" ${JOB_ROOT}`;
+const HAND_BACK =
+  `__owner=$(stat -c %u:%g ${JOB_ROOT}); ` +
+  `find ${JOB_ROOT} ! -user "\${__owner%:*}" -exec chown -h "$__owner" {} + 2>/dev/null || chown -hR "$__owner" ${JOB_ROOT}`;
 
 interface Container {
   readonly engine: ContainerEngine;

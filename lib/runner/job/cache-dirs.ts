@@ -10,6 +10,7 @@ import { removeFolder } from '../../system/scratch';
 import { restoreFolder, saveFolder } from '../archive';
 import { type JobContext, liesWithin } from './job';
 import { filesIn, findLeak } from './leaks';
+import { REMEMBERED } from './source-watch';
 
 interface CacheDir {
   readonly written: string;
@@ -49,6 +50,7 @@ export async function restoreCacheDirs(job: JobContext): Promise<void> {
     }
   }
   await mkdir(folders.cache, { recursive: true });
+  await job.sourceWatch?.recall(folders.cache);
   for (const { staged, used, mounted } of cacheDirsOf(job)) {
     await mkdir(staged, { recursive: true });
     if (!mounted) await transfer(job, staged, used);
@@ -59,13 +61,14 @@ export async function saveCacheDirs(job: JobContext): Promise<Digest | undefined
   const dirs = cacheDirsOf(job);
   if (dirs.length === 0) return undefined;
   try {
+    await job.sourceWatch?.remember(job.folders.cache);
     // The deepest first, so that one inside another is taken before its parent moves.
     for (const { staged, used, mounted } of dirs.sort((a, b) => b.used.length - a.used.length)) {
       if (mounted) continue;
       await removeFolder(staged);
       if (existsSync(used)) await transfer(job, used, staged);
     }
-    const names: string[] = [];
+    const names = [REMEMBERED];
     for (const { written, staged } of dirs) {
       // A cache with a file masked or missing could give a wrong build, so the whole folder is left out.
       const leak = existsSync(staged) && (await findLeak(job, () => filesIn(staged)));

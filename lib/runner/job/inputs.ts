@@ -32,6 +32,7 @@ export async function fetchInputs(job: JobContext): Promise<NeededWheel[]> {
   await mapConcurrently(transfers, TRANSFERS, (transfer) => transfer());
   requireSubdirectory(job);
   await restoreCacheDirs(job);
+  await job.sourceWatch?.watchJob(folders.source, folders.runner);
   return needed;
 }
 

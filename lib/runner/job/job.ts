@@ -6,11 +6,14 @@ import type { JobResult } from '../../records/result';
 import type { JobTask } from '../../records/task';
 import { restoreFolder } from '../archive';
 import type { TaskContext } from '../context';
+import type { SourceWatch } from './source-watch';
 
 /** One wheel, fixture or test job while it runs. */
 export interface JobContext extends TaskContext {
   readonly task: JobTask;
   readonly folders: JobFolders;
+  /** Absent if the job's result is not kept, as in a shell. */
+  readonly sourceWatch?: SourceWatch;
 }
 
 /** The parts of a result that a task fills in as it goes, so that they outlast a failure. */
@@ -86,9 +89,13 @@ export async function makeFolders(folders: JobFolders): Promise<void> {
 }
 
 /** A second copy of the job's `source`, which shows what was there before the job ran. */
-export async function untouchedSource({ port, task, scratch, signal }: JobContext): Promise<string | undefined> {
+export async function untouchedSource(job: JobContext): Promise<string | undefined> {
+  const { port, task, scratch, signal, sourceWatch } = job;
   const source = task.source === undefined ? undefined : task.sources[task.source];
   const folder = join(scratch, 'untouched');
-  if (source && !existsSync(folder)) await restoreFolder(port, source.archive, folder, signal);
+  if (task.source !== undefined && source && !existsSync(folder)) {
+    await restoreFolder(port, source.archive, folder, signal);
+    await sourceWatch?.watchOwn(task.source, folder);
+  }
   return source && folder;
 }

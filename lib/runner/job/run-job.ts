@@ -19,10 +19,17 @@ import { refuseSecretsInFixture } from './leaks';
 import type { NeededWheel } from './needed-wheels';
 import { copyMasked, saveArtifacts, saveResultFile, warnOfByproducts } from './outputs';
 import { Procedure } from './procedure';
+import { SourceWatch } from './source-watch';
 import { secretVariables } from './variables';
 
 /** Does one wheel, fixture or test job. It throws why the job failed; `observed` holds what is known either way. */
-export async function runJob(job: JobContext, phases: Phases, observed: Observed, junitFolder?: string): Promise<void> {
+export async function runJob(
+  given: JobContext,
+  phases: Phases,
+  observed: Observed,
+  junitFolder?: string,
+): Promise<void> {
+  const job = { ...given, sourceWatch: new SourceWatch(given) };
   const { compiled } = job.task;
   const disk = new DiskWatch(job);
   phases.enter('fetch');
@@ -33,6 +40,7 @@ export async function runJob(job: JobContext, phases: Phases, observed: Observed
     throw disk.blame(cutShort ? new JobFailure(error.code, error.message + cutShort) : error);
   } finally {
     disk.stop();
+    job.sourceWatch.stop();
   }
 }
 
@@ -41,8 +49,10 @@ async function finishCompiled(job: JobContext, phases: Phases, observed: Observe
   job.log.line(`Reusing ${compiled.wheels.map(({ filename }) => filename).join(', ')}, which an earlier run compiled`);
   const [wheels, needed] = [await fetchCompiled(job, compiled), await fetchNeededWheels(job)];
   observed.lock = compiled.lock;
+  await job.sourceWatch?.continueFrom(compiled.opened);
   await finishWheels(job, phases, observed, { compiled, wheels, needed });
   observed.outputs.result = compiled.result;
+  observed.opened = await job.sourceWatch?.save();
 }
 
 async function runWhole(job: JobContext, phases: Phases, observed: Observed, junitFolder?: string): Promise<void> {
@@ -78,6 +88,7 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
     throw error;
   }
   await keep();
+  observed.opened = await job.sourceWatch?.save();
   observed.cacheDirs = await saveCacheDirs(job);
 }
 
@@ -144,6 +155,7 @@ async function inEnvironment<T>(
   const procedure = new Procedure(job, environment, needed, secrets, observed, locker);
   try {
     await procedure.start();
+    await job.sourceWatch?.begin((canary) => environment.run(['/bin/sh', '-c', ': <"$0"', environment.inside(canary)]));
     return await work(procedure, environment);
   } catch (error) {
     throw procedure.explain((await locker.pinning?.explain(error)) ?? error);

@@ -1,4 +1,4 @@
-import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { appendFile, mkdir, rm, writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { Digest } from '../../base/digest';
 import { InputError, messageOf } from '../../base/errors';
@@ -63,12 +63,24 @@ export async function snapshotGit(
   const checkout = sha256(JSON.stringify([ARCHIVE_FORMAT, identity, source.url]));
   const snapshot = { identity, formerIdentity, checkout, commit, commitTime, log };
   const earlier = checkouts[checkout];
-  if (earlier && (await isSound(earlier, context))) return { ...snapshot, archive: earlier };
+  if (earlier) {
+    const { listing, ...archive } = earlier;
+    if (await areSound(listing ? [archive, listing.files] : [archive], context))
+      return { ...snapshot, archive, listing };
+  }
 
+  for (const repository of repositories) await packTags(repository);
   const entries = walkWhole(folder);
   const leftovers = findLeftovers(folder, entries);
   for (const repository of repositories) await overlook(leftovers, repository, folder);
-  return { ...snapshot, archive: (await archiveSource(folder, entries, context, leftovers)).archive };
+  const { archive, listing } = await archiveSource(folder, entries, context, leftovers);
+  return { ...snapshot, archive, listing };
+}
+
+/** Puts the tags in one file, even if there are none, so that a job cannot learn of them without opening it. */
+async function packTags(git: Git): Promise<void> {
+  await git.run(['pack-refs', '--all']);
+  await appendFile(join(await git.run(['rev-parse', '--absolute-git-dir']), 'packed-refs'), '');
 }
 
 /** Keeps a checkout clean, and so its version, though a leftover that was committed is missing or is made again. */
@@ -187,12 +199,12 @@ async function pullLargeFiles(git: Git, isWanted: (file: string) => boolean): Pr
 }
 
 /** Raise this when the same checkout would be archived in another way. */
-const ARCHIVE_FORMAT = 1;
+const ARCHIVE_FORMAT = 2;
 
-/** Whether an archive that an earlier run made is still there, and whole. */
-async function isSound(archive: Digest, { port, signal }: TaskContext): Promise<boolean> {
+/** Whether the blobs that an earlier run made are still there, and whole. */
+async function areSound(blobs: readonly Digest[], { port, signal }: TaskContext): Promise<boolean> {
   try {
-    await digestStream(port.stream(archive, signal));
+    for (const blob of blobs) await digestStream(port.stream(blob, signal));
     return true;
   } catch (error) {
     return ignoreLost(error) ?? false;

@@ -1,12 +1,12 @@
 import { closeSync, openSync, readlinkSync, readSync } from 'node:fs';
 import { join, posix } from 'node:path';
-import type { Digest } from '../../base/digest';
 import { digestFile, sha256 } from '../../base/hash';
 import { firstOf } from '../../base/text';
 import type { Manifest, Snapshot } from '../../records/result';
 import { inArchiveOrder, type TreeEntry } from '../../system/walk';
 import { saveEntries } from '../archive';
 import type { TaskContext } from '../context';
+import { Lister } from './listing';
 
 /** The files of every source have this time, so none looks out of date beside another, unless it is a leftover. */
 const SOURCE_TIME = new Date('2000-01-01T00:00:00Z');
@@ -18,22 +18,26 @@ export async function snapshotEntries(
   context: TaskContext,
   leftovers = findLeftovers(folder, entries),
 ): Promise<Snapshot> {
-  const { archive, manifest } = await archiveSource(folder, entries, context, leftovers);
+  const { archive, manifest, listing } = await archiveSource(folder, entries, context, leftovers);
   const identity = identityOf(manifest.entries);
   const formerIdentity = leftovers.state.length > 0 ? identityOf(await describe(folder, entries, manifest)) : undefined;
-  return { archive, identity, formerIdentity, commit: identity.slice(0, 40) };
+  return { archive, listing, identity, formerIdentity, commit: identity.slice(0, 40) };
 }
 
-export function archiveSource(
+export async function archiveSource(
   folder: string,
   entries: readonly TreeEntry[],
-  { port, scratch, signal, log }: TaskContext,
+  context: TaskContext,
   leftovers: Leftovers,
-): Promise<{ archive: Digest; manifest: Manifest }> {
+): Promise<Pick<Snapshot, 'archive' | 'listing'> & { manifest: Manifest }> {
+  const { port, scratch, signal, log } = context;
   const { state, times } = leftovers;
   if (state.length > 0) log.line(`Leaving out what an earlier build left: ${firstOf(state, 10)}`);
   const kept = entries.filter(({ path }) => !isLeftOut(leftovers, path)).map(withPlainMode);
-  return saveEntries(port, folder, kept, scratch, { time: SOURCE_TIME, times, signal });
+  const lister = new Lister();
+  const options = { time: SOURCE_TIME, times, signal, onChunk: lister.onChunk };
+  const saved = await saveEntries(port, folder, kept, scratch, options);
+  return { ...saved, listing: await lister.save(saved.manifest, times, context) };
 }
 
 function identityOf(entries: Manifest['entries']): string {

@@ -48,7 +48,9 @@ export async function saveCompiled(job: JobContext, wheels: readonly CompiledWhe
     stored.push({ filename: basename(path), ...(await job.port.store(path)), ...(foreign && { foreign }) });
   }
   const against = Object.fromEntries(job.task.wheels.map(({ project, version }) => [project, version]));
-  return { wheels: stored, against, cudaSource: await findCudaSource(job.folders.working) };
+  const commits = Object.fromEntries(Object.entries(job.task.sources).map(([name, { commit }]) => [name, commit]));
+  const cudaSource = await findCudaSource(job.folders.working);
+  return { wheels: stored, against, commits, cudaSource, opened: await job.sourceWatch?.save() };
 }
 
 export async function fetchCompiled(
