@@ -100,7 +100,7 @@ test('a cause outside every lock blames no commit: neither passes, or the job is
   const { json } = nightly(`
 sources: { demo: { url: "${repository.url}" } }
 fixtures:
-  unit: { source: demo, compute: cpu-small, command: 'grep fine ${weather} > "$OUTPUT_DIR/found"' }
+  unit: { source: demo, compute: cpu-small, command: 'grep fine ${weather} notes > "$OUTPUT_DIR/found"' }
 `);
   await json('run');
   repository.commit({ notes: 'second' });

@@ -76,7 +76,9 @@ test('nightlies: plan names the change, a stamp gives it a version, and `--from`
   expect((await cli('plan', 'pipeline.yaml')).stdout).toContain('0 to run, 2 cached.');
 
   writeFiles(folder, { 'demo/demo/__init__.py': 'ANSWER = 0\n' });
-  expect((await cli('plan', 'pipeline.yaml')).stdout).toMatch(/demo +cpu-medium +run +Changed: source demo\./);
+  expect((await cli('plan', 'pipeline.yaml')).stdout).toMatch(
+    /demo +cpu-medium +run +Changed: source demo \(demo\/__init__\.py\)\./,
+  );
   expect((await run('--from', 'nightly@latest')).job).toMatchObject({
     demo: { status: 'cached' },
     unit: { status: 'passed' },

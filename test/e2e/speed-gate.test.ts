@@ -61,7 +61,7 @@ test('bisect names the commit', async () => {
 test('an accepted slowdown is published, and is the baseline from then on', async () => {
   const accepted = await json('run', '--accept-slowdown');
   expect([accepted.status, codesOf(accepted)]).toEqual(['passed', ['slowdown-accepted']]);
-  repository.commit({ notes: 'later' }, COMMIT_TIME + 120);
+  repository.commit({ 'test_speed.py': `${BENCHMARKS}# Later\n` }, COMMIT_TIME + 120);
   const next = await json('run');
   expect([next.status, codesOf(next)]).toEqual(['passed', []]);
 });

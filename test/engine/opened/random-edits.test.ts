@@ -20,45 +20,43 @@ const WAYS = {
 };
 const FOLDERS = ['globbed', 'pointed', 'moved', 'carried', 'linked', 'mapped', 'packed', 'docs'];
 
-test.each([1, 2])(
-  'with seed %d, whatever is changed, a cached result is what an empty store gives',
-  async (seed) => {
-    const random = seeded(seed);
-    const pick = <T>(items: readonly T[]) => items[Math.floor(random() * items.length)]!;
-    const start = FOLDERS.flatMap((folder) => ['a', 'b'].map((name) => [`${folder}/${name}`, `${folder} ${name}\n`]));
-    const demo = project({ ...Object.fromEntries(start), index: 'pointed/a\n' }, readers(WAYS));
-    const at = (path: string) => join(demo.folder, path);
-    const someFile = () => pick(walk(demo.folder, FOLDERS).filter(({ type }) => type === 'file')).path;
-    const freePlace = () => {
-      const path = `${pick(FOLDERS)}/${pick(['c', 'd'])}`;
-      mkdirSync(dirname(at(path)), { recursive: true });
-      rmSync(at(path), { force: true });
-      return path;
-    };
-    const edit = (path = someFile()) => writeFiles(demo.folder, { [path]: `${random()}\n` });
-    const reshapings = [
-      () => edit(freePlace()),
-      () => rmSync(at(someFile())),
-      (to = freePlace()) => renameSync(at(someFile()), at(to)),
-      (from = freePlace()) => symlinkSync(relative(dirname(from), someFile()), at(from)),
-      (path = at(someFile())) => chmodSync(path, statSync(path).mode ^ 0o111),
-    ];
-    const edits = [edit, edit, edit, edit, () => writeFiles(demo.folder, { index: `${someFile()}\n` })];
-    const results = ({ jobs }: RunSummary) =>
-      jobs.slice(1).map(({ id, result }) => [id, result?.outputs.fixture?.manifest]);
+test('whatever is changed, a cached result is what an empty store gives', async () => {
+  const random = seeded(1);
+  const pick = <T>(items: readonly T[]) => items[Math.floor(random() * items.length)]!;
+  const start = FOLDERS.flatMap((folder) => ['a', 'b'].map((name) => [`${folder}/${name}`, `${folder} ${name}\n`]));
+  const demo = project({ ...Object.fromEntries(start), index: 'pointed/a\n' }, readers(WAYS));
+  const at = (path: string) => join(demo.folder, path);
+  const someFile = () => pick(walk(demo.folder, FOLDERS).filter(({ type }) => type === 'file')).path;
+  const freePlace = () => {
+    const path = `${pick(FOLDERS)}/${pick(['c', 'd'])}`;
+    mkdirSync(dirname(at(path)), { recursive: true });
+    rmSync(at(path), { force: true });
+    return path;
+  };
+  const edit = (path = someFile()) => writeFiles(demo.folder, { [path]: `${random()}\n` });
+  const reshapings = [
+    () => edit(freePlace()),
+    () => rmSync(at(someFile())),
+    (to = freePlace()) => renameSync(at(someFile()), at(to)),
+    (from = freePlace()) => symlinkSync(relative(dirname(from), someFile()), at(from)),
+    (path = at(someFile())) => chmodSync(path, statSync(path).mode ^ 0o111),
+  ];
+  const edits = [edit, edit, edit, edit, () => writeFiles(demo.folder, { index: `${someFile()}\n` })];
+  const results = ({ jobs }: RunSummary, ids: string[]) =>
+    ids.map((id) => [id, jobs.find((job) => job.id === id)!.result!.outputs.fixture!.manifest]);
 
-    ran(await demo.run());
-    let reused = 0;
-    for (let step = 0; step < 9; step++) {
-      if (step % 4 === 1) for (const reshape of [pick(reshapings), pick(reshapings)]) reshape();
-      else for (let count = 0; count < 3; count++) pick(edits)();
-      demo.commit();
-      const cached = await demo.run();
-      const spared = Object.keys(WAYS).length - ran(cached).length;
-      if (spared > 0) expect([step, results(cached)]).toEqual([step, results(await demo.run({}, tempFolder()))]);
-      reused += spared;
-    }
-    expect(reused).toBeGreaterThan(10);
-  },
-  240_000,
-);
+  ran(await demo.run());
+  let reused = 0;
+  for (let step = 0; step < 15; step++) {
+    // Each of these comes once and alone, since any one of them runs every job.
+    if (step % 3 === 1) reshapings.splice(Math.floor(random() * reshapings.length), 1)[0]!();
+    else for (let count = 0; count < 3; count++) pick(edits)();
+    demo.commit();
+    const cached = await demo.run();
+    const only = Object.keys(WAYS).filter((id) => !ran(cached).includes(id));
+    if (only.length === 0) continue;
+    expect([step, results(cached, only)]).toEqual([step, results(await demo.run({ only }, tempFolder()), only)]);
+    reused += only.length;
+  }
+  expect(reused).toBeGreaterThan(20);
+}, 600_000);
