@@ -94,6 +94,8 @@ async function localTask(host: Host, plan: RunPlan, job: JobSummary, options: Re
     gpu: task.gpu && !options.cpu,
     gate: task.gate && task.gpu && options.cpu ? { ...task.gate, lacksGpu: true } : task.gate,
     compiled: undefined,
+    compilerCache:
+      task.compilerCache && (plan.graph.facts.host === 'local' ? task.compilerCache : { packs: [], folder: task.id }),
     // A stack's cached folders were made on another machine, and may have expired.
     cacheDirs: plan.graph.facts.host === 'local' ? task.cacheDirs : undefined,
   };

@@ -8,6 +8,7 @@ import type { JobSummary, RunSummary } from '../records/summary';
 import { sharedChanges, sharersOf, sinceOutline } from '../report/changes';
 import { renderMarkdown } from '../report/markdown';
 import {
+  compilerLines,
   jobWarnings,
   reasonOf,
   releaseLine,
@@ -134,6 +135,7 @@ function describeRun(summary: RunSummary, store: string | undefined): string {
     [
       `Run ${summary.id}: ${paint(summary.status)}. ${summary.reason ?? ''}`.trim(),
       ...(hasUsage(summary) ? [usageLine(summary)] : []),
+      ...compilerLines(summary),
       ...summary.withheld.map(({ filename, reason }) => `${colors.yellow('Withheld')} ${filename}: ${reason}`),
       ...warningsOf(summary).map((warning) => `${colors.yellow('Warning:')} ${plainText(warning)}`),
       ...(store && summary.status !== 'running' ? [`Report: ${join(store, workKeys.report(summary.id))}`] : []),

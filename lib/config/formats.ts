@@ -83,7 +83,7 @@ export const variableValue: Format = (text) => {
   if (kilobytes < 128) return undefined;
   return `The value has ${kilobytes} KB, and a variable can hold 127 KB. Put it in a file of a source or a fixture.`;
 };
-export const folder = like(/^\P{Cc}+$/u, 'a folder, such as ~/.cache/ccache');
+export const folder = like(/^\P{Cc}+$/u, 'a folder, such as ~/.cache/huggingface');
 export const libraryName = like(
   /^[\w*?[][^\s/,\p{Cc}]*$/u,
   "a library's file name or a pattern, such as libcudart.so.12 or libtorch*",

@@ -187,6 +187,12 @@ export const JOB_KEYS = {
   // Dependencies that are not pinned move, so a pass is believed only for a while.
   cacheFor: { ...plan, shape: text, takes: 'matrix', format: formats.cacheLifetime, default: '7d' },
   cacheDirs: { ...works, shape: texts, takes: 'anything', format: formats.folder, default: [] },
+  compilerCache: {
+    ...works,
+    on: ['wheel', 'fixture'],
+    shape: flag,
+    becomes: { shape: flag, convert: (on: boolean) => on && undefined },
+  },
   optional: { ...plan, shape: flag, default: false },
   allow: { ...checksWheel, on: ['wheel', 'test'], shape: texts, takes: 'matrix', format: formats.findingCode },
 

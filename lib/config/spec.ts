@@ -344,11 +344,17 @@ export interface JobSpec {
    */
   readonly cacheFor?: string;
   /**
-   * Folders, such as a compiler's cache, that are carried from one run of the job to the next.
+   * Folders, such as one for downloads, that are carried from one run of the job to the next.
    *
    * @default - none
    */
   readonly cacheDirs?: string[];
+  /**
+   * For a wheel or a fixture: whether its cells and its runs share a compiler cache.
+   *
+   * @default true
+   */
+  readonly compilerCache?: boolean;
   /**
    * Whether the run can pass without this job. If it fails, only the wheels that it builds or tests are withheld.
    *

@@ -13,6 +13,7 @@ import { notesOf, type Task } from '../records/task';
 import { createRecord, readRecord } from '../store/records';
 import type { TransferOptions } from '../store/store';
 import { parseWheelFilename } from '../wheels/names';
+import { CompilerCaches } from './cache/compilers';
 import type { Reuse } from './cache/reuse';
 import { rememberTimes } from './shards';
 
@@ -53,6 +54,7 @@ export async function freeze(
   await Promise.all([
     reuse.remember(task, frozen.result),
     rememberTimes(context, plan, task, frozen.result),
+    task.kind !== 'prepare' && new CompilerCaches(context, plan).remember(task, frozen.result),
     // Only now, so that a step which is delivered twice finds either the files or the frozen result.
     mapConcurrently(collected?.stored ?? [], REQUESTS_AT_ONCE, ({ sha256 }) =>
       work.delete(workKeys.output(address, sha256)),
@@ -82,7 +84,8 @@ export async function collect(
     for (const { filename } of [...outputs.wheels, ...(outputs.compiled?.wheels ?? [])]) parseWheelFilename(filename);
     // A job that ran cannot add to the run's budget.
     const result = { ...told, outputs, seconds: Math.max(0, told.seconds), log: log && workKeys.log(address) };
-    const named = blobsOf(outputs, told.artifacts, told.lock, told.opened, told.cacheDirs).map(({ sha256 }) => sha256);
+    const others = [told.artifacts, told.lock, told.opened, told.cacheDirs, told.compilerUse?.pack];
+    const named = blobsOf(outputs, ...others).map(({ sha256 }) => sha256);
     const copy = (key: string, file: Digest, headers?: TransferOptions): Promise<void> =>
       work.copy(key, { ...file, store: work, key: workKeys.output(address, file.sha256) }, headers);
     const blobs = stored.filter(({ sha256 }) => named.includes(sha256));

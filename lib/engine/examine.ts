@@ -57,7 +57,8 @@ export async function examine(state: RunState, ready: JobState<AnyJob>, lookups:
     return refused({ code: 'infrastructure', message });
   }
   const failure = refuseGpu(task) ?? (await refuseFixtures(task.fixtures, lookups.readBlob));
-  return failure ? refused(failure) : found;
+  if (failure) return refused(failure);
+  return { task: { ...found.task, compilerCache: await lookups.compilers.orderFor(state, current, found.task) } };
 }
 
 /**

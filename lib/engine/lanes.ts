@@ -36,6 +36,7 @@ export function readyJobs(state: RunState): JobState<AnyJob>[] {
     (current) =>
       current.status === 'waiting' &&
       !(building && current.job.kind === 'test') &&
+      state.all[current.progress.behind ?? 0]?.settled &&
       current.job.needs.every((id) => state.get(id).settled),
   );
   return [...ready.filter((job) => urgent.has(job)), ...ready.filter((job) => !urgent.has(job))];

@@ -24,6 +24,7 @@ import {
 import { type Lookups, lookupsOf } from './lookups';
 import { chooseStamps } from './stamps';
 import { type AnyJob, isPrepare, type JobState, RunState } from './state';
+import { foreseenTask } from './tasks';
 
 export type Instruction =
   /** `alone`: no other attempt of the run was on the task's machine when this one was claimed. */
@@ -160,7 +161,10 @@ class NextStep {
     const frozen = await this.frozen;
     endAttempt(state, last, endingOf(frozen), frozen.loss === 'crowded');
     state.handOver(current, frozen);
-    if (isPrepare(current)) await chooseStamps(state, this.lookups);
+    if (isPrepare(current)) {
+      await chooseStamps(state, this.lookups);
+      await this.lookups.compilers.chooseTurns(state, (cell) => foreseenTask(state, cell, this.lookups.readBlob));
+    }
     await vet(state, current, this.lookups);
   }
 

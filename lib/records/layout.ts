@@ -91,6 +91,8 @@ export const workKeys = {
   opened: (key: string) => `cache/opened/${key}.json`,
   /** What a cell last ran with. */
   cell: (hash: string) => `cache/cells/${hash}.json`,
+  /** The compiler caches of a job's cells. */
+  compilers: (hash: string) => `cache/compilers/${hash}.json`,
   /** The archives of a repository's latest checkouts. */
   checkouts: (hash: string) => `cache/checkouts/${hash}.json`,
   /** How long the tests of a cell with shards took. */

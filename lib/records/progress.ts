@@ -15,6 +15,8 @@ export const Ending = z.object({
   final: z.boolean().optional(),
   /** No spot machine was to be had, so the job's next attempts run on demand. */
   noSpot: z.boolean().optional(),
+  /** It left a pack of its compiler cache. */
+  leftPack: z.boolean().optional(),
   /** It found the machine filled by other attempts of this run, so it does not count as an attempt of its job. */
   turnedAway: z.boolean().optional(),
 });
@@ -45,6 +47,8 @@ export const JobProgress = z.object({
   claims: z.array(Claim),
   /** The task of its next attempt is in the store, and waits for a lane. */
   queued: z.boolean().optional(),
+  /** The ordinal of the sibling that it waits for, to start from that one's compiler cache. */
+  behind: z.int().optional(),
   decision: Decision.optional(),
   /** An earlier result stands in for the job, and is frozen as its attempt 0. */
   reused: z.boolean().optional(),
@@ -85,5 +89,6 @@ export type Progress = z.infer<typeof Progress>;
 export function endingOf({ result, loss }: Frozen): Ending {
   const { failure, seconds, neverStarted } = result;
   const is = (kind: Frozen['loss']): true | undefined => loss === kind || undefined;
-  return { failure: failure?.code, seconds, neverStarted, final: is('no-quota'), noSpot: is('no-spot') };
+  const leftPack = result.compilerUse?.pack && true;
+  return { failure: failure?.code, seconds, neverStarted, leftPack, final: is('no-quota'), noSpot: is('no-spot') };
 }

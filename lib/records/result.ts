@@ -6,6 +6,7 @@ import { Standing } from '../channel/records/code';
 import { Accepted } from '../channel/records/evidence';
 import { WheelInfo, WheelUse } from '../wheels/wheel-info';
 import { Failure, JobWarning } from './codes';
+import { CompilerUse } from './compiler-cache';
 import { type ReadBlob, runRecord, texts } from './layout';
 import { readJson } from './lock';
 import { Speed } from './speed';
@@ -36,6 +37,8 @@ export const Snapshot = z.object({
   standing: Standing.optional(),
   /** For a whole git checkout: a hash of all that its archive was made from. */
   checkout: Sha256.optional(),
+  /** It holds files in C, C++, CUDA, Cython or Rust. */
+  compiles: z.boolean().optional(),
   /** For a source that takes whatever is checked out in a folder: that branch, or else that commit. */
   checkedOut: z.string().optional(),
 });
@@ -237,6 +240,8 @@ export const JobResult = z.object({
   /** The job's `artifacts` and its JUnit files, as a gzipped tar archive. */
   artifacts: Digest.optional(),
   cacheDirs: Digest.optional(),
+  /** Absent if nothing was compiled through the compiler cache. */
+  compilerUse: CompilerUse.optional(),
   /** On AWS. */
   build: z.object({ id: z.string(), url: z.string() }).optional(),
 });

@@ -6,6 +6,7 @@ import { JobSettings } from '../config/job-keys';
 import { Machine } from '../config/machine';
 import { Source } from '../config/sources';
 import { WheelInfo } from '../wheels/wheel-info';
+import { CompilerCacheOrder } from './compiler-cache';
 import { runRecord, texts } from './layout';
 import { Pins } from './lock';
 import { Compiled, type Frozen, Keys, Listing, Snapshot, Tree } from './result';
@@ -127,6 +128,8 @@ export const JobTask = z.object({
   rights: Rights.optional(),
   /** What this cell last saved of its `cacheDirs`. It may have expired. */
   cacheDirs: Digest.optional(),
+  /** Absent if the job is to have none. */
+  compilerCache: CompilerCacheOrder.optional(),
   /** An earlier build of the same wheels, which the runner then only labels, stamps and audits. */
   compiled: Compiled.optional(),
   /** In a replay, the packages that the job is held to. */

@@ -18,7 +18,17 @@ import {
   warning,
   whatChanged,
 } from './markup';
-import { buildUrl, gpuUseOf, jobWarnings, logUrl, reasonOf, type StoreLinks, statusOf, testCounts } from './words';
+import {
+  buildUrl,
+  compilerUseOf,
+  gpuUseOf,
+  jobWarnings,
+  logUrl,
+  reasonOf,
+  type StoreLinks,
+  statusOf,
+  testCounts,
+} from './words';
 
 const MAX_OPEN_TESTS = 3;
 
@@ -78,6 +88,7 @@ function jobFacts(job: JobSummary): Markup {
     ['Compute', job.kind !== 'prepare' && job.compute],
     ['GPU', gpu && `${gpu.count} × ${gpu.model}, driver ${gpu.driver}${gpu.cuda ? `, CUDA ${gpu.cuda}` : ''}`],
     ['GPU use', gpuUseOf(job)],
+    ['Compiler cache', compilerUseOf([job])],
     ['Image', code(job.image)],
     ['Attempts', job.attempts.length > 1 && job.attempts.length],
     ['Phases', slowPhases.map(([phase, seconds]) => `${phase} ${duration(seconds)}`).join(' · ')],

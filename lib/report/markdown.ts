@@ -5,6 +5,7 @@ import type { JobSummary, RunSummary } from '../records/summary';
 import { type SharedChanges, sharedChanges, sharersOf, sinceOutline } from './changes';
 import {
   buildUrl,
+  compilerLines,
   elapsedSeconds,
   failedJobs,
   logUrl,
@@ -36,7 +37,7 @@ export function renderMarkdown(summary: RunSummary, links?: StoreLinks): string 
   const blocks = [
     `## ${text(summary.pipeline)} ${VERDICTS[summary.status]}`,
     text(summary.reason ?? ''),
-    `Run ${text(summary.id)}: ${tally(summary.jobs)}${elapsed === undefined ? '' : ` in ${duration(elapsed)}`}. ${text(usageLine(summary))}`,
+    `Run ${text(summary.id)}: ${tally(summary.jobs)}${elapsed === undefined ? '' : ` in ${duration(elapsed)}`}. ${text([usageLine(summary), ...compilerLines(summary)].join(' '))}`,
     some(warningsOf(summary), MAX_FAILED_JOBS, (warning) => `- **Warning:** ${text(warning, MAX_WARNING)}`),
     titled(
       'Failures',

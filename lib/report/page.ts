@@ -18,6 +18,7 @@ import jobDetailsCss from './job-details.css';
 import { type Anchors, code, facts, fold, foldedList, preformatted, section, sign, warning } from './markup';
 import pageCss from './page.css';
 import {
+  compilerLines,
   costLabel,
   dollars,
   elapsedSeconds,
@@ -87,6 +88,7 @@ function verdict(summary: RunSummary): Markup {
     ${summary.reason && html`<p class="lead">${summary.reason}</p>`}
     ${summary.nothingNew && html`<p class="lead">${releaseLine(summary)}.</p>`}
     <p class="meta">Run ${code(summary.id)} &middot; ${utcTime(summary.startedAt)} &middot; channel ${summary.channel} &middot; ${summary.host === 'aws' ? 'on AWS' : 'local'}</p>
+    ${compilerLines(summary).map((line) => html`<p class="meta">${line}</p>`)}
     <dl class="figures">${figures.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>
   </header>`;
 }

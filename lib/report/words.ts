@@ -3,7 +3,7 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { objectLink } from '../base/aws-names';
-import { groupBy } from '../base/collections';
+import { groupBy, sum } from '../base/collections';
 import { count, firstOf } from '../base/text';
 import { duration } from '../base/units';
 import type { JobWarning } from '../records/codes';
@@ -88,6 +88,22 @@ export function usageLine(summary: RunSummary): string {
   const { gpuMinutes, savedGpuMinutes } = summary.usage;
   const cost = [dollars(summary), unpriced(summary)].filter(Boolean).join(' ');
   return `GPU minutes: ${gpuMinutes} used, ${savedGpuMinutes} saved by the cache. ${costLabel(summary)}: ${cost}.`;
+}
+
+/** What the attempts of this run compiled, and what the compiler cache spared them. Empty if they compiled nothing. */
+export function compilerUseOf(jobs: readonly JobSummary[]): string {
+  const uses = jobs.flatMap(({ attempts }) => attempts.flatMap(({ result }) => result?.compilerUse ?? []));
+  const parts = (['kernels', 'objects'] as const).flatMap((what) => {
+    const [compiled, reused] = [sum(uses, (use) => use[what].compiled), sum(uses, (use) => use[what].reused)];
+    return compiled + reused > 0 ? `${count(compiled, what.slice(0, -1))} compiled and ${reused} reused` : [];
+  });
+  const minutes = sum(uses, ({ savedSeconds }) => savedSeconds) / 60;
+  return parts.length > 0 ? `${parts.join(', ')}, ${minutes.toFixed(minutes < 10 ? 1 : 0)} minutes saved` : '';
+}
+
+export function compilerLines({ jobs }: RunSummary): string[] {
+  const use = compilerUseOf(jobs);
+  return use ? [`Compiler cache: ${use}.`] : [];
 }
 
 /** `at most 1,204 MiB of memory and 87% utilisation` */

@@ -49,7 +49,8 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
       env,
       signal: stop.signal,
       onOutput: echoTo(process.stdout),
-      workFolder: machineFolder ?? buildFolder,
+      // Compiler caches key on paths, and CodeBuild gives each build a new folder on that disk.
+      workFolder: machineFolder ?? buildFolder?.replace(/^(\/codebuild\/output)\/.*/, '$1'),
       junitFolder: buildFolder && join(buildFolder, 'junit'),
     });
     console.log(`The job ${failure ? `failed (${failure.code})` : 'passed'} after ${seconds.toFixed(1)} s.`);

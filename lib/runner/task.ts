@@ -66,11 +66,9 @@ async function attempt(
   const leftovers: string[] = [];
   let dismissJanitor: (() => void) | undefined;
   try {
-    const keepsCaches = task.kind !== 'prepare' && task.settings.cacheDirs.length > 0;
-    const top = await makeScratch(
-      options.workFolder ?? tmpdir(),
-      keepsCaches ? `${run.pipeline}/${task.id}` : undefined,
-    );
+    const steady =
+      task.kind !== 'prepare' && (task.compilerCache?.folder ?? (task.settings.cacheDirs.length > 0 && task.id));
+    const top = await makeScratch(options.workFolder ?? tmpdir(), steady ? `${run.pipeline}/${steady}` : undefined);
     leftovers.push(top);
     dismissJanitor = removeIfKilled(top);
     const logFile = options.logFile ?? join(top, 'log');

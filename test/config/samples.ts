@@ -29,6 +29,7 @@ export const SAMPLES: Record<JobKey, unknown> = {
   artifacts: ['a'],
   cache: false,
   cacheFor: '12h',
+  compilerCache: false,
   cacheDirs: ['a'],
   optional: true,
   allow: ['missing-library'],

@@ -71,6 +71,8 @@ export class Simulation {
   lanes = 1;
   renderReport = renderHtml;
   /** What `prepare` finds on its machine, beside the usual. */
+  /** What `prepare` finds out about every source. */
+  ofSources: Partial<Prepared['sources'][string]> = {};
   host: Partial<Prepared['host']> = {};
   private readonly parsed = new Map<string, Pipeline>();
   private runs = 0;
@@ -243,7 +245,7 @@ export class Simulation {
         const identities = detail
           ? { identity: sha256(content + detail), formerIdentity: archive.sha256 }
           : { identity: archive.sha256 };
-        return [name, { archive, ...identities, commit: archive.sha256.slice(0, 40), commitTime }];
+        return [name, { archive, ...identities, commit: archive.sha256.slice(0, 40), commitTime, ...this.ofSources }];
       }),
     );
     const wheels = await Promise.all(

@@ -68,6 +68,12 @@ export abstract class Environment {
     await this.shell.run(lines.join('\n'));
   }
 
+  /** Gives each of these variables that is unset the value of the first that is set, or else `value`. */
+  async setUnlessSet(names: readonly string[], value: number): Promise<void> {
+    const chosen = names.reduceRight((otherwise, name) => `\${${name}:-${otherwise}}`, String(value));
+    await this.shell.run(names.map((name) => `export ${name}="\${${name}-${chosen}}"`).join('\n'));
+  }
+
   /** Puts `value` at the front of a list such as PATH. */
   async prepend(name: string, value: string, separator: string = delimiter): Promise<void> {
     await this.shell.run(`export ${name}=${shellWord(value)}"\${${name}:+${separator}$${name}}"`);

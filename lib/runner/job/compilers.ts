@@ -1,6 +1,7 @@
 // Keeps a job's compilers from making a wheel that only seems right.
 import { createReadStream } from 'node:fs';
 import { chmod, mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
+import { availableParallelism, totalmem } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Environment } from '../environments/environment';
@@ -36,6 +37,7 @@ const folderOf = ({ folders }: JobContext): string => join(folders.runner, 'comp
 /** Call it after `setup`, which may set the same variables. */
 export async function watchCompilers(job: JobContext, environment: Environment): Promise<void> {
   const { kind, settings } = job.task;
+  if (kind !== 'test') await limitProcesses(environment);
   if (kind !== 'wheel' && settings.cacheDirs.length === 0) return;
   const folder = folderOf(job);
   await mkdir(folder);
@@ -55,6 +57,19 @@ export async function watchCompilers(job: JobContext, environment: Environment):
   await chmod(join(folder, 'calls'), 0o666);
   await environment.set(new Map([['GPU_WHEELS_COMPILER_PATH', own.stdout]]));
   await environment.prepend('COMPILER_PATH', inside('.'));
+}
+
+/** What nvcc may take for a file that includes torch's headers. */
+const BYTES_PER_PROCESS = 4 * 2 ** 30;
+
+export function processLimit(cores: number, memory: number): number {
+  return Math.max(1, Math.min(cores, Math.round(memory / BYTES_PER_PROCESS)));
+}
+
+/** Build tools count cores alone, and so run out of memory. If the job sets one of these, the others follow it. */
+async function limitProcesses(environment: Environment): Promise<void> {
+  const limit = processLimit(availableParallelism(), Math.min(totalmem(), process.constrainedMemory() || Infinity));
+  await environment.setUnlessSet(['MAX_JOBS', 'CMAKE_BUILD_PARALLEL_LEVEL', 'CARGO_BUILD_JOBS'], limit);
 }
 
 /** The flag, if there was one, by which the build asked for the very processor of its machine. */

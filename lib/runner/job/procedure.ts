@@ -18,7 +18,8 @@ import { jobVariables, stageTraining } from './variables';
 
 /** What a job does inside its environment. Each method is one phase, and they run in the order written. */
 export class Procedure {
-  private python?: Python;
+  /** Known once `install` has run. */
+  python?: Python;
   private installed: readonly NeededWheel[] = [];
   private args: readonly string[] = [];
   private readonly guards: Guards;

@@ -2,6 +2,7 @@ import { statfsSync } from 'node:fs';
 import { messageOf } from '../../base/errors';
 import type { Compiled } from '../../records/result';
 import { saveTree } from '../archive';
+import { CompilerCache } from '../compiler-cache/compiler-cache';
 import { FULL_DISK, JobFailure, type Phases } from '../context';
 import { openEnvironment } from '../environments/container';
 import type { Environment, Interact, Variables } from '../environments/environment';
@@ -65,10 +66,13 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
     if (junitFolder) await copyMasked(job, junit, await junitFiles(junit), junitFolder);
     observed.artifacts = await saveArtifacts(job);
   };
+  const order = job.task.settings.compilerCache === false ? undefined : job.task.compilerCache;
+  const cache = order && new CompilerCache(job, order);
   let keepsCaches = true;
   try {
-    const wheels = await runProcedure(job, phases, needed, secrets, observed);
+    const wheels = await runProcedure(job, phases, { needed, secrets, cache }, observed);
     phases.enter('upload');
+    observed.compilerUse = await cache?.save(true);
     const result = await saveResultFile(job, secrets);
     if (kind === 'wheel') {
       const nativeFlag = await nativeFlagOf(job);
@@ -83,6 +87,8 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
     }
     observed.outputs.result = result;
   } catch (error) {
+    // First, since a spot machine that is taken back has two minutes left.
+    observed.compilerUse ??= await cache?.save(false);
     await keep().catch((error) => job.log.line(`Could not save the artifacts: ${messageOf(error)}`));
     if (keepsCaches) observed.cacheDirs = await saveCacheDirs(job);
     throw error;
@@ -96,15 +102,16 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
 function runProcedure(
   job: JobContext,
   phases: Phases,
-  needed: readonly NeededWheel[],
-  secrets: Variables,
+  { needed, secrets, cache }: { needed: readonly NeededWheel[]; secrets: Variables; cache?: CompilerCache },
   observed: Observed,
 ): Promise<CompiledWheel[]> {
   return inEnvironment(job, phases, observed, { needed, secrets }, async (procedure, environment) => {
     await goUpToCommand(job, phases, procedure);
     await watchCompilers(job, environment);
+    await cache?.attach(environment, procedure.python);
     phases.enter('command');
     const status = await procedure.runCommand();
+    await cache?.flush();
     phases.enter('guards');
     await procedure.guardAfter(status);
     if (job.task.kind !== 'wheel') return [];

@@ -15,7 +15,7 @@ import { type GitSource, gitAccess } from './git-access';
 import { Git } from './git-client';
 import { connectionClone, copyCommit, fetchCommit } from './git-fetch';
 import { checkOutSubmodules, identify, oldestCommits, type Submodule, submodulesFrom } from './git-submodules';
-import { archiveSource, findLeftovers, isLeftOut, type Leftovers, snapshotEntries } from './snapshot';
+import { archiveSource, compiles, findLeftovers, isLeftOut, type Leftovers, snapshotEntries } from './snapshot';
 
 /** Releases of git, as major * 100 + minor. */
 const SETTINGS_IN_VARIABLES = 231;
@@ -61,7 +61,9 @@ export async function snapshotGit(
   if ((await oldestCommits(git)).length > 0) warn('shallow-source', shallow(name, source));
   const { identity, formerIdentity } = await identify(git, commit, submodules);
   const checkout = sha256(JSON.stringify([ARCHIVE_FORMAT, identity, source.url]));
-  const snapshot = { identity, formerIdentity, checkout, commit, commitTime, log };
+  for (const repository of repositories) await packTags(repository);
+  const entries = walkWhole(folder);
+  const snapshot = { identity, formerIdentity, checkout, commit, commitTime, log, compiles: compiles(entries) };
   const earlier = checkouts[checkout];
   if (earlier) {
     const { listing, ...archive } = earlier;
@@ -69,8 +71,6 @@ export async function snapshotGit(
       return { ...snapshot, archive, listing };
   }
 
-  for (const repository of repositories) await packTags(repository);
-  const entries = walkWhole(folder);
   const leftovers = findLeftovers(folder, entries);
   for (const repository of repositories) await overlook(leftovers, repository, folder);
   const { archive, listing } = await archiveSource(folder, entries, context, leftovers);

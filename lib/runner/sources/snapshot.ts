@@ -21,7 +21,11 @@ export async function snapshotEntries(
   const { archive, manifest, listing } = await archiveSource(folder, entries, context, leftovers);
   const identity = identityOf(manifest.entries);
   const formerIdentity = leftovers.state.length > 0 ? identityOf(await describe(folder, entries, manifest)) : undefined;
-  return { archive, listing, identity, formerIdentity, commit: identity.slice(0, 40) };
+  return { archive, listing, identity, formerIdentity, commit: identity.slice(0, 40), compiles: compiles(entries) };
+}
+
+export function compiles(entries: readonly TreeEntry[]): true | undefined {
+  return entries.some(({ path }) => /\.(c|cc|cpp|cxx|cu|pyx|rs)$/.test(path)) || undefined;
 }
 
 export async function archiveSource(
