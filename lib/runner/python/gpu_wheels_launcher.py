@@ -165,7 +165,7 @@ def fingerprint(compiler: str, is_nvcc: bool) -> str:
         sizes = [os.path.getsize(path) for path in backends if os.path.isfile(path)]
         return digest(parts, sizes, output_of(compiler, "--version"), output_of("as", "--version"))
 
-    return once("toolchain-" + digest(real, os.path.getmtime(real)), make)
+    return once("toolchain-" + digest(compiler, real, os.path.getmtime(real)), make)
 
 
 def passes_probe(cached: Callable[..., subprocess.CompletedProcess], argv: List[str], source: str) -> bool:
