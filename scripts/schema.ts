@@ -27,7 +27,9 @@ function membersOf(name: string): ts.PropertySignature[] {
 
 function describe(schema: JsonSchema, name: string): void {
   for (const member of membersOf(name)) {
-    const property = schema.properties?.[member.name.getText()] as JsonSchema;
+    const property = schema.properties?.[member.name.getText()] as JsonSchema | undefined;
+    // A test inherits a key that it does not accept.
+    if (!property) continue;
     const [comment] = ts.getJSDocCommentsAndTags(member).filter(ts.isJSDoc);
     const fallback = comment?.tags?.find(({ tagName }) => tagName.text === 'default')?.comment;
     const ending = fallback ? ` Default: ${String(fallback).replace(/^- /, '')}.` : '';

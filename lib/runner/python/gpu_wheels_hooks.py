@@ -17,7 +17,10 @@ LAUNCHERS = ["CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_
 
 def script(path: str, *arguments: str) -> str:
     path = os.path.join(HERE, path)
-    words = [sys.executable, "-I", "-S", os.path.join(HERE, "gpu_wheels_launcher.py")] + list(arguments)
+    # The command may replace the job's virtual environment.
+    words = [os.path.realpath(sys.executable), "-I", "-S", os.path.join(HERE, "gpu_wheels_launcher.py")] + list(
+        arguments
+    )
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "w") as file:
         file.write('#!/bin/sh\nexec {} "$@"\n'.format(" ".join(map(shlex.quote, words))))

@@ -26,8 +26,10 @@ from typing import Callable, Dict, List, Optional
 HERE = os.path.dirname(os.path.abspath(__file__))
 SOURCE = re.compile(r"[^-].*\.(c|cc|cpp|cxx|cu)$")
 KNOWN = re.compile(r"(^|-)(nvcc|cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?$")
-# Code for this very machine, a build system's tests of features, and nvcc's own calls of the host's compiler.
-UNCACHED = re.compile(r"=native|cmTC_|conftest|meson-private|flag_?check|CompilerId|^-D__CUDA_ARCH_LIST__")
+# Code for this very machine, flags that lie in a file, tests of features, and nvcc's own calls of the host's compiler.
+UNCACHED = re.compile(
+    r"=native|^@|^-optf|^--options-file|cmTC_|conftest|meson-private|flag_?check|CompilerId|^-D__CUDA_ARCH_LIST__"
+)
 # Installed headers have the Python's version in their path, and in an isolated build a random name too.
 SITE = re.compile(r"^(-I|-isystem=?|--system-include=|--include-path=)?(/.*?/(?:site|dist)-packages)(/.*|)$")
 WAIT_SECONDS = 600
