@@ -8,6 +8,7 @@ module.exports = {
   },
   // TypeScript wants `import()` to name the file that it would emit.
   moduleNameMapper: { '^(\\./commands/.*)\\.js$': '$1' },
+  globalSetup: '<rootDir>/test/support/user-cache.js',
   setupFiles: ['<rootDir>/test/support/environment.ts'],
   // Looking up a global is slow in jest's sandbox, so each module gets the common ones as arguments.
   // `Map` cannot be one, since the CDK declares a class of that name.

@@ -8,3 +8,10 @@ export function judge(what: string, ratio: number, bound: 'at most' | 'at least'
   console.log(`${what}: ${ratio.toFixed(2)} times (${bound} ${target}: ${met ? 'met' : 'MISSED'})`);
   if (!met) process.exitCode = 1;
 }
+
+/** The seconds that `work` takes. */
+export function timed(work: () => unknown): number {
+  const began = performance.now();
+  work();
+  return (performance.now() - began) / 1000;
+}

@@ -105,7 +105,7 @@ const variable = text.regex(
   /^[A-Za-z_]\w*$/,
   'The name of a variable can hold only letters, digits and "_", and cannot start with a digit.',
 );
-const variables = z.record(variable, text);
+export const variables = z.record(variable, text);
 const hyperparameter = text.regex(/^[^=]+$/, 'The name becomes part of a variable, so it cannot be empty or hold "=".');
 const matrixRules = z.array(z.record(name, anyScalar)).max(MAX_JOBS, `Give at most ${MAX_JOBS} entries.`);
 

@@ -13,6 +13,8 @@ export interface Pipeline {
   readonly text: string;
   readonly parameters: ReadonlyMap<string, Parameter>;
   readonly sources: ReadonlyMap<string, Source>;
+  /** The top-level variables. Each job's own `env` holds them too. */
+  readonly env: Readonly<Record<string, string>>;
   /** One for each matrix cell, and each after the jobs that it needs. */
   readonly jobs: readonly Job[];
   /** `nightly`, `stable` and every other channel that the description names. */

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Architecture, INSTANCE_TYPE_NAME } from './instance-types';
-import { anyScalar, count, flag, jobSchema, name, positive, someOf, text } from './job-keys';
+import { anyScalar, count, flag, jobSchema, name, positive, someOf, text, variables } from './job-keys';
 import type { PipelineSpec, TestJobSpec } from './spec';
 
 const jobName = text.regex(
@@ -54,6 +54,7 @@ export const pipelineSchema = z
     name: text.regex(/^\P{Cc}{1,200}$/u, 'Give a name of 1 to 200 characters, on one line.'),
     parameters: z.record(name, parameter),
     sources: z.record(name, source),
+    env: variables,
     wheels: z.record(jobName, jobSchema('wheel')),
     fixtures: z.record(jobName, jobSchema('fixture')),
     tests: z.record(jobName, jobSchema('test')),

@@ -22,6 +22,13 @@ export interface PipelineSpec {
    */
   readonly sources?: Record<string, SourceSpec>;
   /**
+   * Variables for every job, whose own `env` and `secrets` win. Those that name a mirror, a proxy or certificates also
+   * hold for all that the pipeline fetches by itself.
+   *
+   * @default - none
+   */
+  readonly env?: Record<string, string>;
+  /**
    * Jobs that build wheels into `$OUTPUT_DIR`.
    *
    * @default - none

@@ -4,6 +4,7 @@ import { MAX_DEPTH } from '../base/values';
 import { advise } from './check/advice';
 import { readInstanceTypes } from './check/cell';
 import { readChannels, readPublish } from './check/channels';
+import { readSharedVariables } from './check/job';
 import { readRegistries, readSources } from './check/sources';
 import { readJobs } from './expand/jobs';
 import { Findings, StopChecking } from './findings';
@@ -96,12 +97,14 @@ function pipelineOf(root: Tree, findings: Findings): Pipeline {
   const parameters = readParameters(description, findings);
   const sources = readSources(description, findings);
   const instanceTypes = readInstanceTypes(description, findings);
+  const env = readSharedVariables(description.env, findings);
   return {
     name: description.name ?? 'pipeline',
     text,
     parameters,
     sources,
-    jobs: readJobs(description, { parameters, sources, instanceTypes, findings }),
+    env,
+    jobs: readJobs({ ...description, env }, { parameters, sources, instanceTypes, findings }),
     channels: readChannels(description, parameters, findings),
     publish: readPublish(description, findings),
     registries: readRegistries(description, findings),

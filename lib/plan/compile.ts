@@ -6,7 +6,7 @@ import { resolveEarly, resolveImage, storedCell, storedSettings } from '../confi
 import type { JobSettings } from '../config/job-keys';
 import { MAX_TIMEOUT_MINUTES } from '../config/limits';
 import { machineOf, PREPARE } from '../config/machine';
-import type { Job, Pipeline } from '../config/pipeline';
+import { type Job, MERGED_FIXTURES, type Pipeline } from '../config/pipeline';
 import type { Source } from '../config/sources';
 import type { RunInput } from '../records/input';
 import type { Choices, Deployment, Graph, JobNode, PinOrder, RunPlan } from '../records/plan';
@@ -27,7 +27,17 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
   const probe = replay?.probe;
   const budgets = [deployment.maxGpuMinutes, pipeline.maxGpuMinutes, probe?.maxGpuMinutes].flatMap((one) => one ?? []);
   const graph: Graph = {
-    facts: { id, pipeline: pipeline.name, startedAt, host, accountId, secrets, release: from?.name },
+    facts: {
+      id,
+      pipeline: pipeline.name,
+      startedAt,
+      host,
+      accountId,
+      secrets,
+      env: sharedEnvOf(pipeline, parameters),
+      fixedEnv: deployment.env,
+      release: from?.name,
+    },
     prepare: prepareOf(pipeline, choices, from ? jobs.filter(({ kind }) => kind !== 'wheel') : jobs),
     jobs: jobs.flatMap((job) => (isDivided(job, choices) ? asShards(nodeOf(job), job.shards, choices) : nodeOf(job))),
     settings: Object.fromEntries(
@@ -48,6 +58,20 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
     },
   };
   return { id, pipeline: pipeline.name, startedAt, parameters, graph, request: { deployment, input, refs } };
+}
+
+/** The top-level `env`, and whatever else every job sets alike: an index that all of them use is their mirror. */
+function sharedEnvOf({ env, jobs }: Pipeline, parameters: Choices['parameters']): Record<string, string> {
+  const [first, ...others] = jobs.filter(({ id }) => id !== MERGED_FIXTURES);
+  const valueIn = (job: Job, name: string): string | undefined => {
+    const written = memberOf(job.template.description.env, name);
+    return written && resolveEarly(written, job, parameters);
+  };
+  const alike = Object.keys(first?.template.description.env ?? {}).flatMap((name) => {
+    const value = first && valueIn(first, name);
+    return value && others.every((job) => valueIn(job, name) === value) ? [[name, value]] : [];
+  });
+  return { ...Object.fromEntries(alike), ...env };
 }
 
 /** Why a run with this input can never publish, whatever its sources turn out to be. */

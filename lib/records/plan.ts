@@ -28,6 +28,8 @@ export const Deployment = z.object({
   fleets: z.record(z.string(), Fleet).optional(),
   /** Likewise, the `BatchCompute` constructs that it binds. */
   batchComputes: z.record(z.string(), BatchBinding).optional(),
+  /** Variables for every job and for `prepare`, which no description can change. */
+  env: texts.optional(),
   accountId: z.string().optional(),
   /** Runs other people's code: no job secrets and no publishing. */
   untrusted: z.boolean(),

@@ -21,6 +21,10 @@ export const RunFacts = z.object({
   accountId: z.string().optional(),
   /** Secret name to ARN, for those that the stack binds; any other is looked up by name. */
   secrets: texts,
+  /** The variables that the whole description shares. A runner takes from them its ways to the network. */
+  env: texts.optional(),
+  /** The stack's variables, which win over all of the description's. */
+  fixedEnv: texts.optional(),
   /** The release whose wheels are tested, if the run builds none. */
   release: z.string().optional(),
 });

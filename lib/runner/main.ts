@@ -46,7 +46,8 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
     if (machineFolder) await sweepMachine(machineFolder, env);
     const folder = { runId: data.GPU_WHEELS_RUN, token: data.GPU_WHEELS_ATTEMPT_TOKEN };
     const { failure, seconds } = await runTask(openStore(data.GPU_WHEELS_STORE), folder, {
-      env,
+      // The runner's own home folder goes with its container, and the machine's next job can use what was fetched.
+      env: machineFolder ? { ...env, XDG_CACHE_HOME: join(machineFolder, 'cache') } : env,
       signal: stop.signal,
       onOutput: echoTo(process.stdout),
       // Compiler caches key on paths, and CodeBuild gives each build a new folder on that disk.

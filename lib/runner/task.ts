@@ -14,6 +14,7 @@ import type { Interact } from './environments/environment';
 import { foldersOf, type Observed } from './job/job';
 import { runJob, runShell } from './job/run-job';
 import { JobLog } from './log';
+import { networkVariables, withFixedEnv } from './network';
 import { Port } from './port';
 import { prepare } from './prepare';
 
@@ -103,18 +104,19 @@ async function attempt(
 }
 
 async function perform(
-  context: TaskContext,
+  given: TaskContext,
   task: Task,
   phases: Phases,
   observed: Observed,
   options: TaskOptions,
 ): Promise<void> {
-  context.signal.throwIfAborted();
+  given.signal.throwIfAborted();
+  const context = { ...given, env: await networkVariables(given) };
   if (task.kind === 'prepare') {
     phases.enter('prepare');
     observed.outputs.prepared = await prepare(task, context, observed);
   } else {
-    const job = { ...context, task, folders: foldersOf(context.scratch, task) };
+    const job = { ...context, task: withFixedEnv(task), folders: foldersOf(context.scratch, task) };
     const { interact, junitFolder } = options;
     await (interact ? runShell(job, phases, observed, interact) : runJob(job, phases, observed, junitFolder));
   }

@@ -1,7 +1,7 @@
 // Requests by undici, with what pip and docker would choose anew at each redirect: the login, the certificates, the proxy.
 import { unescape as unquote } from 'node:querystring';
 import type { Readable } from 'node:stream';
-import type { ConnectionOptions } from 'node:tls';
+import { type ConnectionOptions, rootCertificates } from 'node:tls';
 import type { Dispatcher } from 'undici';
 import { CodedError, codeOf } from '../base/errors';
 import { backoff, retry } from '../base/retry';
@@ -10,13 +10,16 @@ const MAX_REDIRECTS = 10;
 const TEMPORARY_STATUSES = [429, 500, 502, 503, 504];
 const TEMPORARY_ERRORS = ['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN', 'UND_ERR_SOCKET'];
 
+/** The variable that holds, as PEM text, authorities to trust beside the usual ones. */
+export const CERTIFICATES = 'GPU_WHEELS_CA_CERTIFICATES';
+
 export interface Login {
   readonly username: string;
   readonly password: string;
 }
 
 export interface HttpOptions {
-  /** For `https_proxy`, `http_proxy` and `no_proxy`. */
+  /** For `https_proxy`, `http_proxy`, `no_proxy` and `CERTIFICATES`. */
   readonly env: NodeJS.ProcessEnv;
   readonly signal: AbortSignal;
   readonly method?: 'GET' | 'HEAD';
@@ -86,7 +89,8 @@ async function send(url: URL, options: HttpOptions): Promise<HttpResponse> {
   // A socket of Node 20 never takes its listener off a signal, so it gets one that is not shared.
   const signal = AbortSignal.any([options.signal]);
   const timeout = Math.ceil(timeoutSeconds * 1000);
-  const connect = { ...options.tls?.(url), signal, timeout };
+  const added = options.env[CERTIFICATES];
+  const connect = { ca: added ? [...rootCertificates, added] : undefined, ...options.tls?.(url), signal, timeout };
   const proxy = proxyFor(url, options);
   const dispatcher = proxy
     ? new ProxyAgent({

@@ -363,3 +363,10 @@ test("a ref may be CodeBuild's spelling of a pull request's commit, and no other
   expect(refProblem(`refs/pull/7/head^{${commit}}`)).toBeUndefined();
   for (const ref of [`main^{${commit}}`, 'refs/pull/7/head^{tree}']) expect(refProblem(ref)).toContain('not a git ref');
 });
+
+test('a mistake in the top-level "env" is reported once, at its own place', () => {
+  expect(errors(withTest('', 'env: { OUTPUT_DIR: x, A: "${{ matrix.a }}" }'))).toEqual([
+    expect.stringMatching(/^env.OUTPUT_DIR: .*cannot be changed/),
+    expect.stringMatching(/^env.A: .*cannot hold a/),
+  ]);
+});

@@ -181,3 +181,14 @@ tests: { unit: { source: checks, extraSources: [old, other], needs: [core], comm
     expect((await readPlan(simulation.context.work, await simulation.start({ refs }))).request.refs).toEqual(expected);
   });
 });
+
+test('a runner gets the variables that all jobs share, and a job its own before the top-level ones', async () => {
+  const simulation = simulate(`
+env: { HTTPS_PROXY: top, TEAM: top, TOKEN: top }
+fixtures: { data: { command: x, env: { PIP_INDEX_URL: mirror, ONE: 1 } } }
+tests: { unit: { command: x, env: { PIP_INDEX_URL: mirror, TEAM: own }, secrets: { TOKEN: token } } }
+`);
+  const { graph } = await readPlan(simulation.context.work, await simulation.start({}));
+  expect(graph.facts.env).toEqual({ HTTPS_PROXY: 'top', TEAM: 'top', TOKEN: 'top', PIP_INDEX_URL: 'mirror' });
+  expect(graph.settings.unit.written.env).toEqual({ HTTPS_PROXY: 'top', TEAM: 'own', PIP_INDEX_URL: 'mirror' });
+});

@@ -25,13 +25,25 @@ export async function install(tool: 'pip' | 'uv', args: string[]) {
  * It is made once and kept under `.cache`.
  */
 export async function toolEnvironment(...requirements: string[]) {
-  const folder = join(ROOT, '.cache', 'tools', sha256(requirements.join('\n')).slice(0, 16));
+  const folder = await kept(requirements, async (own) => {
+    await mustRun(pythonTool('python'), ['-m', 'venv', '--without-pip', own]);
+    await mustRun(pythonTool('pip'), ['--python', join(own, 'bin', 'python'), 'install', '--quiet', ...requirements]);
+  });
+  return join(folder, 'bin');
+}
+
+/** A folder with the wheel that `pip download` gets for these arguments. It is kept too. */
+export function downloads(...args: string[]) {
+  return kept(['download', ...args], (own) => mustRun(pythonTool('pip'), ['download', '--no-deps', '-d', own, ...args]));
+}
+
+async function kept(name: string[], fill: (folder: string) => Promise<unknown>) {
+  const folder = join(ROOT, '.cache', 'tools', sha256(name.join('\n')).slice(0, 16));
   if (!existsSync(folder)) {
     // Two test files may ask at once, so each fills a folder of its own, and the first to finish is linked.
     const own = `${folder}-${randomUUID()}`;
-    await mustRun(pythonTool('python'), ['-m', 'venv', '--without-pip', own]);
-    await mustRun(pythonTool('pip'), ['--python', join(own, 'bin', 'python'), 'install', '--quiet', ...requirements]);
+    await fill(own);
     await symlink(own, folder).catch(() => rm(own, { recursive: true }));
   }
-  return join(folder, 'bin');
+  return folder;
 }

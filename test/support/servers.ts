@@ -28,11 +28,11 @@ export async function serve(listener: RequestListener, tls?: ServerOptions) {
 
 export const basic = (login: string) => `Basic ${Buffer.from(login).toString('base64')}`;
 
-/** A self-signed certificate for 127.0.0.1, which is its own authority. */
-export function makeCertificate() {
+/** A self-signed certificate, which is its own authority. */
+export function makeCertificate(name = 'IP:127.0.0.1') {
   const folder = tempFolder();
   const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem';
-  const subject = '-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE';
+  const subject = `-subj /CN=test -addext subjectAltName=${name} -addext basicConstraints=critical,CA:FALSE`;
   execFileSync('openssl', `${request} ${subject}`.split(' '), { cwd: folder, stdio: 'pipe' });
   const file = join(folder, 'cert.pem');
   return { file, cert: readFileSync(file), key: readFileSync(join(folder, 'key.pem')) };

@@ -9,7 +9,7 @@ import { mapConcurrently } from '../../base/collections';
 import { plainText } from '../../base/text';
 import type { Channel } from '../../channel/channel';
 import type { ReleasedWheel } from '../../channel/records/release';
-import { fetchUv } from '../../runner/environments/venv';
+import { fetchUv } from '../../runner/programs';
 import { verifiedChunks } from '../../store/blobs';
 import type { Login } from '../../system/http';
 import { Secrets } from '../../system/masking';

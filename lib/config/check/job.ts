@@ -1,6 +1,7 @@
 import { type ProfilerSpec, renderProfilerConfig, validateProfiler } from '../../sagemaker';
 import { hasExpression } from '../expressions/parse';
 import type { Findings } from '../findings';
+import { variableValue } from '../formats';
 import type { JobKey } from '../job-keys';
 import type { Group } from '../pipeline';
 import { hasToken, type Path, TOKEN_REFUSED } from '../tree';
@@ -78,13 +79,31 @@ function checkScripts(group: Group, findings: Findings): void {
   }
 }
 
+const isTaken = (name: string): string => `$${name} is set for every job, and cannot be changed. Use another name.`;
+
+/** What is wrong with a variable that is meant for every job. */
+export function sharedVariableProblem(name: string, value: string): string | undefined {
+  if (OWN_VARIABLES.includes(name)) return isTaken(name);
+  if (!hasExpression(value)) return variableValue(value);
+  return 'This value is needed before any job runs, so it cannot hold a ${{ }} expression. Put it in the "env" of a job.';
+}
+
+/** The top-level `env`, without the variables that are reported as wrong. */
+export function readSharedVariables(env: Record<string, string> = {}, findings: Findings): Record<string, string> {
+  const valid = Object.entries(env).filter(([name, value]) => {
+    const problem = sharedVariableProblem(name, value);
+    findings.check(['env', name], problem);
+    return problem === undefined;
+  });
+  return Object.fromEntries(valid);
+}
+
 function checkVariables({ description: job, kind, path }: Group, findings: Findings): void {
   for (const key of ['env', 'secrets'] as const) {
     for (const name of Object.keys(job[key] ?? {})) {
       const place = [...path, key, name];
-      if (OWN_VARIABLES.includes(name)) {
-        findings.error(place, 'name-clash', `$${name} is set for every job, and cannot be changed. Use another name.`);
-      } else if (name === 'BENCHMARK_DIR' && kind === 'test') {
+      if (OWN_VARIABLES.includes(name)) findings.error(place, 'name-clash', isTaken(name));
+      else if (name === 'BENCHMARK_DIR' && kind === 'test') {
         const message = 'Every test is given $BENCHMARK_DIR, and figures that are written elsewhere are not recorded.';
         findings.warn(place, 'name-clash', `${message} Use another name.`);
       } else if (key === 'secrets' && Object.hasOwn(job.env ?? {}, name)) {

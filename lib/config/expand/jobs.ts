@@ -45,7 +45,8 @@ function groupsOf(description: Description, findings: Findings): Group[] {
   ]);
   let size = 0;
   const groups = (['wheel', 'fixture', 'test'] as const).flatMap((kind) =>
-    Object.entries<JobDescription>(description[SECTIONS[kind]] ?? {}).map(([name, job]): Group => {
+    Object.entries<JobDescription>(description[SECTIONS[kind]] ?? {}).map(([name, written]): Group => {
+      const job = inheriting(written, description.env);
       const path = [SECTIONS[kind], name];
       // A name becomes a folder, which may ignore case, and an upper-case $SM_CHANNEL_ variable.
       const owner = owners.get(name.toLowerCase());
@@ -68,6 +69,11 @@ function groupsOf(description: Description, findings: Findings): Group[] {
     findings.error([], 'missing-key', 'The pipeline has no jobs. Add one under "wheels", "fixtures" or "tests".');
   }
   return groups;
+}
+
+function inheriting(job: JobDescription, env: Readonly<Record<string, string>> = {}): JobDescription {
+  const inherited = Object.entries(env).filter(([name]) => !Object.hasOwn(job.secrets ?? {}, name));
+  return inherited.length > 0 ? { ...job, env: { ...Object.fromEntries(inherited), ...job.env } } : job;
 }
 
 /** An upper bound on the settings of one cell, with its matrix values filled in. */

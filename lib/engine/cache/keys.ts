@@ -73,6 +73,7 @@ function ownInputs(task: UnkeyedTask, { job, prepared }: Surroundings): Record<s
     // A container is given the machine's driver along with its GPUs, and a job with no image can always load it.
     driver: gpu || onHost ? host.driver : undefined,
     'index URLs': host.indexUrls,
+    "the stack's env": task.run.fixedEnv,
     ...named('host', { ...host.packageVariables, ...(onHost && { Python: host.python, ...host.toolchain }) }),
     ...named('file', Object.fromEntries(files)),
     ...named('source', task.sources, ({ identity }) => identity),

@@ -13,10 +13,10 @@ import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
 import { findLeak } from '../job/leaks';
 import type { Python } from '../job/python';
+import { fetchPinned, SCCACHE } from '../programs';
 import HOOKS from '../python/gpu_wheels_hooks.py';
 import LAUNCHER from '../python/gpu_wheels_launcher.py';
 import { COSTS, type Costs, choosePack, filesOfEntry, readCosts, readUse, UNCOMPRESSED } from './entries';
-import { fetchSccache, SCCACHE_VERSION } from './program';
 
 const LOOK_EVERY_MS = 50;
 /** These build systems take a launcher, and are misled by a compiler that is not what it seems. */
@@ -49,7 +49,7 @@ export class CompilerCache {
     await writeFile(join(folder, 'gpu_wheels_launcher.py'), LAUNCHER);
     await writeFile(join(folder, 'gpu_wheels_hooks.py'), HOOKS);
     const settings = {
-      version: SCCACHE_VERSION,
+      version: SCCACHE.version,
       timeoutSeconds: job.task.timeoutSeconds,
       level: this.hasSecrets ? UNCOMPRESSED : undefined,
       standIns: !TAKES_LAUNCHER.some((name) => existsSync(join(job.folders.working, name))),
@@ -108,7 +108,7 @@ export class CompilerCache {
     let answer = 'ready';
     try {
       const platform = await readFile(join(folder, 'wanted'), 'utf8');
-      if (platform) await copyFile(await fetchSccache(job, platform), join(folder, 'sccache'));
+      if (platform) await copyFile(await fetchPinned(job, SCCACHE, platform), join(folder, 'sccache'));
       await this.restore();
     } catch (error) {
       job.log.line(`Building without the compiler cache, because sccache could not be had: ${messageOf(error)}`);

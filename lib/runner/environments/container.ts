@@ -5,6 +5,7 @@ import { copyFile, writeFile } from 'node:fs/promises';
 import { totalmem } from 'node:os';
 import { dirname, isAbsolute, join, posix, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { sha256 } from '../../base/hash';
 import { homeOf } from '../../system/pip-config';
 import { lastLines, ProcessTree, runProgram } from '../../system/processes';
 import { copyToSharedFolder, siblingFlags } from '../batch';
@@ -13,10 +14,11 @@ import { type ContainerEngine, findEngine } from '../images/engine';
 import { pullImage } from '../images/pull';
 import { cacheDirsOf } from '../job/cache-dirs';
 import type { JobContext } from '../job/job';
-import { Environment, type ShellLaunch, type Variables } from './environment';
+import { fetchUv } from '../programs';
+import { Environment, type Installer, type ShellLaunch, type Variables } from './environment';
 import { HostEnvironment, hostVariables } from './host';
 import { type ExplainEnd, Shell } from './shell';
-import { fetchUv, makeVenv } from './venv';
+import { makeVenv } from './venv';
 
 const JOB_ROOT = '/job';
 const ML_ROOT = '/opt/ml';
@@ -25,7 +27,9 @@ const ML_ROOT = '/opt/ml';
  */
 const HOST_ROOT = '/run/host-files';
 
-const NAMES_FILES = /_(?:CERT|FILE|BUNDLE|CAINFO|FIND_LINKS|INDEX|INDEX_URL|MIRROR|JSON_URL)$/;
+const PACKAGES = '/run/gpu-wheels-packages';
+
+const NAMES_FILES = /^NETRC$|_(?:CERT|FILE|BUNDLE|CAINFO|FIND_LINKS|INDEX|INDEX_URL|MIRROR|JSON_URL)$/;
 const GIB = 2 ** 30;
 
 function containerPath({ folders }: JobContext, path: string): string {
@@ -52,12 +56,22 @@ function relocate(variables: Variables): { variables: Variables; files: string[]
   return { variables: new Map(moved), files: outermost };
 }
 
+/**
+ * A job can write to the packages that its machine keeps. So a run that may not leave `cacheDirs` to others has a volume
+ * apart, and on AWS each job has its own.
+ */
+function packageVolume({ task, run }: JobContext): string {
+  const sharers = run.host === 'aws' ? [run.pipeline, task.id.split('[')[0]] : [];
+  return `gpu-wheels-packages-${sha256(JSON.stringify([task.rights?.keepCacheDirs, ...sharers])).slice(0, 12)}`;
+}
+
 function mountFlags(job: JobContext, hostFiles: readonly string[]): string[] {
   const { folders, task, env } = job;
   const credentials = join(homeOf(env), '.aws');
   const sourceOf = (file: string): string => (task.machine.backend === 'batch' ? copyToSharedFolder(job, file) : file);
   return [
     `${folders.root}:${JOB_ROOT}`,
+    `${packageVolume(job)}:${PACKAGES}`,
     // These are mounted one by one, because mounting all of /opt/ml would hide an image's own /opt/ml/code.
     ...['input', 'model', 'output'].map((name) => `${join(folders.ml, name)}:${ML_ROOT}/${name}`),
     ...cacheDirsOf(job).flatMap(({ staged, used, mounted }) => (mounted ? `${staged}:${used}` : [])),
@@ -157,6 +171,12 @@ class ContainerEnvironment extends Environment {
 
   inside(path: string): string {
     return containerPath(this.job, path);
+  }
+
+  protected async receiveUv(program: string): Promise<Installer> {
+    const copy = join(this.folders.runner, 'installer');
+    await copyFile(program, copy);
+    return { uv: this.inside(copy), cache: PACKAGES };
   }
 
   /** Without a version, the job uses the image's own Python and the packages in it. */

@@ -19,12 +19,19 @@ export interface ShellLaunch {
 /** Runs the program, and returns when the person has left the shell. */
 export type Interact = (launch: ShellLaunch) => Promise<void>;
 
+/** Where a job finds uv, and the folder in which that keeps the machine's packages. */
+export interface Installer {
+  readonly uv: string;
+  readonly cache: string;
+}
+
 const SHELL_NAME = /^(?!(?:E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z_]\w*$/;
 
 /** Where a job's commands run: on this machine, or in the job's container. */
 export abstract class Environment {
   /** Variables such as `SM_HP_LEARNING-RATE`, which a shell passes on but cannot set. */
   private readonly unspeakable = new Map<string, string>();
+  private installer?: Promise<Installer>;
 
   constructor(
     protected readonly shell: Shell,
@@ -41,6 +48,14 @@ export abstract class Environment {
   providePython(version: string | undefined): Promise<void> {
     return this.provideVenv(version);
   }
+
+  /** `fetch` gives the path of uv on the runner's machine. It is called once, even if it fails. */
+  provideInstaller(fetch: () => Promise<string>): Promise<Installer> {
+    this.installer ??= fetch().then((program) => this.receiveUv(program));
+    return this.installer;
+  }
+
+  protected abstract receiveUv(program: string): Promise<Installer>;
 
   /**
    * Makes the runner's user the owner of the job's files, so that the runner can read or remove them during the job.

@@ -6,9 +6,11 @@ import { ProcessTree, runProgram } from '../../system/processes';
 import { JobFailure } from '../context';
 import { hostPip } from '../host-facts';
 import type { JobContext } from '../job/job';
-import { Environment, type ShellLaunch, type Variables } from './environment';
+import { LOGINS } from '../network';
+import { fetchUv, userCache } from '../programs';
+import { Environment, type Installer, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
-import { fetchUv, makeVenv, userCache } from './venv';
+import { makeVenv } from './venv';
 
 /** What programs need in order to find the machine's compilers, libraries and locale. */
 const MACHINE = [
@@ -59,6 +61,10 @@ export class HostEnvironment extends Environment {
 
   inside(path: string): string {
     return path;
+  }
+
+  protected async receiveUv(program: string): Promise<Installer> {
+    return { uv: program, cache: join(userCache(this.job.env), 'gpu-wheels', 'packages') };
   }
 
   async provideVenv(version: string | undefined): Promise<void> {
@@ -134,7 +140,8 @@ export function hostVariables(job: JobContext): Variables {
     for (const secret of SENSITIVE.test(name) ? [value] : passwordsIn(value)) job.log.mask(secret);
   }
   const noRole: [string, string][] = job.task.awsCredentials ? [] : [['AWS_EC2_METADATA_DISABLED', 'true']];
-  return new Map([...allowed, ...Object.entries(hostPip(job).env), ...noRole]);
+  const logins = pick({ NETRC: job.env[LOGINS] }, [/^NETRC$/]);
+  return new Map([...allowed, ...Object.entries(hostPip(job).env), ...noRole, ...logins]);
 }
 
 function pick(env: NodeJS.ProcessEnv, names: readonly RegExp[]): [string, string][] {

@@ -1,12 +1,5 @@
-import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { mkdir, rename } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
 import { shellWord } from '../../base/text';
-import type { RunFacts } from '../../records/task';
-import { homeOf } from '../../system/pip-config';
-import { lastLines, NOT_FOUND, type ProgramResult, runProgram } from '../../system/processes';
-import { removeFolder } from '../../system/scratch';
+import { lastLines, NOT_FOUND, type ProgramResult } from '../../system/processes';
 import { JobFailure } from '../context';
 import type { JobContext } from '../job/job';
 import MAKE_VENV from '../python/make_venv.py';
@@ -74,46 +67,4 @@ async function download(version: string, { run, findUv, downloads }: PythonSourc
     : 'Install that version, or set UV_PYTHON_INSTALL_MIRROR if GitHub cannot be reached from here.';
   const message = `uv could not provide Python ${version}. ${advice}\n${lastLines(found.stderr)}`;
   throw new JobFailure(unknown ? 'setup' : 'infrastructure', message);
-}
-
-/** The first release with all the flags that we pass. Newer ones know newer Pythons, so there is no upper bound. */
-const REQUIREMENT = 'uv>=0.8';
-
-/** Only the part of a job's context that `fetchUv` needs, so that the CLI can call it without a job. */
-interface UvContext extends Pick<JobContext, 'env' | 'signal'> {
-  readonly log: Pick<JobContext['log'], 'line'>;
-  readonly run: Pick<RunFacts, 'startedAt'>;
-}
-
-export function userCache(env: NodeJS.ProcessEnv): string {
-  const folder = process.platform === 'darwin' ? join('Library', 'Caches') : '.cache';
-  return env.XDG_CACHE_HOME || join(homeOf(env), folder);
-}
-
-/**
- * Fetches uv with the machine's pip, at most once a month, and gives the program's path. With `linuxMachine` (what
- * `uname -m` says), it is the static build, which runs in any image.
- */
-export async function fetchUv({ env, signal, log, run }: UvContext, linuxMachine?: string): Promise<string> {
-  const month = run.startedAt.slice(0, 7);
-  const program = join(userCache(env), 'gpu-wheels', `uv-${month}-${linuxMachine ?? 'native'}`);
-  if (existsSync(program)) return program;
-
-  log.line('Fetching uv');
-  const draft = `${program}-${randomUUID()}`;
-  const platform = linuxMachine ? ['--platform', `musllinux_1_1_${linuxMachine}`] : [];
-  const args = ['-m', 'pip', 'install', '--quiet', '--only-binary=:all:', ...platform, '--target', draft, REQUIREMENT];
-  try {
-    await mkdir(dirname(program), { recursive: true });
-    const pipEnv = { ...env, PIP_USER: 'false', PIP_REQUIRE_VIRTUALENV: 'false' };
-    const { code, stderr } = await runProgram('python3', args, { env: pipEnv, signal });
-    if (code !== 0) {
-      const why = `uv is needed, but "python3 -m pip" on this machine could not fetch it:\n${lastLines(stderr)}`;
-      throw new JobFailure('infrastructure', why);
-    }
-    await rename(join(draft, 'bin', 'uv'), program);
-    return program;
-  } finally {
-    await removeFolder(draft);
-  }
 }

@@ -1,18 +1,21 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { messageOf } from '../../base/errors';
 import { lastLines } from '../../system/processes';
 import { JobFailure } from '../context';
-import type { Environment } from '../environments/environment';
+import type { Environment, Installer } from '../environments/environment';
+import { fetchPinned, UV } from '../programs';
 import FILES from '../python/gpu_wheels_files.py';
 import PROJECTS from '../python/gpu_wheels_projects.py';
 import QUESTIONS from '../python/gpu_wheels_questions.py';
+import RUN_PIP from '../python/run_pip.py';
 import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
 
 const texts = z.array(z.string());
 const ANSWERS = {
-  describe: z.object({ executable: z.string(), version: z.string(), pip: z.string().nullable() }),
+  describe: z.object({ executable: z.string(), version: z.string(), pip: z.string().nullable(), platform: z.string() }),
   survey: z.object({ tags: texts, projects: texts }),
   framework: z.object({ version: z.string(), build: z.string() }).nullable(),
   tidy: texts,
@@ -50,6 +53,8 @@ export class Python {
     readonly version: string,
     /** pip's major version, or 0 if there is no pip. */
     readonly pip: number,
+    /** What `uname -sm` says. */
+    private readonly platform: string,
   ) {}
 
   /** Finds the first of `python` and `python3` that is version 3.6 or later. An image may have neither. */
@@ -60,10 +65,9 @@ export class Python {
     for (const program of ['python', 'python3']) {
       try {
         const helpers = environment.inside(job.folders.helpers);
-        const { executable, version, pip } = await new Python(job, environment, program, '', 0).ask('describe', {
-          helpers,
-        });
-        return new Python(job, environment, executable, version, Number.parseInt(pip ?? '0', 10));
+        const found = await new Python(job, environment, program, '', 0, '').ask('describe', { helpers });
+        const { executable, version, pip, platform } = found;
+        return new Python(job, environment, executable, version, Number.parseInt(pip ?? '0', 10), platform);
       } catch (error) {
         if (!(error instanceof QuestionError)) throw error;
       }
@@ -104,12 +108,23 @@ export class Python {
     if (constraints !== null) await this.environment.set(new Map([['PIP_CONSTRAINT', constraints]]));
   }
 
-  /** Runs pip, with its output in the log. The working folder stays off its path, which `-m pip` would put there. */
-  runPip(args: readonly string[]): Promise<number> {
-    const pip =
-      'import runpy, sys; sys.path[:] = filter(None, sys.path); runpy.run_module("pip", None, "__main__", True)';
-    this.job.log.line(`$ pip ${args.join(' ')}`);
-    return this.environment.run([this.executable, '-c', pip, ...args]);
+  /** Does what pip does with these arguments, with its output in the log. uv installs wherever it gives the same. */
+  async runPip(args: readonly string[], { byUv = true } = {}): Promise<number> {
+    const { job, environment } = this;
+    job.log.line(`$ pip ${args.join(' ')}`);
+    await environment.place('installer.json', JSON.stringify((byUv && (await this.installer())) || null));
+    return environment.run([this.executable, await environment.place('run_pip.py', RUN_PIP), ...args]);
+  }
+
+  private async installer(): Promise<Installer | undefined> {
+    const { job, environment, platform } = this;
+    try {
+      return await environment.provideInstaller(() => fetchPinned(job, UV, platform));
+    } catch (error) {
+      job.signal.throwIfAborted();
+      job.log.line(`pip installs, because uv could not be had: ${messageOf(error)}`);
+      return undefined;
+    }
   }
 }
 

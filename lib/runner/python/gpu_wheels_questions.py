@@ -66,7 +66,8 @@ def describe(helpers: str) -> dict:
     except OSError:
         pass
     pip = importlib.import_module("pip").__version__ if importlib.util.find_spec("pip") else None
-    return {"executable": sys.executable, "version": "{}.{}.{}".format(*sys.version_info), "pip": pip}
+    version, platform = "{}.{}.{}".format(*sys.version_info), "{0.sysname} {0.machine}".format(os.uname())
+    return {"executable": sys.executable, "version": version, "pip": pip, "platform": platform}
 
 
 def survey() -> dict:

@@ -148,10 +148,10 @@ async function install(
   const brought = allow?.includes('torch-unpinned') ? install.filter((each) => /^torch\s*([=~<>]|$)/i.test(each)) : [];
   const folder = environment.inside(folders.wheels);
   const constraints = await environment.place('constraints.txt', [...versions.values()].join('\n'));
-  const pip = async (...args: string[]): Promise<void> => {
+  const pip = async (args: readonly string[], byUv: boolean): Promise<void> => {
     const sources = ['--find-links', folder, ...(variant && !hasIndex ? ['--extra-index-url', variant] : [])];
-    if ((await python.runPip(['install', '--no-compile', ...sources, '--constraint', constraints, ...args])) === 0)
-      return;
+    const flags = ['--no-compile', ...sources, '--constraint', constraints];
+    if ((await python.runPip(['install', ...flags, ...args], { byUv })) === 0) return;
     throw new JobFailure(
       'check-install',
       `pip could not install ${filename} with its declared dependencies. The log says why. If one is a wheel of ` +
@@ -159,12 +159,14 @@ async function install(
         'this check does not run "setup".',
     );
   };
-  if (awaited.length === 0) return pip(join(folder, filename), ...brought);
-
-  const others = readHeaders(metadata, 'Requires-Dist').filter((line) => {
+  const required = readHeaders(metadata, 'Requires-Dist').filter((line) => {
     const requirement = parseRequirement(line);
     return requirement && !requirement.isOptional && !awaited.includes(requirement.project);
   });
-  if (others.length + brought.length > 0) await pip(...others, ...brought);
-  await pip('--no-deps', join(folder, filename));
+  const wheel = join(folder, filename);
+  const isAlone = awaited.length > 0 || required.length > 0;
+  const first = [...(isAlone && awaited.length === 0 ? [wheel] : required), ...brought];
+  if (first.length > 0) await pip(first, true);
+  // uv mends some faults of a wheel that pip refuses it for, so pip has the last word.
+  await pip([...(isAlone ? ['--no-deps', '--force-reinstall'] : []), wheel], false);
 }

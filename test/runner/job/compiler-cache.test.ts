@@ -3,24 +3,23 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSy
 import { join } from 'node:path';
 import type { Digest } from '../../../lib/base/digest';
 import { choosePack } from '../../../lib/runner/compiler-cache/entries';
-import { SCCACHE_VERSION } from '../../../lib/runner/compiler-cache/program';
+import { SCCACHE } from '../../../lib/runner/programs';
 import { processLimit } from '../../../lib/runner/job/compilers';
 import { withWheel } from '../../../lib/wheels/wheel-file';
 import { joined } from '../../../lib/wheels/zip-reader';
 import { cudaToolkit } from '../../support/cuda';
-import { toolEnvironment } from '../../support/installers';
+import { downloads, toolEnvironment } from '../../support/installers';
 import { pythonTool, ROOT, tempFolder } from '../../support/paths';
 import { describeWithPodman, podmanEnv, testImage } from '../../support/podman';
 import { mustRun } from '../../support/programs';
 import { type JobOptions, mustPass, programs, runJob, unpack } from '../jobs';
 import { download } from '../wheel-job/support';
 
-const wheels = join(ROOT, '.cache', `sccache-${SCCACHE_VERSION}`);
+let wheels: string;
 const [userCache, workFolder] = [tempFolder(), tempFolder()];
 
 beforeAll(async () => {
-  if (existsSync(wheels) && readdirSync(wheels).length > 0) return;
-  await mustRun(pythonTool('pip'), ['download', '--quiet', '--no-deps', '-d', wheels, `sccache==${SCCACHE_VERSION}`]);
+  wheels = await downloads(`sccache==${SCCACHE.version}`);
 });
 
 type Before = { compilerUse?: { pack?: Digest } } | undefined;
@@ -108,7 +107,7 @@ with zipfile.ZipFile(os.environ["OUTPUT_DIR"] + "/demo-1-py3-none-any.whl", "w")
 
   test("as torch's nvcc it takes the toolkit whose headers torch names, and does without an sccache that fails the probe", async () => {
     const { home } = await cudaToolkit();
-    const real = join(await toolEnvironment(`sccache==${SCCACHE_VERSION}`), 'sccache');
+    const real = join(await toolEnvironment(`sccache==${SCCACHE.version}`), 'sccache');
     const own = programs({
       sccache: `case "$1" in *nvcc) echo "$*" >>"$OUTPUT_DIR/asked"; exit 2 ;; esac; exec ${real} "$@"`,
     });

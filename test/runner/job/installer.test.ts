@@ -1,0 +1,128 @@
+// What a job installs by uv, beside what pip alone installs under the same settings.
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { sha256 } from '../../../lib/base/hash';
+import { UV } from '../../../lib/runner/programs';
+import { pythonTool, tempFolder } from '../../support/paths';
+import { mustRun } from '../../support/programs';
+import { serve } from '../../support/servers';
+import { makeWheel, type WheelOptions } from '../../support/wheels';
+import { type JobOptions, mustPass, runJob } from '../jobs';
+
+/** An index that lets its answers be kept, as PyPI does. Its pages say nothing of Python, as a plain server's do not. */
+async function index(...wheels: WheelOptions[]) {
+  const folder = tempFolder();
+  const add = (wheel: WheelOptions) => makeWheel({ ...wheel, folder });
+  for (const wheel of wheels) await add(wheel);
+  const server = await serve(({ url = '' }, response) => {
+    const read = (name: string) => readFileSync(join(folder, name));
+    response.setHeader('cache-control', 'max-age=600');
+    if (url.endsWith('.whl') || url.endsWith('.gz')) return void response.end(read(basename(url)));
+    const names = readdirSync(folder).filter((name) => name.startsWith(`${basename(url)}-`));
+    const links = names.map((name) => `<a href="/${name}#sha256=${sha256(read(name))}">${name}</a>`);
+    response.setHeader('content-type', 'text/html').end(links.join(''));
+  });
+  return { ...server, folder, add, env: { PIP_NO_INDEX: '0', PIP_INDEX_URL: `${server.url}/simple` } };
+}
+
+const LIST = 'echo has $(cd "$VIRTUAL_ENV"/lib/*/site-packages && ls -d *.dist-info | sed s/.dist-info//)';
+const wheel = (name: string, version: string, more: Partial<WheelOptions> = {}) => ({ name, version, ...more });
+
+async function installed(job: JobOptions) {
+  const { text, failure } = await runJob({ command: LIST, ...job });
+  return { has: failure?.code ?? /^has (.*)/m.exec(text)?.[1], by: text.includes('(with uv)') ? 'uv' : 'pip', text };
+}
+
+test('the tests have the uv that the runner pins', async () => {
+  expect(await mustRun(pythonTool('uv'), ['--version'])).toContain(`uv ${UV.version} `);
+});
+
+describe('a job gets what pip would choose', () => {
+  let main: Awaited<ReturnType<typeof index>>;
+  let extra: typeof main;
+  beforeAll(async () => {
+    main = await index(
+      ...['1', '2', '3rc1'].map((version) => wheel('a', version)),
+      wheel('b', '2', { requires: ['a>=1rc1'] }),
+      wheel('c', '1', { requiresPython: '>=3,<3.3' }),
+      wheel('d', '2'),
+    );
+    extra = await index(wheel('d', '1'), wheel('a', '2.5'));
+  });
+
+  test.each<[string, string, string, () => JobOptions]>([
+    [
+      'from all its indexes',
+      'a-2.5 d-2',
+      'uv',
+      () => ({ install: ['a', 'd'], env: { PIP_EXTRA_INDEX_URL: `${extra.url}/simple`, UV_RESOLUTION: 'lowest' } }),
+    ],
+    [
+      'under the settings that "setup" leaves',
+      'a-1',
+      'uv',
+      () => ({
+        install: ['a'],
+        setup: 'echo "a<2" >c.txt; printf "[install]\\nconstraint = c.txt\\n" >"$VIRTUAL_ENV/pip.conf"',
+      }),
+    ],
+    ['with pre-releases', 'a-3rc1', 'uv', () => ({ install: ['a'], env: { PIP_PRE: 'yes' } })],
+    ['where a dependency allows a pre-release', 'a-3rc1 b-2', 'pip', () => ({ install: ['b'] })],
+    ['where a package is for an older Python', 'install', 'pip', () => ({ install: ['c'] })],
+    ['under a setting that uv lacks', 'b-2', 'pip', () => ({ install: ['b'], env: { PIP_NO_DEPENDENCIES: '1' } })],
+  ])('%s', async (_, has, by, job) => {
+    const options = { ...job(), hostEnv: main.env };
+    const alone = { ...options, hostEnv: { ...main.env, XDG_CACHE_HOME: tempFolder() } };
+    const [ours, pips] = await Promise.all([installed(options), installed(alone)]);
+    expect(ours).toMatchObject({ has, by });
+    expect(pips).toMatchObject({ has, by: 'pip' });
+  });
+});
+
+test('a package is fetched once, no job can edit it for the next, and the index is asked anew each time', async () => {
+  const { env: hostEnv, requests, add, folder } = await index(wheel('a', '1'));
+  const show = 'cat "$VIRTUAL_ENV"/lib/*/site-packages/a/__init__.py';
+  const job = (command = show) => mustPass({ install: ['a'], command, hostEnv });
+  await job(`for file in "$VIRTUAL_ENV"/lib/*/site-packages/a/*.py; do echo edited >>"$file"; done`);
+  requests.length = 0;
+  expect((await job()).text).toMatch(/__version__ = "1"\n(?!edited)/);
+  expect(requests.map(({ url }) => url)).toEqual(['/simple/a/']);
+
+  await add(wheel('a', '2'));
+  expect((await job()).text).toContain('__version__ = "2"');
+  rmSync(join(folder, 'a-2-py3-none-any.whl'));
+  await add(wheel('a', '2', { files: { 'a/__init__.py': 'replaced = True\n' } }));
+  expect((await job()).text).toContain('replaced = True');
+});
+
+const BACKEND = `import os, shutil
+def build_wheel(folder, *_):
+    import needed
+    print("built with", needed.__version__)
+    return os.path.basename(shutil.copy(os.environ["READY"], folder))
+`;
+const PROJECT = {
+  'backend.py': BACKEND,
+  'pyproject.toml': '[build-system]\nrequires = ["needed"]\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+};
+
+test('uv installs what an isolated build requires', async () => {
+  const { env: hostEnv } = await index(wheel('needed', '1'), wheel('needed', '2'));
+  const { text } = await mustPass({
+    task: { kind: 'wheel' },
+    files: { ...PROJECT, 'c.txt': 'needed<2' },
+    env: { READY: await makeWheel(wheel('demo', '1')), PIP_CONSTRAINT: 'c.txt' },
+    checkInstall: false,
+    hostEnv,
+  });
+  expect(text).toMatch(/installed needed-1 \(with uv\).*built with 1/s);
+});
+
+test('pip builds a newer sdist, where uv would take an older wheel or keep a build', async () => {
+  const { env: hostEnv, folder } = await index(wheel('needed', '1'), wheel('demo', '1'));
+  const source = tempFolder(Object.fromEntries(Object.entries(PROJECT).map(([name, text]) => [`demo-2/${name}`, text])));
+  await mustRun('tar', ['-czf', join(folder, 'demo-2.tar.gz'), '-C', source, 'demo-2']);
+  const env = { READY: await makeWheel(wheel('demo', '2')) };
+  const result = await installed({ install: ['demo'], env, hostEnv: { ...hostEnv, PIP_CACHE_DIR: tempFolder() } });
+  expect(result).toMatchObject({ has: 'demo-2', text: expect.stringContaining('a package must be built') });
+});
