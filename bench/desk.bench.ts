@@ -26,7 +26,8 @@ const sides = {
 try {
   run('.', tool('pip'), 'download', '--no-deps', '--no-binary=jinja2', 'jinja2==3.1.6');
   const [sdist = ''] = readdirSync(scratch);
-  for (const side of Object.keys(sides)) run('.', 'tar', '-xf', sdist, `--one-top-level=${side}`, '--strip-components=1');
+  for (const side of Object.keys(sides))
+    run('.', 'tar', '-xf', sdist, `--one-top-level=${side}`, '--strip-components=1');
   writeFileSync(join(scratch, 'pipeline.yaml'), JSON.stringify(PIPELINE));
   run('uv', tool('uv'), 'add', '--dev', ...TOOLS);
   for (const test of Object.values(sides)) test(['-q']);

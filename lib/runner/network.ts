@@ -81,7 +81,10 @@ async function logIn(indexes: string, context: TaskContext): Promise<NodeJS.Proc
     } catch (error) {
       context.signal.throwIfAborted();
       const rights = 'codeartifact:GetAuthorizationToken and sts:GetServiceBearerToken';
-      throw new JobFailure('infrastructure', `Could not get a token for ${host}, which takes ${rights}: ${messageOf(error)}`);
+      throw new JobFailure(
+        'infrastructure',
+        `Could not get a token for ${host}, which takes ${rights}: ${messageOf(error)}`,
+      );
     } finally {
       client.destroy();
     }

@@ -31,6 +31,7 @@ export const SAMPLES: Record<JobKey, unknown> = {
   cacheFor: '12h',
   compilerCache: false,
   cacheDirs: ['a'],
+  shards: 2,
   optional: true,
   allow: ['missing-library'],
   module: 'a',

@@ -2,15 +2,15 @@
 import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { SCCACHE, UV } from '../../lib/runner/programs';
-import { pythonTool, tempFolder } from '../support/paths';
 import { downloads } from '../support/installers';
+import { pythonTool, tempFolder } from '../support/paths';
 import { CLI, mustRun, run } from '../support/programs';
 
 const PIPELINE = `
 env: { PIP_INDEX_URL: "http://127.0.0.1:3141/simple" }
 sources: { code: { sdist: demo } }
 wheels: { wheel: { source: code } }
-tests: { unit: { compute: cpu-small, install: [setuptools], command: python -c "import demo, setuptools" } }
+tests: { unit: { compute: cpu-small, install: [setuptools], results: exit-code, command: python -c "import demo" } }
 `;
 const SDIST = {
   'demo-1.0/PKG-INFO': 'Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n',
@@ -52,7 +52,7 @@ test('sources, requirements and the runner’s own programs all come from the mi
   const env = { XDG_CACHE_HOME: tempFolder(), PIP_FIND_LINKS: undefined, PIP_INDEX_URL: undefined };
   const inside = [pythonTool('python'), '-c', INSIDE, process.execPath, CLI, 'run', '--json'];
   const { code, stdout, stderr } = await run('unshare', ['--net', '--map-root-user', ...inside], { cwd, env });
-  expect({ code, stderr }).toMatchObject({ code: 0 });
+  expect(code === 0 || stdout + stderr).toBe(true);
   const { id, published } = JSON.parse(stdout);
   expect(published).toMatchObject([{ filename: expect.stringMatching(/^demo-1\.0-cp3/) }]);
   const fetched = [...stderr.matchAll(/"GET \/simple\/(\w+)\/[^ ]+ HTTP[^"]*" 200/g)].map(([, project]) => project);

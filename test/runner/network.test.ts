@@ -2,9 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { basename } from 'node:path';
-import { basic, makeCertificate, serve } from '../support/servers';
 import { tempFolder } from '../support/paths';
 import { describeWithPodman, podmanEnv, testImage } from '../support/podman';
+import { basic, makeCertificate, serve } from '../support/servers';
 import { makeWheel } from '../support/wheels';
 import { type JobOptions, mustPass, runJob, SAVE_VARIABLES, variablesOf } from './jobs';
 
@@ -23,7 +23,10 @@ async function closedNetwork() {
   const proxy = await serve((_, response) => response.writeHead(403).end());
   proxy.server.on('connect', (_, client) => {
     const server = connect(Number(new URL(index.url).port), '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
-    client.on('error', () => {}).pipe(server.on('error', () => {})).pipe(client);
+    client
+      .on('error', () => {})
+      .pipe(server.on('error', () => {}))
+      .pipe(client);
   });
   const api = await serve((_, response) => response.end(JSON.stringify({ authorizationToken: TOKEN })));
   process.env.AWS_ENDPOINT_URL_CODEARTIFACT = api.url;

@@ -51,7 +51,8 @@ test('an update that changes nothing writes nothing', async () => {
 });
 
 test('a writer that always loses gives up', async () => {
-  const random = jest.spyOn(Math, 'random').mockReturnValue(0);
+  // This cuts each pause to nothing.
+  const random = jest.spyOn(Math, 'random').mockReturnValue(2);
   await expect(untilSwapped('the page', async () => undefined)).rejects.toThrow('changed the page 200 times');
   random.mockRestore();
 });

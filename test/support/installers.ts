@@ -34,7 +34,9 @@ export async function toolEnvironment(...requirements: string[]) {
 
 /** A folder with the wheel that `pip download` gets for these arguments. It is kept too. */
 export function downloads(...args: string[]) {
-  return kept(['download', ...args], (own) => mustRun(pythonTool('pip'), ['download', '--no-deps', '-d', own, ...args]));
+  return kept(['download', ...args], (own) =>
+    mustRun(pythonTool('pip'), ['download', '--no-deps', '-d', own, ...args]),
+  );
 }
 
 async function kept(name: string[], fill: (folder: string) => Promise<unknown>) {

@@ -22,7 +22,7 @@ LISTS = "extra-index-url find-links trusted-host constraint no-binary only-binar
 VALUES = "index-url cert proxy timeout retries prefix".split()
 SWITCHES = "no-index no-deps pre no-cache-dir ignore-installed".split()
 # These change neither what is installed nor where.
-IDLE_VALUES = "cache-dir root-user-action progress-bar build-constraint exists-action config-file".split()
+IDLE_VALUES = "cache-dir root-user-action progress-bar build-constraint build-tracker exists-action config-file".split()
 IDLE_SWITCHES = (
     "no-compile no-user no-input no-color no-warn-script-location no-python-version-warning "
     "disable-pip-version-check break-system-packages verbose quiet"
@@ -142,7 +142,8 @@ def settings_for_uv(options: argparse.Namespace) -> str:
     lines = [
         "no-index = " + json.dumps(options.no_index),
         'index-strategy = "unsafe-best-match"',
-        "find-links = " + json.dumps([one for one in places if "://" in one or os.path.exists(one)], ensure_ascii=False),
+        "find-links = "
+        + json.dumps([one for one in places if "://" in one or os.path.exists(one)], ensure_ascii=False),
         "allow-insecure-host = " + json.dumps(options.trusted_host),
     ]
     indexes = list(dict.fromkeys([options.index_url or "https://pypi.org/simple"] + options.extra_index_url))
@@ -219,7 +220,7 @@ def install(arguments: List[str], uv: str, cache: str) -> None:
 
 
 def lead_builds_here() -> None:
-    """pip installs what a build requires by running a file of its own. With this one in its place, uv can do that too."""
+    """pip installs what a build requires by running a file of its own. This puts ours in its place."""
     import pip._internal.build_env  # noqa: F401
 
     for name, module in list(sys.modules.items()):

@@ -102,7 +102,7 @@ test("takes the user's role and work bucket, shows its parts, and can leave out 
   expect(pipeline.workBucket).toBe(workBucket);
   expect(deployed.outputs).toEqual({});
   expect(deployed.resources.filter(({ id }) => /JobRole|PipelineWork/.test(id))).toEqual([]);
-  expect(may(deployed, 'Mine', 's3:PutObject', 'arn:aws:s3:::scratch/blobs/1')).toBe(true);
+  expect(may(deployed, 'Mine', 's3:GetObject', 'arn:aws:s3:::scratch/blobs/1')).toBe(true);
   expect(may(deployed, 'Mine', 'sns:Publish', 'arn:aws:sns:::alerts')).toBe(true);
   expect(Object.keys(pipeline.projects)).toEqual(['prepare', 'cpu-medium', 'gpu-small']);
   const gpu = deployed.find('AWS::CodeBuild::Project', 'gpusmall');

@@ -1,17 +1,16 @@
 // The compiler cache of one attempt, with the real sccache, nvcc, gcc and CMake.
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Digest } from '../../../lib/base/digest';
 import { choosePack } from '../../../lib/runner/compiler-cache/entries';
-import { SCCACHE } from '../../../lib/runner/programs';
 import { processLimit } from '../../../lib/runner/job/compilers';
+import { SCCACHE } from '../../../lib/runner/programs';
 import { withWheel } from '../../../lib/wheels/wheel-file';
 import { joined } from '../../../lib/wheels/zip-reader';
 import { cudaToolkit } from '../../support/cuda';
 import { downloads, toolEnvironment } from '../../support/installers';
-import { pythonTool, ROOT, tempFolder } from '../../support/paths';
+import { tempFolder } from '../../support/paths';
 import { describeWithPodman, podmanEnv, testImage } from '../../support/podman';
-import { mustRun } from '../../support/programs';
 import { type JobOptions, mustPass, programs, runJob, unpack } from '../jobs';
 import { download } from '../wheel-job/support';
 

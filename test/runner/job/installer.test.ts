@@ -120,7 +120,9 @@ test('uv installs what an isolated build requires', async () => {
 
 test('pip builds a newer sdist, where uv would take an older wheel or keep a build', async () => {
   const { env: hostEnv, folder } = await index(wheel('needed', '1'), wheel('demo', '1'));
-  const source = tempFolder(Object.fromEntries(Object.entries(PROJECT).map(([name, text]) => [`demo-2/${name}`, text])));
+  const source = tempFolder(
+    Object.fromEntries(Object.entries(PROJECT).map(([name, text]) => [`demo-2/${name}`, text])),
+  );
   await mustRun('tar', ['-czf', join(folder, 'demo-2.tar.gz'), '-C', source, 'demo-2']);
   const env = { READY: await makeWheel(wheel('demo', '2')) };
   const result = await installed({ install: ['demo'], env, hostEnv: { ...hostEnv, PIP_CACHE_DIR: tempFolder() } });
