@@ -2,7 +2,13 @@
 // a run to be a replay, a probe, a `from` run or untrusted.
 
 import { memberOf, remembered } from '../base/collections';
-import { resolveEarly, resolveImage, storedCell, storedSettings } from '../config/expressions/settings';
+import {
+  resolveEarly,
+  resolveImage,
+  type StoredSettings,
+  storedCell,
+  storedSettings,
+} from '../config/expressions/settings';
 import type { JobSettings } from '../config/job-keys';
 import { MAX_TIMEOUT_MINUTES } from '../config/limits';
 import { machineOf, PREPARE } from '../config/machine';
@@ -41,7 +47,7 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
     prepare: prepareOf(pipeline, choices, from ? jobs.filter(({ kind }) => kind !== 'wheel') : jobs),
     jobs: jobs.flatMap((job) => (isDivided(job, choices) ? asShards(nodeOf(job), job.shards, choices) : nodeOf(job))),
     settings: Object.fromEntries(
-      [...new Map(jobs.map((job) => [job.name, job.template]))].map(([name, one]) => [name, storedSettings(one)]),
+      [...new Map(jobs.map((job) => [job.name, job]))].map(([name, job]) => [name, settingsOf(job, choices)]),
     ),
     sources: Object.fromEntries(pipeline.sources),
     channel: channelFor(pipeline, choices),
@@ -81,6 +87,12 @@ export function obstacleOf(input: RunInput, { untrusted }: Deployment): string |
   if (input.replay) return `it is a replay of run ${input.replay.run}, which only looks at the past`;
   if (input.only !== undefined) return '"only" leaves tests out';
   return input.from === undefined ? undefined : '"from" tests wheels that are already published';
+}
+
+/** A run at the desk can publish nothing, so it does without the clean install. */
+function settingsOf({ kind, template }: Job, { atDesk }: Choices): StoredSettings {
+  const description = { ...template.description, ...(atDesk && kind === 'wheel' && { checkInstall: false }) };
+  return storedSettings({ ...template, description });
 }
 
 /** A job that runs only a few of its tests does so on one machine. */

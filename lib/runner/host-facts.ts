@@ -3,6 +3,7 @@
 import { access, constants, realpath, stat } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { remembered } from '../base/collections';
 import { InputError } from '../base/errors';
 import { digestFile, sha256 } from '../base/hash';
 import type { HostFacts } from '../records/result';
@@ -44,7 +45,7 @@ export async function hostFacts(context: TaskContext, files: readonly string[] =
   const { env, signal, run } = context;
   const [python, gpu, compilers, contents] = await Promise.all([
     // This runs in the runner's working folder, as making a job's environment does, since pyenv chooses by folder.
-    runProgram('python3', ['-IS', '-c', DESCRIBE_PYTHON], { env, signal }),
+    hostPython(context).then((python) => runProgram(python, ['-IS', '-c', DESCRIBE_PYTHON], { env, signal })),
     run.host === 'local' ? hostGpu(context) : undefined,
     hashEach(COMPILERS, (name) => describeCompiler(name, env)),
     hashEach(files, contentOf),
@@ -62,6 +63,16 @@ export async function hostFacts(context: TaskContext, files: readonly string[] =
     toolchain: { ...(await hashEach(TOOLCHAIN_VARIABLES, (name) => env[name])), ...compilers },
     files: contents,
   };
+}
+
+const pythons = new Map<string, Promise<string>>();
+
+/** The program behind `python3`. A version manager's shim takes longer to start than most of our scripts take to run. */
+export function hostPython({ env }: Pick<TaskContext, 'env'>): Promise<string> {
+  return remembered(pythons, JSON.stringify([env.PATH, env.PYENV_VERSION]), async () => {
+    const { code, stdout } = await runProgram('python3', ['-Ic', 'import sys; print(sys.executable)'], { env });
+    return (code === 0 && stdout.trim()) || 'python3';
+  });
 }
 
 /** Leaves out a name that has no description. */

@@ -187,6 +187,7 @@ class ContainerEnvironment extends Environment {
   async provideVenv(version: string | undefined): Promise<void> {
     await makeVenv(this.job, this, version, {
       run: (argv) => this.capture(argv),
+      python: 'python3',
       findUv: async () => {
         const uv = join(this.folders.runner, 'uv');
         await copyFile(await fetchUv(this.job, (await this.capture(['uname', '-m'])).stdout.trim()), uv);

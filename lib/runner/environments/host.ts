@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { homeOf, passwordsIn } from '../../system/pip-config';
 import { ProcessTree, runProgram } from '../../system/processes';
 import { JobFailure } from '../context';
-import { hostPip } from '../host-facts';
+import { hostPip, hostPython } from '../host-facts';
 import type { JobContext } from '../job/job';
 import { LOGINS } from '../network';
 import { fetchUv, userCache } from '../programs';
@@ -72,6 +72,7 @@ export class HostEnvironment extends Environment {
     // These programs get the runner's own variables, because tools such as pyenv choose a Python by them.
     await makeVenv(this.job, this, version, {
       run: ([program = '', ...args]) => runProgram(program, args, { env, signal }),
+      python: await hostPython(this.job),
       findUv: () => fetchUv(this.job),
       downloads: join(userCache(env), 'gpu-wheels', 'python'),
       pyenvRoot: env.PYENV_ROOT || join(homeOf(env), '.pyenv'),

@@ -8,6 +8,8 @@ import type { Environment } from './environment';
 /** Where a Python is looked for: the runner's machine, or a container. */
 export interface PythonSource {
   run(argv: readonly string[]): Promise<ProgramResult>;
+  /** The one that a job gets unless it names a version. */
+  readonly python: string;
   findUv(): Promise<string>;
   /** The folder in which uv keeps the Pythons that it downloads. */
   readonly downloads: string;
@@ -21,7 +23,9 @@ export async function makeVenv(
   version: string | undefined,
   source: PythonSource,
 ): Promise<void> {
-  const python = version ? ((await findInstalled(version, source)) ?? (await download(version, source))) : 'python3';
+  const python = version
+    ? ((await findInstalled(version, source)) ?? (await download(version, source)))
+    : source.python;
   const venv = environment.inside(folders.venv);
   const made = await source.run([python, '-E', await environment.place('make_venv.py', MAKE_VENV), venv]);
   if (made.code === NOT_FOUND) {

@@ -16,6 +16,7 @@ import type { JobTask } from '../../records/task';
 import { collect, lastLines } from '../../system/processes';
 import { saveJson } from '../archive';
 import type { TaskContext } from '../context';
+import { hostPython } from '../host-facts';
 import WATCH_FILES from '../python/watch_files.py';
 
 const ANSWER_MS = 120_000;
@@ -39,10 +40,11 @@ class Watcher {
   constructor(
     readonly copies: readonly (readonly [source: string, folder: string])[],
     canary: string,
+    python: string,
     env: NodeJS.ProcessEnv,
   ) {
     const args = ['-IS', '-c', WATCH_FILES, canary, ...copies.map(([, folder]) => folder)];
-    this.child = spawn('python3', args, { env, detached: true });
+    this.child = spawn(python, args, { env, detached: true });
     this.child.stdin.on('error', () => {});
     const stderr = collect(this.child.stderr, 4096);
     this.lines = createInterface(this.child.stdout)[Symbol.asyncIterator]();
@@ -149,7 +151,7 @@ export class SourceWatch {
     const canary = join(await mkdtemp(join(parent, 'watched-')), 'canary');
     await writeFile(canary, '');
     const copies = sources.map((source) => [source, folderOf(source)] as const);
-    const watcher = new Watcher(copies, canary, this.job.env);
+    const watcher = new Watcher(copies, canary, await hostPython(this.job), this.job.env);
     this.watchers.push(watcher);
     this.take(watcher, await watcher.answer());
     return canary;

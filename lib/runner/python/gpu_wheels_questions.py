@@ -14,7 +14,6 @@ import os
 import re
 import sys
 import sysconfig
-import zipfile
 
 from gpu_wheels_files import identify_framework
 from gpu_wheels_projects import fail_without, holds, read, recorded_paths, undeclared  # noqa: F401
@@ -157,6 +156,8 @@ def does_nothing(code: bytes) -> bool:
 
 
 def read_member(archive: str, member: str) -> bytes:
+    import zipfile
+
     with zipfile.ZipFile(archive) as wheel:
         return wheel.read(min((name for name in wheel.namelist() if ("/" + name).endswith("/" + member)), key=len))
 

@@ -5,6 +5,7 @@ fails, or if it may have chosen otherwise than pip. `installer.json`, beside thi
 """
 
 import argparse
+import configparser
 import glob
 import json
 import os
@@ -35,21 +36,17 @@ class Unlike(Exception):
 
 
 def configured() -> Dict[str, str]:
-    """What pip's files and variables say to its install command."""
-    from pip._internal.configuration import Configuration
-
-    configuration = Configuration(isolated=False)
-    configuration.load()
-    items = {}
-    for key, value in configuration.items():
-        # From pip 25.2 on they are listed by file.
-        items.update(value if isinstance(value, dict) else {key: value})
-    return {
-        key.partition(".")[2].replace("default-timeout", "timeout"): value
-        for section in ("global.", "install.", ":env:.")
-        for key, value in items.items()
-        if key.startswith(section) and value
-    }
+    """What pip's files and variables say to its install command. To ask pip would take longer than most installs."""
+    home, named = os.path.expanduser("~"), os.environ.get("PIP_CONFIG_FILE", "")
+    mac = "/Library/Application Support/pip"
+    shared = [one + "/pip" for one in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")] + ["/etc", mac]
+    own = [home + "/.pip", (os.environ.get("XDG_CONFIG_HOME") or home + "/.config") + "/pip", home + mac]
+    files = [one + "/pip.conf" for one in shared + ([] if os.path.exists(named) else own) + [sys.prefix]] + [named]
+    parser = configparser.RawConfigParser()
+    parser.read([] if named == os.devnull else files)
+    items = [item for section in ("global", "install") if section in parser for item in parser.items(section)]
+    items += [(name[4:].lower(), value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {name.replace("_", "-").replace("default-timeout", "timeout"): value for name, value in items if value}
 
 
 def read_options(arguments: List[str]) -> argparse.Namespace:
