@@ -57,7 +57,10 @@ export class Procedure {
     if (this.guards.holdsImageFramework)
       await this.guards.framework.check(await Python.find(job, environment), 'starting');
     job.log.line(shown(script));
+    const pip = /\bpip[\d.]* +install\b/.test(script) && (await (await Python.find(job, environment))?.placePip());
+    if (pip) await environment.set(new Map([['GPU_WHEELS_PIP', pip]]));
     const status = await this.locker.during('setup', () => environment.runSetup(script, [...this.secrets.keys()]));
+    if (pip) await environment.set(new Map([['GPU_WHEELS_PIP', '']]));
     if (status !== 0) throw new JobFailure('setup', `"setup" ${ending(status)}`);
   }
 

@@ -110,10 +110,14 @@ export class Python {
 
   /** Does what pip does with these arguments, with its output in the log. uv installs wherever it gives the same. */
   async runPip(args: readonly string[], { byUv = true } = {}): Promise<number> {
-    const { job, environment } = this;
-    job.log.line(`$ pip ${args.join(' ')}`);
-    await environment.place('installer.json', JSON.stringify((byUv && (await this.installer())) || null));
-    return environment.run([this.executable, await environment.place('run_pip.py', RUN_PIP), ...args]);
+    this.job.log.line(`$ pip ${args.join(' ')}`);
+    return this.environment.run([this.executable, await this.placePip(byUv), ...args]);
+  }
+
+  /** Gives the path of the script that stands in for pip. */
+  async placePip(byUv = true): Promise<string> {
+    await this.environment.place('installer.json', JSON.stringify((byUv && (await this.installer())) || null));
+    return this.environment.place('run_pip.py', RUN_PIP);
   }
 
   private async installer(): Promise<Installer | undefined> {

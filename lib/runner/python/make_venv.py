@@ -11,7 +11,8 @@ import subprocess
 import sys
 import venv
 
-LAUNCHER = '#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n'
+# While `setup` runs, the variable names run_pip.py.
+LAUNCHER = '#!/bin/sh\nexec "${0%/*}/python" "${GPU_WHEELS_PIP:--mpip}" "$@"\n'
 
 
 def own_pip() -> list:

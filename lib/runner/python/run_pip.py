@@ -63,7 +63,7 @@ def read_options(arguments: List[str]) -> argparse.Namespace:
             raise Unlike("its setting " + name + " has no counterpart in uv")
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("-i", dest="index_url")
-    parser.add_argument("-v", action="count")
+    parser.add_argument("-v", "-q", action="count")
     for name in LISTS:
         parser.add_argument("--" + name, action="append", default=[])
     for name in VALUES + IDLE_VALUES:
@@ -225,7 +225,7 @@ def lead_builds_here() -> None:
             module.get_runnable_pip = lambda: os.path.abspath(__file__)
 
 
-def main(command: str, *arguments: str) -> None:
+def main(command: str = "", *arguments: str) -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != os.path.realpath(HERE)]
     with open(os.path.join(HERE, "installer.json"), encoding="utf-8") as file:
         installer = json.load(file)

@@ -66,6 +66,7 @@ describe('a job gets what pip would choose', () => {
         setup: 'echo "a<2" >c.txt; printf "[install]\\nconstraint = c.txt\\n" >"$VIRTUAL_ENV/pip.conf"',
       }),
     ],
+    ['in "setup" too', 'a-1', 'uv', () => ({ setup: 'pip install -q "a<2"' })],
     ['with pre-releases', 'a-3rc1', 'uv', () => ({ install: ['a'], env: { PIP_PRE: 'yes' } })],
     ['where a dependency allows a pre-release', 'a-3rc1 b-2', 'pip', () => ({ install: ['b'] })],
     ['where a package is for an older Python', 'install', 'pip', () => ({ install: ['c'] })],
