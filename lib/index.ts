@@ -1,6 +1,12 @@
 export * from './config/expr';
 export * from './config/spec';
-export { BatchCompute, type BatchComputeProps } from './constructs/batch-compute';
+export {
+  BatchCompute,
+  type BatchComputeAttributes,
+  type BatchComputeOptions,
+  type BatchComputeProps,
+  type IBatchCompute,
+} from './constructs/batch-compute';
 export * from './constructs/gpu-project';
 export * from './constructs/handler-functions';
 export * from './constructs/pipeline-definition';

@@ -1,11 +1,19 @@
-import { BatchClient, type JobSummary, paginateListJobs, TerminateJobCommand } from '@aws-sdk/client-batch';
+import {
+  BatchClient,
+  type JobSummary,
+  ListJobsCommand,
+  type ListJobsRequest,
+  paginateListJobs,
+  TerminateJobCommand,
+} from '@aws-sdk/client-batch';
 import { paginateFilterLogEvents } from '@aws-sdk/client-cloudwatch-logs';
 import * as z from 'zod';
 import { jobLink } from '../base/aws-names';
 import { mapConcurrently } from '../base/collections';
-import { CodedError } from '../base/errors';
+import { CodedError, messageOf } from '../base/errors';
 import { sha256 } from '../base/hash';
 import { tryJson } from '../base/json';
+import { count } from '../base/text';
 import type { Machine } from '../config/machine';
 import type { MachineTime } from '../engine/account';
 import type { Loss } from '../engine/attempts';
@@ -21,15 +29,21 @@ import {
   runnerVariables,
   type Start,
 } from './backend';
+import { setting, targets } from './environment';
 import {
   BLOCKED,
   batchQuotas,
   LOG_STREAM_PREFIX,
   MARGIN_MINUTES,
+  MAX_QUEUE_SECONDS,
   queueSecondsOf,
   quotaOf,
   SUBMIT_ERRORS,
 } from './limits';
+import { targetNameOf } from './settings';
+
+/** How Batch says that there is no such queue. */
+const NO_QUEUE = /job.?queue.*(?:not found|does not exist)/is;
 
 /**
  * A job cannot choose the name of its stream, so it begins by printing its own name, and we search for that. To ask
@@ -53,12 +67,8 @@ function jobLog(logGroupName: string, address: AttemptAddress, since: Date): () 
 /** Terminating a job that still waits in its queue cancels it. */
 export async function stopLeftoverJobs(queues: Iterable<string>, runId: string): Promise<MachineTime[]> {
   const client = new BatchClient({ ...awsClientConfig(), maxAttempts: 8 });
-  const filters = [{ name: 'JOB_NAME', values: [`${jobPrefixOf(runId)}*`] }];
-  const times = await mapConcurrently(queues, 2, async (jobQueue) => {
-    const own: JobSummary[] = [];
-    for await (const { jobSummaryList = [] } of paginateListJobs({ client }, { jobQueue, filters })) {
-      own.push(...jobSummaryList);
-    }
+  const times = await mapConcurrently(new Set(queues), 2, async (jobQueue) => {
+    const own = await jobsNamed(client, jobQueue, `${pipelinePrefix()}${jobPrefixOf(runId)}*`);
     const leftovers = own.filter(({ status }) => status !== 'SUCCEEDED' && status !== 'FAILED');
     await mapConcurrently(leftovers, 4, ({ jobId }) =>
       client.send(new TerminateJobCommand({ jobId, reason: 'Its run has ended.' })),
@@ -66,6 +76,20 @@ export async function stopLeftoverJobs(queues: Iterable<string>, runId: string):
     return own.map(machineTimeOf);
   });
   return times.flat();
+}
+
+async function jobsNamed(client: BatchClient, jobQueue: string, pattern: string): Promise<JobSummary[]> {
+  const filters = [{ name: 'JOB_NAME', values: [pattern] }];
+  const found: JobSummary[] = [];
+  try {
+    for await (const { jobSummaryList = [] } of paginateListJobs({ client }, { jobQueue, filters })) {
+      found.push(...jobSummaryList);
+    }
+  } catch (error) {
+    // Another stack may have taken the queue away, and the run's other queues must still be cleared.
+    if (!NO_QUEUE.test(messageOf(error))) throw error;
+  }
+  return found;
 }
 
 function machineTimeOf({ jobName = '', stoppedAt = Date.now(), startedAt = stoppedAt }: JobSummary): MachineTime {
@@ -106,9 +130,13 @@ async function refuseWithoutQuota(machine: Machine, region: string): Promise<Los
 async function explainLostJob(error: CaughtError, machine: Machine, region: string): Promise<Loss> {
   const job = FailedJob.safeParse(tryJson(error.Cause ?? '')).data;
   if (error.Error === 'States.Timeout' || job?.Container?.ExitCode === STARTED_LATE) {
-    return (await refuseWithoutQuota(machine, region)) ?? waitedInVain(machine, region);
+    return (await refuseWithoutQuota(machine, region)) ?? waitedInVain(machine, region, await lookAtQueue(machine));
   }
   const lost = `The Batch job on ${machine.name} left no result.`;
+  if (!job && NO_QUEUE.test(error.Cause ?? '')) {
+    const why = `Batch has no queue ${queueOf(machine)}. Deploy its BatchCompute, or correct the computeName, untrusted and spot of the import. A trusted and an untrusted pipeline never share one.`;
+    return hopeless(machine, why);
+  }
   if (!job) {
     const message = `${lost} ${error.Error}: ${error.Cause || 'no cause was given.'}`;
     return { message, seconds: SUBMIT_ERRORS.includes(error.Error) ? 0 : undefined };
@@ -136,6 +164,7 @@ function obstacleIn(reason: string, { instance }: Machine, region: string): stri
       'a BatchCompute a longer queueTimeout, subnets in more zones or a capacity reservation.',
     [BLOCKED.vcpuCap]: `Its compute environment allows fewer vCPUs than one ${type} has. Raise maxVcpus.`,
     [BLOCKED.tooSmall]: `Batch says that a ${type} has fewer vCPUs, fewer GPUs or less memory than the job asks for. Give the type's true size under "instanceTypes".`,
+    'MISCONFIGURATION:EC2_INSTANCE_CONFIGURATION_UNSUPPORTED': `The zones of the job's subnets do not offer ${type}. "gpu-wheels doctor" lists those that do.`,
   };
   return Object.entries(obstacles).find(([blocked]) => reason.includes(blocked))?.[1];
 }
@@ -146,17 +175,46 @@ function hopeless({ name, spot }: Machine, why: string): Loss {
   return { message, seconds: 0, kind: spot ? 'no-spot' : 'no-quota' };
 }
 
+const queueOf = (machine: Machine): string | undefined => targets('batch').get(targetNameOf(machine));
+
+/** What a queue shows of why its jobs wait. */
+interface QueueView {
+  readonly running: number;
+  /** What Batch has said of the jobs that wait, and of those that it cancelled while ours did. */
+  readonly reasons: string;
+}
+
+/** Batch gives a reason only to the job at the head of a queue, so one that waited behind it has none of its own. */
+async function lookAtQueue(machine: Machine): Promise<QueueView> {
+  const client = new BatchClient(awsClientConfig());
+  const list = (request: ListJobsRequest): Promise<JobSummary[]> =>
+    client.send(new ListJobsCommand({ jobQueue: queueOf(machine), ...request })).then(
+      ({ jobSummaryList = [] }) => jobSummaryList,
+      () => [],
+    );
+  const since = Date.now() - 1000 * queueSecondsOf(machine);
+  const [running, waiting, recent] = await Promise.all([
+    list({ jobStatus: 'RUNNING' }),
+    list({ jobStatus: 'RUNNABLE' }),
+    list({ filters: [{ name: 'AFTER_CREATED_AT', values: [`${since - 1000 * MAX_QUEUE_SECONDS}`] }] }),
+  ]);
+  const cancelled = recent.filter(({ startedAt, stoppedAt = 0 }) => startedAt === undefined && stoppedAt >= since);
+  return { running: running.length, reasons: [...waiting, ...cancelled].map((job) => job.statusReason).join('\n') };
+}
+
 /**
- * Explains a job that got no machine in time, where Batch gave no reason. The run's other jobs may have been in the
- * way, and the scheduler checks that for a `crowded` loss.
+ * Explains a job that got no machine in time. The run's other jobs may have been in the way, and the scheduler checks
+ * that for a `crowded` loss.
  */
-function waitedInVain(machine: Machine, region: string): Loss {
-  const quota = quotaOf(machine);
-  const message =
-    `No ${machine.name} machine took the job within ${Math.round(queueSecondsOf(machine) / 60)} minutes. Batch did not ` +
-    `blame EC2's capacity, so the likely cause is quota: other machines fill maxVcpus or the account's quota ` +
-    `${quota ? `${quota.code} ` : ''}in ${region}. If none is running, check that the zones of the job's subnets offer ` +
-    `${machine.instance?.type}, and that the subnets reach the internet.`;
+function waitedInVain(machine: Machine, region: string, { running, reasons }: QueueView): Loss {
+  const obstacle = obstacleIn(reasons, machine, region);
+  if (obstacle && running === 0) return hopeless(machine, obstacle);
+  const quota = `the account's quota ${quotaOf(machine)?.code ?? 'of vCPUs'} in ${region}`;
+  const cause =
+    running > 0
+      ? `Its queue is busy with ${count(running, 'other job')}. To have more machines, raise maxVcpus or ${quota}. To wait longer, raise queueTimeout.`
+      : `Its queue runs no job and Batch names no cause. Check that other machines do not fill ${quota}, that the zones of the job's subnets offer ${machine.instance?.type}, and that the subnets reach ECS.`;
+  const message = `No ${machine.name} machine took the job within ${Math.round(queueSecondsOf(machine) / 60)} minutes. ${obstacle ?? cause}`;
   return { message, seconds: 0, kind: machine.spot ? 'no-spot' : 'crowded' };
 }
 
@@ -164,6 +222,8 @@ function waitedInVain(machine: Machine, region: string): Loss {
 export interface JobOrder {
   readonly name: string;
   readonly queue: string;
+  /** The pipelines that share a queue take turns by this. */
+  readonly share: string;
   readonly variables: readonly { Name: string; Value: string }[];
   readonly resources: readonly { Type: 'VCPU' | 'MEMORY' | 'GPU'; Value: string }[];
   /** Batch counts these from the job's start. */
@@ -183,8 +243,9 @@ function jobOrder({ address, task }: Start, queue: string): JobOrder {
     GPU_WHEELS_START_BY: new Date(Date.now() + queueSeconds * 1000).toISOString(),
   };
   return {
-    name,
+    name: `${pipelinePrefix()}${name}`,
     queue,
+    share: setting('PIPELINE_ID'),
     variables: Object.entries(variables).map(([Name, Value]) => ({ Name, Value })),
     resources: wholeMachine(task.machine),
     runSeconds,
@@ -213,6 +274,11 @@ export const batch: Backend = {
   quotas: batchQuotas,
 };
 
+/** Whoever starts a run may choose its id, so two pipelines that share a queue can have runs of the same id. */
+function pipelinePrefix(): string {
+  return `${sha256(setting('PIPELINE_ID')).slice(0, 12)}-`;
+}
+
 /**
  * The prefix that the names of one run's jobs share. It holds a hash of the run's id, because the id itself could match
  * another run: a name allows only letters, digits, "-" and "_", and Batch ignores case when it searches.
@@ -222,5 +288,5 @@ function jobPrefixOf(runId: string): string {
 }
 
 export function jobNameOf(address: AttemptAddress): string {
-  return `${jobPrefixOf(address.runId)}${address.runId.replace(/[^\w-]/g, '_').slice(0, 80)}-${attemptName(address)}`;
+  return `${jobPrefixOf(address.runId)}${address.runId.replace(/[^\w-]/g, '_').slice(0, 70)}-${attemptName(address)}`;
 }

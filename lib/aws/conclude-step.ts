@@ -1,5 +1,7 @@
+import { DescribeExecutionCommand, paginateListExecutions, SFNClient, StopExecutionCommand } from '@aws-sdk/client-sfn';
 import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
 import { executionLink } from '../base/aws-names';
+import { mapConcurrently } from '../base/collections';
 import { tryJson } from '../base/json';
 import type { MachineTime } from '../engine/account';
 import { conclude } from '../engine/conclude';
@@ -8,11 +10,11 @@ import type { RunSummary } from '../records/summary';
 import { type NoticeLinks, renderNotice } from '../report/notice';
 import { renderHtml } from '../report/page';
 import { linksInto, type StoreLinks } from '../report/words';
-import { awsClientConfig } from '../store/aws';
+import { answerCloudFormation, awsClientConfig, type CustomResourceEvent } from '../store/aws';
 import { HISTORY } from '../triage/history';
 import { BACKENDS } from './backends';
 import { type Invocation, runContext, setting, targets, variable } from './environment';
-import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from './settings';
+import { METRIC_NAMESPACE, type MetricDimension, type MetricName } from './settings';
 
 /** Publishing pauses when the function has less time left than this, which is enough to copy the largest wheel. */
 const PAUSE_WITH_MILLISECONDS_LEFT = 300_000;
@@ -27,12 +29,16 @@ export interface RunOutput {
   readonly indexUrl?: string;
 }
 
-/** Called by the state machine until it is no longer paused, and by the rule that sees every execution end. */
+/**
+ * Called by the state machine until it is no longer paused, by the rule that sees every execution end, and by
+ * CloudFormation before it deletes the state machine.
+ */
 export async function concludeStep(
-  event: { readonly runId: string } | StatusChange,
+  event: { readonly runId: string } | StatusChange | StackChange,
   invocation: Invocation,
 ): Promise<RunOutput | undefined> {
-  if ('detail' in event) return reportEnd(runContext(), event);
+  if ('RequestType' in event) return void (await answerCloudFormation(event, stopRuns(event)));
+  if ('detail' in event) return reportEnd(runContext(), await withCause(event.detail));
   const { runId } = event;
   const shouldPause = (): boolean => invocation.getRemainingTimeInMillis() < PAUSE_WITH_MILLISECONDS_LEFT;
   const summary = await conclude(runContext(), runId, { ...CHRONICLER, shouldPause });
@@ -60,8 +66,38 @@ interface Execution {
   readonly cause?: string | null;
 }
 
+type StackChange = CustomResourceEvent<{ StateMachineArn: string }>;
+
+/** Ends the runs of a pipeline that is being deleted. It never fails, since that would keep the stack from going. */
+async function stopRuns({ RequestType, ResourceProperties }: StackChange): Promise<void> {
+  if (RequestType !== 'Delete') return;
+  const { StateMachineArn: stateMachineArn } = ResourceProperties;
+  const client = new SFNClient(awsClientConfig());
+  const cause = 'The stack was deleted.';
+  try {
+    for await (const page of paginateListExecutions({ client }, { stateMachineArn, statusFilter: 'RUNNING' })) {
+      await mapConcurrently(page.executions ?? [], 4, async ({ executionArn = '', name = '', startDate }) => {
+        await client.send(new StopExecutionCommand({ executionArn, cause }));
+        // The rule that would report this end is being deleted too.
+        const execution = { executionArn, stateMachineArn, name, startDate: Number(startDate), cause };
+        await reportEnd(runContext(), { ...execution, status: 'ABORTED' }).catch(console.error);
+      });
+    }
+  } catch (error) {
+    console.error(error);
+  }
+}
+
+/** The events of an encrypted state machine leave out the cause. A report without it is better than none. */
+async function withCause(execution: Execution): Promise<Execution> {
+  if (!process.env.IS_ENCRYPTED || execution.status === 'SUCCEEDED') return execution;
+  const request = new DescribeExecutionCommand({ executionArn: execution.executionArn });
+  const described = await new SFNClient(awsClientConfig()).send(request).catch(console.error);
+  return { ...execution, cause: described?.cause };
+}
+
 /** Handles the end of an execution, whatever its status: stops its builds, completes its record, and notifies once. */
-async function reportEnd(context: RunContext, { detail: execution }: StatusChange): Promise<undefined> {
+async function reportEnd(context: RunContext, execution: Execution): Promise<undefined> {
   const runId = execution.name;
   if (!(await context.work.head(workKeys.plan(runId)))) {
     // An execution that succeeds without a plan was a trigger delivered twice.
@@ -100,7 +136,9 @@ async function announceOnce({ work, now }: RunContext, execution: Execution, sum
     await work.delete(claim);
     throw error;
   }
-  process.stdout.write(metricsLine(machineName(execution), summary, now()));
+  const StateMachine = execution.stateMachineArn.replace(/.*:/, '');
+  const dimensions = { Pipeline: setting('PIPELINE_NAME'), StateMachine, Team: process.env.TEAM };
+  process.stdout.write(metricsLine(dimensions, summary, now()));
 }
 
 async function notify(execution: Execution, summary: RunSummary | undefined): Promise<void> {
@@ -115,12 +153,10 @@ async function notify(execution: Execution, summary: RunSummary | undefined): Pr
 function unplannedNotice(execution: Execution, link: string): { subject: string; message: string } {
   const why = errorMessage(execution.cause ?? '') || `The execution ended as ${execution.status}.`;
   return {
-    subject: `${machineName(execution)} did not start`,
+    subject: `${setting('PIPELINE_NAME').slice(0, 80)} did not start`,
     message: `The run ${execution.name} ended before it had a plan.\n\n${why}\n\nExecution: ${link}`,
   };
 }
-
-const machineName = ({ stateMachineArn }: Execution): string => stateMachineArn.replace(/.*:/, '');
 
 const workLinks = (): StoreLinks => linksInto(setting('WORK_STORE'), variable('AWS_REGION'));
 
@@ -145,7 +181,11 @@ export function errorMessage(cause: string): string {
 }
 
 /** One log line in the embedded metric format. A run that was refused before it began has no summary. */
-export function metricsLine(pipeline: string, summary: RunSummary | undefined, now: Date): string {
+export function metricsLine(
+  dimensions: Partial<Record<MetricDimension, string>>,
+  summary: RunSummary | undefined,
+  now: Date,
+): string {
   const values: Record<MetricName, number> = {
     Runs: 1,
     FailedRuns: summary?.status === 'passed' ? 0 : 1,
@@ -156,9 +196,9 @@ export function metricsLine(pipeline: string, summary: RunSummary | undefined, n
   };
   const directive = {
     Namespace: METRIC_NAMESPACE,
-    Dimensions: [[METRIC_DIMENSION]],
+    Dimensions: Object.entries(dimensions).flatMap(([name, value]) => (value ? [[name]] : [])),
     Metrics: Object.keys(values).map((Name) => ({ Name })),
   };
   const _aws = { Timestamp: now.getTime(), CloudWatchMetrics: [directive] };
-  return `${JSON.stringify({ _aws, [METRIC_DIMENSION]: pipeline, ...values })}\n`;
+  return `${JSON.stringify({ _aws, ...dimensions, ...values })}\n`;
 }

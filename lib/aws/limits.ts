@@ -5,6 +5,9 @@ import type { Quota } from './backend';
 /** An inline Map state runs at most this many iterations at once, and each lane is one iteration. */
 export const MAX_LANES = 40;
 
+/** In most accounts, CodeBuild queues this many builds even when the quota is only 1. */
+export const DEFAULT_CONCURRENCY = 5;
+
 /** How often the start of an attempt that its backend refused is tried again. */
 export const START_RETRIES = 10;
 /** How often a call of one of our functions is tried again. */
@@ -31,10 +34,11 @@ export const BLOCKED = {
 /** The range of the time after which a queue can cancel a job. */
 export const MIN_QUEUE_SECONDS = 10 * 60;
 export const MAX_QUEUE_SECONDS = 24 * 60 * 60;
+export const DEFAULT_QUEUE_SECONDS = 60 * 60;
 
 /** How long a job waits for a machine. */
 export function queueSecondsOf({ instance }: Machine): number {
-  return instance?.queueSeconds ?? 60 * 60;
+  return instance?.queueSeconds ?? DEFAULT_QUEUE_SECONDS;
 }
 
 /** Batch names a job's log stream `<prefix>/default/<id of its ECS task>`. */

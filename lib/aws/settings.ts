@@ -32,6 +32,13 @@ export interface StepEnvironment {
   readonly TARGETS: string;
   /** The most lanes that a run has. */
   readonly LANES: string;
+  /** Letters and digits that tell this pipeline from every other of the account and region. */
+  readonly PIPELINE_ID: string;
+  /** What metrics call the pipeline, and its team. */
+  readonly PIPELINE_NAME: string;
+  readonly TEAM?: string;
+  /** Whether the state machine is under the user's key. */
+  readonly IS_ENCRYPTED?: 'true';
   readonly TOPIC_ARN?: string;
   readonly NOTIFY_ON_SUCCESS?: 'true';
 }
@@ -68,10 +75,18 @@ export const StackManifest = z.object({
 export type StackManifest = z.infer<typeof StackManifest>;
 
 export const METRIC_NAMESPACE = 'GpuWheels';
-/** Its value is the name of the state machine. */
-export const METRIC_DIMENSION = 'Pipeline';
+/** Each metric is recorded once under each of these, and under `Team` only if the pipeline has one. */
+export type MetricDimension = 'Pipeline' | 'StateMachine' | 'Team';
 
-export type MetricName = 'Runs' | 'FailedRuns' | 'GpuMinutes' | 'SavedGpuMinutes' | 'CacheHits' | 'EstimatedDollars';
+export const METRIC_NAMES = [
+  'Runs',
+  'FailedRuns',
+  'GpuMinutes',
+  'SavedGpuMinutes',
+  'CacheHits',
+  'EstimatedDollars',
+] as const;
+export type MetricName = (typeof METRIC_NAMES)[number];
 
 /** The names of the secrets that a pipeline reads, by what they are for. */
 export function namedSecrets(pipeline: Pipeline): Record<'git' | 'registry' | 'job', string[]> {

@@ -1,18 +1,11 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import * as z from 'zod';
-import { InputError, messageOf } from '../base/errors';
+import { InputError } from '../base/errors';
 import { sha256 } from '../base/hash';
 import { tryJson } from '../base/json';
-import { awsClientConfig } from '../store/aws';
+import { answerCloudFormation, awsClientConfig, type CustomResourceEvent } from '../store/aws';
 
-interface CustomResourceEvent {
-  readonly RequestType: 'Create' | 'Update' | 'Delete';
-  readonly ResponseURL: string;
-  readonly StackId: string;
-  readonly RequestId: string;
-  readonly LogicalResourceId: string;
-  readonly ResourceProperties: { readonly SecretId: string };
-}
+type Request = CustomResourceEvent<{ SecretId: string }>;
 
 const Login = z.object({ username: z.string().regex(/^[^:]+$/), password: z.string().min(1) });
 
@@ -20,20 +13,11 @@ const Login = z.object({ username: z.string().regex(/^[^:]+$/), password: z.stri
  * A CloudFormation custom resource whose `Sha256` attribute is the hash of a secret's login as HTTP basic
  * authentication encodes it. So the edge function can check a password that neither it nor the template holds.
  */
-export async function hashCredentials(event: CustomResourceEvent): Promise<void> {
-  const { StackId, RequestId, LogicalResourceId } = event;
-  // CloudFormation waits for an answer, so a failure must be sent rather than thrown.
-  const outcome = await attributesOf(event).then(
-    (Data) => ({ Status: 'SUCCESS', Data }),
-    (error) => ({ Status: 'FAILED', Reason: messageOf(error) }),
-  );
-  const answer = { ...outcome, StackId, RequestId, LogicalResourceId, PhysicalResourceId: LogicalResourceId };
-  // The URL's signature allows no content type, and fetch would add one to a body that is a string.
-  const response = await fetch(event.ResponseURL, { method: 'PUT', body: Buffer.from(JSON.stringify(answer)) });
-  if (!response.ok) throw new Error(`CloudFormation refused the answer with HTTP ${response.status}.`);
+export function hashCredentials(event: Request): Promise<void> {
+  return answerCloudFormation(event, attributesOf(event));
 }
 
-async function attributesOf({ RequestType, ResourceProperties }: CustomResourceEvent): Promise<{ Sha256?: string }> {
+async function attributesOf({ RequestType, ResourceProperties }: Request): Promise<{ Sha256?: string }> {
   if (RequestType === 'Delete') return {};
   const { SecretId } = ResourceProperties;
   const secret = await new SecretsManagerClient(awsClientConfig()).send(new GetSecretValueCommand({ SecretId }));

@@ -127,3 +127,48 @@ function cpuTypes(): InstanceType[] {
 export const INSTANCE_TYPES: ReadonlyMap<string, InstanceType> = new Map(
   [...gpuTypes(), ...cpuTypes()].map((instance) => [instance.type, instance]),
 );
+
+/** What a description or a `BatchCompute` says of a type's hardware. */
+interface Declaration extends Pick<InstanceType, 'vcpus' | 'memoryGib' | 'dollarsPerHour'> {
+  readonly architecture?: Architecture;
+  readonly gpus?: number;
+  readonly gpuModel?: string;
+  readonly capability?: string;
+}
+
+export function declaredType(type: string, declaration: Declaration): InstanceType {
+  const { architecture = 'x86_64', vcpus, memoryGib, gpus: count, gpuModel: model, capability } = declaration;
+  const gpus = count === undefined ? undefined : { count, model, capability };
+  return { type, architecture, vcpus, memoryGib, gpus, dollarsPerHour: declaration.dollarsPerHour };
+}
+
+/**
+ * Whether a job that asked for `wanted` can run on `other`, and alone there. It takes all of the GPUs, so no second job
+ * fits beside it, as one would on a larger machine that has none.
+ */
+export function canStandIn(other: InstanceType, wanted: InstanceType): boolean {
+  const [own, theirs] = [wanted.gpus, other.gpus];
+  const hasSameGpus = own?.model !== undefined && own.model === theirs?.model && own.count === theirs.count;
+  const isLargeEnough = other.vcpus >= wanted.vcpus && other.memoryGib >= wanted.memoryGib;
+  return hasSameGpus && isLargeEnough && other.type !== wanted.type && other.architecture === wanted.architecture;
+}
+
+const familyOf = (type: string): string => type.replace(/\..*/, '');
+
+/** The sizes of a type's family that can stand in for it, smallest first. */
+export function largerSizes(wanted: InstanceType): InstanceType[] {
+  const family = [...INSTANCE_TYPES.values()].filter(({ type }) => familyOf(type) === familyOf(wanted.type));
+  return family.filter((other) => canStandIn(other, wanted));
+}
+
+/** The branch of NVIDIA's driver in Batch's own machine image, as of August 2026. */
+const BATCH_DRIVER = 580;
+/** The oldest branch that knows a family's GPU, where that is a later one. */
+const OLDEST_DRIVERS: ReadonlyMap<string, number> = new Map([['g7', 595]]);
+
+/** Why Batch's own machine image may find no GPU on this type. */
+export function driverProblem(type: string): string | undefined {
+  const needed = OLDEST_DRIVERS.get(familyOf(type));
+  if (needed === undefined) return undefined;
+  return `${type} needs NVIDIA's driver ${needed}, and Batch's machine image had ${BATCH_DRIVER} in August 2026.`;
+}

@@ -14,6 +14,10 @@ export type Fleet = z.infer<typeof Fleet>;
 export const BatchBinding = InstanceType.extend({
   /** How long a job waits for a machine, if not for the default time. */
   queueSeconds: z.int().optional(),
+  /** It has no spot machines, so a job that asks for one runs on demand. */
+  onDemandOnly: z.boolean().optional(),
+  /** The minor number of the glibc that a job with no image gets, where we know it. */
+  glibc: z.int().optional(),
 });
 export type BatchBinding = z.infer<typeof BatchBinding>;
 
@@ -25,7 +29,7 @@ export const Machine = z.object({
   /** CodeBuild's on-demand size, such as `cpu-small`. Absent for a fleet and for an EC2 instance. */
   size: z.string().optional(),
   /** The EC2 instance that AWS Batch starts for the job. */
-  instance: BatchBinding.pick({ type: true, vcpus: true, memoryGib: true, queueSeconds: true }).optional(),
+  instance: BatchBinding.pick({ type: true, vcpus: true, memoryGib: true, queueSeconds: true, glibc: true }).optional(),
   /** Absent in a local run, where every job gets the user's own computer, and for a fleet that is not bound. */
   architecture: Architecture.optional(),
   /** Absent if the machine is meant to have none. */
@@ -90,9 +94,9 @@ function awsMachineOf({ compute: name, instanceType, spot = false }: MachineChoi
   const batch: BatchBinding | undefined =
     memberOf(site.batchComputes, name) ?? instanceType ?? INSTANCE_TYPES.get(name);
   if (batch) {
-    const { architecture, gpus, dollarsPerHour, ...instance } = batch;
+    const { architecture, gpus, dollarsPerHour, onDemandOnly, ...instance } = batch;
     const dollarsPerMinute = dollarsPerHour && dollarsPerHour / 60;
-    return { name, backend: 'batch', instance, architecture, gpus, dollarsPerMinute, spot };
+    return { name, backend: 'batch', instance, architecture, gpus, dollarsPerMinute, spot: spot && !onDemandOnly };
   }
   const size = name === PREPARE ? PREPARE_SIZE : SIZES.has(name) ? name : undefined;
   return { name, backend: 'codebuild', size, ...(size ? SIZES.get(size) : memberOf(site.fleets, name)), spot: false };

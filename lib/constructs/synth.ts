@@ -16,7 +16,9 @@ export const TOKEN_PATTERN = String.raw`\$\{Token\[[\w.:-]+\]\}`;
 
 /** Tells cdk-nag why the policy that we gave `role` has wildcards. Policies attached later are still checked. */
 export function acknowledgeWildcards(role: iam.IRole, reason: string): void {
-  Validations.of(role.node.findChild('DefaultPolicy')).acknowledge({ id: 'AwsSolutions-IAM5', reason });
+  // Under `customizeRoles` a role has no policy in the template.
+  const policy = role.node.tryFindChild('DefaultPolicy');
+  if (policy) Validations.of(policy).acknowledge({ id: 'AwsSolutions-IAM5', reason });
 }
 
 export function acknowledgeProject(project: codebuild.Project): void {

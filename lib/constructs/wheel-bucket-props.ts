@@ -43,7 +43,7 @@ export interface WheelBucketProps {
   readonly bucketName?: string;
 
   /**
-   * The key that encrypts the objects.
+   * The key that encrypts the objects, and the logs of the channel's functions.
    *
    * @default - keys that S3 manages
    */
@@ -57,7 +57,7 @@ export interface WheelBucketProps {
   readonly versioned?: boolean;
 
   /**
-   * What becomes of the bucket when it leaves the stack.
+   * What becomes of the bucket and of those logs when they leave the stack.
    *
    * @default RemovalPolicy.RETAIN
    */

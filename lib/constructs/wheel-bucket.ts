@@ -4,13 +4,13 @@ import * as events from 'aws-cdk-lib/aws-events';
 import * as targets from 'aws-cdk-lib/aws-events-targets';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
-import * as logs from 'aws-cdk-lib/aws-logs';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct, type IConstruct } from 'constructs';
-import { allowEndpoints, grantChannel, PRUNE, PUBLISH, READ } from './bucket/grants';
+import { allowEndpoints, checkPolicySize, grantChannel, PRUNE, PUBLISH, READ } from './bucket/grants';
 import { IndexDistribution } from './bucket/index-distribution';
 import { createBundledFunction } from './bundled-function';
+import { PipelineLogGroup } from './encryption';
 import { acknowledgeWildcards, failSynth } from './synth';
 import type { WheelBucketAttributes, WheelBucketProps } from './wheel-bucket-props';
 
@@ -84,11 +84,12 @@ export class WheelBucket extends Construct implements IWheelBucket {
     this.node.defaultChild = this.bucket.node.defaultChild;
     this.location = this.bucket.s3UrlForObject();
     if (vpcEndpoints.length > 0) allowEndpoints(this.bucket, vpcEndpoints);
-    const cdn = cloudFront && new IndexDistribution(this, 'CloudFront', this.bucket, cloudFront);
+    const cdn = cloudFront && new IndexDistribution(this, 'CloudFront', this.bucket, cloudFront, props);
     this.distribution = cdn?.distribution;
     this.credentials = cdn?.credentials;
     this.indexUrl = cdn?.indexUrl ?? s3IndexUrl(this.bucket, '', props.bucketName);
-    this.pruneFunction = expireAfter && new Expiry(this, 'Expiry', this.bucket, expireAfter, keepBuilds).handler;
+    this.pruneFunction = expireAfter && new Expiry(this, 'Expiry', this.bucket, expireAfter, props).handler;
+    this.node.addValidation({ validate: () => checkPolicySize(this.bucket) });
   }
 
   grantRead(grantee: iam.IGrantable): iam.Grant {
@@ -177,8 +178,9 @@ function s3IndexUrl(bucket: s3.IBucket, folder: string, bucketName = ''): string
 class Expiry extends Construct {
   readonly handler: lambda.Function;
 
-  constructor(scope: Construct, id: string, bucket: s3.IBucket, expireAfter: Duration, keepBuilds = 1) {
+  constructor(scope: Construct, id: string, bucket: s3.IBucket, expireAfter: Duration, props: WheelBucketProps) {
     super(scope, id);
+    const { keepBuilds = 1 } = props;
     const days = expireAfter.toDays({ integral: false });
     if (!Token.isUnresolved(days) && days < 1) {
       failSynth(
@@ -194,7 +196,7 @@ class Expiry extends Construct {
       description: 'Deletes the expired builds of a wheel index',
       timeout: Duration.minutes(15),
       memorySize: 1024,
-      logGroup: new logs.LogGroup(this, 'Logs', { retention: logs.RetentionDays.ONE_MONTH }),
+      logGroup: new PipelineLogGroup(this, 'Logs', props),
       environment: {
         GPU_WHEELS_CHANNEL: bucket.s3UrlForObject(),
         GPU_WHEELS_EXPIRE_DAYS: Tokenization.stringifyNumber(days),

@@ -8,7 +8,7 @@ import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type * as sns from 'aws-cdk-lib/aws-sns';
-import type { BatchCompute } from './batch-compute';
+import type { IBatchCompute } from './batch-compute';
 import type { PipelineDefinition } from './pipeline-definition';
 import type { IWheelBucket } from './wheel-bucket';
 
@@ -47,12 +47,12 @@ export interface WheelPipelineProps {
   readonly fleets?: Record<string, ReservedFleet>;
 
   /**
-   * EC2 machines with settings of your own, by the name that jobs give as their `compute`. The name may be the
-   * instance type itself.
+   * EC2 machines that have settings of your own or that several pipelines share, by the name that jobs give as their
+   * `compute`. The name may be the instance type itself.
    *
    * @default - each instance type that a job names gets a `BatchCompute` with the defaults
    */
-  readonly batchComputes?: Record<string, BatchCompute>;
+  readonly batchComputes?: Record<string, IBatchCompute>;
 
   /**
    * The image in which the runner starts on EC2 machines, and in which their jobs run if they have no `image`. It needs
@@ -116,7 +116,7 @@ export interface WheelPipelineProps {
   readonly buildImage?: string;
 
   /**
-   * The VPC that on-demand builds and EC2 machines run in. A fleet's builds run in the fleet's own.
+   * The VPC that on-demand builds and EC2 machines run in. A fleet and a `BatchCompute` each have their own.
    *
    * @default - builds need none, and EC2 machines get a new one that has only public subnets and no standing cost
    */
@@ -137,7 +137,7 @@ export interface WheelPipelineProps {
   readonly securityGroups?: ec2.ISecurityGroup[];
 
   /**
-   * The role of the jobs. CodeBuild must be able to assume it, and for jobs on EC2 machines so must
+   * The role of the jobs, from any stack. CodeBuild must be able to assume it, and for jobs on EC2 machines so must
    * `ecs-tasks.amazonaws.com`. The pipeline adds what jobs need to its policy.
    *
    * @default - a new role
@@ -153,7 +153,7 @@ export interface WheelPipelineProps {
   readonly workBucket?: s3.IBucket;
 
   /**
-   * Encrypts the logs and the buckets that the pipeline makes.
+   * Encrypts the logs, the buckets, the state machine and the disks of the EC2 machines that the pipeline makes.
    *
    * @default - keys that AWS manages
    */
@@ -194,6 +194,13 @@ export interface WheelPipelineProps {
    * @default false
    */
   readonly dashboard?: boolean;
+
+  /**
+   * Adds the pipeline's metrics to those of a team, which `WheelPipeline.metricOfTeam` gives.
+   *
+   * @default - no team
+   */
+  readonly team?: string;
 
   /**
    * Whether to add the pipeline's outputs to the stack. Without them, `gpu-wheels --stack` cannot find the pipeline.

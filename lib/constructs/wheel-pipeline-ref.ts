@@ -1,6 +1,7 @@
 import type * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
 import type * as events from 'aws-cdk-lib/aws-events';
 import type * as iam from 'aws-cdk-lib/aws-iam';
+import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
@@ -78,4 +79,11 @@ export interface WheelPipelineAttributes {
    * @default - grants do not cover the logs of builds that are under way
    */
   readonly logGroup?: logs.ILogGroup;
+
+  /**
+   * Its `encryptionKey`.
+   *
+   * @default - grants do not cover the executions of a pipeline that has one
+   */
+  readonly encryptionKey?: kms.IKey;
 }

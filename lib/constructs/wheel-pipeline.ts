@@ -11,10 +11,19 @@ import * as scheduler from 'aws-cdk-lib/aws-scheduler';
 import { StepFunctionsStartExecution } from 'aws-cdk-lib/aws-scheduler-targets';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import type { Construct } from 'constructs';
-import { suggest } from '../base/errors';
+import { METRIC_NAMES } from '../aws/settings';
+import { InputError, suggest } from '../base/errors';
 import { assemble, type PipelineParts } from './pipeline/assemble';
-import { onRunEvent, RUN_EVENTS, type RunResources, WheelPipelineBase } from './pipeline/base';
+import {
+  type MetricPlace,
+  onRunEvent,
+  RUN_EVENTS,
+  type RunResources,
+  runMetric,
+  WheelPipelineBase,
+} from './pipeline/base';
 import { GitHubTrigger } from './pipeline/github-trigger';
+import { metricsNameOf } from './pipeline/steps';
 import { failSynth } from './synth';
 import { type GitHubTriggerOptions, type RunTarget, runInputOf, type ScheduleOptions } from './trigger-options';
 import type { IWheelBucket } from './wheel-bucket';
@@ -31,6 +40,19 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
   /** Refers to a pipeline that is deployed already, to grant access to its runs or to watch them. */
   static fromWheelPipelineAttributes(scope: Construct, id: string, attrs: WheelPipelineAttributes): IWheelPipeline {
     return new ImportedWheelPipeline(scope, id, attrs);
+  }
+
+  /**
+   * A metric of all the pipelines that have this `team`, in the account and region. The default is the sum over five
+   * minutes.
+   *
+   * @param metricName `Runs`, `FailedRuns`, `GpuMinutes`, `SavedGpuMinutes`, `CacheHits` or `EstimatedDollars`
+   */
+  static metricOfTeam(team: string, metricName: string, options?: cloudwatch.MetricOptions): cloudwatch.Metric {
+    if (!METRIC_NAMES.some((known) => known === metricName)) {
+      throw new InputError(`There is no metric "${metricName}". ${suggest(metricName, METRIC_NAMES)}`);
+    }
+    return runMetric(metricName, { dimensionsMap: { Team: team }, ...options });
   }
 
   /** What is granted to the pipeline goes to `role`. */
@@ -66,7 +88,7 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
   /** @internal */
   protected readonly _resources: RunResources;
   /** @internal */
-  protected readonly _machineName: string;
+  protected readonly _metricPlace: MetricPlace;
 
   private readonly ownIds: ReadonlySet<string>;
   private readonly parts: PipelineParts;
@@ -79,18 +101,26 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
     this.stateMachine = stateMachine;
     this.workBucket = workBucket;
     this.logGroup = builds.logGroup;
-    this.role = builds.jobRole;
+    this.role = props.role ?? builds.jobRole;
     this.projects = Object.fromEntries(builds.projects);
     this.planFunction = steps.plan;
     this.scheduleFunction = steps.next;
     this.concludeFunction = steps.conclude;
     // The user's grants go to the jobs' role in a separate policy, so that cdk-nag still reports their wildcards. The
     // role is imported by name, since an ARN that is a token would hide its account from a grant in another stack.
-    this.grantPrincipal =
-      props.role ?? iam.Role.fromRoleName(this, 'Jobs', this.role.roleName, { defaultPolicyName: 'Grants' });
+    this.grantPrincipal = props.role
+      ? builds.jobRole
+      : iam.Role.fromRoleName(this, 'Jobs', this.role.roleName, { defaultPolicyName: 'Grants' });
     const { logGroup, planFunction } = this;
-    this._resources = { stateMachine, stackArn: Stack.of(this).stackId, workBucket, logGroup, planFunction };
-    this._machineName = stateMachine.stateMachineName;
+    this._resources = {
+      stateMachine,
+      stackArn: Stack.of(this).stackId,
+      workBucket,
+      logGroup,
+      planFunction,
+      encryptionKey: props.encryptionKey,
+    };
+    this._metricPlace = { dimensionsMap: { Pipeline: metricsNameOf(props) } };
     this.target = {
       pipeline: props.definition._pipeline,
       connections: props.connections,
@@ -152,11 +182,11 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
 class ImportedWheelPipeline extends WheelPipelineBase {
   readonly stateMachine: sfn.IStateMachine;
   protected readonly _resources: RunResources;
-  protected readonly _machineName: string;
+  protected readonly _metricPlace: MetricPlace;
 
   constructor(scope: Construct, id: string, attributes: WheelPipelineAttributes) {
     super(scope, id);
-    const { stateMachineArn, stackName, workBucket, logGroup } = attributes;
+    const { stateMachineArn, stackName, workBucket, logGroup, encryptionKey } = attributes;
     if (
       !Token.isUnresolved(stateMachineArn) &&
       !/^arn:[^:]+:states:[^:]+:\d+:stateMachine:[^:]+$/.test(stateMachineArn)
@@ -169,8 +199,9 @@ class ImportedWheelPipeline extends WheelPipelineBase {
     const { partition, region, account, resourceName = '' } = Arn.split(stateMachineArn, ArnFormat.COLON_RESOURCE_NAME);
     const stackArn = stackName && `arn:${partition}:cloudformation:${region}:${account}:stack/${stackName}/*`;
     this.stateMachine = sfn.StateMachine.fromStateMachineArn(this, 'StateMachine', stateMachineArn);
-    this._resources = { stateMachine: this.stateMachine, stackArn, workBucket, logGroup };
-    this._machineName = resourceName;
+    this._resources = { stateMachine: this.stateMachine, stackArn, workBucket, logGroup, encryptionKey };
+    const place = Token.isUnresolved(stateMachineArn) ? {} : { account, region };
+    this._metricPlace = { dimensionsMap: { StateMachine: resourceName }, ...place };
   }
 }
 

@@ -8,7 +8,7 @@ import { type JobTask, notesOf, type Task } from '../records/task';
 import { WheelInfo } from '../wheels/wheel-info';
 import { gpuMinutesLeft, gpuMinutesOf, refuseBudget } from './lanes';
 import type { Lookups } from './lookups';
-import { refuseFixtures, refuseGpu, refuseStranded, refuseWheels } from './refusals';
+import { refuseFixtures, refuseGlibc, refuseGpu, refuseStranded, refuseWheels } from './refusals';
 import { partitionOf, vetShards } from './shards';
 import { type AnyJob, isPrepare, type JobState, type RunState } from './state';
 import { foreseenTask, jobTask, prepareTask } from './tasks';
@@ -56,7 +56,7 @@ export async function examine(state: RunState, ready: JobState<AnyJob>, lookups:
     const message = `The channel changed during the run, so this job needs ${spared.job.id} after all. Run again.`;
     return refused({ code: 'infrastructure', message });
   }
-  const failure = refuseGpu(task) ?? (await refuseFixtures(task.fixtures, lookups.readBlob));
+  const failure = refuseGpu(task) ?? refuseGlibc(task) ?? (await refuseFixtures(task.fixtures, lookups.readBlob));
   if (failure) return refused(failure);
   return { task: { ...found.task, compilerCache: await lookups.compilers.orderFor(state, current, found.task) } };
 }

@@ -5,7 +5,7 @@ import type { Failure } from '../records/codes';
 import { REQUESTS_AT_ONCE, type ReadBlob } from '../records/layout';
 import { findClash } from '../records/result';
 import type { JobTask } from '../records/task';
-import { parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
+import { parseLinuxTag, parseTags, parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
 import { strandedPin } from '../wheels/requirements';
 import { gpuRefusal } from '../wheels/runs-on';
 import { isPrerelease } from '../wheels/version';
@@ -119,6 +119,28 @@ export function refuseGpu({ kind, gpu, machine, wheels, settings }: JobTask): Fa
     if (refusals[0] && refusals.every(Boolean)) return { code: 'unsupported-gpu', message: refusals[0] };
   }
   return undefined;
+}
+
+/** Why a job with no image could not load a wheel: the glibc that it is known to get is too old. */
+export function refuseGlibc({ machine, wheels, settings }: JobTask): Failure | undefined {
+  const own = settings.image === undefined ? machine.instance?.glibc : undefined;
+  if (own === undefined) return undefined;
+  for (const candidates of groupBy(wheels, ({ project }) => project).values()) {
+    const needed = Math.min(...candidates.map(glibcNeeded));
+    if (needed <= own) continue;
+    const message =
+      `${candidates[0]?.filename} needs glibc 2.${needed}, and a job with no image has 2.${own} on ${machine.name}. ` +
+      'Build the wheel in a manylinux image, or give this job an "image" as new as the machine that built it.';
+    return { code: 'install', message };
+  }
+  return undefined;
+}
+
+/** Installers go by a wheel's manylinux tag. One that has a plain tag installs anywhere, and then fails to load. */
+function glibcNeeded({ filename, audit }: WheelInfo): number {
+  const { platforms } = parseTags(parseWheelFilename(filename).tag);
+  const promised = platforms.flatMap((platform) => parseLinuxTag(platform)?.glibc ?? []);
+  return promised.length > 0 ? Math.min(...promised) : (parseLinuxTag(audit?.platformTag ?? '')?.glibc ?? 0);
 }
 
 /** Why these fixtures cannot share a folder. */

@@ -12,6 +12,8 @@ import type { PinOrder } from '../records/plan';
 import type { JobProgress } from '../records/progress';
 import type { Prepared } from '../records/result';
 import type { JobTask, PrepareTask } from '../records/task';
+import { parsePythonTag, parseTags, parseWheelFilename } from '../wheels/names';
+import type { WheelInfo } from '../wheels/wheel-info';
 import type { UnkeyedTask } from './cache/build-key';
 import { keysOf } from './cache/keys';
 import type { Reuse } from './cache/reuse';
@@ -42,7 +44,6 @@ export async function jobTask(
   const template = restoreTemplate(recorded(graph.settings, job.name), job.cell);
   const settings = await resolveSettings({ ...job, template }, runValues(state, prepared, readBlob));
   const image = settings.image && (job.image ?? recorded(prepared.images, settings.image));
-  const python = settings.python ?? (image ? undefined : pythonOn(current, prepared));
   const pins = job.pins && (await pinsOf(job.pins, readBlob));
   // These two count the tests of the whole suite.
   const lifted = pins?.tests || job.args?.length ? { minPassed: undefined, maxSkipped: undefined } : {};
@@ -50,6 +51,8 @@ export async function jobTask(
     const handover = handovers(id);
     return handover ? [{ job: state.get(id).job, ...handover }] : [];
   });
+  const given = needs.flatMap(({ outputs }) => outputs.wheels);
+  const python = settings.python ?? (image ? undefined : pythonOn(current, prepared, given));
   const task: UnkeyedTask = {
     run: graph.facts,
     ordinal,
@@ -119,9 +122,19 @@ async function pinsOf({ lock, mix, tests, rounds }: PinOrder, readBlob: ReadBlob
   return { packages: packages ?? [], tests, rounds };
 }
 
-/** Batch's runner has another Python than CodeBuild's machines, so it could not install the wheels that they build. */
-function pythonOn({ machine }: JobState, { host }: Prepared): string | undefined {
-  return machine.backend === 'batch' ? /\d+\.\d+/.exec(host.python ?? '')?.[0] : undefined;
+/**
+ * Batch's image has another Python than CodeBuild's machines, so it could not install the wheels that they build. It
+ * gets that of `prepare`, unless a test's wheels were all built for another, as they are on CodeBuild's Arm machines.
+ */
+function pythonOn({ machine, job }: JobState, { host }: Prepared, wheels: readonly WheelInfo[]): string | undefined {
+  if (machine.backend !== 'batch') return undefined;
+  const usual = /\d+\.\d+/.exec(host.python ?? '')?.[0];
+  const abis = wheels.flatMap(({ filename }) => parseTags(parseWheelFilename(filename).tag).abis);
+  const built = abis.flatMap((abi) => {
+    const tag = parsePythonTag(abi);
+    return tag?.interpreter === 'cp' && tag.flags === '' ? `${tag.major}.${tag.minor}` : [];
+  });
+  return job.kind !== 'test' || built.includes(usual ?? '') ? usual : (built[0] ?? usual);
 }
 
 function runValues(state: RunState, prepared: Prepared, readBlob: ReadBlob): RunValues {

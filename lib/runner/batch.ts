@@ -4,6 +4,7 @@ import { cpSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Task } from '../records/task';
 import { runProgram } from '../system/processes';
 import { removeFolder } from '../system/scratch';
 import { JobFailure } from './context';
@@ -13,12 +14,29 @@ import { queryGpus } from './nvidia-smi';
 /** Marks the containers that runners start. ECS cleans up only those that it started itself. */
 const LABEL = 'gpu-wheels.job';
 
+/**
+ * A job with no image gets a container too, of the runner's own image. Beside the runner it would hold the machine's
+ * Docker socket and role, and through them could read and forge the jobs of every pipeline that shares the machine.
+ */
+export function inOwnContainer(task: Task, { GPU_WHEELS_IMAGE: image }: NodeJS.ProcessEnv): Task {
+  if (task.kind === 'prepare' || task.machine.backend !== 'batch' || task.settings.image !== undefined) return task;
+  return { ...task, settings: { ...task.settings, image } };
+}
+
+/** Lambda's images put Node's own OpenSSL on the library path, which breaks `ssl` and `hashlib` in their Python. */
+export function dropLambdaLibraries(env: NodeJS.ProcessEnv): void {
+  if (env.LD_LIBRARY_PATH?.includes('/var/lang/lib')) env.LD_LIBRARY_PATH = '';
+}
+
 /** The flags that give the job's container what Batch gave the runner, and no more. */
 export async function siblingFlags(job: JobContext): Promise<string[]> {
   const { task, env } = job;
   // Without a limit, a job that takes all the memory could bring down the ECS agent.
   const limit = process.constrainedMemory();
   const common = ['--label', LABEL, ...(limit > 0 && limit < 2 ** 53 ? ['--memory', `${limit}`] : [])];
+  // The image would bring back the library path that the runner has dropped.
+  const isOwnImage = task.settings.image === env.GPU_WHEELS_IMAGE && !('LD_LIBRARY_PATH' in task.settings.env);
+  if (isOwnImage && env.LD_LIBRARY_PATH === '') common.push('--env', 'LD_LIBRARY_PATH=');
   if (!task.gpu) return [...common, '--env', 'NVIDIA_VISIBLE_DEVICES=void'];
 
   const given = await givenGpus(job);

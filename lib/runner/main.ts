@@ -3,9 +3,10 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf } from '../base/errors';
+import { sha256 } from '../base/hash';
 import { STARTED_LATE } from '../records/result';
 import { openStore } from '../store/open';
-import { awaitSpotNotice, sweepMachine } from './batch';
+import { awaitSpotNotice, dropLambdaLibraries, sweepMachine } from './batch';
 import { JobFailure } from './context';
 import { echoTo } from './log';
 import { runTask } from './task';
@@ -43,11 +44,14 @@ export async function main(env: NodeJS.ProcessEnv): Promise<number> {
   const { CODEBUILD_SRC_DIR: buildFolder } = env;
   const { GPU_WHEELS_WORK_FOLDER: machineFolder } = data;
   try {
+    dropLambdaLibraries(env);
     if (machineFolder) await sweepMachine(machineFolder, env);
     const folder = { runId: data.GPU_WHEELS_RUN, token: data.GPU_WHEELS_ATTEMPT_TOKEN };
+    // The runner's own home folder goes with its container, and the machine's next job can use what was fetched. That
+    // came from the pipeline's own index, so no other pipeline gets it.
+    const cache = machineFolder && join(machineFolder, 'cache', sha256(data.GPU_WHEELS_STORE).slice(0, 12));
     const { failure, seconds } = await runTask(openStore(data.GPU_WHEELS_STORE), folder, {
-      // The runner's own home folder goes with its container, and the machine's next job can use what was fetched.
-      env: machineFolder ? { ...env, XDG_CACHE_HOME: join(machineFolder, 'cache') } : env,
+      env: cache ? { ...env, XDG_CACHE_HOME: cache } : env,
       signal: stop.signal,
       onOutput: echoTo(process.stdout),
       // Compiler caches key on paths, and CodeBuild gives each build a new folder on that disk.

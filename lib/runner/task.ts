@@ -9,6 +9,7 @@ import type { JobResult } from '../records/result';
 import type { Task } from '../records/task';
 import type { Store } from '../store/store';
 import { makeScratch, removeFolder, removeIfKilled } from '../system/scratch';
+import { inOwnContainer } from './batch';
 import { currentBuild, failureOf, JobFailure, Phases, type TaskContext } from './context';
 import type { Interact } from './environments/environment';
 import { foldersOf, type Observed } from './job/job';
@@ -40,9 +41,14 @@ export interface TaskOptions {
 export async function runTask(work: Store, folder: AttemptFolder, options: TaskOptions = {}): Promise<JobResult> {
   const port = new Port(work, folder);
   let log: Digest | undefined;
-  const result = await attempt(port, await port.readTask(), options, async (file) => {
-    log = await port.store(file);
-  });
+  const result = await attempt(
+    port,
+    inOwnContainer(await port.readTask(), options.env ?? process.env),
+    options,
+    async (file) => {
+      log = await port.store(file);
+    },
+  );
   await port.finish(result, log);
   return result;
 }

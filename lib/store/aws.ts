@@ -1,3 +1,5 @@
+import { messageOf } from '../base/errors';
+
 /** The settings that every AWS SDK client of ours starts from. Region, credentials and endpoint are the SDK's to find. */
 export function awsClientConfig() {
   // The SDK is bundled at a version that supports Node 20, so its advice to upgrade is of no use to our users.
@@ -18,4 +20,27 @@ export function s3ClientConfig() {
     requestChecksumCalculation: 'WHEN_REQUIRED',
     responseChecksumValidation: 'WHEN_REQUIRED',
   } as const;
+}
+
+/** What CloudFormation sends to the function behind a custom resource. */
+export interface CustomResourceEvent<Properties> {
+  readonly RequestType: 'Create' | 'Update' | 'Delete';
+  readonly ResponseURL: string;
+  readonly StackId: string;
+  readonly RequestId: string;
+  readonly LogicalResourceId: string;
+  readonly ResourceProperties: Properties;
+}
+
+/** Tells CloudFormation how `work` went, which may give attributes. It waits for that, so a failure is sent and not thrown. */
+export async function answerCloudFormation(event: CustomResourceEvent<unknown>, work: Promise<unknown>): Promise<void> {
+  const { StackId, RequestId, LogicalResourceId } = event;
+  const outcome = await work.then(
+    (Data) => ({ Status: 'SUCCESS', Data }),
+    (error) => ({ Status: 'FAILED', Reason: messageOf(error) }),
+  );
+  const answer = { ...outcome, StackId, RequestId, LogicalResourceId, PhysicalResourceId: LogicalResourceId };
+  // The URL's signature allows no content type, and fetch would add one to a body that is a string.
+  const response = await fetch(event.ResponseURL, { method: 'PUT', body: Buffer.from(JSON.stringify(answer)) });
+  if (!response.ok) throw new Error(`CloudFormation refused the answer with HTTP ${response.status}.`);
 }

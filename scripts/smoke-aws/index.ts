@@ -1,4 +1,4 @@
-// `npm run smoke:aws [-- --compute TYPE --profile NAME --region NAME --yes]`: the one test that needs an AWS account.
+// `npm run smoke:aws [-- --compute TYPE --spot --encrypted --profile NAME --region NAME --yes]`: the one test that needs an AWS account.
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -25,6 +25,8 @@ async function ask(question: string): Promise<boolean> {
 async function main(): Promise<number> {
   const options = {
     compute: { type: 'string', default: 'gpu-small' },
+    spot: { type: 'boolean' },
+    encrypted: { type: 'boolean', default: false },
     profile: { type: 'string' },
     region: { type: 'string' },
     yes: { type: 'boolean' },
@@ -35,13 +37,13 @@ async function main(): Promise<number> {
   const scratch = mkdtempSync(join(tmpdir(), 'gpu-wheels-smoke-'));
   let interrupted = false;
   try {
-    const { file, machine } = writePipeline(scratch, flags.compute);
-    const context = [`stack=${stack}`, `file=${file}`, `minutes=${MOST_MINUTES}`].flatMap((pair) => [
-      '--context',
-      pair,
-    ]);
+    const { file, machine } = writePipeline(scratch, flags.compute, flags.spot);
+    const { encrypted } = flags;
+    const context = [`stack=${stack}`, `file=${file}`, `minutes=${MOST_MINUTES}`, `encrypted=${encrypted}`].flatMap(
+      (pair) => ['--context', pair],
+    );
     const app = ['--app', 'node scripts/smoke-aws/app.js', ...context, '--output', join(scratch, 'cdk.out')];
-    const trial = { stack, file, machine, reportFolder: join(ROOT, '.cache', stack) };
+    const trial = { stack, file, machine, encrypted, reportFolder: join(ROOT, '.cache', stack) };
     return await smoke(trial, {
       say: console.log,
       async confirm(question) {
@@ -56,10 +58,7 @@ async function main(): Promise<number> {
         const { channels } = await findManifest(stack, undefined, await requireSession());
         await installFrom(channels.nightly?.location ?? '', project, module, join(scratch, 'venv'));
       },
-      gpuJob: async () =>
-        (await findRun(await openHost({ ...flags, stack, store: scratch }), 'latest')).jobs.find(
-          ({ id }) => id === 'gpu',
-        ),
+      summary: async () => findRun(await openHost({ ...flags, stack, store: scratch }), 'latest'),
       interrupted: () => interrupted,
     });
   } finally {

@@ -12,8 +12,16 @@ tests:
     compute: gpu-small
     image: public.ecr.aws/docker/library/python:3.12-slim
     install: [pytest]
-    command: python -m pytest
+    command: python -m pytest test_fill.py
     awsCredentials: true
+    timeout: 10m
+  bare:
+    source: code
+    compute: cpu-small
+    install: [pytest]
+    command: python -m pytest test_machine.py
+    optional: true
+    allow: [gpu-unused]
     timeout: 10m
 
 publish: { channel: nightly }

@@ -1,6 +1,6 @@
 import { messageOf } from '../../lib/base/errors';
 import type { Machine } from '../../lib/config/machine';
-import type { JobSummary } from '../../lib/records/summary';
+import type { RunSummary } from '../../lib/records/summary';
 import { describeAssumptions } from './assumptions';
 
 /** app.js ends the run after this long. */
@@ -14,11 +14,13 @@ export interface Trial {
   /** The pipeline file, and the machine of its test. */
   readonly file: string;
   readonly machine: Machine;
+  /** Whether the stack has an `encryptionKey`. */
+  readonly encrypted: boolean;
   readonly reportFolder: string;
 }
 
 function describeCost({ name, backend, dollarsPerMinute }: Machine): string {
-  const what = `This deploys a stack to the account above, runs three jobs, one of them on ${name}, and destroys the stack.`;
+  const what = `This deploys a stack to the account above, runs four jobs, tests on ${name}, and destroys the stack.`;
   const limit = `The run is ended after ${MOST_MINUTES} minutes`;
   if (dollarsPerMinute === undefined) return `${what}\nWe do not know the price of ${name}. ${limit}.`;
   const cost = (minutes: number): string => `$${(minutes * dollarsPerMinute + CPU_DOLLARS).toFixed(2)}`;
@@ -33,14 +35,14 @@ export interface Tools {
   gpuWheels(...args: string[]): Promise<unknown>;
   /** Installs a project from the stack's nightly channel into a new virtual environment, and imports it. */
   install(project: string, module: string): Promise<void>;
-  /** The GPU job of the stack's run. */
-  gpuJob(): Promise<JobSummary | undefined>;
+  /** That of the stack's run. */
+  summary(): Promise<RunSummary | undefined>;
   /** Whether Ctrl-C was pressed. */
   interrupted(): boolean;
 }
 
 /** Gives the exit status. Once it has begun to deploy, it destroys the stack whatever happens. */
-export async function smoke({ stack, file, machine, reportFolder }: Trial, tools: Tools): Promise<number> {
+export async function smoke({ stack, file, machine, encrypted, reportFolder }: Trial, tools: Tools): Promise<number> {
   const { say, cdk, gpuWheels } = tools;
   const attempt = (step: () => Promise<unknown>): Promise<boolean> =>
     step().then(
@@ -68,10 +70,10 @@ export async function smoke({ stack, file, machine, reportFolder }: Trial, tools
   if (deployed && !ran) await attempt(() => gpuWheels('stop', '--stack', stack));
   // The logs would go with the stack.
   if (deployed) await attempt(() => gpuWheels('download', '--stack', stack, '--out', reportFolder));
-  const job = deployed ? await tools.gpuJob().catch(() => undefined) : undefined;
+  const run = deployed ? await tools.summary().catch(() => undefined) : undefined;
 
   const destroyed = await attempt(() => cdk('destroy', stack, '--force'));
-  if (deployed) say(`\n${describeAssumptions(machine, job)}`);
+  say(`\n${describeAssumptions({ machine, encrypted, deployed, run, destroyed })}`);
   say(`\nThe smoke test ${passed ? 'passed' : 'failed'}.`);
   if (!destroyed) say(`The stack is still there. Remove it: aws cloudformation delete-stack --stack-name ${stack}`);
   return passed && destroyed ? 0 : 1;

@@ -60,6 +60,10 @@ beforeEach(async () => {
     WORK_STORE: tempFolder(),
     TARGETS: '{"codebuild":{"prepare":"the-project"}}',
     NOTIFY_ON_SUCCESS: '',
+    PIPELINE_ID: 'Demo',
+    PIPELINE_NAME: 'demo',
+    TEAM: 'vision',
+    IS_ENCRYPTED: '',
   });
   await plan(runContext(), { runId, deployment, input: { refs: { 'my-lib': 'v2' } } });
 });
@@ -197,6 +201,20 @@ test('reports a run that timed out as such', async () => {
 test('reports a step that crashed, with its message', async () => {
   await end('FAILED', JSON.stringify({ errorType: 'store', errorMessage: 'S3 is down.' }));
   expect(notices[0]?.get('Message')).toContain('The run broke off. S3 is down.');
+});
+
+test('asks for the cause that the event of an encrypted state machine leaves out', async () => {
+  const { url } = await serve((_, response) => response.end('{"cause":"S3 is down."}'));
+  Object.assign(process.env, { AWS_ENDPOINT_URL_SFN: url, IS_ENCRYPTED: 'true' });
+  await end('FAILED');
+  expect(notices[0]?.get('Message')).toContain('S3 is down.');
+});
+
+test('records each metric for the pipeline, for its state machine and for its team', async () => {
+  await end('ABORTED');
+  const line = JSON.parse(String(jest.mocked(process.stdout.write).mock.lastCall![0]));
+  expect(line).toMatchObject({ Pipeline: 'demo', StateMachine: 'machine', Team: 'vision', FailedRuns: 1 });
+  expect(line._aws.CloudWatchMetrics[0].Dimensions).toEqual([['Pipeline'], ['StateMachine'], ['Team']]);
 });
 
 test.each(['sns', 'codebuild'] as const)(

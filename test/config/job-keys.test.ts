@@ -133,6 +133,16 @@ test.each([
   expect(found).toEqual(Array(count).fill(expect.stringContaining('A10G, which can run none of the "cudaArchs" of w')));
 });
 
+test.each([
+  ['cudaArchs: [12.0f], install: [torch==2.9.0]', 1],
+  ['cudaArchs: [12.0f], image: "nvcr.io/nvidia/pytorch:25.01-py3"', 1],
+  ['cudaArchs: [12.0f]', 0],
+  ['cudaArchs: [12.0a], install: [torch]', 0],
+])('a wheel with %s gets %i warnings of what torch refuses', (wheel, count) => {
+  const refusal = expect.stringContaining('refuses "12.0f" in $TORCH_CUDA_ARCH_LIST. Write "12.0"');
+  expect(warnings(withWheel(wheel, withTest('')))).toEqual(Array(count).fill(refusal));
+});
+
 describe('a test', () => {
   test.each([
     ['maxSkipped: 0', { maxSkipped: '0' }],

@@ -1,6 +1,8 @@
-import { Duration, Size, type Stack } from 'aws-cdk-lib';
+import { App, Duration, Size, Stack } from 'aws-cdk-lib';
+import { Annotations, Match } from 'aws-cdk-lib/assertions';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
-import { BatchCompute, type BatchComputeProps, PipelineDefinition, WheelPipeline } from '../../lib';
+import * as kms from 'aws-cdk-lib/aws-kms';
+import { BatchCompute, type BatchComputeProps, type IBatchCompute, PipelineDefinition, WheelPipeline } from '../../lib';
 import { may } from '../support/aws/policies';
 import { deploymentOf, newPipeline, newStack, resolved, SPEC, templateOf } from '../support/aws/synth';
 
@@ -23,25 +25,43 @@ describe('instance types that jobs merely name', () => {
   const tests = { ...on('g6.xlarge', true).tests, long: { compute: 'c8g.8xlarge', command: 'true' } };
   newPipeline(stack, { tests }, { maxConcurrency: 3 });
 
-  test('get machines of that type alone, scaled to zero, and on demand as well as spot', () => {
+  test('get machines of that type, or larger ones with the same GPUs, scaled to zero, and on demand as well as spot', () => {
     const described = machinesOf(stack).map(
       ({ InstanceTypes, Type, MinvCpus, MaxvCpus, Ec2Configuration }) =>
         `${InstanceTypes} ${Type} ${MinvCpus}-${MaxvCpus} ${Ec2Configuration[0].ImageType}`,
     );
     expect(described).toEqual([
       'c8g.8xlarge EC2 0-96 ECS_AL2023',
-      'g6.xlarge EC2 0-12 ECS_AL2023_NVIDIA',
-      'g6.xlarge SPOT 0-12 ECS_AL2023_NVIDIA',
+      'g6.xlarge,g6.2xlarge EC2 0-12 ECS_AL2023_NVIDIA',
+      'g6.xlarge,g6.2xlarge SPOT 0-12 ECS_AL2023_NVIDIA',
     ]);
   });
 
   test('get one network, which has nothing that is billed and lets nothing in', () => {
     const types = resolved(stack).resources.map(({ Type }) => Type);
-    expect(types.filter((type) => /VPC$|NatGateway|EIP|VPCEndpoint|Ingress|Custom::/.test(type))).toEqual([
+    expect(types.filter((type) => /VPC$|NatGateway|EIP|VPCEndpoint|Ingress|Custom::Vpc/.test(type))).toEqual([
       'AWS::EC2::VPC',
     ]);
-    expect(propertiesOf(stack, 'AWS::EC2::Subnet').map((it) => it.MapPublicIpOnLaunch)).toEqual([true, true]);
+    expect(propertiesOf(stack, 'AWS::EC2::Subnet').map((it) => it.MapPublicIpOnLaunch)).toEqual(Array(6).fill(true));
     expect(propertiesOf(stack, 'AWS::EC2::SecurityGroup').filter((it) => it.SecurityGroupIngress)).toEqual([]);
+  });
+
+  test.each([
+    ['abcdef', 'abcdef'],
+    ['abcd', 'abcdab'],
+    ['ab', 'ababab'],
+  ])('get every zone of a region that has %s, though the stack has no env', (zones, used) => {
+    const subnets = resolved(stack, { zones }).all('AWS::EC2::Subnet');
+    expect(subnets.map(({ Properties }) => Properties.AvailabilityZone.at(-1)).join('')).toBe(used);
+  });
+
+  test('keep the longest job through a deployment that replaces them', () => {
+    const UpdatePolicy = { JobExecutionTimeoutMinutes: 2175, TerminateJobsOnUpdate: false };
+    templateOf(stack).allResourcesProperties('AWS::Batch::ComputeEnvironment', { UpdatePolicy });
+  });
+
+  test('tell runs the glibc of a job with no image', () => {
+    expect(deploymentOf(stack).batchComputes['g6.xlarge']).toMatchObject({ vcpus: 4, glibc: 34 });
   });
 
   test("get a large disk, and a metadata service that a job's container cannot reach", () => {
@@ -61,7 +81,7 @@ describe('instance types that jobs merely name', () => {
       return may(deployed, 'g6xlargeInstanceRole', 'ecs:RegisterContainerInstance', cluster);
     };
     expect(['g6xlargeSpot', 'g6xlargeOnDemand', 'c8g'].map(mayJoin)).toEqual([true, true, false]);
-    const queue = deployed.find('AWS::Batch::JobQueue', 'Spot').name;
+    const queue = deployed.find('AWS::Batch::JobQueue', 'Spot').Properties.JobQueueName;
     expect(may(deployed, 'JobRole', 'batch:SubmitJob', `arn:aws:batch:us-east-1:123456789012:job-queue/${queue}`)).toBe(
       false,
     );
@@ -111,20 +131,100 @@ test('a BatchCompute sets the image, disk, subnets, cap, reservation and wait, a
   expect(deploymentOf(stack).batchComputes.h100).toMatchObject({ gpus: { capability: '9.0' }, queueSeconds: 4 * 3600 });
 });
 
-test('an untrusted pipeline cannot have the machines of another', () => {
+describe('a BatchCompute of another stack', () => {
   const stack = newStack();
-  const batchComputes = { h100: newCompute(stack) };
-  newPipeline(stack, on('h100'), { batchComputes });
-  const definition = PipelineDefinition.fromSpec({ ...SPEC, ...on('h100') });
-  expect(() => new WheelPipeline(stack, 'Pulls', { definition, batchComputes, untrusted: true })).toThrow(
-    'pipelines share no machines',
-  );
+  const machines = new Stack(App.of(stack), 'Machines');
+  const h100 = newCompute(machines, { computeName: 'h100' });
+  const definition = PipelineDefinition.fromSpec({ ...SPEC, ...on('h100', true) });
+  const use = (scope: Stack, id: string, h100: IBatchCompute, more = {}) =>
+    new WheelPipeline(scope, id, { definition, batchComputes: { h100 }, ...more });
+  for (const id of ['One', 'Two']) use(stack, id, h100);
+  const queuesOf = (scope: Stack, id: string) =>
+    ['trusted', 'trusted-spot', 'untrusted', 'untrusted-spot'].filter((name) => {
+      const queue = `arn:aws:batch:us-east-1:123456789012:job-queue/h100-${name}`;
+      return may(resolved(scope), `${id}RunStateMachineRole`, 'batch:SubmitJob', queue);
+    });
+
+  test('has the only queues, whose pipelines take turns, and is deployed first', () => {
+    expect(propertiesOf(machines, 'AWS::Batch::JobQueue')).toMatchObject(
+      ['h100-trusted', 'h100-trusted-spot'].map((JobQueueName) => ({ JobQueueName, SchedulingPolicyArn: {} })),
+    );
+    expect(JSON.stringify(templateOf(stack))).not.toMatch(/AWS::EC2|JobQueue"|ComputeEnvironment|ImportValue/);
+    expect([stack.dependencies, machines.dependencies]).toEqual([[machines], []]);
+    expect([queuesOf(stack, 'One'), queuesOf(stack, 'Two')]).toEqual(Array(2).fill(['trusted', 'trusted-spot']));
+    const [one, two] = ['One', 'Two'].map(
+      (id) =>
+        resolved(stack).find('AWS::Lambda::Function', `${id}StepsNext`).Properties.Environment.Variables.PIPELINE_ID,
+    );
+    expect([one, one === two]).toEqual([expect.stringMatching(/^[A-Za-z0-9]+$/), false]);
+    templateOf(stack).allResourcesProperties('AWS::Batch::JobDefinition', { SchedulingPriority: 1 });
+  });
+
+  test('is imported by its name, and an import that misstates its trust does not reach it', () => {
+    const other = newStack();
+    for (const [id, untrusted] of Object.entries({ Wheels: false, Pulls: true })) {
+      const attributes = { computeName: 'h100', instanceType: h100.instanceType, untrusted, spot: false };
+      use(other, id, BatchCompute.fromBatchComputeAttributes(other, `${id}H100`, attributes), { untrusted });
+    }
+    expect([queuesOf(other, 'Wheels'), queuesOf(other, 'Pulls')]).toEqual([['trusted'], ['untrusted']]);
+  });
+
+  test.each<[string, (stack: Stack) => object]>([
+    ['serves trusted pipelines, and this one is not', () => ({ untrusted: true })],
+    ['would run outside the pipeline', (scope) => ({ vpc: new ec2.Vpc(scope, 'Vpc', { maxAzs: 1 }) })],
+  ])('is refused where it %s', (message, props) => {
+    const scope = newStack();
+    expect(() => use(scope, 'Pipeline', newCompute(scope), props(scope))).toThrow(message);
+  });
+
+  test('is refused in another region', () => {
+    const scope = newStack({ env: { region: 'us-east-1' } });
+    const far = newCompute(new Stack(App.of(scope), 'Far', { env: { region: 'us-west-2' } }));
+    expect(() => use(scope, 'Pipeline', far)).toThrow('another account or region');
+  });
+});
+
+test('a description cannot understate a shared machine, which would put its job beside another', () => {
+  const stack = newStack();
+  const instanceTypes = { 'p5.4xlarge': { vcpus: 1, memoryGib: 2, dollarsPerHour: 7 } };
+  newPipeline(stack, { ...on('h100'), instanceTypes }, { batchComputes: { h100: newCompute(stack) } });
+  expect(deploymentOf(stack).batchComputes.h100).toMatchObject({ vcpus: 16, gpus: { count: 1 }, dollarsPerHour: 7 });
+});
+
+test('computes choose their fallbacks, share a network, and warn of a driver and of a key', () => {
+  const stack = newStack();
+  const type = (name: string) => new ec2.InstanceType(name);
+  const [first] = [
+    { instanceType: type('g7.2xlarge'), maxVcpus: 999 },
+    { instanceType: type('g6.12xlarge') },
+    { instanceType: type('g6.xlarge'), fallbackTypes: [type('gr6.4xlarge')] },
+    { instanceType: type('g6.xlarge'), capacityReservation: 'cr-1' },
+    { instanceType: type('c7i.xlarge'), hardware: { vcpus: 4, memoryGib: 8 } },
+  ].map((props, n) => new BatchCompute(stack, `Compute${n}`, { ...props, spot: false }));
+  newPipeline(stack, on('own'), { batchComputes: { own: first! }, encryptionKey: new kms.Key(stack, 'Key') });
+  expect(machinesOf(stack).map(({ InstanceTypes }) => InstanceTypes.join(' '))).toEqual([
+    'g7.2xlarge g7.4xlarge g7.8xlarge',
+    'g6.12xlarge g6.24xlarge',
+    'g6.xlarge gr6.4xlarge',
+    'g6.xlarge',
+    'c7i.xlarge',
+  ]);
+  templateOf(stack).resourceCountIs('AWS::EC2::VPC', 1);
+  const warnings = Annotations.fromStack(stack).findWarning('*', Match.stringLikeRegexp('cdk-gpu-wheels:'));
+  expect(warnings.map(({ entry }) => entry.data).sort()).toEqual([
+    expect.stringContaining('does not cover its disks'),
+    expect.stringContaining("g7.2xlarge needs NVIDIA's driver 595"),
+  ]);
 });
 
 test.each<[string, Partial<BatchComputeProps>, string]>([
   ['h100', { instanceType: new ec2.InstanceType('p5.4xlage') }, 'Did you mean "p5.4xlarge"?'],
   ['h100', { instanceType: new ec2.InstanceType('g5g.xlarge') }, 'machineImage of your own'],
   ['h100', { maxVcpus: 8 }, 'Give at least 16'],
+  ['h100', { instanceType: new ec2.InstanceType('z9.large') }, 'describe it in the prop hardware'],
+  ['h100', { fallbackTypes: [new ec2.InstanceType('p5.48xlarge')] }, 'only a larger machine with the same GPUs'],
+  ['h100', { computeName: 'my gpus' }, 'letters, digits'],
+  ['h100', { untrusted: true }, 'serves untrusted pipelines, and this one is not'],
   ['h100', { diskSize: Size.gibibytes(8) }, 'at least 30 GiB'],
   ['h100', { queueTimeout: Duration.minutes(5) }, 'from 10 minutes to 24 hours'],
   ['g6.xlarge', {}, 'binds "g6.xlarge" to machines of type p5.4xlarge'],

@@ -122,12 +122,12 @@ describe.each<[string, (stack: Stack) => IWheelBucket, string]>([
     'B/nightly/',
   ],
 ])('the grants on %s', (_, make, keys) => {
-  const write = `s3:GetObject,s3:PutObject,s3:AbortMultipartUpload on ${keys}*`;
+  const write = `s3:GetObject,s3:PutObject,s3:AbortMultipartUpload,s3:ListBucket on ${keys}*,B`;
   const remove = `s3:DeleteObject on ${keys}files/*,${keys}*/files/*,${keys}fixtures/*,${keys}????-??-??*`;
   test.each([
-    ['grantRead', [`s3:GetObject on ${keys}*`, 's3:ListBucket on B', 'kms:Decrypt on K']],
-    ['grantPublish', [write, 's3:ListBucket on B', 'kms:Decrypt,kms:GenerateDataKey on K']],
-    ['grantPrune', [write, 's3:ListBucket on B', remove, 'kms:Decrypt,kms:GenerateDataKey on K']],
+    ['grantRead', [`s3:GetObject,s3:ListBucket on ${keys}*,B`, 'kms:Decrypt on K']],
+    ['grantPublish', [write, 'kms:Decrypt,kms:GenerateDataKey on K']],
+    ['grantPrune', [write, remove, 'kms:Decrypt,kms:GenerateDataKey on K']],
   ] as const)('%s gives no more than it must', (method, expected) => {
     const stack = newStack();
     make(stack)
@@ -221,7 +221,7 @@ test('the daily prune may read, list and write every key, as a migration does', 
   const { only } = synth(() => ({ expireAfter: Duration.days(30) }));
   const granted = summary(only('IAM::Policy').Properties.PolicyDocument.Statement);
   expect(granted.map((line) => line.replace(/WheelsBucket\w+/g, 'B'))).toEqual(
-    expect.arrayContaining(['s3:GetObject,s3:PutObject,s3:AbortMultipartUpload on B/*', 's3:ListBucket on B']),
+    expect.arrayContaining(['s3:GetObject,s3:PutObject,s3:AbortMultipartUpload,s3:ListBucket on B/*,B']),
   );
 });
 

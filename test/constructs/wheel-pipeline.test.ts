@@ -59,8 +59,8 @@ describe('with its defaults', () => {
   });
 
   test('names the metrics that Conclude writes', () => {
-    const machine = deployed.find('AWS::StepFunctions::StateMachine').name;
-    const line = JSON.parse(metricsLine(machine, undefined, new Date()));
+    const { PIPELINE_NAME } = deployed.find('AWS::Lambda::Function', 'Conclude').Properties.Environment.Variables;
+    const line = JSON.parse(metricsLine({ Pipeline: PIPELINE_NAME }, undefined, new Date()));
     const [{ Namespace, Dimensions, Metrics }] = line._aws.CloudWatchMetrics;
     const metrics = [
       pipeline.metricRuns(),
@@ -75,6 +75,17 @@ describe('with its defaults', () => {
       expect([namespace, statistic]).toEqual([Namespace, 'Sum']);
       expect(deployed.resolve(stack.resolve(dimensions))).toEqual({ [Dimensions[0][0]]: line[Dimensions[0][0]] });
     }
+  });
+
+  test('has Conclude stop its runs before the state machine is deleted', () => {
+    const [stopper] = Object.values(template.findResources('Custom::StopRuns'));
+    expect(stopper).toMatchObject({
+      Properties: {
+        ServiceToken: stack.resolve(pipeline.concludeFunction.functionArn),
+        StateMachineArn: stack.resolve(pipeline.stateMachine.stateMachineArn),
+      },
+      DependsOn: [expect.stringContaining('EndingPolicy')],
+    });
   });
 
   test('says what it lacks', () => {
@@ -165,7 +176,7 @@ describe('with every operational prop', () => {
     expect(machine).toContain(`"TimeoutSeconds":${9 * 3600}}`);
   });
 
-  test('has rules that tell passes from failures and from repeated triggers', () => {
+  test('has rules that tell passes from failures', () => {
     const rule = (detail: object) => ({
       EventPattern: {
         source: ['aws.states'],
@@ -173,8 +184,7 @@ describe('with every operational prop', () => {
         detail: { stateMachineArn: [stack.resolve(pipeline.stateMachine.stateMachineArn)], ...detail },
       },
     });
-    const passed = { status: ['SUCCEEDED'], output: [{ 'anything-but': ['"duplicate"'] }] };
-    template.hasResourceProperties('AWS::Events::Rule', rule(passed));
+    template.hasResourceProperties('AWS::Events::Rule', rule({ status: ['SUCCEEDED'] }));
     template.hasResourceProperties('AWS::Events::Rule', rule({ status: ['FAILED', 'TIMED_OUT', 'ABORTED'] }));
   });
 

@@ -20,6 +20,9 @@ python -c "import core"
 echo "Given: $NVIDIA_VISIBLE_DEVICES"
 [ ! -e /run/machine-docker.sock ] && ! env | grep -E "^AWS_.*(KEY|CREDENTIALS)"
 `;
+const BARE = `
+[ ! -e /run/machine-docker.sock ] && [ -z "$LD_LIBRARY_PATH" ] && [ -x /usr/bin/nvidia-smi ] && touch "$OUTPUT_DIR/alone"
+`;
 /** Ends only in an attempt that finds what an earlier one left. */
 const COMPILE = `
 if [ -e /cache/half ]; then cp /cache/half "$OUTPUT_DIR"; else touch /cache/half; echo Half of $((1 + 1)) done; sleep 600; fi
@@ -58,29 +61,35 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
     [registry, machine] = await Promise.all([startRegistry(), startBatchMachine()]);
     const image = `${registry.host}/cuda:13`;
     const script = `cat > /usr/bin/nvidia-smi <<'END'\n#!/bin/sh\n${NVIDIA_SMI}\nEND\nchmod +x /usr/bin/nvidia-smi`;
-    await podman('push', '--quiet', await deriveImage('python', 'localhost/gpu-wheels-batch', script), image);
+    const asLambda = ['ENV LD_LIBRARY_PATH=/var/lang/lib'];
+    await podman('push', '--quiet', await deriveImage('python', 'localhost/gpu-wheels-batch', script, asLambda), image);
     const source = tempFolder();
     await makeWheel({ name: 'core', version: '1.0', folder: source });
     const stack = newStack();
-    const pipeline = newPipeline(stack, {
-      sources: { core: { path: source } },
-      wheels: { core: { source: 'core', module: 'core', command: 'cp ./*.whl "$OUTPUT_DIR"', checkInstall: false } },
-      fixtures: {
-        compile: { compute: 'c7i.xlarge', spot: true, image, cacheDirs: ['/cache'], command: COMPILE },
-        endless: { compute: 'c7i.xlarge', image, command: 'echo Half of $((1 + 1)) done; sleep 600' },
-      },
-      tests: {
-        kernels: {
-          needs: ['core'],
-          results: 'exit-code',
-          compute: 'g6.xlarge',
-          spot: true,
-          image,
-          command: KERNELS,
-          allow: ['gpu-unused'],
+    const pipeline = newPipeline(
+      stack,
+      {
+        sources: { core: { path: source } },
+        wheels: { core: { source: 'core', module: 'core', command: 'cp ./*.whl "$OUTPUT_DIR"', checkInstall: false } },
+        fixtures: {
+          compile: { compute: 'c7i.xlarge', spot: true, image, cacheDirs: ['/cache'], command: COMPILE },
+          bare: { compute: 'c7i.xlarge', python: '3', command: BARE },
+          endless: { compute: 'c7i.xlarge', image, command: 'echo Half of $((1 + 1)) done; sleep 600' },
+        },
+        tests: {
+          kernels: {
+            needs: ['core'],
+            results: 'exit-code',
+            compute: 'g6.xlarge',
+            spot: true,
+            image,
+            command: KERNELS,
+            allow: ['gpu-unused'],
+          },
         },
       },
-    });
+      { batchRunnerImage: image },
+    );
     addUser(stack, pipeline);
     account = await Account.deploy(moto, stack);
     account.machine = machine;
@@ -108,6 +117,11 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
     expect(jobs[0]!.request.ContainerOverrides.ResourceRequirements).toContainEqual({ Type: 'GPU', Value: '1' });
     expect(jobs[0]!.log()).toContain(`Given: ${GIVEN_GPU}\n`);
     expect(job.result.outputs.installed).toHaveLength(1);
+  });
+
+  test("a job with no image gets a container of the runner's image, without the socket or Lambda's libraries", async () => {
+    const { job } = await run('bare');
+    expect([job.status, job.failure]).toEqual(['passed', undefined]);
   });
 
   test('a job whose spot machine is taken back keeps its cacheDirs, and its last attempt runs on demand', async () => {
@@ -142,7 +156,7 @@ describeWithPodman('a wheel from CodeBuild, and jobs on Batch', () => {
       2,
       /The cause is capacity/,
     ],
-    ['other machines', {}, statesError('States.Timeout', ''), 3, /within 60 minutes.*likely cause is quota/],
+    ['other machines', {}, statesError('States.Timeout', ''), 3, /within 60 minutes.*names no cause.*quota L-DB2E81BA/],
     ['a quota of 0', { 'L-3819A6DF': 0, 'L-DB2E81BA': 0 }, undefined, 0, /account's quota.*--quota-code L-DB2E81BA/],
   ])('a job that no machine takes for %s fails, and says why', async (_, quotas, error, submissions, why) => {
     account.quotas = quotas;

@@ -420,3 +420,29 @@ describe('a wheel with kernels for sm_90 alone', () => {
     expect((await run(settings, deployment)).status).toBe('passed');
   });
 });
+
+describe('a test with no image on Batch, where that gives glibc 2.34', () => {
+  const batchComputes = {
+    own: { type: 'g6.xlarge', architecture: 'x86_64' as const, vcpus: 4, memoryGib: 16, glibc: 34 },
+  };
+  async function run(behaviour: Behaviour, settings = '') {
+    const simulation = simulate(SIMPLE.replace('command: pytest', `command: pytest, compute: own${settings}`));
+    simulation.behaviours.core = behaviour;
+    const { jobs } = await simulation.run({}, { host: 'aws', batchComputes });
+    return { job: jobs[2]!, task: simulation.tasks.at(-1) };
+  }
+
+  test.each<Behaviour>([
+    { tag: 'cp312-cp312-manylinux_2_38_x86_64' },
+    { tag: 'cp312-cp312-linux_x86_64', audit: { platformTag: 'manylinux_2_38_x86_64' } },
+  ])('is refused before its machine starts, for the wheel %j', async (wheel) => {
+    const failure = { code: 'install', message: expect.stringMatching(/needs glibc 2\.38.* has 2\.34 on own/) };
+    expect((await run(wheel)).job).toMatchObject({ attempts: [], failure });
+    expect((await run(wheel, ', image: example.com/new:1')).job.status).toBe('passed');
+  });
+
+  test('gets the Python that its wheel was built for', async () => {
+    const { job, task } = await run({ tag: 'cp38-cp38-manylinux_2_34_x86_64' });
+    expect([job.status, task]).toMatchObject(['passed', { settings: { python: '3.8' } }]);
+  });
+});

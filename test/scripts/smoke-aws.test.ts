@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { installFrom } from '../../scripts/smoke-aws/install';
 import { writePipeline } from '../../scripts/smoke-aws/pipeline';
 import { smoke } from '../../scripts/smoke-aws/smoke';
-import { FAILED, sampleJob } from '../report/samples';
+import { FAILED, sampleJob, sampleRun } from '../report/samples';
 import { ROOT, tempFolder } from '../support/paths';
 import { gpuWheels, mustRun, run } from '../support/programs';
 import { makeWheel } from '../support/wheels';
@@ -13,7 +13,8 @@ async function rehearse({
   answer = true,
   interruptAfter = '',
   compute = 'gpu-small',
-  job = undefined as any,
+  encrypted = false,
+  run = undefined as any,
 }) {
   const steps: string[] = [];
   const said: string[] = [];
@@ -22,7 +23,7 @@ async function rehearse({
     if (failing.includes(name)) throw new Error(`${name} broke`);
   };
   const status = await smoke(
-    { stack: 'Smoke', reportFolder: 'out', ...writePipeline(tempFolder(), compute) },
+    { stack: 'Smoke', reportFolder: 'out', encrypted, ...writePipeline(tempFolder(), compute) },
     {
       say: (text) => said.push(text),
       async confirm() {
@@ -32,7 +33,7 @@ async function rehearse({
       cdk: step,
       gpuWheels: step,
       install: () => step('install'),
-      gpuJob: async () => job,
+      summary: async () => run,
       interrupted: () => steps.includes(interruptAfter),
     },
   );
@@ -76,24 +77,32 @@ test('says what the machine costs, its driver, and which assumptions held', asyn
   const gpu = { model: 'NVIDIA L4', count: 1, driver: '550.90.07', capability: '8.9' };
   const tests = { ...FAILED.tests!, skipped: 1 };
   const job = sampleJob('gpu', {}, [0, 1], {}, { gpu, tests, gpuUse: { used: true } });
-  const { said } = await rehearse({ compute: 'g6.xlarge', job });
+  const failures = [{ name: 'test_machine.test_glibc', message: '2.38' }];
+  const bare = sampleJob('bare', {}, [0, 1], { optional: true }, { tests: { ...tests, failures } });
+  const { said } = await rehearse({ compute: 'g6.xlarge', encrypted: true, run: sampleRun([job, bare]) });
   expect(said).toMatch(/about \$0\.25.*about \$0\.65.*1 × NVIDIA L4, with driver 550\.90\.07/s);
   expect(said.match(/(?<=DID NOT HOLD +)\w.*/g)).toEqual([
     expect.stringMatching(/driver/),
     expect.stringMatching(/role/),
+    expect.stringMatching(/glibc/),
   ]);
-  expect(said.match(/^ {2}held/gm)).toHaveLength(5);
-  expect((await rehearse({ failing: ['start'] })).said).not.toMatch(/held|HOLD/);
+  expect(said.match(/^ {2}held/gm)).toHaveLength(17);
+  const early = (await rehearse({ failing: ['start'] })).said;
+  expect(early.match(/(?<=^ {2}(?:held|DID NOT HOLD) +)\w+/gm)).toEqual(['CloudFormation', 'The']);
+  expect(() => writePipeline(tempFolder(), 'gpu-small', true)).toThrow('--spot needs an EC2 instance type');
   await expect(rehearse({ compute: 'c7i.xlarge' })).rejects.toThrow('--compute takes');
 });
 
 test.each([
   ['gpu-small', /"LINUX_GPU_CONTAINER"/, /AWS::Batch/],
-  ['g6.xlarge', /"InstanceTypes":\["g6.xlarge"\]/, /LINUX_GPU_CONTAINER/],
+  ['g6.xlarge', /"InstanceTypes":\["g6.xlarge",/, /LINUX_GPU_CONTAINER/],
 ])('its stack for %s has that machine alone, and leaves nothing behind', async (compute, wanted, unwanted) => {
   const CDK_OUTDIR = tempFolder();
   const { file } = writePipeline(tempFolder(), compute);
-  const env = { CDK_OUTDIR, CDK_CONTEXT_JSON: JSON.stringify({ stack: 'Smoke', file, minutes: 45 }) };
+  const env = {
+    CDK_OUTDIR,
+    CDK_CONTEXT_JSON: JSON.stringify({ stack: 'Smoke', file, minutes: 45, encrypted: 'true' }),
+  };
   await mustRun(process.execPath, ['scripts/smoke-aws/app.js'], { cwd: ROOT, env });
   const resources: any[] = Object.values(require(join(CDK_OUTDIR, 'Smoke.template.json')).Resources);
   expect([wanted, unwanted].map((pattern) => pattern.test(JSON.stringify(resources)))).toEqual([true, false]);

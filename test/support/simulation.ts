@@ -42,6 +42,8 @@ export interface Behaviour {
   result?: string;
   /** The times that a shard measured, as JSON. */
   durations?: string;
+  /** The tag in its wheel's name. */
+  tag?: string;
   /** What the audit says of its wheel. */
   audit?: WheelInfo['audit'];
   /** The `Requires-Dist` of its wheel. */
@@ -267,12 +269,12 @@ export class Simulation {
   /** Like most real builds, this one never gives the same bytes twice. */
   private async wheel(
     task: JobTask,
-    { version = '1.0', bytes, audit, requires }: Behaviour,
+    { version = '1.0', tag = 'py3-none-any', bytes, audit, requires }: Behaviour,
     blob: Storing,
   ): Promise<WheelInfo> {
     const { stamp } = task;
     const stamped = stamp ? stampVersion(version, { ...stamp, time: new Date(stamp.time * 1000) }) : version;
-    const filename = `${task.id.split('[')[0]}-${stamped}-py3-none-any.whl`;
+    const filename = `${task.id.split('[')[0]}-${stamped}-${tag}.whl`;
     return { ...(await this.describeWheel(blob, filename, bytes ?? `build ${++this.builds}`, requires)), audit };
   }
 

@@ -1,9 +1,12 @@
 import { DescribeSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { GetParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
+import { SignatureV4 } from '@smithy/signature-v4';
 import { type Quota, raiseCommand, readQuota } from '../../aws/backend';
 import { backendOf } from '../../aws/backends';
 import { namedSecrets } from '../../aws/settings';
+import { CodedError } from '../../base/errors';
+import { driverProblem } from '../../config/instance-types';
 import { type Machine, machineOf, PREPARE } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
 import { awsClientConfig } from '../../store/aws';
@@ -45,11 +48,13 @@ export async function checkAws(flags: AwsFlags, pipeline: Pipeline | undefined):
   // Someone who lacks the permission for a check may still be able to run the pipeline, so this is only a warning.
   const unknown = (message: string): Diagnosis => warning(`Could not check: ${message}`);
   const quotas = quotasOf(needs.machines);
+  const types = new Set(needs.machines.flatMap(({ instance }) => instance?.type ?? []));
   const rest = [
     check('bootstrap', () => bootstrap(region, deployed), unknown),
     ...quotas.flatMap(({ name, regions }) =>
       regions ? { name: `${name} in ${region}`, ...offered(regions, region) } : [],
     ),
+    ...[...types].map((type) => check(`${type} in ${region}`, () => offerings(type, region), unknown)),
     ...quotas.map((needed) => check(`${needed.name} quota`, () => quota(needed, region), unknown)),
     ...needs.secrets.map((name) => check(`secret ${name}`, () => secret(name, region), unknown)),
   ];
@@ -83,6 +88,37 @@ async function bootstrap(region: string, deployed: boolean): Promise<Diagnosis> 
 function offered(regions: readonly string[], region: string): Diagnosis {
   // Only a warning, since AWS adds regions.
   return regions.includes(region) ? ok('offered') : warning(`It is known to be offered only in ${regions.join(', ')}.`);
+}
+
+async function offerings(type: string, region: string): Promise<Diagnosis> {
+  const answer = await askEc2(region, {
+    Action: 'DescribeInstanceTypeOfferings',
+    LocationType: 'availability-zone',
+    'Filter.1.Name': 'instance-type',
+    'Filter.1.Value.1': type,
+  });
+  const zones = [...answer.matchAll(/<location>([^<]+)</g)].map(([, zone]) => zone).sort();
+  if (zones.length === 0) return failed(`No zone of ${region} offers it. Choose another type or region.`);
+  const offer = `offered in ${zones.join(', ')}`;
+  const problem = driverProblem(type);
+  return problem ? warning(`${problem} It may need a machineImage of your own. It is ${offer}.`) : ok(offer);
+}
+
+/** EC2's own client is many times the size of this whole program, and we make one call. */
+async function askEc2(region: string, parameters: Record<string, string>): Promise<string> {
+  const { AWS_ENDPOINT_URL_EC2: own, AWS_ENDPOINT_URL: common } = process.env;
+  const url = new URL(own || common || `https://ec2.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`);
+  const { credentials, sha256 } = new STSClient(awsClientConfig()).config;
+  const body = `${new URLSearchParams({ ...parameters, Version: '2016-11-15' })}`;
+  const { protocol, hostname, host, pathname: path } = url;
+  const { method, headers } = await new SignatureV4({ service: 'ec2', region, credentials, sha256 }).sign({
+    ...{ method: 'POST', protocol, hostname, path, body },
+    headers: { host, 'content-type': 'application/x-www-form-urlencoded' },
+  });
+  const response = await fetch(url, { method, headers, body, signal: AbortSignal.timeout(30_000) });
+  const text = await response.text();
+  if (response.ok) return text;
+  throw new CodedError('aws', /<Message>([^<]*)/.exec(text)?.[1] ?? `EC2 answered with HTTP ${response.status}.`);
 }
 
 async function quota(wanted: Quota, region: string): Promise<Diagnosis> {

@@ -1,4 +1,4 @@
-import { type CudaArch, parseCudaArch } from '../../wheels/gpus';
+import { type CudaArch, formatCudaArch, parseCudaArch } from '../../wheels/gpus';
 import { targetRunsOn } from '../../wheels/runs-on';
 import { resolveEarly } from '../expressions/settings';
 import type { Findings } from '../findings';
@@ -12,6 +12,7 @@ export function advise({ jobs }: Pipeline, findings: Findings): void {
   const wheels = new Map(jobs.filter(({ kind }) => kind === 'wheel').map((job) => [job.id, job]));
   const tests = jobs.filter(({ kind }) => kind === 'test');
   if (wheels.size === 0) return;
+  for (const wheel of wheels.values()) adviseOfFamilies(wheel, findings);
   if (tests.length === 0) {
     const message = 'No test installs these wheels, so nothing can be published. Add a job under "tests".';
     findings.warn(['wheels'], 'untested', message);
@@ -56,6 +57,19 @@ function adviseOfKernels(wheels: ReadonlyMap<string, Job>, tests: readonly Job[]
       `Add "${capability}" to them, or test on another GPU.`;
     findings.warn(['tests', test.name, 'compute'], 'unsupported-gpu', message);
   }
+}
+
+/** Other builds take the code of a family, so this is said only of a job that shows a sign of torch. */
+function adviseOfFamilies(wheel: Job, findings: Findings): void {
+  const { framework, image, install = [], env = {} } = wheel.template.description;
+  const family = declaredArchs(wheel).find(({ suffix }) => suffix === 'f');
+  const usesTorch = /\b(?:py)?torch\b/i.test([framework, image, ...install].join(' '));
+  if (!family || !usesTorch || Object.hasOwn(env, 'TORCH_CUDA_ARCH_LIST')) return;
+  const [written, plain] = [family, { ...family, suffix: '' as const }].map(formatCudaArch);
+  const message =
+    `PyTorch's extension builder refuses "${written}" in $TORCH_CUDA_ARCH_LIST. Write "${plain}" here, or if the ` +
+    'build passes its own flags to nvcc, set that variable in "env".';
+  findings.warn(['wheels', wheel.name, 'cudaArchs'], 'conflict', message);
 }
 
 /** None where only a run can tell. */

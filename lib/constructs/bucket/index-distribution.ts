@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { CustomResource, Duration, Validations } from 'aws-cdk-lib';
 import * as cloudfront from 'aws-cdk-lib/aws-cloudfront';
 import { OriginGroup, S3BucketOrigin } from 'aws-cdk-lib/aws-cloudfront-origins';
-import * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
 import { JSON_FOLDER } from '../../channel/layout';
 import { createBundledFunction } from '../bundled-function';
+import { type LogSettings, PipelineLogGroup } from '../encryption';
 import { failSynth } from '../synth';
 import { type CloudFrontOptions, IndexAccess } from '../wheel-bucket-props';
 
@@ -18,11 +18,11 @@ export class IndexDistribution extends Construct {
   readonly credentials?: secretsmanager.ISecret;
   readonly indexUrl: string;
 
-  constructor(scope: Construct, id: string, bucket: s3.IBucket, options: CloudFrontOptions) {
+  constructor(scope: Construct, id: string, bucket: s3.IBucket, options: CloudFrontOptions, logs: LogSettings) {
     super(scope, id);
     const { access, domainName, certificate, webAclId, logBucket } = options;
     checkOptions(this, options);
-    const auth = access === IndexAccess.PUBLIC ? undefined : new BasicAuth(this, 'BasicAuth', options);
+    const auth = access === IndexAccess.PUBLIC ? undefined : new BasicAuth(this, 'BasicAuth', options, logs);
     this.credentials = auth?.credentials;
     const gate = this.createGate(auth?.sha256 ?? 'public');
 
@@ -111,7 +111,12 @@ class BasicAuth extends Construct {
   readonly credentials: secretsmanager.ISecret;
   readonly sha256: string;
 
-  constructor(scope: Construct, id: string, { credentials, credentialsRevision }: CloudFrontOptions) {
+  constructor(
+    scope: Construct,
+    id: string,
+    { credentials, credentialsRevision }: CloudFrontOptions,
+    logs: LogSettings,
+  ) {
     super(scope, id);
     this.credentials = credentials ?? this.generateCredentials();
     const hasher = createBundledFunction(this, 'Hasher', {
@@ -119,7 +124,7 @@ class BasicAuth extends Construct {
       description: "Hashes a wheel index's login for CloudFront",
       timeout: Duration.minutes(1),
       memorySize: 256,
-      logGroup: new logs.LogGroup(this, 'Logs', { retention: logs.RetentionDays.ONE_MONTH }),
+      logGroup: new PipelineLogGroup(this, 'Logs', logs),
     });
     const hash = new CustomResource(this, 'Hash', {
       resourceType: 'Custom::CredentialsHash',

@@ -46,8 +46,8 @@ export interface ComputeBackend {
   grantRun(stateMachine: iam.IGrantable): void;
   /** Allows finding and stopping what an ended run left running. */
   grantStopLeftovers(grantee: iam.IGrantable): void;
-  /** Allows the reading of quotas, for a backend that checks them before it starts an attempt. */
-  grantReadQuotas?(grantee: iam.IGrantable): void;
+  /** Allows reading the quotas and queues that keep an attempt waiting, for a backend that does not tell of them itself. */
+  grantExplainWaits?(grantee: iam.IGrantable): void;
 }
 
 /** A state that waits for a build or a job learns of its end through a rule that Step Functions keeps in EventBridge. */

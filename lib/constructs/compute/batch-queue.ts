@@ -1,70 +1,113 @@
-// The machines behind one queue: how they are launched, how many there may be, and how long a job waits for one.
-// Also the runner as a Batch job, which is the same for all: a submission adds the attempt and the resources.
+// The queues of a `BatchCompute`, and the machines behind them: how they are launched, how many there may be, and how
+// long a job waits for one.
 
-import { Duration, Size, SizeRoundingBehavior, Stack } from 'aws-cdk-lib';
+import { ArnFormat, Duration, Fn, Size, SizeRoundingBehavior, Stack, Token, Validations } from 'aws-cdk-lib';
 import * as batch from 'aws-cdk-lib/aws-batch';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
-import * as ecs from 'aws-cdk-lib/aws-ecs';
 import * as iam from 'aws-cdk-lib/aws-iam';
+import type * as kms from 'aws-cdk-lib/aws-kms';
 import { Construct } from 'constructs';
-import { BLOCKED, LOG_STREAM_PREFIX, MIN_QUEUE_SECONDS, queueSecondsOf } from '../../aws/limits';
-import type { Machine } from '../../config/machine';
-import { type BatchComputeProps, grantJoin } from '../batch-compute';
-import { grantImagePull } from '../build-image';
-import { acknowledgeWildcards } from '../synth';
-import type { BackendProps } from './backend';
+import { BLOCKED, DEFAULT_QUEUE_SECONDS, MARGIN_MINUTES, MAX_BUILD_MINUTES, MIN_QUEUE_SECONDS } from '../../aws/limits';
+import type { InstanceType } from '../../config/instance-types';
+import { allowDisks } from '../encryption';
 
 /** A framework image unpacks to about 25 GB, and Batch's own disk has 30. */
 const DEFAULT_DISK = Size.gibibytes(200);
 /** In MiB a second. At the default of 125, unpacking such an image takes minutes of a GPU's time. */
 const DISK_THROUGHPUT = 500;
+/** For how long a pipeline's use of the machines counts against it. Batch's ten minutes are shorter than most jobs. */
+const SHARE_DECAY = Duration.hours(6);
 
-export interface BatchQueueProps extends BatchComputeProps {
-  readonly machine: Machine;
-  readonly instanceRole: iam.IRole;
-  readonly vpc: ec2.IVpc;
+interface Naming {
+  readonly computeName: string;
+  readonly untrusted: boolean;
+}
+
+/**
+ * The name holds the trust, and a pipeline may submit only to names that hold its own. So even an import that misstates
+ * the trust, in an app that can see nothing of the original, reaches no machine of the other kind.
+ */
+export function queueNameOf({ computeName, untrusted }: Naming, spot: boolean): string {
+  return `${computeName}-${untrusted ? 'untrusted' : 'trusted'}${spot ? '-spot' : ''}`;
+}
+
+/** The props of a `BatchCompute`, with its defaults filled in. */
+export interface BatchQueuesProps extends Naming {
+  /** The type that jobs ask for, and those that may stand in for it. */
+  readonly types: readonly [InstanceType, ...InstanceType[]];
+  readonly spot: boolean;
   readonly maxVcpus: number;
+  readonly queueTimeout?: Duration;
+  readonly vpc: ec2.IVpc;
+  readonly vpcSubnets?: ec2.SubnetSelection;
+  readonly securityGroups?: ec2.ISecurityGroup[];
+  readonly machineImage?: ec2.IMachineImage;
+  readonly diskSize?: Size;
+  readonly rootDeviceName?: string;
+  readonly encryptionKey?: kms.IKey;
+  readonly capacityReservation?: string;
 }
 
-/** Makes a queue with a compute environment of its own, which has no machine while the queue is empty. */
-export function createQueue(parent: Construct, props: BatchQueueProps): batch.IJobQueue {
-  const { machine, instanceRole, vpc, vpcSubnets, securityGroups } = props;
-  const scope = new Construct(parent, machine.spot ? 'Spot' : 'OnDemand');
-  const launchTemplate = createLaunchTemplate(scope, props);
-  const { ECS_AL2023, ECS_AL2023_NVIDIA } = batch.EcsMachineImageType;
-  const environment = new batch.ManagedEc2EcsComputeEnvironment(scope, 'Machines', {
-    instanceTypes: [props.instanceType],
-    useOptimalInstanceClasses: false,
-    images: [{ imageType: machine.gpus ? ECS_AL2023_NVIDIA : ECS_AL2023, image: props.machineImage }],
-    updateToLatestImageVersion: !props.machineImage,
-    spot: machine.spot,
-    minvCpus: 0,
-    maxvCpus: props.maxVcpus,
-    ...{ instanceRole, launchTemplate, vpc, vpcSubnets, securityGroups },
-  });
-  // The CDK names no version of the launch template, so Batch would keep the first and miss a later change to the disk.
-  (environment.node.defaultChild as batch.CfnComputeEnvironment).addPropertyOverride(
-    'ComputeResources.LaunchTemplate.Version',
-    launchTemplate.latestVersionNumber,
-  );
-  grantJoin(instanceRole, environment);
+/** A queue of on-demand machines and perhaps one of spot machines. Neither has a machine while it is empty. */
+export class BatchQueues extends Construct {
+  readonly instanceRole: iam.IRole;
+  private readonly turns: batch.FairshareSchedulingPolicy;
 
-  // Only a lack of on-demand capacity is worth a longer wait: a job that finds no spot machine has another choice.
-  const patienceFor = (reason: string): number =>
-    reason === BLOCKED.capacity && !machine.spot ? queueSecondsOf(machine) : MIN_QUEUE_SECONDS;
-  return new batch.JobQueue(scope, 'Queue', {
-    computeEnvironments: [{ computeEnvironment: environment, order: 1 }],
-    jobStateTimeLimitActions: Object.values(BLOCKED).map((reason) => ({
-      reason: reason as batch.JobStateTimeLimitActionsReason,
-      maxTime: Duration.seconds(patienceFor(reason)),
-    })),
-  });
+  constructor(scope: Construct, id: string, props: BatchQueuesProps) {
+    super(scope, id);
+    this.instanceRole = new iam.Role(this, 'InstanceRole', {
+      assumedBy: new iam.ServicePrincipal('ec2.amazonaws.com'),
+    });
+    this.turns = new batch.FairshareSchedulingPolicy(this, 'Turns', { shareDecay: SHARE_DECAY });
+    if (props.encryptionKey) allowDisks(this, props.encryptionKey);
+    this.addQueue({ ...props, spot: false });
+    if (props.spot) this.addQueue(props);
+  }
+
+  private addQueue(props: BatchQueuesProps): void {
+    const { types, spot, vpc, vpcSubnets, securityGroups, machineImage, queueTimeout } = props;
+    const scope = new Construct(this, spot ? 'Spot' : 'OnDemand');
+    const launchTemplate = createLaunchTemplate(scope, props);
+    const { ECS_AL2023, ECS_AL2023_NVIDIA } = batch.EcsMachineImageType;
+    const environment = new batch.ManagedEc2EcsComputeEnvironment(scope, 'Machines', {
+      instanceTypes: types.map(({ type }) => new ec2.InstanceType(type)),
+      useOptimalInstanceClasses: false,
+      images: [{ imageType: types[0].gpus ? ECS_AL2023_NVIDIA : ECS_AL2023, image: machineImage }],
+      updateToLatestImageVersion: !machineImage,
+      // A deployment that replaces the machines would give their jobs only 30 minutes. This covers the longest.
+      updateTimeout: Duration.minutes(MAX_BUILD_MINUTES + MARGIN_MINUTES),
+      terminateOnUpdate: false,
+      minvCpus: 0,
+      maxvCpus: props.maxVcpus,
+      instanceRole: this.instanceRole,
+      ...{ spot, launchTemplate, vpc, vpcSubnets, securityGroups },
+    });
+    // The CDK names no version of the launch template, so Batch would keep the first and miss a later change to the disk.
+    (environment.node.defaultChild as batch.CfnComputeEnvironment).addPropertyOverride(
+      'ComputeResources.LaunchTemplate.Version',
+      launchTemplate.latestVersionNumber,
+    );
+    grantJoin(this.instanceRole, environment);
+
+    // Only a lack of on-demand capacity is worth a longer wait: a job that finds no spot machine has another choice.
+    const patienceFor = (reason: string): number =>
+      reason === BLOCKED.capacity && !spot ? (queueTimeout?.toSeconds() ?? DEFAULT_QUEUE_SECONDS) : MIN_QUEUE_SECONDS;
+    new batch.JobQueue(scope, 'FairQueue', {
+      jobQueueName: queueNameOf(props, spot),
+      schedulingPolicy: this.turns,
+      computeEnvironments: [{ computeEnvironment: environment, order: 1 }],
+      jobStateTimeLimitActions: Object.values(BLOCKED).map((reason) => ({
+        reason: reason as batch.JobStateTimeLimitActionsReason,
+        maxTime: Duration.seconds(patienceFor(reason)),
+      })),
+    });
+  }
 }
 
-function createLaunchTemplate(scope: Construct, props: BatchQueueProps): ec2.LaunchTemplate {
-  const { diskSize = DEFAULT_DISK, rootDeviceName = '/dev/xvda', capacityReservation, machine } = props;
+function createLaunchTemplate(scope: Construct, props: BatchQueuesProps): ec2.LaunchTemplate {
+  const { diskSize = DEFAULT_DISK, rootDeviceName = '/dev/xvda', capacityReservation, encryptionKey: kmsKey } = props;
   const gibibytes = diskSize.toGibibytes({ rounding: SizeRoundingBehavior.FLOOR });
-  const disk = { volumeType: ec2.EbsDeviceVolumeType.GP3, throughput: DISK_THROUGHPUT, encrypted: true };
+  const disk = { volumeType: ec2.EbsDeviceVolumeType.GP3, throughput: DISK_THROUGHPUT, encrypted: true, kmsKey };
   const commands = ec2.UserData.forLinux();
   // ECS would kill a stopped job after 30 seconds, which may be too soon for it to store its log and its cacheDirs.
   commands.addCommands('echo ECS_CONTAINER_STOP_TIMEOUT=2m >> /etc/ecs/ecs.config');
@@ -79,7 +122,7 @@ function createLaunchTemplate(scope: Construct, props: BatchQueueProps): ec2.Lau
     requireImdsv2: true,
     httpPutResponseHopLimit: 1,
   });
-  if (capacityReservation !== undefined && !machine.spot) {
+  if (capacityReservation !== undefined && !props.spot) {
     const isGroup = capacityReservation.startsWith('arn:');
     (template.node.defaultChild as ec2.CfnLaunchTemplate).addPropertyOverride(
       'LaunchTemplateData.CapacityReservationSpecification.CapacityReservationTarget',
@@ -89,79 +132,70 @@ function createLaunchTemplate(scope: Construct, props: BatchQueueProps): ec2.Lau
   return template;
 }
 
-/**
- * AWS's public image for building Lambda functions. It has Node, Python, git, a compiler and the AWS CLI for both
- * architectures, so `cdk deploy` has no image to build. It is Amazon Linux 2023, so the machine's Docker client runs in it.
- */
-const RUNNER_IMAGE = 'public.ecr.aws/sam/build-nodejs22.x:latest';
+// What a machine itself may do. AWS's managed policy for ECS machines would let one join any cluster of the account, and
+// so be handed the jobs, and the credentials, of a pipeline of the other trust. This role can join only its own.
+const AGENT_ACTIONS = [
+  'ecs:RegisterContainerInstance',
+  'ecs:DeregisterContainerInstance',
+  'ecs:UpdateContainerInstancesState',
+  'ecs:Poll',
+  'ecs:StartTelemetrySession',
+  'ecs:SubmitAttachmentStateChanges',
+  'ecs:SubmitContainerStateChange',
+  'ecs:SubmitTaskStateChange',
+  'ecs:TagResource',
+];
 
-/**
- * Docker looks up a mount's source on the machine, so this folder has the same path there and in the runner's
- * container.
- */
-const WORK_FOLDER = '/var/lib/gpu-wheels';
-const SOCKET = '/run/machine-docker.sock';
-
-const START_RUNNER = [
-  // `gpu-wheels logs` finds the job's log stream by this line.
-  'echo "Batch job $GPU_WHEELS_JOB_NAME starts"',
-  'cd "$(mktemp -d)"',
-  'aws s3 cp --only-show-errors "$GPU_WHEELS_RUNNER" runner.zip',
-  'unzip -q runner.zip',
-  // Amazon Linux may leave pip out, and the runner fetches uv with it.
-  'python3 -m pip --version > /dev/null 2>&1 || python3 -m ensurepip > /dev/null',
-  'exec node index.js',
-].join('\n');
-
-export function createJobDefinition(scope: Construct, props: BackendProps): batch.EcsJobDefinition {
-  const { runner, jobRole, logGroup, workBucket, batchRunnerImage: image = RUNNER_IMAGE } = props;
-  const ecsTasks = new iam.ServicePrincipal('ecs-tasks.amazonaws.com');
-  if (iam.Role.isRole(jobRole)) {
-    jobRole.assumeRolePolicy?.addStatements(
-      new iam.PolicyStatement({ actions: ['sts:AssumeRole'], principals: [ecsTasks] }),
-    );
-  }
-  runner.bucket.grantRead(jobRole, runner.s3ObjectKey);
-  const executionRole = new iam.Role(scope, 'ExecutionRole', { assumedBy: ecsTasks });
-  grantImagePull(executionRole, [image]);
-
-  const container = new batch.EcsEc2ContainerDefinition(scope, 'Runner', {
-    image: ecs.ContainerImage.fromRegistry(image),
-    command: ['sh', '-ec', START_RUNNER],
-    cpu: 1,
-    memory: Size.mebibytes(512),
-    jobRole,
-    executionRole,
-    logging: ecs.LogDriver.awsLogs({ logGroup, streamPrefix: LOG_STREAM_PREFIX }),
-    environment: {
-      AWS_REGION: Stack.of(scope).region,
-      AWS_DEFAULT_REGION: Stack.of(scope).region,
-      DOCKER_HOST: `unix://${SOCKET}`,
-      GPU_WHEELS_ENGINE: 'docker',
-      GPU_WHEELS_METADATA_URL: 'http://169.254.169.254',
-      GPU_WHEELS_RUNNER: runner.s3ObjectUrl,
-      GPU_WHEELS_STORE: workBucket.s3UrlForObject(),
-      GPU_WHEELS_WORK_FOLDER: WORK_FOLDER,
-      NVIDIA_DRIVER_CAPABILITIES: 'compute,utility',
-    },
-    volumes: [
-      batch.EcsVolume.host({ name: 'work', hostPath: WORK_FOLDER, containerPath: WORK_FOLDER }),
-      batch.EcsVolume.host({ name: 'socket', hostPath: '/var/run/docker.sock', containerPath: SOCKET }),
-      batch.EcsVolume.host({
-        name: 'docker',
-        hostPath: '/usr/bin/docker',
-        containerPath: '/usr/local/bin/docker',
-        readonly: true,
-      }),
+/** In a policy of its own, so that cdk-nag still checks what the user grants to the role. */
+function grantJoin(role: iam.IRole, environment: batch.IComputeEnvironment): void {
+  const stack = Stack.of(environment);
+  // The CDK's `computeEnvironmentName` is the whole ARN.
+  const name = stack.splitArn(environment.computeEnvironmentArn, ArnFormat.SLASH_RESOURCE_NAME).resourceName;
+  // Batch names the ECS cluster after the compute environment, with a prefix and a suffix of its own.
+  const resources = ['cluster', 'container-instance'].map((resource) =>
+    stack.formatArn({ service: 'ecs', resource, resourceName: `*${name}*` }),
+  );
+  const policy = new iam.Policy(environment, 'JoinPolicy', {
+    statements: [
+      new iam.PolicyStatement({ actions: AGENT_ACTIONS, resources }),
+      new iam.PolicyStatement({ actions: ['ecs:DiscoverPollEndpoint'], resources: ['*'] }),
     ],
-    // A job with no image runs in this container, and may need much shared memory. The size is only an upper limit.
-    linuxParameters: new batch.LinuxParameters(scope, 'Linux', {
-      initProcessEnabled: true,
-      sharedMemorySize: Size.gibibytes(64),
-    }),
   });
-  acknowledgeWildcards(executionRole, 'Log streams are named at run time, and the ECR login takes no resource.');
-  // Batch must not retry: its second try would find the first one's result and repeat it. The run makes any new
-  // attempt.
-  return new batch.EcsJobDefinition(scope, 'JobDefinition', { container, retryAttempts: 1 });
+  // Unlike the policy's prop `roles`, this leaves a role that was made centrally alone.
+  role.attachInlinePolicy(policy);
+  const reason = 'Batch names the cluster and its machines itself, and ecs:DiscoverPollEndpoint takes no resource.';
+  Validations.of(policy).acknowledge({ id: 'AwsSolutions-IAM5', reason });
+}
+
+/**
+ * A network that costs nothing while no machine runs, made once in its scope. A NAT gateway is billed by the hour, so
+ * the subnets are public, and the machines' security group lets nothing in.
+ */
+export function defaultVpc(scope: Construct, id: string): ec2.IVpc {
+  const made = scope.node.tryFindChild(id);
+  if (made instanceof ec2.Vpc) return made;
+  const vpc = new ec2.Vpc(scope, id, {
+    availabilityZones: everyZone(Stack.of(scope)),
+    natGateways: 0,
+    subnetConfiguration: [{ name: 'Public', subnetType: ec2.SubnetType.PUBLIC, cidrMask: 20 }],
+    // No machine is in the default security group, and restricting it takes a function of its own.
+    restrictDefaultSecurityGroup: false,
+  });
+  const reason = 'The VPC holds only machines that accept no connection. For flow logs, give your own vpc.';
+  Validations.of(vpc).acknowledge({ id: 'AwsSolutions-VPC7', reason });
+  return vpc;
+}
+
+/** No region has more zones than this, or fewer than two. */
+const MAX_ZONES = 6;
+
+/**
+ * A scarce GPU may be in any zone, and the CDK gives a stack with no `env` only the first two. A template cannot count
+ * its region's zones, so this goes round their list, and a small region gets several subnets in one zone.
+ */
+function everyZone({ availabilityZones: known }: Stack): string[] {
+  if (!known.some(Token.isUnresolved)) return known.slice(0, MAX_ZONES);
+  const zones = Fn.join(',', Fn.getAzs());
+  const round = Fn.split(',', [zones, zones, zones].join(','));
+  return Array.from({ length: MAX_ZONES }, (_, at) => known[at] ?? Fn.select(at, round));
 }

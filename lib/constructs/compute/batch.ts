@@ -1,34 +1,35 @@
-import { ArnFormat, Duration, Stack, Token, Validations } from 'aws-cdk-lib';
-import type * as batch from 'aws-cdk-lib/aws-batch';
+// A pipeline's side of Batch: the computes that it uses, the runner as a Batch job, and the state that submits one.
+
+import { Annotations, ArnFormat, Duration, Size, Stack, Token, TokenComparison } from 'aws-cdk-lib';
+import * as batch from 'aws-cdk-lib/aws-batch';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
+import * as ecs from 'aws-cdk-lib/aws-ecs';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct, type IConstruct } from 'constructs';
 import type { JobOrder } from '../../aws/batch';
-import { batchQuotas, START_RETRIES, SUBMIT_ERRORS } from '../../aws/limits';
+import { batchQuotas, DEFAULT_CONCURRENCY, LOG_STREAM_PREFIX, START_RETRIES, SUBMIT_ERRORS } from '../../aws/limits';
 import { targetNameOf } from '../../aws/settings';
-import { unknownInstanceType } from '../../config/check/cell';
+import { memberOf } from '../../base/collections';
 import { type BatchBinding, type Machine, machineOf } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
-import { BatchCompute, type BatchComputeProps } from '../batch-compute';
-import { DEFAULT_CONCURRENCY } from '../pipeline/checks';
-import { failSynth } from '../synth';
+import { BatchCompute, hardwareOf, type IBatchCompute } from '../batch-compute';
+import { grantImagePull } from '../build-image';
+import { acknowledgeWildcards, failSynth } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { type BackendProps, type ComputeBackend, grantSyncRule, type Route } from './backend';
-import { createJobDefinition, createQueue } from './batch-queue';
+import { defaultVpc, queueNameOf } from './batch-queue';
+
+/** The service that assumes the roles of a Batch job. */
+export const ECS_TASKS = 'ecs-tasks.amazonaws.com';
 
 const ordered = (member: keyof JobOrder): string => `$.order.${member}`;
 
-type Network = Pick<BatchComputeProps, 'vpcSubnets' | 'securityGroups'> & { readonly vpc: ec2.IVpc };
-
-/** A queue for each kind of EC2 machine in use, and one job definition, which runs the runner. */
+/** One job definition, which runs the runner, and a compute for each instance type that the props do not bind. */
 export class BatchBackend extends Construct implements ComputeBackend {
   readonly name = 'batch';
-  /** By the name of the target. */
-  private readonly queues = new Map<string, batch.IJobQueue>();
-  private readonly computes: Map<string, BatchCompute>;
+  readonly targets: Record<string, string> = {};
   private readonly definition: batch.IJobDefinition;
-  private ownVpc?: ec2.IVpc;
 
   constructor(
     scope: Construct,
@@ -36,16 +37,16 @@ export class BatchBackend extends Construct implements ComputeBackend {
     private readonly props: BackendProps,
   ) {
     super(scope, id);
-    this.computes = new Map(Object.entries(props.batchComputes ?? {}));
     this.definition = createJobDefinition(this, props);
     for (const machine of props.machines) {
+      const compute = memberOf(props.batchComputes, machine.name) ?? this.ownCompute(machine);
+      // A queue's name is no reference, so the CDK would not know what to deploy first.
+      this.definition.node.addDependency(compute);
       // The last attempt of a spot job runs on demand.
-      for (const spot of [false, machine.spot]) this.addQueue({ ...machine, spot });
+      for (const spot of [false, machine.spot]) {
+        this.targets[targetNameOf({ ...machine, spot })] = queueNameOf(compute, spot);
+      }
     }
-  }
-
-  get targets(): Record<string, string> {
-    return Object.fromEntries([...this.queues].map(([target, { jobQueueName }]) => [target, jobQueueName]));
   }
 
   /** Written by hand, since `BatchSubmitJob` cannot read a job's resources and timeout from the state's input. */
@@ -58,6 +59,7 @@ export class BatchBackend extends Construct implements ComputeBackend {
         'JobQueue.$': ordered('queue'),
         // The name has no revision, since a deployment during the run would deregister that revision.
         JobDefinition: this.definition.jobDefinitionName,
+        'ShareIdentifier.$': ordered('share'),
         ContainerOverrides: { 'Environment.$': ordered('variables'), 'ResourceRequirements.$': ordered('resources') },
         Timeout: { 'AttemptDurationSeconds.$': ordered('runSeconds') },
       },
@@ -79,7 +81,7 @@ export class BatchBackend extends Construct implements ComputeBackend {
 
   grantRun(grantee: iam.IGrantable): void {
     const definition = this.arnOf('job-definition', this.definition.jobDefinitionName);
-    const queues = [...this.queues.values()].map(({ jobQueueArn }) => jobQueueArn);
+    const queues = Object.values(this.targets).map((name) => this.arnOf('job-queue', name));
     const resourceArns = [definition, `${definition}:*`, ...queues];
     iam.Grant.addToPrincipal({ grantee, actions: ['batch:SubmitJob'], resourceArns });
     this.grantOnJobs(grantee, 'batch:DescribeJobs');
@@ -90,7 +92,8 @@ export class BatchBackend extends Construct implements ComputeBackend {
     this.grantOnJobs(grantee, 'batch:ListJobs');
   }
 
-  grantReadQuotas(grantee: iam.IGrantable): void {
+  grantExplainWaits(grantee: iam.IGrantable): void {
+    iam.Grant.addToPrincipal({ grantee, actions: ['batch:ListJobs'], resourceArns: ['*'] });
     const codes = new Set(this.props.machines.flatMap(batchQuotas).map(({ code }) => code));
     if (codes.size === 0) return;
     // AWS's default for a quota belongs to no account.
@@ -114,95 +117,157 @@ export class BatchBackend extends Construct implements ComputeBackend {
     return Stack.of(this).formatArn({ service: 'batch', resource, resourceName, arnFormat });
   }
 
-  private addQueue(machine: Machine): void {
-    const { name, instance, gpus, architecture } = machine;
-    if (!instance || this.queues.has(targetNameOf(machine))) return;
-    const compute =
-      this.computes.get(name) ?? new BatchCompute(this, name, { instanceType: new ec2.InstanceType(instance.type) });
-    this.computes.set(name, compute);
-    const { _props: given, instanceRole } = compute;
-    const { maxVcpus = instance.vcpus * (this.props.maxConcurrency ?? DEFAULT_CONCURRENCY) } = given;
-    if (!Token.isUnresolved(maxVcpus) && !(Number.isInteger(maxVcpus) && maxVcpus >= instance.vcpus)) {
-      failSynth(
-        compute,
-        `maxVcpus is ${maxVcpus}. Give at least ${instance.vcpus}, the vCPUs of one ${instance.type}.`,
-      );
-    }
-    if (gpus && architecture === 'aarch64' && !given.machineImage) {
-      failSynth(
-        compute,
-        `Batch has no machine image for ${instance.type}, a Graviton machine with GPUs. Make a BatchCompute with a ` +
-          `machineImage of your own, and bind it in batchComputes as "${name}".`,
-      );
-    }
-    const queue = createQueue(compute, { ...given, ...this.networkOf(compute), machine, instanceRole, maxVcpus });
-    this.queues.set(targetNameOf(machine), queue);
-  }
-
-  private networkOf(compute: BatchCompute): Network {
-    const { vpc = this.props.vpc, vpcSubnets, securityGroups } = compute._props;
-    if (!vpc) {
-      if (securityGroups) failSynth(compute, 'securityGroups need a VPC. Give vpc as well, or leave them out.');
-      this.ownVpc ??= createIdleFreeVpc(this, 'Vpc');
-      return { vpc: this.ownVpc, vpcSubnets };
-    }
-    const inherited = vpc === this.props.vpc ? this.props : undefined;
-    return {
-      vpc,
-      vpcSubnets: vpcSubnets ?? inherited?.vpcSubnets,
-      securityGroups: securityGroups ?? inherited?.securityGroups,
-    };
+  private ownCompute({ name, instance, architecture, gpus }: Machine): IBatchCompute {
+    const made = this.node.tryFindChild(name);
+    if (made instanceof BatchCompute) return made;
+    const { type, vcpus, memoryGib } = instance ?? failSynth(this, `The machine ${name} has no instance type.`);
+    const { machines, untrusted, encryptionKey, vpcSubnets, securityGroups } = this.props;
+    const { vpc = defaultVpc(this, 'Vpc'), maxConcurrency = DEFAULT_CONCURRENCY } = this.props;
+    return new BatchCompute(this, name, {
+      instanceType: new ec2.InstanceType(type),
+      hardware: {
+        architecture,
+        vcpus,
+        memoryGib,
+        gpus: gpus?.count,
+        gpuModel: gpus?.model,
+        capability: gpus?.capability,
+      },
+      spot: machines.some((machine) => machine.name === name && machine.spot),
+      maxVcpus: vcpus * maxConcurrency,
+      ...{ untrusted, encryptionKey, vpc, vpcSubnets, securityGroups },
+    });
   }
 }
 
-/** No region has more zones than this, so a scarce GPU is looked for in every zone that the stack knows of. */
-const MAX_ZONES = 6;
-
-/**
- * A network that costs nothing while no machine runs. A NAT gateway is billed by the hour, so the subnets are public,
- * and the machines' security group lets nothing in.
- */
-function createIdleFreeVpc(scope: Construct, id: string): ec2.Vpc {
-  const vpc = new ec2.Vpc(scope, id, {
-    maxAzs: MAX_ZONES,
-    natGateways: 0,
-    subnetConfiguration: [{ name: 'Public', subnetType: ec2.SubnetType.PUBLIC, cidrMask: 20 }],
-    // No machine is in the default security group, and restricting it takes a function of its own.
-    restrictDefaultSecurityGroup: false,
-  });
-  const reason =
-    'The VPC holds only machines that accept no connection. For flow logs, give the pipeline your own vpc.';
-  Validations.of(vpc).acknowledge({ id: 'AwsSolutions-VPC7', reason });
-  return vpc;
-}
-
-const alreadyBound = new WeakSet<BatchCompute>();
-
-/** What runs need to know of each `BatchCompute` that a pipeline binds. One that cannot work ends synthesis. */
+/** What runs need to know of the machines on Batch, by the name that jobs give. A binding that cannot work ends synthesis. */
 export function describeBatchComputes(
   scope: IConstruct,
-  { instanceTypes }: Pipeline,
-  { batchComputes, fleets = {} }: WheelPipelineProps,
+  { jobs, instanceTypes }: Pipeline,
+  props: WheelPipelineProps,
 ): Record<string, BatchBinding> | undefined {
-  const describe = ([name, compute]: [string, BatchCompute]): [string, BatchBinding] => {
-    if (alreadyBound.has(compute)) {
-      failSynth(
-        scope,
-        `The BatchCompute ${compute.node.path} is bound twice. A job can read whatever earlier jobs left on its ` +
-          'machine, so pipelines share no machines. Make one BatchCompute for each name in each pipeline.',
-      );
-    }
-    alreadyBound.add(compute);
-    if (machineOf(name).size || Object.hasOwn(fleets, name)) {
+  const glibc = props.batchRunnerImage === undefined ? RUNNER_GLIBC : undefined;
+  const named = jobs.flatMap(({ compute, instanceType }) =>
+    instanceType ? [[compute, { ...instanceType, glibc }]] : [],
+  );
+  const bound = Object.entries(props.batchComputes ?? {}).map(([name, compute]) => {
+    const hardware = hardwareOf(compute);
+    if (machineOf(name).size || Object.hasOwn(props.fleets ?? {}, name)) {
       failSynth(scope, `batchComputes binds "${name}", which is a CodeBuild size or a fleet. Choose another name.`);
     }
-    const type = `${compute._props.instanceType}`;
-    if (Token.isUnresolved(type)) failSynth(compute, 'instanceType is a token. Give the type itself.');
-    if (instanceTypes.has(name) && name !== type) {
-      failSynth(scope, `batchComputes binds "${name}" to machines of type ${type}. Choose another name.`);
+    if (instanceTypes.has(name) && name !== hardware.type) {
+      failSynth(scope, `batchComputes binds "${name}" to machines of type ${hardware.type}. Choose another name.`);
     }
-    const known = instanceTypes.get(type) ?? failSynth(compute, unknownInstanceType(type, instanceTypes));
-    return [name, { ...known, queueSeconds: compute._props.queueTimeout?.toSeconds() }];
-  };
-  return batchComputes && Object.fromEntries(Object.entries(batchComputes).map(describe));
+    checkBinding(scope, compute, props);
+    const dollarsPerHour = compute.hardware?.dollarsPerHour ?? instanceTypes.get(hardware.type)?.dollarsPerHour;
+    const queueSeconds = compute.queueTimeout?.toSeconds();
+    return [name, { ...hardware, dollarsPerHour, queueSeconds, onDemandOnly: !compute.spot || undefined, glibc }];
+  });
+  return named.length + bound.length > 0 ? Object.fromEntries([...named, ...bound]) : undefined;
+}
+
+function checkBinding(scope: IConstruct, compute: IBatchCompute, props: WheelPipelineProps): void {
+  const { untrusted = false } = props;
+  const subject = `The BatchCompute ${compute.node.path}`;
+  if (compute.untrusted !== untrusted) {
+    failSynth(
+      scope,
+      `${subject} serves ${compute.untrusted ? 'untrusted' : 'trusted'} pipelines, and this one is not. A pull request ` +
+        `must never run on a machine that builds releases. Bind one that has untrusted: ${untrusted}.`,
+    );
+  }
+  if (!(compute instanceof BatchCompute)) return;
+  const [own, other] = [Stack.of(scope), Stack.of(compute)];
+  if (
+    (['account', 'region'] as const).some(
+      (part) => Token.compareStrings(own[part], other[part]) === TokenComparison.DIFFERENT,
+    )
+  ) {
+    failSynth(
+      scope,
+      `${subject} is in another account or region, where Batch takes no job from here. Make one in this one.`,
+    );
+  }
+  if (props.vpc && !compute._props.vpc) {
+    failSynth(
+      scope,
+      `${subject} has no vpc, so its jobs would run outside the pipeline's, in public subnets. Give it a vpc.`,
+    );
+  }
+  if (props.encryptionKey && !compute._props.encryptionKey) {
+    const message = `${subject} has no encryptionKey, so the pipeline's does not cover its disks. Give it one.`;
+    Annotations.of(scope).addWarningV2('cdk-gpu-wheels:disk-key', message);
+  }
+}
+
+/**
+ * AWS's public image for building Lambda functions. It has Node, Python, git, a compiler and the AWS CLI for both
+ * architectures, so `cdk deploy` has no image to build. It is Amazon Linux 2023, so the machine's Docker client runs in it.
+ */
+const RUNNER_IMAGE = 'public.ecr.aws/sam/build-nodejs22.x:latest';
+/** Amazon Linux 2023 has glibc 2.34. */
+const RUNNER_GLIBC = 34;
+
+/**
+ * Docker looks up a mount's source on the machine, so this folder has the same path there and in the runner's
+ * container.
+ */
+const WORK_FOLDER = '/var/lib/gpu-wheels';
+const SOCKET = '/run/machine-docker.sock';
+
+const START_RUNNER = [
+  // `gpu-wheels logs` finds the job's log stream by this line.
+  'echo "Batch job $GPU_WHEELS_JOB_NAME starts"',
+  'cd "$(mktemp -d)"',
+  // Lambda's images put Node's own OpenSSL on the library path, which breaks their Python. The runner drops it too.
+  'plain() { case "$LD_LIBRARY_PATH" in */var/lang/lib*) LD_LIBRARY_PATH= "$@" ;; *) "$@" ;; esac; }',
+  'plain aws s3 cp --only-show-errors "$GPU_WHEELS_RUNNER" runner.zip',
+  'unzip -q runner.zip',
+  // Amazon Linux may leave pip out, and the runner fetches uv with it.
+  'plain python3 -m pip --version > /dev/null 2>&1 || plain python3 -m ensurepip > /dev/null',
+  'exec node index.js',
+].join('\n');
+
+function createJobDefinition(scope: Construct, props: BackendProps): batch.EcsJobDefinition {
+  const { runner, jobRole, logGroup, workBucket, batchRunnerImage: image = RUNNER_IMAGE } = props;
+  runner.bucket.grantRead(jobRole, runner.s3ObjectKey);
+  const executionRole = new iam.Role(scope, 'ExecutionRole', { assumedBy: new iam.ServicePrincipal(ECS_TASKS) });
+  for (const role of [executionRole, jobRole]) grantImagePull(role, [image]);
+
+  const container = new batch.EcsEc2ContainerDefinition(scope, 'Runner', {
+    image: ecs.ContainerImage.fromRegistry(image),
+    command: ['sh', '-ec', START_RUNNER],
+    cpu: 1,
+    memory: Size.mebibytes(512),
+    jobRole,
+    executionRole,
+    logging: ecs.LogDriver.awsLogs({ logGroup, streamPrefix: LOG_STREAM_PREFIX }),
+    environment: {
+      AWS_REGION: Stack.of(scope).region,
+      AWS_DEFAULT_REGION: Stack.of(scope).region,
+      DOCKER_HOST: `unix://${SOCKET}`,
+      GPU_WHEELS_ENGINE: 'docker',
+      GPU_WHEELS_IMAGE: image,
+      GPU_WHEELS_METADATA_URL: 'http://169.254.169.254',
+      GPU_WHEELS_RUNNER: runner.s3ObjectUrl,
+      GPU_WHEELS_STORE: workBucket.s3UrlForObject(),
+      GPU_WHEELS_WORK_FOLDER: WORK_FOLDER,
+      NVIDIA_DRIVER_CAPABILITIES: 'compute,utility',
+    },
+    volumes: [
+      batch.EcsVolume.host({ name: 'work', hostPath: WORK_FOLDER, containerPath: WORK_FOLDER }),
+      batch.EcsVolume.host({ name: 'socket', hostPath: '/var/run/docker.sock', containerPath: SOCKET }),
+      batch.EcsVolume.host({
+        name: 'docker',
+        hostPath: '/usr/bin/docker',
+        containerPath: '/usr/local/bin/docker',
+        readonly: true,
+      }),
+    ],
+    linuxParameters: new batch.LinuxParameters(scope, 'Linux', { initProcessEnabled: true }),
+  });
+  acknowledgeWildcards(executionRole, 'Log streams are named at run time, and the ECR login takes no resource.');
+  // Batch must not retry: its second try would find the first one's result and repeat it. The run makes any new
+  // attempt. A queue with fair turns refuses a job that has no priority.
+  return new batch.EcsJobDefinition(scope, 'JobDefinition', { container, retryAttempts: 1, schedulingPriority: 1 });
 }

@@ -4,6 +4,7 @@ import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
+import { DEFAULT_CONCURRENCY } from '../../aws/limits';
 import type { StackManifest } from '../../aws/settings';
 import { possibleImages } from '../../config/expressions/settings';
 import type { Deployment } from '../../records/plan';
@@ -15,7 +16,7 @@ import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { pathAsset } from './assets';
 import { Builds } from './builds';
 import { addressOf, channelsOf } from './channels';
-import { checkProps, checkSharing, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT } from './checks';
+import { checkProps, checkSharing, DEFAULT_TIMEOUT } from './checks';
 import { RunMachine } from './run-machine';
 import { PipelineSecrets } from './secrets';
 import { Steps } from './steps';
@@ -44,7 +45,7 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
   const secrets = new PipelineSecrets(scope, 'Secrets', pipeline, props);
   const builds = new Builds(scope, 'Builds', { ...props, pipeline, workBucket });
   const fleets = Object.values(props.fleets ?? {}).map(({ fleet }) => fleet);
-  checkSharing(scope, { role: builds.jobRole, workBucket, fleets }, props.untrusted ?? false);
+  checkSharing(scope, { role: props.role ?? builds.jobRole, workBucket, fleets }, props.untrusted ?? false);
   const addresses = Object.fromEntries(
     Object.entries(channels).map(([name, channel]) => [name, addressOf(scope, channel)]),
   );
@@ -61,9 +62,9 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     maxGpuMinutes: props.maxGpuMinutes,
   };
   const { backends } = builds;
-  const { maxConcurrency = DEFAULT_CONCURRENCY, timeout = DEFAULT_TIMEOUT } = props;
+  const { maxConcurrency = DEFAULT_CONCURRENCY, timeout = DEFAULT_TIMEOUT, encryptionKey } = props;
   const steps = new Steps(scope, 'Steps', { ...props, deployment, workBucket, backends, maxConcurrency });
-  const { stateMachine } = new RunMachine(scope, 'Run', { steps, backends, maxConcurrency, timeout });
+  const { stateMachine } = new RunMachine(scope, 'Run', { steps, backends, maxConcurrency, timeout, encryptionKey });
 
   const computes = new Set(builds.machines.flatMap(({ name, instance }) => (instance ? [] : name)));
   const instances = builds.machines.flatMap(({ name, instance, spot }) => (instance ? { name, instance, spot } : []));
@@ -120,7 +121,7 @@ function grantAccess(
     channel.grantRead(steps.next);
     channel.grantPublish(steps.conclude);
   }
-  steps.grantReadHistory(stateMachine);
+  steps.watch(stateMachine);
 }
 
 /** `computes` is read at synthesis, since a trigger may still add to it. */

@@ -1,13 +1,16 @@
+import { Annotations, Arn, ArnFormat, Stack, Token, TokenComparison } from 'aws-cdk-lib';
 import * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
 import * as events from 'aws-cdk-lib/aws-events';
 import * as iam from 'aws-cdk-lib/aws-iam';
+import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { Construct } from 'constructs';
-import { METRIC_DIMENSION, METRIC_NAMESPACE, type MetricName } from '../../aws/settings';
+import { METRIC_NAMESPACE, type MetricDimension, type MetricName } from '../../aws/settings';
 import { workKeys } from '../../records/layout';
+import { grantReadExecutions } from '../encryption';
 import type { IWheelPipeline } from '../wheel-pipeline-ref';
 import { DUPLICATE_OUTPUT } from './run-machine';
 import { grantWork } from './work-bucket';
@@ -23,7 +26,7 @@ export abstract class WheelPipelineBase extends Construct implements IWheelPipel
   protected abstract readonly _resources: RunResources;
 
   /** @internal */
-  protected abstract readonly _machineName: string;
+  protected abstract readonly _metricPlace: MetricPlace;
 
   grantStartRun(grantee: iam.IGrantable): iam.Grant {
     return grantStartRun(this._resources, grantee);
@@ -38,7 +41,9 @@ export abstract class WheelPipelineBase extends Construct implements IWheelPipel
   }
 
   onSucceeded(id: string, options: events.OnEventOptions = {}): events.Rule {
-    return onRunEvent(this, this._idOfAddition(id), this.stateMachine, RUN_EVENTS.succeeded, options);
+    // The events of an encrypted state machine have no output, so there a trigger that came twice passes for a run.
+    const detail = this._resources.encryptionKey ? { status: RUN_EVENTS.succeeded.status } : RUN_EVENTS.succeeded;
+    return onRunEvent(this, this._idOfAddition(id), this.stateMachine, detail, options);
   }
 
   onFailed(id: string, options: events.OnEventOptions = {}): events.Rule {
@@ -78,14 +83,39 @@ export abstract class WheelPipelineBase extends Construct implements IWheelPipel
   }
 
   private metric(metricName: MetricName, options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    return new cloudwatch.Metric({
-      namespace: METRIC_NAMESPACE,
-      metricName,
-      dimensionsMap: { [METRIC_DIMENSION]: this._machineName },
-      statistic: cloudwatch.Stats.SUM,
-      ...options,
-    }).attachTo(this);
+    return runMetric(metricName, { ...this._metricPlace, ...options }).attachTo(this);
   }
+}
+
+/** Where CloudWatch has the metrics of a pipeline or of a team. */
+export interface MetricPlace {
+  readonly dimensionsMap: Partial<Record<MetricDimension, string>>;
+  readonly account?: string;
+  readonly region?: string;
+}
+
+export function runMetric(metricName: string, options: cloudwatch.MetricOptions): cloudwatch.Metric {
+  return new cloudwatch.Metric({
+    namespace: METRIC_NAMESPACE,
+    metricName,
+    statistic: cloudwatch.Stats.SUM,
+    ...options,
+  });
+}
+
+/** The CDK's own grants look for an imported machine's executions in the account and region of the importing stack. */
+export function executionsOf(stateMachine: sfn.IStateMachine): string {
+  const arnFormat = ArnFormat.COLON_RESOURCE_NAME;
+  const resourceName = `${Arn.split(stateMachine.stateMachineArn, arnFormat).resourceName}:*`;
+  const { account, region } = stateMachine.env;
+  return Stack.of(stateMachine).formatArn({
+    service: 'states',
+    account,
+    region,
+    resource: 'execution',
+    resourceName,
+    arnFormat,
+  });
 }
 
 const NOT_PASSED = ['FAILED', 'TIMED_OUT', 'ABORTED'];
@@ -103,6 +133,14 @@ export function onRunEvent(
   detail: object,
   { target, ...options }: events.OnEventOptions,
 ): events.Rule {
+  const { account, region } = Stack.of(scope);
+  const differs = (own: string, other: string): boolean =>
+    Token.compareStrings(own, other) === TokenComparison.DIFFERENT;
+  if (differs(account, stateMachine.env.account) || differs(region, stateMachine.env.region)) {
+    const message =
+      "A pipeline's events stay in its own account and region, so this rule sees only those that you forward.";
+    Annotations.of(scope).addWarningV2('cdk-gpu-wheels:foreign-events', message);
+  }
   const rule = new events.Rule(scope, id, options);
   rule.addEventPattern({
     source: ['aws.states'],
@@ -120,6 +158,7 @@ export interface RunResources {
   readonly workBucket?: s3.IBucket;
   readonly logGroup?: logs.ILogGroup;
   readonly planFunction?: lambda.IFunction;
+  readonly encryptionKey?: kms.IKey;
 }
 
 function grantStartRun(resources: RunResources, grantee: iam.IGrantable): iam.Grant {
@@ -133,7 +172,7 @@ function grantStartRun(resources: RunResources, grantee: iam.IGrantable): iam.Gr
 
 function grantStopRun(resources: RunResources, grantee: iam.IGrantable): iam.Grant {
   grantFollow(resources, grantee);
-  return resources.stateMachine.grantExecution(grantee, 'states:StopExecution');
+  return grantOnExecutions(resources, grantee, 'states:StopExecution');
 }
 
 function grantReadRuns(resources: RunResources, grantee: iam.IGrantable): iam.Grant {
@@ -150,5 +189,10 @@ function grantFollow(resources: RunResources, grantee: iam.IGrantable): iam.Gran
   if (workBucket) grantWork(workBucket, grantee, { read: ['runs/*'] });
   logGroup?.grantRead(grantee);
   stateMachine.grant(grantee, 'states:ListExecutions');
-  return stateMachine.grantExecution(grantee, 'states:DescribeExecution');
+  grantReadExecutions(grantee, resources.encryptionKey, stateMachine.env.region);
+  return grantOnExecutions(resources, grantee, 'states:DescribeExecution');
+}
+
+function grantOnExecutions({ stateMachine }: RunResources, grantee: iam.IGrantable, action: string): iam.Grant {
+  return iam.Grant.addToPrincipal({ grantee, actions: [action], resourceArns: [executionsOf(stateMachine)] });
 }

@@ -13,8 +13,6 @@ import type { WheelPipelineProps } from '../wheel-pipeline-props';
 /** A file that a run reuses from the work store has at least 15 days before it expires, so a run must end sooner. */
 const MAX_RUN_DAYS = 14;
 export const DEFAULT_TIMEOUT = Duration.days(3);
-/** In most accounts, CodeBuild queues this many builds even when the quota is only 1. */
-export const DEFAULT_CONCURRENCY = 5;
 
 /** Refuses props that are out of range, or that would be ignored. */
 export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPipelineProps): void {
@@ -34,6 +32,9 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
   }
   if (props.notificationTopic?.fifo) {
     failSynth(scope, 'notificationTopic is a FIFO topic, which delivers to queues alone. Give a standard one.');
+  }
+  if (props.team !== undefined && !Token.isUnresolved(props.team) && !/^[!-~][ -~]{0,254}$/.test(props.team)) {
+    failSynth(scope, `team is "${props.team}". CloudWatch takes a name of 1 to 255 ASCII characters.`);
   }
   checkNetwork(scope, props);
   warnOfFolders(scope, pipeline);

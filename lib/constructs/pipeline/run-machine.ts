@@ -1,10 +1,12 @@
 import { Duration, Validations } from 'aws-cdk-lib';
+import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import * as sfn from 'aws-cdk-lib/aws-stepfunctions';
 import { LambdaInvoke } from 'aws-cdk-lib/aws-stepfunctions-tasks';
 import { Construct } from 'constructs';
 import { BAD_INPUT, STEP_RETRIES } from '../../aws/limits';
 import type { ComputeBackend } from '../compute/backend';
+import { PipelineStateMachine } from '../encryption';
 import { acknowledgeWildcards } from '../synth';
 
 /** Every step is safe to repeat, so any error is retried. The jitter spreads out lanes that collided. */
@@ -23,6 +25,7 @@ export interface RunMachineProps {
   readonly backends: readonly ComputeBackend[];
   readonly maxConcurrency: number;
   readonly timeout: Duration;
+  readonly encryptionKey?: kms.IKey;
 }
 
 /** A run: Plan, then lanes side by side that each run one attempt after another, then Conclude. */
@@ -35,10 +38,15 @@ export class RunMachine extends Construct {
     private readonly props: RunMachineProps,
   ) {
     super(scope, id);
-    this.stateMachine = new sfn.StateMachine(this, 'StateMachine', {
-      definitionBody: sfn.DefinitionBody.fromChainable(this.plan(this.lanes().next(this.conclude()))),
-      timeout: props.timeout,
-    });
+    this.stateMachine = new PipelineStateMachine(
+      this,
+      'StateMachine',
+      {
+        definitionBody: sfn.DefinitionBody.fromChainable(this.plan(this.lanes().next(this.conclude()))),
+        timeout: props.timeout,
+      },
+      props.encryptionKey,
+    );
     for (const backend of props.backends) backend.grantRun(this.stateMachine);
     Validations.of(this.stateMachine).acknowledge(
       { id: 'AwsSolutions-SF1', reason: 'Step Functions keeps the whole history of a Standard workflow for 90 days.' },

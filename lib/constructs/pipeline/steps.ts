@@ -1,4 +1,4 @@
-import { ArnFormat, Duration, Stack, Validations } from 'aws-cdk-lib';
+import { CustomResource, Duration, Names, Stack, Validations } from 'aws-cdk-lib';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as logs from 'aws-cdk-lib/aws-logs';
@@ -10,10 +10,11 @@ import { WORK_ACCESS, type WorkAccess } from '../../records/layout';
 import type { Deployment } from '../../records/plan';
 import { createBundledFunction } from '../bundled-function';
 import type { ComputeBackend } from '../compute/backend';
+import { grantReadExecutions, PipelineLogGroup } from '../encryption';
 import { acknowledgeWildcards } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { deploymentAsset } from './assets';
-import { PipelineLogGroup } from './log-group';
+import { executionsOf } from './base';
 import { grantWork } from './work-bucket';
 
 export interface StepsProps extends WheelPipelineProps {
@@ -21,6 +22,12 @@ export interface StepsProps extends WheelPipelineProps {
   readonly workBucket: s3.IBucket;
   readonly backends: readonly ComputeBackend[];
   readonly maxConcurrency: number;
+}
+
+/** A pull-request twin has the same description, and its failures are not the pipeline's. CloudWatch takes only ASCII. */
+export function metricsNameOf({ definition, untrusted }: WheelPipelineProps): string {
+  const name = definition.name.replace(/[^ -~]+/gu, encodeURIComponent).slice(0, 240);
+  return untrusted ? `${name} (untrusted)` : name;
 }
 
 /** The three functions of a run. They run no code of the user's. */
@@ -48,13 +55,18 @@ export class Steps extends Construct {
     const TARGETS = Stack.of(this).toJsonString(
       Object.fromEntries(backends.map(({ name, targets }) => [name, targets])),
     );
-    this.next = this.addStep('Next', WORK_ACCESS.next, { TARGETS });
+    const PIPELINE_ID = Names.uniqueResourceName(this, { maxLength: 64 });
+    this.next = this.addStep('Next', WORK_ACCESS.next, { TARGETS, PIPELINE_ID });
     // IAM documents no resource type for this action. Waking a lane still needs that lane's task token.
     iam.Grant.addToPrincipal({ grantee: this.next, actions: ['states:SendTaskSuccess'], resourceArns: ['*'] });
-    for (const backend of backends) backend.grantReadQuotas?.(this.next);
+    for (const backend of backends) backend.grantExplainWaits?.(this.next);
 
     this.conclude = this.addStep('Conclude', WORK_ACCESS.conclude, {
       TARGETS,
+      PIPELINE_ID,
+      PIPELINE_NAME: metricsNameOf(props),
+      ...(props.team && { TEAM: props.team }),
+      ...(props.encryptionKey && { IS_ENCRYPTED: 'true' }),
       ...(topic && { TOPIC_ARN: topic.topicArn }),
       ...(props.notifyOnSuccess && { NOTIFY_ON_SUCCESS: 'true' }),
     });
@@ -63,21 +75,34 @@ export class Steps extends Construct {
   }
 
   /**
+   * Lets the steps look at the executions of `stateMachine`, and has Conclude stop them before the stack deletes it.
+   * CloudFormation would leave their builds running, with nothing left to stop them.
+   */
+  watch(stateMachine: sfn.StateMachine): void {
+    const executions = executionsOf(stateMachine);
+    const { stateMachineArn } = stateMachine;
+    this.grantLater('HistoryPolicy', this.next, ['states:GetExecutionHistory'], [executions]);
+    const actions = ['states:ListExecutions', 'states:DescribeExecution', 'states:StopExecution'];
+    const policy = this.grantLater('EndingPolicy', this.conclude, actions, [stateMachineArn, executions]);
+    const stopper = new CustomResource(this, 'StopRuns', {
+      resourceType: 'Custom::StopRuns',
+      serviceToken: this.conclude.functionArn,
+      serviceTimeout: Duration.minutes(10),
+      properties: { StateMachineArn: stateMachineArn },
+    });
+    stopper.node.addDependency(policy);
+  }
+
+  /**
    * This needs a policy of its own. The state machine depends on the function, and the function on its role's default
    * policy, so naming the state machine in that policy would make a cycle.
    */
-  grantReadHistory(stateMachine: sfn.StateMachine): void {
-    const executions = Stack.of(this).formatArn({
-      service: 'states',
-      resource: 'execution',
-      resourceName: `${stateMachine.stateMachineName}:*`,
-      arnFormat: ArnFormat.COLON_RESOURCE_NAME,
-    });
-    const policy = new iam.Policy(this, 'HistoryPolicy', {
-      statements: [new iam.PolicyStatement({ actions: ['states:GetExecutionHistory'], resources: [executions] })],
-    });
-    this.next.role?.attachInlinePolicy(policy);
+  private grantLater(id: string, step: lambda.Function, actions: string[], resources: string[]): iam.Policy {
+    const policy = new iam.Policy(this, id, { statements: [new iam.PolicyStatement({ actions, resources })] });
+    step.role?.attachInlinePolicy(policy);
+    grantReadExecutions(step, this.props.encryptionKey, Stack.of(this).region);
     Validations.of(policy).acknowledge({ id: 'AwsSolutions-IAM5', reason: 'Executions are named at run time.' });
+    return policy;
   }
 
   private addStep(id: string, access: WorkAccess, environment: Partial<StepEnvironment>): lambda.Function {

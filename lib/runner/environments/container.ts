@@ -58,10 +58,10 @@ function relocate(variables: Variables): { variables: Variables; files: string[]
 
 /**
  * A job can write to the packages that its machine keeps. So a run that may not leave `cacheDirs` to others has a volume
- * apart, and on AWS each job has its own.
+ * apart, and on AWS each job has its own. Pipelines that share a machine may have the same name, so the store counts too.
  */
-function packageVolume({ task, run }: JobContext): string {
-  const sharers = run.host === 'aws' ? [run.pipeline, task.id.split('[')[0]] : [];
+function packageVolume({ task, run, port }: JobContext): string {
+  const sharers = run.host === 'aws' ? [port.location, run.pipeline, task.id.split('[')[0]] : [];
   return `gpu-wheels-packages-${sha256(JSON.stringify([task.rights?.keepCacheDirs, ...sharers])).slice(0, 12)}`;
 }
 

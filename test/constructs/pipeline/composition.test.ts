@@ -126,7 +126,7 @@ describe('an imported pipeline', () => {
   pipeline.grantReadRuns(person(stack, 'Reader'));
   pipeline.grantStopRun(person(stack, 'Stopper'));
   pipeline.grantStartRun(person(stack, 'Starter'));
-  pipeline.onFailed('Failed');
+  pipeline.onSucceeded('Passed');
   const deployed = resolved(stack);
   const execution = `arn:aws:states:${REGION}:${ACCOUNT}:execution:Wheels:1`;
 
@@ -148,10 +148,12 @@ describe('an imported pipeline', () => {
   });
 
   test('has its rules and metrics', () => {
-    expect(deployed.find('AWS::Events::Rule').Properties.EventPattern.detail.stateMachineArn).toEqual([
-      stateMachineArn,
-    ]);
-    expect(pipeline.metricFailedRuns().dimensions).toEqual({ Pipeline: 'Wheels' });
+    expect(deployed.find('AWS::Events::Rule').Properties.EventPattern.detail).toEqual({
+      stateMachineArn: [stateMachineArn],
+      status: ['SUCCEEDED'],
+      output: [{ 'anything-but': ['"duplicate"'] }],
+    });
+    expect(pipeline.metricFailedRuns().dimensions).toEqual({ StateMachine: 'Wheels' });
   });
 
   test('needs the ARN of a state machine', () => {

@@ -472,10 +472,19 @@ describe('finding the account and the stack', () => {
 });
 
 // This comes last, since it takes away what the others use.
-test('cdk destroy removes the stacks, and keeps what their channels hold', async () => {
+test('cdk destroy stops a run, removes the stacks, and keeps what their channels hold', async () => {
+  const { id } = await team.json('start', '--param', 'Seconds=900');
+  await until(async () => (await buildsOf(id).catch(() => []))[1] === 'IN_PROGRESS');
+  const { ids = [] } = await aws(CodeBuild).listBuilds({});
   const nightly = output('DemoWheels', 'ChannelNightly');
   const before = await objectsIn(nightly);
   await cdk('destroy', '--all', '--app', 'cdk.out', '--force');
+  const { builds } = await aws(CodeBuild).batchGetBuilds({ ids });
+  expect(builds!.filter(({ buildStatus }) => buildStatus === 'IN_PROGRESS')).toEqual([]);
+  const stop = { action: 'states:StopExecution', role: expect.stringContaining('Conclude'), allowed: true };
+  expect(emulator.calls()).toContainEqual(expect.objectContaining(stop));
+  // The event of that stop may reach Conclude while its policy is being deleted.
+  expect(takeDenials().filter(({ role }) => !role.includes('Conclude'))).toEqual([]);
   expect(await demo.cli('runs')).toMatchObject({ code: 2, stderr: expect.stringContaining('There is no stack') });
   expect((await aws(SFN).listStateMachines({})).stateMachines).toEqual([]);
   expect((await aws(Lambda).listFunctions({})).Functions).toEqual([]);

@@ -169,7 +169,12 @@ export class Account {
     const { Properties } = this.stack
       .all('AWS::Batch::JobDefinition')
       .find(({ name }) => name === request.JobDefinition)!;
-    expect(this.stack.all('AWS::Batch::JobQueue').map(({ name }) => name)).toContain(request.JobQueue);
+    expect(this.stack.all('AWS::Batch::JobQueue').map((it) => it.Properties.JobQueueName)).toContain(request.JobQueue);
+    // A queue with fair turns refuses a job that lacks either.
+    expect([request.ShareIdentifier, Properties.SchedulingPriority]).toEqual([
+      expect.stringMatching(/^[A-Za-z0-9]+$/),
+      1,
+    ]);
     for (const resource of [`job-queue/${request.JobQueue}`, `job-definition/${request.JobDefinition}:1`]) {
       this.asMachine('batch:SubmitJob', `arn:aws:batch:${REGION}:${ACCOUNT}:${resource}`, request);
     }

@@ -76,6 +76,8 @@ export async function startBatchMachine() {
       const env = {
         ...platform,
         AWS_BATCH_JOB_ID: job.jobId,
+        // As AWS's image has it.
+        LD_LIBRARY_PATH: '/var/lang/lib:/lib64',
         ...(ResourceRequirements.some(({ Type }) => Type === 'GPU') && { NVIDIA_VISIBLE_DEVICES: GIVEN_GPU }),
         ...Object.fromEntries([...Environment, ...overrides].map(({ Name, Value }) => [Name, Value])),
       };

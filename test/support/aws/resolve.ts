@@ -23,6 +23,10 @@ const VALUES: Record<string, (name: string) => Record<string, string>> = {
     const Ref = arn('batch', `job-queue/${name}`);
     return { Ref, JobQueueArn: Ref };
   },
+  'AWS::Batch::SchedulingPolicy': (name) => {
+    const Ref = arn('batch', `scheduling-policy/${name}`);
+    return { Ref, Arn: Ref };
+  },
   'AWS::Batch::JobDefinition': (name) => ({ Ref: arn('batch', `job-definition/${name}:1`) }),
   'AWS::IAM::InstanceProfile': (Ref) => ({ Ref, Arn: `arn:aws:iam::${ACCOUNT}:instance-profile/${Ref}` }),
   'AWS::EC2::LaunchTemplate': (Ref) => ({ Ref, LatestVersionNumber: '1' }),
@@ -109,7 +113,9 @@ export class ResolvedStack {
     if (name === 'Fn::Join') return argument[1].join(argument[0]);
     if (name === 'Fn::Split') return argument[1].split(argument[0]);
     if (name === 'Fn::Select') return argument[1][argument[0]];
-    if (name === 'Fn::GetAZs') return [`${REGION}a`, `${REGION}b`];
+    if (name === 'Fn::GetAZs') return [...(this.parameters.zones ?? 'ab')].map((letter) => REGION + letter);
+    // Another stack's export is some name or ARN.
+    if (name === 'Fn::ImportValue') return argument;
     if (name === 'Fn::Base64') return Buffer.from(argument).toString('base64');
     if (name === 'Fn::Sub') {
       const fill = (_: string, id: string, attribute = 'Ref') => this.valueOf(id, attribute);

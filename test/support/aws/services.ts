@@ -17,9 +17,13 @@ export function answer(account: Account, action: string, input: any) {
       builds.find(({ id }) => id === input.id)!.buildStatus = 'STOPPED';
       return {};
     case 'batch:ListJobs': {
-      const prefix = input.filters[0].values[0].replace(/\*$/, '');
+      const [filter] = input.filters ?? [];
+      const prefix = filter?.name === 'JOB_NAME' ? filter.values[0].replace(/\*$/, '') : '';
       const queued = jobs.filter(({ request }) => request.JobQueue === input.jobQueue);
-      return { jobSummaryList: queued.filter(({ jobName }) => jobName.startsWith(prefix)) };
+      const listed = queued.filter(({ jobName, status }) =>
+        filter ? jobName.startsWith(prefix) : status === input.jobStatus,
+      );
+      return { jobSummaryList: listed };
     }
     case 'batch:TerminateJob': {
       const job = jobWith(input.jobId);
