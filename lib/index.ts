@@ -9,6 +9,7 @@ export {
 } from './constructs/batch-compute';
 export * from './constructs/gpu-project';
 export * from './constructs/handler-functions';
+export type { IWheelPipeline, WheelPipelineAttributes } from './constructs/pipeline/base';
 export * from './constructs/pipeline-definition';
 export * from './constructs/pipeline-variable';
 export type { GitHubTriggerOptions, RunOptions, ScheduleOptions } from './constructs/trigger-options';
@@ -16,5 +17,4 @@ export * from './constructs/wheel-bucket';
 export * from './constructs/wheel-bucket-props';
 export * from './constructs/wheel-pipeline';
 export * from './constructs/wheel-pipeline-props';
-export * from './constructs/wheel-pipeline-ref';
 export * from './sagemaker/profiler-spec';

@@ -163,7 +163,7 @@ function obstacleIn(reason: string, { instance }: Machine, region: string): stri
       `The cause is capacity: EC2 had no ${type} to spare in the job's subnets in ${region}. Run again later, or give ` +
       'a BatchCompute a longer queueTimeout, subnets in more zones or a capacity reservation.',
     [BLOCKED.vcpuCap]: `Its compute environment allows fewer vCPUs than one ${type} has. Raise maxVcpus.`,
-    [BLOCKED.tooSmall]: `Batch says that a ${type} has fewer vCPUs, fewer GPUs or less memory than the job asks for. Give the type's true size under "instanceTypes".`,
+    [BLOCKED.tooSmall]: `Batch says that a ${type} has fewer vCPUs, fewer GPUs or less memory than the job asks for. Give the type's true size under "instanceTypes", or in the hardware of its BatchCompute.`,
     'MISCONFIGURATION:EC2_INSTANCE_CONFIGURATION_UNSUPPORTED': `The zones of the job's subnets do not offer ${type}. "gpu-wheels doctor" lists those that do.`,
   };
   return Object.entries(obstacles).find(([blocked]) => reason.includes(blocked))?.[1];

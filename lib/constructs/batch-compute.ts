@@ -14,13 +14,13 @@ import {
   largerSizes,
 } from '../config/instance-types';
 import type { InstanceTypeSpec } from '../config/spec';
-import { BatchQueues, defaultVpc } from './compute/batch-queue';
+import { createQueues, defaultVpc } from './compute/batch-queue';
 import { failSynth } from './synth';
 
 /** The snapshot of Batch's own machine image does not fit on less. */
 const MIN_DISK_GIB = 30;
-/** A queue's name holds 128 characters, and adds the trust and `-spot` to this. */
-const MAX_NAME_LENGTH = 100;
+/** The names of all of a pipeline's queues must fit in the 4 KB of a function's variables. */
+const MAX_NAME_LENGTH = 48;
 
 /** EC2 machines that pipelines can run jobs on, whether this app makes them or only refers to them. */
 export interface IBatchCompute extends IConstruct {
@@ -87,7 +87,7 @@ export interface BatchComputeAttributes extends BatchComputeOptions {
 /** Properties of a `BatchCompute`. */
 export interface BatchComputeProps extends BatchComputeOptions {
   /**
-   * The name by which other apps import it: at most 100 letters, digits, `-` and `_`.
+   * The name by which other apps import it: at most 48 letters, digits, `-` and `_`.
    *
    * @default - a name made from the stack's name and the construct's path
    */
@@ -170,6 +170,27 @@ export interface BatchComputeProps extends BatchComputeOptions {
   readonly capacityReservation?: string;
 }
 
+/** What new machines and imported ones have in common. */
+abstract class BatchComputeBase extends Construct implements IBatchCompute {
+  readonly computeName: string;
+  readonly instanceType: ec2.InstanceType;
+  readonly hardware?: InstanceTypeSpec;
+  readonly untrusted: boolean;
+  readonly spot: boolean;
+  readonly queueTimeout?: Duration;
+
+  constructor(scope: Construct, id: string, options: BatchComputeProps) {
+    super(scope, id);
+    checkOptions(this, options);
+    this.computeName = options.computeName ?? Names.uniqueResourceName(this, { maxLength: MAX_NAME_LENGTH });
+    this.instanceType = options.instanceType;
+    this.hardware = options.hardware;
+    this.untrusted = options.untrusted ?? false;
+    this.spot = options.spot ?? true;
+    this.queueTimeout = options.queueTimeout;
+  }
+}
+
 /**
  * EC2 machines of one type, which AWS Batch starts for jobs and stops when they are idle.
  *
@@ -177,18 +198,11 @@ export interface BatchComputeProps extends BatchComputeOptions {
  * in any stack, to change those or to share the machines, and bind it in each pipeline's `batchComputes`. The pipelines
  * then take fair turns.
  */
-export class BatchCompute extends Construct implements IBatchCompute {
+export class BatchCompute extends BatchComputeBase implements IBatchCompute {
   /** Refers to machines that another app has deployed. */
   static fromBatchComputeAttributes(scope: Construct, id: string, attrs: BatchComputeAttributes): IBatchCompute {
     return new ImportedBatchCompute(scope, id, attrs);
   }
-
-  readonly computeName: string;
-  readonly instanceType: ec2.InstanceType;
-  readonly hardware?: InstanceTypeSpec;
-  readonly untrusted: boolean;
-  readonly spot: boolean;
-  readonly queueTimeout?: Duration;
 
   /** The role of the machines themselves. Jobs have another, their pipeline's. */
   readonly instanceRole: iam.IRole;
@@ -197,49 +211,22 @@ export class BatchCompute extends Construct implements IBatchCompute {
   readonly _props: BatchComputeProps;
 
   constructor(scope: Construct, id: string, props: BatchComputeProps) {
-    super(scope, id);
-    checkOptions(this, props);
-    const { untrusted = false, spot = true } = props;
-    this.computeName = props.computeName ?? Names.uniqueResourceName(this, { maxLength: MAX_NAME_LENGTH });
-    this.instanceType = props.instanceType;
-    this.hardware = props.hardware;
-    this.untrusted = untrusted;
-    this.spot = spot;
-    this.queueTimeout = props.queueTimeout;
+    super(scope, id, props);
+    const { computeName, untrusted, spot } = this;
     this._props = props;
 
     const type = hardwareOf(this);
     const { maxVcpus = type.vcpus * DEFAULT_CONCURRENCY, vpc = defaultVpc(Stack.of(this), 'GpuWheelsVpc') } = props;
     checkMachines(this, type, { ...props, maxVcpus });
     const types = [type, ...fallbacksOf(this, type, { ...props, maxVcpus })] as const;
-    // A change of trust changes the id, so it leaves no machine and no role behind. `Default` is left out of logical ids.
-    const queues = new BatchQueues(this, untrusted ? 'Untrusted' : 'Default', {
-      ...props,
-      ...{ computeName: this.computeName, untrusted, spot, types, vpc, maxVcpus },
-    });
-    this.instanceRole = queues.instanceRole;
+    // A change of trust changes every id, so that no machine and no role passes from one kind of pipeline to the other.
+    const parent = untrusted ? new Construct(this, 'Untrusted') : this;
+    const settled = { computeName, untrusted, spot, types, vpc, maxVcpus };
+    this.instanceRole = createQueues(parent, { ...props, ...settled });
   }
 }
 
-class ImportedBatchCompute extends Construct implements IBatchCompute {
-  readonly computeName: string;
-  readonly instanceType: ec2.InstanceType;
-  readonly hardware?: InstanceTypeSpec;
-  readonly untrusted: boolean;
-  readonly spot: boolean;
-  readonly queueTimeout?: Duration;
-
-  constructor(scope: Construct, id: string, attributes: BatchComputeAttributes) {
-    super(scope, id);
-    checkOptions(this, attributes);
-    this.computeName = attributes.computeName;
-    this.instanceType = attributes.instanceType;
-    this.hardware = attributes.hardware;
-    this.untrusted = attributes.untrusted ?? false;
-    this.spot = attributes.spot ?? true;
-    this.queueTimeout = attributes.queueTimeout;
-  }
-}
+class ImportedBatchCompute extends BatchComputeBase {}
 
 /**
  * A job asks for all of its machine by these figures. So they are the compute's and not a description's, which could
@@ -253,7 +240,7 @@ export function hardwareOf(compute: IBatchCompute): InstanceType {
   return INSTANCE_TYPES.get(type) ?? failSynth(compute, unknownInstanceType(type, INSTANCE_TYPES, advice));
 }
 
-function checkOptions(scope: Construct, { computeName, queueTimeout }: Partial<BatchComputeAttributes>): void {
+function checkOptions(scope: Construct, { computeName, queueTimeout }: BatchComputeProps): void {
   const isName = (name: string): boolean => /^[A-Za-z0-9][\w-]*$/.test(name) && name.length <= MAX_NAME_LENGTH;
   if (computeName !== undefined && !Token.isUnresolved(computeName) && !isName(computeName)) {
     failSynth(scope, `computeName is "${computeName}". Give at most ${MAX_NAME_LENGTH} letters, digits, "-" and "_".`);

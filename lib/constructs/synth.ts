@@ -1,4 +1,4 @@
-import { Annotations, Stack, Token, Validations } from 'aws-cdk-lib';
+import { Annotations, type ResourceEnvironment, Stack, Token, TokenComparison, Validations } from 'aws-cdk-lib';
 import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as iam from 'aws-cdk-lib/aws-iam';
@@ -9,6 +9,13 @@ import { InputError } from '../base/errors';
 /** Ends synthesis over props that cannot work. `message` says what is wrong and how to fix it. */
 export function failSynth(scope: IConstruct, message: string): never {
   throw new InputError(`${scope.node.path}: ${message}`);
+}
+
+/** Whether `other` is known to be in another account or region than `scope`. */
+export function isElsewhere(scope: IConstruct, other: ResourceEnvironment): boolean {
+  const own = Stack.of(scope);
+  const parts = ['account', 'region'] as const;
+  return parts.some((part) => Token.compareStrings(own[part], other[part]) === TokenComparison.DIFFERENT);
 }
 
 /** How the CDK writes a token inside a string. */

@@ -15,11 +15,13 @@ import { METRIC_NAMES } from '../aws/settings';
 import { InputError, suggest } from '../base/errors';
 import { assemble, type PipelineParts } from './pipeline/assemble';
 import {
+  type IWheelPipeline,
   type MetricPlace,
   onRunEvent,
   RUN_EVENTS,
   type RunResources,
   runMetric,
+  type WheelPipelineAttributes,
   WheelPipelineBase,
 } from './pipeline/base';
 import { GitHubTrigger } from './pipeline/github-trigger';
@@ -28,7 +30,6 @@ import { failSynth } from './synth';
 import { type GitHubTriggerOptions, type RunTarget, runInputOf, type ScheduleOptions } from './trigger-options';
 import type { IWheelBucket } from './wheel-bucket';
 import type { WheelPipelineProps } from './wheel-pipeline-props';
-import type { IWheelPipeline, WheelPipelineAttributes } from './wheel-pipeline-ref';
 
 /**
  * Builds wheels once, tests those very bytes on GPUs, and publishes them to a channel that pip installs from.

@@ -32,7 +32,7 @@ export function queueNameOf({ computeName, untrusted }: Naming, spot: boolean): 
 }
 
 /** The props of a `BatchCompute`, with its defaults filled in. */
-export interface BatchQueuesProps extends Naming {
+export interface QueueProps extends Naming {
   /** The type that jobs ask for, and those that may stand in for it. */
   readonly types: readonly [InstanceType, ...InstanceType[]];
   readonly spot: boolean;
@@ -48,63 +48,66 @@ export interface BatchQueuesProps extends Naming {
   readonly capacityReservation?: string;
 }
 
-/** A queue of on-demand machines and perhaps one of spot machines. Neither has a machine while it is empty. */
-export class BatchQueues extends Construct {
-  readonly instanceRole: iam.IRole;
-  private readonly turns: batch.FairshareSchedulingPolicy;
-
-  constructor(scope: Construct, id: string, props: BatchQueuesProps) {
-    super(scope, id);
-    this.instanceRole = new iam.Role(this, 'InstanceRole', {
-      assumedBy: new iam.ServicePrincipal('ec2.amazonaws.com'),
-    });
-    this.turns = new batch.FairshareSchedulingPolicy(this, 'Turns', { shareDecay: SHARE_DECAY });
-    if (props.encryptionKey) allowDisks(this, props.encryptionKey);
-    this.addQueue({ ...props, spot: false });
-    if (props.spot) this.addQueue(props);
+/**
+ * Makes a queue of on-demand machines and perhaps one of spot machines. Neither has a machine while it is empty. Gives
+ * the role of the machines.
+ */
+export function createQueues(scope: Construct, props: QueueProps): iam.IRole {
+  const instanceRole = new iam.Role(scope, 'InstanceRole', {
+    assumedBy: new iam.ServicePrincipal('ec2.amazonaws.com'),
+  });
+  const turns = new batch.FairshareSchedulingPolicy(scope, 'Turns', { shareDecay: SHARE_DECAY });
+  if (props.encryptionKey) allowDisks(scope, props.encryptionKey);
+  for (const spot of new Set([false, props.spot])) {
+    createQueue(new Construct(scope, spot ? 'Spot' : 'OnDemand'), { ...props, spot }, instanceRole, turns);
   }
-
-  private addQueue(props: BatchQueuesProps): void {
-    const { types, spot, vpc, vpcSubnets, securityGroups, machineImage, queueTimeout } = props;
-    const scope = new Construct(this, spot ? 'Spot' : 'OnDemand');
-    const launchTemplate = createLaunchTemplate(scope, props);
-    const { ECS_AL2023, ECS_AL2023_NVIDIA } = batch.EcsMachineImageType;
-    const environment = new batch.ManagedEc2EcsComputeEnvironment(scope, 'Machines', {
-      instanceTypes: types.map(({ type }) => new ec2.InstanceType(type)),
-      useOptimalInstanceClasses: false,
-      images: [{ imageType: types[0].gpus ? ECS_AL2023_NVIDIA : ECS_AL2023, image: machineImage }],
-      updateToLatestImageVersion: !machineImage,
-      // A deployment that replaces the machines would give their jobs only 30 minutes. This covers the longest.
-      updateTimeout: Duration.minutes(MAX_BUILD_MINUTES + MARGIN_MINUTES),
-      terminateOnUpdate: false,
-      minvCpus: 0,
-      maxvCpus: props.maxVcpus,
-      instanceRole: this.instanceRole,
-      ...{ spot, launchTemplate, vpc, vpcSubnets, securityGroups },
-    });
-    // The CDK names no version of the launch template, so Batch would keep the first and miss a later change to the disk.
-    (environment.node.defaultChild as batch.CfnComputeEnvironment).addPropertyOverride(
-      'ComputeResources.LaunchTemplate.Version',
-      launchTemplate.latestVersionNumber,
-    );
-    grantJoin(this.instanceRole, environment);
-
-    // Only a lack of on-demand capacity is worth a longer wait: a job that finds no spot machine has another choice.
-    const patienceFor = (reason: string): number =>
-      reason === BLOCKED.capacity && !spot ? (queueTimeout?.toSeconds() ?? DEFAULT_QUEUE_SECONDS) : MIN_QUEUE_SECONDS;
-    new batch.JobQueue(scope, 'FairQueue', {
-      jobQueueName: queueNameOf(props, spot),
-      schedulingPolicy: this.turns,
-      computeEnvironments: [{ computeEnvironment: environment, order: 1 }],
-      jobStateTimeLimitActions: Object.values(BLOCKED).map((reason) => ({
-        reason: reason as batch.JobStateTimeLimitActionsReason,
-        maxTime: Duration.seconds(patienceFor(reason)),
-      })),
-    });
-  }
+  return instanceRole;
 }
 
-function createLaunchTemplate(scope: Construct, props: BatchQueuesProps): ec2.LaunchTemplate {
+function createQueue(
+  scope: Construct,
+  props: QueueProps,
+  instanceRole: iam.IRole,
+  turns: batch.ISchedulingPolicy,
+): void {
+  const { types, spot, vpc, vpcSubnets, securityGroups, machineImage, queueTimeout } = props;
+  const launchTemplate = createLaunchTemplate(scope, props);
+  const { ECS_AL2023, ECS_AL2023_NVIDIA } = batch.EcsMachineImageType;
+  const environment = new batch.ManagedEc2EcsComputeEnvironment(scope, 'Machines', {
+    instanceTypes: types.map(({ type }) => new ec2.InstanceType(type)),
+    useOptimalInstanceClasses: false,
+    images: [{ imageType: types[0].gpus ? ECS_AL2023_NVIDIA : ECS_AL2023, image: machineImage }],
+    updateToLatestImageVersion: !machineImage,
+    // A deployment that replaces the machines would give their jobs only 30 minutes. This covers the longest.
+    updateTimeout: Duration.minutes(MAX_BUILD_MINUTES + MARGIN_MINUTES),
+    terminateOnUpdate: false,
+    minvCpus: 0,
+    maxvCpus: props.maxVcpus,
+    ...{ instanceRole, spot, launchTemplate, vpc, vpcSubnets, securityGroups },
+  });
+  // The CDK names no version of the launch template, so Batch would keep the first and miss a later change to the disk.
+  (environment.node.defaultChild as batch.CfnComputeEnvironment).addPropertyOverride(
+    'ComputeResources.LaunchTemplate.Version',
+    launchTemplate.latestVersionNumber,
+  );
+  grantJoin(instanceRole, environment);
+
+  // Only a lack of on-demand capacity is worth a longer wait: a job that finds no spot machine has another choice.
+  const patienceFor = (reason: string): number =>
+    reason === BLOCKED.capacity && !spot ? (queueTimeout?.toSeconds() ?? DEFAULT_QUEUE_SECONDS) : MIN_QUEUE_SECONDS;
+  // Batch cannot give fair turns to a queue that was made without, so this id is not that of the earlier queues.
+  new batch.JobQueue(scope, 'FairQueue', {
+    jobQueueName: queueNameOf(props, spot),
+    schedulingPolicy: turns,
+    computeEnvironments: [{ computeEnvironment: environment, order: 1 }],
+    jobStateTimeLimitActions: Object.values(BLOCKED).map((reason) => ({
+      reason: reason as batch.JobStateTimeLimitActionsReason,
+      maxTime: Duration.seconds(patienceFor(reason)),
+    })),
+  });
+}
+
+function createLaunchTemplate(scope: Construct, props: QueueProps): ec2.LaunchTemplate {
   const { diskSize = DEFAULT_DISK, rootDeviceName = '/dev/xvda', capacityReservation, encryptionKey: kmsKey } = props;
   const gibibytes = diskSize.toGibibytes({ rounding: SizeRoundingBehavior.FLOOR });
   const disk = { volumeType: ec2.EbsDeviceVolumeType.GP3, throughput: DISK_THROUGHPUT, encrypted: true, kmsKey };

@@ -1,6 +1,6 @@
 // A pipeline's side of Batch: the computes that it uses, the runner as a Batch job, and the state that submits one.
 
-import { Annotations, ArnFormat, Duration, Size, Stack, Token, TokenComparison } from 'aws-cdk-lib';
+import { Annotations, ArnFormat, Duration, Size, Stack } from 'aws-cdk-lib';
 import * as batch from 'aws-cdk-lib/aws-batch';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as ecs from 'aws-cdk-lib/aws-ecs';
@@ -15,7 +15,7 @@ import { type BatchBinding, type Machine, machineOf } from '../../config/machine
 import type { Pipeline } from '../../config/pipeline';
 import { BatchCompute, hardwareOf, type IBatchCompute } from '../batch-compute';
 import { grantImagePull } from '../build-image';
-import { acknowledgeWildcards, failSynth } from '../synth';
+import { acknowledgeWildcards, failSynth, isElsewhere } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { type BackendProps, type ComputeBackend, grantSyncRule, type Route } from './backend';
 import { defaultVpc, queueNameOf } from './batch-queue';
@@ -147,10 +147,10 @@ export function describeBatchComputes(
   props: WheelPipelineProps,
 ): Record<string, BatchBinding> | undefined {
   const glibc = props.batchRunnerImage === undefined ? RUNNER_GLIBC : undefined;
-  const named = jobs.flatMap(({ compute, instanceType }) =>
+  const named = jobs.flatMap(({ compute, instanceType }): [string, BatchBinding][] =>
     instanceType ? [[compute, { ...instanceType, glibc }]] : [],
   );
-  const bound = Object.entries(props.batchComputes ?? {}).map(([name, compute]) => {
+  const bound = Object.entries(props.batchComputes ?? {}).map(([name, compute]): [string, BatchBinding] => {
     const hardware = hardwareOf(compute);
     if (machineOf(name).size || Object.hasOwn(props.fleets ?? {}, name)) {
       failSynth(scope, `batchComputes binds "${name}", which is a CodeBuild size or a fleet. Choose another name.`);
@@ -177,12 +177,7 @@ function checkBinding(scope: IConstruct, compute: IBatchCompute, props: WheelPip
     );
   }
   if (!(compute instanceof BatchCompute)) return;
-  const [own, other] = [Stack.of(scope), Stack.of(compute)];
-  if (
-    (['account', 'region'] as const).some(
-      (part) => Token.compareStrings(own[part], other[part]) === TokenComparison.DIFFERENT,
-    )
-  ) {
+  if (isElsewhere(scope, Stack.of(compute))) {
     failSynth(
       scope,
       `${subject} is in another account or region, where Batch takes no job from here. Make one in this one.`,

@@ -101,8 +101,10 @@ export function checkSharing(scope: IConstruct, resources: Resources, untrusted:
 }
 
 function holdingsOf({ role, workBucket, fleets }: Resources): Holding[] {
+  // Until `customizeRoles` is given a role's name, the CDK calls it by its id, which every pipeline's has in common.
+  const awaitsName = iam.Role.isRole(role) && role.roleName === role.node.id;
   return [
-    { kind: 'role', names: namesOf(role, role.roleName, role.roleArn), place: [role.env.account] },
+    { kind: 'role', names: awaitsName ? [] : namesOf(role, role.roleName, role.roleArn), place: [role.env.account] },
     { kind: 'workBucket', names: namesOf(workBucket, workBucket.bucketName, workBucket.bucketArn), place: [] },
     ...fleets.map((fleet) => ({
       kind: 'fleet',

@@ -26,6 +26,7 @@ test('with customizeRoles the stack makes no role and no policy, and the report 
   const pipeline = newPipeline(stack, ON_BATCH, { vpc: new ec2.Vpc(stack, 'Vpc', { maxAzs: 1 }) });
   pipeline.addSchedule('Nightly', { schedule: ScheduleExpression.expression('rate(1 day)') });
   pipeline.addGitHubTrigger('Pushes', PUSHES);
+  new WheelPipeline(stack, 'Pulls', { definition: PipelineDefinition.fromSpec(SPEC), untrusted: true });
   new WheelBucket(stack, 'Wheels', { expireAfter: Duration.days(9), cloudFront: { access: IndexAccess.BASIC_AUTH } });
 
   expect(JSON.stringify(templateOf(stack))).not.toMatch(/AWS::IAM::(Role|Policy|ManagedPolicy)"/);
@@ -36,6 +37,15 @@ test('with customizeRoles the stack makes no role and no policy, and the report 
   expect(needsOf('NextRole')).toContain('states:GetExecutionHistory');
   expect(needsOf('ConcludeRole')).toContain('states:StopExecution');
   expect(needsOf('StateMachine/Role')).toContain('batch:SubmitJob');
+});
+
+test('central roles are used by their names, and one cannot serve both kinds of pipeline', () => {
+  const stack = newStack();
+  const usePrecreatedRoles = { 'Pipeline/Builds/JobRole': 'jobs', 'Pulls/Builds/JobRole': 'jobs' };
+  iam.Role.customizeRoles(stack, { usePrecreatedRoles });
+  expect(newPipeline(stack).role.roleName).toBe('jobs');
+  const twin = { definition: PipelineDefinition.fromSpec(SPEC), untrusted: true };
+  expect(() => new WheelPipeline(stack, 'Pulls', twin)).toThrow('have the same role');
 });
 
 describe('a role of another stack', () => {
