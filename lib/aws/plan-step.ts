@@ -1,13 +1,15 @@
 import { CodedError, InputError } from '../base/errors';
-import { draftPlan, plan } from '../plan/plan';
-import { Deployment } from '../records/plan';
+import { validatePipeline } from '../config/validate';
+import { validateWithin } from '../plan/limits';
+import { completePlan, draftPlan, plan } from '../plan/plan';
+import { Deployment, type RunPlan } from '../records/plan';
 import { openStore } from '../store/open';
 import { readRecord } from '../store/records';
 import { runContext, setting, variable } from './environment';
 import { BAD_INPUT } from './limits';
-import { bindingVariable, DeploymentFile, fillTemplate, type JsonTemplate } from './settings';
+import { bindingVariable, DeploymentFile, fillTemplate, type JsonTemplate, type StackOpinion } from './settings';
 
-export interface PlanEvent {
+interface RunEvent {
   readonly runId: string;
   /** The input of the execution, unchecked. */
   readonly input: unknown;
@@ -15,14 +17,25 @@ export interface PlanEvent {
   readonly checkOnly?: boolean;
 }
 
+export type PlanEvent =
+  | RunEvent
+  /** The lanes of this run's provisional plan have ended. */
+  | { readonly complete: string }
+  /** The text of a pipeline file, on which `gpu-wheels validate` and `start` want the stack's opinion. */
+  | { readonly description: string; readonly checkOnly: true };
+
 export interface PlanAnswer {
-  readonly status: 'planned' | 'duplicate' | 'valid';
+  readonly status: 'planned' | 'provisional' | 'duplicate' | 'valid';
   readonly runId: string;
-  /** The numbers of the run's lanes, from 0. */
+  /** The numbers of the run's lanes. */
   readonly lanes?: readonly number[];
 }
 
-export async function planStep({ runId, input, checkOnly }: PlanEvent): Promise<PlanAnswer> {
+export async function planStep(event: PlanEvent): Promise<PlanAnswer | StackOpinion> {
+  if ('description' in event) return opinionOn(event.description, await readDeployment());
+  // Lane 0 has ended, and a lane never starts again.
+  if ('complete' in event) return answerOf(await completePlan(runContext(), event.complete), 1);
+  const { runId, input, checkOnly } = event;
   try {
     const request = { runId, input, deployment: await readDeployment() };
     if (checkOnly) {
@@ -30,13 +43,24 @@ export async function planStep({ runId, input, checkOnly }: PlanEvent): Promise<
       return { status: 'valid', runId };
     }
     const planned = await plan(runContext(), request);
-    if (!planned) return { status: 'duplicate', runId };
-    // `prepare` needs a lane even if no job is selected.
-    const length = Math.min(Number(setting('LANES')), Math.max(1, planned.graph.jobs.length));
-    return { status: 'planned', runId, lanes: Array.from({ length }, (_, lane) => lane) };
+    return planned ? answerOf(planned, 0) : { status: 'duplicate', runId };
   } catch (error) {
     throw error instanceof InputError ? new CodedError(BAD_INPUT, error.message) : error;
   }
+}
+
+function answerOf({ id: runId, graph, provisional }: RunPlan, firstLane: number): PlanAnswer {
+  // `prepare` needs a lane even if no job is selected.
+  const length = Math.min(Number(setting('LANES')), Math.max(1, graph.jobs.length));
+  const lanes = Array.from({ length }, (_, at) => firstLane + at);
+  return { status: provisional ? 'provisional' : 'planned', runId, lanes };
+}
+
+function opinionOn(text: string, deployment: Deployment): StackOpinion {
+  const { limits, description } = deployment;
+  if (limits) return { diagnostics: [...validateWithin(text, { ...deployment, limits }).diagnostics] };
+  const { pipeline, diagnostics } = validatePipeline(text);
+  return { diagnostics: [...diagnostics], runsAnother: pipeline?.text !== description };
 }
 
 async function readDeployment(): Promise<Deployment> {

@@ -1,5 +1,6 @@
 // What the stack tells its Lambda functions. The constructs write it and the handlers read it.
 import * as z from 'zod';
+import type { Diagnostic } from '../base/errors';
 import { Machine } from '../config/machine';
 import type { Pipeline } from '../config/pipeline';
 
@@ -71,8 +72,20 @@ export const StackManifest = z.object({
   instances: z.array(Machine.pick({ name: true, instance: true, spot: true })).optional(),
   /** The name or ARN of each secret that a run reads. */
   secrets: z.array(z.string()),
+  /** Where each run reads its description, if that was not deployed, and the names of its further sources. */
+  repository: z
+    .object({ url: z.string(), branch: z.string().optional(), file: z.string(), sources: z.array(z.string()) })
+    .optional(),
 });
 export type StackManifest = z.infer<typeof StackManifest>;
+
+/** What the Plan function says of the text of a pipeline file. */
+export interface StackOpinion {
+  /** By the rules of the deployed release, and by the stack's limits. */
+  readonly diagnostics: Diagnostic[];
+  /** The stack has a deployed description, and it is not this one. */
+  readonly runsAnother?: boolean;
+}
 
 export const METRIC_NAMESPACE = 'GpuWheels';
 /** Each metric is recorded once under each of these, and under `Team` only if the pipeline has one. */

@@ -21,8 +21,7 @@ import { Port } from '../runner/port';
 import { locateBlob, streamFile, writeWhole } from '../store/blobs';
 import type { StoredFile } from '../store/store';
 import { unpackTar } from '../system/unpack';
-import type { Host } from './hosts/host';
-import { attemptLogs } from './job-logs';
+import { attemptLogs, type Host } from './hosts/host';
 
 /** In the order of download. The parts that are small and least likely to fail come first. */
 export const PARTS = ['report', 'locks', 'logs', 'artifacts', 'wheels', 'fixtures'] as const;

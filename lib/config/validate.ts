@@ -28,9 +28,12 @@ export interface CheckedPipeline {
   readonly warnings: readonly string[];
 }
 
+/** Holds a valid description to further rules. */
+type FurtherCheck = (pipeline: Pipeline, findings: Findings) => void;
+
 /** Finds every mistake in a description that is given as YAML or JSON. */
-export function validatePipeline(text: string): PipelineValidation {
-  return validate((findings) => readYaml(text, findings));
+export function validatePipeline(text: string, check?: FurtherCheck): PipelineValidation {
+  return validate((findings) => readYaml(text, findings), check);
 }
 
 /** Finds every mistake in a description that is given in code. */
@@ -68,11 +71,12 @@ function orThrow({ pipeline, diagnostics }: PipelineValidation, file: string): C
   throw new InputError(lines.join('\n'), 'bad-pipeline');
 }
 
-function validate(read: (findings: Findings) => Tree): PipelineValidation {
+function validate(read: (findings: Findings) => Tree, check?: FurtherCheck): PipelineValidation {
   const findings = new Findings();
   try {
     findings.root = read(findings);
     const pipeline = pipelineOf(findings.root, findings);
+    if (!findings.hasErrors) check?.(pipeline, findings);
     if (!findings.hasErrors) {
       advise(pipeline, findings);
       return { pipeline, diagnostics: findings.diagnostics };

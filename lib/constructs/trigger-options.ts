@@ -5,6 +5,7 @@ import { messageOf, suggest } from '../base/errors';
 import { bindParameters } from '../config/parameters';
 import type { Pipeline } from '../config/pipeline';
 import type { RunInput } from '../records/input';
+import { REPOSITORY } from '../records/plan';
 import { failSynth } from './synth';
 
 /** What a trigger asks of the runs that it starts. */
@@ -53,8 +54,12 @@ export interface ScheduleOptions extends RunOptions {
 
 /** Options of `WheelPipeline.addGitHubTrigger`. Give at least one of `branches`, `tags` and `pullRequests`. */
 export interface GitHubTriggerOptions extends RunOptions {
-  /** The name of a source on github.com. The run builds it at the commit of the event. */
-  readonly source: string;
+  /**
+   * The name of a source on github.com. The run builds it at the commit of the event.
+   *
+   * @default - the repository of `PipelineDefinition.fromRepository`
+   */
+  readonly source?: string;
 
   /**
    * The CodeConnections connection through which GitHub tells of events.
@@ -96,6 +101,8 @@ export interface GitHubTriggerOptions extends RunOptions {
 /** The facts about a pipeline that a trigger's options are checked against. */
 export interface RunTarget {
   readonly pipeline: Pipeline;
+  /** The description is not known until a run reads it, so `pipeline` has only the sources that the stack lists. */
+  readonly isInRepository: boolean;
   readonly connections?: Readonly<Record<string, string>>;
   readonly untrusted: boolean;
   /** The channels that have a bucket. */
@@ -104,16 +111,16 @@ export interface RunTarget {
 
 /** The input of a trigger's runs. It is checked at synthesis, so that a mistake does not make every run fail later. */
 export function runInputOf(scope: IConstruct, target: RunTarget, options: RunOptions): RunInput {
-  const { pipeline, untrusted } = target;
+  const { pipeline, isInRepository, untrusted } = target;
   const { parameters, refs, channel, publish, noCache } = options;
   if (untrusted && publish) failSynth(scope, 'An untrusted pipeline cannot publish. Leave publish out.');
   const channels = untrusted ? [...pipeline.channels.keys()] : target.channels;
-  if (channel !== undefined && !channels.includes(channel)) {
+  if (channel !== undefined && !channels.includes(channel) && !(untrusted && isInRepository)) {
     failSynth(scope, `There is no channel "${channel}". ${suggest(channel, channels)}`);
   }
-  for (const name of Object.keys(refs ?? {})) gitSource(scope, pipeline, name);
+  for (const name of Object.keys(refs ?? {})) gitSource(scope, target, name);
   try {
-    const knownNow = !Object.values(parameters ?? {}).some(Token.isUnresolved);
+    const knownNow = !isInRepository && !Object.values(parameters ?? {}).some(Token.isUnresolved);
     if (knownNow) bindParameters(pipeline, channel ?? pipeline.publish.channel, parameters ?? {});
   } catch (error) {
     failSynth(scope, messageOf(error));
@@ -121,8 +128,10 @@ export function runInputOf(scope: IConstruct, target: RunTarget, options: RunOpt
   return { parameters, refs, channel, publish, noCache };
 }
 
-export function gitSource(scope: IConstruct, pipeline: Pipeline, name: string): { url: string; connection?: string } {
-  const source = pipeline.sources.get(name);
+/** As in a run, a name that the stack does not list stands for the repository that holds the description. */
+export function gitSource(scope: IConstruct, target: RunTarget, name: string): { url: string; connection?: string } {
+  const { pipeline, isInRepository } = target;
+  const source = pipeline.sources.get(isInRepository && !pipeline.sources.has(name) ? REPOSITORY : name);
   if (source?.kind === 'git') return source;
   const names = [...pipeline.sources].flatMap(([other, { kind }]) => (kind === 'git' ? [other] : []));
   return failSynth(scope, `There is no git source "${name}". ${suggest(name, names)}`);

@@ -124,6 +124,7 @@ export class WheelPipeline extends WheelPipelineBase implements iam.IGrantable, 
     this._metricPlace = { dimensionsMap: { Pipeline: metricsNameOf(props) } };
     this.target = {
       pipeline: props.definition._pipeline,
+      isInRepository: props.definition._limits !== undefined,
       connections: props.connections,
       untrusted: props.untrusted ?? false,
       channels: Object.keys(channels),

@@ -1,6 +1,8 @@
 // What would keep a run from publishing or a job from starting, and can be seen without a GPU.
 
 import { groupBy, mapConcurrently } from '../base/collections';
+import { quote } from '../base/text';
+import { mayPublishProject, pastLimit } from '../plan/limits';
 import type { Failure } from '../records/codes';
 import { REQUESTS_AT_ONCE, type ReadBlob } from '../records/layout';
 import { findClash } from '../records/result';
@@ -16,6 +18,9 @@ import type { JobState, RunState } from './state';
 
 /** Why the wheels that a job built could not be published, whatever the tests say. */
 export async function refuseWheels(state: RunState, built: JobState, lookups: Lookups): Promise<Failure | undefined> {
+  // A run that does not publish is held to this too, so that a pull request fails before the release would.
+  const foreign = refuseProject(state, built);
+  if (foreign) return { code: 'unpublishable', message: foreign };
   if (!rightsOf(state).publish) return undefined;
   for (const wheel of built.outputs?.wheels ?? []) {
     const message =
@@ -23,6 +28,18 @@ export async function refuseWheels(state: RunState, built: JobState, lookups: Lo
       refuseTwin(state, built, wheel) ??
       (await refuseName(state, built, wheel, lookups));
     if (message) return { code: 'unpublishable', message };
+  }
+  return undefined;
+}
+
+/** A job reports both a wheel's file name and its project. The channel lists it by the one, and pip goes by the other. */
+function refuseProject({ graph: { channel } }: RunState, { job, outputs }: JobState): string | undefined {
+  const { projects } = channel;
+  if (!projects || job.standIn) return undefined;
+  for (const { filename, project } of outputs?.wheels ?? []) {
+    const named = parseWheelFilename(filename).project;
+    if (!mayPublishProject(projects, named)) return pastLimit(`The project "${named}" of ${filename}`, 'projects', projects);
+    if (project !== named) return `The job reported ${filename} as a wheel of another project, ${quote(project)}.`;
   }
   return undefined;
 }

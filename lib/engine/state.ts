@@ -24,7 +24,11 @@ export class JobState<Definition extends AnyJob = JobNode> {
     readonly ordinal: number,
     readonly job: Definition,
     readonly progress: JobProgress,
-  ) {}
+    /** How many of its claims were made under an earlier plan of the run. */
+    private readonly earlierClaims = 0,
+  ) {
+    if (earlierClaims > 0 && progress.claims.length === earlierClaims) progress.handover = undefined;
+  }
 
   /** The machine of the job's latest or next attempt. It is a spot machine only while the job can afford to lose it. */
   get machine(): Machine {
@@ -52,7 +56,7 @@ export class JobState<Definition extends AnyJob = JobNode> {
 
   /** The attempts that count: not those that a full machine turned away. */
   get attempts(): Claim[] {
-    return this.progress.claims.filter(({ ending }) => !ending?.turnedAway);
+    return this.progress.claims.slice(this.earlierClaims).filter(({ ending }) => !ending?.turnedAway);
   }
 
   /** The attempt that has been claimed and has not ended. */
@@ -95,7 +99,7 @@ export class RunState {
   ) {
     const stateOf = <Definition extends AnyJob>(job: Definition, ordinal: number): JobState<Definition> => {
       progress.jobs[ordinal] ??= { claims: [] };
-      return new JobState(ordinal, job, progress.jobs[ordinal]);
+      return new JobState(ordinal, job, progress.jobs[ordinal], ordinal === 0 ? plan.graph.earlierAttempts : 0);
     };
     const { id, kind, machine, timeoutSeconds } = plan.graph.prepare;
     this.prepare = stateOf(

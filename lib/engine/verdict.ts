@@ -43,6 +43,7 @@ export function judge(account: RunAccount, now: Date): Verdict {
     const why = account.failure(state.prepare)?.message ?? 'it did not run.';
     return refusingVerdict('failed', `prepare failed: ${why}`, now);
   }
+  if (state.graph.fault) return refusingVerdict('failed', state.graph.fault, now);
   const lacking = state.jobs.filter(({ job, succeeded }) => !job.optional && !succeeded);
   if (lacking.length > 0) return refusingVerdict('failed', describeLacking(account, lacking), now);
 

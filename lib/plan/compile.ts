@@ -1,7 +1,8 @@
 // Turns a description, and what a run's input chose, into the graph. This is the one place that knows what it means for
 // a run to be a replay, a probe, a `from` run or untrusted.
 
-import { memberOf, remembered } from '../base/collections';
+import { groupBy, memberOf, remembered } from '../base/collections';
+import { sha256 } from '../base/hash';
 import {
   resolveEarly,
   resolveImage,
@@ -15,7 +16,17 @@ import { machineOf, PREPARE } from '../config/machine';
 import { type Job, MERGED_FIXTURES, type Pipeline } from '../config/pipeline';
 import type { Source } from '../config/sources';
 import type { RunInput } from '../records/input';
-import type { Choices, Deployment, Graph, JobNode, PinOrder, RunPlan } from '../records/plan';
+import {
+  type Choices,
+  type Deployment,
+  type Graph,
+  type JobNode,
+  type PinOrder,
+  REPOSITORY,
+  type RunPlan,
+} from '../records/plan';
+import type { Snapshot } from '../records/result';
+import type { Part } from '../records/task';
 import { normalizeProject } from '../wheels/names';
 import { standInFor } from './from';
 import { pinOrderOf } from './replay';
@@ -24,12 +35,13 @@ import { asShards } from './shards';
 
 /** The plan of a run, but for its `sequence` and its `seal`. It reads nothing. */
 export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'seal'> {
-  const { id, startedAt, deployment, input, parameters, refs, from, replay } = choices;
-  const { host, accountId, secrets, untrusted } = deployment;
+  const { id, startedAt, deployment, input, parameters, refs, from, replay, repository } = choices;
+  const { host, accountId, secrets, untrusted, limits } = deployment;
   const chosen = new Set(choices.jobs);
   const jobs = pipeline.jobs.filter(({ id }) => chosen.has(id)).map((job) => (from ? asStandIn(job) : job));
   const nodeOf = nodeMaker(pipeline, choices, chosen);
   const obstacle = obstacleOf(input, deployment);
+  const withheld = (input.publish !== false && repository?.unpublished) || 'the run was told not to publish';
   const probe = replay?.probe;
   const budgets = [deployment.maxGpuMinutes, pipeline.maxGpuMinutes, probe?.maxGpuMinutes].flatMap((one) => one ?? []);
   const graph: Graph = {
@@ -45,13 +57,14 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
       release: from?.name,
     },
     prepare: prepareOf(pipeline, choices, from ? jobs.filter(({ kind }) => kind !== 'wheel') : jobs),
+    earlierAttempts: repository?.attempts,
     jobs: jobs.flatMap((job) => (isDivided(job, choices) ? asShards(nodeOf(job), job.shards, choices) : nodeOf(job))),
     settings: Object.fromEntries(
       [...new Map(jobs.map((job) => [job.name, job]))].map(([name, job]) => [name, settingsOf(job, choices)]),
     ),
     sources: Object.fromEntries(pipeline.sources),
     channel: channelFor(pipeline, choices),
-    unpublished: obstacle ?? (choices.publish ? undefined : 'the run was told not to publish'),
+    unpublished: obstacle ?? (choices.publish ? undefined : withheld),
     isPublishable: !obstacle,
     isCurrent: !replay,
     cacheDirs: choices.noCache ? 'none' : replay || untrusted ? 'any' : 'of-own-history',
@@ -60,7 +73,8 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
     maxGpuMinutes: budgets.length > 0 ? Math.min(...budgets) : undefined,
     heading: {
       probe: probe && { job: probe.job, tag: probe.tag },
-      warnings: [...(deployment.warnings ?? []), ...(from?.warnings ?? [])],
+      description: limits && repository && { file: limits.file, hash: sha256(pipeline.text) },
+      warnings: [deployment, from, repository].flatMap((one) => one?.warnings ?? []),
     },
   };
   return { id, pipeline: pipeline.name, startedAt, parameters, graph, request: { deployment, input, refs } };
@@ -109,6 +123,7 @@ function channelFor({ channels, publish }: Pipeline, { channel: name, deployment
     prereleases,
     fixtures: publish.fixtures,
     datedFolders: publish.datedFolders,
+    projects: deployment.limits?.projects,
     // Published wheels are not to blame for being slower than those that came after them.
     newestBaseline: from?.name.startsWith(`${name}@`) ? from.name.slice(name.length + 1) : undefined,
   };
@@ -120,6 +135,13 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
   const neededBy = new Map<string, Job[]>();
   for (const job of pipeline.jobs) for (const id of job.needs) remembered(neededBy, id, () => []).push(job);
   const makers = [...new Map(pipeline.jobs.map((job) => [`${job.name} ${job.project}`, job])).values()];
+
+  // Cells share compiled code, and no key holds a cell's siblings. So a description that may not publish could add one
+  // which taints a pass that the publishing branch would then reuse.
+  const isDistrusted = choices.repository?.unpublished !== undefined && !deployment.untrusted;
+  const cells = groupBy(pipeline.jobs, ({ name }) => name);
+  const mayBeTainted = ({ name, kind, template }: Job): boolean =>
+    isDistrusted && kind !== 'test' && template.description.compilerCache !== false && cells.get(name)?.length !== 1;
 
   const wheelOf = (job: Job, pins: PinOrder | undefined): JobNode['wheel'] => {
     const users = neededBy.get(job.id) ?? [];
@@ -154,7 +176,7 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
       machine: machineOf(job, deployment),
       cell: storedCell(template),
       allow: (template.description.allow ?? []).flatMap((item) => resolveEarly(item, job, {}) ?? []),
-      cache: { reads: cache && !noCache && !isProbed && !args, writes: cache && !args, seconds: cacheSeconds },
+      cache: { reads: cache && !noCache && !isProbed && !args, writes: cache && !args && !mayBeTainted(job), seconds: cacheSeconds },
       image: replay?.jobs[job.id]?.image,
       pins,
       // A probe asks one question, which today's releases must not change.
@@ -168,10 +190,19 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
 
 /** `jobs` are those that may run. */
 function prepareOf(pipeline: Pipeline, choices: Choices, jobs: readonly Job[]): Graph['prepare'] {
-  const { deployment, parameters, from, replay } = choices;
+  const { deployment, parameters, from, replay, repository } = choices;
   const used = sourcesUsedBy(jobs);
   const kept = new Map(Object.entries(replay?.snapshots ?? {}).filter(([name]) => used.has(name)));
-  const sources = [...pipeline.sources].filter(([name]) => used.has(name) && !kept.has(name));
+  const parts = new Map<string, Part & { of: Snapshot }>();
+  if (repository) {
+    // Every run has the commit of its description among its sources, so that its rights follow from that commit too.
+    kept.set(REPOSITORY, repository.snapshot);
+    for (const [name, part] of Object.entries(repository.parts).filter(([name]) => used.has(name))) {
+      if (part.folder ?? part.paths) parts.set(name, { ...part, of: repository.snapshot });
+      else kept.set(name, repository.snapshot);
+    }
+  }
+  const sources = [...pipeline.sources].filter(([name]) => used.has(name) && !kept.has(name) && !parts.has(name));
   const unpinned = jobs.filter(({ id }) => !replay?.jobs[id]?.image);
   const secrets = jobs.flatMap((job) => Object.entries(secretsOf(job, deployment)));
   return {
@@ -184,7 +215,8 @@ function prepareOf(pipeline: Pipeline, choices: Choices, jobs: readonly Job[]): 
     ownRefs: Object.fromEntries(
       sources.flatMap(([name, source]) => (source.kind === 'git' && source.ref ? [[name, source.ref]] : [])),
     ),
-    snapshots: replay && Object.fromEntries(kept),
+    snapshots: (replay ?? repository) && Object.fromEntries(kept),
+    parts: repository && Object.fromEntries(parts),
     // A replay leaves nothing behind, wherever its commits are.
     standing: replay ? 'skip' : choices.publish ? 'history' : 'tips',
     ignored: Object.values(deployment.channels).map(({ location }) => location),
@@ -192,7 +224,8 @@ function prepareOf(pipeline: Pipeline, choices: Choices, jobs: readonly Job[]): 
     registries: Object.fromEntries(pipeline.registries),
     secrets: [...new Map(secrets.map(([variable, name]) => [`${variable} ${name}`, { name, variable }])).values()],
     wheels: from?.wheels ?? [],
-    hostFiles: hostFilesOf(jobs, parameters),
+    // `prepare` holds the stack's git credentials, so a repository cannot name files for it to read.
+    hostFiles: repository ? [] : hostFilesOf(jobs, parameters),
   };
 }
 

@@ -10,12 +10,13 @@ import { moveTogether } from '../config/sources';
 import { parsePipeline } from '../config/validate';
 import { parseRunInput, type RunInput } from '../records/input';
 import { type RunContext, workKeys } from '../records/layout';
-import { type Deployment, RunPlan } from '../records/plan';
-import { createRecord } from '../store/records';
+import { type Choices, type Deployment, REPOSITORY, RunPlan } from '../records/plan';
+import { createRecord, updateRecord } from '../store/records';
 import { compile, obstacleOf } from './compile';
 import { findPublished, requireInstaller } from './from';
 import { planReplay } from './replay';
-import { channelOf, findPlan, lastSequence, markStarted } from './runs';
+import { compileProvisional, type Described, readDescribed } from './repository';
+import { channelOf, findPlan, lastSequence, markStarted, readPlan } from './runs';
 import { matchingJobs, selectJobs, withoutBuilds } from './select';
 import { findPartitions } from './shards';
 import { checkTrust, recordTrust } from './trust';
@@ -65,29 +66,84 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
   const { deployment } = request;
   const input = parseRunInput(request.input);
   await checkTrust(context, deployment);
-  const pipeline = parsePipeline(deployment.description, 'the pipeline');
+  const run = { id: request.runId, startedAt: new Date(input.scheduledTime ?? context.now()).toISOString(), input };
+  const { limits } = deployment;
+  checkRefs(input.refs ?? {});
+  const publish = willPublish(input, deployment);
+  if (publish && input.channel !== undefined) checkChannel(input.channel, Object.keys(deployment.channels));
+  const compiled = limits
+    ? await compileProvisional(context, { ...run, publish, deployment: { ...deployment, limits } })
+    : await compileRun(context, parsePipeline(deployment.description, 'the pipeline'), { ...run, deployment });
+  return numbered(context, { ...compiled, seal: randomBytes(32).toString('hex') });
+}
+
+/**
+ * Replaces a provisional plan, once its lanes have ended, with that of the description which it has read. If that
+ * cannot be run, the plan gets no jobs, and a `fault` that says why.
+ */
+export async function completePlan(context: RunContext, runId: string): Promise<RunPlan> {
+  const { work } = context;
+  const { provisional, ...first } = await readPlan(work, runId);
+  const { deployment } = first.request;
+  const { limits } = deployment;
+  if (!provisional || !limits) return first;
+  const whole = await readDescribed(work, runId, { ...deployment, limits })
+    .then((described) => (described ? compileDescribed(context, first, described) : first))
+    .catch((error: unknown) => {
+      if (!(error instanceof InputError)) throw error;
+      const heading = { ...first.graph.heading, description: { file: limits.file } };
+      return { ...first, graph: { ...first.graph, heading, fault: error.message } };
+    });
+  return updateRecord(work, workKeys.plan(runId), RunPlan, (stored) =>
+    stored?.provisional ? whole : (stored ?? whole),
+  );
+}
+
+async function compileDescribed(context: RunContext, first: RunPlan, described: Described): Promise<RunPlan> {
+  const { id, startedAt, seal, sequence = 0, request } = first;
+  const { pipeline, repository } = described;
+  const input = parseRunInput(request.input);
+  // A probe is given the refs of a later commit, whose description may have more sources.
+  const refs = Object.entries(input.refs ?? {}).filter(([name]) => !input.replay || pipeline.sources.has(name));
+  const run = { id, startedAt, deployment: request.deployment, input: { ...input, refs: Object.fromEntries(refs) } };
+  const whole = await compileRun(context, pipeline, { ...run, repository });
+
+  // Whatever was recorded for the repository's own sources, they are at the commit that the description came from.
+  const own = [REPOSITORY, ...Object.keys(repository.parts)];
+  const pinned = Object.hasOwn(request.refs, REPOSITORY) ? own.map((name) => [name, repository.snapshot.commit]) : [];
+  const further = Object.entries(whole.request.refs).filter(([name]) => !own.includes(name));
+  const channel = whole.graph.unpublished ? undefined : channelOf(context, whole);
+  return {
+    ...whole,
+    request: { ...request, refs: Object.fromEntries([...further, ...pinned]) },
+    seal,
+    sequence: Math.max(sequence, ((await channel?.highestRank()) ?? 0) + 1),
+  };
+}
+
+/** Looks up what the input names, and compiles the description. */
+async function compileRun(
+  context: RunContext,
+  pipeline: Pipeline,
+  run: Pick<Choices, 'id' | 'startedAt' | 'deployment' | 'repository'> & { readonly input: RunInput },
+): Promise<Omit<RunPlan, 'seal'>> {
+  const { deployment, input } = run;
   const only = input.only === undefined ? undefined : [input.only].flat();
-  checkRefs(pipeline, input.refs ?? {});
+  checkGitSources(pipeline, Object.keys(input.refs ?? {}));
   const from = input.from === undefined ? undefined : await findPublished(context, deployment, pipeline, input.from);
 
   const jobs = selectJobs(from ? withoutBuilds(pipeline.jobs) : pipeline.jobs, only);
   if (from) requireInstaller(jobs, from.name);
 
   const channel = input.channel ?? from?.channel ?? pipeline.publish.channel;
-  const publish = willPublish(input, deployment);
-  const channels = publish ? Object.keys(deployment.channels) : [...pipeline.channels.keys()];
-  if (!channels.includes(channel)) {
-    throw new InputError(`There is no channel "${channel}". ${suggest(channel, channels)}`);
-  }
+  const publish = willPublish(input, deployment) && !run.repository?.unpublished;
+  checkChannel(channel, publish ? Object.keys(deployment.channels) : [...pipeline.channels.keys()]);
 
   const given = Object.entries(input.parameters ?? {}).map(([name, value]) => [name, String(value)]);
   const parameters = bindParameters(pipeline, channel, Object.fromEntries(given));
   const replayed = input.replay && (await planReplay(context.work, input.replay, pipeline, jobs, parameters));
-  const compiled = compile(pipeline, {
-    id: request.runId,
-    startedAt: new Date(input.scheduledTime ?? context.now()).toISOString(),
-    deployment,
-    input,
+  return compile(pipeline, {
+    ...run,
     parameters,
     refs: Object.assign(
       {},
@@ -103,7 +159,6 @@ export async function draftPlan(context: RunContext, request: RunRequest): Promi
     from,
     replay: replayed?.replay,
   });
-  return numbered(context, { ...compiled, seal: randomBytes(32).toString('hex') });
 }
 
 function testsAtDesk(jobs: readonly Job[], only: readonly string[] = []): string[] {
@@ -120,12 +175,19 @@ function willPublish(input: RunInput, deployment: Deployment): boolean {
   return !obstacle && input.publish !== false;
 }
 
-function checkRefs(pipeline: Pipeline, refs: Record<string, string>): void {
+function checkChannel(name: string, channels: readonly string[]): void {
+  if (!channels.includes(name)) throw new InputError(`There is no channel "${name}". ${suggest(name, channels)}`);
+}
+
+function checkGitSources(pipeline: Pipeline, names: readonly string[]): void {
   const repositories = [...pipeline.sources].filter(([, { kind }]) => kind === 'git').map(([name]) => name);
+  const name = names.find((one) => !repositories.includes(one));
+  if (name === undefined) return;
+  throw new InputError(`A ref was given for "${name}", which is not a git source. ${suggest(name, repositories)}`);
+}
+
+function checkRefs(refs: Record<string, string>): void {
   for (const [name, ref] of Object.entries(refs)) {
-    if (!repositories.includes(name)) {
-      throw new InputError(`A ref was given for "${name}", which is not a git source. ${suggest(name, repositories)}`);
-    }
     const problem = refProblem(ref);
     if (problem) throw new InputError(`The ref of "${name}": ${problem}`);
   }

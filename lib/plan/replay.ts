@@ -73,7 +73,7 @@ function takenFor({ mix }: Replay, jobId: string, kind: Change['kind']) {
   return (mix?.changes ?? []).filter((change) => change.kind === kind && (change.jobs?.includes(jobId) ?? true));
 }
 
-async function endedRun(work: Store, runId: string): Promise<RunSummary> {
+export async function endedRun(work: Store, runId: string): Promise<RunSummary> {
   const summary = /^[\w-]+$/.test(runId) && (await readRecord(work, workKeys.summary(runId), AnySummary));
   if (summary) return summary;
   throw new InputError(`Run ${runId} cannot be replayed: it has not ended, has expired, or never existed.`);

@@ -127,6 +127,7 @@ export const WORK_ACCESS: Readonly<Record<'plan' | 'next' | 'conclude' | 'runner
     // A replay is planned from the summaries of earlier runs, whose locks must still be there.
     read: [
       workKeys.plan(ANY),
+      workKeys.progress(ANY),
       workKeys.trigger(ANY),
       workKeys.summary(ANY),
       workKeys.trust,

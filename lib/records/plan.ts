@@ -4,6 +4,7 @@
 import * as z from 'zod';
 import { Digest } from '../base/digest';
 import { StoredCell, StoredSettings } from '../config/expressions/settings';
+import { InstanceType } from '../config/instance-types';
 import { BatchBinding, Fleet, Machine } from '../config/machine';
 import { Source } from '../config/sources';
 import { Replay } from './input';
@@ -12,13 +13,41 @@ import { Change, Pins } from './lock';
 import { Snapshot } from './result';
 import { Gate } from './speed';
 import { RunSummary } from './summary';
-import { JobTask, PrepareTask, PublishedFile, RunFacts, Shard } from './task';
+import { JobTask, Part, PrepareTask, PublishedFile, RunFacts, Shard } from './task';
+
+const ids = z.array(z.string());
+
+/** The source that a description was read from. Every run of such a description has it, whether or not a job uses it. */
+export const REPOSITORY = 'repository';
+
+/** What a stack allows the descriptions in its repository. The members are the options of `fromRepository`. */
+export const Limits = z.object({
+  name: z.string(),
+  file: z.string(),
+  repository: Source.options[0],
+  sources: z.record(z.string(), Source),
+  computes: ids,
+  spot: z.boolean(),
+  instanceTypes: z.record(z.string(), InstanceType),
+  secrets: ids,
+  awsCredentials: z.boolean(),
+  images: ids.optional(),
+  registries: texts,
+  projects: ids.optional(),
+  publishBranches: ids.optional(),
+  publishTags: ids,
+  /** Of a whole run. */
+  timeoutSeconds: z.number(),
+});
+export type Limits = z.infer<typeof Limits>;
 
 /** What differs between a laptop and a deployed stack. The input of a run can change none of it. */
 export const Deployment = z.object({
   host: z.enum(['local', 'aws']),
-  /** `Pipeline.text`, with its CDK tokens substituted. */
+  /** `Pipeline.text`, with its CDK tokens substituted. With `limits`, it only gave the stack its shape. */
   description: z.string(),
+  /** Present if each run reads its description from a repository. */
+  limits: Limits.optional(),
   /** Source name to its folder, or to the `s3://` address of its zip asset. A git `url` may be a folder too. */
   pathSources: texts,
   channels: z.record(z.string(), z.object({ location: z.string(), indexUrl: z.string().optional() })),
@@ -42,8 +71,6 @@ export const Deployment = z.object({
   warnings: z.array(z.string()).optional(),
 });
 export type Deployment = z.infer<typeof Deployment>;
-
-const ids = z.array(z.string());
 
 /** What the input of a run comes to, once it has been checked and looked up. Earlier releases stored this as the plan. */
 export const Choices = z.object({
@@ -74,6 +101,17 @@ export const Choices = z.object({
     ),
     snapshots: z.record(z.string(), Snapshot),
   }).optional(),
+  /** Where the description was read, by how many `attempts` at `prepare`, and which of its sources are `parts` of that. */
+  repository: z
+    .object({
+      snapshot: Snapshot,
+      parts: z.record(z.string(), Part),
+      attempts: z.int(),
+      /** Why this commit may not be published. */
+      unpublished: z.string().optional(),
+      warnings: z.array(z.string()),
+    })
+    .optional(),
 });
 export type Choices = z.infer<typeof Choices>;
 
@@ -148,6 +186,10 @@ export type JobNode = z.infer<typeof JobNode>;
 export const Graph = z.object({
   facts: RunFacts,
   prepare: PrepareTask.omit({ run: true, attempt: true }),
+  /** So many attempts at `prepare` were made under a provisional plan, and do not count for this one. */
+  earlierAttempts: z.int().optional(),
+  /** Why the run fails, whatever its jobs do. */
+  fault: z.string().optional(),
   /** Each comes after the jobs that it needs. */
   jobs: z.array(JobNode),
   /** By the name of a job, since all its cells share them. */
@@ -163,6 +205,8 @@ export const Graph = z.object({
     prereleases: z.boolean(),
     fixtures: z.boolean(),
     datedFolders: z.boolean(),
+    /** Patterns of the only projects whose wheels the run may build. */
+    projects: ids.optional(),
     /** Benchmarks are compared with no release that is newer than this one. */
     newestBaseline: z.string().optional(),
   }),
@@ -180,7 +224,7 @@ export const Graph = z.object({
   cpuOnly: z.boolean(),
   maxGpuMinutes: z.number().optional(),
   /** What the summary says of the run, whatever its jobs do. */
-  heading: RunSummary.pick({ probe: true, warnings: true }),
+  heading: RunSummary.pick({ probe: true, description: true, warnings: true }),
 });
 export type Graph = z.infer<typeof Graph>;
 
@@ -198,6 +242,8 @@ export const RunPlan = runRecord(
     /** Every parameter's value, as text. */
     parameters: texts,
     graph: Graph,
+    /** Its graph only reads the description. Plan then replaces it, once, with the whole plan. */
+    provisional: z.boolean().optional(),
     /** What the graph was made from, for `rerun` and `bisect`. */
     request: z.object({ deployment: Deployment, input: z.record(z.string(), z.unknown()), refs: texts }),
     /** The format of a run that an earlier release wrote. Such a run can be read and concluded, but not continued. */

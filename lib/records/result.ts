@@ -73,6 +73,10 @@ export const Prepared = z.object({
   host: HostFacts,
   /** In a `from` run: the published wheels, checked and copied to blobs. */
   wheels: z.array(WheelInfo.extend({ job: z.string().optional(), index: z.string().optional() })),
+  /** If it was told to read a pipeline file: its `text` or else its `problem`, and whether the commit may be published. */
+  description: z
+    .object({ text: Digest.optional(), problem: z.string().optional(), mayPublish: z.boolean() })
+    .optional(),
 });
 export type Prepared = z.infer<typeof Prepared>;
 
@@ -291,6 +295,7 @@ export function blobsOf(outputs: Partial<Outputs>, ...others: (Digest | undefine
     ),
     ...(compiled?.wheels ?? []),
     ...[
+      prepared?.description?.text,
       compiled?.result,
       compiled?.lock,
       compiled?.opened,

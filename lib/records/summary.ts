@@ -88,6 +88,11 @@ export const RunSummary = runRecord(
     endedAt: z.iso.datetime().optional(),
     /** The run is a probe, which only looks for the cause of a failure. */
     probe: z.object({ job: z.string(), tag: z.string().optional() }).optional(),
+    /**
+     * For a pipeline file that was read from the source `repository`: its path there, and a hash of what it says. A
+     * file that was refused has no hash.
+     */
+    description: z.object({ file: z.string(), hash: z.string().optional() }).optional(),
     channel: z.string(),
     cpuOnly: z.boolean(),
     parameters: z.record(z.string(), z.string()),

@@ -52,6 +52,14 @@ const taskBase = {
   attempt: z.int(),
 };
 
+/** The files of a repository that a source has. With neither member, it is the whole checkout with its `.git`. */
+export const Part = z.object({ folder: z.string().optional(), paths: z.array(z.string()).optional() });
+export type Part = z.infer<typeof Part>;
+
+/** Patterns of the branches and tags whose commits may be published. Without `branches`, it is the source's own. */
+export const Publishers = z.object({ branches: z.array(z.string()).optional(), tags: z.array(z.string()) });
+export type Publishers = z.infer<typeof Publishers>;
+
 export const PrepareTask = z.object({
   ...taskBase,
   kind: z.literal('prepare'),
@@ -59,8 +67,12 @@ export const PrepareTask = z.object({
   sources: z.record(z.string(), Source),
   /** The `ref` that the description gives each git source, where it gives one. */
   ownRefs: texts.optional(),
-  /** The sources that a replay takes from an earlier run as they are. */
+  /** The sources that are taken as they are, from an earlier run or from an earlier attempt. */
   snapshots: z.record(z.string(), Snapshot).optional(),
+  /** The sources that are to be made from the files of another's snapshot. */
+  parts: z.record(z.string(), Part.extend({ of: Snapshot })).optional(),
+  /** The pipeline file to read from the task's one source. A pipeline that never publishes has no `publishers`. */
+  description: z.object({ file: z.string(), publishers: Publishers.optional() }).optional(),
   /** How far to find out where each git commit stands. To search the `history` costs a fetch of every branch. */
   standing: z.enum(['skip', 'tips', 'history']).optional(),
   /** The archives that earlier runs made, by `Snapshot.checkout`. */

@@ -1,26 +1,29 @@
 // The first job of a run. It pins whatever could change during the run (refs, image tags, versions of secrets), so that
 // every other job sees the same inputs.
 
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { memberOf, remembered } from '../base/collections';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import type { Source } from '../config/pipeline';
 import { trackOf } from '../config/sources';
+import { readConfigFile } from '../config/validate';
 import type { Failure } from '../records/codes';
 import type { Prepared, Snapshot } from '../records/result';
 import type { PrepareTask } from '../records/task';
 import { withFolder } from '../system/scratch';
+import { walk } from '../system/walk';
 import { failureOf, JobFailure, type TaskContext } from './context';
 import { hostFacts } from './host-facts';
 import { type ContainerEngine, findEngine } from './images/engine';
 import { pinImage } from './images/pull';
 import { type Observed, warn } from './job/job';
 import { secretVersion } from './secrets';
-import { snapshotGit } from './sources/git';
-import { checkedOutIn, standingOf } from './sources/git-standing';
+import { checkoutIn, snapshotGit } from './sources/git';
+import { checkedOutIn, isOfPublisher, standingOf } from './sources/git-standing';
 import { snapshotSdist } from './sources/sdist';
-import { fetchPublished, snapshotPath } from './sources/stored';
+import { fetchPublished, snapshotPart, snapshotPath } from './sources/stored';
 
 const AT_ONCE = 8;
 
@@ -49,13 +52,14 @@ export async function prepare(
     (await Promise.all(items.map(pin))).flat();
 
   const commits = new Map<string, string>();
+  let description: Prepared['description'];
   let engine: Promise<ContainerEngine> | undefined;
   const sharedEngine = (): Promise<ContainerEngine> => (engine ??= findEngine(context));
   const secretNames = [...new Set(task.secrets.map(({ name }) => name))];
   const variablesOf = (name: string): string[] =>
     task.secrets.flatMap((use) => (use.name === name ? use.variable : []));
 
-  const [[host], sources, images, versions, wheels] = await Promise.all([
+  const [[host], sources, parts, images, versions, wheels] = await Promise.all([
     attempt('', (own) => hostFacts(own, task.hostFiles)),
     each(Object.entries(task.sources), ([name, source]) =>
       attempt(`Source ${name}: `, async (own): Promise<[string, Snapshot]> => {
@@ -64,10 +68,17 @@ export async function prepare(
           checkedOut: await checkedOutIn(source, own),
         };
         if (source.kind !== 'git') return [name, taken];
-        const ownRef = memberOf(task.ownRefs, name);
-        const standing = await standingOf({ name, source, ownRef, commit: taken.commit }, task.standing, own);
-        return [name, { ...taken, standing }];
+        const place = { name, source, ownRef: memberOf(task.ownRefs, name), commit: taken.commit };
+        if (task.description) {
+          const { file, publishers } = task.description;
+          const mayPublish = publishers !== undefined && (await isOfPublisher(place, publishers, own));
+          description = { ...(await storeDescription(checkoutIn(own), file, own)), mayPublish };
+        }
+        return [name, { ...taken, standing: await standingOf(place, task.standing, own) }];
       }),
+    ),
+    each(Object.entries(task.parts ?? {}), ([name, part]) =>
+      attempt(`Source ${name}: `, async (own) => [name, await snapshotPart(part.of, part, own)] as const),
     ),
     each(task.images, (image) =>
       attempt('', async (own) => {
@@ -84,11 +95,12 @@ export async function prepare(
   context.signal.throwIfAborted();
   if (failures.length > 0 || !host) throw summed(failures, context);
   return {
-    sources: { ...task.snapshots, ...Object.fromEntries(sources) },
+    sources: { ...task.snapshots, ...Object.fromEntries([...sources, ...parts]) },
     images: Object.fromEntries(images),
     secretVersions: Object.fromEntries(versions),
     host,
     wheels,
+    description,
   };
 }
 
@@ -114,6 +126,27 @@ async function snapshot(
       : await (source.kind === 'sdist' ? snapshotSdist(source, context) : snapshotPath(source, ignored, context));
   context.log.line(`Source ${name} is ${taken.commit}`);
   return taken;
+}
+
+/** Stores the text of the file, or as much of it as shows that it is too large. It is not parsed, nor a link followed. */
+async function storeDescription(
+  checkout: string,
+  file: string,
+  { port, scratch }: TaskContext,
+): Promise<Pick<NonNullable<Prepared['description']>, 'text' | 'problem'>> {
+  const path = join(checkout, file);
+  const entry = walk(checkout, [file])[0];
+  if (!entry) {
+    return { problem: `there is no ${file}. Commit it, or name the right one in the stack's option "file".` };
+  }
+  if (entry.type !== 'file') return { problem: `${file} is a ${entry.type}. Commit the file itself under that name.` };
+  try {
+    await writeFile(join(scratch, 'description'), readConfigFile(path));
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    return { problem: error.message.replace(`Cannot read ${path}`, `${file} cannot be read`) };
+  }
+  return { text: await port.store(join(scratch, 'description')) };
 }
 
 function judge(error: unknown): Failure {

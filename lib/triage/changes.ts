@@ -6,7 +6,7 @@ import { sourcesUsedBy } from '../plan/select';
 import { type Commit, commitsSince, readCommitLog } from '../records/commits';
 import { ignoreLost } from '../records/layout';
 import { type Change, type Lock, type Package, placeOf, readLock } from '../records/lock';
-import type { Graph, JobNode } from '../records/plan';
+import { type Graph, type JobNode, REPOSITORY } from '../records/plan';
 import type { Snapshot } from '../records/result';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { readBlob } from '../store/blobs';
@@ -30,6 +30,11 @@ function sourceChange(name: string, before: Snapshot | undefined, now: Snapshot 
   return changeOf('commit', name, before?.commit, now.commit).map((change) =>
     isGit ? change : { ...change, ofFiles: true },
   );
+}
+
+/** Whether two runs each read their description from a commit, and found different ones. */
+export function hasNewDescription({ description: before }: RunSummary, { description: now }: RunSummary): boolean {
+  return before !== undefined && now !== undefined && before.hash !== now.hash;
 }
 
 function jobChanges(before: Conditions, now: Conditions): Change[] {
@@ -131,6 +136,11 @@ export class Comparison {
     const changes = [...sources].flatMap((name) =>
       sourceChange(name, before.sources[name], this.run.sources[name], this.graph.sources[name]?.kind === 'git'),
     );
+    // A commit may have changed the job through its pipeline file alone, which need not be in the job's sources.
+    const commit = this.run.sources[REPOSITORY]?.commit;
+    if (hasNewDescription(before, this.run) && !changes.some(({ to }) => to === commit)) {
+      changes.push(...changeOf('commit', REPOSITORY, before.sources[REPOSITORY]?.commit, commit));
+    }
     let compared = false;
     for (const id of new Set([...upstream].map(({ id, shard }) => shard?.of ?? id))) {
       const [old, now] = await Promise.all([this.conditions(before, id), this.conditions(this.run, id)]);

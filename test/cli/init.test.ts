@@ -1,8 +1,12 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { runInNewContext } from 'node:vm';
+import { type FromRepositoryOptions, PipelineDefinition } from '../../lib/constructs/pipeline-definition';
+import { validateWithin } from '../../lib/plan/limits';
 import { makeRepository } from '../support/git';
 import { tempFolder, writeFiles } from '../support/paths';
 import { gpuWheels } from '../support/programs';
+import { Simulation } from '../support/simulation';
 import { named, pipelineFor } from './init-support';
 
 test.each<[string, Record<string, string>, object]>([
@@ -90,6 +94,60 @@ test('never overwrites, and --cdk adds an app to a pipeline file that is there',
     mine,
     'edited',
   ]);
+});
+
+describe('--cdk in a repository', () => {
+  /** The arguments with which the app calls each factory of a definition. */
+  async function appFor(remote: string, pipeline?: string) {
+    const files = { ...named('a'), 'a.py': '', ...(pipeline && { 'pipeline.yaml': pipeline }) };
+    const repository = makeRepository(
+      Object.fromEntries(Object.entries(files).map(([path, text]) => [`py/${path}`, text])),
+    );
+    repository.git('remote', 'add', 'origin', remote);
+    const cwd = join(repository.folder, 'py');
+    await gpuWheels(['init', '--cdk'], { cwd });
+    const calls: Record<string, [string, FromRepositoryOptions]> = {};
+    const PipelineDefinition = new Proxy(
+      {},
+      {
+        get:
+          (_, name: string) =>
+          (...args: never) =>
+            (calls[name] = args),
+      },
+    );
+    const modules = { App: Object, Stack: Object, WheelPipeline: Object, PipelineDefinition, join };
+    runInNewContext(readFileSync(join(cwd, 'cdk-app/app.js'), 'utf8'), { require: () => modules, __dirname: '' });
+    return { calls: JSON.parse(JSON.stringify(calls)), text: readFileSync(join(cwd, 'pipeline.yaml'), 'utf8') };
+  }
+
+  const demanding = `name: "it's"
+sources:
+  code: { url: .., secret: ci/git }
+  rules: { url: https://git.example/rules.git, ref: v1, paths: [src] }
+registries: { nvcr.io: { secret: ci/ngc } }
+instanceTypes: { g99.xlarge: { vcpus: 4, memoryGib: 16, gpus: 1 } }
+fixtures: { a: { command: x, compute: g99.xlarge, spot: true, awsCredentials: true, secrets: { A: ci/hf } } }`;
+
+  test.each([
+    ['git@github.com:example/a.git', undefined],
+    ['https://me:hunter2@github.com/example/a.git', demanding],
+  ])('with the remote %s writes limits that the file keeps to', async (remote, pipeline) => {
+    const { calls, text } = await appFor(remote, pipeline);
+    const [url, options] = calls.fromRepository;
+    expect([url, options.file]).toEqual(['https://github.com/example/a.git', 'py/pipeline.yaml']);
+    const limits = { ...PipelineDefinition.fromRepository(url, options)._limits!, timeoutSeconds: 1e5 };
+    const deployment = new Simulation(tempFolder(), text).deployment({ host: 'aws' });
+    const { diagnostics } = validateWithin(text, { ...deployment, limits });
+    expect(diagnostics.filter(({ severity }) => severity === 'error')).toEqual([]);
+  });
+
+  test.each([
+    ['/srv/git/a.git', undefined],
+    ['https://github.com/example/a.git', 'sources: { a: { path: ../.. } }\nfixtures: { a: { command: x } }'],
+  ])('deploys the file itself if a stack could not take it all from %s', async (remote, pipeline) => {
+    expect(Object.keys((await appFor(remote, pipeline)).calls)).toEqual(['fromFile']);
+  });
 });
 
 test('what it writes builds, tests and publishes a flat project that leaves its packages to setuptools', async () => {

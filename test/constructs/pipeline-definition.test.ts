@@ -1,9 +1,10 @@
 import { chmodSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { CfnParameter, Lazy } from 'aws-cdk-lib';
+import { CfnParameter, Duration, Lazy } from 'aws-cdk-lib';
 import { Annotations, Match } from 'aws-cdk-lib/assertions';
-import { PipelineDefinition } from '../../lib';
-import { assetPath, deploymentOf, newPipeline, newStack, SPEC, templateOf } from '../support/aws/synth';
+import { PipelineDefinition, WheelBucket } from '../../lib';
+import { may } from '../support/aws/policies';
+import { assetPath, deploymentOf, newPipeline, newStack, resolved, SPEC, templateOf } from '../support/aws/synth';
 import { tempFolder } from '../support/paths';
 
 const FILE = `
@@ -81,4 +82,40 @@ test("synthesis shows the definition's warnings", () => {
   newPipeline(stack, { wheels: { core: { command: 'build' } }, tests: {} });
   const warnings = Annotations.fromStack(stack).findWarning('*', Match.stringLikeRegexp('No test installs these'));
   expect(warnings).toHaveLength(1);
+});
+
+test('a definition from a repository gives the stack what its limits allow, and no more', () => {
+  const stack = newStack();
+  const connection = 'arn:aws:codeconnections:us-east-1:123456789012:connection/1';
+  const definition = PipelineDefinition.fromRepository('https://github.com/example/My_Lib.git', {
+    connection,
+    computes: ['cpu-medium', 'gpu-small'],
+    secrets: ['ci/hf'],
+    sources: { rules: { url: 'https://git.example/rules.git', secret: 'ci/git' } },
+    images: ['123456789012.dkr.ecr.us-east-1.amazonaws.com/team/*'],
+  });
+  const channels = { shared: WheelBucket.fromBucketName(stack, 'Shared', 'shared-wheels') };
+  const pipeline = newPipeline(stack, {}, { definition, channels, timeout: Duration.hours(2) });
+  pipeline.addGitHubTrigger('Pushes', { branches: ['*'], parameters: { Unknown: 'until it runs' }, channel: 'shared' });
+  expect(() => pipeline.addGitHubTrigger('Two', { branches: ['*'], refs: { code: 'v1' } })).toThrow(/event decides/);
+
+  expect(Object.keys(pipeline.projects).sort()).toEqual(['cpu-medium', 'gpu-small', 'prepare']);
+  expect(deploymentOf(stack).limits).toMatchObject({ name: 'My_Lib', projects: ['My_Lib'], timeoutSeconds: 7200 });
+  const deployed = resolved(stack);
+  const reads = (role: string, name: string) =>
+    may(
+      deployed,
+      role,
+      'secretsmanager:GetSecretValue',
+      `arn:aws:secretsmanager:us-east-1:123456789012:secret:${name}-abcdef`,
+    );
+  expect(
+    ['JobRole', 'PrepareRole'].map((role) => ['ci/hf', 'ci/git', 'prod/db'].filter((name) => reads(role, name))),
+  ).toEqual([['ci/hf'], ['ci/git']]);
+  const pulls = (name: string) =>
+    may(deployed, 'JobRole', 'ecr:BatchGetImage', `arn:aws:ecr:us-east-1:123456789012:repository/${name}`);
+  expect(['team/cuda', 'other/cuda'].filter(pulls)).toEqual(['team/cuda']);
+  const { EnvironmentVariables } = deployed.find('AWS::CodeBuild::Project', 'Pushes').Properties.Environment;
+  const input = EnvironmentVariables.find(({ Name }: { Name: string }) => Name === 'RUN_INPUT').Value;
+  expect(JSON.parse(input).refs).toEqual({ repository: '<commit>' });
 });

@@ -236,8 +236,8 @@ describe('a pipeline whose builds go wrong', () => {
     expect(builds.map(attemptOf).sort()).toEqual(['1-0', '1-1', '1-2', '1-3', '2-2']);
     expect([machine.woken, machine.timedOut > 0]).toEqual([0, true]);
     const besideTurns = machine.events - eventsOf({ starts: builds.length, parks: machine.timedOut });
-    // Plan, Conclude and their choices, the ends of the execution and the Map, and 11 for each of three lanes.
-    expect(besideTurns).toBe(2 * (5 + 2) + 2 + 2 + 4 + 3 * 11);
+    // Plan, Conclude, three choices, the ends of the execution and the Map, and 11 for each of three lanes.
+    expect(besideTurns).toBe(2 * 5 + 3 * 2 + 2 + 2 + 4 + 3 * 11);
   });
 
   test('a job whose builds all die fails after three, with the phase and the image', async () => {

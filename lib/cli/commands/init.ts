@@ -5,8 +5,9 @@ import type { Command } from 'commander';
 import { version } from '../../../package.json';
 import { InputError } from '../../base/errors';
 import { parsePipeline, readPipelineFile } from '../../config/validate';
+import { Checkout } from '../checkout';
 import type { Tests } from '../init/find-tests';
-import { APP_FOLDER, cdkApp, pipelineFile, stackName } from '../init/pipeline-file';
+import { APP_FOLDER, cdkApp, pipelineFile, type Remote, remoteOf, stackName } from '../init/pipeline-file';
 import { type PythonProject, readPythonProject } from '../init/python-project';
 import { type Build, buildsOf } from '../init/toolchain';
 import { flatten, type Lines } from '../init/yaml-lines';
@@ -40,7 +41,8 @@ function init(folder: string, { cdk, image, module, json }: InitFlags): void {
   const pipeline =
     text === undefined ? readPipelineFile(file) : parsePipeline(text, `the ${DEFAULT_FILE} to be written`);
   const stack = cdk ? stackName(pipeline.name) : undefined;
-  const app = Object.entries(stack ? cdkApp(stack) : {});
+  const remote = cdk ? remoteOf(new Checkout(folder), pipeline) : undefined;
+  const app = Object.entries(stack ? cdkApp(stack, remote) : {});
   const files = new Map([
     ...(text === undefined ? [] : [[file, text] as const]),
     ...app.map(([name, content]) => [join(folder, APP_FOLDER, name), content] as const),
@@ -54,10 +56,17 @@ function init(folder: string, { cdk, image, module, json }: InitFlags): void {
   }
 
   const usesImage = /^ *image: /m.test(text ?? '');
-  const notes = project ? notesOn(project, image) : [];
+  const notes = [...(project ? notesOn(project, image) : []), ...(remote ? [noteOn(remote)] : [])];
   const written = [...files.keys()].map((path) => `Wrote ${path}`);
   if (json) printJson({ files: [...files.keys()], stack, notes });
   else print([...written, ...notes.map((each) => `\nNote: ${each}`), nextSteps(folder, stack, usesImage)].join('\n'));
+}
+
+function noteOn({ url, file }: Remote): string {
+  return (
+    `Each run of the stack reads ${file} from the commit of ${url} that it builds, so commit and push that file. ` +
+    `${APP_FOLDER}/app.js holds the limits that it must keep to. If the repository is private, give it a "secret" there.`
+  );
 }
 
 function nextSteps(folder: string, stack: string | undefined, usesImage: boolean): string {

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import { codeOf } from '../../base/errors';
 import type { JobSummary, RunSummary } from '../../records/summary';
-import { findJobs, findRun, type Host, type LogReader, runArgument } from '../hosts/host';
+import { type AttemptLog, attemptLogs, findJobs, findRun, type Host, type LogReader, runArgument } from '../hosts/host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
-import { type AttemptLog, attemptLogs } from '../job-logs';
 import { repeated } from '../options';
 import { colors, note } from '../output';
 import { watchRun } from '../watch-run';
@@ -35,6 +34,9 @@ async function printLogs(run: string, flags: LogsFlags): Promise<void> {
   const choose = (summary: RunSummary): RunSummary['jobs'] => {
     // A run on AWS has no jobs until it has been planned.
     if (summary.jobs.length === 0) return [];
+    // Until the description has been read from its repository, the job that is asked for is not known.
+    const isEarly = summary.status === 'running' && summary.jobs.length === 1;
+    if (isEarly && flags.job) return flags.job.includes('prepare') ? summary.jobs : [];
     const failed = summary.jobs.filter(({ status }) => status === 'failed');
     return !flags.job && !follow && failed.length > 0 ? failed : findJobs(summary, flags.job);
   };

@@ -5,11 +5,11 @@ import { repeatedInput } from '../../triage/repeat';
 import { findRun, runArgument } from '../hosts/host';
 import { LocalHost } from '../hosts/local-host';
 import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
-import { launchLocally, launchOnAws } from '../launch';
 import { inStore } from '../local-store';
 import { acceptSlowdownOption, jobsOption } from '../options';
 import { rerunJob } from '../rerun-job';
 import { addWaitOptions, type WaitFlags } from '../watch-run';
+import { launchLocally, launchOnAws } from './start';
 
 interface RerunFlags extends HostFlags, WaitFlags {
   readonly job?: string;

@@ -1,4 +1,4 @@
-import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import { InvokeCommand, type InvokeCommandOutput, LambdaClient } from '@aws-sdk/client-lambda';
 import {
   DescribeExecutionCommand,
   type DescribeExecutionOutput,
@@ -10,7 +10,8 @@ import {
 import { backendOf } from '../../aws/backends';
 import { errorMessage } from '../../aws/conclude-step';
 import { BAD_INPUT } from '../../aws/limits';
-import type { StackManifest } from '../../aws/settings';
+import type { PlanEvent } from '../../aws/plan-step';
+import type { StackManifest, StackOpinion } from '../../aws/settings';
 import { mapConcurrently } from '../../base/collections';
 import { InputError, messageOf, suggest } from '../../base/errors';
 import { loadSummary } from '../../engine/summarise';
@@ -55,7 +56,7 @@ export class AwsHost implements Host {
 
   private constructor(
     private readonly stack: string,
-    private readonly manifest: StackManifest,
+    readonly manifest: StackManifest,
     region: string,
   ) {
     this.links = linksInto(manifest.workStore, region);
@@ -139,16 +140,29 @@ export class AwsHost implements Host {
    * reported here, and does not start a run that fails and sends a notice.
    */
   private async check(runId: string, input: RunInput): Promise<void> {
-    const Payload = JSON.stringify({ runId, input, checkOnly: true });
-    const answer = await new LambdaClient(awsClientConfig())
-      .send(new InvokeCommand({ FunctionName: this.manifest.planFunction, Payload }))
-      .catch((error: unknown) =>
-        note(`The input cannot be checked first, so the run will check it: ${messageOf(error)}`),
-      );
+    const answer = await this.askPlan({ runId, input, checkOnly: true }).catch((error: unknown) =>
+      note(`The input cannot be checked first, so the run will check it: ${messageOf(error)}`),
+    );
     if (!answer?.FunctionError) return;
     const { errorType, errorMessage } = JSON.parse(answer.Payload?.transformToString() ?? '{}');
     if (errorType === BAD_INPUT) throw new InputError(errorMessage);
     failedTo('plan the run')(errorMessage);
+  }
+
+  /** What the stack makes of the text of a pipeline file. */
+  async opinionOn(description: string): Promise<StackOpinion> {
+    const failed = failedTo(`have ${this.name} check the file`);
+    const { FunctionError, Payload } = await this.askPlan({ description, checkOnly: true }).catch(failed);
+    const text = Payload?.transformToString() ?? '{}';
+    const opinion: Partial<StackOpinion> = FunctionError ? {} : JSON.parse(text);
+    const { diagnostics = failed(`${errorMessage(text)} If an earlier release deployed it, deploy it again`) } =
+      opinion;
+    return { ...opinion, diagnostics };
+  }
+
+  private askPlan(event: PlanEvent): Promise<InvokeCommandOutput> {
+    const request = { FunctionName: this.manifest.planFunction, Payload: JSON.stringify(event) };
+    return new LambdaClient(awsClientConfig()).send(new InvokeCommand(request));
   }
 
   private async execution(runId: string): Promise<Execution | undefined> {

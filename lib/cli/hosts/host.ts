@@ -1,9 +1,10 @@
 import { Argument } from 'commander';
 import { InputError, suggest } from '../../base/errors';
 import { matchingJobs } from '../../plan/select';
-import type { AttemptAddress, RunContext } from '../../records/layout';
+import { type AttemptAddress, type RunContext, workKeys } from '../../records/layout';
 import type { JobSummary, RunSummary } from '../../records/summary';
 import type { StoreLinks } from '../../report/words';
+import type { Store } from '../../store/store';
 
 /** Where runs happen: this machine, or a deployed stack. The commands that operate on runs see only this. */
 export interface Host {
@@ -61,4 +62,45 @@ export async function runsBackTo(host: Host, wanted: (run: RunSummary) => boolea
 export function findJobs({ jobs }: RunSummary, globs: readonly string[] | undefined): JobSummary[] {
   const chosen = new Set(globs?.flatMap((glob) => matchingJobs(jobs, glob)) ?? jobs);
   return jobs.filter((job) => chosen.has(job));
+}
+
+export interface AttemptLog {
+  readonly key: string;
+  /** The job's id, and which attempt this is if it had several. */
+  readonly title: string;
+  /** The job has other logs too. */
+  readonly isOneOfMany: boolean;
+  readonly ended: boolean;
+  open(): LogReader;
+}
+
+/** The log of each attempt at a job or, for a cached job, that of the pass that stands in for it. */
+export function attemptLogs(
+  host: Host,
+  runId: string,
+  { id, status, attempts, result, shards }: JobSummary,
+): AttemptLog[] {
+  if (shards)
+    return shards.flatMap((shard) => attemptLogs(host, runId, shard).map((log) => ({ ...log, isOneOfMany: true })));
+  const { work } = host.context;
+  const cached = status === 'cached' ? result?.log : undefined;
+  if (cached) return [{ key: cached, title: id, isOneOfMany: false, ended: true, open: () => storedLog(work, cached) }];
+  const retried = attempts.length > 1;
+  return attempts.map(({ attempt, ordinal, result }, index) => ({
+    key: workKeys.log({ runId, attempt, ordinal }),
+    title: retried ? `${id} (attempt ${index + 1})` : id,
+    isOneOfMany: retried,
+    ended: result !== undefined,
+    // A build that was lost stored no log, but may have printed why.
+    open: () => (result?.log ? storedLog(work, result.log) : host.liveLog({ runId, attempt, ordinal })),
+  }));
+}
+
+function storedLog(work: Store, key: string): LogReader {
+  let read = false;
+  return async function* () {
+    if (read) return;
+    read = true;
+    yield* (await work.read(key)) ?? [];
+  };
 }

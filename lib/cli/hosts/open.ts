@@ -30,6 +30,11 @@ export function addHostOptions(command: Command): Command {
 }
 
 export async function openHost(flags: HostFlags): Promise<LocalHost | AwsHost> {
+  return (await openStack(flags)) ?? new LocalHost(flags.store);
+}
+
+/** Undefined without `--stack`. */
+export async function openStack(flags: AwsFlags): Promise<AwsHost | undefined> {
   if (flags.stack !== undefined) {
     chooseAws(flags);
     // The SDK takes longer to load than most local commands take to run.
@@ -38,7 +43,7 @@ export async function openHost(flags: HostFlags): Promise<LocalHost | AwsHost> {
   }
   const stray = (['pipeline', 'profile', 'region'] as const).find((flag) => flags[flag] !== undefined);
   if (stray) throw new InputError(`--${stray} is for a deployed pipeline. Name its stack with --stack.`);
-  return new LocalHost(flags.store);
+  return undefined;
 }
 
 /** Applies `--profile` and `--region` by setting environment variables, so that every later AWS client uses them. */

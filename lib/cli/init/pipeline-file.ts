@@ -1,7 +1,13 @@
 import { posix } from 'node:path';
+import { inspect } from 'node:util';
 import { context } from '../../../cdk.json';
 import { devDependencies, peerDependencies } from '../../../package.json';
+import { possibleImages } from '../../config/expressions/settings';
+import type { Pipeline } from '../../config/pipeline';
+import { isFolder } from '../../config/sources';
+import { isOwnSource } from '../../plan/limits';
 import { normalizeProject } from '../../wheels/names';
+import type { Checkout } from '../checkout';
 import { DEFAULT_FILE } from '../options';
 import type { Tests } from './find-tests';
 import { requires } from './project-files';
@@ -38,7 +44,8 @@ function sourceLines({ top, place, needsGit }: PythonProject): Lines {
   if (needsGit) {
     return [
       '# The build asks git for its version, so the source is the last commit of this repository, with its tags.',
-      "# To run on AWS, give the repository's address instead: code: { url: https://..., ref: main }",
+      '# A stack that reads this file from the repository builds the same commit. Any other stack needs the address:',
+      '# code: { url: https://..., ref: main }',
       `code: { url: ${top} }`,
     ];
   }
@@ -221,26 +228,74 @@ export function stackName(pipeline: string): string {
   return `${words.join('')}Wheels`;
 }
 
+/** The arguments of `PipelineDefinition.fromRepository`. */
+export interface Remote {
+  readonly url: string;
+  readonly file: string;
+  readonly options: object;
+}
+
+/** The narrowest limits that let a pipeline run. Undefined if there is no remote, or if a commit cannot hold it all. */
+export function remoteOf(checkout: Checkout, pipeline: Pipeline): Remote | undefined {
+  const { remoteUrl: url, prefix } = checkout;
+  if (url === undefined || checkout.ignores(DEFAULT_FILE)) return undefined;
+  const file = prefix + DEFAULT_FILE;
+  const { jobs } = pipeline;
+  const written = JSON.parse(pipeline.text);
+  const own: { branch?: string; secret?: string; connection?: string } = {};
+  const sources: Record<string, object> = {};
+  for (const [name, source] of pipeline.sources) {
+    const { paths: _, ...address } = written.sources[name];
+    const { ref: branch = own.branch, secret = own.secret, connection = own.connection } = address;
+    const followsBranch = branch === own.branch || (own.branch === undefined && checkout.hasRemoteBranch(branch));
+    if (isOwnSource(source, url, file) && followsBranch) Object.assign(own, { branch, secret, connection });
+    else if (source.kind === 'path' || (source.kind === 'git' && isFolder(source.url))) return undefined;
+    else sources[name] = address;
+  }
+  const options = {
+    name: pipeline.name,
+    file: prefix && file,
+    ...own,
+    computes: [...new Set(jobs.map(({ compute }) => compute))],
+    spot: jobs.some(({ spot }) => spot),
+    instanceTypes: written.instanceTypes,
+    sources,
+    secrets: [...new Set(jobs.flatMap(({ secrets }) => Object.values(secrets)))],
+    awsCredentials: jobs.some(({ awsCredentials }) => awsCredentials),
+    registries: written.registries,
+    images: possibleImages(pipeline).some(isInEcr) && possibleImages(pipeline),
+  };
+  const given = Object.entries(options).filter(([, value]) => value === true || Object.keys(value || {}).length > 0);
+  return { url, file, options: Object.fromEntries(given) };
+}
+
+/** The pipeline is allowed to pull from Amazon ECR only what the stack names. */
+const isInEcr = (image: string): boolean => /^\d{12}\.dkr[.-]ecr/.test(image);
+
 /**
  * The files of a CDK app. Its dependencies leave out cdk-gpu-wheels, since on a registry that name would be someone
  * else's.
  */
-export function cdkApp(stack: string): Record<string, string> {
+export function cdkApp(stack: string, remote?: Remote): Record<string, string> {
   const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
   const { 'cli-telemetry': _, ...featureFlags } = context;
   const dependencies = { 'aws-cdk': devDependencies['aws-cdk'], ...peerDependencies };
+  const literal = (value: unknown): string => inspect(value, { compact: false, depth: null, maxArrayLength: null });
+  const definition = remote
+    ? `// Each run reads the pipeline file from the commit that it builds, and the file can ask for no more than this.
+  definition: PipelineDefinition.fromRepository(${literal(remote.url)}, ${literal(remote.options).replaceAll('\n', '\n  ')}),`
+    : `definition: PipelineDefinition.fromFile(join(__dirname, '..', '${DEFAULT_FILE}')),`;
   return {
     'package.json': json({ private: true, dependencies }),
     'cdk.json': json({ app: 'node app.js', context: featureFlags }),
     '.gitignore': 'node_modules\ncdk.out\n',
-    'app.js': `const { join } = require('node:path');
-const { App, Stack } = require('aws-cdk-lib');
+    'app.js': `${remote ? '' : "const { join } = require('node:path');\n"}const { App, Stack } = require('aws-cdk-lib');
 const { PipelineDefinition, WheelPipeline } = require('cdk-gpu-wheels');
 
 const stack = new Stack(new App(), '${stack}');
 
 new WheelPipeline(stack, 'Pipeline', {
-  definition: PipelineDefinition.fromFile(join(__dirname, '..', '${DEFAULT_FILE}')),
+  ${definition}
 });
 `,
   };

@@ -52,6 +52,7 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
   const deployment: Deployment = {
     host: 'aws',
     description: pipeline.text,
+    limits: limitsOf(props),
     pathSources: stagePathSources(scope, props.definition, builds.prepareRole),
     channels: addresses,
     secrets: secrets.bound,
@@ -71,6 +72,7 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
   const parts = { channels, workBucket, secrets, builds, steps, stateMachine, timeout, computes };
   grantAccess(parts, props);
   if (props.outputs === false) return parts;
+  const { limits } = deployment;
   createOutputs(scope, computes, {
     stateMachineArn: stateMachine.stateMachineArn,
     planFunction: steps.plan.functionName,
@@ -78,9 +80,21 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     logGroup: builds.logGroup.logGroupName,
     channels: addresses,
     secrets: [...secrets.ids],
+    repository: limits && {
+      url: limits.repository.url,
+      branch: limits.repository.ref,
+      file: limits.file,
+      sources: Object.keys(limits.sources),
+    },
     ...(instances.length > 0 && { instances }),
   });
   return parts;
+}
+
+/** A channel that the pipeline is given may be other teams' too, so there the projects always have a limit. */
+function limitsOf({ definition, channels, timeout = DEFAULT_TIMEOUT }: WheelPipelineProps): Deployment['limits'] {
+  const own = definition._limits;
+  return own && { ...own, projects: own.projects ?? (channels && [own.name]), timeoutSeconds: timeout.toSeconds() };
 }
 
 /** Gives the address of each `path` source's zip, which `reader` alone may read. */
@@ -109,7 +123,7 @@ function grantAccess(
   secrets.grantToPrepare(prepareRole);
   secrets.grantToJobs(jobRole);
   for (const role of [prepareRole, jobRole]) {
-    grantImagePull(role, possibleImages(props.definition._pipeline));
+    grantImagePull(role, props.definition._limits?.images ?? possibleImages(props.definition._pipeline));
     for (const repository of props.repositories ?? []) repository.grantPull(role);
   }
   // When a run tests published wheels (`from`), Plan looks them up and `prepare` fetches them.

@@ -15,7 +15,8 @@ export function channelsOf(
 ): Record<string, IWheelBucket> {
   const { channels, untrusted, encryptionKey, removalPolicy } = props;
   if (channels) {
-    checkChannels(scope, pipeline, Object.keys(channels), untrusted);
+    // A file in a repository is checked against the channels when it is read.
+    if (!props.definition._limits) checkChannels(scope, pipeline, Object.keys(channels), untrusted);
     for (const { bucket } of Object.values(channels)) {
       // The bucket's policy will name our roles, and S3 refuses one that names a role which does not exist yet.
       if (isForeign(scope, bucket)) Stack.of(bucket).node.addDependency(Stack.of(scope));

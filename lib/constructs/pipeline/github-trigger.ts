@@ -7,6 +7,7 @@ import { Construct } from 'constructs';
 import { MAX_BUILD_MINUTES } from '../../aws/limits';
 import { wildcardRegex } from '../../base/globs';
 import { machineOf } from '../../config/machine';
+import { REPOSITORY } from '../../records/plan';
 import { buildImage } from '../build-image';
 import { environmentOf } from '../compute/codebuild-environment';
 import { acknowledgeProject, acknowledgeWildcards, failSynth } from '../synth';
@@ -42,15 +43,19 @@ export class GitHubTrigger extends Construct {
     super(scope, id);
     const { options, target, stateMachine, logGroup, runTimeout } = props;
     const { reportStatus = false } = options;
-    const name = options.source;
-    const source = gitSource(this, target.pipeline, name);
+    const name =
+      options.source ??
+      (target.isInRepository
+        ? REPOSITORY
+        : failSynth(this, 'Give source, the name of the source that GitHub tells of.'));
+    const source = gitSource(this, target, name);
     const repository = gitHubRepository(source.url) ?? failSynth(this, `The source "${name}" is not on github.com.`);
     const named =
       options.connectionArn ??
       source.connection ??
       failSynth(this, `The source "${name}" has no connection. Give it one, or give the trigger a connectionArn.`);
     const connection = connectionArnOf(this, named, target.connections);
-    if (Object.hasOwn(options.refs ?? {}, name)) {
+    if (Object.keys(options.refs ?? {}).some((other) => gitSource(this, target, other) === source)) {
       failSynth(this, `The GitHub event decides which commit of "${name}" is built. Take that source out of refs.`);
     }
     const { refs, ...choices } = runInputOf(this, target, options);

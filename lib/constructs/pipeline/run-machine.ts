@@ -42,7 +42,7 @@ export class RunMachine extends Construct {
       this,
       'StateMachine',
       {
-        definitionBody: sfn.DefinitionBody.fromChainable(this.plan(this.lanes().next(this.conclude()))),
+        definitionBody: sfn.DefinitionBody.fromChainable(this.plan(this.run())),
         timeout: props.timeout,
       },
       props.encryptionKey,
@@ -66,6 +66,17 @@ export class RunMachine extends Construct {
       new sfn.Choice(this, 'New run?')
         .when(sfn.Condition.stringEquals('$.status', 'duplicate'), duplicate)
         .otherwise(lanes),
+    );
+  }
+
+  /** The lanes of a provisional plan only read the description. They start again once Plan has compiled that. */
+  private run(): sfn.IChainable {
+    const lanes = this.lanes();
+    const complete = this.call('Plan again', this.props.steps.plan, { complete: sfn.JsonPath.stringAt('$.runId') });
+    return lanes.next(
+      new sfn.Choice(this, 'Whole plan?')
+        .when(sfn.Condition.stringEquals('$.status', 'provisional'), complete.next(lanes))
+        .otherwise(this.conclude()),
     );
   }
 

@@ -3,10 +3,11 @@
 
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
+import { matchesWildcard } from '../../base/globs';
 import type { Standing } from '../../channel/records/code';
 import type { Source } from '../../config/pipeline';
 import { isFolder } from '../../config/sources';
-import type { PrepareTask } from '../../records/task';
+import type { PrepareTask, Publishers } from '../../records/task';
 import { gitEnvironment } from '../../system/git-environment';
 import { runProgram } from '../../system/processes';
 import type { TaskContext } from '../context';
@@ -20,13 +21,16 @@ const TAG = /^refs\/tags\//;
 const FOLDERS = ['refs/heads/*', 'refs/tags/*', 'refs/remotes/origin/*'];
 
 /** `source.ref` is the ref that the run asked for, and `ownRef` is the one in the pipeline file. */
-export async function standingOf(
-  { name, source, ownRef, commit }: { name: string; source: GitSource; ownRef?: string; commit: string },
-  depth: PrepareTask['standing'],
-  context: TaskContext,
-): Promise<Standing | undefined> {
+interface Taken {
+  readonly name: string;
+  readonly source: GitSource;
+  readonly ownRef?: string;
+  readonly commit: string;
+}
+
+/** An empty repository whose `origin` is the source, with the refs that this has. */
+async function openOrigin({ name, source, commit }: Taken, context: TaskContext) {
   const { run, scratch } = context;
-  if (depth === 'skip') return undefined;
   const git = new Git(await mkdtemp(join(scratch, 'refs-')), await gitAccess(source, context), context);
   const clone = source.connection && run.host === 'aws' ? connectionClone(name, git, context) : undefined;
   const location = clone?.folder ?? source.url;
@@ -38,13 +42,44 @@ export async function standingOf(
     const [hash = '', ref = ''] = line.split('\t');
     return { hash, ref: ref.replace(/\^\{\}$/, '') };
   });
+  return { git, location, refs, isClone: clone !== undefined };
+}
+
+export async function standingOf(
+  taken: Taken,
+  depth: PrepareTask['standing'],
+  context: TaskContext,
+): Promise<Standing | undefined> {
+  if (depth === 'skip') return undefined;
+  const { source, ownRef, commit } = taken;
+  const { git, location, refs, isClone } = await openOrigin(taken, context);
   const here = refs.filter(({ hash }) => hash === commit).map(({ ref }) => ref);
-  const isOwn = source.ref === ownRef || namesCommit(ownRef, commit, here, clone !== undefined);
+  const isOwn = source.ref === ownRef || namesCommit(ownRef, commit, here, isClone);
   const tip = here.some((ref) => TAG.test(ref)) ? 'tag' : here.some((ref) => BRANCH.test(ref)) ? 'branch' : undefined;
   if (tip) return isOwn ? 'own' : tip;
   if (depth !== 'history') return isOwn ? 'own' : undefined;
   if (!(await isInHistory(git, location, commit))) return 'none';
   return isOwn ? 'own' : 'past';
+}
+
+/**
+ * Whether one of the tags points at the commit, or one of the branches does or once did. What a branch has merged does
+ * not count, since nobody may have meant a commit in the middle of a pull request to be released.
+ */
+export async function isOfPublisher(taken: Taken, { branches, tags }: Publishers, context: TaskContext) {
+  const { source, ownRef, commit } = taken;
+  if (!branches && source.ref === ownRef) return true;
+  const { git, location, refs, isClone } = await openOrigin(taken, context);
+  const heads = isClone ? 'refs/remotes/origin/' : 'refs/heads/';
+  const among = (folder: string, patterns: readonly string[]) =>
+    refs.filter(({ ref }) => patterns.some((pattern) => matchesWildcard(folder + pattern, ref)));
+  const own = ownRef?.replace(/^refs\/heads\//, heads) ?? (isClone ? `${heads}HEAD` : 'HEAD');
+  const lines = branches ? among(heads, branches).filter(({ ref }) => BRANCH.test(ref)) : among('', [own]);
+  if ([...lines, ...among('refs/tags/', tags)].some(({ hash }) => hash === commit)) return true;
+  if (lines.length === 0) return false;
+  const refspecs = lines.map(({ ref }, at) => `+${ref}:refs/heads/${at}`);
+  await fetchRefs(git, location, refspecs);
+  return (await git.list(['rev-list', '--first-parent', '--branches'])).includes(commit);
 }
 
 /**
@@ -73,12 +108,16 @@ function namesCommit(ref: string | undefined, commit: string, here: readonly str
   return isHash || [ref, `refs/${ref}`, `refs/tags/${ref}`, branch].some((name) => here.includes(name));
 }
 
-async function isInHistory(git: Git, location: string, commit: string): Promise<boolean> {
-  const refspecs = FOLDERS.map((folder) => `+${folder}:${folder}`);
+async function fetchRefs(git: Git, location: string, refspecs: readonly string[]): Promise<void> {
   const fetch = (options: readonly string[]) =>
     git.attempt(['fetch', '--quiet', '--update-shallow', '--refmap=', ...options, 'origin', ...refspecs]);
   const result = await (isOnThisMachine(location) ? fetch([]) : withoutOldFiles(fetch));
   if (result.code !== 0) throw git.failure(result);
+}
+
+async function isInHistory(git: Git, location: string, commit: string): Promise<boolean> {
+  const refspecs = FOLDERS.map((folder) => `+${folder}:${folder}`);
+  await fetchRefs(git, location, refspecs);
   const refs = (await git.list(['for-each-ref', '--format=%(refname)'])).filter(
     (ref) => BRANCH.test(ref) || TAG.test(ref),
   );

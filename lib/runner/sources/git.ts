@@ -28,6 +28,8 @@ const OTHER_OBJECT_FORMAT = /mismatched algorithms|does not support (this|our) .
 /** Is told the commit that a source's ref has now, and gives the one that the source is to have. */
 export type Agreement = (commit: string) => string;
 
+export const checkoutIn = ({ scratch }: TaskContext): string => join(scratch, 'checkout');
+
 /** A checkout with its `.git`, so that version tools work in it. With `paths`, those files alone. */
 export async function snapshotGit(
   name: string,
@@ -37,7 +39,7 @@ export async function snapshotGit(
   agree: Agreement,
   checkouts: PrepareTask['checkouts'] = {},
 ): Promise<Snapshot> {
-  const folder = join(context.scratch, 'checkout');
+  const folder = checkoutIn(context);
   await mkdir(folder);
   const git = new Git(folder, await gitAccess(source, context), context);
   const { commit, submodules } = await checkOut(git, name, source, context, agree);

@@ -2,14 +2,17 @@ import { createWriteStream, statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import { InputError } from '../../base/errors';
+import { selectPaths } from '../../base/globs';
 import type { Source } from '../../config/pipeline';
 import type { Prepared, Snapshot } from '../../records/result';
-import type { PublishedFile } from '../../records/task';
+import type { Part, PublishedFile } from '../../records/task';
 import { openStore } from '../../store/open';
 import { listPathFiles } from '../../system/path-files';
 import { unpackZip } from '../../system/unpack';
 import { walk } from '../../system/walk';
 import { inspectWheel } from '../../wheels/audit';
+import { restoreFolder } from '../archive';
 import { JobFailure, type TaskContext } from '../context';
 import { snapshotEntries } from './snapshot';
 
@@ -33,6 +36,29 @@ async function snapshotAsset(address: string, context: TaskContext): Promise<Sna
   const files = walk(folder).filter(({ type }) => type !== 'folder');
   return snapshotEntries(folder, files, context);
 }
+
+/**
+ * Some files of a repository's snapshot. They keep its commit, as a git source with `paths` does. Anyone may have written
+ * that commit, so no link in it is followed.
+ */
+export async function snapshotPart(
+  whole: Snapshot,
+  { folder = '.', paths }: Part,
+  context: TaskContext,
+): Promise<Snapshot> {
+  const checkout = join(context.scratch, 'checkout');
+  await restoreFolder(context.port, whole.archive, checkout, context.signal);
+  if (folder !== '.' && (walk(checkout, [folder])[0]?.type !== 'folder' || isOfGit(folder))) {
+    throw new InputError(`The commit has no folder ${folder}. A source's path is relative to the pipeline file.`);
+  }
+  const top = join(checkout, folder);
+  const files = walk(top).filter(({ path, type }) => type !== 'folder' && !isOfGit(path));
+  const kept = selectPaths(files, paths, ({ path }) => path);
+  const { commit, commitTime, log, standing } = whole;
+  return { ...(await snapshotEntries(top, kept, context)), commit, commitTime, log, standing };
+}
+
+const isOfGit = (path: string): boolean => path.split('/').includes('.git');
 
 /** Checks a published wheel as if it had just been built, and copies it and its METADATA to blobs. */
 export async function fetchPublished(file: PublishedFile, context: TaskContext): Promise<Prepared['wheels'][number]> {

@@ -13,9 +13,9 @@ import type { JobSummary, RunSummary } from '../../records/summary';
 import { partsOf } from '../../records/summary';
 import { repeatedInput } from '../repeat';
 import { Evidence } from './evidence';
-import type { Lead } from './gap';
 import { ampleProbes, type Discovery, type Proof, type Question, search, usualProbes } from './search';
 import { type Candidate, candidatesOf, findSpan, inputOfMix, type Span } from './span';
+import type { Lead } from './suspects';
 import {
   type Answer,
   accidentOf,

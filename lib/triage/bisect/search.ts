@@ -2,8 +2,18 @@
 // Given the same outcomes it asks for the same probes, which is how a bisection resumes.
 import { sum } from '../../base/collections';
 import { Evidence, type Outcome, type Rounds, type Tally, tally } from './evidence';
-import { Gap, type Lead } from './gap';
-import { ancestry, badEnd, descendants, goodEnd, type Mix, type Suspect, take, withoutOlderBranches } from './suspects';
+import {
+  ancestry,
+  badEnd,
+  descendants,
+  Gap,
+  goodEnd,
+  type Lead,
+  type Mix,
+  type Suspect,
+  take,
+  withoutOlderBranches,
+} from './suspects';
 
 export interface Question {
   readonly mix: Mix;

@@ -11,9 +11,8 @@ import type { Graph } from '../../records/plan';
 import type { RunSummary } from '../../records/summary';
 import { readBlob } from '../../store/blobs';
 import type { Store } from '../../store/store';
-import { Comparison } from '../changes';
-import type { Lead } from './gap';
-import type { Mix, Suspect } from './suspects';
+import { Comparison, hasNewDescription } from '../changes';
+import type { Lead, Mix, Suspect } from './suspects';
 import type { Symptom } from './symptom';
 
 /** One change that may be to blame. For a commit, `from` is its first parent. */
@@ -61,6 +60,8 @@ export async function findSpan(
     const { kind, name, from, to } = change;
     // A package that comes or goes does so because of what requires it, and one in an image changes with the image.
     if (kind === 'package' && (from === null || to === null || change.inImage)) continue;
+    // Each probe has the settings of its own commit.
+    if (kind === 'setting' && base && hasNewDescription(base, bad)) continue;
     if (kind === 'driver' || kind === 'setting' || from === null || to === null) {
       fixed.push(change);
       continue;

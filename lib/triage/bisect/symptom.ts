@@ -73,8 +73,15 @@ function testNameOf(nodeId: string): string {
   return nodeId.replace(/^[^[]*/, (address) => address.replace('.py::', '.').replace(/\/|::/g, '.'));
 }
 
+/** Whether the description at the run's commit could not be run, or lacks what the run was asked for. */
+function wasRefused({ description }: RunSummary): boolean {
+  return description !== undefined && description.hash === undefined;
+}
+
 /** Why a probe that has ended gave no answer, so that it has to be run again. */
-export function accidentOf({ jobs, probe, status, reason }: RunSummary): string | undefined {
+export function accidentOf(run: RunSummary): string | undefined {
+  const { jobs, probe, status, reason } = run;
+  if (wasRefused(run)) return undefined;
   const accident = jobs.find(({ failure }) => failure && ACCIDENTS.includes(failure.code));
   if (accident) return `${accident.id}: ${accident.reason}`;
   const hasAnswer = jobs.some(({ id, status }) => status === 'failed' || (id === probe?.job && status === 'passed'));
@@ -88,6 +95,7 @@ export function isRepeatable({ job, code }: Symptom): boolean {
 
 /** A probe fails only if it fails as the job did. Any other failure may hide the one that is looked for. */
 export function answerOf({ job: original, code, tests, slowdown }: Symptom, probe: RunSummary): Answer {
+  if (wasRefused(probe)) return unusable(probe.reason ?? '');
   const job = probe.jobs.find(({ id }) => id === original.id);
   const { failed = 0, failures = [], passed = 0, skipped = 0 } = job?.result?.tests ?? {};
   const lacksTests = code === 'tests-failed' && OF_TOO_FEW_TESTS.some((other) => other === job?.failure?.code);

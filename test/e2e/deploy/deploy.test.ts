@@ -1,5 +1,6 @@
 // The life of two stacks on an emulator of AWS, through the CDK's CLI and ours, with IAM enforced.
-// DemoWheels is the app of `init --cdk`, upgraded from the released version. Team is new, and used through its grants.
+// DemoWheels is the app of `init --cdk`, upgraded from the released version. Team is new, is used through its grants,
+// and reads its pipeline file from a repository.
 
 import { appendFileSync, cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
@@ -25,13 +26,13 @@ import { serve, serveGit } from '../../support/servers';
 import { until } from '../../support/until';
 import { makeWheel } from '../../support/wheels';
 
-const teamPipeline = (url: string) => `name: team
+const TEAM_PIPELINE = `name: team
 parameters:
   Outcome: { type: string, default: '' }
   Seconds: { type: integer, default: 0 }
   Meddle: { type: string, default: '' }
 sources:
-  code: { url: '${url}' }
+  code: { url: . }
 wheels:
   core: { source: code, module: core, command: 'cp *.whl "$OUTPUT_DIR"' }
 tests:
@@ -60,6 +61,7 @@ const emulator = useEmulator({
 const aws = <Client>(Service: new (config: object) => Client) => new Service(emulator.config());
 
 const cwd = tempFolder();
+const repository = makeRepository({ 'pipeline.yaml': TEAM_PIPELINE });
 const notices: { Subject: string; Message: string }[] = [];
 let cdk: ReturnType<typeof cdkIn>;
 let outputs: Record<string, Record<string, string>>;
@@ -134,7 +136,9 @@ async function buildsOf(runId: string) {
   const { ids } = await aws(CodeBuild).listBuilds({});
   const { builds } = await aws(CodeBuild).batchGetBuilds({ ids });
   const own = builds!.filter(({ logs }) => logs!.streamName!.startsWith(`${runId}/`));
-  return own.sort((a, b) => a.logs!.streamName!.localeCompare(b.logs!.streamName!)).map((build) => build.buildStatus);
+  // A stream is named after the attempt and then the job.
+  const placeOf = ({ logs }: (typeof own)[0]) => logs!.streamName!.split('/')[1].split('-').reverse().join();
+  return own.sort((a, b) => placeOf(a).localeCompare(placeOf(b))).map((build) => build.buildStatus);
 }
 
 async function invoke(FunctionName: string, event: object) {
@@ -196,19 +200,18 @@ async function subscribe(TopicArn: string) {
 }
 
 beforeAll(async () => {
-  const repository = tempFolder();
   wheels = {
     demo: await makeWheel({ name: 'demo', version: '2.0', folder: join(cwd, 'code') }),
-    core: await makeWheel({ name: 'core', version: '1.0', folder: repository }),
+    core: await makeWheel({ name: 'core', version: '1.0', folder: repository.folder }),
   };
-  makeRepository({}, repository);
-  const git = await serveGit(dirname(repository));
-  writeFiles(cwd, { 'team.yaml': teamPipeline(`${git.url}/${basename(repository)}`) });
+  repository.commit();
+  const url = `${(await serveGit(dirname(repository.folder))).url}/${basename(repository.folder)}`;
+  repository.git('remote', 'add', 'origin', url);
   cpSync(join(__dirname, 'pipeline.yaml'), join(cwd, 'pipeline.yaml'));
   await gpuWheels(['init', '--cdk'], { cwd });
   const app = join(cwd, 'cdk-app');
   cpSync(join(__dirname, 'team-stack.js'), join(app, 'team-stack.js'));
-  appendFileSync(join(app, 'app.js'), "require('./team-stack')(stack.node.root);\n");
+  appendFileSync(join(app, 'app.js'), `require('./team-stack')(stack.node.root, '${url}');\n`);
 
   cdk = cdkIn(app);
   await cdk('bootstrap');
@@ -296,7 +299,7 @@ describe('a new stack', () => {
     await until(() => noticesOf(run.id).length > 0);
     const execution = await executionOf(run.id);
     expect(execution).toMatchObject({ status: 'FAILED', error: 'RunFailed', cause: expect.stringContaining('unit') });
-    expect(await buildsOf(run.id)).toEqual(['SUCCEEDED', 'FAILED']);
+    expect(await buildsOf(run.id)).toEqual(['SUCCEEDED', 'SUCCEEDED', 'FAILED']);
     expect(await objectsIn(output('Team', 'ChannelStable'))).toEqual({});
 
     const conclude = named(await resourcesOf('Team', /Lambda::Function/), 'Conclude');
@@ -334,14 +337,60 @@ describe('a new stack', () => {
     expect(await logsOfOne.ended).toMatchObject({ code: 0, stdout: expect.stringMatching(/==> unit <==\n.*Pausing/s) });
     await until(() => noticesOf(one).length > 0);
     expect(noticesOf(one)).toMatchObject([{ Subject: expect.stringContaining('stopped') }]);
-    expect([(await executionOf(one)).status, await buildsOf(one)]).toEqual(['ABORTED', ['SUCCEEDED', 'STOPPED']]);
-    expect(await buildsOf(other)).toEqual(['SUCCEEDED', 'IN_PROGRESS']);
+    expect([(await executionOf(one)).status, await buildsOf(one)]).toEqual([
+      'ABORTED',
+      ['SUCCEEDED', 'SUCCEEDED', 'STOPPED'],
+    ]);
+    expect(await buildsOf(other)).toEqual(['SUCCEEDED', 'SUCCEEDED', 'IN_PROGRESS']);
     expect((await team.json('runs')).runs).toContainEqual(expect.objectContaining({ id: other, status: 'running' }));
     expect((await team.json('status', one)).reason).toContain('The run was stopped.');
 
     await team.json('stop', other);
     await logsOfOther.ended;
     await until(() => noticesOf(other).length > 0);
+  });
+});
+
+describe('a commit to the pipeline file, with no deployment', () => {
+  const edited = (keys: string) => TEAM_PIPELINE.replace('compute: cpu-small', keys);
+  const inCheckout = (...args: string[]) =>
+    gpuWheels([...args, '--stack', 'Team'], { cwd: repository.folder, env: team.env });
+
+  test('runs its new matrix, and `start` says that an edit which is not committed is left out', async () => {
+    repository.commit({ 'pipeline.yaml': edited('compute: cpu-small\n    matrix: { n: [1, 2] }') });
+    writeFiles(repository.folder, { 'pipeline.yaml': TEAM_PIPELINE });
+    const { stdout, stderr } = await inCheckout('start', '--wait', '--json');
+    const cells = { 'unit[n=1]': 'passed', 'unit[n=2]': 'passed' };
+    expect(statuses(JSON.parse(stdout))).toMatchObject({ prepare: 'passed', ...cells });
+    expect(stderr).toContain('The stack runs another description than your pipeline.yaml');
+  });
+
+  test('is refused for an unlisted machine and secret, first by `validate --stack`', async () => {
+    expect(await inCheckout('validate')).toMatchObject({ code: 0, stdout: expect.stringContaining('the stack Team') });
+    repository.commit({ 'pipeline.yaml': edited('compute: gpu-large\n    secrets: { TOKEN: ci/token }') });
+    const lines = expect.stringMatching(/pipeline.yaml:12: .*limit "computes".*\npipeline.yaml:13: .*limit "secrets"/);
+    expect(await inCheckout('validate')).toMatchObject({ code: 2, stderr: lines });
+
+    const { code, stdout, stderr } = await inCheckout('start', '--wait', '--json');
+    const run = JSON.parse(stdout);
+    expect([code, run.reason, statuses(run)]).toEqual([1, lines, { prepare: 'passed' }]);
+    expect(stderr).not.toContain('another description');
+    await until(() => noticesOf(run.id).length > 0);
+    // The build that reports a commit's check prints this cause.
+    expect([(await executionOf(run.id)).cause, await buildsOf(run.id)]).toEqual([lines, ['SUCCEEDED']]);
+  });
+
+  test("cannot publish another team's project, though the file names only its own", async () => {
+    const before = await objectsIn(output('Team', 'ChannelNightly'));
+    await makeWheel({ name: 'theirs', version: '9.0', folder: repository.folder });
+    repository.commit({ 'pipeline.yaml': TEAM_PIPELINE });
+    const run = await team.json('start', '--wait');
+    expect([statuses(run), run.reason]).toEqual([
+      { prepare: 'passed', core: 'failed', unit: 'skipped' },
+      expect.stringMatching(/theirs-9.0.*limit "projects"/),
+    ]);
+    await until(() => noticesOf(run.id).length > 0);
+    expect(await objectsIn(output('Team', 'ChannelNightly'))).toEqual(before);
   });
 });
 
@@ -361,7 +410,7 @@ describe('the SageMaker handlers', () => {
 
   test('the validator tells a good pipeline file from a bad one', async () => {
     const validate = (text: string) => invoke(output('Team', 'ValidatorName'), { kind: 'pipeline', text });
-    const good = teamPipeline('https://example.com/core.git');
+    const good = TEAM_PIPELINE;
     expect(await validate(good)).toMatchObject({ valid: true });
     const bad = await validate(good.replace('compute:', 'compote:'));
     expect([bad.valid, JSON.stringify(bad.diagnostics)]).toEqual([false, expect.stringContaining('compote')]);
@@ -373,6 +422,18 @@ describe('a stack that was upgraded from the released version', () => {
 
   beforeAll(async () => {
     run = await demo.json('start', '--param', 'Size=7', '--wait');
+  });
+
+  test('tells `start` and `validate` beside an edited file that it runs another description', async () => {
+    const edited = tempFolder({ 'pipeline.yaml': `${readFileSync(join(cwd, 'pipeline.yaml'))}maxGpuMinutes: 99\n` });
+    const warns = async (cwd: string, ...args: string[]) =>
+      (await gpuWheels([...args, '--stack', 'DemoWheels'], { cwd })).stderr.includes('runs another description');
+    const start = ['start', '--only', 'absent'];
+    expect([await warns(edited, ...start), await warns(edited, 'validate'), await warns(cwd, ...start)]).toEqual([
+      true,
+      true,
+      false,
+    ]);
   });
 
   test('keeps its buckets and log groups', async () => {

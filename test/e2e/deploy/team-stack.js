@@ -1,12 +1,18 @@
 // A second stack for the app that `init --cdk` writes. It has what a team would add: notices, roles and both handlers.
+// Its pipeline file is in the repository at `url`.
 const { CfnOutput, Stack, aws_iam: iam, aws_s3: s3, aws_sns: sns } = require('aws-cdk-lib');
 const wheels = require('cdk-gpu-wheels');
 
-module.exports = (app) => {
+module.exports = (app, url) => {
   const stack = new Stack(app, 'Team');
   const topic = new sns.Topic(stack, 'Topic');
   const pipeline = new wheels.WheelPipeline(stack, 'Pipeline', {
-    definition: wheels.PipelineDefinition.fromFile('../team.yaml'),
+    definition: wheels.PipelineDefinition.fromRepository(url, {
+      name: 'team',
+      computes: ['cpu-small', 'cpu-medium'],
+      awsCredentials: true,
+      projects: ['core'],
+    }),
     notificationTopic: topic,
   });
 
