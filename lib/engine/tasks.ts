@@ -22,7 +22,8 @@ import { stampOf } from './stamps';
 import type { JobState, RunState } from './state';
 
 export async function prepareTask({ graph, prepare }: RunState, reuse: Reuse): Promise<PrepareTask> {
-  return { ...graph.prepare, run: graph.facts, attempt: prepare.nextAttempt, checkouts: await reuse.checkouts() };
+  const run = { ...graph.facts, env: graph.envOfPrepare };
+  return { ...graph.prepare, run, attempt: prepare.nextAttempt, checkouts: await reuse.checkouts() };
 }
 
 /** What the needs of a job have handed over, by their ids. */

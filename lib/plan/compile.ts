@@ -44,6 +44,8 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
   const withheld = (input.publish !== false && repository?.unpublished) || 'the run was told not to publish';
   const probe = replay?.probe;
   const budgets = [deployment.maxGpuMinutes, pipeline.maxGpuMinutes, probe?.maxGpuMinutes].flatMap((one) => one ?? []);
+  // A job's key holds its own variables. One that only the top level has could taint its pass unseen.
+  const env = sharedEnvOf(repository ? { ...pipeline, env: {} } : pipeline, parameters);
   const graph: Graph = {
     facts: {
       id,
@@ -52,11 +54,13 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
       host,
       accountId,
       secrets,
-      env: sharedEnvOf(pipeline, parameters),
+      env,
       fixedEnv: deployment.env,
       release: from?.name,
     },
     prepare: prepareOf(pipeline, choices, from ? jobs.filter(({ kind }) => kind !== 'wheel') : jobs),
+    // With a proxy and a certificate of its choice, a repository could read the git credentials that `prepare` sends.
+    envOfPrepare: repository ? undefined : env,
     earlierAttempts: repository?.attempts,
     jobs: jobs.flatMap((job) => (isDivided(job, choices) ? asShards(nodeOf(job), job.shards, choices) : nodeOf(job))),
     settings: Object.fromEntries(

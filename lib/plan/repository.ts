@@ -64,6 +64,7 @@ function withNoJobs({ name, repository }: Limits): Pipeline {
     text: '',
     parameters: new Map(),
     sources: new Map([[REPOSITORY, repository]]),
+    env: {},
     jobs: [],
     channels: new Map(),
     publish: { channel: 'nightly', fixtures: false, datedFolders: false },

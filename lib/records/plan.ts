@@ -186,6 +186,8 @@ export type JobNode = z.infer<typeof JobNode>;
 export const Graph = z.object({
   facts: RunFacts,
   prepare: PrepareTask.omit({ run: true, attempt: true }),
+  /** What `prepare` gets in place of `facts.env`. */
+  envOfPrepare: texts.optional(),
   /** So many attempts at `prepare` were made under a provisional plan, and do not count for this one. */
   earlierAttempts: z.int().optional(),
   /** Why the run fails, whatever its jobs do. */

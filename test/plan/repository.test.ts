@@ -151,11 +151,13 @@ describe('a file that cannot be run fails before any job', () => {
 test('the first prepare is given only the repository, and the second nothing that the description chose for it', async () => {
   const stack = new Stack({ sources: { rules: { url: 'https://git.example/rules.git', secret: 'ci/rules' } } });
   const env = 'env: { PIP_CONSTRAINT: /etc/passwd, HTTPS_PROXY: "http://127.0.0.1:9" }';
-  stack.repository.commit({ 'pipeline.yaml': description({ core: env, unit: env }) });
+  const overridden = 'env: { HTTPS_PROXY: "http://127.0.0.1:8" }';
+  stack.repository.commit({ 'pipeline.yaml': description({ core: env, unit: env }) + overridden });
   expect((await stack.run()).status).toBe('passed');
   const [first, second] = stack.tasks as PrepareTask[];
   expect([Object.keys(first!.sources), first!.secrets, second!.sources]).toEqual([['repository'], [], {}]);
-  expect(JSON.stringify([first, second])).not.toMatch(/passwd|127\.0\.0\.1:9/);
+  expect(JSON.stringify([first, second])).not.toMatch(/passwd|127\.0\.0\.1:[89]/);
+  expect(stack.task('core').run.env).toMatchObject({ HTTPS_PROXY: 'http://127.0.0.1:9' });
 });
 
 test('a folder of the repository is a source, and a link to a folder outside is not', async () => {

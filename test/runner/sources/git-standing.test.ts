@@ -46,6 +46,22 @@ describe('a repository with a branch, a tag and a pull request from a fork', () 
     expect(await standing(repository.url, ref, ownRef)).toBe(expected);
   });
 
+  test.each([
+    ['an old commit of the default branch', old, true],
+    ['a tag', 'v1.0', true],
+    ['another branch', 'feature', false],
+    ["a fork's pull request", fork, false],
+  ])('in the clone that a connection gives, whether %s may be published', async (_, ref, mayPublish) => {
+    const clone = tempFolder();
+    git(clone, 'clone', '--quiet', repository.url, '.');
+    git(clone, 'fetch', '--quiet', 'origin', 'refs/pull/7/head');
+    git(clone, 'checkout', '--quiet', '-B', 'main', fork);
+    const sources = { core: { kind: 'git', url: 'https://git.example/core.git', ref, connection: 'github' } } as const;
+    const context = taskContext({ env: { CODEBUILD_SRC_DIR_source_core: clone }, run: { host: 'aws' } });
+    const description = { file: 'a', publishers: { tags: ['*'] } };
+    expect((await runPrepare({ sources, description }, context)).description).toMatchObject({ mayPublish });
+  });
+
   const overHttp = async () => `${(await serveGit(dirname(repository.folder))).url}/${basename(repository.folder)}`;
   const asPlainFiles = async () => {
     repository.git('update-server-info');
