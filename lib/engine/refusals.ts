@@ -7,7 +7,14 @@ import type { Failure } from '../records/codes';
 import { REQUESTS_AT_ONCE, type ReadBlob } from '../records/layout';
 import { findClash } from '../records/result';
 import type { JobTask } from '../records/task';
-import { parseLinuxTag, parseTags, parseWheelFilename, type WheelFilename, withPlainTag } from '../wheels/names';
+import {
+  normalizeProject,
+  parseLinuxTag,
+  parseTags,
+  parseWheelFilename,
+  type WheelFilename,
+  withPlainTag,
+} from '../wheels/names';
 import { strandedPin } from '../wheels/requirements';
 import { gpuRefusal } from '../wheels/runs-on';
 import { isPrerelease } from '../wheels/version';
@@ -37,8 +44,9 @@ function refuseProject({ graph: { channel } }: RunState, { job, outputs }: JobSt
   const { projects } = channel;
   if (!projects || job.standIn) return undefined;
   for (const { filename, project } of outputs?.wheels ?? []) {
-    const named = parseWheelFilename(filename).project;
-    if (!mayPublishProject(projects, named)) return pastLimit(`The project "${named}" of ${filename}`, 'projects', projects);
+    const named = normalizeProject(filename.split('-')[0] ?? '');
+    if (!mayPublishProject(projects, named))
+      return pastLimit(`The project "${named}" of ${filename}`, 'projects', projects);
     if (project !== named) return `The job reported ${filename} as a wheel of another project, ${quote(project)}.`;
   }
   return undefined;

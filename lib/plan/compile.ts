@@ -180,7 +180,11 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
       machine: machineOf(job, deployment),
       cell: storedCell(template),
       allow: (template.description.allow ?? []).flatMap((item) => resolveEarly(item, job, {}) ?? []),
-      cache: { reads: cache && !noCache && !isProbed && !args, writes: cache && !args && !mayBeTainted(job), seconds: cacheSeconds },
+      cache: {
+        reads: cache && !noCache && !isProbed && !args,
+        writes: cache && !args && !mayBeTainted(job),
+        seconds: cacheSeconds,
+      },
       image: replay?.jobs[job.id]?.image,
       pins,
       // A probe asks one question, which today's releases must not change.
