@@ -4,13 +4,14 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ts from 'typescript';
 import * as z from 'zod';
-import { anyScalar } from '../lib/config/job-keys';
+import { anyScalar, cellFlag, KEY_RULES, matrixValue } from '../lib/config/job-keys';
 import { pipelineSchema } from '../lib/config/schema';
 
 type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 const ROOT = join(__dirname, '..');
 const SCALAR = ['string', 'number', 'boolean'];
+const EXPRESSION = { pattern: String.raw`^\$\{\{` };
 
 const interfaces = new Map(
   ['lib/config/spec.ts', 'lib/sagemaker/profiler-spec.ts']
@@ -52,6 +53,11 @@ const schema = z.toJSONSchema(pipelineSchema, {
     if (zodSchema === anyScalar || (type === 'string' && !pattern && !choices))
       Object.assign(jsonSchema, { type: SCALAR });
     if (type === 'object' || type === 'array') Object.assign(jsonSchema, { type: [type, 'null'] });
+    if (zodSchema === matrixValue) Object.assign(jsonSchema, { type: [...SCALAR, 'array'], items: { type: SCALAR } });
+    if (zodSchema === cellFlag)
+      Object.assign(jsonSchema, { anyOf: undefined, type: ['boolean', 'string'], ...EXPRESSION });
+    if (type === 'array' && KEY_RULES.some(([, { takes, shape }]) => takes && Object.is(shape, zodSchema)))
+      Object.assign(jsonSchema, { type: ['array', 'string', 'null'], ...EXPRESSION });
     // Not every validator knows Unicode classes.
     if (/\\p\{/i.test(pattern ?? '')) delete jsonSchema.pattern;
     if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;

@@ -53,6 +53,9 @@ export const channelKeys = {
   inFolder: (folder: string, index: IndexName, name: string) => `${folder}/${within(index, name)}`,
 };
 
+/** A key as the path of a URL. S3 reads a bare "+" as a space. */
+export const urlPathOf = (key: string): string => key.split('/').map(encodeURIComponent).join('/');
+
 /** The releases that these keys mark as finished, by rank. */
 export function releaseIdsOfMarks(keys: readonly string[]): string[] {
   const names = keys.map((key) => key.slice(key.lastIndexOf('/') + 1));
@@ -113,8 +116,8 @@ const LAYOUT_FOLDERS =
 
 /** Why `name` cannot be a variant index, which is a folder beside the channel's own; undefined if it can. */
 export function indexNameProblem(name: string): string | undefined {
-  if (!/^[A-Za-z0-9][\w.-]{0,63}$/.test(name)) {
-    return `"${name}" cannot name an index. Use up to 64 letters, digits, ".", "_" and "-", starting with a letter or digit, such as "cu124".`;
+  if (!/^[A-Za-z0-9][\w.+-]{0,63}$/.test(name)) {
+    return `"${name}" cannot name an index. Use up to 64 letters, digits, ".", "_", "+" and "-", starting with a letter or digit, such as "cu124".`;
   }
   if (LAYOUT_FOLDERS.includes(name.toLowerCase()) || /^\d{4}-\d\d-\d\d/.test(name)) {
     return `"${name}" cannot name an index, because a channel keeps its own files under that name. Choose another, such as "cu124".`;

@@ -7,9 +7,11 @@ import { dirname, join, resolve } from 'node:path';
 import { codeOf, InputError, messageOf } from '../base/errors';
 import { firstOf } from '../base/text';
 import { indexUrlOf } from '../channel/install/published';
-import type { Pipeline, Source } from '../config/pipeline';
+import { machineOf } from '../config/machine';
+import type { Job, Pipeline, Source } from '../config/pipeline';
 import { isFolder, moveTogether } from '../config/sources';
 import { checkPipelineFile } from '../config/validate';
+import { selectJobs, selectWheels } from '../plan/select';
 import type { RunContext } from '../records/layout';
 import type { Deployment } from '../records/plan';
 import { openStore } from '../store/open';
@@ -27,14 +29,21 @@ export interface LocalOptions {
   readonly jobs?: number;
   /** Source name to the ref that replaces the file's. */
   readonly ref?: Readonly<Record<string, string>>;
+  readonly only?: string[];
+  readonly wheels?: string[];
   readonly testArgs?: string[];
 }
 
 /** Reads the file, and prints its warnings. */
-export function localDeployment(file: string, { store, cpu = false, ref, testArgs }: LocalOptions): Deployment {
+export function localDeployment(file: string, options: LocalOptions): Deployment {
+  const { store, cpu = false, ref, only, wheels, testArgs } = options;
   const { pipeline, warnings } = checkPipelineFile(file);
-  const uncommitted = uncommittedWarnings(file, pipeline, moveTogether(pipeline.sources, ref));
-  for (const warning of [...warnings, ...uncommitted.map((each) => `Warning: ${each}`)]) note(warning);
+  for (const warning of warnings) note(warning);
+  const local = [
+    ...uncommittedWarnings(file, pipeline, moveTogether(pipeline.sources, ref)),
+    ...processorWarnings(selectJobs(selectWheels(pipeline.jobs, wheels), only)),
+  ];
+  for (const warning of local) note(`Warning: ${warning}`);
   const folders = [...pipeline.sources].flatMap(([name, source]) => {
     const folder = folderOf(source);
     return folder === undefined ? [] : [[name, resolve(dirname(file), folder)]];
@@ -48,7 +57,7 @@ export function localDeployment(file: string, { store, cpu = false, ref, testArg
     untrusted: false,
     cpuOnly: cpu,
     testArgs,
-    warnings: uncommitted,
+    warnings: local,
   };
 }
 
@@ -96,6 +105,23 @@ async function requireWritable(store: string): Promise<void> {
       throw new Error(`${folder} ${why}`);
     });
   }
+}
+
+/** Nothing is emulated, so a job that names a machine with another processor gets this computer's. */
+function processorWarnings(jobs: readonly Job[]): string[] {
+  const own = process.arch === 'arm64' ? 'aarch64' : 'x86_64';
+  const foreign = jobs.filter(
+    (job) => job.template.description.compute && (machineOf(job).architecture ?? own) !== own,
+  );
+  if (!foreign[0]) return [];
+  const names = firstOf(
+    foreign.map(({ id }) => id),
+    3,
+  );
+  return [
+    `The "compute" of ${names} has an ${machineOf(foreign[0]).architecture} processor, but a local run builds and tests ` +
+      `for this computer's ${own}. To leave such jobs out, choose the others with --wheels or --only.`,
+  ];
 }
 
 /** A `url` source is the repository's last commit. Without a warning, a user would think that their edits had passed. */

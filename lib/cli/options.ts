@@ -42,6 +42,7 @@ export interface RunInputFlags {
   readonly channel?: string;
   readonly publish: boolean;
   readonly only?: string[];
+  readonly wheels?: string[];
   readonly cache: boolean;
   readonly acceptSlowdown?: boolean;
   readonly from?: string;
@@ -55,6 +56,7 @@ export function addRunInputOptions(command: Command): Command {
     .option('--channel <name>', "publish to this channel, with its parameters (default: the file's)")
     .option('--no-publish', 'build and test only')
     .option('--only <glob>', 'run the matching jobs and what they need, and publish nothing (repeatable)', repeated)
+    .option('--wheels <glob>', 'build, test and publish only the matching wheel jobs (repeatable)', repeated)
     .option('--no-cache', 'run jobs even if they have passed with the same inputs')
     .addOption(acceptSlowdownOption())
     .option('--from <release>', 'test published wheels: CHANNEL@latest, CHANNEL@DATE, CHANNEL@ID or s3://PREFIX');
@@ -67,6 +69,7 @@ export function runInputOf(flags: RunInputFlags): RunInput {
     channel: flags.channel,
     publish: flags.publish ? undefined : false,
     only: flags.only,
+    wheels: flags.wheels,
     noCache: flags.cache ? undefined : true,
     acceptSlowdown: flags.acceptSlowdown,
     from: flags.from,

@@ -74,6 +74,7 @@ export const importName = like(
 const packageName = (wanted: string): Format => like(/^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$/, wanted);
 export const projectName = packageName('the name of a distribution, such as flash-attn');
 export const extraName = packageName('the name of an extra, such as test');
+export const flag = like(/^(true|false)$/i, 'true or false');
 export const memorySize = like(/^[1-9]\d*([kmg]b?|b)$/i, 'a size with its unit, such as 512m or 8g');
 export const pythonVersion = like(/^([a-z]+[@-]?)?\d+(\.\d+){0,2}((a|b|rc)\d+)?t?$/, 'a Python version, such as 3.12');
 export const gpuDevice = like(/^(\d+(:\d+)?|(GPU|MIG)-[\w/-]+)$/, 'the index or the UUID of a GPU, such as 0');
@@ -121,12 +122,8 @@ export const findingCode: Format = (text) =>
     ? undefined
     : `${quote(text)} is not the code of a warning or an error that "allow" can accept. ${hint(text, CODES)}`;
 
-/** One item may hold several architectures, as in "8.0;8.6". That lets a matrix value, which is text, give a list. */
-const splitCudaArchs = (text: string): string[] =>
-  text
-    .trim()
-    .replace(/;$/, '')
-    .split(/[\s;,]+/);
+/** One item may hold several architectures, as in "8.0;8.6", or none. */
+const splitCudaArchs = (text: string): string[] => text.match(/[^\s;,]+/g) ?? [];
 
 export const cudaArchs: Format = (text) => {
   const wrong = splitCudaArchs(text).find((arch) => !parseCudaArch(arch));
@@ -138,8 +135,8 @@ export const cudaArchs: Format = (text) => {
   return `${quote(wrong)} is not a compute capability as PyTorch spells them. ${fix}`;
 };
 
-/** Splits the items into one for each architecture, spelled as PyTorch does and without repeats. */
-export function spellCudaArchs(items: readonly string[]): string[] {
+/** Splits the items into one for each architecture, spelled as PyTorch does and without repeats. Undefined for none. */
+export function spellCudaArchs(items: readonly string[]): string[] | undefined {
   const archs = items.flatMap(splitCudaArchs).flatMap((text) => parseCudaArch(text) ?? []);
-  return [...new Set(archs.map(formatCudaArch))];
+  return archs.length > 0 ? [...new Set(archs.map(formatCudaArch))] : undefined;
 }

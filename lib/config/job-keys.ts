@@ -19,11 +19,15 @@ import { type Scalar, sortedEntries } from './tree';
 export const anyValue = z.unknown().pipe(z.custom<Value>());
 /** Text, a number or a boolean, with its spelling. */
 export const anyScalar = z.unknown().pipe(z.custom<Scalar>());
+/** One of those, or a list of them. */
+export const matrixValue = z.unknown().pipe(z.custom<Scalar | Scalar[]>());
 
 /** Wherever text is wanted, a number or a boolean is read as it was spelled. */
 export const text = z.string();
 const texts = z.array(text);
 export const flag = z.boolean();
+/** A flag that may differ between cells. The text is an expression. */
+export const cellFlag = z.union([flag, text]);
 export const count = z.int().min(1, 'Give 1 or more, or leave the key out.');
 export const positive = z.number().positive('Give more than 0, or leave the key out.');
 
@@ -107,7 +111,7 @@ const variable = text.regex(
 );
 export const variables = z.record(variable, text);
 const hyperparameter = text.regex(/^[^=]+$/, 'The name becomes part of a variable, so it cannot be empty or hold "=".');
-const matrixRules = z.array(z.record(name, anyScalar)).max(MAX_JOBS, `Give at most ${MAX_JOBS} entries.`);
+const matrixRules = z.array(z.record(name, matrixValue)).max(MAX_JOBS, `Give at most ${MAX_JOBS} entries.`);
 
 /** Unlike `z.record`, this keeps a key named `__proto__`. */
 const textsByName = z.custom<Record<string, string>>(
@@ -138,8 +142,8 @@ export const JOB_KEYS = {
     becomes: { shape: text, convert: (path: string) => posix.join(path, '.').replace(/^\.$/, '') || undefined },
   },
   extraSources: { ...plan, shape: texts, takes: 'matrix', refusesTokens: true },
-  needs: { ...plan, shape: texts },
-  matrix: { ...plan, shape: z.record(name, someOf(anyScalar, 'value')) },
+  needs: { ...plan, shape: texts, takes: 'matrix', refusesTokens: true },
+  matrix: { ...plan, shape: z.record(name, someOf(matrixValue, 'value')) },
   matrixInclude: { ...plan, shape: matrixRules },
   matrixExclude: { ...plan, shape: matrixRules },
   compute: {
@@ -193,7 +197,7 @@ export const JOB_KEYS = {
     shape: flag,
     becomes: { shape: flag, convert: (on: boolean) => on && undefined },
   },
-  optional: { ...plan, shape: flag, default: false },
+  optional: { ...plan, shape: cellFlag, takes: 'matrix', refusesTokens: true, format: formats.flag, default: false },
   allow: { ...checksWheel, on: ['wheel', 'test'], shape: texts, takes: 'matrix', format: formats.findingCode },
 
   module: { ...works, on: wheel, shape: text, takes: 'matrix', format: formats.importName },
@@ -203,7 +207,7 @@ export const JOB_KEYS = {
   cudaArchs: {
     ...builds,
     on: wheel,
-    shape: someOf(text, 'compute capability'),
+    shape: texts,
     takes: 'anything',
     format: formats.cudaArchs,
     becomes: { shape: texts, convert: formats.spellCudaArchs },

@@ -2,7 +2,7 @@ import { InputError, type Validation } from '../base/errors';
 import { JsonError, parseJson, writeJson } from '../base/json';
 import { fromPlain, toPlain, type Value } from '../base/values';
 import { validateProfiler, validateTraining } from '../sagemaker';
-import { fillText, fixedValue } from './expressions/template';
+import { cellTexts } from './expressions/settings';
 import type { Job, Pipeline } from './pipeline';
 import { validatePipeline } from './validate';
 
@@ -50,11 +50,7 @@ function effectivePipeline({ text: _, jobs, ...pipeline }: Pipeline): Value {
 }
 
 function effectiveJob({ template, readsResults: _, readsCommits: __, ...job }: Job): object {
-  const { image } = template.description;
-  return {
-    ...job,
-    image: image && fillText(image, (expression) => (fixedValue(expression, template.matrix) ?? expression).written),
-  };
+  return { ...job, image: cellTexts({ template }, 'image')[0] };
 }
 
 /**

@@ -1,7 +1,8 @@
+import type { Value } from '../base/values';
 import type { InstanceType } from './instance-types';
 import type { JobDescription, JobKind } from './job-keys';
 import type { Source } from './sources';
-import type { Path, Scalar } from './tree';
+import type { Path } from './tree';
 
 export { JobSettings } from './job-keys';
 export { Source } from './sources';
@@ -97,7 +98,13 @@ export interface Job {
   readonly template: JobTemplate;
 }
 
-export type MatrixValues = ReadonlyMap<string, Scalar>;
+/** What an expression stands for, and how that is written where it is joined to other text. */
+export interface Resolved {
+  readonly value: Value;
+  readonly written: string;
+}
+
+export type MatrixValues = ReadonlyMap<string, Resolved>;
 
 /** A job as it was written, with what its expressions mean in one cell. */
 export interface JobTemplate {

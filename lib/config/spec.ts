@@ -203,13 +203,14 @@ export interface JobSpec {
    */
   readonly extraSources?: string[];
   /**
-   * The wheel jobs whose wheels are installed, and the fixtures that are merged into `$FIXTURES_DIR`.
+   * The wheel jobs whose wheels are installed, and the fixtures that are merged into `$FIXTURES_DIR`. An empty
+   * name is none, so that an expression can leave one out of a cell.
    *
    * @default - nothing; a test that lists no wheel job needs them all
    */
   readonly needs?: string[];
   /**
-   * Names to lists of values. The job runs once for each combination.
+   * Names to lists of values. The job runs once for each combination. A value may itself be a list.
    *
    * @default - the job runs once
    */
@@ -364,10 +365,11 @@ export interface JobSpec {
   readonly compilerCache?: boolean;
   /**
    * Whether the run can pass without this job. If it fails, only the wheels that it builds or tests are withheld.
+   * An expression such as `${{ matrix.nightly }}` decides for each cell.
    *
    * @default false
    */
-  readonly optional?: boolean;
+  readonly optional?: boolean | string;
 }
 
 /** A job that builds wheels. */
@@ -398,7 +400,8 @@ export interface WheelJobSpec extends JobSpec {
   readonly index?: string;
   /**
    * The GPUs to compile for, in PyTorch's spelling, such as `["8.0", "8.6", "9.0+PTX"]`. The build is told through
-   * `$TORCH_CUDA_ARCH_LIST` and `$CUDAARCHS`, and the job fails if its wheel has no code for one of them.
+   * `$TORCH_CUDA_ARCH_LIST` and `$CUDAARCHS`, and the job fails if its wheel has no code for one of them. An empty
+   * list is none, as for a CPU cell.
    *
    * @default - the build chooses, and nothing is required
    */

@@ -1,11 +1,11 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { codeOf, type Diagnostic, formatDiagnostic, InputError, messageOf } from '../base/errors';
 import { MAX_DEPTH } from '../base/values';
-import { advise } from './check/advice';
 import { readInstanceTypes } from './check/cell';
 import { readChannels, readPublish } from './check/channels';
 import { readSharedVariables } from './check/job';
 import { readRegistries, readSources } from './check/sources';
+import { checkWheels } from './check/wheels';
 import { readJobs } from './expand/jobs';
 import { Findings, StopChecking } from './findings';
 import { MAX_DESCRIPTION_BYTES, MAX_VALUES, TOO_DEEP, TOO_LARGE, TOO_MANY_VALUES } from './limits';
@@ -77,10 +77,8 @@ function validate(read: (findings: Findings) => Tree, check?: FurtherCheck): Pip
     findings.root = read(findings);
     const pipeline = pipelineOf(findings.root, findings);
     if (!findings.hasErrors) check?.(pipeline, findings);
-    if (!findings.hasErrors) {
-      advise(pipeline, findings);
-      return { pipeline, diagnostics: findings.diagnostics };
-    }
+    if (!findings.hasErrors) checkWheels(pipeline, findings);
+    if (!findings.hasErrors) return { pipeline, diagnostics: findings.diagnostics };
   } catch (error) {
     if (!(error instanceof StopChecking)) throw error;
   }

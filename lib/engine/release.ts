@@ -4,6 +4,7 @@ import { groupBy, mapConcurrently } from '../base/collections';
 import { compactTime } from '../base/units';
 import type { Channel } from '../channel/channel';
 import { indexUrlOf, isBucketUrl, pipLines, privateIndexAdvice } from '../channel/install/published';
+import { channelKeys, urlPathOf } from '../channel/layout';
 import { Figures } from '../channel/records/evidence';
 import type { Provenance, Release, ReleasedWheel, ReleaseRequest } from '../channel/records/release';
 import { holdsBlob, REQUESTS_AT_ONCE, type RunContext } from '../records/layout';
@@ -114,7 +115,7 @@ export async function describeRelease(channel: Channel, plan: RunPlan, release: 
   }
   const { store } = channel;
   const mainUrl = plan.graph.channel.indexUrl ?? indexUrlOf(store.location);
-  const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, `${index}/simple/`) : mainUrl);
+  const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, urlPathOf(channelKeys.rootPage(index))) : mainUrl);
   const published = release.wheels.map(({ job, buildKey, alsoBuiltBy, testedBy, ...wheel }) => ({
     ...wheel,
     indexUrl: urlOf(wheel.index),

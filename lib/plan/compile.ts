@@ -4,6 +4,7 @@
 import { groupBy, memberOf, remembered } from '../base/collections';
 import { sha256 } from '../base/hash';
 import {
+  cellTexts,
   resolveEarly,
   resolveImage,
   type StoredSettings,
@@ -72,7 +73,7 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
     isPublishable: !obstacle,
     isCurrent: !replay,
     cacheDirs: choices.noCache ? 'none' : replay || untrusted ? 'any' : 'of-own-history',
-    isWhole: input.only === undefined && !probe,
+    isWhole: input.only === undefined && input.wheels === undefined && !probe,
     cpuOnly: deployment.cpuOnly,
     maxGpuMinutes: budgets.length > 0 ? Math.min(...budgets) : undefined,
     heading: {
@@ -179,7 +180,7 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
       secrets: secretsOf(job, deployment),
       machine: machineOf(job, deployment),
       cell: storedCell(template),
-      allow: (template.description.allow ?? []).flatMap((item) => resolveEarly(item, job, {}) ?? []),
+      allow: cellTexts(job, 'allow'),
       cache: {
         reads: cache && !noCache && !isProbed && !args,
         writes: cache && !args && !mayBeTainted(job),

@@ -17,7 +17,7 @@ import { findPublished, requireInstaller } from './from';
 import { planReplay } from './replay';
 import { compileProvisional, type Described, readDescribed } from './repository';
 import { channelOf, findPlan, lastSequence, markStarted, readPlan } from './runs';
-import { matchingJobs, selectJobs, withoutBuilds } from './select';
+import { matchingJobs, selectJobs, selectWheels, withoutBuilds } from './select';
 import { findPartitions } from './shards';
 import { checkTrust, recordTrust } from './trust';
 
@@ -132,7 +132,8 @@ async function compileRun(
   checkGitSources(pipeline, Object.keys(input.refs ?? {}));
   const from = input.from === undefined ? undefined : await findPublished(context, deployment, pipeline, input.from);
 
-  const jobs = selectJobs(from ? withoutBuilds(pipeline.jobs) : pipeline.jobs, only);
+  const ofWheels = selectWheels(pipeline.jobs, input.wheels);
+  const jobs = selectJobs(from ? withoutBuilds(ofWheels) : ofWheels, only);
   if (from) requireInstaller(jobs, from.name);
 
   const channel = input.channel ?? from?.channel ?? pipeline.publish.channel;

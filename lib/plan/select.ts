@@ -11,6 +11,21 @@ export function selectJobs(jobs: readonly Job[], globs: readonly string[] | unde
   return closure(jobs, goals);
 }
 
+/** The matching wheel jobs and all that they need. No wheel is left without one of its tests, nor a test without a need. */
+export function selectWheels(jobs: readonly Job[], globs: string | readonly string[] | undefined): readonly Job[] {
+  if (globs === undefined) return jobs;
+  const wheels = jobs.filter(({ kind }) => kind === 'wheel');
+  const goals = [globs].flat().flatMap((glob) => matchingJobs(wheels, glob).map(({ id }) => id));
+  if (goals.length === 0) throw new InputError('"wheels" is empty. Name a wheel job, or leave it out.');
+  const tied = new Map(jobs.map(({ id, needs }) => [id, [...needs]]));
+  const isWheel = new Set(wheels.map(({ id }) => id));
+  for (const { id, needs } of jobs.filter(({ kind }) => kind === 'test')) {
+    for (const wheel of needs.filter((need) => isWheel.has(need))) tied.get(wheel)?.push(id);
+  }
+  const chosen = withNeeds(goals, (id) => tied.get(id) ?? []);
+  return jobs.filter(({ id }) => chosen.has(id));
+}
+
 /** The jobs of a `from` run. It builds no wheel, so it leaves out the fixtures that only wheel jobs need. */
 export function withoutBuilds(jobs: readonly Job[]): Job[] {
   const needed = new Set(jobs.flatMap(({ needs }) => needs));

@@ -35,6 +35,8 @@ export const RunInput = z.strictObject({
   channel: z.string().optional(),
   publish: z.boolean().optional(),
   only: z.union([z.string(), z.array(z.string())]).optional(),
+  /** Builds only these wheel jobs. Unlike `only`, it runs all of their tests, and so may publish. */
+  wheels: z.union([z.string(), z.array(z.string())]).optional(),
   noCache: z.boolean().optional(),
   /** A benchmark that is slower than `maxSlowdown` allows gives a warning, and the run goes on. */
   acceptSlowdown: z.boolean().optional(),

@@ -53,7 +53,8 @@ function gapsOfFrom({ graph, request }: RunPlan, { status, sources, jobs }: RunS
     ([name]) => graph.sources[name]?.kind === 'git' && !Object.hasOwn(request.refs, name),
   );
   const installed = new Set(jobs.flatMap(({ result }) => result?.outputs.installed ?? []));
-  const wheels = request.input.only === undefined ? (jobs[0]?.result?.outputs.prepared?.wheels ?? []) : [];
+  const isWhole = (request.input.only ?? request.input.wheels) === undefined;
+  const wheels = isWhole ? (jobs[0]?.result?.outputs.prepared?.wheels ?? []) : [];
   const untested = wheels.filter(({ sha256 }) => !installed.has(sha256));
   return [
     ...unpinned.map(

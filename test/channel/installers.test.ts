@@ -34,6 +34,7 @@ const ISOLATED = {
   UV_NO_CACHE: '1',
 };
 
+const PLUS_INDEX = 'torch-2.8.0+cu126';
 const pipFolders = new Map<string, string>();
 const indexUrls = new Map<string, string>();
 let requests: string[] = [];
@@ -72,10 +73,14 @@ beforeAll(async () => {
     const future = { name: 'modern', version: '2.0', requiresPython: '>=3.99' };
     const needy = { name: 'needy', version: '1.0', requires: ['six'] };
     await release(channel, 'b', ['recalled 2.0', future, needy, 'dated 2.0'], { at: day(3) });
+    await release(channel, 'c', [{ name: 'scatter', version: '1.0', index: PLUS_INDEX }], { at: day(4) });
     await channel.yank(['recalled==2.0'], { reason: 'leaks "GPU" memory' });
   }
   indexUrls.set('a directory', indexUrlOf(folder));
   indexUrls.set('S3', `http://127.0.0.1:${(front.address() as AddressInfo).port}/${bucket}/nightly/simple/`);
+  indexUrls.set('a variant in a directory', indexUrlOf(folder, PLUS_INDEX));
+  const { pathname } = new URL(indexUrlOf(`s3://${bucket}/nightly`, PLUS_INDEX));
+  indexUrls.set('a variant in S3', new URL(pathname, indexUrls.get('S3')).href);
 });
 
 afterAll(() => void front.close());
@@ -103,6 +108,11 @@ test.each(Object.entries(PIPS).filter(([name]) => INSTALLERS.includes(name)))('%
 });
 
 describe.each(INSTALLERS)('%s', (installer) => {
+  test.each(['a directory', 'S3'])('installs from an index with a "+" in its name, in %s', async (place) => {
+    const { installed } = await install(installer, '--index-url', indexUrls.get(`a variant in ${place}`)!, 'scatter');
+    expect(installed).toEqual(['scatter-1.0']);
+  });
+
   test.each(['a directory', 'S3'])('installs from %s, passing over yanks and other Pythons', async (place) => {
     const { installed } = await install(installer, '--index-url', indexUrls.get(place)!, 'my_app');
     expect(installed).toEqual(['modern-1.0', 'my_app-1.0', 'plus-1.0+cu121', 'recalled-1.0']);

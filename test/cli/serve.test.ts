@@ -38,6 +38,7 @@ describe('the server', () => {
     const variants = [
       { name: 'my-demo', version: '1', index: 'cu12.4' },
       { name: 'demo', version: '1', index: 'Cu124' },
+      { name: 'demo', version: '1', index: 'torch-2.8.0+cu126' },
     ];
     await release(new Channel(store), 'r', ['my-demo 1', 'simple 1', 'demo 1', ...variants]);
     const absent = hidden.filter((path) => !existsSync(join(folder, path)));

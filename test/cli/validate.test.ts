@@ -46,3 +46,15 @@ test('the bundled handler gives the same answer', async () => {
   const { stdout } = await validate('good.yaml', '--json');
   expect(await handler(JSON.stringify({ kind: 'pipeline', text }))).toBe(stdout.trim());
 });
+
+test("a local run says which jobs ask for another processor than this computer's", async () => {
+  const [own, other] = process.arch === 'arm64' ? ['arm', 'cpu'] : ['cpu', 'arm'];
+  const fixtures = {
+    own: { compute: `${own}-small`, command: 'x' },
+    other: { compute: `${other}-large`, command: 'x' },
+  };
+  const folder = tempFolder({ 'pipeline.yaml': JSON.stringify({ fixtures }) });
+  const said = async (...flags: string[]) => (await gpuWheels(['plan', ...flags], { cwd: folder })).stderr;
+  expect(await said()).toMatch(/^Warning: The "compute" of other has an (aarch64|x86_64) processor/);
+  expect(await said('--only=own')).toBe('');
+});

@@ -82,7 +82,7 @@ describe('a wheel job', () => {
     for (const one of [pipeline, read(pipeline.text)]) expect(await settingsOf(one)).toMatchObject(settings);
   });
 
-  test.each(['label: ""', 'subdirectory: .', 'subdirectory: ./', 'repair: false'])(
+  test.each(['label: ""', 'subdirectory: .', 'subdirectory: ./', 'repair: false', 'cudaArchs: []', 'cudaArchs: [""]'])(
     'takes %s for none',
     async (keys) => {
       expect(await settingsOf(withWheel(keys))).toStrictEqual(await settingsOf(withWheel('')));
@@ -95,8 +95,6 @@ describe('a wheel job', () => {
     ['cudaArchs: [120]', 'Did you mean "12.0"?'],
     ['cudaArchs: [8]', 'Did you mean "8.0"?'],
     ['cudaArchs: [Ampere]', 'Write one like "8.6"'],
-    ['cudaArchs: [""]', 'is not a compute capability'],
-    ['cudaArchs: []', 'List at least one'],
     ['allow: [missing-libary]', 'Did you mean "missing-library"?'],
     ['label: +cu124', 'Give what follows the "+"'],
     ['repairExclude: [libfoo.so]', 'Add "repair: true"'],

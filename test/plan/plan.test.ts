@@ -24,6 +24,8 @@ test.each([
   [{ refs: { core: '--upload-pack=x' } }, /is not a git ref/],
   [{ only: 'unti' }, /No job matches "unti"/],
   [{ only: [] }, /nothing would run/],
+  [{ wheels: 'unit' }, /No job matches "unit"/],
+  [{ wheels: [] }, /Name a wheel job/],
   [{ only: 'unit', publish: true }, /cannot publish/],
   [{ from: 'nightly@latest' }, /release/],
   [{ from: '/etc' }, /CHANNEL@latest/],
@@ -191,4 +193,41 @@ tests: { unit: { command: x, env: { PIP_INDEX_URL: mirror, TEAM: own }, secrets:
   const { graph } = await readPlan(simulation.context.work, await simulation.start({}));
   expect(graph.facts.env).toEqual({ HTTPS_PROXY: 'top', TEAM: 'top', TOKEN: 'top', PIP_INDEX_URL: 'mirror' });
   expect(graph.settings.unit.written.env).toEqual({ HTTPS_PROXY: 'top', TEAM: 'own', PIP_INDEX_URL: 'mirror' });
+});
+
+describe('the cells of a release', () => {
+  const CELLS = `
+wheels:
+  core:
+    matrix: &torches { torch: ["2.8", "2.9", nightly] }
+    matrixInclude: &risks [{ risky: false }, { torch: nightly, risky: true }]
+    optional: \${{ matrix.risky }}
+    index: torch-\${{ matrix.torch }}+cu126
+    source: core
+  rules: { source: rules }
+tests:
+  unit: { matrix: *torches, matrixInclude: *risks, optional: "\${{ matrix.risky }}", needs: [core], command: pytest }
+  both: { matrix: { torch: ["2.8"] }, command: pytest }
+  lint: { needs: [rules], command: pytest }
+`;
+
+  test('an optional one that fails costs only its own wheel', async () => {
+    const simulation = simulate(CELLS);
+    simulation.behaviours['core[torch=nightly]'] = { fail: 'command' };
+    const { status, published } = await simulation.run();
+    expect([status, published.map(({ index }) => index)]).toEqual([
+      'passed',
+      ['torch-2.8+cu126', 'torch-2.9+cu126', undefined],
+    ]);
+    expect(published[0]?.indexUrl).toBe('https://nightly.example/torch-2.8%2Bcu126/simple/');
+  });
+
+  test.each([
+    ['core[torch=2.9]', ['core[torch=2.9]', 'unit[torch=2.9]'], [CORE]],
+    ['core[torch=2.8]', ['both[torch=2.8]', 'core[torch=2.8]', 'lint', 'rules', 'unit[torch=2.8]'], [CORE, RULES]],
+  ])('%s alone is built for an old tag, and published after all of its tests', async (wheels, jobs, listed) => {
+    const simulation = simulate(CELLS);
+    await simulation.run({ wheels, refs: { core: 'v1.0' } });
+    expect([simulation.started.slice(1).sort(), await simulation.listed()]).toEqual([jobs, listed]);
+  });
 });

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { groupBy, mapConcurrently, remembered } from '../../base/collections';
 import { parseS3Location, type Store } from '../../store/store';
-import { channelKeys, type IndexedWheel, type ProjectRef, REQUESTS } from '../layout';
+import { channelKeys, type IndexedWheel, type ProjectRef, REQUESTS, urlPathOf } from '../layout';
 import { allProjects, byProject, type Entry, isInstallable, isListed, readProject } from '../records/project';
 import { channelCommand, type IndexUrls, linesByIndex } from './lines';
 import { accepts, currentEntries, isLabelledAmong, needsOf, type Offer, readRequires, releasesOf } from './selection';
@@ -56,7 +56,7 @@ export function indexUrlOf(location: string, index?: string, region = process.en
   const page = channelKeys.rootPage(index);
   const s3 = parseS3Location(location);
   if (!s3) return `${pathToFileURL(resolve(location, page)).href}/`;
-  return `${bucketUrl(s3.bucket, region)}/${s3.prefix.split('/').map(encodeURIComponent).join('/')}${page}`;
+  return `${bucketUrl(s3.bucket, region)}/${urlPathOf(s3.prefix + page)}`;
 }
 
 /** Whether `url` is S3's own, with no CloudFront or other proxy in front. */

@@ -10,7 +10,7 @@ import type { AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import { codeOf, InputError, messageOf } from '../../base/errors';
-import { HEADERS } from '../../channel/layout';
+import { channelKeys, HEADERS, urlPathOf } from '../../channel/layout';
 import { readPage } from '../../channel/pages/formats';
 import { currentLines, currentOverviewPage } from '../../channel/pages/overview/update';
 import type { Headers, Store } from '../../store/store';
@@ -38,7 +38,7 @@ async function serve(location: string, { port, json }: { port: number; json?: bo
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => server.close().closeAllConnections());
 
   const root = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
-  const urlOf = (index?: string) => `${root}${index === undefined ? '' : `${index}/`}simple/`;
+  const urlOf = (index?: string) => root + urlPathOf(channelKeys.rootPage(index));
   const indexUrl = urlOf();
   // An error here, such as missing credentials, would otherwise reach the user as "no matching distribution" in pip.
   const lines = await currentLines(store, urlOf).catch((error) => {
@@ -58,8 +58,8 @@ function portNumber(text: string): number {
 
 // The paths that CloudFront serves too (constructs/bucket/viewer-request.js).
 const PAGE =
-  /^(?<root>(?:\/(?<index>[a-z\d][\w.-]*))??\/simple)(?:\/(?!index\.(?:html|json)$)(?<project>[a-z\d][\w.-]*))?(?:\/(?<file>index\.(?:html|json))?)?$/i;
-const FILE = /^(?:\/[a-z\d][\w.-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%2B|%21)+\.whl(?:\.metadata)?$/i;
+  /^(?<root>(?:\/(?<index>[a-z\d][\w.+-]*))??\/simple)(?:\/(?!index\.(?:html|json)$)(?<project>[a-z\d][\w.-]*))?(?:\/(?<file>index\.(?:html|json))?)?$/i;
+const FILE = /^(?:\/[a-z\d][\w.+-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%21)+\.whl(?:\.metadata)?$/i;
 const LOOPBACK = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
 
 /** Serves a channel's pages and wheels to this machine alone. */
@@ -82,7 +82,7 @@ async function answer(store: Store, request: IncomingMessage, response: ServerRe
   if (request.method !== 'GET' && request.method !== 'HEAD') {
     return say(response, 405, 'This index is read-only. Use "gpu-wheels publish".', { allow: 'GET, HEAD' });
   }
-  const [path = ''] = (request.url ?? '').split('?');
+  const [path = ''] = (request.url ?? '').replace(/%2B/gi, '+').split('?');
   if (FILE.test(path)) return sendFile(store, decodeURIComponent(path.slice(1)), response);
 
   if (path === '/' || path === '/index.html') return sendPage(response, await currentOverviewPage(store), HEADERS.page);

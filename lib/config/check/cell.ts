@@ -36,7 +36,7 @@ export class CellCheck {
   ) {
     const job = withDefaults(group.description, group.kind);
     for (const key of TEMPLATED_KEYS) {
-      const texts = [...textsOf(job, key)];
+      const texts = textsOf(job, key, cell?.matrix);
       this.texts.set(
         key,
         texts.map(([text, path]) => this.check(key, text, [...group.path, ...path])),

@@ -2,14 +2,15 @@ import { groupBy, remembered, sum } from '../../base/collections';
 import { quote } from '../../base/text';
 import { CellCheck, checkCompute, checkComputes, type Scope } from '../check/cell';
 import { checkJob } from '../check/job';
-import { TEMPLATED_KEYS } from '../expressions/template';
+import { hasExpression } from '../expressions/parse';
+import { fillText, fixedValue, readTemplate, TEMPLATED_KEYS, textsOf } from '../expressions/template';
 import type { Findings } from '../findings';
 import { secondsOf } from '../formats';
 import { type JobDescription, withDefaults } from '../job-keys';
 import { MAX_JOBS, MAX_SETTINGS_BYTES } from '../limits';
 import { type Cell, type Group, type Job, type MatrixValues, MERGED_FIXTURES, SECTIONS } from '../pipeline';
 import type { Description } from '../schema';
-import { hasToken, type Path, sortedEntries, TOKEN_REFUSED, writeDescription } from '../tree';
+import { hasToken, type Path, sortedEntries, writeDescription } from '../tree';
 import { MatrixExpander } from './matrix';
 
 /** Every cell of every job, each after those that it needs. */
@@ -19,15 +20,17 @@ export function readJobs(description: Description, scope: Scope): Job[] {
   const byName = new Map(all.toReversed().map((group) => [group.name, group]));
   const needs = new Map(all.map((group) => [group, needsOf(group, byName, findings)]));
   const index = new CellIndex();
+  const optional = new Set<string>();
   const jobs = inOrder(needs, findings).flatMap((group) => {
     checkJob(group, findings);
-    const cells = group.cells.length > 0 ? group.cells : [undefined];
-    const needed = needs.get(group) ?? [];
-    const needsAllWheels = needed.some(({ path }) => path === undefined);
-    const expanded = cells.map((cell) => ({
-      ...jobOf(group, cell, neededCells(cell, needed, index, findings), scope),
-      needsAllWheels,
-    }));
+    const expanded = cellsOf(group).map((cell, nth) => {
+      const own = needs.get(group)?.[nth] ?? [];
+      const needed = neededCells(cell, own, index, findings);
+      const job = { ...jobOf(group, cell, needed, scope), needsAllWheels: own.some(({ path }) => !path) };
+      if (job.optional) optional.add(job.id);
+      else for (const { group, path } of own) warnOfOptional(job, needed.get(group.name), path, optional, findings);
+      return job;
+    });
     checkComputes(group, expanded, findings);
     return expanded;
   });
@@ -101,7 +104,7 @@ function neededCells(
         findings.error(
           path,
           'no-matching-cell',
-          `${message} Add the missing values to its matrix, or leave this cell out with "matrixExclude".`,
+          `${message} Add the missing values to its matrix, or leave this cell out with "matrixExclude". If only some cells need it, name it in a matrix value, and put that value's expression in "needs".`,
         );
       }
       return [group.name, cells];
@@ -142,7 +145,7 @@ function jobOf(group: Group, cell: Cell | undefined, needed: Map<string, Cell[]>
     instanceType: scope.instanceTypes.get(compute ?? job.compute),
     spot: job.spot,
     timeoutSeconds: secondsOf(check.fixed('timeout')[0] ?? ''),
-    optional: job.optional,
+    optional: job.optional === true || check.fixed('optional')[0]?.toLowerCase() === 'true',
     cache: job.cache,
     cacheSeconds: secondsOf(check.fixed('cacheFor')[0] ?? ''),
     retries: job.retries,
@@ -182,36 +185,58 @@ interface Need {
   readonly path?: Path;
 }
 
-function needsOf(group: Group, groups: ReadonlyMap<string, Group>, findings: Findings): Need[] {
-  const needs = new Map<string, Need>();
-  for (const [at, name] of (group.description.needs ?? []).entries()) {
-    const path = [...group.path, 'needs', at];
-    const needed = groups.get(name);
-    if (hasToken(name)) findings.error(path, 'token', TOKEN_REFUSED);
-    else if (needed?.kind === 'test') {
-      findings.error(path, 'needs-test', `${quote(name)} is a test. A job can need only wheels and fixtures.`);
-    } else if (needed) needs.set(name, { group: needed, path });
-    else if (!findings.isUnusable(['wheels', name])) {
-      const choices = [...groups.values()].filter(({ kind }) => kind !== 'test').map((choice) => choice.name);
-      findings.unknown(path, 'wheel or fixture', name, ['fixtures'], choices);
+/** A job whose matrix could not be expanded is checked all the same. */
+const cellsOf = ({ cells }: Group): readonly (Cell | undefined)[] => (cells.length > 0 ? cells : [undefined]);
+
+/** What each cell of a job needs. */
+function needsOf(group: Group, groups: ReadonlyMap<string, Group>, findings: Findings): Need[][] {
+  const { description } = group;
+  const varies = description.needs?.some(hasExpression);
+  const wheels = [...groups.values()].filter(({ kind }) => kind === 'wheel').map((wheel) => ({ group: wheel }));
+  const needsIn = (matrix: MatrixValues): Need[] => {
+    const needs = new Map<string, Need>();
+    for (const [text, place] of textsOf(description, 'needs', matrix)) {
+      const path = [...group.path, ...place];
+      // The check of the cell reports an expression or a token that is out of place.
+      const name = readTemplate(text, path, findings) && fillText(text, (part) => fixedValue(part, matrix)?.written);
+      if (!name || hasToken(name)) continue;
+      const needed = groups.get(name);
+      if (needed?.kind === 'test') {
+        findings.error(path, 'needs-test', `${quote(name)} is a test. A job can need only wheels and fixtures.`);
+      } else if (needed) needs.set(name, { group: needed, path });
+      else if (!findings.isUnusable(['wheels', name])) {
+        const choices = [...groups.values()].filter(({ kind }) => kind !== 'test').map((choice) => choice.name);
+        findings.unknown(path, 'wheel or fixture', name, ['fixtures'], choices);
+      }
     }
-    if (needed?.description.optional && !group.description.optional) {
-      const message = `${quote(name)} is optional, but this job is not: if ${quote(name)} fails, this job is skipped, and that fails the run. Make both or neither optional.`;
-      findings.warn(path, 'needs-optional', message);
-    }
-  }
-  const named = [...needs.values()];
-  if (group.kind !== 'test' || named.some((need) => need.group.kind === 'wheel')) return named;
-  return [...named, ...[...groups.values()].filter(({ kind }) => kind === 'wheel').map((wheel) => ({ group: wheel }))];
+    const named = [...needs.values()];
+    return group.kind !== 'test' || named.some((need) => need.group.kind === 'wheel') ? named : [...named, ...wheels];
+  };
+  const shared = varies ? undefined : needsIn(new Map());
+  return cellsOf(group).map((cell) => shared ?? needsIn(cell?.matrix ?? new Map()));
+}
+
+/** `needed` are the cells that `needs` names at `path`, for a job that is not optional. */
+function warnOfOptional(
+  { id }: Job,
+  needed: readonly Cell[] | undefined,
+  path: Path | undefined,
+  optional: ReadonlySet<string>,
+  findings: Findings,
+): void {
+  const other = path && needed?.find((cell) => optional.has(cell.id))?.id;
+  if (!path || !other) return;
+  const message = `${quote(other)} is optional, but this job is not: if ${quote(other)} fails, ${id} is skipped, and that fails the run. Make both or neither optional.`;
+  findings.warn(path, 'needs-optional', message);
 }
 
 /** The groups, each after those that it needs and otherwise as they were written. */
-function inOrder(needs: ReadonlyMap<Group, readonly Need[]>, findings: Findings): Group[] {
+function inOrder(needs: ReadonlyMap<Group, readonly Need[][]>, findings: Findings): Group[] {
   const ordered = new Set<Group>();
   const open: Group[] = [];
   function visit(group: Group): void {
     open.push(group);
-    for (const need of needs.get(group) ?? []) {
+    for (const need of [...new Set(needs.get(group))].flat()) {
       if (ordered.has(need.group)) continue;
       const start = open.indexOf(need.group);
       if (start < 0) visit(need.group);

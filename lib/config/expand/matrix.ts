@@ -1,14 +1,15 @@
+import { writeJson } from '../../base/json';
 import { quote } from '../../base/text';
 import { checkDistinct, keyPaths, variablePart } from '../check/slips';
 import { constantOf } from '../expressions/template';
 import { type Findings, hint } from '../findings';
 import type { JobDescription } from '../job-keys';
 import { MAX_COMBINATIONS, MAX_JOBS, MAX_MATRIX_KEYS, MAX_MATRIX_VALUE_LENGTH } from '../limits';
-import type { Cell } from '../pipeline';
+import type { Cell, Resolved } from '../pipeline';
 import { exactNumeral, hasToken, type Path, type Scalar, scalarOf, TOKEN_REFUSED } from '../tree';
 
-type Combination = Map<string, Scalar>;
-type Axes = Map<string, Scalar[]>;
+type Combination = Map<string, Resolved>;
+type Axes = Map<string, Resolved[]>;
 
 const MATRIX_KEYS = ['matrix', 'matrixInclude', 'matrixExclude'] as const;
 
@@ -48,7 +49,7 @@ export class MatrixExpander {
   private axes({ matrix = {} }: JobDescription, path: Path): Axes {
     return new Map(
       Object.entries(matrix).map(([key, given]) => {
-        const values = new Map<string, Scalar>();
+        const values = new Map<string, Resolved>();
         for (const [at, one] of given.entries()) {
           const place = [...path, 'matrix', key, at];
           const value = this.value(one, place);
@@ -73,7 +74,11 @@ export class MatrixExpander {
     });
   }
 
-  private value(given: Scalar, path: Path): Scalar {
+  private value(given: Scalar | Scalar[], path: Path): Resolved {
+    if (Array.isArray(given)) {
+      const value = given.map((item, at) => this.value(item, [...path, at]).value);
+      return { value, written: writeJson(value) };
+    }
     const { written } = given;
     if (hasToken(written)) this.findings.error(path, 'token', TOKEN_REFUSED);
     if (written.length > MAX_MATRIX_VALUE_LENGTH || /\p{Cc}/u.test(written)) {
@@ -170,7 +175,7 @@ function combine(axes: Axes): Combination[] {
   return combinations;
 }
 
-function agreesWith(entries: [string, Scalar][]): (combination: Combination) => boolean {
+function agreesWith(entries: [string, Resolved][]): (combination: Combination) => boolean {
   return (combination) => entries.every(([key, { written }]) => combination.get(key)?.written === written);
 }
 

@@ -35,6 +35,11 @@ export function hasExpression(text: string): boolean {
   return text.includes('${{');
 }
 
+/** The key of a text that is nothing but `${{ matrix.key }}`. */
+export function soleMatrixKey(text: string): string | undefined {
+  return /^\$\{\{\s*matrix\.([\w-]+)\s*\}\}$/.exec(text)?.[1];
+}
+
 /** Splits text into its plain parts and its `${{ }}` expressions. */
 export function parseTemplate(text: string): (string | Expression)[] {
   const parts: (string | Expression)[] = [];

@@ -7,11 +7,18 @@ import { quote } from '../../base/text';
 import { kindOf, type Value } from '../../base/values';
 import { convertParameter, envText, readJsonBytes, writableValue } from '../../sagemaker';
 import { hint } from '../findings';
-import { type JobDescription, type JobSettings, rulesOf, SETTING_RULES, type Setting, withDefaults } from '../job-keys';
-import type { Job, JobTemplate, Pipeline, RunValues } from '../pipeline';
-import { type Scalar, scalarOf } from '../tree';
+import {
+  type JobDescription,
+  type JobKey,
+  type JobSettings,
+  rulesOf,
+  SETTING_RULES,
+  type Setting,
+  withDefaults,
+} from '../job-keys';
+import type { Job, JobTemplate, Pipeline, Resolved, RunValues } from '../pipeline';
 import { type Expression, parseTemplate, type Selector } from './parse';
-import { fillText, fillValue, fixedValue, type Resolved, textsOf } from './template';
+import { fillText, fillValue, fixedValue, itemsOf, textsOf } from './template';
 
 type Templated = Pick<Job, 'id' | 'kind' | 'template'>;
 type LookUp = (expression: Expression) => Resolved;
@@ -40,14 +47,14 @@ function fill(job: Templated, key: Setting, given: unknown, lookUp: LookUp): unk
     return text;
   };
   if (typeof given === 'string') return fillOne(given);
-  if (Array.isArray(given)) return given.map(fillOne);
+  if (Array.isArray(given)) return given.flatMap((item) => itemsOf(item, job.template.matrix)).map(fillOne);
   return Object.fromEntries(Object.entries(given as object).map(([name, value]) => [name, fillOne(value)]));
 }
 
 async function resolveAll({ template }: Templated, run: RunValues): Promise<LookUp> {
   const resolver = new RunResolver(template, run);
   const resolved = new Map<string, Resolved>();
-  const texts = SETTING_RULES.flatMap(([key, { takes }]) => (takes ? [...textsOf(template.description, key)] : []));
+  const texts = SETTING_RULES.flatMap(([key, { takes }]) => (takes ? textsOf(template.description, key) : []));
   for (const part of texts.flatMap(([text]) => parseTemplate(text))) {
     if (typeof part === 'string' || part.kind === 'literal' || part.kind === 'matrix') continue;
     if (resolved.has(part.written)) continue;
@@ -152,6 +159,13 @@ export function resolveEarly(
   );
 }
 
+/** Each text under a key, with the cell's matrix values filled in, and any other expression as it is written. */
+export function cellTexts({ template: { description, matrix } }: Pick<Job, 'template'>, key: JobKey): string[] {
+  return textsOf(description, key, matrix).map(
+    ([text]) => fillText(text, (expression) => (fixedValue(expression, matrix) ?? expression).written) ?? text,
+  );
+}
+
 /** A job's image as a run with these parameters names it, before its tag is pinned. */
 export function resolveImage(job: Job, parameters: Readonly<Record<string, string>>): string | undefined {
   const written = job.template.description.image;
@@ -218,13 +232,9 @@ export function storedCell({ matrix, results }: JobTemplate): StoredCell {
 
 export function restoreTemplate(settings: StoredSettings, { matrix, results }: StoredCell): JobTemplate {
   const values = settings.hyperparameters?.map(([name, json]) => [name, parseJson(json)]);
-  const scalar = (json: string, written: string): Scalar => ({
-    ...scalarOf(parseJson(json) as Scalar['value']),
-    written,
-  });
   return {
     description: { ...settings.written, ...(values && { hyperparameters: Object.fromEntries(values) }) },
-    matrix: new Map(matrix.map(([key, json, written]) => [key, scalar(json, written)])),
+    matrix: new Map(matrix.map(([key, json, written]) => [key, { value: parseJson(json), written }])),
     parameters: new Map(settings.parameterTypes.map(([name, type]) => [name, { type }])),
     results: new Map(results),
   };

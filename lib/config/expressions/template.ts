@@ -1,29 +1,34 @@
 import { InputError } from '../../base/errors';
 import type { Value } from '../../base/values';
+import { envText } from '../../sagemaker';
 import type { Findings } from '../findings';
 import { type JobDescription, type JobKey, KEY_RULES } from '../job-keys';
-import type { MatrixValues } from '../pipeline';
+import type { MatrixValues, Resolved } from '../pipeline';
 import { type Path, type Scalar, scalarOf, textsIn } from '../tree';
-import { type Expression, parseTemplate } from './parse';
-
-/** What an expression stands for, and how that is written where it is joined to other text. */
-export interface Resolved {
-  readonly value: Value;
-  readonly written: string;
-}
+import { type Expression, hasExpression, parseTemplate, soleMatrixKey } from './parse';
 
 /** The keys whose values may hold expressions. */
 export const TEMPLATED_KEYS = KEY_RULES.flatMap(([key, { takes }]) => (takes ? key : []));
 
 /** Each string under one of `TEMPLATED_KEYS`, with its path from that key. */
-export function textsOf(job: JobDescription, key: JobKey): Iterable<[string, Path]> {
+export function textsOf(job: JobDescription, key: JobKey, matrix: MatrixValues = new Map()): [string, Path][] {
   const given = job[key] ?? null;
-  const isRecord = typeof given === 'object' && given !== null && !Array.isArray(given);
-  return textsIn((isRecord ? new Map(Object.entries(given)) : given) as Value, [key]);
+  if (Array.isArray(given)) {
+    return given.flatMap((item, at) => itemsOf(String(item), matrix).map((text): [string, Path] => [text, [key, at]]));
+  }
+  const isRecord = typeof given === 'object' && given !== null;
+  return [...textsIn((isRecord ? new Map(Object.entries(given)) : given) as Value, [key])];
+}
+
+/** An item of a list that only names a matrix value stands for all the items of that value, if that is a list too. */
+export function itemsOf(item: string, matrix: MatrixValues): string[] {
+  const list = matrix.get(soleMatrixKey(item) ?? '')?.value;
+  if (!Array.isArray(list)) return [item];
+  return list.map(envText).map((text) => (hasExpression(text) ? `\${{ '${text.replaceAll("'", "''")}' }}` : text));
 }
 
 /** What an expression stands for, where that is known before a run. */
-export function fixedValue(expression: Expression, matrix: MatrixValues): Scalar | undefined {
+export function fixedValue(expression: Expression, matrix: MatrixValues): Resolved | undefined {
   if (expression.kind === 'literal') return expression.scalar;
   return expression.kind === 'matrix' ? matrix.get(expression.name) : undefined;
 }

@@ -4,8 +4,9 @@
 import * as z from 'zod';
 import { quote } from '../../base/text';
 import type { Value } from '../../base/values';
+import { hasExpression, soleMatrixKey } from '../expressions/parse';
 import { type Findings, hint } from '../findings';
-import { anyScalar, anyValue, KEY_RULES } from '../job-keys';
+import { anyScalar, anyValue, cellFlag, flag, KEY_RULES, matrixValue, text } from '../job-keys';
 import { type Description, pipelineSchema } from '../schema';
 import {
   hasToken,
@@ -19,6 +20,10 @@ import {
 } from '../tree';
 
 type Schema = z.core.$ZodType;
+
+const SCALARS = z.array(anyScalar);
+/** The lists that may be written as one expression, which names a list in the matrix. */
+const LISTS_OF_CELLS = new Set<Schema>(KEY_RULES.flatMap(([, { takes, shape }]) => (takes ? shape : [])));
 
 /**
  * Advice for keys that people bring from other tools, or put on the wrong kind of job. It applies in the mappings whose
@@ -63,7 +68,13 @@ class ShapeReader {
       return isEmptyList ? undefined : this.read(inner, tree, path);
     }
     if (schema === anyValue) return this.value(tree, path);
-    if (schema instanceof z.ZodArray) return this.list(schema, tree, path);
+    if (schema === matrixValue) return this.read(tree.kind === 'list' ? SCALARS : anyScalar, tree, path);
+    const written = tree.kind === 'scalar' ? tree.written : '';
+    if (schema === cellFlag) return this.read(hasExpression(written) ? text : flag, tree, path);
+    if (schema instanceof z.ZodArray) {
+      const isFromMatrix = LISTS_OF_CELLS.has(schema) && soleMatrixKey(written) !== undefined;
+      return this.list(schema, isFromMatrix ? { kind: 'list', items: [tree] } : tree, path);
+    }
     if (schema instanceof z.ZodObject || schema instanceof z.ZodRecord) {
       const mapping = isNull(tree) ? ({ kind: 'mapping', members: new Map() } as const) : tree;
       if (mapping.kind !== 'mapping') return this.mismatch(path, 'a mapping of "key: value" lines', tree);

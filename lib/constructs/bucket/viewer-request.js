@@ -8,8 +8,8 @@ const crypto = require('crypto');
 const ACCESS = '<access>';
 
 const PAGE =
-  /^((?:\/[a-z\d][\w.-]*)??\/simple)(?:\/(?!index\.(?:html|json)$)([a-z\d][\w.-]*))?(?:\/(index\.(?:html|json))?)?$/i;
-const FILE = /^(?:\/[a-z\d][\w.-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%2B|%21)+\.whl(?:\.metadata)?$/i;
+  /^((?:\/[a-z\d](?:[\w.-]|%2B)*)??\/simple)(?:\/(?!index\.(?:html|json)$)([a-z\d][\w.-]*))?(?:\/(index\.(?:html|json))?)?$/i;
+const FILE = /^(?:\/[a-z\d](?:[\w.-]|%2B)*)?\/files\/[\da-f]{64}\/(?:[\w.!-]|%2B|%21)+\.whl(?:\.metadata)?$/i;
 
 /** @typedef {Record<string, { value: string }>} Fields */
 /** @typedef {{ uri: string, headers: Fields }} Request */
@@ -24,11 +24,9 @@ function handler(event) {
   }
   delete request.headers.authorization;
 
-  if (FILE.test(request.uri)) {
-    // S3 reads a bare plus as a space.
-    request.uri = request.uri.replace(/\+/g, '%2B');
-    return request;
-  }
+  // S3 reads a bare plus as a space.
+  request.uri = request.uri.replace(/\+/g, '%2B');
+  if (FILE.test(request.uri)) return request;
 
   if (request.uri === '/' || request.uri === '/index.html') {
     request.uri = '/index.html';

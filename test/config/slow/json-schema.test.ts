@@ -39,12 +39,15 @@ test.each(examples)('the example %s fits it', (name) => {
 
 test('it takes what the reader takes', () => {
   expect(accepts(withTest('python: 3.10, env: { A: 1, B: true }, needs: , profiler: { detailed: }'))).toBe(true);
+  expect(accepts(withTest('matrix: { a: [[x]] }, install: "${{ matrix.a }}", optional: "${{ matrix.b }}"'))).toBe(true);
 });
 
 test.each([
   withTest('comand: x'),
   withTest('results: xml'),
-  withTest('matrix: { a: [[1]] }'),
+  withTest('matrix: { a: [[[1]]] }'),
+  withTest('optional: sometimes'),
+  withTest('install: pytest'),
   withTest('', 'sources: { a: { url: u, path: . } }'),
   'tests: { t: { image: a } }',
 ])('it refuses %s', (text) => {

@@ -7,7 +7,7 @@ import { builtFor, runsOn } from '../../../wheels/runs-on';
 import { isPrerelease } from '../../../wheels/version';
 import { installLine, torchAdvices, waysToInstall } from '../../install/lines';
 import { type Choice, type Offer, type Shelf, torchNeeded } from '../../install/selection';
-import { channelKeys, type IndexName, type ProjectRef } from '../../layout';
+import { channelKeys, type IndexName, type ProjectRef, urlPathOf } from '../../layout';
 import { gpuLabel } from '../../records/evidence';
 import { type Asked, platformsOf, pythonsOf, suitedAnswers } from './fit';
 import type { BuildSummary, ProjectSummary } from './summary';
@@ -99,7 +99,7 @@ const floorData = (cuda: string | undefined): Content =>
   cuda && html` data-cuda="${cuda}" data-driver="${driverBranch(cuda) ?? 'unknown'}"`;
 
 /** The page's script puts in the address, which only the browser knows. */
-const urlOf = (index: IndexName): string => `CHANNEL/${channelKeys.rootPage(index)}`;
+const urlOf = (index: IndexName): string => `CHANNEL/${urlPathOf(channelKeys.rootPage(index))}`;
 
 /** How the page's script knows the cards of one version. */
 const cardKey = ({ index = '', project }: ProjectRef, version = ''): string => `${index}/${project}/${version}`;

@@ -6,7 +6,7 @@ import { type Content, html, Markup } from '../../../base/markup';
 import palette from '../../../base/palette.css';
 import { count, firstOf } from '../../../base/text';
 import { compareVersions, isPrerelease } from '../../../wheels/version';
-import { channelKeys } from '../../layout';
+import { channelKeys, urlPathOf } from '../../layout';
 import { publicVersion } from '../../records/project';
 import { buildCard, commitList, GPU_KINDS, type Surroundings, shelfOf } from './build-card';
 import { type Asked, questionsFor } from './fit';
@@ -114,7 +114,7 @@ function projectSection(
     .map(({ ref, build, place }) => buildCard(ref, build, { ...page, hasVariants, place }));
   const links = variants.map(
     (summary) =>
-      html` <a href="${channelKeys.projectPage(summary)}index.html">${count(summary.wheels, 'wheel')}${summary.index && ` in ${summary.index}`}</a>`,
+      html` <a href="${urlPathOf(channelKeys.projectPage(summary))}index.html">${count(summary.wheels, 'wheel')}${summary.index && ` in ${summary.index}`}</a>`,
   );
   return html`<section class="project" id="project-${name}">
 <div class="heading"><h2>${name}</h2><p class="files">All files:${links}</p></div>
