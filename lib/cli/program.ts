@@ -21,10 +21,10 @@ const COMMANDS = {
   inspect: async () => (await import('./commands/inspect.js')).registerInspect,
   publish: async () => (await import('./commands/publish.js')).registerPublish,
   list: async () => (await import('./commands/list.js')).registerList,
-  yank: async () => (await import('./commands/yank.js')).registerYank,
+  yank: async () => (await import('./commands/withdraw.js')).registerYank,
   promote: async () => (await import('./commands/publish.js')).registerPromote,
   upload: async () => (await import('./commands/upload.js')).registerUpload,
-  prune: async () => (await import('./commands/prune.js')).registerPrune,
+  prune: async () => (await import('./commands/withdraw.js')).registerPrune,
   verify: async () => (await import('./commands/verify.js')).registerVerify,
   serve: async () => (await import('./commands/serve.js')).registerServe,
 };

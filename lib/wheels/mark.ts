@@ -15,11 +15,10 @@ import { eachTag, formatWheelFilename, normalizeProject, parseWheelFilename, typ
 import { narrowSearchPath } from './native/elf';
 import { withAlias } from './native/manylinux';
 import { providerOf } from './native/providers';
-import { formatRecordRow } from './record-file';
 import { followSiblings, narrowRequirement, type Sibling } from './requirements';
 import { type Stamp, stampVersion } from './stamp';
 import { formatVersion, hasLabel, parseVersion } from './version';
-import { type WheelFile, withWheel } from './wheel-file';
+import { formatRecordRow, type WheelFile, withWheel } from './wheel-file';
 import type { StoredEntry } from './zip-reader';
 import { type PackedEntry, withContent, withLongContent, zipArchive } from './zip-writer';
 

@@ -7,8 +7,7 @@ import { CodedError, messageOf } from '../base/errors';
 import { type Bytes, limitedUnzstd } from './native/bytes';
 import { ELF_MAGIC, type Patch } from './native/elf';
 import { type Binary, type Library, readBinary, weightOf } from './native/library';
-import { ALGORITHMS, type RecordRow } from './record-file';
-import { type WheelFile, withWheel } from './wheel-file';
+import { ALGORITHMS, type RecordRow, type WheelFile, withWheel } from './wheel-file';
 import type { AuditSummary } from './wheel-info';
 import type { StoredEntry, ZipReader } from './zip-reader';
 

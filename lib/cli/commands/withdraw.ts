@@ -1,12 +1,50 @@
+// The commands that take wheels away from a channel's users: for a while, or for good.
+
 import { type Command, InvalidArgumentError } from 'commander';
-import { count } from '../../base/text';
+import { count, oneLine } from '../../base/text';
 import { fileSize } from '../../base/units';
 import type { PruneReport } from '../../channel/operations/prune';
+import type { ListedWheel } from '../../channel/operations/yank';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { positiveInteger } from '../options';
 import { print, printJson } from '../output';
 
-interface Flags {
+interface YankFlags {
+  readonly index?: string;
+  readonly reason?: string;
+  readonly json?: boolean;
+}
+
+export function registerYank(program: Command): void {
+  addCommand(program, 'yank', 'keep wheels, but let only an exact pin install them')
+    // pip prints the reason as it is, so escape codes in it would act on its users' terminals.
+    .option('--reason <text>', 'what installers show to those who pin it', (text) => oneLine(text, Infinity))
+    .action(async (location: string, targets: string[], flags: YankFlags) => {
+      const channel = await openExistingChannel(location);
+      showYanks('Yanked', await channel.yank(targets, flags), flags);
+    });
+  addCommand(program, 'unyank', 'undo a yank').action(async (location: string, targets: string[], flags: YankFlags) => {
+    const channel = await openExistingChannel(location);
+    showYanks('Unyanked', await channel.unyank(targets, flags), flags);
+  });
+}
+
+function addCommand(program: Command, name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .addArgument(locationArgument())
+    .argument('<wheel...>', 'PROJECT==VERSION, or the file name of one wheel')
+    .option('--index <name>', 'only in this variant index (default: in all)')
+    .option('--json', JSON_HELP);
+}
+
+function showYanks(done: string, wheels: readonly ListedWheel[], { json }: YankFlags): void {
+  if (json) printJson({ wheels });
+  else for (const wheel of wheels) print(`${done} ${wheelLabel(wheel)}`);
+}
+
+interface PruneFlags {
   readonly olderThan?: number;
   readonly keep?: number;
   readonly dryRun?: boolean;
@@ -22,11 +60,11 @@ export function registerPrune(program: Command): void {
     .option('--keep <count>', 'keep this many builds of each project, however old (default: 1)', positiveInteger)
     .option('--dry-run', 'say what would be deleted, and change nothing')
     .option('--json', JSON_HELP)
-    .action(async (location: string, { olderThan, keep, dryRun, json }: Flags) => {
+    .action(async (location: string, { olderThan, keep, dryRun, json }: PruneFlags) => {
       const channel = await openExistingChannel(location);
       const report = await channel.prune({ olderThanDays: olderThan, keep, dryRun });
       if (json) printJson(report);
-      else show(report);
+      else showPruned(report);
     });
 }
 
@@ -35,7 +73,7 @@ function days(text: string): number {
   return Number.parseFloat(text);
 }
 
-function show({ dryRun, wheels, releases, spared }: PruneReport): void {
+function showPruned({ dryRun, wheels, releases, spared }: PruneReport): void {
   const deleted = dryRun ? 'Would delete' : 'Deleted';
   for (const wheel of wheels) print(`${deleted} ${wheelLabel(wheel)}`);
   for (const { id, folder, fixtures } of releases) {
