@@ -1,4 +1,5 @@
 import { parseS3Location, type Store, type StoredFile } from '../store/store';
+import type { WheelInfo } from '../wheels/wheel-info';
 import * as layout from './layout';
 import { type PruneOptions, type PruneReport, prune } from './operations/prune';
 import * as publishing from './operations/publish';
@@ -13,6 +14,7 @@ import {
   allProjects,
   type Entry,
   isInstallable,
+  isListed,
   readProject,
   type YankedWheel,
   yankedAmong,
@@ -53,6 +55,14 @@ export class Channel {
   /** Why a wheel could not be published: other bytes own its name, or the name was pruned. */
   refusal(wheel: layout.IndexedWheel): Promise<string | undefined> {
     return foreseeRefusal(this.store, [wheel]);
+  }
+
+  /** The listed sdist of this name that holds the same files of the source, if there is one. */
+  async sameSdist({ project, filename, sourceDigest }: WheelInfo): Promise<Entry | undefined> {
+    const entries = (await readProject(this.store, { project }))?.entries ?? [];
+    return entries.find(
+      (entry) => entry.filename === filename && entry.sourceDigest === sourceDigest && isListed(entry),
+    );
   }
 
   /** All the wheels that a job published under this key; undefined if there are none, or if any was pruned. */
@@ -146,7 +156,7 @@ export class Channel {
     return listReleases(this.store, filter);
   }
 
-  /** Each target is a wheel's file name or `project==version`. Gives the wheels that they match. */
+  /** Each target is a file name or `project==version`. Gives the wheels that they match. */
   yank(
     targets: readonly string[],
     { reason = '', index }: { reason?: string; index?: string } = {},

@@ -1,4 +1,5 @@
 import type { Headers, Store, StoredFile } from '../store/store';
+import { isSdist } from '../wheels/names';
 import type { WheelInfo } from '../wheels/wheel-info';
 import { type Release, type ReleaseRef, rankOf } from './records/release';
 
@@ -11,6 +12,12 @@ export interface ProjectRef {
 }
 
 export type IndexedWheel = WheelInfo & { readonly index?: IndexName };
+
+/** A file of a job whose wheels go to `index`. An sdist serves every variant, so it is in the channel's own index. */
+export const placed = (file: WheelInfo, index: IndexName): IndexedWheel => ({
+  ...file,
+  index: isSdist(file) ? undefined : index,
+});
 
 const compactDigits = (time: number) => new Date(time).toISOString().replace(/\D/g, '');
 const within = (index: IndexName, key: string) => (index === undefined ? key : `${index}/${key}`);

@@ -224,6 +224,12 @@ export const JOB_KEYS = {
     format: formats.label,
     becomes: { shape: text, convert: (label: string) => label || undefined },
   },
+  sdist: {
+    ...checksWheel,
+    on: wheel,
+    shape: flag,
+    becomes: { shape: flag, convert: (on: boolean) => on || undefined },
+  },
   checkInstall: { ...checksWheel, on: wheel, shape: flag },
 
   framework: { ...works, on: test, shape: text, takes: 'anything', format: formats.importName },

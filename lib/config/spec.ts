@@ -438,6 +438,13 @@ export interface WheelJobSpec extends JobSpec {
    */
   readonly checkInstall?: boolean;
   /**
+   * Whether the release also holds the project's source distribution, with the version of its wheels. The job fails if
+   * that lacks a file which the build of the wheel opened.
+   *
+   * @default false
+   */
+  readonly sdist?: boolean;
+  /**
    * The codes of findings to accept in this job's wheels, such as `missing-library`.
    *
    * @default - none

@@ -84,7 +84,7 @@ export const EVIDENCE_NOTES = {
     meaning:
       'A wheel job left something else beside its wheels, such as an sdist. It is kept as an artifact, and is not published.',
     advice:
-      'Fetch it with "gpu-wheels download", or have the command make only wheels, as "python -m build --wheel" does.',
+      'Fetch it with "gpu-wheels download", or have the command make only wheels. To publish an sdist, set "sdist: true".',
   },
   'gpu-wasted': {
     meaning: 'A wheel job or a fixture job had a GPU, and its command was never seen to use it.',

@@ -12,7 +12,7 @@ import { blobsOf, Frozen, type JobResult, type Outputs, RunnerResult } from '../
 import { notesOf, type Task } from '../records/task';
 import { createRecord, readRecord } from '../store/records';
 import type { TransferOptions } from '../store/store';
-import { parseWheelFilename } from '../wheels/names';
+import { parseFilename } from '../wheels/names';
 import { CompilerCaches } from './cache/compilers';
 import type { Reuse } from './cache/reuse';
 import { rememberTimes } from './shards';
@@ -81,7 +81,7 @@ export async function collect(
     const { stored, log, neverStarted, ...told } = left;
     const outputs = ownOutputs(task, told.outputs);
     // Other jobs and the channel make paths of these names.
-    for (const { filename } of [...outputs.wheels, ...(outputs.compiled?.wheels ?? [])]) parseWheelFilename(filename);
+    for (const { filename } of [...outputs.wheels, ...(outputs.compiled?.wheels ?? [])]) parseFilename(filename);
     // A job that ran cannot add to the run's budget.
     const result = { ...told, outputs, seconds: Math.max(0, told.seconds), log: log && workKeys.log(address) };
     const others = [told.artifacts, told.lock, told.opened, told.cacheDirs, told.compilerUse?.pack];

@@ -2,19 +2,13 @@
 
 import { groupBy, mapConcurrently } from '../base/collections';
 import { quote } from '../base/text';
+import { placed } from '../channel/layout';
 import { mayPublishProject, pastLimit } from '../plan/limits';
 import type { Failure } from '../records/codes';
 import { REQUESTS_AT_ONCE, type ReadBlob } from '../records/layout';
 import { findClash } from '../records/result';
 import type { JobTask } from '../records/task';
-import {
-  normalizeProject,
-  parseLinuxTag,
-  parseTags,
-  parseWheelFilename,
-  type WheelFilename,
-  withPlainTag,
-} from '../wheels/names';
+import { isSdist, normalizeProject, parseLinuxTag, parseTags, parseWheelFilename, type WheelFilename, wheelsAmong, withPlainTag } from '../wheels/names';
 import { strandedPin } from '../wheels/requirements';
 import { gpuRefusal } from '../wheels/runs-on';
 import { isPrerelease } from '../wheels/version';
@@ -32,7 +26,7 @@ export async function refuseWheels(state: RunState, built: JobState, lookups: Lo
   for (const wheel of built.outputs?.wheels ?? []) {
     const message =
       refusePrerelease(state, wheel) ??
-      refuseTwin(state, built, wheel) ??
+      (isSdist(wheel) ? refuseOtherSdist : refuseTwin)(state, built, wheel) ??
       (await refuseName(state, built, wheel, lookups));
     if (message) return { code: 'unpublishable', message };
   }
@@ -74,15 +68,28 @@ function refuseTwin(state: RunState, built: JobState, wheel: WheelInfo): string 
   );
 }
 
+/** Each cell makes an sdist, and one of them is published for all. */
+function refuseOtherSdist(state: RunState, built: JobState, { filename, sourceDigest }: WheelInfo): string | undefined {
+  const other = state.jobs.find(
+    ({ outputs, succeeded }) =>
+      succeeded && outputs?.wheels.some((file) => file.filename === filename && file.sourceDigest !== sourceDigest),
+  );
+  return (
+    other &&
+    `${other.job.id} and ${built.job.id} put different files of the source into ${filename}, and a release has only one. ` +
+      "List them all in MANIFEST.in, or in the backend's list of files for the sdist."
+  );
+}
+
 async function refuseName(
   { graph: { channel } }: RunState,
   built: JobState,
   wheel: WheelInfo,
   lookups: Lookups,
 ): Promise<string | undefined> {
+  if (isSdist(wheel) && (await lookups.channel?.sameSdist(wheel))) return undefined;
   const refusal =
-    (await lookups.channel?.refusal({ ...wheel, index: built.job.index })) ??
-    (await refuseRetagged(built, wheel, lookups));
+    (await lookups.channel?.refusal(placed(wheel, built.job.index))) ?? (await refuseRetagged(built, wheel, lookups));
   if (!refusal) return undefined;
   return !channel.stamp
     ? `${refusal} To give each commit a version of its own, set channels.${channel.name}.stamp to dev or local.`
@@ -119,7 +126,7 @@ export async function refuseStranded(state: RunState, lookups: Lookups): Promise
   const mode = state.graph.channel.stamp;
   if (!mode) return [];
   const wheelsOf = ({ job, outputs, succeeded }: JobState): WheelInfo[] =>
-    (succeeded && !job.standIn && outputs?.wheels) || [];
+    wheelsAmong((succeeded && !job.standIn && outputs?.wheels) || []);
   const groups = state.jobs.flatMap(({ job }) => (job.kind === 'test' ? [job.needs] : []));
   const refusals = await mapConcurrently(state.wheelJobs, REQUESTS_AT_ONCE, async (built) => {
     const beside = new Set(groups.filter((needs) => needs.includes(built.job.id)).flat());

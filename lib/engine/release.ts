@@ -12,6 +12,8 @@ import type { RunPlan } from '../records/plan';
 import type { RunSummary } from '../records/summary';
 import { locateBlob, readBlob } from '../store/blobs';
 import type { Store } from '../store/store';
+import { isSdist } from '../wheels/names';
+import { WheelInfo } from '../wheels/wheel-info';
 import type { RunAccount } from './account';
 import { codeOfRun } from './rights';
 import type { Verdict } from './verdict';
@@ -35,7 +37,9 @@ export async function releaseRequest(
     date: plan.startedAt.slice(0, 10),
     datedFolder: graph.channel.datedFolders,
     wheels: distinctFiles(
-      await mapConcurrently(verdict.wheels, REQUESTS_AT_ONCE, (wheel) => withOrigin(wheel, channel, account)),
+      await mapConcurrently(verdict.wheels, REQUESTS_AT_ONCE, (wheel) =>
+        isSdist(wheel) ? commonSdist(wheel, verdict, channel) : withOrigin(wheel, channel, account),
+      ),
     ),
     fixtures: verdict.fixtures,
     provenance: {
@@ -45,6 +49,12 @@ export async function releaseRequest(
     },
     locate: (blob) => locks.find(({ sha256 }) => sha256 === blob.sha256) ?? locateBlob(work, blob),
   };
+}
+
+/** The sdists of a project's cells hold the same source. The channel's stands for them all, or else the first. */
+async function commonSdist(own: ReleasedWheel, { wheels }: Verdict, channel: Channel): Promise<ReleasedWheel> {
+  const common = (await channel.sameSdist(own)) ?? wheels.find(({ filename }) => filename === own.filename);
+  return { ...own, ...WheelInfo.parse(common) };
 }
 
 /** Names the commits that a reused wheel was compiled from. One that was taken from the channel has them there. */
@@ -115,7 +125,8 @@ export async function describeRelease(channel: Channel, plan: RunPlan, release: 
   }
   const { store } = channel;
   const mainUrl = plan.graph.channel.indexUrl ?? indexUrlOf(store.location);
-  const urlOf = (index?: string): string => (index ? mainUrl.replace(/simple\/?$/, urlPathOf(channelKeys.rootPage(index))) : mainUrl);
+  const urlOf = (index?: string): string =>
+    index ? mainUrl.replace(/simple\/?$/, urlPathOf(channelKeys.rootPage(index))) : mainUrl;
   const published = release.wheels.map(({ job, buildKey, alsoBuiltBy, testedBy, ...wheel }) => ({
     ...wheel,
     indexUrl: urlOf(wheel.index),

@@ -12,7 +12,7 @@ import type { PinOrder } from '../records/plan';
 import type { JobProgress } from '../records/progress';
 import type { Prepared } from '../records/result';
 import type { JobTask, PrepareTask } from '../records/task';
-import { parsePythonTag, parseTags, parseWheelFilename } from '../wheels/names';
+import { parsePythonTag, parseTags, parseWheelFilename, wheelsAmong } from '../wheels/names';
 import type { WheelInfo } from '../wheels/wheel-info';
 import type { UnkeyedTask } from './cache/build-key';
 import { keysOf } from './cache/keys';
@@ -72,7 +72,7 @@ export async function jobTask(
     source: job.source,
     sources: Object.fromEntries(sourcesOf(job).map((name) => [name, recorded(prepared.sources, name)])),
     wheels: needs.flatMap(({ job, outputs }) =>
-      outputs.wheels.map((wheel) => ({ ...wheel, job: job.id, module: job.module })),
+      wheelsAmong(outputs.wheels).map((wheel) => ({ ...wheel, job: job.id, module: job.module })),
     ),
     fixtures: needs.flatMap(({ job, outputs: { fixture } }) =>
       fixture ? [{ ...fixture, job: job.id, name: job.name }] : [],

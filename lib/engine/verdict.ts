@@ -7,6 +7,7 @@ import { MERGED_FIXTURES } from '../config/pipeline';
 import { runRecord } from '../records/layout';
 import { Tree } from '../records/result';
 import { RunSummary } from '../records/summary';
+import { isSdist, wheelsAmong } from '../wheels/names';
 import { shortfallOf, type WheelInfo, WheelUse } from '../wheels/wheel-info';
 import type { RunAccount } from './account';
 import { buildKeyOf } from './cache/build-key';
@@ -53,7 +54,7 @@ export function judge(account: RunAccount, now: Date): Verdict {
   const testsOf = testsByWheel(account);
   const builds = state.wheelJobs.map((built) => ({
     built,
-    trials: (account.result(built)?.outputs.wheels ?? []).map((wheel) =>
+    trials: wheelsAmong(account.result(built)?.outputs.wheels ?? []).map((wheel) =>
       tryWheel(account, built, wheel, testsOf.get(wheel.sha256) ?? []),
     ),
   }));
@@ -80,6 +81,17 @@ export function judge(account: RunAccount, now: Date): Verdict {
         const buildKey = keys && buildKeyOf(keys, wheel, isWhole);
         verdict.wheels.push({ ...wheel, index, job: id, buildKey, testedBy: evidence.map(({ job }) => job), evidence });
       }
+    }
+    // An sdist goes with the wheels that were built from its files, and counts as tested by their tests.
+    const sdist = account.result(built)?.outputs.wheels.find(isSdist);
+    const beside = sdist && verdict.wheels.findLast(({ job, project }) => job === id && project === sdist.project);
+    if (sdist && beside) {
+      verdict.wheels.push({
+        ...sdist,
+        job: id,
+        buildKey: keys && buildKeyOf(keys, sdist, isWhole),
+        testedBy: beside.testedBy,
+      });
     }
   }
   const merged = state.jobs.find(({ job }) => job.id === MERGED_FIXTURES && state.graph.channel.fixtures);

@@ -7,7 +7,7 @@ import type { Job, Pipeline } from '../config/pipeline';
 import type { RunContext } from '../records/layout';
 import type { Deployment, JobNode } from '../records/plan';
 import type { PublishedFile } from '../records/task';
-import { normalizeProject } from '../wheels/names';
+import { normalizeProject, wheelsAmong } from '../wheels/names';
 
 /** What a `from` run tests. */
 export interface Published {
@@ -65,11 +65,13 @@ async function findInChannel(context: RunContext, deployment: Deployment, from: 
     channel: name,
     warnings: [...warnings],
     commits: release.provenance?.commits ?? {},
-    wheels: release.wheels.flatMap(asBuilt).map((wheel) => {
-      const { store, key } = channel.locate(wheel).wheel;
-      const { filename, sha256, job, index } = wheel;
-      return { location: store.location, key, filename, sha256, job, index };
-    }),
+    wheels: wheelsAmong(release.wheels)
+      .flatMap(asBuilt)
+      .map((wheel) => {
+        const { store, key } = channel.locate(wheel).wheel;
+        const { filename, sha256, job, index } = wheel;
+        return { location: store.location, key, filename, sha256, job, index };
+      }),
   };
 }
 

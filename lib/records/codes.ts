@@ -104,6 +104,10 @@ export const FAILURE_CODES = {
     meaning: 'The audit found an error in a wheel that the job built.',
     advice: 'Mend the build, or add the code of the finding to the job\'s "allow".',
   },
+  'bad-sdist': {
+    meaning: "The job's sdist could not be built, or it lacks a file that the wheel's build opened.",
+    advice: 'Follow the remedy in the message.',
+  },
   'check-install': {
     meaning: 'In a clean environment, the wheel could not be installed, or a part of it does not work.',
     advice: 'Follow the remedy in the message, or add the code of the finding to the job\'s "allow".',

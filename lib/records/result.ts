@@ -130,6 +130,8 @@ export const Compiled = z.object({
       foreign: z.boolean().optional(),
     }),
   ),
+  /** The sdist that the job's command left beside them, if one is wanted. */
+  sdist: Digest.optional(),
   /** The build file that mentions CUDA, if one does. A wheel without kernels is then refused. */
   cudaSource: z.string().optional(),
   /** The flag by which the build asked for the very processor of its machine, such as `-march=native`. */
@@ -151,7 +153,7 @@ export type Compiled = z.infer<typeof Compiled>;
 
 /** What later jobs and the channel take from a job that passed. */
 export const Outputs = z.object({
-  /** The wheels that it built. Each, and its METADATA, is a blob. */
+  /** The wheels that it built, and its sdist. Each, and its metadata, is a blob. */
   wheels: z.array(WheelInfo),
   /** The SHA-256 of each wheel that it installed. */
   installed: z.array(Sha256),
@@ -296,6 +298,7 @@ export function blobsOf(outputs: Partial<Outputs>, ...others: (Digest | undefine
     ...(compiled?.wheels ?? []),
     ...[
       prepared?.description?.text,
+      compiled?.sdist,
       compiled?.result,
       compiled?.lock,
       compiled?.opened,

@@ -155,6 +155,15 @@ export const FINDING_CODES = {
     severity: 'error',
     meaning: 'The wheel lacks a module that its own code imports, or a kernel source that it compiles when it runs.',
   },
+  'incomplete-sdist': {
+    severity: 'error',
+    meaning: "The sdist lacks a file of the source that the wheel's build opened.",
+  },
+  'sdist-not-checked': {
+    severity: 'warning',
+    meaning:
+      "The files that the wheel's build opened could not be watched, so nobody knows whether the sdist has them.",
+  },
   'foreign-wheel': {
     severity: 'warning',
     meaning: "A wheel job's output folder holds a wheel that the job downloaded and did not build.",

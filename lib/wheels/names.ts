@@ -1,4 +1,5 @@
 import { InputError } from '../base/errors';
+import { count } from '../base/text';
 import { formatVersion, tryParseVersion } from './version';
 
 export interface WheelFilename {
@@ -40,6 +41,32 @@ export function parseWheelFilename(filename: string): WheelFilename {
 
 export function formatWheelFilename({ name, version, build, tag }: WheelFilename): string {
   return `${[name, version, build, tag].filter((part) => part !== undefined).join('-')}.whl`;
+}
+
+/** A release lists its source distributions among its wheels. Only the name tells them apart. */
+export const isSdist = ({ filename }: { readonly filename: string }): boolean => filename.endsWith('.tar.gz');
+
+export const wheelsAmong = <File extends { readonly filename: string }>(files: readonly File[]): File[] =>
+  files.filter((file) => !isSdist(file));
+
+/** `2 wheels and 1 sdist` */
+export function countFiles(wheels: number, sdists = 0): string {
+  const parts = [wheels > 0 || sdists === 0 ? count(wheels, 'wheel') : [], sdists > 0 ? count(sdists, 'sdist') : []];
+  return parts.flat().join(' and ');
+}
+
+/** As PEP 625 spells it. */
+export function sdistFilename({ project, version }: Pick<WheelFilename, 'project' | 'version'>): string {
+  return `${project.replaceAll('-', '_')}-${version}.tar.gz`;
+}
+
+/** The project and the version of a wheel or an sdist. */
+export function parseFilename(filename: string): Pick<WheelFilename, 'project' | 'version'> {
+  if (!isSdist({ filename })) return parseWheelFilename(filename);
+  const [, name, version = ''] = /^([a-z\d][\w.-]*)-([\w.!+]+)\.tar\.gz$/i.exec(filename) ?? [];
+  const parsed = tryParseVersion(version);
+  if (name && parsed) return { project: normalizeProject(name), version: formatVersion(parsed) };
+  throw new InputError(`"${filename}" is not an sdist's name: installers expect name-version.tar.gz.`, 'bad-wheel');
 }
 
 /** The name that a wheel had before it was given a manylinux tag, which its builds share whatever tags they get. */

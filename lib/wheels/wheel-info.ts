@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { Digest } from '../base/digest';
+import { Digest, Sha256 } from '../base/digest';
 
 export const Finding = z.object({
   severity: z.enum(['error', 'warning']),
@@ -45,7 +45,7 @@ export const AuditSummary = z.object({
 });
 export type AuditSummary = z.infer<typeof AuditSummary>;
 
-/** What an index needs to know of a wheel that passed its checks. */
+/** What an index needs to know of a wheel that passed its checks, or of an sdist. */
 export const WheelInfo = z.object({
   filename: z.string(),
   ...Digest.shape,
@@ -53,10 +53,12 @@ export const WheelInfo = z.object({
   project: z.string(),
   version: z.string(),
   requiresPython: z.string().optional(),
-  /** The wheel's METADATA file, which is served beside it. */
+  /** The wheel's METADATA file, which is served beside it, or the sdist's PKG-INFO. */
   metadata: Digest,
   /** A short hash of its `Requires-Dist` lines, which all files of a version should share. */
   requiresDigest: z.string().optional(),
+  /** For an sdist, a hash of the files that it took from its source. What its build generated does not count. */
+  sourceDigest: Sha256.optional(),
   /** Absent from what version 0.1.0 stored. */
   audit: AuditSummary.optional(),
 });

@@ -12,8 +12,8 @@ import { openStore } from '../../lib/store/open';
 import { useMoto } from '../support/moto';
 import { pythonTool, tempFolder } from '../support/paths';
 import { gpuWheels, mustRun, run } from '../support/programs';
-import { makeWheel } from '../support/wheels';
-import { day, newChannel, release } from './support';
+import { makeWheel, type WheelOptions } from '../support/wheels';
+import { day, linksAt, newChannel, release } from './support';
 
 const moto = useMoto();
 const PYTHON = pythonTool('python');
@@ -197,3 +197,33 @@ async function installAsPrinted(output: string, usual: Channel) {
   await mustRun('sh', ['-c', /^pip install .*/m.exec(output)![0]], { env });
   return installedIn(target);
 }
+
+describe('an sdist', () => {
+  const [HERE, ELSEWHERE] = ['py3-none-any', 'cp312-cp312-win_amd64'];
+  async function channelOf(...versions: Partial<WheelOptions>[]) {
+    const channel = newChannel();
+    for (const [nth, one] of versions.entries()) {
+      await release(channel, `r${nth}`, [{ name: 'demo', version: `${nth + 1}`, sdist: true, ...one }], {
+        at: day(nth + 1),
+      });
+    }
+    return channel;
+  }
+
+  // None of these sdists can be built, so an installer that chose one would fail.
+  test.each(['current pip', 'uv'])('never makes %s compile where a wheel fits', async (installer) => {
+    const channel = await channelOf({ tag: HERE }, { tag: ELSEWHERE });
+    const { installed } = await install(installer, '--index-url', indexUrlOf(channel.store.location), 'demo');
+    expect(installed).toEqual(['demo-1']);
+  });
+
+  test.each([
+    [[{ tag: ELSEWHERE }, { tag: ELSEWHERE }], true],
+    [[{ tag: ELSEWHERE }, { tag: HERE }], true],
+    [[{ tag: 'cp39-cp39-win_amd64' }, { tag: ELSEWHERE, requiresPython: '>=3.10' }], true],
+    [[{ tag: 'cp39-cp39-win_amd64' }, { tag: ELSEWHERE }], false],
+  ])('beside %j is offered: %j', async (versions, isOffered) => {
+    const links = await linksAt((await channelOf(...versions)).store, 'simple/demo/index.html');
+    expect(links.find(({ text }) => text === 'demo-2.tar.gz')?.['data-yanked'] === undefined).toBe(isOffered);
+  });
+});

@@ -8,6 +8,7 @@ import type { Provenance, ReleasedWheel, ReleaseRequest } from '../../lib/channe
 import { openStore } from '../../lib/store/open';
 import type { Store } from '../../lib/store/store';
 import { inspectWheel } from '../../lib/wheels/audit';
+import { sdistFilename } from '../../lib/wheels/names';
 import { faultyStore } from '../support/faults';
 import { tempFolder } from '../support/paths';
 import { makeWheel, type WheelOptions } from '../support/wheels';
@@ -28,7 +29,10 @@ export const day = (nth: number) => new Date(Date.UTC(2026, 0, nth, 12));
 
 type WheelSpec =
   | string
-  | (WheelOptions & Partial<Pick<ReleasedWheel, 'index' | 'job' | 'buildKey' | 'audit' | 'evidence' | 'testedBy'>>);
+  | (WheelOptions &
+      Partial<Pick<ReleasedWheel, 'index' | 'job' | 'buildKey' | 'audit' | 'evidence' | 'testedBy'>> & {
+        sdist?: boolean;
+      });
 type Settings = Partial<Omit<ReleaseRequest, 'fixtures' | 'wheels'>> & { at?: Date; fixtures?: string };
 
 /** A tested release of real wheels, each given as "name version" or in full. */
@@ -54,6 +58,9 @@ export async function request(id: string, specs: WheelSpec[], settings: Settings
     const path = await makeWheel(options);
     const { info, metadata } = await inspectWheel(path);
     paths.set(info.sha256, path);
+    if (typeof spec !== 'string' && spec.sdist) {
+      wheels.push({ ...info, filename: sdistFilename(info), ...keep(`sdist ${info.version}`), testedBy: ['unit'] });
+    }
     keep(metadata);
     const {
       index,

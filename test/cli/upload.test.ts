@@ -9,7 +9,10 @@ import type { Channel } from '../../lib/channel/channel';
 import { objectionsOfRepository, objectionsToRelease } from '../../lib/cli/upload/objections';
 import { describeRepository } from '../../lib/cli/upload/repository';
 import { day, newChannel, release, TESTED } from '../channel/support';
-import { toolEnvironment } from '../support/installers';
+import { project, ran } from '../engine/opened/support';
+import { MODULE } from '../runner/wheel-job/support';
+import { COMMIT_TIME } from '../support/git';
+import { install, toolEnvironment } from '../support/installers';
 import { pythonTool, tempFolder } from '../support/paths';
 import { CLI, mustRun, start } from '../support/programs';
 import { basic, makeCertificate, serve } from '../support/servers';
@@ -17,6 +20,7 @@ import { until } from '../support/until';
 import { makeWheel } from '../support/wheels';
 
 const PASSWORD = 'pypi-AgEIcHlwaS5vcmc-token';
+const SETUPTOOLS = 'setuptools==80.9.0';
 const running: ReturnType<typeof start>[] = [];
 afterAll(async () => {
   for (const { child } of running) child.kill('SIGKILL');
@@ -211,6 +215,56 @@ test('an index that asks for no login needs none', async () => {
   const url = await startServer(await tool('pypi-server'), (port) => ['run', '-p', port, ...flags, folder]);
   const { code } = await upload(await channelOf(['demo 1']), url, [], { TWINE_PASSWORD: '', UV_PUBLISH_TOKEN: '' });
   expect([code, readdirSync(folder)]).toEqual([0, ['demo-1-py3-none-any.whl']]);
+});
+
+test('an sdist has the files of its own run, goes alone to pypiserver, and is built from there by pip and uv', async () => {
+  const files = {
+    'pyproject.toml': '[build-system]\nrequires = ["setuptools"]\n[tool.demo]\nscale = 1.0\n',
+    'setup.py':
+      'from setuptools import *\nsetup(name="My.Demo", version="1.0", ext_modules=[Extension("_ext", ["ext.c"])])',
+    'ext.c': '#include "ext.h"',
+    'ext.h': MODULE,
+    'MANIFEST.in': 'include ext.h NEWS',
+    NEWS: 'Old',
+  };
+  const tools = await toolEnvironment(SETUPTOOLS);
+  const PYTHONPATH = (
+    await mustRun(join(tools, 'python'), ['-c', 'import site; print(*site.getsitepackages())'])
+  ).trim();
+  const setuptools = { env: { PYTHONPATH }, isolation: false };
+  const demo = project(
+    files,
+    {
+      channels: { nightly: { stamp: 'dev' } },
+      wheels: {
+        demo: { source: 'core', sdist: true, label: 'cpu', checkInstall: false, compilerCache: false, ...setuptools },
+      },
+      tests: { unit: { compute: 'cpu-small', results: 'exit-code', command: 'python -c "import _ext"' } },
+    },
+    { PIP_NO_INDEX: undefined },
+  );
+  expect(ran(await demo.run())).toEqual(['demo', 'unit']);
+  demo.commit({ NEWS: 'New' }, COMMIT_TIME + 60);
+  const { jobs, published } = await demo.run();
+  const version = '1.1.dev20231114221420';
+  expect(jobs[1]?.result?.phases).not.toHaveProperty('command');
+  expect(published.map(({ version }) => version)).toEqual([`${version}+cpu`, version]);
+
+  const [folder, flags] = [tempFolder(), ['-i', '127.0.0.1', '-P', '.', '-a', '.', '--disable-fallback']];
+  const url = await startServer(await tool('pypi-server'), (port) => ['run', '-p', port, ...flags, folder]);
+  const sent = await upload(demo.channel('nightly'), url, ['--only', '*.tar.gz']);
+  expect([sent.stdout, readdirSync(folder)]).toEqual([
+    expect.stringContaining('lists 1 sdist'),
+    [`my_demo-${version}.tar.gz`],
+  ]);
+  expect(await mustRun('tar', ['-xOf', `my_demo-${version}.tar.gz`, `my_demo-${version}/NEWS`], { cwd: folder })).toBe(
+    'New',
+  );
+  await mustRun(pythonTool('pip'), ['download', '--quiet', '--dest', folder, SETUPTOOLS]);
+  for (const installer of ['pip', 'uv'] as const) {
+    const built = await install(installer, ['--index-url', `${url}/simple/`, `my-demo==${version}`]);
+    expect(built.code === 0 ? built.installed : built.stderr).toEqual([`my_demo-${version}`]);
+  }
 });
 
 test('in a GitHub workflow, with no login, it sends with a token from trusted publishing', async () => {

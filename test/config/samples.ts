@@ -38,6 +38,7 @@ export const SAMPLES: Record<JobKey, unknown> = {
   project: 'a',
   isolation: false,
   index: 'a',
+  sdist: true,
   cudaArchs: ['8.0'],
   repair: false,
   repairExclude: ['liba.so'],

@@ -20,6 +20,7 @@ export const INDEX_ROUTES: [path: string, outcome: { key: string } | { redirect:
   ['/torch-2.8.0%2Bcu126/simple/', { key: 'torch-2.8.0+cu126/simple/index.html' }],
   [`/t+cu126${FILES}/a-1-py3-none-any.whl`, { key: `t+cu126${FILES}/a-1-py3-none-any.whl` }],
   [`/t%2bcu126${FILES}/a-1-py3-none-any.whl`, { key: `t+cu126${FILES}/a-1-py3-none-any.whl` }],
+  [`${FILES}/a-1%2B2.tar.gz`, { key: `${FILES.slice(1)}/a-1+2.tar.gz` }],
   ['/simple', { redirect: '/simple/' }],
   ['/simple/my-demo', { redirect: '/simple/my-demo/' }],
   ['/cu124/simple/My__Demo/', { redirect: '/cu124/simple/my-demo/' }],

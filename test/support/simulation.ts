@@ -23,6 +23,7 @@ import { openStore } from '../../lib/store/open';
 import { createRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
 import { HISTORY } from '../../lib/triage/history';
+import { sdistFilename } from '../../lib/wheels/names';
 import { stampVersion } from '../../lib/wheels/stamp';
 import type { WheelInfo } from '../../lib/wheels/wheel-info';
 import { Clock, type LaneOptions, runLanes } from './lanes';
@@ -48,6 +49,8 @@ export interface Behaviour {
   audit?: WheelInfo['audit'];
   /** The `Requires-Dist` of its wheel. */
   requires?: string;
+  /** What its sdist holds of the source. */
+  sourceDigest?: string;
   /** What else its result holds. */
   seen?: Partial<JobResult>;
   /** What else it says that it made. */
@@ -222,7 +225,18 @@ export class Simulation {
       result: behaviour.result === undefined ? undefined : await blob(behaviour.result),
     };
     if (behaviour.fail || task.kind === 'test') return outputs;
-    if (task.kind === 'wheel') return { ...outputs, wheels: [await this.wheel(task, behaviour, blob)] };
+    if (task.kind === 'wheel') {
+      const wheel = await this.wheel(task, behaviour, blob);
+      if (!task.settings.sdist) return { ...outputs, wheels: [wheel] };
+      const { sourceDigest = task.sources[task.source ?? '']?.identity } = behaviour;
+      const sdist = {
+        ...wheel,
+        filename: sdistFilename(wheel),
+        ...(await blob(`sdist ${++this.builds}`)),
+        sourceDigest,
+      };
+      return { ...outputs, wheels: [wheel, sdist] };
+    }
     const files = behaviour.files ?? { [task.id]: JSON.stringify([task.sources, task.settings.image]) };
     const entries = Object.entries(files).map(([path, text]) => ({
       path,

@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { groupBy, mapConcurrently, remembered } from '../../base/collections';
 import { parseS3Location, type Store } from '../../store/store';
+import { isSdist, wheelsAmong } from '../../wheels/names';
 import { channelKeys, type IndexedWheel, type ProjectRef, REQUESTS, urlPathOf } from '../layout';
 import { allProjects, byProject, type Entry, isInstallable, isListed, readProject } from '../records/project';
 import { channelCommand, type IndexUrls, linesByIndex } from './lines';
@@ -18,17 +19,20 @@ const THIS_RELEASE = '';
 export async function pipLines(store: Store, wheels: Files, urlOf: IndexUrls): Promise<string[]> {
   const refs = await allProjects(store);
   const records = new Map<string, Promise<Entry[]>>();
+  const onlySdists = new Set<string>();
   const entriesOf = (ref: ProjectRef): Promise<Entry[]> =>
-    remembered(records, channelKeys.project(ref), async () =>
-      ((await readProject(store, ref))?.entries ?? []).filter(isListed),
-    );
+    remembered(records, channelKeys.project(ref), async () => {
+      const entries = (await readProject(store, ref))?.entries ?? [];
+      if (entries.every(isSdist)) onlySdists.add(channelKeys.project(ref));
+      return wheelsAmong(entries.filter(isListed));
+    });
   const offerOf = async (ref: ProjectRef, files: Files, releases: string[]): Promise<Offer> => {
     const { version } = files[0] as IndexedWheel;
     const hasLabelledTwin = isLabelledAmong(version, await entriesOf(ref));
     return { ...ref, version, hasLabelledTwin, releases, requires: await readRequires(store, ref, files) };
   };
 
-  const versions = byProject(wheels).flatMap(({ wheels: own, ...ref }) =>
+  const versions = byProject(wheelsAmong(wheels)).flatMap(({ wheels: own, ...ref }) =>
     Array.from(groupBy(own, ({ version }) => version).values(), (files) => ({ ref, files })),
   );
   const released = await mapConcurrently(versions, REQUESTS, ({ ref, files }) => offerOf(ref, files, [THIS_RELEASE]));
@@ -47,7 +51,9 @@ export async function pipLines(store: Store, wheels: Files, urlOf: IndexUrls): P
       }
     }
   }
-  const shelves = refs.map((ref) => ({ ...ref, offers: offersOf(ref) }));
+  const shelves = refs
+    .filter((ref) => !onlySdists.has(channelKeys.project(ref)))
+    .map((ref) => ({ ...ref, offers: offersOf(ref) }));
   return linesByIndex(released, shelves, urlOf);
 }
 

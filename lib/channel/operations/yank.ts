@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { mapConcurrently } from '../../base/collections';
 import { InputError, suggest } from '../../base/errors';
 import type { Store } from '../../store/store';
-import { normalizeProject, parseWheelFilename } from '../../wheels/names';
+import { normalizeProject, parseFilename } from '../../wheels/names';
 import { tryParseVersion } from '../../wheels/version';
 import { migrate } from '../earlier/migrate';
 import { channelKeys, type ProjectRef, REQUESTS } from '../layout';
@@ -48,9 +48,9 @@ async function findTarget(store: Store, target: string, index: string | undefine
 }
 
 function parseTarget(target: string): { project: string; field: 'filename' | 'version'; value: string } {
-  if (target.endsWith('.whl')) {
+  if (/\.(whl|tar\.gz)$/.test(target)) {
     const filename = basename(target);
-    return { project: parseWheelFilename(filename).project, field: 'filename', value: filename };
+    return { project: parseFilename(filename).project, field: 'filename', value: filename };
   }
   const [, project, version] = /^([\w.-]+)\s*==\s*(\S+)$/.exec(target) ?? [];
   if (!project || !version || !tryParseVersion(version)) {

@@ -4,12 +4,44 @@
 import * as z from 'zod';
 import { tryJson } from '../../base/json';
 import type { Headers, Store } from '../../store/store';
+import { eachTag, isSdist, parseWheelFilename, wheelsAmong } from '../../wheels/names';
+import { admits, compareVersions } from '../../wheels/version';
 import { channelKeys, HEADERS, type IndexName } from '../layout';
-import { type Entry, isListed, type Project, readProject } from '../records/project';
+import { type Entry, isInstallable, isListed, type Project, readProject } from '../records/project';
 
 export function renderProjectPage(name: string, { rev, entries }: Project): string {
   const head = [`<meta name="gpu-wheels:rev" content="${rev}">`, `<title>Links for ${name}</title>`];
-  return renderPage(head, entries.filter(isListed).map(renderLink));
+  return renderPage(head, shownAmong(entries).map(renderLink));
+}
+
+const HELD_BACK =
+  'This channel has wheels that may spare you the compile, in an earlier version or in a variant index.';
+
+/**
+ * Installers take the highest version, even if they must compile it and a lower one has a wheel. So an sdist is offered
+ * only beside wheels that serve everyone whom older ones did. Any other is shown as yanked, which leaves it to exact pins.
+ */
+function shownAmong(entries: readonly Entry[]): Entry[] {
+  const listed = entries.filter(isListed);
+  if (!listed.some(isSdist)) return listed;
+  // The entries are in version order, so each tag ends up with its highest version.
+  const highest = new Map(
+    wheelsAmong(listed.filter(isInstallable)).flatMap(({ filename, version }) =>
+      eachTag(parseWheelFilename(filename).tag).map((tag) => [tag, version] as const),
+    ),
+  );
+  const isOffered = ({ version, requiresPython = '' }: Entry): boolean => {
+    const behind = [...highest.keys()].filter((tag) => compareVersions(highest.get(tag) ?? '', version) < 0);
+    const isRuledOut = (tag: string): boolean => {
+      const [, major, minor] = /^cp(\d)(\d+)-cp/.exec(tag) ?? [];
+      return minor !== undefined && !admits(requiresPython, `${major}.${minor}.99`);
+    };
+    const servesAll = highest.has('py3-none-any') && !behind.includes('py3-none-any');
+    return servesAll || (behind.length < highest.size && behind.every(isRuledOut));
+  };
+  return listed.map((entry) =>
+    isSdist(entry) && !isOffered(entry) ? { ...entry, yanked: entry.yanked ?? HELD_BACK } : entry,
+  );
 }
 
 export function renderRootPage(projects: Iterable<string>): string {
@@ -54,9 +86,11 @@ function renderLink(entry: Entry): string {
   const { filename, sha256, requiresPython, metadata, uploadedAt, yanked } = entry;
   const href = `${fileLink(entry)}#sha256=${sha256}`;
   const sidecar = `"sha256=${metadata.sha256}"`;
+  // An sdist's PKG-INFO may leave out what its build requires of users.
+  const sidecars = isSdist(entry) ? '' : ` data-core-metadata=${sidecar} data-dist-info-metadata=${sidecar}`;
   return (
     `<a href="${href}"${textAttribute('data-requires-python', requiresPython)}` +
-    ` data-core-metadata=${sidecar} data-dist-info-metadata=${sidecar} data-upload-time="${uploadedAt}"` +
+    `${sidecars} data-upload-time="${uploadedAt}"` +
     `${textAttribute('data-yanked', yanked)}>${escapeHtml(filename)}</a>`
   );
 }
@@ -75,7 +109,7 @@ function escapeHtml(text: string): string {
 const META = { 'api-version': '1.1' };
 
 export function renderProjectJson(name: string, { rev, entries }: Project): string {
-  const listed = entries.filter(isListed);
+  const listed = shownAmong(entries);
   const versions = [...new Set(listed.map(({ version }) => version))];
   // The standard leaves keys that start with "_" to the server.
   return `${JSON.stringify({ meta: { _rev: rev, ...META }, name, versions, files: listed.map(describeFile) })}\n`;
@@ -109,7 +143,7 @@ function describeFile(entry: Entry) {
     'requires-python': requiresPython,
     // The older name of this key, which the HTML form also has, is left out: in JSON it crashes some versions of pip
     // (PEP 714).
-    'core-metadata': { sha256: metadata.sha256 },
+    'core-metadata': isSdist(entry) ? undefined : { sha256: metadata.sha256 },
     yanked: yanked === '' || yanked,
   };
 }

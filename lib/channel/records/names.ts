@@ -1,6 +1,7 @@
 // A file name belongs to one SHA-256 for ever, which is what lets installers and CDNs cache wheels.
 import { groupBy, mapConcurrently } from '../../base/collections';
 import type { Store } from '../../store/store';
+import { wheelsAmong } from '../../wheels/names';
 import { mixedRequirements } from '../../wheels/requirements';
 import { compareVersions } from '../../wheels/version';
 import { channelKeys, HEADERS, type IndexedWheel, REQUESTS } from '../layout';
@@ -41,7 +42,7 @@ export async function foreseeRefusal(store: Store, wheels: readonly IndexedWheel
 export function orderWarnings(project: Project, releaseId: string, wheels: readonly IndexedWheel[]): string[] {
   const newest = project.entries.findLast((entry) => isInstallable(entry) && entry.release !== releaseId)?.version;
   if (newest === undefined) return [];
-  return wheels
+  return wheelsAmong(wheels)
     .filter((wheel) => compareVersions(wheel.version, newest) < 0 && findEntry(project, wheel)?.release === releaseId)
     .map(
       (wheel) =>

@@ -59,7 +59,7 @@ function portNumber(text: string): number {
 // The paths that CloudFront serves too (constructs/bucket/viewer-request.js).
 const PAGE =
   /^(?<root>(?:\/(?<index>[a-z\d][\w.+-]*))??\/simple)(?:\/(?!index\.(?:html|json)$)(?<project>[a-z\d][\w.-]*))?(?:\/(?<file>index\.(?:html|json))?)?$/i;
-const FILE = /^(?:\/[a-z\d][\w.+-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%21)+\.whl(?:\.metadata)?$/i;
+const FILE = /^(?:\/[a-z\d][\w.+-]*)?\/files\/[\da-f]{64}\/(?:[\w.!+-]|%21)+\.(?:whl(?:\.metadata)?|tar\.gz)$/i;
 const LOOPBACK = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
 
 /** Serves a channel's pages and wheels to this machine alone. */
@@ -114,7 +114,7 @@ async function sendFile(store: Store, key: string, response: ServerResponse): Pr
   const info = await store.head(key);
   const body = info && (response.req.method === 'HEAD' ? [] : await store.read(key));
   if (!info || !body) return say(response, 404, 'Not found.');
-  response.writeHead(200, headersOf(key.endsWith('.whl') ? HEADERS.wheel : HEADERS.text, info.size));
+  response.writeHead(200, headersOf(key.endsWith('.metadata') ? HEADERS.text : HEADERS.wheel, info.size));
   await pipeline(body, response);
 }
 

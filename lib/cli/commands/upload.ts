@@ -6,6 +6,7 @@ import { count, firstOf } from '../../base/text';
 import { fileSize } from '../../base/units';
 import type { Release, ReleasedWheel } from '../../channel/records/release';
 import { isPrivate } from '../../system/http';
+import { countFiles, isSdist, wheelsAmong } from '../../wheels/names';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { repeated } from '../options';
 import { note, print, printJson, untilInterrupted } from '../output';
@@ -37,16 +38,18 @@ const LAST_LOOK_MS = 10_000;
 export function registerUpload(program: Command): void {
   program
     .command('upload')
-    .description("send a release's tested wheels to PyPI or another index")
+    .description("send a release's tested wheels and its sdists to PyPI or another index")
     .addArgument(locationArgument())
-    .argument('[release]', '"latest", a date as YYYY-MM-DD, or the id of a release', 'latest')
+    .argument('[release...]', '"latest", a date as YYYY-MM-DD, or the id of a release; several are sent as one', [
+      'latest',
+    ])
     .requiredOption(
       '--repository-url <url>',
       "where the index takes uploads (PyPI's is https://upload.pypi.org/legacy/); the login comes from TWINE_USERNAME and TWINE_PASSWORD, or from trusted publishing",
     )
     .option('--index-url <url>', 'where pip reads that index (default: worked out from --repository-url)')
-    .option('--index <name>', 'send only the wheels of this variant index')
-    .option('--only <glob>', 'send only the wheels that match, as "list" names them (repeatable)', repeated)
+    .option('--index <name>', 'send only the wheels of this variant index, and the sdists of their projects')
+    .option('--only <glob>', 'send only the files that match, as "list" names them (repeatable)', repeated)
     .option('--allow <code>', `skip one of these checks (repeatable): ${Object.keys(WAIVERS).join(', ')}`, waivers)
     .option('--dry-run', 'make every check, and send nothing')
     .option('--json', JSON_HELP)
@@ -60,10 +63,10 @@ function waivers(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...codes];
 }
 
-async function upload(location: string, wanted: string, flags: Flags): Promise<void> {
+async function upload(location: string, wanted: string[], flags: Flags): Promise<void> {
   const given = describeRepository(flags, process.env);
   const channel = await openExistingChannel(location);
-  const release = await channel.findRelease(wanted);
+  const release = asOne(await Promise.all(wanted.map((one) => channel.findRelease(one))));
   const chosen = chooseWheels(release, flags);
   checkObjections(release, await objectionsToRelease(channel, release, chosen), flags);
   if (given.login && !isPrivate(given.uploadUrl)) {
@@ -78,7 +81,7 @@ async function upload(location: string, wanted: string, flags: Flags): Promise<v
     checkObjections(release, objectionsOfRepository(repository, holdings, wheels, new Date()), flags);
     const toSend = wheels.filter(({ filename }) => !holdings.hashes.has(normalFilename(filename)));
     await withCopies(channel, toSend, signal, async (copies) => {
-      checkObjections(release, await objectionsToFiles(copies, repository, signal), flags);
+      checkObjections(release, await objectionsToFiles(channel, copies, repository, signal), flags);
       if (flags.dryRun || copies.length === 0) return;
       await sendAndConfirm(copies, repository, signal).catch(async (error: unknown) => {
         throw signal.aborted ? await interruption(copies, repository) : error;
@@ -88,8 +91,18 @@ async function upload(location: string, wanted: string, flags: Flags): Promise<v
   }, 'Stopping the upload.');
 }
 
+/** Several releases, such as a run's and one of Windows wheels, are checked together before any file is sent. */
+function asOne(releases: readonly Release[]): Release {
+  const strictest = releases.find(({ provenance }) => provenance?.cpuOnly) ?? (releases[0] as Release);
+  const ids = new Set(releases.map(({ id }) => id));
+  return { ...strictest, id: [...ids].join(' and '), wheels: releases.flatMap(({ wheels }) => wheels) };
+}
+
 function chooseWheels({ id, wheels }: Release, { index, only }: Flags): ReleasedWheel[] {
-  const inIndex = wheels.filter((wheel) => index === undefined || wheel.index === index);
+  const own = wheels.filter((wheel) => index === undefined || wheel.index === index);
+  const inIndex = wheels.filter(
+    (file) => own.includes(file) || (isSdist(file) && own.some(({ project }) => project === file.project)),
+  );
   const fail = (what: string) => {
     const holds = wheels.length > 0 ? ` It holds ${firstOf(wheels.map(wheelLabel), 5)}.` : '';
     return new InputError(`Release ${id} has no wheel${what}.${holds}`);
@@ -101,6 +114,9 @@ function chooseWheels({ id, wheels }: Release, { index, only }: Flags): Released
   if (idle !== undefined) throw fail(` that matches "${idle}"`);
   return inIndex.filter((wheel) => only?.some((glob) => matches(wheel, glob)) ?? true);
 }
+
+const counted = (files: readonly ReleasedWheel[]): string =>
+  countFiles(wheelsAmong(files).length, files.filter(isSdist).length);
 
 function checkObjections({ id }: Release, objections: readonly Objection[], { allow = [] }: Flags): void {
   const standing = objections.filter(({ code }) => !allow.includes(code));
@@ -120,14 +136,12 @@ function checkObjections({ id }: Release, objections: readonly Objection[], { al
  */
 async function sendAndConfirm(wheels: Copy[], repository: Repository, signal: AbortSignal): Promise<void> {
   const { uploadUrl, indexUrl, login } = repository;
-  note(
-    `Sending ${count(wheels.length, 'wheel')} (${fileSize(wheels.reduce((sum, { size }) => sum + size, 0))}) to ${uploadUrl}`,
-  );
+  note(`Sending ${counted(wheels)} (${fileSize(wheels.reduce((sum, { size }) => sum + size, 0))}) to ${uploadUrl}`);
   const complaint = await sendWheels(wheels, repository, signal);
   const missing = await retry(() => unlisted(wheels, repository, signal), {
     pauses: complaint ? [] : READ_BACK_PAUSES_S.map((seconds) => seconds * 1000),
     ifResult: ({ length }) => length > 0,
-    onDropped: ({ length }) => note(`Waiting for ${indexUrl} to list ${count(length, 'more wheel')}`),
+    onDropped: ({ length }) => note(`Waiting for ${indexUrl} to list ${count(length, 'more file')}`),
     signal,
   });
   if (missing.length === 0) return;
@@ -181,5 +195,5 @@ function show(
   }
   const sent = dryRun ? 'Would send' : 'Sent';
   for (const wheel of wheels) print(`${absent.includes(wheel) ? sent : 'Already there:'} ${wheel.filename}`);
-  if (!dryRun) print(`${indexUrl} lists ${count(wheels.length, 'wheel')} of release ${id}, each with its SHA-256.`);
+  if (!dryRun) print(`${indexUrl} lists ${counted(wheels)} of release ${id}, each with its SHA-256.`);
 }

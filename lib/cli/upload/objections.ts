@@ -8,7 +8,14 @@ import type { Channel } from '../../channel/channel';
 import { yankNote } from '../../channel/records/project';
 import type { Release, ReleasedWheel } from '../../channel/records/release';
 import { readHeader, readHeaders } from '../../wheels/headers';
-import { parseTags, parseWheelFilename, splitRequirement } from '../../wheels/names';
+import {
+  isSdist,
+  parseFilename,
+  parseTags,
+  parseWheelFilename,
+  splitRequirement,
+  wheelsAmong,
+} from '../../wheels/names';
 import { compareVersions } from '../../wheels/version';
 import { readWhole, type WheelFile, withWheel } from '../../wheels/wheel-file';
 import { type Holdings, isPypi, normalFilename, type Repository, takesAnyWheel } from './repository';
@@ -65,7 +72,7 @@ export async function objectionsToRelease(
 
 function objectionsToWheel({ filename, version, size, testedBy }: ReleasedWheel, metadata: string): Objection[] {
   const [headers = ''] = metadata.split(/\r?\n\r?\n/, 1);
-  const { platforms } = parseTags(parseWheelFilename(filename).tag);
+  const { platforms } = parseTags(isSdist({ filename }) ? '' : parseWheelFilename(filename).tag);
   // PyPI makes an exception for 32-bit Arm, which had no manylinux tag.
   const linuxTag = platforms.find((platform) => /^linux_(?!armv[67]l$)/.test(platform));
   const byUrl = readHeaders(Buffer.from(metadata), 'Requires-Dist')
@@ -115,7 +122,7 @@ export function objectionsOfRepository(
 ): Objection[] {
   const closedBefore = now.getTime() - PYPI_OPEN_DAYS * 86_400_000;
   const older = links.filter(({ uploadedAt = '' }) => Date.parse(uploadedAt) < closedBefore);
-  const closed = isPypi(indexUrl) ? older.map(({ filename }) => parseWheelFilename(filename)) : [];
+  const closed = isPypi(indexUrl) ? older.map(({ filename }) => parseFilename(filename)) : [];
   return wheels.flatMap(({ filename, sha256, project, version }): Objection[] => {
     const theirs = hashes.get(normalFilename(filename));
     if (theirs === sha256) return [];
@@ -145,12 +152,18 @@ const HAS_DESCRIPTOR = 1 << 3;
 
 /** What PyPI refuses inside a wheel that installers accept, by the rules of its source, `warehouse/forklift`. */
 export async function objectionsToFiles(
+  channel: Channel,
   copies: readonly Copy[],
   repository: Repository,
   signal: AbortSignal,
 ): Promise<Objection[]> {
   const objections: Objection[] = [];
-  for (const { path, filename } of copies)
+  for (const sdist of copies.filter(isSdist)) {
+    const metadata = (await channel.store.get(channel.locate(sdist).metadata.key))?.body ?? Buffer.alloc(0);
+    const faults = [...metadataFaults({ metadata }), ...oldLicenseFaults(metadata, isPypi(repository.uploadUrl))];
+    for (const fault of faults) objections.push({ code: 'metadata', message: `${sdist.filename} ${fault}` });
+  }
+  for (const { path, filename } of wheelsAmong(copies))
     objections.push(...(await objectionsToFile(path, filename, isPypi(repository.uploadUrl))));
   // An index that gives no answer is held to the rules.
   const isLenient = objections.length > 0 && (await takesAnyWheel(repository, signal).catch(() => false));
@@ -216,7 +229,7 @@ async function layoutFaults({ zip }: WheelFile, path: string): Promise<string[]>
   }
 }
 
-function metadataFaults({ metadata }: WheelFile): string[] {
+function metadataFaults({ metadata }: Pick<WheelFile, 'metadata'>): string[] {
   const version = readHeader(metadata, 'Metadata-Version') ?? '';
   if (!METADATA_VERSIONS.includes(version)) {
     return [`has the Metadata-Version "${version}", which PyPI does not know. Build it with another build backend.`];
@@ -248,14 +261,20 @@ function metadataFaults({ metadata }: WheelFile): string[] {
  * setuptools before 77 names license files in an older `Metadata-Version`, and keeps them beside METADATA. Such wheels
  * are common and other indexes take them, but uv passes the field on, and PyPI itself then refuses it.
  */
+function oldLicenseFaults(metadata: Buffer, toPypi: boolean): string[] {
+  return toPypi && predatesLicenses(metadata) && readHeader(metadata, 'License-File')
+    ? ['has a License-File, which PyPI refuses before Metadata-Version 2.4. Build it with setuptools 77 or later.']
+    : [];
+}
+
+const predatesLicenses = (metadata: Buffer): boolean =>
+  /^(1\.|2\.[0-3]$)/.test(readHeader(metadata, 'Metadata-Version') ?? '');
+
 function licenseFaults({ metadata, zip, distInfo }: WheelFile, toPypi: boolean): string[] {
+  const old = oldLicenseFaults(metadata, toPypi);
+  if (old.length > 0) return old;
   const names = readHeaders(metadata, 'License-File');
-  const isOld = /^(1\.|2\.[0-3]$)/.test(readHeader(metadata, 'Metadata-Version') ?? '');
-  if (isOld && toPypi && names.length > 0) {
-    return [
-      'has a License-File, which PyPI refuses before Metadata-Version 2.4. Build it with setuptools 77 or later.',
-    ];
-  }
+  const isOld = predatesLicenses(metadata);
   const placesOf = (name: string): string[] => [`licenses/${name}`, ...(isOld ? [name, basename(name)] : [])];
   return names
     .filter((name) => !placesOf(name).some((place) => zip.entries.has(`${distInfo}/${place}`)))

@@ -5,7 +5,7 @@ import { CodedError, InputError, messageOf } from '../../base/errors';
 import { digestStream } from '../../base/hash';
 import { basicAuthorization, httpRequest, type Login } from '../../system/http';
 import { type Link, readIndex } from '../../system/simple-index';
-import { parseWheelFilename } from '../../wheels/names';
+import { isSdist, parseFilename, parseWheelFilename, sdistFilename } from '../../wheels/names';
 
 const PROJECTS_AT_ONCE = 4;
 
@@ -97,12 +97,13 @@ function loginIn(env: NodeJS.ProcessEnv): Login | undefined {
  * uv sends no other spelling, and installers take both for the same file.
  */
 export function normalFilename(filename: string): string {
+  if (isSdist({ filename })) return sdistFilename(parseFilename(filename));
   const { project, version, build, tag } = parseWheelFilename(filename);
   return `${[project.replaceAll('-', '_'), version, build, tag].filter(Boolean).join('-')}.whl`;
 }
 
-/** An index also lists sdists, and perhaps old wheels whose names today's rules do not allow. */
-function asWheel(link: Link): Link[] {
+/** An index may list old files whose names today's rules do not allow. */
+function withNormalName(link: Link): Link[] {
   try {
     return [{ ...link, filename: normalFilename(link.filename) }];
   } catch {
@@ -113,7 +114,7 @@ function asWheel(link: Link): Link[] {
 export interface Holdings {
   /** The SHA-256 of each of the wanted files that the repository lists, by its normal name. */
   readonly hashes: ReadonlyMap<string, string>;
-  /** Every wheel of their projects, under its normal name. */
+  /** Every file of their projects, under its normal name. */
   readonly links: readonly Link[];
 }
 
@@ -132,7 +133,7 @@ export async function readHoldings(
   try {
     const projects = new Set(wanted.map(({ project }) => project));
     const listed = (await mapConcurrently(projects, PROJECTS_AT_ONCE, readProject)).flat();
-    const links = listed.filter(({ url }) => url.pathname.startsWith(ownPath)).flatMap(asWheel);
+    const links = listed.filter(({ url }) => url.pathname.startsWith(ownPath)).flatMap(withNormalName);
     const held = links.filter((link) => wanted.some(({ filename }) => normalFilename(filename) === link.filename));
     const hashes = await mapConcurrently(
       held,

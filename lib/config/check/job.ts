@@ -36,6 +36,9 @@ function checkCompanions(group: Group, findings: Findings): void {
   if (job.subdirectory !== undefined && !has(group, 'source', findings)) {
     conflict('subdirectory', '"subdirectory" names a folder of the source that the job works in. Add "source".');
   }
+  if (job.sdist && job.command !== undefined && !has(group, 'source', findings)) {
+    conflict('sdist', 'An sdist is made from the source that the job works in. Add "source".');
+  }
   for (const key of given('repairExclude', 'repairPlatform')) {
     if (job.repair === false) unused(key, `"${key}" does nothing while "repair" is false.`);
     else if (!has(group, 'repair', findings)) conflict(key, `"${key}" is an option of the repair. Add "repair: true".`);

@@ -9,7 +9,8 @@ const ACCESS = '<access>';
 
 const PAGE =
   /^((?:\/[a-z\d](?:[\w.-]|%2B)*)??\/simple)(?:\/(?!index\.(?:html|json)$)([a-z\d][\w.-]*))?(?:\/(index\.(?:html|json))?)?$/i;
-const FILE = /^(?:\/[a-z\d](?:[\w.-]|%2B)*)?\/files\/[\da-f]{64}\/(?:[\w.!-]|%2B|%21)+\.whl(?:\.metadata)?$/i;
+const FILE =
+  /^(?:\/[a-z\d](?:[\w.-]|%2B)*)?\/files\/[\da-f]{64}\/(?:[\w.!-]|%2B|%21)+\.(?:whl(?:\.metadata)?|tar\.gz)$/i;
 
 /** @typedef {Record<string, { value: string }>} Fields */
 /** @typedef {{ uri: string, headers: Fields }} Request */
@@ -33,7 +34,7 @@ function handler(event) {
     return request;
   }
 
-  // Nothing but pages and wheels gets through: not the records, the fixtures or a listing of the bucket.
+  // Nothing but pages, wheels and sdists gets through: not the records, the fixtures or a listing of the bucket.
   const page = PAGE.exec(request.uri);
   if (page === null) return reply(404, 'Not Found', {});
   const folder = page[2] ? `${page[1]}/${page[2].toLowerCase().replace(/[-_.]+/g, '-')}/` : `${page[1]}/`;

@@ -3,12 +3,13 @@
 
 import { remembered } from '../../base/collections';
 import type { Channel } from '../../channel/channel';
+import { placed } from '../../channel/layout';
 import type { Entry } from '../../channel/records/project';
 import type { Release, ReleasedWheel } from '../../channel/records/release';
 import type { JobNode } from '../../records/plan';
 import type { JobTask } from '../../records/task';
 import type { StoredFile } from '../../store/store';
-import { withPlainTag } from '../../wheels/names';
+import { isSdist, wheelsAmong, withPlainTag } from '../../wheels/names';
 import { isStampedBefore, isStampedBetween, type Stamp, withoutStamp } from '../../wheels/stamp';
 import { WheelInfo } from '../../wheels/wheel-info';
 import { buildKeyOf } from './build-key';
@@ -30,7 +31,9 @@ export class PublishedBuilds {
       const former = await this.underFormerKeys(task);
       wheels = former && !this.isDoubtful(former, job, task) ? former : undefined;
     }
-    return wheels?.map((wheel) => WheelInfo.parse(wheel));
+    // Whether an sdist is wanted changes no wheel, so it is in no build key.
+    const wanted = task.settings.sdist ? wheels?.some(isSdist) && wheels : wheels && wheelsAmong(wheels);
+    return wanted ? wanted.map((wheel) => WheelInfo.parse(wheel)) : undefined;
   }
 
   /** The same wheels, but for each whose name the channel has from the same inputs: that is the published one. */
@@ -55,7 +58,7 @@ export class PublishedBuilds {
     const { stamp, index } = task;
     if (!stamp) return false;
     const now = { mode: stamp.mode, time: new Date(stamp.time * 1000) };
-    for (const wheel of wheels.filter(({ filename }) => isStampedBefore(filename, now))) {
+    for (const wheel of wheelsAmong(wheels).filter(({ filename }) => isStampedBefore(filename, now))) {
       if (await this.isOvertaken(wheel, task, now)) return true;
       if (await this.channel.refusal({ ...wheel, index })) return true;
     }
@@ -64,7 +67,7 @@ export class PublishedBuilds {
 
   /** Where the channel keeps these wheels and their METADATA, if it has them. */
   filesOf(wheels: readonly WheelInfo[], { index }: JobNode): StoredFile[] {
-    return wheels.flatMap((wheel) => Object.values(this.channel.locate({ ...wheel, index })));
+    return wheels.flatMap((wheel) => Object.values(this.channel.locate(placed(wheel, index))));
   }
 
   /** The wheel from in between may have had other tags, as when an edit made it need a newer glibc. */
@@ -72,7 +75,7 @@ export class PublishedBuilds {
     const all = await remembered(this.installable, `${index}/${project}`, () =>
       this.channel.installable({ project, index }),
     );
-    const between = all.filter((other) => isStampedBetween(filename, other.filename, now));
+    const between = wheelsAmong(all).filter((other) => isStampedBetween(filename, other.filename, now));
     if (between.some((other) => withoutStamp(other.filename, now.mode) === withoutStamp(filename, now.mode)))
       return true;
     const names = new Set(between.map((other) => other.filename));

@@ -18,6 +18,7 @@ import type { JobTask, PrepareTask, Task } from '../../records/task';
 import { readBlob } from '../../store/blobs';
 import { readRecord } from '../../store/records';
 import type { StoredFile } from '../../store/store';
+import { isSdist, wheelsAmong } from '../../wheels/names';
 import { stampTimeOf } from '../../wheels/stamp';
 import type { WheelInfo } from '../../wheels/wheel-info';
 import { judgeAgain } from '../gates';
@@ -247,7 +248,8 @@ function checkOnly(task: JobTask, wheels: readonly WheelInfo[]): JobTask {
     stamp: undefined,
     settings: { ...task.settings, label: undefined },
     compiled: {
-      wheels: wheels.map(({ filename, sha256, size }) => ({ filename, sha256, size })),
+      wheels: wheelsAmong(wheels).map(({ filename, sha256, size }) => ({ filename, sha256, size })),
+      sdist: Digest.safeParse(wheels.find(isSdist)).data,
       against: {},
       published: true,
     },

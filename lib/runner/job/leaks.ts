@@ -24,7 +24,11 @@ export async function refuseSecretsInWheel(job: JobContext, path: string): Promi
 }
 
 export function refuseSecretsInFixture(job: JobContext): Promise<void> {
-  return refuseSecrets(job, '$OUTPUT_DIR', () => filesIn(job.folders.output));
+  return refuseSecretsInFolder(job, '$OUTPUT_DIR', job.folders.output);
+}
+
+export function refuseSecretsInFolder(job: JobContext, holder: string, folder: string): Promise<void> {
+  return refuseSecrets(job, holder, () => filesIn(folder));
 }
 
 async function refuseSecrets(job: JobContext, holder: string, files: () => Files): Promise<void> {

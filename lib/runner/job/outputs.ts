@@ -63,7 +63,8 @@ export async function saveArtifacts(job: JobContext): Promise<Digest | undefined
 /** What `$OUTPUT_DIR` holds that is neither a fixture nor a wheel, such as a test's plots or a build's sdist. */
 function byproducts({ task, folders }: JobContext): TreeEntry[] {
   if (task.kind === 'fixture' || !existsSync(folders.output)) return [];
-  return walk(folders.output).filter(({ path }) => task.kind === 'test' || !/^[^/]+\.whl$/.test(path));
+  const product = task.settings.sdist ? /^[^/]+\.(?:whl|tar\.gz)$/ : /^[^/]+\.whl$/;
+  return walk(folders.output).filter(({ path }) => task.kind === 'test' || !product.test(path));
 }
 
 /** Says that a wheel job's other files are not published. uv puts a `.gitignore` there, which nobody will miss. */

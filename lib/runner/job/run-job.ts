@@ -3,7 +3,7 @@ import { messageOf } from '../../base/errors';
 import type { Compiled } from '../../records/result';
 import { saveTree } from '../archive';
 import { CompilerCache } from '../compiler-cache/compiler-cache';
-import { FULL_DISK, JobFailure, type Phases } from '../context';
+import { FULL_DISK, JobFailure, Phases } from '../context';
 import { openEnvironment } from '../environments/container';
 import type { Environment, Interact, Variables } from '../environments/environment';
 import { junitFiles } from '../guards/junit';
@@ -12,6 +12,7 @@ import { Locker } from '../lock/locker';
 import { type CompiledWheel, collectWheels, fetchCompiled, saveCompiled } from '../wheel-job/compiled';
 import { finishWheels } from '../wheel-job/finish';
 import { repairWheels } from '../wheel-job/repair';
+import { finishSdist } from '../wheel-job/sdist';
 import { saveCacheDirs } from './cache-dirs';
 import { nativeFlagOf, watchCompilers } from './compilers';
 import { fetchInputs, fetchNeededWheels } from './inputs';
@@ -20,6 +21,7 @@ import { refuseSecretsInFixture } from './leaks';
 import type { NeededWheel } from './needed-wheels';
 import { copyMasked, saveArtifacts, saveResultFile, warnOfByproducts } from './outputs';
 import { Procedure } from './procedure';
+import { requirePip } from './python';
 import { SourceWatch } from './source-watch';
 import { secretVariables } from './variables';
 
@@ -52,6 +54,7 @@ async function finishCompiled(job: JobContext, phases: Phases, observed: Observe
   observed.lock = compiled.lock;
   await job.sourceWatch?.continueFrom(compiled.opened);
   await finishWheels(job, phases, observed, { compiled, wheels, needed });
+  await addSdist(job, phases, observed, compiled);
   observed.outputs.result = compiled.result;
   observed.opened = await job.sourceWatch?.save();
 }
@@ -80,6 +83,7 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
       keepsCaches = !nativeFlag || job.task.settings.allow?.includes('native-cpu') === true;
       const compiled = { ...(await saveCompiled(job, wheels)), nativeFlag, result, lock: observed.lock };
       await finishWheels(job, phases, observed, { compiled, wheels, needed });
+      await addSdist(job, phases, observed, compiled);
     }
     if (kind === 'fixture') {
       await refuseSecretsInFixture(job);
@@ -96,6 +100,21 @@ async function runWhole(job: JobContext, phases: Phases, observed: Observed, jun
   await keep();
   observed.opened = await job.sourceWatch?.save();
   observed.cacheDirs = await saveCacheDirs(job);
+}
+
+async function addSdist(job: JobContext, phases: Phases, observed: Observed, compiled: Compiled): Promise<void> {
+  if (!job.task.settings.sdist) return;
+  phases.enter('sdist');
+  const sdist = await finishSdist(job, observed, compiled, async (aside, work) => {
+    // The phases and the lock that count are those of the wheels.
+    const [own, unkept] = [new Phases(), { outputs: { wheels: [], installed: [] } }];
+    const given = { secrets: await secretVariables(aside), needed: await fetchInputs(aside) };
+    await inEnvironment(aside, own, unkept, given, async (procedure, environment) => {
+      await goUpToCommand(aside, own, procedure);
+      await work(environment, await requirePip(aside, environment, procedure.python, 'build an sdist'));
+    });
+  });
+  observed.outputs.wheels.push(sdist);
 }
 
 /** Does all that needs the job's environment. For a wheel job, gives the wheels that it compiled. */

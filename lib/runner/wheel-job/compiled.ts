@@ -12,6 +12,7 @@ import { JobFailure } from '../context';
 import type { JobContext } from '../job/job';
 import { refuseSecretsInWheel } from '../job/leaks';
 import type { NeededWheel } from '../job/needed-wheels';
+import { saveOwnSdist } from './sdist';
 
 export interface CompiledWheel {
   readonly path: string;
@@ -49,8 +50,10 @@ export async function saveCompiled(job: JobContext, wheels: readonly CompiledWhe
   }
   const against = Object.fromEntries(job.task.wheels.map(({ project, version }) => [project, version]));
   const commits = Object.fromEntries(Object.entries(job.task.sources).map(([name, { commit }]) => [name, commit]));
+  // Before the runner itself opens any file of the source.
+  const opened = await job.sourceWatch?.save();
   const cudaSource = await findCudaSource(job.folders.working);
-  return { wheels: stored, against, commits, cudaSource, opened: await job.sourceWatch?.save() };
+  return { wheels: stored, sdist: await saveOwnSdist(job), against, commits, cudaSource, opened };
 }
 
 export async function fetchCompiled(

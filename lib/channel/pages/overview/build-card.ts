@@ -116,6 +116,11 @@ export function shelfOf(summary: ProjectSummary): Shelf {
   return { index, project, offers: Array.from(versions, (same) => offerOf(summary, same)) };
 }
 
+/** An index that has only a project's sdists is no place to install it from. */
+export function shelvesOf(projects: readonly ProjectSummary[]): Shelf[] {
+  return projects.filter(({ wheels, sdists }) => wheels > 0 || !sdists).map(shelfOf);
+}
+
 /** A pip line and a uv line; or a pair for each variant of a project that the build needs. */
 function cardLines(ref: ProjectRef, build: BuildSummary, channel: readonly Shelf[]): Markup {
   const ways = waysToInstall([offerOf(ref, [build])], channel);

@@ -5,10 +5,11 @@ import { groupBy } from '../../../base/collections';
 import { type Content, html, Markup } from '../../../base/markup';
 import palette from '../../../base/palette.css';
 import { count, firstOf } from '../../../base/text';
+import { countFiles } from '../../../wheels/names';
 import { compareVersions, isPrerelease } from '../../../wheels/version';
 import { channelKeys, urlPathOf } from '../../layout';
 import { publicVersion } from '../../records/project';
-import { buildCard, commitList, GPU_KINDS, type Surroundings, shelfOf } from './build-card';
+import { buildCard, commitList, GPU_KINDS, type Surroundings, shelvesOf } from './build-card';
 import { type Asked, questionsFor } from './fit';
 import script from './script.html';
 import styles from './styles.css';
@@ -39,7 +40,7 @@ export function renderOverview(overview: Overview): string {
     projects.map(([, variants]) => variants.flatMap(({ builds }) => builds)),
     hasKernels,
   );
-  const channel = overview.projects.map(shelfOf);
+  const channel = shelvesOf(overview.projects);
   const scriptHash = createHash('sha256')
     .update(script.trim().replace(/^<script[^>]*>|<\/script>$/g, ''))
     .digest('base64');
@@ -114,7 +115,7 @@ function projectSection(
     .map(({ ref, build, place }) => buildCard(ref, build, { ...page, hasVariants, place }));
   const links = variants.map(
     (summary) =>
-      html` <a href="${urlPathOf(channelKeys.projectPage(summary))}index.html">${count(summary.wheels, 'wheel')}${summary.index && ` in ${summary.index}`}</a>`,
+      html` <a href="${urlPathOf(channelKeys.projectPage(summary))}index.html">${countFiles(summary.wheels, summary.sdists)}${summary.index && ` in ${summary.index}`}</a>`,
   );
   return html`<section class="project" id="project-${name}">
 <div class="heading"><h2>${name}</h2><p class="files">All files:${links}</p></div>

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { groupBy, remembered } from '../../../base/collections';
 import type { Store } from '../../../store/store';
-import { parseWheelFilename } from '../../../wheels/names';
+import { parseWheelFilename, wheelsAmong } from '../../../wheels/names';
 import { AuditSummary } from '../../../wheels/wheel-info';
 import { currentEntries, isLabelledAmong, readRequires, releasesOf, requiresKey } from '../../install/selection';
 import { channelKeys } from '../../layout';
@@ -58,6 +58,7 @@ export const ProjectSummary = z.object({
   project: z.string(),
   rev: z.int(),
   wheels: z.int(),
+  sdists: z.int().optional(),
   /** Of the newest version that is not yanked, of the newest that is no pre-release, and a few older ones. */
   builds: z.array(BuildSummary),
   /** Newest first. `what` is a version, or a file's name if other files of that version are not yanked. */
@@ -96,7 +97,8 @@ export async function summariseProject(
   { ref: { index, project }, record }: KnownProject,
   releaseOf: (id: string) => Promise<Release | undefined>,
 ): Promise<ProjectSummary> {
-  const listed = record.entries.filter(isListed);
+  const files = record.entries.filter(isListed);
+  const listed = wheelsAmong(files);
   const requirements = new Map<string, Promise<string[]>>();
   const buildsOf = async (entries: readonly Entry[]): Promise<BuildSummary[]> => {
     const files = await Promise.all(entries.map((entry) => withHistory({ ...entry, index }, releaseOf)));
@@ -124,6 +126,7 @@ export async function summariseProject(
     project,
     rev: record.rev,
     wheels: listed.length,
+    sdists: files.length - listed.length || undefined,
     builds: [...builds, ...older],
     yanks: yanksOf(listed),
   };

@@ -10,7 +10,7 @@ import { readRelease, settledReleaseIds, unlessDamaged } from '../../records/his
 import { allProjects, type KnownProject, readProject } from '../../records/project';
 import { compareReleases, type Release } from '../../records/release';
 import { changePage } from '../write';
-import { shelfOf } from './build-card';
+import { shelfOf, shelvesOf } from './build-card';
 import { embeddedData, isOverviewPage, renderOverview } from './page';
 import { Overview, summariseProject, summariseRelease } from './summary';
 
@@ -49,7 +49,7 @@ export async function currentLines(store: Store, urlOf: IndexUrls): Promise<stri
   const newest = projects.flatMap(
     (summary) => shelfOf({ ...summary, builds: summary.builds.filter(({ isOlder }) => !isOlder) }).offers,
   );
-  return linesByIndex(newest, projects.map(shelfOf), urlOf);
+  return linesByIndex(newest, shelvesOf(projects), urlOf);
 }
 
 /** Undefined for a page that is absent, damaged or written by someone else. */
