@@ -155,6 +155,10 @@ export const FINDING_CODES = {
     severity: 'error',
     meaning: 'The wheel lacks a module that its own code imports, or a kernel source that it compiles when it runs.',
   },
+  'wrong-processor': {
+    severity: 'error',
+    meaning: 'The wheel is built on one processor, and a job that installs it runs on another. A pure wheel can allow this.',
+  },
   'incomplete-sdist': {
     severity: 'error',
     meaning: "The sdist lacks a file of the source that the wheel's build opened.",

@@ -55,6 +55,9 @@ export function countFiles(wheels: number, sdists = 0): string {
   return parts.flat().join(' and ');
 }
 
+export const countAmong = (files: readonly { readonly filename: string }[]): string =>
+  countFiles(wheelsAmong(files).length, files.filter(isSdist).length);
+
 /** As PEP 625 spells it. */
 export function sdistFilename({ project, version }: Pick<WheelFilename, 'project' | 'version'>): string {
   return `${project.replaceAll('-', '_')}-${version}.tar.gz`;

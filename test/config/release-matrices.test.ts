@@ -119,6 +119,7 @@ describe('processors', () => {
     [{ compute: 'arm-large' }, {}, ['wrong-processor']],
     [both, { matrix: both.matrix }, ['wrong-processor']],
     [{ cudaArchs: ['8.6'] }, { compute: 'arm-small' }, ['wrong-processor']],
+    [{ compute: 'arm-large', allow: ['wrong-processor'] }, {}, []],
     [both, {}, ['untested']],
     [both, both, []],
     [{}, { compute: 'arm-small' }, []],

@@ -6,7 +6,7 @@ import { count, firstOf } from '../../base/text';
 import { fileSize } from '../../base/units';
 import type { Release, ReleasedWheel } from '../../channel/records/release';
 import { isPrivate } from '../../system/http';
-import { countFiles, isSdist, wheelsAmong } from '../../wheels/names';
+import { countAmong, isSdist } from '../../wheels/names';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { repeated } from '../options';
 import { note, print, printJson, untilInterrupted } from '../output';
@@ -115,9 +115,6 @@ function chooseWheels({ id, wheels }: Release, { index, only }: Flags): Released
   return inIndex.filter((wheel) => only?.some((glob) => matches(wheel, glob)) ?? true);
 }
 
-const counted = (files: readonly ReleasedWheel[]): string =>
-  countFiles(wheelsAmong(files).length, files.filter(isSdist).length);
-
 function checkObjections({ id }: Release, objections: readonly Objection[], { allow = [] }: Flags): void {
   const standing = objections.filter(({ code }) => !allow.includes(code));
   if (standing.length === 0) return;
@@ -136,7 +133,7 @@ function checkObjections({ id }: Release, objections: readonly Objection[], { al
  */
 async function sendAndConfirm(wheels: Copy[], repository: Repository, signal: AbortSignal): Promise<void> {
   const { uploadUrl, indexUrl, login } = repository;
-  note(`Sending ${counted(wheels)} (${fileSize(wheels.reduce((sum, { size }) => sum + size, 0))}) to ${uploadUrl}`);
+  note(`Sending ${countAmong(wheels)} (${fileSize(wheels.reduce((sum, { size }) => sum + size, 0))}) to ${uploadUrl}`);
   const complaint = await sendWheels(wheels, repository, signal);
   const missing = await retry(() => unlisted(wheels, repository, signal), {
     pauses: complaint ? [] : READ_BACK_PAUSES_S.map((seconds) => seconds * 1000),
@@ -195,5 +192,5 @@ function show(
   }
   const sent = dryRun ? 'Would send' : 'Sent';
   for (const wheel of wheels) print(`${absent.includes(wheel) ? sent : 'Already there:'} ${wheel.filename}`);
-  if (!dryRun) print(`${indexUrl} lists ${counted(wheels)} of release ${id}, each with its SHA-256.`);
+  if (!dryRun) print(`${indexUrl} lists ${countAmong(wheels)} of release ${id}, each with its SHA-256.`);
 }

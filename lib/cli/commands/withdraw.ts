@@ -5,6 +5,7 @@ import { count, oneLine } from '../../base/text';
 import { fileSize } from '../../base/units';
 import type { PruneReport } from '../../channel/operations/prune';
 import type { ListedWheel } from '../../channel/operations/yank';
+import { countAmong } from '../../wheels/names';
 import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
 import { positiveInteger } from '../options';
 import { print, printJson } from '../output';
@@ -34,7 +35,7 @@ function addCommand(program: Command, name: string, description: string): Comman
     .command(name)
     .description(description)
     .addArgument(locationArgument())
-    .argument('<wheel...>', 'PROJECT==VERSION, or the file name of one wheel')
+    .argument('<wheel...>', 'PROJECT==VERSION, or the name of one file')
     .option('--index <name>', 'only in this variant index (default: in all)')
     .option('--json', JSON_HELP);
 }
@@ -86,5 +87,5 @@ function showPruned({ dryRun, wheels, releases, spared }: PruneReport): void {
     );
   }
   const bytes = wheels.reduce((sum, { size }) => sum + size, 0);
-  print(`${deleted} ${count(wheels.length, 'wheel')} (${fileSize(bytes)}).`);
+  print(`${deleted} ${countAmong(wheels)} (${fileSize(bytes)}).`);
 }

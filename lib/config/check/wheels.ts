@@ -37,13 +37,8 @@ export function checkWheels({ jobs, maxGpuMinutes }: Pipeline, findings: Finding
   const recipes = new Map<string, ReturnType<typeof recipeOf>>();
   const builds = new Map<string, Build>();
   for (const job of jobs.filter(({ kind }) => kind === 'wheel')) {
-    builds.set(
-      job.id,
-      buildOf(
-        job,
-        remembered(recipes, job.name, () => recipeOf(job.template.description)),
-      ),
-    );
+    const recipe = remembered(recipes, job.name, () => recipeOf(job.template.description));
+    builds.set(job.id, buildOf(job, recipe));
   }
   if (builds.size === 0) return;
   refuseTwins([...builds.values()], findings);
@@ -87,7 +82,7 @@ const NAMING_KEYS = [
 const INPUT_KEYS = ['install', 'cudaArchs', 'env', 'image', 'label'] as const;
 const ARM = /aarch64|arm64/i;
 /** The variables of the tools, which say where packages come from and how to compile. */
-const TOOL_VARIABLE = /^(?:PIP_|UV_|CUDA_|NVCC_|MAX_JOBS$|CUDAARCHS$|TORCH_CUDA_ARCH_LIST$)/;
+const TOOL_VARIABLE = /^(?:PIP_|UV_|NVCC_|CUDA_(?:HOME|PATH)$|MAX_JOBS$|CUDAARCHS$|TORCH_CUDA_ARCH_LIST$)/;
 /** A command that only installs packages. */
 const PIP_INSTALL = /\bpip3? install\b[^\n;&|]*/g;
 /** The release of a toolkit in the name of an image, as in `nvidia/cuda:12.6.3-devel` or `builder:rocm6.4`. */
@@ -133,6 +128,7 @@ function buildOf(job: Job, recipe: ReturnType<typeof recipeOf>): Build {
   const platform = [architecture ?? job.compute, image.replace(TOOLKIT_RELEASE, '')];
   const kind = [recipe.kind, NAMING_KEYS.map(texts), platform, job.needs];
   const archs = declaredArchs(job);
+  const compiles = job.template.description.repair === true || archs.length > 0;
   const mayCrossCompile = recipe.mentionsArm || ARM.test([image, texts('env'), texts('repairPlatform')].join());
   return {
     job,
@@ -145,11 +141,9 @@ function buildOf(job: Job, recipe: ReturnType<typeof recipeOf>): Build {
       valuesOf((key) => recipe.isUnclear(key) && !recipe.variantKeys.has(key)),
     ),
     bytes: digest(recipe.inputs, valuesOf(recipe.isInScripts), INPUT_KEYS.map(texts)),
-    // A pure wheel runs anywhere, but nobody moves a job to Arm to build one.
-    isNative:
-      architecture === 'aarch64' ||
-      ((job.template.description.repair === true || archs.length > 0) && !mayCrossCompile),
-    archs: acceptsAnyGpu(job) ? [] : archs,
+    // A pure wheel runs anywhere, but a job is seldom moved to Arm to build one.
+    isNative: (architecture === 'aarch64' || (compiles && !mayCrossCompile)) && !allows(job, 'wrong-processor'),
+    archs: allows(job, 'unsupported-gpu') ? [] : archs,
   };
 }
 
@@ -209,7 +203,7 @@ function refuseProcessor(job: Job, given: readonly Build[], findings: Findings):
   if (!unfit || isServed) return;
   const message =
     `${job.id} runs on ${own}, and cannot install what ${unfit.job.id} builds on ${unfit.architecture}. ` +
-    'Give both a "compute" with the same processor.';
+    `Give both a "compute" with the same processor. If the wheel is pure Python, write allow: [wrong-processor] in ${unfit.job.name}.`;
   findings.error(pathOf(job, 'compute'), 'wrong-processor', message);
 }
 
@@ -239,7 +233,7 @@ function refuseBudget(test: Job, maxGpuMinutes = Number.POSITIVE_INFINITY, findi
 function warnOfKernels(test: Job, given: readonly Build[], findings: Findings): void {
   const { model = 'GPU', capability = '' } = machineOf(test).gpus ?? {};
   const gpu = parseCudaArch(capability);
-  if (!gpu || test.template.description.compute === undefined || acceptsAnyGpu(test)) return;
+  if (!gpu || test.template.description.compute === undefined || allows(test, 'unsupported-gpu')) return;
   const runs = ({ ptx, ...arch }: CudaArch): boolean => targetRunsOn({ ...arch, kind: ptx ? 'compute' : 'sm' }, gpu.sm);
   const unfit = given.find(({ archs }) => archs.length > 0 && !archs.some(runs));
   if (!unfit) return;
@@ -249,7 +243,7 @@ function warnOfKernels(test: Job, given: readonly Build[], findings: Findings): 
   findings.warn(pathOf(test, 'compute'), 'unsupported-gpu', message);
 }
 
-const acceptsAnyGpu = (job: Job): boolean => cellTexts(job, 'allow').includes('unsupported-gpu');
+const allows = (job: Job, code: string): boolean => cellTexts(job, 'allow').includes(code);
 
 function declaredArchs(wheel: Job): CudaArch[] {
   const items = cellTexts(wheel, 'cudaArchs');
