@@ -8,7 +8,16 @@ import type { Failure } from '../records/codes';
 import { REQUESTS_AT_ONCE, type ReadBlob } from '../records/layout';
 import { findClash } from '../records/result';
 import type { JobTask } from '../records/task';
-import { isSdist, normalizeProject, parseLinuxTag, parseTags, parseWheelFilename, type WheelFilename, wheelsAmong, withPlainTag } from '../wheels/names';
+import {
+  isSdist,
+  normalizeProject,
+  parseLinuxTag,
+  parseTags,
+  parseWheelFilename,
+  type WheelFilename,
+  wheelsAmong,
+  withPlainTag,
+} from '../wheels/names';
 import { strandedPin } from '../wheels/requirements';
 import { gpuRefusal } from '../wheels/runs-on';
 import { isPrerelease } from '../wheels/version';

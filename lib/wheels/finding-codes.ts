@@ -157,7 +157,8 @@ export const FINDING_CODES = {
   },
   'wrong-processor': {
     severity: 'error',
-    meaning: 'The wheel is built on one processor, and a job that installs it runs on another. A pure wheel can allow this.',
+    meaning:
+      'The wheel is built on one processor, and a job that installs it runs on another. A pure wheel can allow this.',
   },
   'incomplete-sdist': {
     severity: 'error',

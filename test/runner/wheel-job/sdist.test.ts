@@ -62,7 +62,11 @@ beforeAll(async () => {
   const apart = Object.fromEntries(
     Object.entries(wheels).map(([name, one]) => [name, { ...one, index: name === 'labelled' ? undefined : name }]),
   );
-  const { jobs } = await project({ ...FILES, 'build.sh': BUILD }, { wheels: apart }, { TOKEN: 'hunter2-8f3a91c7d2' }).run({ publish: false });
+  const { jobs } = await project(
+    { ...FILES, 'build.sh': BUILD },
+    { wheels: apart },
+    { TOKEN: 'hunter2-8f3a91c7d2' },
+  ).run({ publish: false });
   outcomes = Object.fromEntries(
     jobs.map(({ name, failure, result }) => [
       name,
