@@ -8,7 +8,8 @@ import type { Construct } from 'constructs';
 import { MAX_BUILD_MINUTES } from '../aws/limits';
 import { shellWord } from '../base/text';
 import { buildImage, grantImagePull, isInEcr } from './build-image';
-import { acknowledgeOwnWildcards, acknowledgeProject, checkNetwork, failSynth, warnOfRegion } from './synth';
+import { checkNetwork } from './network';
+import { acknowledgeOwnWildcards, acknowledgeProject, failSynth, warnOfRegion } from './synth';
 
 const MAX_BUILDSPEC = 25_600;
 const SHELL = '$(command -v bash >/dev/null && echo bash -o pipefail || echo sh) -eu';

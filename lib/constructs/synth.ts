@@ -1,6 +1,5 @@
 import { Annotations, type ResourceEnvironment, Stack, Token, TokenComparison, Validations } from 'aws-cdk-lib';
 import type * as codebuild from 'aws-cdk-lib/aws-codebuild';
-import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type { IConstruct } from 'constructs';
 import { GPU_REGIONS } from '../aws/limits';
@@ -58,25 +57,6 @@ export function acknowledgeOwnWildcards(project: codebuild.Project, logsInToEcr:
   };
   for (const [resource, reason] of Object.entries(reasons)) {
     Validations.of(project).acknowledge({ id: `AwsSolutions-IAM5[Resource::${resource}]`, reason });
-  }
-}
-
-interface Network {
-  readonly vpc?: ec2.IVpc;
-  readonly vpcSubnets?: ec2.SubnetSelection;
-  readonly securityGroups?: readonly ec2.ISecurityGroup[];
-}
-
-export function checkNetwork(scope: IConstruct, { vpc, vpcSubnets, securityGroups }: Network): void {
-  if (!vpc && (vpcSubnets || securityGroups)) {
-    failSynth(scope, 'vpcSubnets and securityGroups need a VPC. Give vpc as well, or leave them out.');
-  }
-  if (vpc?.selectSubnets(vpcSubnets).hasPublic) {
-    failSynth(
-      scope,
-      'CodeBuild gives a build no public address, so it reaches nothing from a public subnet. ' +
-        'Give vpcSubnets private subnets with a NAT gateway.',
-    );
   }
 }
 

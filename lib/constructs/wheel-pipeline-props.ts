@@ -33,6 +33,14 @@ export interface WheelPipelineProps {
   readonly secrets?: Record<string, secretsmanager.ISecret>;
 
   /**
+   * Variables for every job and for `prepare`, which win over those of the definition. Use them to name a mirror, a proxy
+   * or certificates. The pipeline is granted the CodeArtifact indexes in `PIP_INDEX_URL` and `PIP_EXTRA_INDEX_URL`.
+   *
+   * @default - only those of the definition
+   */
+  readonly env?: Record<string, string>;
+
+  /**
    * The ARN of each CodeConnections connection that a source names.
    *
    * @default - each source's `connection` is an ARN itself
@@ -123,7 +131,7 @@ export interface WheelPipelineProps {
   readonly vpc?: ec2.IVpc;
 
   /**
-   * Where in `vpc` builds run. They need a way out through NAT, so public subnets are refused.
+   * Where in `vpc` builds run. Builds get no public address, so public subnets are refused.
    *
    * @default - the private subnets with egress
    */

@@ -9,6 +9,7 @@ import type { StackManifest } from '../../aws/settings';
 import { possibleImages } from '../../config/expressions/settings';
 import type { Deployment } from '../../records/plan';
 import { grantImagePull } from '../build-image';
+import { grantMirrors } from '../network';
 import type { PipelineDefinition } from '../pipeline-definition';
 import { failSynth } from '../synth';
 import type { IWheelBucket } from '../wheel-bucket';
@@ -61,6 +62,7 @@ export function assemble(scope: Construct, props: WheelPipelineProps): PipelineP
     untrusted: props.untrusted ?? false,
     cpuOnly: false,
     maxGpuMinutes: props.maxGpuMinutes,
+    env: props.env,
   };
   const { backends } = builds;
   const { maxConcurrency = DEFAULT_CONCURRENCY, timeout = DEFAULT_TIMEOUT, encryptionKey } = props;
@@ -125,6 +127,7 @@ function grantAccess(
   for (const role of [prepareRole, jobRole]) {
     grantImagePull(role, props.definition._limits?.images ?? possibleImages(props.definition._pipeline));
     for (const repository of props.repositories ?? []) repository.grantPull(role);
+    grantMirrors(role, props.env);
   }
   // When a run tests published wheels (`from`), Plan looks them up and `prepare` fetches them.
   for (const reader of [steps.plan, prepareRole]) {

@@ -5,9 +5,12 @@ import * as s3 from 'aws-cdk-lib/aws-s3';
 import type { IConstruct } from 'constructs';
 import { MAX_LANES } from '../../aws/limits';
 import { suggest } from '../../base/errors';
+import { sharedVariableProblem } from '../../config/check/job';
+import { variables } from '../../config/job-keys';
 import type { Pipeline } from '../../config/pipeline';
 import { isFolder } from '../../config/sources';
-import { checkNetwork, failSynth } from '../synth';
+import { checkNetwork, warnOfIsolation } from '../network';
+import { failSynth } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 
 /** A file that a run reuses from the work store has at least 15 days before it expires, so a run must end sooner. */
@@ -36,7 +39,14 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
   if (props.team !== undefined && !Token.isUnresolved(props.team) && !/^[!-~][ -~]{0,254}$/.test(props.team)) {
     failSynth(scope, `team is "${props.team}". CloudWatch takes a name of 1 to 255 ASCII characters.`);
   }
+  checkEnv(scope, props.env ?? {});
   checkNetwork(scope, props);
+  const envs = [props.env, pipeline.env, ...pipeline.jobs.map(({ template }) => template.description.env)];
+  warnOfIsolation(
+    scope,
+    props,
+    envs.flatMap((env) => Object.keys(env ?? {})),
+  );
   warnOfFolders(scope, pipeline);
 
   const computes = new Set(pipeline.jobs.map(({ compute }) => compute));
@@ -46,6 +56,20 @@ export function checkProps(scope: IConstruct, pipeline: Pipeline, props: WheelPi
     }
   }
 }
+
+function checkEnv(scope: IConstruct, env: Record<string, string>): void {
+  for (const [name, value] of Object.entries(env)) {
+    const problem =
+      variables.keyType.safeParse(name).error?.issues[0]?.message ??
+      sharedVariableProblem(name, value) ??
+      (/:\/\/[^\s/@]*:[^\s/@]+@/.test(value) ? HOLDS_PASSWORD : undefined);
+    if (problem) failSynth(scope, `env.${name}: ${problem}`);
+  }
+}
+
+const HOLDS_PASSWORD =
+  'This address holds a password, which would be stored with the stack and with each run. ' +
+  'Use a mirror that needs none from this network, or CodeArtifact, whose token the runner gets by itself.';
 
 /** Not an error, since a file that is written for a laptop should synthesise too. */
 function warnOfFolders(scope: IConstruct, { sources }: Pipeline): void {
