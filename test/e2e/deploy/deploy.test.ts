@@ -356,6 +356,12 @@ describe('a commit to the pipeline file, with no deployment', () => {
   const inCheckout = (...args: string[]) =>
     gpuWheels([...args, '--stack', 'Team'], { cwd: repository.folder, env: team.env });
 
+  let good: string;
+  beforeAll(() => {
+    good = repository.git('rev-parse', 'HEAD').trim();
+  });
+  afterAll(() => void repository.git('reset', '--hard', good));
+
   test('runs its new matrix, and `start` says that an edit which is not committed is left out', async () => {
     repository.commit({ 'pipeline.yaml': edited('compute: cpu-small\n    matrix: { n: [1, 2] }') });
     writeFiles(repository.folder, { 'pipeline.yaml': TEAM_PIPELINE });
@@ -535,7 +541,7 @@ describe('finding the account and the stack', () => {
 // This comes last, since it takes away what the others use.
 test('cdk destroy stops a run, removes the stacks, and keeps what their channels hold', async () => {
   const { id } = await team.json('start', '--param', 'Seconds=900');
-  await until(async () => (await buildsOf(id).catch(() => []))[1] === 'IN_PROGRESS');
+  await until(async () => (await buildsOf(id).catch(() => []))[2] === 'IN_PROGRESS');
   const { ids = [] } = await aws(CodeBuild).listBuilds({});
   const nightly = output('DemoWheels', 'ChannelNightly');
   const before = await objectsIn(nightly);
