@@ -12,16 +12,36 @@ export const MAX_INDEXED = 12;
  */
 const GRAM = 4;
 const STRIDE = MIN_INDEXED - GRAM + 1;
-const GRAM_HASH_BITS = 24;
+const SIEVE_HASH_BITS = 19;
 
 type Stretch = readonly [start: number, end: number];
+
+/** A Bloom filter of 32-bit numbers. The two bits of a number share a word, so that a test reads memory once. */
+class Sieve {
+  private readonly words = new Int32Array(1 << SIEVE_HASH_BITS);
+
+  add(value: number): void {
+    const hash = Math.imul(value, 0x9e3779b1);
+    const at = hash >>> (32 - SIEVE_HASH_BITS);
+    this.words[at] = (this.words[at] ?? 0) | bitsOf(hash);
+  }
+
+  mayHave(value: number): boolean {
+    const hash = Math.imul(value, 0x9e3779b1);
+    const bits = bitsOf(hash);
+    return ((this.words[hash >>> (32 - SIEVE_HASH_BITS)] ?? 0) & bits) === bits;
+  }
+}
+
+/** A shift takes only the lowest five bits of its count. */
+const bitsOf = (hash: number): number => (1 << (hash >>> 8)) | (1 << (hash >>> 3));
 
 export class TextSearch {
   private readonly indexed = new Set<string>();
   private readonly indexedLengths = new Set<number>();
   private readonly others = new Set<string>();
-  /** One bit for each hash of four bytes, set if the start of an indexed text has such bytes. */
-  private grams?: Uint8Array;
+  /** The grams near the start of each indexed text, and its first eight bytes. They spare most lookups in `indexed`. */
+  private sieves?: { readonly grams: Sieve; readonly starts: Sieve };
   /** Which bytes follow which in the indexed texts, and which bytes start one. */
   private readonly pairs = new Uint8Array(1 << 16);
   private readonly firsts = new Uint8Array(1 << 8);
@@ -41,11 +61,9 @@ export class TextSearch {
     }
     this.indexed.add(text);
     this.indexedLengths.add(text.length);
-    this.grams ??= new Uint8Array(1 << (GRAM_HASH_BITS - 3));
-    for (let at = 0; at < STRIDE; at++) {
-      const hash = gramHash(text, at);
-      this.grams[hash >>> 3] = (this.grams[hash >>> 3] ?? 0) | (1 << (hash & 7));
-    }
+    this.sieves ??= { grams: new Sieve(), starts: new Sieve() };
+    for (let at = 0; at < STRIDE; at++) this.sieves.grams.add(gramAt(text, at));
+    this.sieves.starts.add(twoGramsAt(text, 0));
     this.firsts[text.charCodeAt(0)] = 1;
     for (let at = 1; at < text.length; at++) this.pairs[pairEndingAt(text, at)] = 1;
   }
@@ -79,15 +97,14 @@ export class TextSearch {
   }
 
   private findIndexed(haystack: string): Stretch[] {
-    const { grams, indexed, indexedLengths } = this;
+    const { sieves, indexed, indexedLengths } = this;
     const spans: Stretch[] = [];
-    if (!grams) return spans;
+    if (!sieves) return spans;
+    const { grams, starts } = sieves;
     for (let at = STRIDE - 1; at + GRAM <= haystack.length; at += STRIDE) {
-      const hash = gramHash(haystack, at);
-      if (((grams[hash >>> 3] ?? 0) & (1 << (hash & 7))) === 0) continue;
-      for (let start = at - STRIDE + 1; start <= at; start++) {
-        const first = gramHash(haystack, start);
-        if (((grams[first >>> 3] ?? 0) & (1 << (first & 7))) === 0) continue;
+      if (!grams.mayHave(gramAt(haystack, at))) continue;
+      for (let start = at - STRIDE + 1; start <= at && start + MIN_INDEXED <= haystack.length; start++) {
+        if (!starts.mayHave(twoGramsAt(haystack, start))) continue;
         for (const length of indexedLengths) {
           const end = start + length;
           if (end <= haystack.length && indexed.has(haystack.slice(start, end))) spans.push([start, end]);
@@ -102,9 +119,12 @@ function pairEndingAt(text: string, at: number): number {
   return (text.charCodeAt(at - 1) << 8) | text.charCodeAt(at);
 }
 
-function gramHash(text: string, at: number): number {
-  const gram = (pairEndingAt(text, at + 1) << 16) | pairEndingAt(text, at + 3);
-  return Math.imul(gram, 0x9e3779b1) >>> (32 - GRAM_HASH_BITS);
+function gramAt(text: string, at: number): number {
+  return (pairEndingAt(text, at + 1) << 16) | pairEndingAt(text, at + 3);
+}
+
+function twoGramsAt(text: string, at: number): number {
+  return Math.imul(gramAt(text, at), 0x85ebca6b) ^ gramAt(text, at + GRAM);
 }
 
 const MASK = '***';
