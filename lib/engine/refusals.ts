@@ -10,7 +10,7 @@ import { findClash } from '../records/result';
 import type { JobTask } from '../records/task';
 import {
   isSdist,
-  normalizeProject,
+  parseFilename,
   parseLinuxTag,
   parseTags,
   parseWheelFilename,
@@ -47,7 +47,7 @@ function refuseProject({ graph: { channel } }: RunState, { job, outputs }: JobSt
   const { projects } = channel;
   if (!projects || job.standIn) return undefined;
   for (const { filename, project } of outputs?.wheels ?? []) {
-    const named = normalizeProject(filename.split('-')[0] ?? '');
+    const named = parseFilename(filename).project;
     if (!mayPublishProject(projects, named))
       return pastLimit(`The project "${named}" of ${filename}`, 'projects', projects);
     if (project !== named) return `The job reported ${filename} as a wheel of another project, ${quote(project)}.`;

@@ -29,7 +29,7 @@ export function rightsOf(run: RunState): Rights {
   const isAtOwnRefs = sources.every(([name, { standing }]) => origins[name]?.line !== undefined || standing === 'tag');
   return {
     publish: whyUnpublished(run) === undefined,
-    keepCacheDirs: isAtOwnRefs && graph.isCurrent,
+    keepCacheDirs: isAtOwnRefs && graph.leavesFolders,
     origins: graph.cacheDirs === 'any' ? undefined : origins,
   };
 }

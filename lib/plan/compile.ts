@@ -72,6 +72,7 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
     unpublished: obstacle ?? (choices.publish ? undefined : withheld),
     isPublishable: !obstacle,
     isCurrent: !replay,
+    leavesFolders: !replay && !isDistrusted(choices),
     cacheDirs: choices.noCache ? 'none' : replay || untrusted ? 'any' : 'of-own-history',
     isWhole: input.only === undefined && input.wheels === undefined && !probe,
     cpuOnly: deployment.cpuOnly,
@@ -83,6 +84,11 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
     },
   };
   return { id, pipeline: pipeline.name, startedAt, parameters, graph, request: { deployment, input, refs } };
+}
+
+/** Whether the description may not publish, in a store that also serves descriptions which may. */
+function isDistrusted({ repository, deployment }: Choices): boolean {
+  return repository?.unpublished !== undefined && !deployment.untrusted;
 }
 
 /** The top-level `env`, and whatever else every job sets alike: an index that all of them use is their mirror. */
@@ -141,12 +147,13 @@ function nodeMaker(pipeline: Pipeline, choices: Choices, chosen: ReadonlySet<str
   for (const job of pipeline.jobs) for (const id of job.needs) remembered(neededBy, id, () => []).push(job);
   const makers = [...new Map(pipeline.jobs.map((job) => [`${job.name} ${job.project}`, job])).values()];
 
-  // Cells share compiled code, and no key holds a cell's siblings. So a description that may not publish could add one
-  // which taints a pass that the publishing branch would then reuse.
-  const isDistrusted = choices.repository?.unpublished !== undefined && !deployment.untrusted;
+  // No key holds a cell's siblings, with which it shares compiled code, and a build's key takes the word of the jobs that
+  // it needs. Through either, a description that may not publish could taint a pass that the publishing branch reuses.
   const cells = groupBy(pipeline.jobs, ({ name }) => name);
-  const mayBeTainted = ({ name, kind, template }: Job): boolean =>
-    isDistrusted && kind !== 'test' && template.description.compilerCache !== false && cells.get(name)?.length !== 1;
+  const mayBeTainted = ({ name, kind, template, needs }: Job): boolean =>
+    isDistrusted(choices) &&
+    kind !== 'test' &&
+    (needs.length > 0 || (template.description.compilerCache !== false && cells.get(name)?.length !== 1));
 
   const wheelOf = (job: Job, pins: PinOrder | undefined): JobNode['wheel'] => {
     const users = neededBy.get(job.id) ?? [];

@@ -216,8 +216,10 @@ export const Graph = z.object({
   unpublished: z.string().optional(),
   /** This run or a later one may publish what it builds, so its stamps must fit in with the channel's. */
   isPublishable: z.boolean(),
-  /** It shows how things are today, and so may leave its `cacheDirs` and what each cell ran with to later runs. */
+  /** It shows how things are today, and so may leave what each cell ran with to later runs. */
   isCurrent: z.boolean(),
+  /** If its sources allow, it may leave its `cacheDirs`, compiled code and packages to later runs. */
+  leavesFolders: z.boolean(),
   /** Which of the `cacheDirs` of earlier runs its jobs may start from. */
   cacheDirs: z.enum(['none', 'of-own-history', 'any']),
   /** No test of the description is left out. */

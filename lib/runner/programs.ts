@@ -3,15 +3,14 @@
 import { randomUUID } from 'node:crypto';
 import { createWriteStream, existsSync } from 'node:fs';
 import { mkdir, rename } from 'node:fs/promises';
+import { machine, type } from 'node:os';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { memberOf } from '../base/collections';
-import { CodedError } from '../base/errors';
+import { CodedError, messageOf } from '../base/errors';
 import { digestFile } from '../base/hash';
-import type { RunFacts } from '../records/task';
 import { homeOf } from '../system/pip-config';
-import { lastLines, runProgram } from '../system/processes';
-import { removeFolder, withFolder } from '../system/scratch';
+import { withFolder } from '../system/scratch';
 import { type Link, pipSession, readFindLinks, readIndex } from '../system/simple-index';
 import { withWheel } from '../wheels/wheel-file';
 import { JobFailure, type TaskContext } from './context';
@@ -59,23 +58,26 @@ export const UV: Pinned = {
   },
 };
 
-/** A job waits for this and can do without, so an index that is slow is given up. */
+/** Where a job can do without a program, it does not wait for an index that is slow. */
 const FETCH_SECONDS = 30;
 const SILENT_SECONDS = 5;
 
+type FetchContext = Pick<TaskContext, 'env' | 'log' | 'signal'>;
+
 /** Gives the program's path. `platform` is what `uname -sm` says in the job. */
 export async function fetchPinned(
-  context: Pick<TaskContext, 'env' | 'log' | 'signal'>,
+  context: FetchContext,
   { name, version, wheels }: Pinned,
   platform: string,
+  { isNeeded = false } = {},
 ): Promise<string> {
   const [tag, hash] = memberOf(wheels, platform) ?? [];
   if (!hash) throw new CodedError('program', `none is pinned for ${platform}`);
   const program = join(userCache(context.env), 'gpu-wheels', `${name}-${version}-${platform.replace(' ', '-')}`);
   if (existsSync(program)) return program;
 
-  const pip = { ...hostPip(context), retries: 0, timeoutSeconds: SILENT_SECONDS };
-  const signal = AbortSignal.any([context.signal, AbortSignal.timeout(FETCH_SECONDS * 1000)]);
+  const pip = { ...hostPip(context), ...(!isNeeded && { retries: 0, timeoutSeconds: SILENT_SECONDS }) };
+  const signal = AbortSignal.any([context.signal, ...(isNeeded ? [] : [AbortSignal.timeout(FETCH_SECONDS * 1000)])]);
   const session = pipSession(pip, { env: context.env, signal });
   const filename = `${name}-${version}-py3-none-${tag}.whl`;
   const offers: Link[][] = await Promise.all(
@@ -103,44 +105,22 @@ export async function fetchPinned(
   return program;
 }
 
-/** The first release with all the flags that we pass. Newer ones know newer Pythons, so there is no upper bound. */
-const REQUIREMENT = 'uv>=0.8';
+/** A job can do without most programs, but nothing else can download a Python or upload a wheel for us. */
+export async function requireUv(context: FetchContext, platform = `${type()} ${machine()}`): Promise<string> {
+  return fetchPinned(context, UV, platform, { isNeeded: true }).catch((error) => {
+    context.signal.throwIfAborted();
+    throw new JobFailure('infrastructure', `uv is needed, but could not be fetched: ${messageOf(error)}`);
+  });
+}
 
-/** Only the part of a task's context that `fetchUv` needs, so that the CLI can call it without a task. */
-interface UvContext extends Pick<TaskContext, 'env' | 'signal'> {
-  readonly log: Pick<TaskContext['log'], 'line'>;
-  readonly run: Pick<RunFacts, 'startedAt'>;
+/** Puts a file in a folder that a job can write to. A link that the job left at `path` is replaced, and not followed. */
+export async function handOver(path: string, write: (draft: string) => Promise<void>): Promise<void> {
+  const draft = `${path}-${randomUUID()}`;
+  await write(draft);
+  await rename(draft, path);
 }
 
 export function userCache(env: NodeJS.ProcessEnv): string {
   const folder = process.platform === 'darwin' ? join('Library', 'Caches') : '.cache';
   return env.XDG_CACHE_HOME || join(homeOf(env), folder);
-}
-
-/**
- * Fetches the newest uv with the machine's pip, at most once a month, and gives the program's path. With `linuxMachine` (what
- * `uname -m` says), it is the static build, which runs in any image.
- */
-export async function fetchUv({ env, signal, log, run }: UvContext, linuxMachine?: string): Promise<string> {
-  const month = run.startedAt.slice(0, 7);
-  const program = join(userCache(env), 'gpu-wheels', `uv-${month}-${linuxMachine ?? 'native'}`);
-  if (existsSync(program)) return program;
-
-  log.line('Fetching uv');
-  const draft = `${program}-${randomUUID()}`;
-  const platform = linuxMachine ? ['--platform', `musllinux_1_1_${linuxMachine}`] : [];
-  const args = ['-m', 'pip', 'install', '--quiet', '--only-binary=:all:', ...platform, '--target', draft, REQUIREMENT];
-  try {
-    await mkdir(dirname(program), { recursive: true });
-    const pipEnv = { ...env, PIP_USER: 'false', PIP_REQUIRE_VIRTUALENV: 'false' };
-    const { code, stderr } = await runProgram('python3', args, { env: pipEnv, signal });
-    if (code !== 0) {
-      const why = `uv is needed, but "python3 -m pip" on this machine could not fetch it:\n${lastLines(stderr)}`;
-      throw new JobFailure('infrastructure', why);
-    }
-    await rename(join(draft, 'bin', 'uv'), program);
-    return program;
-  } finally {
-    await removeFolder(draft);
-  }
 }

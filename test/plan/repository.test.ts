@@ -227,6 +227,24 @@ test("a branch is tested and leaves nothing for main's builds, even if its jobs 
   expect(stack.task('core').cacheDirs).toBeUndefined();
 });
 
+test("a tag that may not publish leaves nothing for main's builds either", async () => {
+  const stack = new Stack({ publishTags: ['v*'] });
+  stack.repository.commit({ 'pipeline.yaml': description({ core: 'cacheDirs: [build]' }) });
+  stack.aside('feature', { notes: '' });
+  stack.repository.git('tag', 'scratch', 'feature');
+  await stack.run({ refs: { repository: 'scratch' } });
+  expect(stack.task('core').rights).toMatchObject({ publish: false, keepCacheDirs: false });
+});
+
+test('main reuses no wheel that a branch built from the outputs of another job', async () => {
+  const stack = new Stack();
+  const fixtures = 'fixtures: { library: { command: x } }\n';
+  stack.repository.commit({ 'pipeline.yaml': `${description({ core: 'needs: [library]' })}${fixtures}` });
+  stack.aside('feature', { 'pipeline.yaml': `${description({ core: 'needs: [library]' })}${fixtures}` });
+  await stack.run({ refs: { code: 'feature' } });
+  expect(statuses(await stack.run())).toMatchObject({ library: 'cached', core: 'passed' });
+});
+
 test("main reuses no wheel that a branch built beside a cell of the branch's own", async () => {
   const stack = new Stack();
   stack.repository.commit({ 'pipeline.yaml': description({ core: 'matrix: { n: [1] }' }) });

@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { rm, symlink } from 'node:fs/promises';
+import { machine, type } from 'node:os';
 import { join } from 'node:path';
 import { sha256 } from '../../lib/base/hash';
+import { UV } from '../../lib/runner/programs';
 import { pythonTool, ROOT, tempFolder } from './paths';
 import { mustRun, run } from './programs';
 
@@ -48,4 +50,12 @@ async function kept(name: string[], fill: (folder: string) => Promise<unknown>) 
     await symlink(own, folder).catch(() => rm(own, { recursive: true }));
   }
   return folder;
+}
+
+/** Variables that give the runner a cache in which this script is the uv that it has fetched. */
+export function cacheWithUv(script: string) {
+  const XDG_CACHE_HOME = tempFolder({ 'gpu-wheels/.keep': '' });
+  const program = join(XDG_CACHE_HOME, 'gpu-wheels', `uv-${UV.version}-${type()}-${machine()}`);
+  writeFileSync(program, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  return { XDG_CACHE_HOME };
 }

@@ -55,7 +55,7 @@ function sourceLines({ top, place, needsGit }: PythonProject): Lines {
     '# To build from a repository instead, write: code: { url: https://..., ref: main }',
     block('code', [
       entry('path', top),
-      '# These are left out of the source, so that editing them does not make every job run again.',
+      '# These are no part of the project, so jobs do not get them.',
       entry(
         'paths',
         [DEFAULT_FILE, APP_FOLDER].map((name) => `!${posix.join(place, name)}`),

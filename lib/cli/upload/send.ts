@@ -9,7 +9,7 @@ import { mapConcurrently } from '../../base/collections';
 import { plainText } from '../../base/text';
 import type { Channel } from '../../channel/channel';
 import type { ReleasedWheel } from '../../channel/records/release';
-import { fetchUv } from '../../runner/programs';
+import { requireUv } from '../../runner/programs';
 import { verifiedChunks } from '../../store/blobs';
 import type { Login } from '../../system/http';
 import { Secrets } from '../../system/masking';
@@ -81,5 +81,5 @@ export async function sendWheels(
 async function findUv(signal: AbortSignal): Promise<string> {
   const { env } = process;
   if ((await runProgram('uv', ['--version'], { env, signal })).code !== NOT_FOUND) return 'uv';
-  return fetchUv({ env, signal, log: { line: note }, run: { startedAt: new Date().toISOString() } });
+  return requireUv({ env, signal, log: { line: note } });
 }

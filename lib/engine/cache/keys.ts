@@ -87,11 +87,13 @@ function outputOf(
   compiled?: readonly { readonly filename: string; readonly sha256: string }[],
 ): unknown {
   const wheels = task.wheels.filter((wheel) => wheel.job === job.id);
+  const fixture = task.fixtures.find((fixture) => fixture.job === job.id);
   return [
     outputs.result?.sha256,
     (compiled ?? wheels).map(({ filename, sha256 }) => [filename, sha256]),
     wheels[0]?.module,
-    task.fixtures.find((fixture) => fixture.job === job.id)?.manifest.sha256,
+    // A job reports its manifest, and what is unpacked is the archive.
+    fixture && [fixture.manifest.sha256, fixture.archive.sha256],
   ];
 }
 

@@ -13,7 +13,7 @@ import type { Environment } from '../environments/environment';
 import type { JobContext } from '../job/job';
 import { findLeak } from '../job/leaks';
 import type { Python } from '../job/python';
-import { fetchPinned, SCCACHE } from '../programs';
+import { fetchPinned, handOver, SCCACHE } from '../programs';
 import HOOKS from '../python/gpu_wheels_hooks.py';
 import LAUNCHER from '../python/gpu_wheels_launcher.py';
 import { COSTS, type Costs, choosePack, filesOfEntry, readCosts, readUse, UNCOMPRESSED } from './entries';
@@ -108,7 +108,8 @@ export class CompilerCache {
     let answer = 'ready';
     try {
       const platform = await readFile(join(folder, 'wanted'), 'utf8');
-      if (platform) await copyFile(await fetchPinned(job, SCCACHE, platform), join(folder, 'sccache'));
+      const program = platform && (await fetchPinned(job, SCCACHE, platform));
+      if (program) await handOver(join(folder, 'sccache'), (draft) => copyFile(program, draft));
       await this.restore();
     } catch (error) {
       job.log.line(`Building without the compiler cache, because sccache could not be had: ${messageOf(error)}`);

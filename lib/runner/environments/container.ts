@@ -14,7 +14,7 @@ import { type ContainerEngine, findEngine } from '../images/engine';
 import { pullImage } from '../images/pull';
 import { cacheDirsOf } from '../job/cache-dirs';
 import type { JobContext } from '../job/job';
-import { fetchUv } from '../programs';
+import { handOver, requireUv } from '../programs';
 import { Environment, type Installer, type ShellLaunch, type Variables } from './environment';
 import { HostEnvironment, hostVariables } from './host';
 import { type ExplainEnd, Shell } from './shell';
@@ -58,11 +58,13 @@ function relocate(variables: Variables): { variables: Variables; files: string[]
 
 /**
  * A job can write to the packages that its machine keeps. So a run that may not leave `cacheDirs` to others has a volume
- * apart, and on AWS each job has its own. Pipelines that share a machine may have the same name, so the store counts too.
+ * apart, and on AWS it has none. There each job has its own, and pipelines of one name are told apart by their stores.
  */
-function packageVolume({ task, run, port }: JobContext): string {
+function packageVolumes({ task, run, port }: JobContext): string[] {
+  const keeps = task.rights?.keepCacheDirs;
+  if (run.host === 'aws' && !keeps) return [];
   const sharers = run.host === 'aws' ? [port.location, run.pipeline, task.id.split('[')[0]] : [];
-  return `gpu-wheels-packages-${sha256(JSON.stringify([task.rights?.keepCacheDirs, ...sharers])).slice(0, 12)}`;
+  return [`gpu-wheels-packages-${sha256(JSON.stringify([keeps, ...sharers])).slice(0, 12)}:${PACKAGES}`];
 }
 
 function mountFlags(job: JobContext, hostFiles: readonly string[]): string[] {
@@ -71,7 +73,9 @@ function mountFlags(job: JobContext, hostFiles: readonly string[]): string[] {
   const sourceOf = (file: string): string => (task.machine.backend === 'batch' ? copyToSharedFolder(job, file) : file);
   return [
     `${folders.root}:${JOB_ROOT}`,
-    `${packageVolume(job)}:${PACKAGES}`,
+    // The runner writes here while the job runs, and the job cannot swap a mount point for a link.
+    `${folders.runner}:${containerPath(job, folders.runner)}`,
+    ...packageVolumes(job),
     // These are mounted one by one, because mounting all of /opt/ml would hide an image's own /opt/ml/code.
     ...['input', 'model', 'output'].map((name) => `${join(folders.ml, name)}:${ML_ROOT}/${name}`),
     ...cacheDirsOf(job).flatMap(({ staged, used, mounted }) => (mounted ? `${staged}:${used}` : [])),
@@ -175,7 +179,7 @@ class ContainerEnvironment extends Environment {
 
   protected async receiveUv(program: string): Promise<Installer> {
     const copy = join(this.folders.runner, 'installer');
-    await copyFile(program, copy);
+    await handOver(copy, (draft) => copyFile(program, draft));
     return { uv: this.inside(copy), cache: PACKAGES };
   }
 
@@ -189,9 +193,8 @@ class ContainerEnvironment extends Environment {
       run: (argv) => this.capture(argv),
       python: 'python3',
       findUv: async () => {
-        const uv = join(this.folders.runner, 'uv');
-        await copyFile(await fetchUv(this.job, (await this.capture(['uname', '-m'])).stdout.trim()), uv);
-        return this.inside(uv);
+        const program = await requireUv(this.job, (await this.capture(['uname', '-sm'])).stdout.trim());
+        return (await this.provideInstaller(async () => program)).uv;
       },
       downloads: '/opt/uv-python',
       pyenvRoot: '/root/.pyenv',

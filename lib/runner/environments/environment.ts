@@ -5,6 +5,7 @@ import { variableValue } from '../../config/formats';
 import type { ProgramResult } from '../../system/processes';
 import { JobFailure } from '../context';
 import type { JobFolders } from '../job/job';
+import { handOver } from '../programs';
 import type { Shell } from './shell';
 
 export type Variables = ReadonlyMap<string, string>;
@@ -148,7 +149,7 @@ export abstract class Environment {
   /** Writes one of the runner's own files, and gives the path that the job knows it by. */
   async place(name: string, content: string): Promise<string> {
     const path = join(this.folders.runner, name);
-    await writeFile(path, content);
+    await handOver(path, (draft) => writeFile(draft, content));
     return this.inside(path);
   }
 

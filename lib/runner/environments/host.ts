@@ -7,7 +7,7 @@ import { JobFailure } from '../context';
 import { hostPip, hostPython } from '../host-facts';
 import type { JobContext } from '../job/job';
 import { LOGINS } from '../network';
-import { fetchUv, userCache } from '../programs';
+import { requireUv, userCache } from '../programs';
 import { Environment, type Installer, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
 import { makeVenv } from './venv';
@@ -73,7 +73,7 @@ export class HostEnvironment extends Environment {
     await makeVenv(this.job, this, version, {
       run: ([program = '', ...args]) => runProgram(program, args, { env, signal }),
       python: await hostPython(this.job),
-      findUv: () => fetchUv(this.job),
+      findUv: () => requireUv(this.job),
       downloads: join(userCache(env), 'gpu-wheels', 'python'),
       pyenvRoot: env.PYENV_ROOT || join(homeOf(env), '.pyenv'),
     });

@@ -10,7 +10,7 @@ import { isFolder } from '../../config/sources';
 import type { PrepareTask, Publishers } from '../../records/task';
 import { gitEnvironment } from '../../system/git-environment';
 import { runProgram } from '../../system/processes';
-import type { TaskContext } from '../context';
+import { JobFailure, type TaskContext } from '../context';
 import { type GitSource, gitAccess, isOnThisMachine } from './git-access';
 import { Git } from './git-client';
 import { connectionClone, withoutOldFiles } from './git-fetch';
@@ -76,6 +76,10 @@ export async function isOfPublisher(taken: Taken, { branches, tags }: Publishers
   const own = ownRef?.replace(/^refs\/heads\//, heads) ?? (isClone ? `${heads}HEAD` : 'HEAD');
   const lines = branches ? among(heads, branches).filter(({ ref }) => BRANCH.test(ref)) : among('', [own]);
   if ([...lines, ...among('refs/tags/', tags)].some(({ hash }) => hash === commit)) return true;
+  if (lines.length === 0 && isClone && !branches && ownRef === undefined) {
+    const why = "CodeBuild's clone does not say which branch is the default, so it is not known what may be published.";
+    throw new JobFailure('setup', `${why} Give the option "branch" to PipelineDefinition.fromRepository.`);
+  }
   if (lines.length === 0) return false;
   const refspecs = lines.map(({ ref }, at) => `+${ref}:refs/heads/${at}`);
   await fetchRefs(git, location, refspecs);

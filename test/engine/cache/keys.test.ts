@@ -77,7 +77,7 @@ async function fullSubject(): Promise<any> {
   Object.assign(subject.task, {
     stamp: { mode: 'dev', time: 1 },
     wheels: [{ job: 'base', filename: 'base-1.dev1.whl', sha256: 'stamped', module: 'base' }],
-    fixtures: [{ job: 'models', manifest: { sha256: 'm' } }],
+    fixtures: [{ job: 'models', manifest: { sha256: 'm' }, archive: { sha256: 'a' } }],
   });
   subject.surroundings.needs = [
     need('base', { compiled: { wheels: [{ filename: 'base-1.whl', sha256: 'compiled' }] } }),
@@ -204,6 +204,7 @@ test.each([
   ['task/awsCredentials', 'cache compile'],
   ['task/wheels/0/module', 'cache compile'],
   ['task/fixtures/0/manifest/sha256', 'cache compile'],
+  ['task/fixtures/0/archive/sha256', 'cache compile'],
   ['surroundings/needs/1/outputs/result/sha256', 'cache compile'],
   ['surroundings/prepared/secretVersions', 'cache compile'],
   ['surroundings/prepared/host/gpu', 'cache compile'],

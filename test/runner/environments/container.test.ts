@@ -1,5 +1,6 @@
-import { readdirSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { cacheWithUv } from '../../support/installers';
 import { tempFolder } from '../../support/paths';
 import { deriveImage, describeWithPodman, podman, testImage } from '../../support/podman';
 import { until } from '../../support/until';
@@ -140,17 +141,28 @@ describeWithPodman('a job in a container', () => {
 
   test('gets "python" from uv where it has none, and installs the wheels in that', async () => {
     const hide = 'mv "$(realpath /usr/bin/python3)" /usr/bin/downloaded; rm /usr/bin/python*';
-    const uv = `#!/bin/sh
+    const uv = `[ "$2" = python ] || exit 1
       if [ "$3" = install ]; then touch /installed; else [ -e /installed ] && echo /usr/bin/downloaded; fi`;
-    const index = dirname(await makeWheel({ name: 'uv', version: '1', files: { 'uv-1.data/scripts/uv': uv } }));
     const result = await mustPass({
       image: await deriveImage('python', 'localhost/runner-no-python', hide),
       python: '3.99',
       command: `python -c 'import demo; print("from", demo.__file__)'`,
-      hostEnv: { PIP_FIND_LINKS: index, XDG_CACHE_HOME: tempFolder() },
+      hostEnv: cacheWithUv(uv),
       task: { wheels: [await neededWheel({ name: 'demo', version: '1' })] },
     });
-    expect(result.text).toMatch(/Fetching uv.*from \/job\/venv\//s);
+    expect(result.text).toMatch(/from \/job\/venv\//);
+  });
+
+  test("a link that a job leaves among the runner's files leads the runner nowhere", async () => {
+    const target = join(tempFolder({ docker: 'whole' }), 'docker');
+    await mustPass({
+      image: await testImage('python'),
+      setup: `if mv /job/runner /job/moved; then exit 1; fi
+        for name in command.sh installer run_pip.py; do ln -sf ${target} "/job/runner/$name"; done`,
+      command: 'true',
+      task: { wheels: [await neededWheel({ name: 'demo', version: '1' })] },
+    });
+    expect(readFileSync(target, 'utf8')).toBe('whole');
   });
 
   test('says how to get a Python where a wheel needs one', async () => {

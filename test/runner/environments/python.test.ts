@@ -1,5 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { UV } from '../../../lib/runner/programs';
+import { cacheWithUv } from '../../support/installers';
 import { pythonTool, ROOT, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import { makeWheel } from '../../support/wheels';
@@ -32,29 +34,30 @@ describe('"python"', () => {
     const python = await ownVersion();
     const result = await mustPass({ python, command: SHOW, hostEnv: { XDG_CACHE_HOME: tempFolder() } });
     expect(result.text).toContain(`running ${python.replace('.', ' ')} True`);
-    expect(result.text).not.toContain('Fetching uv');
   });
 
-  /** An index whose uv is `script`, and a cache folder with no uv in it yet. */
-  async function withUv(script: string) {
-    const folder = tempFolder();
-    await makeWheel({ name: 'uv', version: '1', files: { 'uv-1.data/scripts/uv': `#!/bin/sh\n${script}\n` }, folder });
-    return { PIP_FIND_LINKS: folder, XDG_CACHE_HOME: tempFolder() };
-  }
-
-  test('fetches uv through pip, once, and has it download any other', async () => {
-    const hostEnv = await withUv(`case "$3" in
+  test('has uv download any other', async () => {
+    const hostEnv = cacheWithUv(`case "$3" in
       install) mkdir -p "$UV_PYTHON_INSTALL_DIR" ;;
       find) [ -d "$UV_PYTHON_INSTALL_DIR" ] && echo ${pythonTool('python')} ;;
     esac`);
-    expect((await mustPass({ python: '3.99', command: SHOW, hostEnv })).text).toMatch(
-      /Fetching uv.*running 3 \d+ True/s,
-    );
-    expect((await mustPass({ python: '3.99', command: SHOW, hostEnv })).text).not.toContain('Fetching uv');
+    expect((await mustPass({ python: '3.99', command: SHOW, hostEnv })).text).toMatch(/running 3 \d+ True/);
+  });
+
+  test('takes no other uv from an index than the pinned one', async () => {
+    const folder = tempFolder();
+    await makeWheel({ name: 'uv', version: '99', files: { 'uv-99.data/scripts/uv': '#!/bin/sh' }, folder });
+    const hostEnv = { PIP_FIND_LINKS: folder, XDG_CACHE_HOME: tempFolder() };
+    expect((await runJob({ python: '3.99', command: SHOW, hostEnv })).failure).toEqual({
+      code: 'infrastructure',
+      message: expect.stringContaining(
+        `uv is needed, but could not be fetched: no package index offered uv-${UV.version}`,
+      ),
+    });
   });
 
   test('names a version that the real uv does not know', async () => {
-    const hostEnv = await withUv(`exec ${pythonTool('uv')} --offline "$@"`);
+    const hostEnv = cacheWithUv(`exec ${pythonTool('uv')} --offline "$@"`);
     const result = await runJob({ python: '3.99', command: SHOW, hostEnv });
     expect(result.failure).toEqual({
       code: 'setup',
