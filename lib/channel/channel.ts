@@ -23,7 +23,7 @@ import { type Release, type ReleasedWheel, type ReleaseRequest, rankOf } from '.
 
 /**
  * A static pip index in a store, which any number of processes may write at once. Whatever is interrupted leaves no
- * dead link, and is completed by running it again. docs/internals/channel-format.md gives the stored format.
+ * dead link, and is completed by running it again. docs/reference/channel-format.md gives the stored format.
  */
 export class Channel {
   constructor(readonly store: Store) {}

@@ -1,4 +1,9 @@
 // Publishes a release. Every step must be safe to repeat, in this process or another, and safe to crash after.
+//
+// The files are stored before any page links to them. The release is then recorded as pending, from which point any
+// process can finish it. It claims its file names, gets its rank, enters each project's record and pages, and is marked
+// done. A page is only replaced by a later revision, so a slow writer cannot bring an old one back. A publish that dies
+// before it is recorded leaves files that nothing lists. They stay, since they look like those of one under way.
 
 import { writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';

@@ -1,5 +1,7 @@
 // Gives each release its rank, which is its place in the order of the channel's code. That happens once, before any of
 // its wheels is listed. `latest`, dates, `prune`, `promote` and the baselines of benchmarks then all go by rank.
+// If two releases are listed at the same moment and the older code has the higher stamp, installers take the older code
+// until the next run gives the newer code a higher stamp.
 import { readRecord, readVersioned, swapRecord, untilSwapped } from '../../store/records';
 import type { Store } from '../../store/store';
 import { compareVersions } from '../../wheels/version';

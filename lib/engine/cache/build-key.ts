@@ -1,3 +1,7 @@
+// A channel records each wheel under a build key, by which a later run knows that it need not build that wheel again.
+// Channels are kept for years, so the key is a stored format. It holds only what the user chose and what can change the
+// wheel's bytes: the image as written and not its digest, and the kind of stamp and not its time.
+
 import { sha256 } from '../../base/hash';
 import { defaultOf, SETTING_RULES } from '../../config/job-keys';
 import type { JobNode } from '../../records/plan';

@@ -1,3 +1,7 @@
+// A job's cache key is a hash of all that can change its result. A pass is stored under it, and is also listed under
+// its outline key. That is the same key with only the outline of each source: the names and modes of its files, which
+// of them are empty, and the targets of its links. A listed pass counts if the files that it opened are unchanged.
+
 import { SETTING_RULES } from '../../config/job-keys';
 import { hostFilesIn } from '../../plan/compile';
 import type { Keys } from '../../records/result';

@@ -1,4 +1,6 @@
 // Whether the sources of a task differ from those of an earlier attempt, as far as that attempt could tell.
+// A job could lie about what it opened. So its list bears only on that cell's own entry, and its pass is believed for
+// other sources only where `mayStartFrom` allows.
 
 import { memberOf, remembered } from '../../base/collections';
 import type { Digest } from '../../base/digest';

@@ -1,4 +1,6 @@
 // Which NVIDIA driver a wheel needs. A driver is named by the CUDA version that `nvidia-smi` shows for it.
+// The wheel needs the newest of these: the first driver for its major version of CUDA, the first that can unpack its
+// kernels, the first that knows its PTX if the GPU needs JIT, and the first that knows the GPU.
 import { groupBy } from '../../base/collections';
 import { parseCudaArch } from '../gpus';
 import { bestSupport, librarySupport } from '../runs-on';

@@ -1,5 +1,5 @@
 // nvcc embeds GPU code as "fat binaries": one container for each source file, with one entry for each target.
-// NVIDIA does not document the format. docs/wheels.md says which toolkits this reading was compared with.
+// NVIDIA does not document the format. docs/building.md says which toolkits this reading was compared with.
 import { formatTarget, type Target } from '../gpus';
 import { type Kernels, targetRunsOn } from '../runs-on';
 import { type Bytes, fromLz4, Malformed, readPart, type Unzstd } from './bytes';
