@@ -1,3 +1,4 @@
+import { WAIVERS } from '../../lib/cli/upload/objections';
 import {
   type CodeHelp,
   EVIDENCE_FAULTS,
@@ -35,10 +36,16 @@ export function codesPage(): string[] {
     'These are about the run around the job, and cannot be silenced:',
     helpTable(RUN_WARNINGS),
     '## Findings',
-    "[The audit](../wheels.md) reports these faults of a wheel, each with a remedy. An error fails the job that built the wheel, unless the job's `allow` lists its code.",
+    "[The audit](../building.md#the-audit) reports these faults of a wheel, each with a remedy. An error fails the job that built the wheel, unless the job's `allow` lists its code.",
     table(
       ['Code', 'Severity', 'Meaning'],
       Object.entries(FINDING_CODES).map(([name, { severity, meaning }]) => [code(name), severity, meaning]),
+    ),
+    '## Objections to an upload',
+    '`gpu-wheels upload` sends nothing while one of these stands, unless `--allow` names its code.',
+    table(
+      ['Code', 'Allow it if'],
+      Object.entries(WAIVERS).map(([name, when]) => [code(name), when.replace('linux_*', code('linux_*'))]),
     ),
   ];
 }
