@@ -28,9 +28,14 @@ test.each(pages)('the links of %s lead somewhere', (page) => {
   expect(broken).toEqual([]);
 });
 
-test('the index of the manual lists every page', () => {
-  const listed = (page: string) => read('docs/README.md').includes(`(${page.slice('docs/'.length)})`);
-  expect(pages.filter((page) => page.startsWith('docs/') && !listed(page))).toEqual(['docs/README.md']);
+test('the README lists every page', () => {
+  expect(pages.filter((page) => page.startsWith('docs/') && !read('README.md').includes(`(${page})`))).toEqual([]);
+});
+
+test('outside its reference, the manual has at most 25 pages and 20,000 words, as `wc -w` counts them', () => {
+  const manual = pages.filter((page) => !/^(examples|docs\/reference)\//.test(page));
+  expect(manual.length).toBeLessThanOrEqual(25);
+  expect(manual.flatMap((page) => read(page).match(/\S+/g) ?? []).length).toBeLessThanOrEqual(20_000);
 });
 
 test('the reference is the code as it stands; after a change that you meant, run `npm run docs`', async () => {
