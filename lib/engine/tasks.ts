@@ -52,7 +52,7 @@ export async function jobTask(
     const handover = handovers(id);
     return handover ? [{ job: state.get(id).job, ...handover }] : [];
   });
-  const given = needs.flatMap(({ outputs }) => outputs.wheels);
+  const given = needs.flatMap(({ outputs }) => wheelsAmong(outputs.wheels));
   const python = settings.python ?? (image ? undefined : pythonOn(current, prepared, given));
   const task: UnkeyedTask = {
     run: graph.facts,

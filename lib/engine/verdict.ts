@@ -211,18 +211,21 @@ function describeLacking(account: RunAccount, lacking: readonly JobState[]): str
   return `${failed.length} jobs failed: ${shown.join(', ')}${failed.length > shown.length ? ' and more' : ''}.`;
 }
 
-/** Why the groups of a plugin such as pytest-split leave tests unrun, if they do. Any job may run any group. */
+/** Why the groups of a plugin such as pytest-split leave tests unrun, if they do. */
 function missingGroups(account: RunAccount): string | undefined {
   const { jobs, graph } = account.state;
   const ran = jobs.flatMap((current) =>
     (account.result(current)?.groups ?? []).map((group) => ({ ...group, job: current.job })),
   );
-  for (const [of, same] of graph.isWhole ? groupBy(ran, ({ of }) => of) : []) {
+  // A job that runs several groups answers for them all. Jobs that each run one may be the parts of one suite.
+  const suiteOf = ({ job, group, of }: (typeof ran)[number]): string =>
+    ran.some((other) => other.job.name === job.name && other.group !== group) ? `${of} ${job.name}` : `${of}`;
+  for (const same of graph.isWhole ? groupBy(ran, suiteOf).values() : []) {
     const groups = new Set(same.map(({ group }) => group));
     const [judged] = same.filter(({ job }) => !job.optional && !job.allow.includes('missing-shard'));
-    if (!judged || groups.size >= of) continue;
+    if (!judged || groups.size >= judged.of) continue;
     return (
-      `${judged.job.name} divides its tests into ${of} groups, and only ${[...groups].sort((a, b) => a - b).join(', ')} ran. Give each group a ` +
+      `${judged.job.name} divides its tests into ${judged.of} groups, and only ${[...groups].sort((a, b) => a - b).join(', ')} ran. Give each group a ` +
       'cell, or write "shards" in place of the plugin. To leave tests out, write allow: [missing-shard].'
     );
   }

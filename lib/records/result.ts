@@ -17,6 +17,8 @@ export const Listing = z.object({
   outline: Sha256,
   /** Its `SourceFiles`. */
   files: Digest,
+  /** Some file mentions `incbin`, by which an object can hold a file that the compiler cache never sees. */
+  embeds: z.boolean().optional(),
 });
 
 export const Snapshot = z.object({

@@ -167,3 +167,13 @@ export type Task = z.infer<typeof Task>;
 export function notesOf(task: Task): Pick<Frozen, 'image' | 'keys'> {
   return task.kind === 'prepare' ? {} : { image: task.settings.image, keys: task.keys };
 }
+
+const WAYS_OUT = [
+  /^PIP_(?:INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|PROXY)$/,
+  /^UV_(?:DEFAULT_INDEX|PYTHON_INSTALL_MIRROR|PYTHON_DOWNLOADS_JSON_URL)$/,
+  /^(?:HTTPS?|ALL|NO)_PROXY$/i,
+  /^GPU_WHEELS_CA_CERTIFICATES$/,
+];
+
+/** Whether a variable of a run names a mirror, a proxy or certificates. */
+export const isWayOut = (name: string): boolean => WAYS_OUT.some((way) => way.test(name));

@@ -5,18 +5,11 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { messageOf } from '../base/errors';
-import type { JobTask } from '../records/task';
+import { isWayOut, type JobTask } from '../records/task';
 import { awsClientConfig } from '../store/aws';
 import { CERTIFICATES } from '../system/http';
 import { JobFailure, type TaskContext } from './context';
 
-/** The runner takes only these, since a variable such as PATH would choose the programs that it trusts. */
-const WAYS_OUT = [
-  /^PIP_(?:INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|PROXY)$/,
-  /^UV_PYTHON_(?:INSTALL_MIRROR|DOWNLOADS_JSON_URL)$/,
-  /^(?:HTTPS?|ALL|NO)_PROXY$/i,
-  new RegExp(`^${CERTIFICATES}$`),
-];
 const NAME_A_BUNDLE = ['SSL_CERT_FILE', 'REQUESTS_CA_BUNDLE', 'CURL_CA_BUNDLE', 'GIT_SSL_CAINFO', 'PIP_CERT'];
 const CODEARTIFACT = /(?<=https:\/\/)([a-z][a-z\d-]*)-(\d{12})\.d\.codeartifact\.([a-z\d-]+)\.amazonaws\.com(?=\/)/g;
 
@@ -26,7 +19,8 @@ export const LOGINS = 'GPU_WHEELS_NETRC';
 /** The runner's variables for one task. Jobs inherit the same ways out from them. */
 export async function networkVariables(context: TaskContext): Promise<NodeJS.ProcessEnv> {
   const { env, fixedEnv } = context.run;
-  const named = Object.entries({ ...env, ...fixedEnv }).filter(([name]) => WAYS_OUT.some((way) => way.test(name)));
+  // The runner takes only these, since a variable such as PATH would choose the programs that it trusts.
+  const named = Object.entries({ ...env, ...fixedEnv }).filter(([name]) => isWayOut(name));
   const given = Object.fromEntries(named.flatMap(([name, value]) => spellingsOf(name).map((one) => [one, value])));
   return {
     ...context.env,
@@ -82,7 +76,7 @@ async function logIn(indexes: string, context: TaskContext): Promise<NodeJS.Proc
       context.signal.throwIfAborted();
       const rights = 'codeartifact:GetAuthorizationToken and sts:GetServiceBearerToken';
       throw new JobFailure(
-        'infrastructure',
+        error instanceof Error && error.name === 'AccessDeniedException' ? 'setup' : 'infrastructure',
         `Could not get a token for ${host}, which takes ${rights}: ${messageOf(error)}`,
       );
     } finally {

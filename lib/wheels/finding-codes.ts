@@ -167,7 +167,7 @@ export const FINDING_CODES = {
   'sdist-not-checked': {
     severity: 'warning',
     meaning:
-      "The files that the wheel's build opened could not be watched, so nobody knows whether the sdist has them.",
+      "Nobody knows whether the sdist has all that the wheel's build needs: the build could not be watched, or it opened every file.",
   },
   'foreign-wheel': {
     severity: 'warning',

@@ -222,6 +222,7 @@ describe('an sdist', () => {
     [[{ tag: ELSEWHERE }, { tag: HERE }], true],
     [[{ tag: 'cp39-cp39-win_amd64' }, { tag: ELSEWHERE, requiresPython: '>=3.10' }], true],
     [[{ tag: 'cp39-cp39-win_amd64' }, { tag: ELSEWHERE }], false],
+    [[{ tag: HERE }, { tag: ELSEWHERE }, { tag: HERE, version: '3rc1' }], false],
   ])('beside %j is offered: %j', async (versions, isOffered) => {
     const links = await linksAt((await channelOf(...versions)).store, 'simple/demo/index.html');
     expect(links.find(({ text }) => text === 'demo-2.tar.gz')?.['data-yanked'] === undefined).toBe(isOffered);

@@ -80,6 +80,7 @@ describe('cells whose wheels would share a name', () => {
     { ...BY_TORCH, label: `torch${m('torch')}` },
     { ...BY_TORCH, index: `torch-${m('torch')}+cu126` },
     { ...BY_TORCH, project: `demo-${m('torch')}` },
+    { matrix: { py: ['3.11', '3.12'] }, env: { UV_PYTHON: m('py') }, command: 'uv build --wheel' },
     { ...BY_TORCH, env: { DEMO_LOCAL_VERSION: m('torch') } },
     { ...BY_TORCH, command: 'LOCAL=$MATRIX_TORCH pip wheel -w "$OUTPUT_DIR" .' },
     { matrix: { py: ['3.11', '3.12'] }, image: `python:${m('py')}` },

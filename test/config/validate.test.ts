@@ -366,7 +366,7 @@ test("a ref may be CodeBuild's spelling of a pull request's commit, and no other
 
 test('a mistake in the top-level "env" is reported once, at its own place', () => {
   expect(errors(withTest('', 'env: { OUTPUT_DIR: x, A: "${{ matrix.a }}" }'))).toEqual([
-    expect.stringMatching(/^env.OUTPUT_DIR: .*cannot be changed/),
-    expect.stringMatching(/^env.A: .*cannot hold a/),
+    expect.stringMatching(/^\$.env.OUTPUT_DIR: .*cannot be changed/),
+    expect.stringMatching(/^\$.env.A: .*cannot hold a/),
   ]);
 });

@@ -441,6 +441,12 @@ describe('a test with no image on Batch, where that gives glibc 2.34', () => {
     expect((await run(wheel, ', image: example.com/new:1')).job.status).toBe('passed');
   });
 
+  test('is not troubled by an sdist beside the wheel', async () => {
+    const description =
+      'wheels: { core: { source: core, sdist: true } }\ntests: { unit: { command: x, compute: own } }';
+    expect((await simulate(description).run({}, { host: 'aws', batchComputes })).published).toHaveLength(2);
+  });
+
   test('gets the Python that its wheel was built for', async () => {
     const { job, task } = await run({ tag: 'cp38-cp38-manylinux_2_34_x86_64' });
     expect([job.status, task]).toMatchObject(['passed', { settings: { python: '3.8' } }]);

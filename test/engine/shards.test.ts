@@ -111,3 +111,18 @@ test.each([
   expect(summary.status).toBe(status);
   if (status === 'failed') expect(summary.reason).toContain('into 4 groups, and only 1, 2, 3 ran');
 });
+
+test("another job's groups do not make up for a missing one, but jobs of one group each may share a suite", async () => {
+  const statusOf = async (tests: string, groups: Record<string, number>) => {
+    const simulation = simulateInMemory(`wheels: { core: { source: core } }\ntests: { ${tests} }`);
+    for (const [id, group] of Object.entries(groups))
+      simulation.behaviours[id] = { seen: { groups: [{ group, of: 3 }] } };
+    return (await simulation.run()).status;
+  };
+  const cells = 'unit: { matrix: { n: [1, 2, 3] }, command: x }, slow: { matrix: { n: [1, 2] }, command: x }';
+  const ran = { 'unit[n=1]': 1, 'unit[n=2]': 2, 'unit[n=3]': 3, 'slow[n=1]': 1, 'slow[n=2]': 2 };
+  expect(await statusOf(cells, ran)).toBe('failed');
+  expect(await statusOf('a: { command: x }, b: { command: x }, c: { command: x }', { a: 1, b: 2, c: 3 })).toBe(
+    'passed',
+  );
+});

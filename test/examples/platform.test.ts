@@ -56,8 +56,9 @@ test("the shared stack passes cfn-lint, and so does a repository's, from which t
   const files = Object.fromEntries(
     ['Shared', 'Wheels-fused-ops'].map((name) => [`${name}.json`, JSON.stringify(templates[name])]),
   );
-  // W3005 is a DependsOn that a reference already implies, which the CDK adds to every function.
-  const args = ['--ignore-checks', 'W3005', '--template', ...Object.keys(files)];
+  // W3005 is a DependsOn that a reference already implies, which the CDK adds to every function. W6001 is an output
+  // that repeats another stack's, as a pipeline's must in order to tell the command where its channels are.
+  const args = ['--ignore-checks', 'W3005', 'W6001', '--template', ...Object.keys(files)];
   const linted = await run(pythonTool('cfn-lint'), args, { cwd: tempFolder(files) });
   expect(linted).toEqual({ code: 0, stdout: '', stderr: '' });
 });

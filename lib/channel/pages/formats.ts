@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { tryJson } from '../../base/json';
 import type { Headers, Store } from '../../store/store';
 import { eachTag, isSdist, parseWheelFilename, wheelsAmong } from '../../wheels/names';
-import { admits, compareVersions } from '../../wheels/version';
+import { admits, compareVersions, isPrerelease } from '../../wheels/version';
 import { channelKeys, HEADERS, type IndexName } from '../layout';
 import { type Entry, isInstallable, isListed, type Project, readProject } from '../records/project';
 
@@ -24,24 +24,31 @@ const HELD_BACK =
 function shownAmong(entries: readonly Entry[]): Entry[] {
   const listed = entries.filter(isListed);
   if (!listed.some(isSdist)) return listed;
-  // The entries are in version order, so each tag ends up with its highest version.
-  const highest = new Map(
-    wheelsAmong(listed.filter(isInstallable)).flatMap(({ filename, version }) =>
-      eachTag(parseWheelFilename(filename).tag).map((tag) => [tag, version] as const),
-    ),
-  );
-  const isOffered = ({ version, requiresPython = '' }: Entry): boolean => {
-    const behind = [...highest.keys()].filter((tag) => compareVersions(highest.get(tag) ?? '', version) < 0);
-    const isRuledOut = (tag: string): boolean => {
-      const [, major, minor] = /^cp(\d)(\d+)-cp/.exec(tag) ?? [];
-      return minor !== undefined && !admits(requiresPython, `${major}.${minor}.99`);
-    };
-    const servesAll = highest.has('py3-none-any') && !behind.includes('py3-none-any');
-    return servesAll || (behind.length < highest.size && behind.every(isRuledOut));
-  };
+  const wheels = wheelsAmong(listed.filter(isInstallable));
+  // Some users take pre-releases, and most do not.
+  const [ofAll, ofFinal] = [highestByTag(wheels), highestByTag(wheels.filter(({ version }) => !isPrerelease(version)))];
+  const isOffered = (sdist: Entry): boolean =>
+    sparesCompile(ofAll, sdist) && (isPrerelease(sdist.version) || sparesCompile(ofFinal, sdist));
   return listed.map((entry) =>
     isSdist(entry) && !isOffered(entry) ? { ...entry, yanked: entry.yanked ?? HELD_BACK } : entry,
   );
+}
+
+/** The entries are in version order, so each tag ends up with its highest version. */
+function highestByTag(wheels: readonly Entry[]): Map<string, string> {
+  const tagsOf = ({ filename }: Entry): string[] => eachTag(parseWheelFilename(filename).tag);
+  return new Map(wheels.flatMap((wheel) => tagsOf(wheel).map((tag) => [tag, wheel.version])));
+}
+
+/** Whether everyone whom some wheel serves has one that is as new as the sdist. */
+function sparesCompile(highest: ReadonlyMap<string, string>, { version, requiresPython = '' }: Entry): boolean {
+  const behind = [...highest.keys()].filter((tag) => compareVersions(highest.get(tag) ?? '', version) < 0);
+  const isRuledOut = (tag: string): boolean => {
+    const [, major, minor] = /^cp(\d)(\d+)-cp/.exec(tag) ?? [];
+    return minor !== undefined && !admits(requiresPython, `${major}.${minor}.99`);
+  };
+  const servesAll = highest.has('py3-none-any') && !behind.includes('py3-none-any');
+  return servesAll || (behind.length < highest.size && behind.every(isRuledOut));
 }
 
 export function renderRootPage(projects: Iterable<string>): string {

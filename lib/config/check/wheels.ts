@@ -82,7 +82,8 @@ const NAMING_KEYS = [
 const INPUT_KEYS = ['install', 'cudaArchs', 'env', 'image', 'label'] as const;
 const ARM = /aarch64|arm64/i;
 /** The variables of the tools, which say where packages come from and how to compile. */
-const TOOL_VARIABLE = /^(?:PIP_|UV_|NVCC_|CUDA_(?:HOME|PATH)$|MAX_JOBS$|CUDAARCHS$|TORCH_CUDA_ARCH_LIST$)/;
+const TOOL_VARIABLE =
+  /^(?:(?:PIP|UV)_(?!PYTHON$)|NVCC_|CUDA_(?:HOME|PATH)$|MAX_JOBS$|CUDAARCHS$|TORCH_CUDA_ARCH_LIST$)/;
 /** A command that only installs packages. */
 const PIP_INSTALL = /\bpip3? install\b[^\n;&|]*/g;
 /** The release of a toolkit in the name of an image, as in `nvidia/cuda:12.6.3-devel` or `builder:rocm6.4`. */

@@ -6,13 +6,18 @@ import { sha256 } from '../../base/hash';
 import { defaultOf, SETTING_RULES } from '../../config/job-keys';
 import type { JobNode } from '../../records/plan';
 import type { Keys, Outputs, Prepared } from '../../records/result';
-import type { JobTask } from '../../records/task';
+import { isWayOut, type JobTask } from '../../records/task';
 
 const PLATFORMS = { x86_64: 'linux-x64', aarch64: 'linux-arm64' };
 
 /** Where the job runs, as Node names it. On AWS that need not be what `prepare` ran on. */
 export function platformOf({ machine }: UnkeyedTask, hostPlatform: string): string {
   return machine.architecture ? PLATFORMS[machine.architecture] : hostPlatform;
+}
+
+/** A new mirror, proxy or certificate is no reason to build a published wheel again. */
+function stackVariables({ run }: UnkeyedTask): Record<string, string> {
+  return Object.fromEntries(Object.entries(run.fixedEnv ?? {}).filter(([name]) => !isWayOut(name)));
 }
 
 /** The settings that can change a wheel's bytes, less those that have their default. */
@@ -39,6 +44,7 @@ export function buildInputs(task: UnkeyedTask, surroundings: Surroundings): Reco
     ...named('source', task.sources, ({ identity }) => identity),
     ...named('need', bySortedId(surroundings.needs), ({ keys }) => keys?.build),
     ...named('setting', { ...chosenSettings(task), image: surroundings.imageTag }),
+    ...named('variable of the stack', stackVariables(task)),
   };
 }
 
@@ -140,7 +146,8 @@ const EARLIER_SETTINGS = [{}, { artifacts: [] }, { artifacts: [], cacheDirs: [] 
 export function formerBuildKeys(task: UnkeyedTask, surroundings: Surroundings): string[] | undefined {
   const { job, needs, prepared, imageTag } = surroundings;
   const usesNewSetting = Object.keys(chosenSettings(task)).some((key) => !SETTINGS.some((known) => known === key));
-  if (usesNewSetting || needs.some(({ keys }) => !keys?.formerBuilds)) return undefined;
+  const hasVariables = Object.keys(stackVariables(task)).length > 0;
+  if (usesNewSetting || hasVariables || needs.some(({ keys }) => !keys?.formerBuilds)) return undefined;
   const { machine, settings } = task;
   return EARLIER_SETTINGS.map((earlier, variant) =>
     hashOf({

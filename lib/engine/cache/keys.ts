@@ -49,7 +49,9 @@ function plainKeysOf(task: UnkeyedTask, surroundings: Surroundings): Keys {
 
   // A needed wheel counts as it was compiled too, since its stamp differs between two channels.
   const compiledNeeds = named('output of', needs, (need) => outputOf(task, need, need.outputs.compiled?.wheels));
-  const compiling = Object.entries({ ...own, ...compiledNeeds }).filter(([name]) => !FINISHING.includes(name));
+  // An sdist that the job's own command made is kept with the compiled wheels, but only if one is wanted.
+  const finishing = task.settings.command === undefined ? FINISHING : FINISHING.filter((name) => name !== 'sdist');
+  const compiling = Object.entries({ ...own, ...compiledNeeds }).filter(([name]) => !finishing.includes(name));
   return {
     ...keys,
     compile: task.kind === 'wheel' ? hashOf(['compiled', Object.fromEntries(compiling)]) : undefined,

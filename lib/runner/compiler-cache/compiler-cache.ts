@@ -53,6 +53,7 @@ export class CompilerCache {
       timeoutSeconds: job.task.timeoutSeconds,
       level: this.hasSecrets ? UNCOMPRESSED : undefined,
       standIns: !TAKES_LAUNCHER.some((name) => existsSync(join(job.folders.working, name))),
+      embeds: Object.values(job.task.sources).some(({ listing }) => !listing || listing.embeds),
       usesCcache: /(?<!s)ccache/i.test(JSON.stringify([command, cacheDirs, env])),
     };
     await writeFile(join(folder, 'settings.json'), JSON.stringify(settings));

@@ -32,6 +32,9 @@ UNCACHED = re.compile(
 )
 # Installed headers have the Python's version in their path, and in an isolated build a random name too.
 SITE = re.compile(r"^(-I|-isystem=?|--system-include=|--include-path=)?(/.*?/(?:site|dist)-packages)(/.*|)$")
+# Flags about the output and its GPUs, which a preprocessor refuses or obeys to our cost.
+HAS_VALUE = re.compile(r"(-o|-MF|-MT|-MQ|--dependency-output|-gencode|--generate-code)$")
+NOT_PREPROCESSING = re.compile(r"-(o|c|dc|M.*|-compile|-?gen(code|erate-).*|-dependency-output)$")
 WAIT_SECONDS = 600
 PROBE_SECONDS = 120
 
@@ -212,6 +215,21 @@ def is_dependency_crate(argv: List[str]) -> bool:
     return is_library and "/registry/src/" in os.environ.get("CARGO_MANIFEST_DIR", "")
 
 
+def may_embed(argv: List[str], source: str) -> bool:
+    """The assembler reads the file that `.incbin` names, and no hash holds it. A header's macro may hide the word."""
+    if "incbin" in read(source).lower():
+        return True
+    if not json.loads(read(own("settings.json")))["embeds"]:
+        return False
+    words = [
+        word
+        for before, word in zip([""] + argv, argv)
+        if not NOT_PREPROCESSING.match(word) and not HAS_VALUE.match(before)
+    ]
+    text = output_of(*words, "-E")
+    return not text or bool(re.search(r"\.incbin\b", text, re.IGNORECASE))
+
+
 def compile_cached(argv: List[str]) -> bool:
     """Whether sccache has done it."""
     name = os.path.basename(argv[0])
@@ -224,8 +242,7 @@ def compile_cached(argv: List[str]) -> bool:
         return False
     if any(UNCACHED.search(word) or word == "native" for word in argv[1:] + flags):
         return False
-    # The assembler reads such a file, and no hash holds it.
-    if compiles and "incbin" in read(sources[0]).lower():
+    if compiles and may_embed(argv, sources[0]):
         return False
     program = once("server", start_server)
     if is_nvcc:

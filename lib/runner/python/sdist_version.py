@@ -23,15 +23,15 @@ _module, _, _member = BACKEND.partition(":")
 _backend = functools.reduce(getattr, filter(None, _member.split(".")), importlib.import_module(_module))
 
 
-def _renamed(path):
+def _renamed(path: str) -> str:
     return re.sub(r"^([^/-]+)-[^/]+(?=\.(dist-info|data)(/|$))", lambda match: match.group(1) + "-" + VERSION, path)
 
 
-def _versioned(metadata):
+def _versioned(metadata: bytes) -> bytes:
     return re.sub(rb"(?m)^Version:[^\r\n]*", b"Version: " + VERSION.encode(), metadata, count=1)
 
 
-def _prepare_metadata(metadata_directory, config_settings=None):
+def _prepare_metadata(metadata_directory: str, config_settings: object = None) -> str:
     name = _backend.prepare_metadata_for_build_wheel(metadata_directory, config_settings)
     folder = os.path.join(metadata_directory, _renamed(name))
     os.rename(os.path.join(metadata_directory, name), folder)
@@ -43,7 +43,7 @@ def _prepare_metadata(metadata_directory, config_settings=None):
     return _renamed(name)
 
 
-def _copy_wheel(built, wheel):
+def _copy_wheel(built: zipfile.ZipFile, wheel: zipfile.ZipFile) -> None:
     record = io.StringIO()
     rows = csv.writer(record, lineterminator="\n")
     for entry in built.infolist():
@@ -61,7 +61,7 @@ def _copy_wheel(built, wheel):
     wheel.writestr(record_entry, record.getvalue())
 
 
-def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
     with tempfile.TemporaryDirectory() as folder:
         built_name = os.path.basename(_backend.build_wheel(folder, config_settings))
         project, _, tags = built_name.split("-", 2)
@@ -72,6 +72,6 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     return name
 
 
-def __getattr__(hook):
+def __getattr__(hook: str) -> object:
     own = getattr(_backend, hook)
     return _prepare_metadata if hook == "prepare_metadata_for_build_wheel" else own

@@ -15,10 +15,12 @@ const GIT_MARKS = /(?:^|\/)\.git(?:\/shallow)?$/;
 export class Lister {
   private readonly variables = new Map<string, Set<string>>();
   private last?: { path: string; chunk: Buffer };
+  private embeds?: true;
 
   readonly onChunk = (path: string, chunk: Buffer): void => {
     const bytes = this.last?.path === path ? Buffer.concat([this.last.chunk.subarray(-OVERLAP), chunk]) : chunk;
     this.last = { path, chunk };
+    if (bytes.includes('incbin') || bytes.includes('INCBIN')) this.embeds = true;
     if (!bytes.includes('_COMMIT') && !bytes.includes('SOURCE_DATE_EPOCH')) return;
     const names = bytes.toString('latin1').match(COMMIT_VARIABLES) ?? [];
     if (names.length > 0) this.variables.set(path, new Set([...(this.variables.get(path) ?? []), ...names]));
@@ -41,6 +43,6 @@ export class Lister {
       return [{ path, shape, content: hash, variables: variables && [...variables] }];
     });
     const outline = sha256(JSON.stringify(files.map(({ path, shape }) => [path, shape])));
-    return { outline, files: await saveJson(port, files, scratch) };
+    return { outline, files: await saveJson(port, files, scratch), embeds: this.embeds };
   }
 }

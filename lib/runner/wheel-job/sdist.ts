@@ -241,7 +241,11 @@ async function checkComplete(
     const why = 'The files that the build opened could not be watched';
     warn(job, observed, 'sdist-not-checked', `${why}, so ${filename} may lack some of them.`);
   }
-  const lacking = await lackingFiles(job, record ?? {}, sdist);
+  const { lacking, unsure } = await lackingFiles(job, record ?? {}, sdist);
+  if (unsure.length > 0 && !allow.includes('sdist-not-checked')) {
+    const why = 'The build opened all files around them, as git does, so it is not known whether it needs them.';
+    warn(job, observed, 'sdist-not-checked', `${filename} lacks ${listed(unsure)}. ${why}`);
+  }
   if (lacking.length === 0) return;
   const message = `${filename} lacks ${listed(lacking)}, which the build of the wheel opened.`;
   if (allow.includes('incomplete-sdist')) return accept(job, observed, 'incomplete-sdist', message);
@@ -258,17 +262,23 @@ const BYSTANDER =
   /(?:^|\/)(?:(?:tests?|docs?|examples?|benchmarks?|ci)\/|(?!README|LICEN[CS]E|COPYING)[^/]*\.(?:md|rst|png|svg|ya?ml)$)/i;
 /** The files that name the inputs of a build. */
 const BUILD_SCRIPT = /(?:^|\/)(?:setup\.py|CMakeLists\.txt|meson\.build|Makefile|[^/]+\.cmake)$/;
+const REQUIREMENTS = /(?:requirements|constraints).*\.(?:txt|in)$/;
 const C_SOURCE = /\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|hip|inl)$/;
 
 /**
  * The files that the build opened and the sdist lacks. Some may have been opened with no need: by git, by the job's own
  * commands, or with their whole folder. Of those, only one that the project's build scripts or its C code name counts.
+ * Other C code among them is `unsure`, since a pattern may have named it.
  */
-async function lackingFiles({ task }: JobContext, record: Opened, { top, files }: Unpacked): Promise<string[]> {
+async function lackingFiles(
+  { task }: JobContext,
+  record: Opened,
+  { top, files }: Unpacked,
+): Promise<Record<'lacking' | 'unsure', string[]>> {
   const opened = new Set(Object.entries(record).flatMap(([name, { files }]) => files.map((path) => `${name}/${path}`)));
   const placeOf = ({ source, path }: SourceFile): string => `${source}/${path}`;
   const lacking = files.filter((file) => !file.isHeld && opened.has(placeOf(file)));
-  if (lacking.length === 0) return [];
+  if (lacking.length === 0) return { lacking: [], unsure: [] };
 
   const foldersAbove = (file: SourceFile): string[] =>
     Array.from(placeOf(file).matchAll(/\//g), ({ index }) => placeOf(file).slice(0, index));
@@ -283,26 +293,32 @@ async function lackingFiles({ task }: JobContext, record: Opened, { top, files }
   );
   const { setup, command, install, env } = task.settings;
   const ofJob = wordsOf([setup, command, ...install, ...Object.values(env)].join('\n'));
+  const isSwept = (file: SourceFile): boolean => foldersAbove(file).some((folder) => swept.has(folder));
   const isDoubtful = (file: SourceFile): boolean =>
     HOUSEKEEPING.test(file.path) ||
     file.path.endsWith('.sh') ||
     ofJob.has(posix.basename(file.path)) ||
-    foldersAbove(file).some((folder) => swept.has(folder));
+    // One file of requirements may lead to others.
+    (REQUIREMENTS.test(file.path) && [...ofJob].some((word) => /\.(?:txt|in)$/.test(word))) ||
+    isSwept(file);
 
   const named = new Set<string>();
   const readers = files.filter((file) => file.isHeld && opened.has(placeOf(file)) && !BYSTANDER.test(file.path));
   for (const { inSdist } of readers.filter(({ path }) => BUILD_SCRIPT.test(path) || C_SOURCE.test(path))) {
     const text = inSdist.startsWith('../') ? '' : String((await readPlain(join(top, inSdist))) ?? '');
     const naming = C_SOURCE.test(inSdist)
-      ? text.match(/^\s*#\s*include\s*".*"/gm)?.join('\n')
+      ? text.match(/^\s*#\s*include\s*[<"].*[>"]/gm)?.join('\n')
       : text.replace(/#.*/g, '');
     for (const word of wordsOf(naming ?? '')) named.add(word);
   }
   // A name that the sdist has elsewhere probably means that file.
   for (const { path } of files.filter(({ isHeld }) => isHeld)) named.delete(posix.basename(path));
-  return lacking
-    .filter((file) => !isDoubtful(file) || named.has(posix.basename(file.path)))
-    .map(({ inSdist }) => inSdist);
+  // A build script names its tests and examples too, and builds them only if it is asked to.
+  const relevant = lacking.filter((file) => !(isSwept(file) && BYSTANDER.test(file.path) && C_SOURCE.test(file.path)));
+  const isNeeded = (file: SourceFile): boolean => !isDoubtful(file) || named.has(posix.basename(file.path));
+  const isUnsure = (file: SourceFile): boolean => !isNeeded(file) && isSwept(file) && C_SOURCE.test(file.path);
+  const namesOf = (chosen: SourceFile[]): string[] => chosen.map(({ inSdist }) => inSdist);
+  return { lacking: namesOf(relevant.filter(isNeeded)), unsure: namesOf(relevant.filter(isUnsure)) };
 }
 
 const wordsOf = (text: string): Set<string> => new Set(text.match(/[\w.+-]+/g));

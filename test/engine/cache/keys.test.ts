@@ -21,6 +21,7 @@ async function subjectOf(keys: object = {}, site: Site = STACK): Promise<any> {
   const machine = machineOf(job!.compute, site);
   const task = {
     ...job,
+    run: {},
     ordinal: 1,
     attempt: 1,
     machine,
@@ -233,6 +234,19 @@ test.each([
   const after = changed(before, `surroundings/prepared/host/${path}`);
   expect(moved(before, after)).toBe('cache compile');
   expect(changedInputs(keys(before).inputs, keys(after).inputs)).toContain(name);
+});
+
+test.each([
+  [{ CFLAGS: '-O0' }, 'cache compile build'],
+  [{ PIP_INDEX_URL: 'https://mirror.example', https_proxy: 'http://proxy.example' }, 'cache compile'],
+])('the variables %j of the stack move the keys "%s"', async (fixedEnv, expected) => {
+  const before = await subjectOf();
+  expect(moved(before, { ...before, task: { ...before.task, run: { fixedEnv } } })).toBe(expected);
+});
+
+test('a job with a command of its own compiles again for an sdist, since that command may make one', async () => {
+  const command = 'python -m build';
+  expect(moved(await subjectOf({ command }), await subjectOf({ command, sdist: true }))).toBe('cache compile');
 });
 
 test('the order of keys, at any depth, changes no key', async () => {

@@ -161,6 +161,25 @@ test('what no hash holds is never cached, and an error is shown once', async () 
   expect(text.match(/#error mistake/g)).toHaveLength(1);
 });
 
+test('nor is a file that a macro of a header embeds', async () => {
+  const files = {
+    ...C.files,
+    'embed.h': '#define EMBED(f) asm(".incbin \\"" f "\\"")',
+    'c.c': '#include "embed.h"\nEMBED("k.bin");',
+  };
+  const job = (kernel: string, before?: Before) =>
+    mustPass(
+      cached(
+        {
+          files: { ...files, 'k.bin': kernel },
+          command: `gcc -MD -c c.c -o c.o; gcc -c b.c -o b.o; grep -q ${kernel} c.o`,
+        },
+        before,
+      ),
+    );
+  expect((await job('KERNEL-TWO', await job('KERNEL-ONE'))).compilerUse?.objects).toEqual(tally(0, 1));
+});
+
 test('a pack with a secret is not saved, and a job that only has one keeps its pack', async () => {
   const job = (flag: string) =>
     mustPass(
@@ -207,7 +226,7 @@ describe('a build passes', () => {
 
 describeWithPodman('in an image', () => {
   test('a launcher is answered, and its compiler runs', async () => {
-    const command = `printf '#!/bin/sh\\ntouch a.o\\n' >cc; chmod +x cc; "$CMAKE_C_COMPILER_LAUNCHER" ./cc -c a.c; test -f a.o; test -x /job/cc/sccache`;
+    const command = `printf '#!/bin/sh\\necho int a; touch a.o\\n' >cc; chmod +x cc; "$CMAKE_C_COMPILER_LAUNCHER" ./cc -c a.c; test -f a.o; test -x /job/cc/sccache`;
     await mustPass(cached({ ...C, command, image: await testImage('python'), hostEnv: podmanEnv() }));
   });
 });

@@ -62,6 +62,18 @@ describe('a repository with a branch, a tag and a pull request from a fork', () 
     expect((await runPrepare({ sources, description }, context)).description).toMatchObject({ mayPublish });
   });
 
+  test('a clone that does not know the default branch says so, where it would otherwise never publish', async () => {
+    const clone = tempFolder();
+    git(clone, 'clone', '--quiet', repository.url, '.');
+    git(clone, 'remote', 'set-head', 'origin', '--delete');
+    const sources = {
+      core: { kind: 'git', url: 'https://git.example/core.git', ref: old, connection: 'github' },
+    } as const;
+    const context = taskContext({ env: { CODEBUILD_SRC_DIR_source_core: clone }, run: { host: 'aws' } });
+    const description = { file: 'a', publishers: { tags: [] } };
+    await expect(runPrepare({ sources, description }, context)).rejects.toThrow('Give the option "branch"');
+  });
+
   const overHttp = async () => `${(await serveGit(dirname(repository.folder))).url}/${basename(repository.folder)}`;
   const asPlainFiles = async () => {
     repository.git('update-server-info');

@@ -4,9 +4,10 @@ import { makeWheel } from '../../support/wheels';
 import { pure } from './support';
 
 const FILES = {
-  'setup.py': 'open("requirements.txt")  # unlike NOTES.md',
+  'setup.py': 'open("requirements.txt"); TESTS = ["third/tests/check.c"]  # unlike NOTES.md',
   'requirements.txt': 'numpy',
-  'src/kernel.c': '#include "kernel.h"',
+  'src/kernel.c': '#include <kernel.h>',
+  'requirements/common.txt': 'torch',
   'src/kernel.h': 'int kernel(void);',
   'src/table.dat': '1 2 3',
   'third/lib.c': 'int lib;',
@@ -40,11 +41,14 @@ const CASES: [name: string, keys: Record<string, unknown>, outcome: string | Reg
   ['allowed', { without: 'src/table.dat', allow: ['incomplete-sdist'] }, 'demo-1.tar.gz'],
   [
     'by-the-way',
-    { also: 'git status; git describe --always --dirty; sh ci/prepare.sh; cat constraints.txt; cp -r third "$TMPDIR"' },
+    {
+      also: 'git status; git describe --always --dirty; sh ci/prepare.sh; cat constraints.txt requirements/*; cp -r third "$TMPDIR"',
+    },
     'demo-1.tar.gz',
   ],
   ['swept', { also: SWEEP }, 'demo-1.tar.gz'],
   ['swept-header', { also: SWEEP, without: 'src/kernel.h' }, /lacks src\/kernel\.h,/],
+  ['swept-source', { also: SWEEP, without: 'third/lib.c' }, 'sdist-not-checked'],
   ['swept-list', { also: SWEEP, without: 'requirements.txt' }, /lacks requirements\.txt,/],
   ['secret', { secrets: { TOKEN: 'token' }, also: 'env >"$TMPDIR/demo-1/env"' }, /in the sdist holds the secret TOKEN/],
   ['formless', { also: 'rm "$TMPDIR/demo-1/PKG-INFO"' }, /with a PKG-INFO file/],
