@@ -1,3 +1,5 @@
+// Wording: texts, counts, sizes and times, as people read them.
+
 import { stripVTControlCharacters } from 'node:util';
 
 /** A program's output without its colours and other control characters. */
@@ -40,3 +42,39 @@ export function variableName(name: string): string {
 
 /** `text` as one word of a shell command, whatever it holds. */
 export const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+
+export function duration(seconds: number): string {
+  if (seconds < 59.95) return `${seconds.toFixed(1)}s`;
+  const whole = Math.round(seconds);
+  const minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+export function fileSize(bytes: number): string {
+  if (bytes < 1000) return `${bytes} B`;
+  if (bytes < 1e6) return `${(bytes / 1e3).toFixed(1)} kB`;
+  return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
+}
+
+/** A time of any size to three digits, such as `1.30 ms`. */
+export function shortTime(seconds: number): string {
+  const rounded = Number(seconds.toPrecision(3));
+  const units = [
+    ['s', 1],
+    ['ms', 1e-3],
+    ['µs', 1e-6],
+  ] as const;
+  const [unit, size] = units.find(([, size]) => rounded >= size) ?? ['ns', 1e-9];
+  return `${rounded >= 1000 ? rounded : (rounded / size).toPrecision(3)} ${unit}`;
+}
+
+/** Reads `20260102030405`, with or without milliseconds after it, in UTC. Undefined if that is no time. */
+export function timeOfDigits(digits: string): Date | undefined {
+  const iso = digits.padEnd(17, '0').replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})$/, '$1-$2-$3T$4:$5:$6.$7Z');
+  return iso.endsWith('Z') && !Number.isNaN(Date.parse(iso)) ? new Date(iso) : undefined;
+}
+
+/** `20260131-020000` */
+export function compactTime(iso: string): string {
+  return iso.slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+}

@@ -2,7 +2,7 @@
 
 import { Argument } from 'commander';
 import { InputError } from '../base/errors';
-import { fileSize } from '../base/units';
+import { fileSize } from '../base/text';
 import { Channel } from '../channel/channel';
 import { torchAdvices } from '../channel/install/lines';
 import { indexUrlOf, pipLines, privateIndexAdvice } from '../channel/install/published';

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { clearScreenDown, moveCursor } from 'node:readline';
 import { CodedError, InputError } from '../base/errors';
-import { duration } from '../base/units';
+import { duration } from '../base/text';
 import { conclude, concludeAbandoned } from '../engine/conclude';
 import { driveRun } from '../engine/drive';
 import { newRunId, plan } from '../plan/plan';

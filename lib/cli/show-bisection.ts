@@ -1,6 +1,5 @@
 import { sum } from '../base/collections';
-import { count, firstOf, oneLine } from '../base/text';
-import { duration } from '../base/units';
+import { count, duration, firstOf, oneLine } from '../base/text';
 import { describeSlowdown } from '../records/speed';
 import type { RunSummary } from '../records/summary';
 import { describeChange } from '../report/changes';

@@ -5,7 +5,7 @@ import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { sum } from '../base/collections';
 import { InputError } from '../base/errors';
-import { fileSize } from '../base/units';
+import { fileSize } from '../base/text';
 import { listRuns } from '../plan/runs';
 import { type RunContext, WORK_LIFETIME, workKeys } from '../records/layout';
 import { PRIVATE_FOLDER } from '../store/store';

@@ -3,7 +3,7 @@ import type { RunContext } from '../records/layout';
 import type { RunPlan } from '../records/plan';
 import type { JobResult } from '../records/result';
 import type { PrepareTask } from '../records/task';
-import type { Why } from './cache/why';
+import type { Why } from './cache/passes';
 import { enterOutcome, examine, refuseQueued } from './examine';
 import { lookupsOf } from './lookups';
 import { chooseStamps } from './stamps';

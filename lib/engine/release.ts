@@ -1,7 +1,7 @@
 // From a passing verdict to a release in the run's channel.
 
 import { groupBy, mapConcurrently } from '../base/collections';
-import { compactTime } from '../base/units';
+import { compactTime } from '../base/text';
 import type { Channel } from '../channel/channel';
 import { indexUrlOf, isBucketUrl, pipLines, privateIndexAdvice } from '../channel/install/published';
 import { channelKeys, urlPathOf } from '../channel/layout';

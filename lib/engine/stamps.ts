@@ -5,7 +5,7 @@ import { sourcesUsedBy } from '../plan/select';
 import type { JobNode } from '../records/plan';
 import type { JobTask } from '../records/task';
 import { normalizeProject } from '../wheels/names';
-import { stampTimeOf } from '../wheels/stamp';
+import { stampTimeOf } from '../wheels/version';
 import type { Lookups } from './lookups';
 import { codeOfRun } from './rights';
 import type { JobState, RunState } from './state';

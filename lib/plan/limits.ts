@@ -4,8 +4,7 @@
 import { posix } from 'node:path';
 import { memberOf } from '../base/collections';
 import { matchesWildcard } from '../base/globs';
-import { firstOf, quote } from '../base/text';
-import { duration } from '../base/units';
+import { duration, firstOf, quote } from '../base/text';
 import { possibleImages } from '../config/expressions/settings';
 import type { Findings } from '../config/findings';
 import { INSTANCE_TYPES } from '../config/instance-types';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
 import { InputError, suggest } from '../base/errors';
 import { sha256 } from '../base/hash';
-import { compactTime } from '../base/units';
+import { compactTime } from '../base/text';
 import { refProblem } from '../config/formats';
 import { bindParameters } from '../config/parameters';
 import type { Job, Pipeline } from '../config/pipeline';
@@ -16,10 +16,9 @@ import { compile, obstacleOf } from './compile';
 import { findPublished, requireInstaller } from './from';
 import { planReplay } from './replay';
 import { compileProvisional, type Described, readDescribed } from './repository';
-import { channelOf, findPlan, lastSequence, markStarted, readPlan } from './runs';
+import { channelOf, checkTrust, findPlan, lastSequence, markStarted, readPlan, recordTrust } from './runs';
 import { matchingJobs, selectJobs, selectWheels, withoutBuilds } from './select';
 import { findPartitions } from './shards';
-import { checkTrust, recordTrust } from './trust';
 
 export interface RunRequest {
   readonly runId: string;

@@ -1,8 +1,7 @@
 // What a test's benchmarks measured, what they are compared with, and how they are judged.
 
 import * as z from 'zod';
-import { count, firstOf } from '../base/text';
-import { shortTime } from '../base/units';
+import { count, firstOf, shortTime } from '../base/text';
 import { Figure, Figures } from '../channel/records/evidence';
 import type { Failure, JobWarning } from './codes';
 

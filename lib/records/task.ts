@@ -6,7 +6,7 @@ import { JobSettings } from '../config/job-keys';
 import { Machine } from '../config/machine';
 import { Source } from '../config/sources';
 import { WheelInfo } from '../wheels/wheel-info';
-import { CompilerCacheOrder } from './compiler-cache';
+import { CompilerCacheOrder } from './caches';
 import { runRecord, texts } from './layout';
 import { Pins } from './lock';
 import { Compiled, type Frozen, Keys, Listing, Snapshot, Tree } from './result';

@@ -2,8 +2,7 @@
 
 import { groupBy } from '../base/collections';
 import { type Content, html, type Markup } from '../base/markup';
-import { count } from '../base/text';
-import { duration, shortTime } from '../base/units';
+import { count, duration, shortTime } from '../base/text';
 import { type Benchmark, changeInPercent, type Speed, slowdownOf, slowest } from '../records/speed';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { partsOf } from '../records/summary';

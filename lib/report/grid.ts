@@ -1,6 +1,6 @@
 import { groupBy } from '../base/collections';
 import { type Content, html, type Markup } from '../base/markup';
-import { duration } from '../base/units';
+import { duration } from '../base/text';
 import { isTestedOnGpu } from '../channel/records/evidence';
 import type { JobSummary } from '../records/summary';
 import { GPU_GROUPS } from '../wheels/gpus';

@@ -1,7 +1,6 @@
 import { groupBy } from '../base/collections';
 import { type Content, html, type Markup } from '../base/markup';
-import { oneLine } from '../base/text';
-import { duration } from '../base/units';
+import { duration, oneLine } from '../base/text';
 import type { JobSummary } from '../records/summary';
 import { historyOf } from './changes';
 import {

@@ -1,5 +1,4 @@
-import { oneLine, plainText } from '../base/text';
-import { duration } from '../base/units';
+import { duration, oneLine, plainText } from '../base/text';
 import { torchAdvices } from '../channel/install/lines';
 import type { JobSummary, RunSummary } from '../records/summary';
 import { type SharedChanges, sharedChanges, sharersOf, sinceOutline } from './changes';

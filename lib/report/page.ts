@@ -1,7 +1,7 @@
 import { groupBy } from '../base/collections';
 import { type Content, html, Markup } from '../base/markup';
 import palette from '../base/palette.css';
-import { duration, fileSize } from '../base/units';
+import { duration, fileSize } from '../base/text';
 import { torchAdvices } from '../channel/install/lines';
 import { wheelFacts } from '../channel/records/evidence';
 import type { RunSummary } from '../records/summary';

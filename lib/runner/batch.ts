@@ -9,7 +9,7 @@ import { runProgram } from '../system/processes';
 import { removeFolder } from '../system/scratch';
 import { JobFailure } from './context';
 import type { JobContext } from './job/job';
-import { queryGpus } from './nvidia-smi';
+import { queryGpus } from './nvidia-driver';
 
 /** Marks the containers that runners start. ECS cleans up only those that it started itself. */
 const LABEL = 'gpu-wheels.job';

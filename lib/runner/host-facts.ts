@@ -11,7 +11,7 @@ import { withoutCredentials } from '../system/http';
 import { type PipSettings, pipSettings } from '../system/pip-config';
 import { runProgram } from '../system/processes';
 import { JobFailure, type TaskContext } from './context';
-import { hostGpu } from './nvidia-smi';
+import { hostGpu } from './nvidia-driver';
 
 const DESCRIBE_PYTHON = 'import sys; print(sys.implementation.name, sys.version.split()[0] + sys.abiflags)';
 
@@ -114,9 +114,9 @@ async function contentOf(place: string): Promise<string | undefined> {
 }
 
 /** This machine's settings of pip, with their passwords masked in the task's log. */
-export function hostPip({ env, log }: Pick<TaskContext, 'env' | 'log'>): PipSettings {
+export function hostPip({ env, log }: { env: NodeJS.ProcessEnv; log?: TaskContext['log'] }): PipSettings {
   try {
-    return pipSettings(env, (secret) => log.mask(secret));
+    return pipSettings(env, (secret) => log?.mask(secret));
   } catch (error) {
     throw error instanceof InputError ? new JobFailure('setup', error.message) : error;
   }

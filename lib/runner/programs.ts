@@ -62,7 +62,7 @@ export const UV: Pinned = {
 const FETCH_SECONDS = 30;
 const SILENT_SECONDS = 5;
 
-type FetchContext = Pick<TaskContext, 'env' | 'log' | 'signal'>;
+type FetchContext = Parameters<typeof hostPip>[0] & Pick<TaskContext, 'signal'>;
 
 /** Gives the program's path. `platform` is what `uname -sm` says in the job. */
 export async function fetchPinned(

@@ -1,6 +1,5 @@
-export { ProfilerConfigParser } from './profiler/parser';
 export { renderProfilerConfig } from './profiler/render';
-export { validateProfiler } from './profiler/validate';
+export { ProfilerConfigParser, validateProfiler } from './profiler/validate';
 export type { DataloaderProfiling, ProfilerSpec, ProfilerWindow, PythonProfiling } from './profiler-spec';
 export { type TrainingContext, type TrainingEnvironment, trainingEnvironment } from './training/environment';
 export {

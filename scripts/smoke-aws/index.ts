@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
 import { messageOf } from '../../lib/base/errors';
-import { findManifest, requireSession } from '../../lib/cli/hosts/aws-session';
+import { findManifest, requireSession } from '../../lib/cli/hosts/aws-host';
 import { findRun } from '../../lib/cli/hosts/host';
 import { chooseAws, openHost } from '../../lib/cli/hosts/open';
 import { installFrom } from './install';

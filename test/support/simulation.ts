@@ -24,7 +24,7 @@ import { createRecord } from '../../lib/store/records';
 import type { Store } from '../../lib/store/store';
 import { HISTORY } from '../../lib/triage/history';
 import { sdistFilename } from '../../lib/wheels/names';
-import { stampVersion } from '../../lib/wheels/stamp';
+import { stampVersion } from '../../lib/wheels/version';
 import type { WheelInfo } from '../../lib/wheels/wheel-info';
 import { Clock, type LaneOptions, runLanes } from './lanes';
 

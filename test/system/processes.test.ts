@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { readGpu } from '../../lib/runner/nvidia-smi';
+import { readGpu } from '../../lib/runner/nvidia-driver';
 import { NOT_FOUND, runProgram } from '../../lib/system/processes';
 import { tempFolder } from '../support/paths';
 import { until } from '../support/until';

@@ -15,7 +15,7 @@ import { inStore } from '../local-store';
 import { positiveInteger, repeated } from '../options';
 import { EXIT, note, print, printJson, untilInterrupted } from '../output';
 import { bisectionDocument, describeAnswer, describeConclusion, describeProbe, describeStart } from '../show-bisection';
-import { watchRun } from '../watch-run';
+import { watchRun } from '../show-run';
 
 interface BisectFlags extends HostFlags, BisectOptions {
   readonly job?: string;

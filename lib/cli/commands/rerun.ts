@@ -8,7 +8,7 @@ import { addHostOptions, type HostFlags, openHost } from '../hosts/open';
 import { inStore } from '../local-store';
 import { acceptSlowdownOption, jobsOption } from '../options';
 import { rerunJob } from '../rerun-job';
-import { addWaitOptions, type WaitFlags } from '../watch-run';
+import { addWaitOptions, type WaitFlags } from '../show-run';
 import { launchLocally, launchOnAws } from './start';
 
 interface RerunFlags extends HostFlags, WaitFlags {

@@ -18,7 +18,7 @@ import { type LocalOptions, localDeployment } from '../local-store';
 import { addRunInputOptions, DEFAULT_FILE, jobsOption, type RunInputFlags, runInputOf, storeOption } from '../options';
 import { note, print, printJson } from '../output';
 import { livingProcess } from '../run-process';
-import { addWaitOptions, showVerdict, type WaitFlags, waitForRun, watchRun } from '../watch-run';
+import { addWaitOptions, showVerdict, type WaitFlags, waitForRun, watchRun } from '../show-run';
 
 /** The hidden command that the process of a run in the background is started with. */
 const BACKGROUND_COMMAND = 'carry-out';

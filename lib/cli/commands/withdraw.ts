@@ -1,8 +1,7 @@
 // The commands that take wheels away from a channel's users: for a while, or for good.
 
 import { type Command, InvalidArgumentError } from 'commander';
-import { count, oneLine } from '../../base/text';
-import { fileSize } from '../../base/units';
+import { count, fileSize, oneLine } from '../../base/text';
 import type { PruneReport } from '../../channel/operations/prune';
 import type { ListedWheel } from '../../channel/operations/yank';
 import { countAmong } from '../../wheels/names';

@@ -10,7 +10,7 @@ import { driverProblem } from '../../config/instance-types';
 import { type Machine, machineOf, PREPARE } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
 import { awsClientConfig } from '../../store/aws';
-import { absentOn, failedTo, findManifest, requireSession } from '../hosts/aws-session';
+import { absentOn, failedTo, findManifest, requireSession } from '../hosts/aws-host';
 import type { AwsFlags } from '../hosts/open';
 import { type Check, check, type Diagnosis, failed, ok, warning } from './machine-checks';
 

@@ -2,7 +2,7 @@ import { messageOf } from '../../base/errors';
 import { machineOf } from '../../config/machine';
 import type { Pipeline } from '../../config/pipeline';
 import { findEngine } from '../../runner/images/engine';
-import { hostGpu } from '../../runner/nvidia-smi';
+import { hostGpu } from '../../runner/nvidia-driver';
 import { localVariables } from '../../runner/secrets';
 import { NOT_FOUND, runProgram } from '../../system/processes';
 

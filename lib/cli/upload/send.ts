@@ -15,7 +15,6 @@ import type { Login } from '../../system/http';
 import { Secrets } from '../../system/masking';
 import { lastLines, NOT_FOUND, runProgram } from '../../system/processes';
 import { makeScratch, removeIfKilled } from '../../system/scratch';
-import { note } from '../output';
 import { normalFilename, type Repository } from './repository';
 
 const FILES_AT_ONCE = 4;
@@ -81,5 +80,5 @@ export async function sendWheels(
 async function findUv(signal: AbortSignal): Promise<string> {
   const { env } = process;
   if ((await runProgram('uv', ['--version'], { env, signal })).code !== NOT_FOUND) return 'uv';
-  return requireUv({ env, signal, log: { line: note } });
+  return requireUv({ env, signal });
 }

@@ -15,13 +15,12 @@ import { failSynth } from '../synth';
 import type { IWheelBucket } from '../wheel-bucket';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { pathAsset } from './assets';
+import { addressOf, channelsOf, createWorkBucket } from './buckets';
 import { Builds } from './builds';
-import { addressOf, channelsOf } from './channels';
 import { checkProps, checkSharing, DEFAULT_TIMEOUT } from './checks';
 import { RunMachine } from './run-machine';
 import { PipelineSecrets } from './secrets';
 import { Steps } from './steps';
-import { createWorkBucket } from './work-bucket';
 
 export interface PipelineParts {
   readonly channels: Record<string, IWheelBucket>;

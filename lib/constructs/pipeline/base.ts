@@ -14,8 +14,8 @@ import { METRIC_NAMESPACE, type MetricDimension, type MetricName } from '../../a
 import { workKeys } from '../../records/layout';
 import { grantReadExecutions } from '../encryption';
 import { isElsewhere } from '../synth';
+import { grantWork } from './buckets';
 import { DUPLICATE_OUTPUT } from './run-machine';
-import { grantWork } from './work-bucket';
 
 /** A pipeline, whether this app defines it or only refers to it. */
 export interface IWheelPipeline extends IConstruct {

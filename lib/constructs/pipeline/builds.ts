@@ -18,8 +18,8 @@ import { describeFleets } from '../compute/codebuild-environment';
 import { PipelineLogGroup } from '../encryption';
 import { acknowledgeWildcards } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
+import { grantWork } from './buckets';
 import { connectedSources, createBuildRole } from './connection';
-import { grantWork } from './work-bucket';
 
 export interface BuildsProps extends WheelPipelineProps {
   readonly pipeline: Pipeline;

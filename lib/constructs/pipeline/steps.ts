@@ -15,7 +15,7 @@ import { acknowledgeWildcards } from '../synth';
 import type { WheelPipelineProps } from '../wheel-pipeline-props';
 import { deploymentAsset } from './assets';
 import { executionsOf } from './base';
-import { grantWork } from './work-bucket';
+import { grantWork } from './buckets';
 
 export interface StepsProps extends WheelPipelineProps {
   readonly deployment: Deployment;

@@ -5,7 +5,7 @@ import { groupBy, memberOf, remembered, sum } from '../../base/collections';
 import { Digest } from '../../base/digest';
 import { sha256 } from '../../base/hash';
 import { sourcesOf } from '../../plan/select';
-import type { CompilerCacheOrder } from '../../records/compiler-cache';
+import type { CompilerCacheOrder } from '../../records/caches';
 import { ignoreLost, mendRecord, type RunContext, WORK_LIFETIME, workKeys } from '../../records/layout';
 import type { JobNode, RunPlan } from '../../records/plan';
 import { Frozen, type JobResult } from '../../records/result';

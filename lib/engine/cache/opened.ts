@@ -5,9 +5,9 @@
 import { memberOf, remembered } from '../../base/collections';
 import type { Digest } from '../../base/digest';
 import { variableName } from '../../base/text';
+import { COMMIT_VARIABLES, Opened, SourceFiles } from '../../records/caches';
 import { ignoreLost, type ReadBlob } from '../../records/layout';
 import { readJson } from '../../records/lock';
-import { COMMIT_VARIABLES, Opened, SourceFiles } from '../../records/opened';
 import type { Snapshot } from '../../records/result';
 import type { JobTask } from '../../records/task';
 import { hashOf } from './build-key';

@@ -10,7 +10,7 @@ import type { JobNode } from '../../records/plan';
 import type { JobTask } from '../../records/task';
 import type { StoredFile } from '../../store/store';
 import { isSdist, wheelsAmong, withPlainTag } from '../../wheels/names';
-import { isStampedBefore, isStampedBetween, type Stamp, withoutStamp } from '../../wheels/stamp';
+import { isStampedBefore, isStampedBetween, type Stamp, withoutStamp } from '../../wheels/version';
 import { WheelInfo } from '../../wheels/wheel-info';
 import { buildKeyOf } from './build-key';
 

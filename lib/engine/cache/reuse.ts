@@ -19,13 +19,12 @@ import { readBlob } from '../../store/blobs';
 import { readRecord } from '../../store/records';
 import type { StoredFile } from '../../store/store';
 import { isSdist, wheelsAmong } from '../../wheels/names';
-import { stampTimeOf } from '../../wheels/stamp';
+import { stampTimeOf } from '../../wheels/version';
 import type { WheelInfo } from '../../wheels/wheel-info';
 import { judgeAgain } from '../gates';
 import { mayStartFrom } from '../rights';
-import { addressOf, type Hit, Passes } from './passes';
+import { addressOf, explainRun, type Hit, Passes, type Why } from './passes';
 import { PublishedBuilds } from './published-builds';
-import { explainRun, type Why } from './why';
 
 /** Earlier work that takes the place of a job. */
 export interface StandIn {

@@ -7,7 +7,7 @@ import { createInterface } from 'node:readline';
 import * as z from 'zod';
 import { remembered } from '../../base/collections';
 import { CodedError } from '../../base/errors';
-import type { CompilerUse } from '../../records/compiler-cache';
+import type { CompilerUse } from '../../records/caches';
 import { walk } from '../../system/walk';
 import { joined, ZipReader } from '../../wheels/zip-reader';
 

@@ -10,7 +10,7 @@ import type { Environment } from '../environments/environment';
 import type { Caution, JobContext, Observed } from '../job/job';
 import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
-import { ALL_DEVICES, type Gpu, type NvidiaSmi, queryGpus, readGpu, visibleDevices } from '../nvidia-smi';
+import { ALL_DEVICES, type Gpu, type NvidiaSmi, queryGpus, readGpu, visibleDevices } from '../nvidia-driver';
 import GPU_OPERATION from '../python/gpu_operation.py';
 
 const KNOWN_FRAMEWORKS = ['torch', 'tensorflow', 'jax', 'cupy', 'mxnet'];

@@ -9,7 +9,7 @@ import { accept, allows, type Caution, type JobContext, type Observed, warn } fr
 import type { NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
 import { recordSelection } from '../job/selection';
-import { oldDriver } from './driver';
+import { oldDriver } from '../nvidia-driver';
 import { FrameworkGuard } from './framework';
 import {
   type Devices,

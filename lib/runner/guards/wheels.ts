@@ -2,7 +2,7 @@ import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forPython, type Python, QuestionError } from '../job/python';
-import { isAboutDriver } from './driver';
+import { isAboutDriver } from '../nvidia-driver';
 
 export type Moment = 'before' | 'after';
 

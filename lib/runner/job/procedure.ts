@@ -12,8 +12,7 @@ import type { Pinning } from '../lock/pinning';
 import type { JobContext, Observed } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
 import { forPython, Python, requirePip } from './python';
-import { Rounds } from './rounds';
-import { selectTests, withArgs } from './selection';
+import { Rounds, selectTests, withArgs } from './selection';
 import { jobVariables, stageTraining } from './variables';
 
 /** What a job does inside its environment. Each method is one phase, and they run in the order written. */

@@ -4,8 +4,8 @@ import { secondarySourceId } from '../../base/aws-names';
 import { InputError } from '../../base/errors';
 import type { ProgramResult } from '../../system/processes';
 import { JobFailure, type TaskContext } from '../context';
-import { isOnThisMachine } from './git-access';
 import type { Git } from './git-client';
+import { isOnThisMachine } from './git-client';
 
 /** Git brings the tags along only when it is told where to put what it fetches. */
 const WANTED = 'refs/remotes/origin/wanted';

@@ -11,8 +11,7 @@ import type { PrepareTask, Publishers } from '../../records/task';
 import { gitEnvironment } from '../../system/git-environment';
 import { runProgram } from '../../system/processes';
 import { JobFailure, type TaskContext } from '../context';
-import { type GitSource, gitAccess, isOnThisMachine } from './git-access';
-import { Git } from './git-client';
+import { Git, type GitSource, gitAccess, isOnThisMachine } from './git-client';
 import { connectionClone, withoutOldFiles } from './git-fetch';
 
 /** A clone keeps its origin's branches under `remotes`, and some CI services keep pull requests there as well. */

@@ -10,10 +10,10 @@ import { error, listed, warning } from '../../wheels/finding-codes';
 import { normalizeProject } from '../../wheels/names';
 import { projectWith, providerOf } from '../../wheels/native/providers';
 import type { Finding } from '../../wheels/wheel-info';
-import { NO_DRIVER } from '../guards/driver';
 import type { JobContext } from '../job/job';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import type { Python } from '../job/python';
+import { NO_DRIVER } from '../nvidia-driver';
 import FIRST_USER from '../python/first_user.py';
 import type { FinishedWheel } from './compiled';
 

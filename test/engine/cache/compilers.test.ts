@@ -1,6 +1,6 @@
 // Which cells wait for a sibling, and which packs of the compiler cache each starts from.
 import { sha256 } from '../../../lib/base/hash';
-import type { CompilerUse } from '../../../lib/records/compiler-cache';
+import type { CompilerUse } from '../../../lib/records/caches';
 import type { RunInput } from '../../../lib/records/input';
 import { compilerLines } from '../../../lib/report/words';
 import { DAY, simulateInMemory } from '../pipelines';

@@ -1,6 +1,6 @@
 import { machineOf } from '../../../lib/config/machine';
 import { GpuPeaks } from '../../../lib/runner/guards/gpu';
-import { visibleDevices } from '../../../lib/runner/nvidia-smi';
+import { visibleDevices } from '../../../lib/runner/nvidia-driver';
 import { tempFolder } from '../../support/paths';
 import { type JobOptions, NVIDIA_SMI, neededWheel, programs, runJob, SAVE_VARIABLES, variablesOf } from '../jobs';
 import { expectClean, failure, testJob } from './support';

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFile
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import type { TaskContext } from '../../../lib/runner/context';
-import type { GitSource } from '../../../lib/runner/sources/git-access';
+import type { GitSource } from '../../../lib/runner/sources/git-client';
 import { COMMIT_TIME, git, makeRepository } from '../../support/git';
 import { tempFolder } from '../../support/paths';
 import { serve, serveGit } from '../../support/servers';

@@ -124,3 +124,9 @@ describe('a path source', () => {
     });
   });
 });
+
+test('a snapshot tells the compiler cache whether any file may embed another', async () => {
+  const embeds = async (header: string) =>
+    (await takeSnapshot({ kind: 'path', path: tempFolder({ 'embed.h': header }) })).listing?.embeds;
+  expect([await embeds('#define EMBED(f) asm(".incbin " f)'), await embeds('int plain;')]).toEqual([true, undefined]);
+});

@@ -1,6 +1,6 @@
 import { groupBy } from '../../../base/collections';
 import { type Content, html, type Markup } from '../../../base/markup';
-import { fileSize } from '../../../base/units';
+import { fileSize } from '../../../base/text';
 import { GPU_GROUPS } from '../../../wheels/gpus';
 import { driverBranch, driverNeeded } from '../../../wheels/native/driver';
 import { builtFor, runsOn } from '../../../wheels/runs-on';

@@ -1,12 +1,14 @@
+// The commands that only read a channel: `list` and `verify`.
+
 import type { Command } from 'commander';
 import { groupBy } from '../../base/collections';
-import { count } from '../../base/text';
-import { fileSize } from '../../base/units';
+import { count, fileSize } from '../../base/text';
+import type { VerifyReport } from '../../channel/operations/verify';
 import type { ListedWheel } from '../../channel/operations/yank';
 import { wheelFacts } from '../../channel/records/evidence';
 import type { Release, ReleasedWheel } from '../../channel/records/release';
-import { JSON_HELP, locationArgument, openExistingChannel, wheelLabel } from '../channels';
-import { print, printJson, table } from '../output';
+import { JSON_HELP, locationArgument, openExistingChannel, progressNotes, wheelLabel } from '../channels';
+import { EXIT, print, printJson, table } from '../output';
 
 interface Flags {
   readonly index?: string;
@@ -76,4 +78,31 @@ function factLines(release: Release): string[] {
 function testsOf({ provenance }: Release): string {
   if (!provenance?.tests.length) return 'untested';
   return `${count(provenance.tests.length, 'job')}${provenance.cpuOnly ? ', no GPU' : ''}`;
+}
+
+export function registerVerify(program: Command): void {
+  program
+    .command('verify')
+    .description('read every file of a channel, and check its links and hashes')
+    .addArgument(locationArgument())
+    .option('--repair', 'finish what a killed command began, and rewrite pages that are missing or stale')
+    .option('--json', JSON_HELP)
+    .action(async (location: string, { repair, json }: { repair?: boolean; json?: boolean }) => {
+      const channel = await openExistingChannel(location);
+      const report = await channel.verify({ repair, onProgress: progressNotes('Reading') });
+      if (json) printJson(report);
+      else show(report);
+      if (report.problems.length > 0) process.exitCode = EXIT.failed;
+    });
+}
+
+function show({ checked, problems, outdated, repaired }: VerifyReport): void {
+  for (const { key, message } of repaired) print(`Repaired ${key}: ${message}`);
+  for (const { key, message } of problems) print(`${key}: ${message}`);
+  const scope = `${count(checked.releases, 'release')}, ${count(checked.projects, 'project')} and ${count(checked.files, 'file')}`;
+  print(`Checked ${scope}: ${problems.length > 0 ? count(problems.length, 'problem') : 'no problems'}.`);
+  const repairable = problems.filter((problem) => problem.repairable).length;
+  if (repairable > 0) print(`Add --repair to fix ${repairable} of them.`);
+  for (const { key, message } of outdated ?? []) print(`${key}: ${message}`);
+  if (outdated) print('Installers can use the channel as it is, and --repair would bring it up to date.');
 }
