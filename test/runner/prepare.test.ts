@@ -32,9 +32,10 @@ test('the host is described, without credentials, and its GPU only locally', asy
 });
 
 test("the host's Python is the one that a version manager chooses in the runner's own folder", async () => {
-  const tools = tempFolder({ python3: '#!/bin/sh\npwd -P' });
-  chmodSync(join(tools, 'python3'), 0o755);
-  expect((await runPrepare({}, taskContext({ env: { PATH: tools } }))).host.python).toBe(process.cwd());
+  const shim = `#!/bin/sh\n[ "$(pwd -P)" = '${process.cwd()}' ] && echo "\${0%/*}/chosen"`;
+  const tools = tempFolder({ python3: shim, chosen: '#!/bin/sh\necho cpython 3.99.0' });
+  for (const name of ['python3', 'chosen']) chmodSync(join(tools, name), 0o755);
+  expect((await runPrepare({}, taskContext({ env: { PATH: tools } }))).host.python).toBe('cpython 3.99.0');
 });
 
 test('every mistake is reported at once, and nothing is left behind', async () => {

@@ -4,7 +4,7 @@
 import { groupBy, remembered } from '../../base/collections';
 import { sha256 } from '../../base/hash';
 import { variableName } from '../../base/text';
-import { type CudaArch, parseCudaArch } from '../../wheels/gpus';
+import { type CudaArch, formatCudaArch, parseCudaArch } from '../../wheels/gpus';
 import { targetRunsOn } from '../../wheels/runs-on';
 import { hasExpression, parseTemplate } from '../expressions/parse';
 import { cellTexts } from '../expressions/settings';
@@ -39,6 +39,7 @@ export function checkWheels({ jobs, maxGpuMinutes }: Pipeline, findings: Finding
   for (const job of jobs.filter(({ kind }) => kind === 'wheel')) {
     const recipe = remembered(recipes, job.name, () => recipeOf(job.template.description));
     builds.set(job.id, buildOf(job, recipe));
+    warnOfFamilies(job, findings);
   }
   if (builds.size === 0) return;
   refuseTwins([...builds.values()], findings);
@@ -242,6 +243,19 @@ function warnOfKernels(test: Job, given: readonly Build[], findings: Findings): 
     `On AWS, ${test.compute} has the ${model}, which can run none of the "cudaArchs" of ${unfit.job.id}. ` +
     `Add "${capability}" to them, or test on another GPU.`;
   findings.warn(pathOf(test, 'compute'), 'unsupported-gpu', message);
+}
+
+/** Other builds take the code of a family, so this is said only of a job that shows a sign of torch. */
+function warnOfFamilies(wheel: Job, findings: Findings): void {
+  const { framework, image, install = [], env = {} } = wheel.template.description;
+  const family = declaredArchs(wheel).find(({ suffix }) => suffix === 'f');
+  const usesTorch = /\b(?:py)?torch\b/i.test([framework, image, ...install].join(' '));
+  if (!family || !usesTorch || Object.hasOwn(env, 'TORCH_CUDA_ARCH_LIST')) return;
+  const [written, plain] = [family, { ...family, suffix: '' as const }].map(formatCudaArch);
+  const message =
+    `PyTorch's extension builder refuses "${written}" in $TORCH_CUDA_ARCH_LIST. Write "${plain}" here, or if the ` +
+    'build passes its own flags to nvcc, set that variable in "env".';
+  findings.warn(pathOf(wheel, 'cudaArchs'), 'conflict', message);
 }
 
 const allows = (job: Job, code: string): boolean => cellTexts(job, 'allow').includes(code);

@@ -80,7 +80,7 @@ describe('a trusted pipeline', () => {
     ['s3:PutObject', work('runs/1/plan.json'), 'Plan'],
     ['s3:PutObject', work('trust.json'), 'Plan'],
     ['s3:PutObject', work('runs/1/progress.json'), 'Next'],
-    ['s3:GetObject', work('runs/1/progress.json'), 'Conclude Next'],
+    ['s3:GetObject', work('runs/1/progress.json'), 'Conclude Next Plan'],
     ['s3:PutObject', work('runs/1/attempts/token/task.json'), 'Next'],
     ['s3:PutObject', work('runs/1/frozen/1-1.json'), 'Next'],
     ['states:SendTaskSuccess', '*', 'Next'],
