@@ -51,7 +51,7 @@ function calibrate(): { steps: number; seconds: number } {
     write('kernels/k0.cu', kernel(0, steps));
     const { seconds } = run([join(cudaHome, 'bin', 'nvcc'), '-arch=sm_80', '-c', 'kernels/k0.cu', '-o', '../k0.o']);
     if (seconds >= kernelSeconds) return { steps, seconds };
-    steps = Math.ceil(steps * Math.min(4, (1.3 * kernelSeconds) / seconds));
+    steps = Math.ceil(steps * Math.min(4, (1.1 * kernelSeconds) / seconds));
   }
 }
 
