@@ -550,8 +550,8 @@ test('cdk destroy stops a run, removes the stacks, and keeps what their channels
   expect(builds!.filter(({ buildStatus }) => buildStatus === 'IN_PROGRESS')).toEqual([]);
   const stop = { action: 'states:StopExecution', role: expect.stringContaining('Conclude'), allowed: true };
   expect(emulator.calls()).toContainEqual(expect.objectContaining(stop));
-  // The event of that stop may reach Conclude while its policy is being deleted.
-  expect(takeDenials().filter(({ role }) => !role.includes('Conclude'))).toEqual([]);
+  // While the policies are being deleted, Conclude may hear of that stop, and the stopped job may send its log.
+  expect(takeDenials().filter(({ role }) => !/Conclude|JobRole/.test(role))).toEqual([]);
   expect(await demo.cli('runs')).toMatchObject({ code: 2, stderr: expect.stringContaining('There is no stack') });
   expect((await aws(SFN).listStateMachines({})).stateMachines).toEqual([]);
   expect((await aws(Lambda).listFunctions({})).Functions).toEqual([]);
