@@ -111,6 +111,13 @@ Extension("demo._C", ["k.cu"], ["-gencode", "arch=compute_90a,code=sm_90a"])`,
     },
   );
 
+  test('that compiles its kernels only beside a GPU is told how to compile them anywhere', () => {
+    const notesOn = (condition: string) =>
+      notesFor({ ...extending('torch'), 'setup.py': `if ${condition}: CUDAExtension()` });
+    expect(notesOn('torch.cuda.is_available()')).toContain('or os.getenv("FORCE_CUDA") == "1"');
+    expect(notesOn('torch.cuda.is_available() or os.getenv("FORCE_CUDA") == "1"')).toBe('');
+  });
+
   test.each(['torch==2.4.1', 'torch>=2.1,<2.11', 'torch==2.8.*', 'torch==2.6.0+cu124'])(
     'that extends %s gets CUDA 12 from an image, or is told to bring it',
     (requirement) => {

@@ -103,12 +103,15 @@ export function notesOn(project: PythonProject, mayUseImage: boolean): string[] 
   return flatten([notes, testNotes(sharedTests)]).map(stripVTControlCharacters);
 }
 
-function buildNotes({ cibuildwheel, toolchain }: Build): Lines {
+function buildNotes({ cibuildwheel, native, toolchain }: Build): Lines {
   return [
     !toolchain.image && withheldNote('wheel', cibuildwheel?.setupOnMachine.withheld),
     toolchain.needsOwnToolkit &&
       `The project asks for ${toolchain.torch.join(' and ')}, which needs the toolkit of an older CUDA than PyPI ` +
         "has a compiler for. Put that toolkit's nvcc on PATH, or run init without --no-image.",
+    !!native?.cuda?.asksForGpu &&
+      'setup.py asks torch.cuda.is_available(), and wheels are built on machines with no GPU. If the answer decides ' +
+        'whether the kernels are compiled, add: or os.getenv("FORCE_CUDA") == "1". The wheel job sets that variable.',
   ];
 }
 

@@ -41,6 +41,8 @@ const OTHER_TEST_FILE = /(?:^|\/)(?:test\w*|\w+_tests)\.py$/;
 const TEST_SCRIPTS = ['test.py', 'tests.py', 'runtests.py', 'run_tests.py'];
 const ONLY_IMPORTS = /^(?!.*(?:test|assert))python[\d.]* +-\w*c +(?:"[^"]*"|'[^']*')$/;
 const OPTIONAL_GPU_USERS = ['torch', 'tensorflow', 'jax', 'numba', 'onnxruntime'];
+/** What `torch.testing._internal` imports, although torch does not require it. */
+const TORCH_KIT_NEEDS = ['expecttest', 'numpy'];
 const UNSET_CI = ["# These tests read pytest's own output, which is different where this variable is set.", 'unset CI'];
 
 /** Undefined if the project has no tests. */
@@ -59,7 +61,9 @@ export function findTests(files: ProjectFiles, { project, module, top, cibuildwh
     ? { ...given, command: withTestsInWheel(command, suite) }
     : discover(files, merged([given, findNeeds(files)]), config, suite, module);
   if (!found) return undefined;
-  const needs = withoutProject(found, project);
+  const usesTorchKit = testsMention(files, /\btorch\.testing\._internal\b/);
+  const forTorchKit = TORCH_KIT_NEEDS.filter((name) => usesTorchKit && !requires(found.requirements, name));
+  const needs = withoutProject(merged([found, { requirements: forTorchKit }]), project);
   const all = [
     ...files.requirements(),
     ...needs.requirements,

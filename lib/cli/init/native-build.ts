@@ -15,6 +15,8 @@ export interface CudaBuild {
   readonly env: Readonly<Record<string, string>>;
   /** Settings of the build backend that turn the CUDA part on, each `name=value`. */
   readonly configSettings: readonly string[];
+  /** Its `setup.py` asks torch whether there is a GPU, and has no `FORCE_CUDA` with which to overrule the answer. */
+  readonly asksForGpu: boolean;
   /** NVIDIA's compiler is among its build requirements, so it needs no toolkit from the machine or an image. */
   readonly bringsCompiler: boolean;
   /** The toolkit's libraries that its build files name, such as `cublas`. */
@@ -80,7 +82,9 @@ export function findNativeBuild(files: ProjectFiles): NativeBuild | undefined {
   const bringsCompiler =
     requires(tools, 'nvidia-cuda-nvcc') || /cuda-toolkit\s*\[[^\]]*\b(?:nvcc|all)\b/.test(tools.join());
   const libraries = CUDA_LIBRARIES.filter((name) => (setup + cmake + meson).toLowerCase().includes(name));
-  return { linksTorch, cuda: { archs: DEFAULT_ARCHS, ...fixed, env, configSettings, bringsCompiler, libraries } };
+  const asksForGpu = setup.includes('cuda.is_available()') && !setup.includes('FORCE_CUDA');
+  const cuda = { archs: DEFAULT_ARCHS, ...fixed, env, configSettings, asksForGpu, bringsCompiler, libraries };
+  return { linksTorch, cuda };
 }
 
 function fixedArchs(texts: Record<string, string>): Pick<CudaBuild, 'archs' | 'archsFixedBy'> | undefined {

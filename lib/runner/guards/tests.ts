@@ -82,7 +82,9 @@ function failureAmong(tests: Tests | undefined, sessions: readonly Session[]): s
   if (tests?.failed) {
     const names = tests.failures.slice(0, 3).map(({ name }) => name);
     const list = names.length > 0 ? `: ${names.join(', ')}${tests.failed > names.length ? ', ...' : '.'}` : '.';
-    return `${tests.failed} of ${counted(totalOf(tests), 'test')} failed${list}`;
+    const absent = tests.failures.map(({ message }) => /No module named '[\w.]+'/.exec(message)?.[0]).find(Boolean);
+    const advice = absent ? ` Python said "${absent}". If only the tests need it, add its package to "install".` : '';
+    return `${tests.failed} of ${counted(totalOf(tests), 'test')} failed${list}${advice}`;
   }
   const broken = sessions.find(troubleOf);
   return broken && `"${broken.call}" ${troubleOf(broken)}, so some tests never ran.`;

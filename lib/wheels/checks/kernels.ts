@@ -17,7 +17,9 @@ export interface CudaExpectations {
 
 const NAMES_CUDA = /(^|[^a-z])cu(da)?[-_.]?\d/i;
 const LOOSE_GPU_CODE = /\.(cubin|fatbin|ptx|ltoir)$/;
-const LEFT_OUT = 'Builds often leave their CUDA code out when they find no nvcc or no GPU: look for that in the log.';
+const LEFT_OUT =
+  'Builds often leave their CUDA code out when they find no nvcc or no GPU. Look for that in the log, and for ' +
+  'torch.cuda.is_available() in setup.py.';
 
 /** `job` is all the wheels of the job, since a pure Python wheel may come with another wheel that holds the kernels. */
 export function checkKernels(subject: Subject, job: readonly Subject[], expectations: CudaExpectations): Finding[] {

@@ -48,6 +48,11 @@ test('a failure counts although a later call overwrites its file, and the status
   expect(JSON.stringify(result)).not.toContain('very-secret-token');
 });
 
+test('a module that the tests lack is named in the verdict', async () => {
+  const { failure } = await runTests({ files: { 'test_a.py': 'import expecttest\n' }, command: 'python -m pytest' });
+  expect(failure?.message).toMatch(/failed: test_a\. .*No module named 'expecttest'.*"install"/);
+});
+
 test('in a flat layout the tests get the wheel, and not a module that only the checkout has', async () => {
   const task = await withWheel();
   const result = await runTests({
