@@ -91,7 +91,11 @@ describe('the whole source counts', () => {
   const python = pythonTool('python3');
   /** `change` is shell code that runs before the watcher, whose arguments are `-IS -c CODE CANARY FOLDER`. */
   const watcherWith = (change: string) =>
-    programs({ python3: `case "$3" in *IN_OPEN*) ${change} ;; esac\nexec ${python} "$@"` });
+    programs({
+      python3: `case "$2" in *'print(sys.executable)') exec echo "$0" ;; esac # or the runner looks behind this script
+        case "$3" in *IN_OPEN*) ${change} ;; esac
+        exec ${python} "$@"`,
+    });
   const OVERFLOW =
     'for n in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 1): open("ab"[n % 2]).close()';
 
