@@ -13,6 +13,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -59,8 +60,12 @@ def apart(work: object) -> dict:
         status = os.waitpid(child, 0)[1]
         file.seek(0)
         written = file.read()
-    code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-    return json.loads(written) if written else {"error": {"summary": "Python ended with status {}.".format(code)}}
+    if written:
+        return json.loads(written)
+    names = {known.value: known.name for known in signal.Signals}
+    killer = names.get(os.WTERMSIG(status), "a signal") if os.WIFSIGNALED(status) else None
+    end = "was killed by {}".format(killer) if killer else "ended with status {}".format(os.WEXITSTATUS(status))
+    return {"error": {"summary": "Python {}.".format(end)}}
 
 
 def attempt(action: object) -> object:

@@ -312,7 +312,8 @@ function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: Tria
   if (symbol)
     return error('undefined-symbol', `${problem} Add the missing source file or library to its link command.`);
   if (isBadTarget) return error('broken-script', `${problem} Correct the entry point.`);
-  const advice =
-    'The wheel may lack a file or a declared dependency, or it may allow a version of a dependency that it cannot use.';
+  const advice = summary.includes('killed by SIGILL')
+    ? 'Compiled code used an instruction that this processor lacks. Look in the build for a flag such as -mavx512f.'
+    : 'The wheel may lack a file or a declared dependency, or it may allow a version of a dependency that it cannot use.';
   return error(['script', 'plugin'].includes(trial.kind) ? 'broken-script' : 'import-error', `${problem} ${advice}`);
 }

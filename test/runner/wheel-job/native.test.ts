@@ -178,7 +178,8 @@ describe('the clean install', () => {
   });
 
   test('fails a crash, and a dependency that does not exist', async () => {
-    expect(await checked(pure('import os; os.abort()'))).toEqual(failure('status 134'));
+    expect(await checked(pure('import os; os.abort()'))).toEqual(failure('killed by SIGABRT'));
+    expect(await checked(pure('import os; os.kill(os.getpid(), 4)'))).toEqual(failure('this processor lacks'));
     const wheel = makeWheel({ name: 'demo', version: '1', requires: ['absent'] });
     expect(await checked(wheel)).toEqual(failure('pip could not install'));
   });
