@@ -20,7 +20,8 @@ function ours(): number {
 }
 
 try {
-  const unit = { compute: 'cpu-small', cache: false, install: [TORCH], command: 'python -c "import torch"' };
+  const command = 'python -c "import torch"';
+  const unit = { compute: 'cpu-small', cache: false, install: [TORCH], results: 'exit-code', command };
   writeFileSync(join(cwd, 'pipeline.yaml'), JSON.stringify({ tests: { unit } }));
   run('python3', '-m', 'venv', 'plain');
   const pip = timed(() => run('plain/bin/pip', 'install', '--quiet', '--no-compile', TORCH));
