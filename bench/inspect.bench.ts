@@ -24,6 +24,7 @@ const CACHE = join(ROOT, '.cache', 'inspect-bench');
 const folder = mkdtempSync(join(tmpdir(), 'gpu-wheels-bench-'));
 
 const BARE_PASS = `
+import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import { digestFile } from './lib/base/hash';
 import { ZipReader } from './lib/wheels/zip-reader';
