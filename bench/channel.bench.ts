@@ -3,7 +3,8 @@
 //
 // Cost:   one small wheel into a project that already lists 100 or 10,000 files. Requests are counted in moto's log;
 //         the time is the median of 7 turns each, taken alternately. Only the records and pages of the earlier files
-//         are seeded, since neither tool touches the files themselves.
+//         are seeded, since neither tool touches the files themselves. The oldest is published in full, because our page
+//         for people compares the two ends of a history, and searches it if they were built for different machines.
 // Racers: 32 commands at once, each with one wheel of one project; s3pypi without and with its DynamoDB lock table.
 // Memory: the peak resident size of `publish` for a 2 GiB wheel. It needs 7 GiB of disk, and moto as much memory.
 import { execFileSync, spawn } from 'node:child_process';
@@ -14,8 +15,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { sha256 } from '../lib/base/hash';
+import { publishFiles } from '../lib/channel/operations/publish';
 import { rebuildOverview } from '../lib/channel/pages/overview/update';
-import { addToRootPages, changeProject } from '../lib/channel/pages/write';
+import { changeProject } from '../lib/channel/pages/write';
 import type { Entry } from '../lib/channel/records/project';
 import { s3ClientConfig } from '../lib/store/aws';
 import { openStore } from '../lib/store/open';
@@ -42,8 +44,11 @@ const ours: Tool = {
   command: (wheel, bucket) => [process.execPath, CLI, 'publish', wheel, '--to', `s3://${bucket}`],
   async seed(bucket, entries) {
     const store = openStore(`s3://${bucket}`);
-    await changeProject(store, { project: 'demo' }, () => ({ rev: 1, entries }));
-    await addToRootPages(store, undefined, ['demo']);
+    await publishFiles(store, [await writeSizedWheel(scratch, 'demo', '0.0')], {});
+    await changeProject(store, { project: 'demo' }, (first) => ({
+      rev: (first?.rev ?? 0) + 1,
+      entries: [...(first?.entries ?? []), ...entries.slice(1)],
+    }));
     await rebuildOverview(store);
   },
 };

@@ -39,6 +39,7 @@ class Watcher {
 
   constructor(
     readonly copies: readonly (readonly [source: string, folder: string])[],
+    private readonly isReadOnly: boolean,
     canary: string,
     python: string,
     env: NodeJS.ProcessEnv,
@@ -65,7 +66,7 @@ class Watcher {
   }
 
   ask(): Promise<string[][] | string> {
-    this.child.stdin.write('\n');
+    this.child.stdin.write(this.isReadOnly ? 'read-only\n' : '\n');
     return this.answer();
   }
 
@@ -101,7 +102,7 @@ export class SourceWatch {
 
   /** Watches a copy that only the runner reads, since what it finds there decides the result too. */
   async watchOwn(source: string, folder: string): Promise<void> {
-    const canary = await this.watch(this.used.has(source) ? [source] : [], () => folder, this.job.scratch);
+    const canary = await this.watch(this.used.has(source) ? [source] : [], () => folder, this.job.scratch, true);
     if (canary) await readFile(canary);
   }
 
@@ -146,12 +147,12 @@ export class SourceWatch {
     for (const watcher of this.watchers) watcher.stop();
   }
 
-  private async watch(sources: string[], folderOf: (source: string) => string, parent: string) {
+  private async watch(sources: string[], folderOf: (source: string) => string, parent: string, isReadOnly = false) {
     if (sources.length === 0) return undefined;
     const canary = join(await mkdtemp(join(parent, 'watched-')), 'canary');
     await writeFile(canary, '');
     const copies = sources.map((source) => [source, folderOf(source)] as const);
-    const watcher = new Watcher(copies, canary, await hostPython(this.job), this.job.env);
+    const watcher = new Watcher(copies, isReadOnly, canary, await hostPython(this.job), this.job.env);
     this.watchers.push(watcher);
     this.take(watcher, await watcher.answer());
     return canary;

@@ -1,7 +1,8 @@
 """Tells which files of some folders were opened, moved, changed or removed since it started.
 
 Its arguments are a canary file and the folders. It prints one line of JSON once it watches, and another for each line
-of its input. It ends with a reason wherever it may have missed something.
+of its input. The line `read-only` says that nothing has written to the folders, which saves a look at every file. It
+ends with a reason wherever it may have missed something.
 """
 
 import ctypes
@@ -13,7 +14,7 @@ import sys
 import time
 
 IN_OPEN, IN_MOVED_FROM, IN_MOVE_SELF, IN_UNMOUNT, IN_Q_OVERFLOW = 0x20, 0x40, 0x800, 0x2000, 0x4000
-IN_ONLYDIR, IN_DONT_FOLLOW = 0x1000000, 0x2000000
+IN_ONLYDIR, IN_DONT_FOLLOW, IN_ISDIR = 0x1000000, 0x2000000, 0x40000000
 MASK = IN_OPEN | IN_MOVED_FROM | IN_MOVE_SELF | IN_ONLYDIR | IN_DONT_FOLLOW
 EVENT = struct.Struct("iIII")
 # The kernel queues 16,384 events, which no job makes in this time. To wake for each of them would slow the job.
@@ -67,18 +68,21 @@ class Watcher:
                     sys.exit("inotify lost some events")
                 if mask & IN_MOVE_SELF:
                     self.moved.add(watch)
-                else:
+                elif not mask & IN_ISDIR:
                     self.touched.add((watch, data[at - length : at].rstrip(b"\0")))
 
-    def used(self, top: bytes, tree: list, since: int) -> list:
-        return [
-            (path + name).decode("utf-8", "replace")
-            for path, watch, names, line in tree
-            for name in names
-            if (watch, name) in self.touched
-            or not self.moved.isdisjoint(line)
-            or changed(top + b"/" + path + name, since)
-        ]
+    def used(self, top: bytes, tree: list, since: int, is_read_only: bool) -> list:
+        active = {watch for watch, _ in self.touched}
+        found = []
+        for path, watch, names, line in tree:
+            if not self.moved.isdisjoint(line):
+                found += [path + name for name in names]
+            elif watch in active or not is_read_only:
+                folder = top + b"/" + path
+                found += [
+                    path + name for name in names if (watch, name) in self.touched or changed(folder + name, since)
+                ]
+        return [path.decode("utf-8", "replace") for path in found]
 
 
 def changed(path: bytes, since: int) -> bool:
@@ -112,12 +116,14 @@ def main(canary: bytes, *tops: bytes) -> None:
         watcher.drain()
         if not asked:
             time.sleep(PAUSE_SECONDS)
-        elif not os.read(0, 1):
+            continue
+        question = sys.stdin.buffer.raw.readline()
+        if not question:
             return
-        elif sign not in watcher.touched:
+        if sign not in watcher.touched:
             sys.exit("inotify does not see what the job opens")
-        else:
-            print(json.dumps([watcher.used(top, tree, since) for top, tree in trees]), flush=True)
+        is_read_only = question == b"read-only\n"
+        print(json.dumps([watcher.used(top, tree, since, is_read_only) for top, tree in trees]), flush=True)
 
 
 main(*map(os.fsencode, sys.argv[1:]))
