@@ -1,10 +1,14 @@
 // One edit and one run of the tests of a pure project, Jinja2, by `run --only unit` and by `uv run pytest`. Both sides
 // have run before, and each time is the median of five turns. uv tests the checkout, and we build a wheel and test that.
+// The target is for the whole suite. The times for one test show our fixed cost, of a build and a new environment.
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { judge, median, timed } from './support/figures';
+
+// Some machines set this, and uv's side would then compile its packages at every turn, as no user's does.
+delete process.env.PYTHONDONTWRITEBYTECODE;
 
 const tool = (name: string): string => join(__dirname, '..', '.venv', 'bin', name);
 const scratch = mkdtempSync(join(tmpdir(), 'gpu-wheels-bench-'));
@@ -44,7 +48,9 @@ try {
       }),
     );
     const [ours = 0, uv = 0] = [0, 1].map((side) => median(turns.map((turn) => turn[side] ?? Number.NaN)));
-    judge(`${what}: ${ours.toFixed(2)} s against ${uv.toFixed(2)} s`, ours / uv, 'at most', 3);
+    const times = `${what}: ${ours.toFixed(2)} s against ${uv.toFixed(2)} s`;
+    if (args[0] === '-k') console.log(`${times}: ${(ours / uv).toFixed(2)} times`);
+    else judge(times, ours / uv, 'at most', 3);
   }
 } finally {
   rmSync(scratch, { recursive: true, force: true });

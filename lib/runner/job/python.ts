@@ -116,7 +116,10 @@ export class Python {
 
   /** Gives the path of the script that stands in for pip. */
   async placePip(byUv = true): Promise<string> {
-    await this.environment.place('installer.json', JSON.stringify((byUv && (await this.installer())) || null));
+    const installer = byUv && (await this.installer());
+    // A person who picks tests is waiting, and the result is not kept, so the newest packages are not needed.
+    const settings = installer ? { ...installer, may_be_stale: Boolean(this.job.task.args?.length) } : null;
+    await this.environment.place('installer.json', JSON.stringify(settings));
     return this.environment.place('run_pip.py', RUN_PIP);
   }
 

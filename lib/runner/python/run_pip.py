@@ -170,7 +170,8 @@ def monthly_cache(top: str) -> str:
     return os.path.join(top, month)
 
 
-def install(arguments: List[str], uv: str, cache: str) -> None:
+def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool = False) -> None:
+    """With `may_be_stale`, no index is asked if the cache holds all that is wanted."""
     options = read_options(arguments)
     sites = [sysconfig.get_path(name) for name in ("purelib", "platlib")]
     require_plain_python([] if options.prefix else sites)
@@ -188,6 +189,12 @@ def install(arguments: List[str], uv: str, cache: str) -> None:
             raise Unlike("uv could not")
         return done.returncode == 0
 
+    def from_cache(*words: str) -> bool:
+        try:
+            return run_uv("install", "--offline", *words)
+        except Unlike:
+            return False
+
     def present() -> Dict[str, str]:
         own = glob.glob(glob.escape(options.prefix) + "/lib*/*/site-packages") if options.prefix else sites
         return distributions(sorted(set(map(os.path.realpath, own))))
@@ -202,7 +209,8 @@ def install(arguments: List[str], uv: str, cache: str) -> None:
         files = list(filter(is_file, options.wanted))
         if files:
             run_uv("install", "--no-cache", "--no-deps", *flags, *files)
-        is_whole = run_uv("install", *shared, *flags, *["--no-deps"] * options.no_deps, *options.wanted)
+        words = [*shared, *flags, *["--no-deps"] * options.no_deps, *options.wanted]
+        is_whole = (may_be_stale and from_cache(*words)) or run_uv("install", *words)
         added = {path: name for path, name in present().items() if path not in before}
         require_same_choice(added, options.wanted)
     except Exception:

@@ -96,6 +96,16 @@ test('a package is fetched once, no job can edit it for the next, and the index 
   expect((await job()).text).toContain('replaced = True');
 });
 
+test('a job whose tests a person has picked asks the index only for what this machine lacks', async () => {
+  const { env: hostEnv, requests, add } = await index(wheel('picked', '1'));
+  const job = async (...install: string[]) => (await installed({ install, hostEnv, task: { args: ['-x'] } })).has;
+  expect(await job('picked')).toBe('picked-1');
+  await add(wheel('picked', '2'));
+  requests.length = 0;
+  expect([await job('picked'), requests]).toEqual(['picked-1', []]);
+  expect(await job('picked>1')).toBe('picked-2');
+});
+
 const BACKEND = `import os, shutil
 def build_wheel(folder, *_):
     import needed
