@@ -98,7 +98,10 @@ test('a package is fetched once, no job can edit it for the next, and the index 
 
 test('a job whose tests a person has picked asks the index only for what this machine lacks', async () => {
   const { env: hostEnv, requests, add } = await index(wheel('picked', '1'));
-  const job = async (...install: string[]) => (await installed({ install, hostEnv, task: { args: ['-x'] } })).has;
+  async function job(...install: string[]) {
+    const { text } = await installed({ install, hostEnv, task: { args: ['-x'] } });
+    return /installed (.*) \(with uv\)/.exec(text)?.[1];
+  }
   expect(await job('picked')).toBe('picked-1');
   await add(wheel('picked', '2'));
   requests.length = 0;
