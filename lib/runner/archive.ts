@@ -60,8 +60,8 @@ export function saveEntries(
   });
 }
 
-/** Unpacks an archive over whatever `folder` holds, and checks its hash on the way. */
-export function restoreFolder(port: Port, blob: Digest, folder: string, signal?: AbortSignal): Promise<void> {
+/** Unpacks an archive over whatever `folder` holds, and checks its hash on the way. Gives its folders. */
+export function restoreFolder(port: Port, blob: Digest, folder: string, signal?: AbortSignal): Promise<string[]> {
   return unpackTar(port.stream(blob, signal), folder);
 }
 

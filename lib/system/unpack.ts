@@ -21,8 +21,11 @@ import { Parser, type ReadEntry } from 'tar';
 import * as yauzl from 'yauzl';
 import { CodedError, codeOf, messageOf } from '../base/errors';
 
-/** Unpacks a gzipped tar archive as it arrives. tar's own extractor would rewrite or drop links that leave the folder. */
-export async function unpackTar(gzipped: AsyncIterable<Buffer>, folder: string): Promise<void> {
+/**
+ * Unpacks a gzipped tar archive as it arrives, and gives the paths of its folders, with `.` for the top. tar's own
+ * extractor would rewrite or drop links that leave the folder.
+ */
+export async function unpackTar(gzipped: AsyncIterable<Buffer>, folder: string): Promise<string[]> {
   const destination = new Destination(folder);
   let writing: FileWriter | undefined;
   const finishFile = (): void => {
@@ -46,6 +49,7 @@ export async function unpackTar(gzipped: AsyncIterable<Buffer>, folder: string):
       for await (const chunk of chunks) parser.write(chunk);
       parser.end();
     });
+    return [...destination.realFolders];
   } catch (error) {
     if (!codeOf(error)?.startsWith('Z_')) throw error;
     throw new CodedError('bad-archive', `The archive is damaged: ${messageOf(error)}.`);
@@ -107,7 +111,7 @@ interface FileWriter {
 
 /** A folder that an archive is unpacked into. Links may point anywhere, because no file is written through a link. */
 class Destination {
-  private readonly realFolders = new Set(['.']);
+  readonly realFolders = new Set(['.']);
 
   constructor(private readonly root: string) {
     mkdirSync(root, { recursive: true });

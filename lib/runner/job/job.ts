@@ -94,8 +94,8 @@ export async function untouchedSource(job: JobContext): Promise<string | undefin
   const source = task.source === undefined ? undefined : task.sources[task.source];
   const folder = join(scratch, 'untouched');
   if (task.source !== undefined && source && !existsSync(folder)) {
-    await restoreFolder(port, source.archive, folder, signal);
-    await sourceWatch?.watchOwn(task.source, folder);
+    const allFolders = await restoreFolder(port, source.archive, folder, signal);
+    await sourceWatch?.watchOwn(task.source, folder, allFolders);
   }
   return source && folder;
 }

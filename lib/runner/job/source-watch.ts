@@ -39,14 +39,14 @@ class Watcher {
 
   constructor(
     readonly copies: readonly (readonly [source: string, folder: string])[],
-    private readonly isReadOnly: boolean,
     canary: string,
     python: string,
     env: NodeJS.ProcessEnv,
+    known?: readonly string[],
   ) {
     const args = ['-IS', '-c', WATCH_FILES, canary, ...copies.map(([, folder]) => folder)];
     this.child = spawn(python, args, { env, detached: true });
-    this.child.stdin.on('error', () => {});
+    this.child.stdin.on('error', () => {}).write(`${JSON.stringify(known ?? null)}\n`);
     const stderr = collect(this.child.stderr, 4096);
     this.lines = createInterface(this.child.stdout)[Symbol.asyncIterator]();
     this.ended = new Promise((resolve) => {
@@ -66,7 +66,7 @@ class Watcher {
   }
 
   ask(): Promise<string[][] | string> {
-    this.child.stdin.write(this.isReadOnly ? 'read-only\n' : '\n');
+    this.child.stdin.write('\n');
     return this.answer();
   }
 
@@ -101,8 +101,8 @@ export class SourceWatch {
   }
 
   /** Watches a copy that only the runner reads, since what it finds there decides the result too. */
-  async watchOwn(source: string, folder: string): Promise<void> {
-    const canary = await this.watch(this.used.has(source) ? [source] : [], () => folder, this.job.scratch, true);
+  async watchOwn(source: string, folder: string, allFolders: readonly string[]): Promise<void> {
+    const canary = await this.watch(this.used.has(source) ? [source] : [], () => folder, this.job.scratch, allFolders);
     if (canary) await readFile(canary);
   }
 
@@ -147,12 +147,17 @@ export class SourceWatch {
     for (const watcher of this.watchers) watcher.stop();
   }
 
-  private async watch(sources: string[], folderOf: (source: string) => string, parent: string, isReadOnly = false) {
+  private async watch(
+    sources: string[],
+    folderOf: (source: string) => string,
+    parent: string,
+    known?: readonly string[],
+  ) {
     if (sources.length === 0) return undefined;
     const canary = join(await mkdtemp(join(parent, 'watched-')), 'canary');
     await writeFile(canary, '');
     const copies = sources.map((source) => [source, folderOf(source)] as const);
-    const watcher = new Watcher(copies, isReadOnly, canary, await hostPython(this.job), this.job.env);
+    const watcher = new Watcher(copies, canary, await hostPython(this.job), this.job.env, known);
     this.watchers.push(watcher);
     this.take(watcher, await watcher.answer());
     return canary;

@@ -1,10 +1,11 @@
 """Tells which files of some folders were opened, moved, changed or removed since it started.
 
-Its arguments are a canary file and the folders. It prints one line of JSON once it watches, and another for each line
-of its input. The line `read-only` says that nothing has written to the folders, which saves a look at every file. It
-ends with a reason wherever it may have missed something.
+Its arguments are a canary file and the folders. Its first line of input is `null`, or for a folder that will only be
+read, a JSON list of all the folders in it, which saves a look at each file. It prints one line of JSON once it
+watches, and another for each further line of input. It ends with a reason wherever it may have missed something.
 """
 
+import collections
 import ctypes
 import json
 import os
@@ -27,7 +28,7 @@ class Watcher:
         if not hasattr(self.libc, "inotify_init1"):
             sys.exit("this system has no inotify")
         self.events = self.checked(self.libc.inotify_init1(os.O_NONBLOCK), "max_user_instances")
-        self.touched = set()
+        self.touched = collections.defaultdict(set)
         self.moved = set()
 
     @staticmethod
@@ -54,6 +55,11 @@ class Watcher:
             pending += [(path + entry.name + b"/", line) for entry in entries if entry.is_dir(follow_symlinks=False)]
         return tree
 
+    def watch_known(self, top: bytes, folders: list) -> list:
+        """As `watch_tree`, but the files are not listed."""
+        paths = [b"" if folder == "." else folder.encode() + b"/" for folder in folders]
+        return [(path, self.watch(top + b"/" + path), None, ()) for path in paths]
+
     def drain(self) -> None:
         while True:
             try:
@@ -69,20 +75,18 @@ class Watcher:
                 if mask & IN_MOVE_SELF:
                     self.moved.add(watch)
                 elif not mask & IN_ISDIR:
-                    self.touched.add((watch, data[at - length : at].rstrip(b"\0")))
+                    self.touched[watch].add(data[at - length : at].rstrip(b"\0"))
 
-    def used(self, top: bytes, tree: list, since: int, is_read_only: bool) -> list:
-        active = {watch for watch, _ in self.touched}
+    def used(self, top: bytes, tree: list, since: int) -> list:
         found = []
         for path, watch, names, line in tree:
-            if not self.moved.isdisjoint(line):
-                found += [path + name for name in names]
-            elif watch in active or not is_read_only:
-                folder = top + b"/" + path
-                found += [
-                    path + name for name in names if (watch, name) in self.touched or changed(folder + name, since)
-                ]
-        return [path.decode("utf-8", "replace") for path in found]
+            touched, folder = self.touched[watch], top + b"/" + path
+            if names is None:
+                names = touched
+            elif self.moved.isdisjoint(line):
+                names = [name for name in names if name in touched or changed(folder + name, since)]
+            found += [(path + name).decode("utf-8", "replace") for name in names]
+        return found
 
 
 def changed(path: bytes, since: int) -> bool:
@@ -107,23 +111,22 @@ def next_tick(canary: bytes) -> int:
 
 def main(canary: bytes, *tops: bytes) -> None:
     watcher = Watcher()
-    trees = [(top, watcher.watch_tree(top)) for top in tops]
+    known = json.loads(sys.stdin.buffer.readline())
+    trees = [(top, watcher.watch_known(top, known) if known else watcher.watch_tree(top)) for top in tops]
     since = next_tick(canary)
-    sign = (watcher.watch(os.path.dirname(canary)), os.path.basename(canary))
+    beside_canary = watcher.touched[watcher.watch(os.path.dirname(canary))]
     print("[]", flush=True)
     while True:
         asked = 0 in select.select([0, watcher.events], [], [])[0]
         watcher.drain()
         if not asked:
             time.sleep(PAUSE_SECONDS)
-            continue
-        question = sys.stdin.buffer.raw.readline()
-        if not question:
+        elif not os.read(0, 1):
             return
-        if sign not in watcher.touched:
+        elif os.path.basename(canary) not in beside_canary:
             sys.exit("inotify does not see what the job opens")
-        is_read_only = question == b"read-only\n"
-        print(json.dumps([watcher.used(top, tree, since, is_read_only) for top, tree in trees]), flush=True)
+        else:
+            print(json.dumps([watcher.used(top, tree, since) for top, tree in trees]), flush=True)
 
 
 main(*map(os.fsencode, sys.argv[1:]))
