@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import type { RunSummary } from '../../../lib/records/summary';
 import { COMMIT_TIME } from '../../support/git';
 import { project, ran } from './support';
@@ -80,13 +81,15 @@ test('an edit that is changed back gets a new stamp, even if the wheel in betwee
   expect(ran(await demo.run({ replay: { run: later.id } }))).toEqual([]);
 }, 240_000);
 
-test('a file that only the audit reads counts too', async () => {
-  const files = { ...FILES, NAME: '0.0.0 py3-none-any', 'pyproject.toml': 'version = "0.0.0"' };
-  const demo = project(files, { wheels: JOBS.wheels });
+test.each(['.', 'libs/demo'])('a file in %s that only the audit reads counts too', async (subdirectory) => {
+  const placed = (files: Record<string, string>) =>
+    Object.fromEntries(Object.entries(files).map(([path, text]) => [join(subdirectory, path), text]));
+  const files = placed({ ...FILES, NAME: '0.0.0 py3-none-any', 'pyproject.toml': 'version = "0.0.0"' });
+  const demo = project(files, { wheels: { demo: { ...JOBS.wheels.demo, subdirectory } } });
   expect(ran(await demo.run())).toEqual(['demo']);
-  demo.commit({ 'docs.md': 'More' });
+  demo.commit(placed({ 'docs.md': 'More' }));
   expect(ran(await demo.run())).toEqual([]);
-  demo.commit({ 'pyproject.toml': '[tool.setuptools_scm]' });
+  demo.commit(placed({ 'pyproject.toml': '[tool.setuptools_scm]' }));
   const failed = await demo.run();
   expect(failed.jobs[1]?.failure?.message).toContain('no-version');
   expect(failed.jobs[1]?.result?.phases).not.toHaveProperty('command');
