@@ -1,7 +1,8 @@
 // How long a test job takes to install torch, beside pip on the same machine. pip's time is that of a job on a new
 // machine, with an empty cache, and without compiling to bytecode, which we leave out too. Ours is the job's whole
 // install phase: first with an empty cache folder, so that uv itself is fetched, and then the median of three more.
-// It downloads 3 GB twice. The disk is flushed before each turn, so that none waits for what the one before has written.
+// TMPDIR chooses the disk. It downloads 3 GB twice.
+// The disk is flushed before each turn, so that none waits for what the one before has written.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
