@@ -18,7 +18,7 @@ export async function fetchInputs(job: JobContext): Promise<NeededWheel[]> {
   const { port, task, folders, signal } = job;
   await makeFolders(folders);
   let needed: NeededWheel[] = [];
-  const transfers = [
+  const transfers: (() => Promise<unknown>)[] = [
     ...Object.entries(task.sources).map(
       ([name, { archive }]) =>
         () =>
