@@ -551,7 +551,10 @@ test('cdk destroy stops a run, removes the stacks, and keeps what their channels
   const stop = { action: 'states:StopExecution', role: expect.stringContaining('Conclude'), allowed: true };
   expect(emulator.calls()).toContainEqual(expect.objectContaining(stop));
   // While the policies are being deleted, Conclude may hear of that stop, and the stopped job may send its log.
-  expect(takeDenials().filter(({ role }) => !/Conclude|JobRole/.test(role))).toEqual([]);
+  const denials = takeDenials().filter(({ role }) => !role.includes('Conclude'));
+  const ofLateUpload = { role: expect.stringContaining('JobRole'), action: 's3:PutObject' };
+  for (const denial of denials)
+    expect(denial).toMatchObject({ ...ofLateUpload, resource: expect.stringMatching(`/runs/${id}/attempts/.*/out/`) });
   expect(await demo.cli('runs')).toMatchObject({ code: 2, stderr: expect.stringContaining('There is no stack') });
   expect((await aws(SFN).listStateMachines({})).stateMachines).toEqual([]);
   expect((await aws(Lambda).listFunctions({})).Functions).toEqual([]);
