@@ -61,7 +61,9 @@ export function findTests(files: ProjectFiles, { project, module, top, cibuildwh
     ? { ...given, command: withTestsInWheel(command, suite) }
     : discover(files, merged([given, findNeeds(files)]), config, suite, module);
   if (!found) return undefined;
-  const usesTorchKit = testsMention(files, /\btorch\.testing\._internal\b/);
+  const texts = textsOfTests(files);
+  const testsMention = (pattern: RegExp): boolean => texts.some((text) => pattern.test(text));
+  const usesTorchKit = testsMention(/\btorch\.testing\._internal\b/);
   const forTorchKit = TORCH_KIT_NEEDS.filter((name) => usesTorchKit && !requires(found.requirements, name));
   const needs = withoutProject(merged([found, { requirements: forTorchKit }]), project);
   const all = [
@@ -73,8 +75,8 @@ export function findTests(files: ProjectFiles, { project, module, top, cibuildwh
     ...needs,
     env,
     ignored: found.ignored ?? [],
-    command: [...(testsMention(files, /\bpytester\b|\.runpytest/) ? UNSET_CI : []), ...found.command],
-    askForGpu: OPTIONAL_GPU_USERS.some((name) => requires(all, name)) && testsMention(files, /cuda|gpu/i),
+    command: [...(testsMention(/\bpytester\b|\.runpytest/) ? UNSET_CI : []), ...found.command],
+    askForGpu: OPTIONAL_GPU_USERS.some((name) => requires(all, name)) && testsMention(/cuda|gpu/i),
     withheld: [...before.withheld, ...unsafe],
   };
 }
@@ -107,7 +109,7 @@ function discover(
   return script ? { ...needs, command: [`python ${script}`] } : undefined;
 }
 
-function testsMention(files: ProjectFiles, pattern: RegExp): boolean {
+function textsOfTests(files: ProjectFiles): string[] {
   const tests = files.list().filter((path) => path.endsWith('.py') && isOfTests(path.split('/')));
-  return tests.some((path) => pattern.test(files.read(path)));
+  return tests.map((path) => files.read(path));
 }

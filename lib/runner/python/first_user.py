@@ -62,10 +62,10 @@ def apart(work: object) -> dict:
         written = file.read()
     if written:
         return json.loads(written)
-    names = {known.value: known.name for known in signal.Signals}
-    killer = names.get(os.WTERMSIG(status), "a signal") if os.WIFSIGNALED(status) else None
-    end = "was killed by {}".format(killer) if killer else "ended with status {}".format(os.WEXITSTATUS(status))
-    return {"error": {"summary": "Python {}.".format(end)}}
+    if not os.WIFSIGNALED(status):
+        return {"error": {"summary": "Python ended with status {}.".format(os.WEXITSTATUS(status))}}
+    name = {known.value: known.name for known in signal.Signals}.get(os.WTERMSIG(status), "a signal")
+    return {"error": {"summary": "Python was killed by {}.".format(name), "signal": name}}
 
 
 def attempt(action: object) -> object:

@@ -170,7 +170,7 @@ def monthly_cache(top: str) -> str:
     return os.path.join(top, month)
 
 
-def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool = False) -> None:
+def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool) -> None:
     """With `may_be_stale`, no index is asked if the cache holds all that is wanted."""
     options = read_options(arguments)
     sites = [sysconfig.get_path(name) for name in ("purelib", "platlib")]

@@ -114,7 +114,7 @@ def main(canary: bytes, *tops: bytes) -> None:
     known = json.loads(sys.stdin.buffer.readline())
     trees = [(top, watcher.watch_known(top, known) if known else watcher.watch_tree(top)) for top in tops]
     since = next_tick(canary)
-    beside_canary = watcher.touched[watcher.watch(os.path.dirname(canary))]
+    canary_watch = watcher.watch(os.path.dirname(canary))
     print("[]", flush=True)
     while True:
         asked = 0 in select.select([0, watcher.events], [], [])[0]
@@ -123,7 +123,7 @@ def main(canary: bytes, *tops: bytes) -> None:
             time.sleep(PAUSE_SECONDS)
         elif not os.read(0, 1):
             return
-        elif os.path.basename(canary) not in beside_canary:
+        elif os.path.basename(canary) not in watcher.touched[canary_watch]:
             sys.exit("inotify does not see what the job opens")
         else:
             print(json.dumps([watcher.used(top, tree, since) for top, tree in trees]), flush=True)

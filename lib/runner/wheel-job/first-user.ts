@@ -120,6 +120,8 @@ const TrialFailure = z.object({
   module: z.string().nullish(),
   library: z.string().nullish(),
   symbol: z.string().nullish(),
+  /** The signal that killed Python, such as `SIGILL`. */
+  signal: z.string().optional(),
   /** An entry point's module loaded, and has nothing usable under the name. */
   isBadTarget: z.boolean().default(false),
 });
@@ -299,7 +301,8 @@ function lacking(trial: Trial, library: string, outcome: string): Finding {
 }
 
 /** `isLinked` says whether a binary of the wheel itself needs the missing library, if one is missing. */
-function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: TrialFailure, isLinked: boolean): Finding {
+function failureOf(trial: Trial, failure: TrialFailure, isLinked: boolean): Finding {
+  const { summary, library, symbol, signal, isBadTarget } = failure;
   const outcome = `fails with: ${summary.replace(/\.$/, '')}`;
   if (library && isLinked) return lacking(trial, library, outcome);
   const problem = describe(trial, outcome);
@@ -312,8 +315,9 @@ function failureOf(trial: Trial, { summary, library, symbol, isBadTarget }: Tria
   if (symbol)
     return error('undefined-symbol', `${problem} Add the missing source file or library to its link command.`);
   if (isBadTarget) return error('broken-script', `${problem} Correct the entry point.`);
-  const advice = summary.includes('killed by SIGILL')
-    ? 'Compiled code used an instruction that this processor lacks. Look in the build for a flag such as -mavx512f.'
-    : 'The wheel may lack a file or a declared dependency, or it may allow a version of a dependency that it cannot use.';
+  const advice =
+    signal === 'SIGILL'
+      ? 'Compiled code used an instruction that this processor lacks. Look in the build for a flag such as -mavx512f.'
+      : 'The wheel may lack a file or a declared dependency, or it may allow a version of a dependency that it cannot use.';
   return error(['script', 'plugin'].includes(trial.kind) ? 'broken-script' : 'import-error', `${problem} ${advice}`);
 }
