@@ -24,6 +24,9 @@ export type Interact = (launch: ShellLaunch) => Promise<void>;
 export interface Installer {
   readonly uv: string;
   readonly cache: string;
+  /** An environment that may take spare copies from the cache, and the file that lists those it took. */
+  readonly venv?: string;
+  readonly ledger?: string;
 }
 
 const SHELL_NAME = /^(?!(?:E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z_]\w*$/;

@@ -8,6 +8,7 @@ import { hostPip, hostPython } from '../host-facts';
 import type { JobContext } from '../job/job';
 import { LOGINS } from '../network';
 import { requireUv, userCache } from '../programs';
+import SPARES from '../python/gpu_wheels_spares.py';
 import { Environment, type Installer, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
 import { makeVenv } from './venv';
@@ -64,7 +65,12 @@ export class HostEnvironment extends Environment {
   }
 
   protected async receiveUv(program: string): Promise<Installer> {
-    return { uv: program, cache: join(userCache(this.job.env), 'gpu-wheels', 'packages') };
+    const cache = join(userCache(this.job.env), 'gpu-wheels', 'packages');
+    return { uv: program, cache, venv: this.folders.venv, ledger: this.ledger };
+  }
+
+  private get ledger(): string {
+    return join(this.folders.runner, 'spares');
   }
 
   async provideVenv(version: string | undefined): Promise<void> {
@@ -87,6 +93,9 @@ export class HostEnvironment extends Environment {
   async close(): Promise<void> {
     await Promise.all([this.tree.end(), this.shell.hangUp(0)]);
     this.shell.release();
+    if (!existsSync(this.ledger)) return;
+    // If this fails, the next job makes new copies.
+    await runProgram(await hostPython(this.job), ['-IS', '-c', SPARES, this.ledger], { env: this.job.env });
   }
 }
 

@@ -9,6 +9,7 @@ import { fetchPinned, UV } from '../programs';
 import FILES from '../python/gpu_wheels_files.py';
 import PROJECTS from '../python/gpu_wheels_projects.py';
 import QUESTIONS from '../python/gpu_wheels_questions.py';
+import SPARES from '../python/gpu_wheels_spares.py';
 import RUN_PIP from '../python/run_pip.py';
 import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
@@ -120,6 +121,7 @@ export class Python {
     // A person who picks tests is waiting, and the result is not kept, so the newest packages are not needed.
     const settings = installer ? { ...installer, may_be_stale: Boolean(this.job.task.args?.length) } : null;
     await this.environment.place('installer.json', JSON.stringify(settings));
+    await this.environment.place('gpu_wheels_spares.py', SPARES);
     return this.environment.place('run_pip.py', RUN_PIP);
   }
 

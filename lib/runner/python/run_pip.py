@@ -6,6 +6,7 @@ fails, or if it may have chosen otherwise than pip. `installer.json`, beside thi
 
 import argparse
 import configparser
+import contextlib
 import glob
 import json
 import os
@@ -17,6 +18,8 @@ import sys
 import sysconfig
 import time
 from typing import Dict, List
+
+from gpu_wheels_spares import Unsharing
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 LISTS = "extra-index-url find-links trusted-host constraint no-binary only-binary".split()
@@ -170,8 +173,8 @@ def monthly_cache(top: str) -> str:
     return os.path.join(top, month)
 
 
-def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool) -> None:
-    """With `may_be_stale`, no index is asked if the cache holds all that is wanted."""
+def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool, venv: str = "", ledger: str = "") -> None:
+    """With `may_be_stale`, no index is asked if the cache holds all that is wanted. Spares go only into `venv`."""
     options = read_options(arguments)
     sites = [sysconfig.get_path(name) for name in ("purelib", "platlib")]
     require_plain_python([] if options.prefix else sites)
@@ -200,8 +203,11 @@ def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool) -> No
         return distributions(sorted(set(map(os.path.realpath, own))))
 
     before = present()
-    # Copies, so that a job which edits an installed file leaves the cache as it is.
-    flags = ["--link-mode=copy", "--no-build-isolation", "--no-sources"] + ["--prerelease=allow"] * options.pre
+    # Where the disk cannot clone a file, uv links to it, and that link must not reach the job.
+    may_link = sys.prefix == venv and not options.prefix and not options.no_cache_dir
+    unsharing = Unsharing(venv, monthly_cache(cache) + "/spares", ledger) if may_link else contextlib.ExitStack()
+    flags = ["--link-mode=" + ("clone" if may_link else "copy"), "--no-build-isolation", "--no-sources"]
+    flags += ["--prerelease=allow"] * options.pre
     flags += ["--constraints=" + one for one in options.constraint]
     flags += ["--only-binary=" + one for one in options.only_binary if one != ":none:"]
     try:
@@ -210,7 +216,8 @@ def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool) -> No
         if files:
             run_uv("install", "--no-cache", "--no-deps", *flags, *files)
         words = [*shared, *flags, *["--no-deps"] * options.no_deps, *options.wanted]
-        is_whole = (may_be_stale and from_cache(*words)) or run_uv("install", *words)
+        with unsharing:
+            is_whole = (may_be_stale and from_cache(*words)) or run_uv("install", *words)
         added = {path: name for path, name in present().items() if path not in before}
         require_same_choice(added, options.wanted)
     except Exception:
