@@ -6,7 +6,7 @@ import { CodedError, messageOf } from '../base/errors';
 import type { Failure } from '../records/codes';
 import type { AttemptFolder } from '../records/layout';
 import type { JobResult } from '../records/result';
-import type { Task } from '../records/task';
+import type { JobTask, Task } from '../records/task';
 import type { Store } from '../store/store';
 import { makeScratch, removeFolder, removeIfKilled } from '../system/scratch';
 import { inOwnContainer } from './batch';
@@ -73,8 +73,7 @@ async function attempt(
   const leftovers: string[] = [];
   let dismissJanitor: (() => void) | undefined;
   try {
-    const steady =
-      task.kind !== 'prepare' && (task.compilerCache?.folder ?? (task.settings.cacheDirs.length > 0 && task.id));
+    const steady = task.kind !== 'prepare' && steadyNameOf(task);
     const top = await makeScratch(options.workFolder ?? tmpdir(), steady ? `${run.pipeline}/${steady}` : undefined);
     leftovers.push(top);
     dismissJanitor = removeIfKilled(top);
@@ -107,6 +106,11 @@ async function attempt(
   const seconds = (Date.now() - started.getTime()) / 1000;
   const build = run.host === 'aws' ? currentBuild(env) : undefined;
   return { ...ending, startedAt: started.toISOString(), seconds, phases: phases.seconds, ...observed, build };
+}
+
+/** What a job keeps between runs may name its files by their paths, so such a job gets the same folder each time. */
+function steadyNameOf({ id, compilerCache, settings, args }: JobTask): string | undefined {
+  return compilerCache?.folder ?? (settings.cacheDirs.length > 0 || args ? id : undefined);
 }
 
 async function perform(

@@ -9,6 +9,7 @@ import { toolAdvice } from '../guards/loads';
 import { guardSpeed } from '../guards/speed';
 import type { Locker } from '../lock/locker';
 import type { Pinning } from '../lock/pinning';
+import { withKeptBytecode } from './bytecode';
 import type { JobContext, Observed } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
 import { forPython, Python, requirePip } from './python';
@@ -98,7 +99,7 @@ export class Procedure {
     const run = async (): Promise<number> => {
       if (command === undefined) return buildWheel(job, environment, await this.pip('build a wheel'), this.installed);
       job.log.line(shown(command));
-      return this.rounds.first(() => environment.runCommand(command, this.args));
+      return withKeptBytecode(job, () => this.rounds.first(() => environment.runCommand(command, this.args)));
     };
     return this.locker.during('command', () => this.guards.during(run));
   }

@@ -1,0 +1,78 @@
+// A test that a person runs with arguments of their own is soon run again, and to compile pytest, the packages and the
+// tests anew would take most of its time. So its bytecode is kept. Bytecode that a job wrote could mislead a later one,
+// so no job whose result counts gets any.
+
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { deserialize, serialize } from 'node:v8';
+import { sha256 } from '../../base/hash';
+import { handOver, userCache } from '../programs';
+import type { JobContext } from './job';
+
+/** By the path of a `.pyc` file: the hash of the source that it was made from, and its bytes. */
+type Kept = Map<string, { source: string; bytes: Buffer }>;
+
+/** Where a `.pyc` file has its flags, and the time and size by which Python knows that its source is unchanged. */
+const [FLAGS, STAMP, CODE] = [4, 8, 16];
+
+/** Runs the command with the bytecode of its last run, for each source whose content is the same. */
+export async function withKeptBytecode<T>(job: JobContext, command: () => Promise<T>): Promise<T> {
+  const { task, run, folders, env } = job;
+  if (!task.args?.length || task.settings.image || Object.keys(task.secrets).length > 0) return command();
+  const file = join(userCache(env), 'gpu-wheels', 'bytecode', sha256(`${run.pipeline}/${task.id}`));
+  const kept = await readFile(file)
+    .then((bytes): Kept => restore(deserialize(bytes), folders.root))
+    .catch((): Kept => new Map());
+  const began = Date.now();
+  const result = await command();
+  await (async () => {
+    const known = kept.size;
+    for (const path of bytecodeUnder(folders.root)) if (!kept.has(path)) add(kept, path, began);
+    if (kept.size === known) return;
+    await mkdir(dirname(file), { recursive: true });
+    await handOver(file, (draft) => writeFile(draft, serialize(kept)));
+  })().catch(() => {});
+  return result;
+}
+
+/** Gives what it has restored. */
+function restore(kept: Kept, root: string): Kept {
+  for (const [path, { source, bytes }] of kept) {
+    // pytest's bytecode names its source by the whole path, so it serves only in the same place.
+    const found = path.startsWith(`${root}/`) ? sourceOf(path) : undefined;
+    if (found?.hash === source) {
+      found.stamp.copy(bytes, STAMP);
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, bytes);
+    } else kept.delete(path);
+  }
+  return kept;
+}
+
+/** Takes only bytecode whose source has not changed since the command `began`. */
+function add(kept: Kept, path: string, began: number): void {
+  const found = sourceOf(path);
+  if (!found || found.changed >= began) return;
+  const bytes = readFileSync(path);
+  const isStamped = bytes.length > CODE && bytes.readUInt32LE(FLAGS) === 0;
+  if (isStamped && found.stamp.equals(bytes.subarray(STAMP, CODE))) kept.set(path, { source: found.hash, bytes });
+}
+
+function sourceOf(bytecode: string): { hash: string; stamp: Buffer; changed: number } | undefined {
+  const path = join(dirname(bytecode), '..', basename(bytecode).replace(/\..*/, '.py'));
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats?.isFile()) return undefined;
+  const stamp = Buffer.alloc(CODE - STAMP);
+  stamp.writeUInt32LE(Math.floor(stats.mtimeMs / 1000) >>> 0);
+  stamp.writeUInt32LE(stats.size >>> 0, 4);
+  return { hash: sha256(readFileSync(path)), stamp, changed: stats.ctimeMs };
+}
+
+function* bytecodeUnder(folder: string): Iterable<string> {
+  for (const entry of readdirSync(folder, { withFileTypes: true })) {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory()) yield* bytecodeUnder(path);
+    else if (entry.isFile() && entry.name.endsWith('.pyc') && basename(folder) === '__pycache__') yield path;
+  }
+}
