@@ -1,7 +1,7 @@
 // Makes dist/: jsii compiles the public API, and esbuild bundles each program so that users need neither.
 // `--bundles` leaves out the slow jsii step, for work on the CLI, the runner and the handlers.
 import { spawnSync } from 'node:child_process';
-import { cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { thirdPartyLicenses } from './licenses.mjs';
@@ -14,29 +14,54 @@ const filesUnder = (folder) =>
     .map((entry) => join(entry.parentPath, entry.name))
     .sort();
 
-async function bundlePrograms() {
+/** @type {import('esbuild').BuildOptions} */
+const BUNDLE = {
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  mainFields: ['module', 'main'],
+  minifyWhitespace: true,
+  minifySyntax: true,
+  loader: { '.py': 'text', '.css': 'text', '.html': 'text', '.txt': 'text' },
+  logLevel: 'warning',
+};
+
+/** In many files, so that a command reads only its own code. To read it all takes longer than most commands do. */
+async function bundleCli() {
+  rmSync('dist/cli', { recursive: true, force: true });
+  const result = await build({
+    ...BUNDLE,
+    entryPoints: ['bin/gpu-wheels.ts'],
+    outdir: 'dist/cli',
+    outExtension: { '.js': '.mjs' },
+    format: 'esm',
+    splitting: true,
+    banner: { js: "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);" },
+    metafile: true,
+  });
+  mkdirSync('dist/bin', { recursive: true });
+  writeFileSync('dist/bin/gpu-wheels.js', "#!/usr/bin/env node\nimport('../cli/gpu-wheels.mjs');\n", { mode: 0o755 });
+  return result;
+}
+
+/** Each in one file, since they are uploaded to AWS. */
+function bundleRunnerAndHandlers() {
   const handlers = filesUnder('lambda').map((file) => ({ in: file, out: file.replace(/\.ts$/, '') }));
-  const programs = [
-    { in: 'bin/gpu-wheels.ts', out: 'bin/gpu-wheels' },
-    { in: 'bin/runner.ts', out: 'runner/index' },
-  ];
-  const { metafile } = await build({
-    entryPoints: [...programs, ...handlers],
+  return build({
+    ...BUNDLE,
+    entryPoints: [{ in: 'bin/runner.ts', out: 'runner/index' }, ...handlers],
     outdir: 'dist',
-    bundle: true,
-    platform: 'node',
-    target: 'node20',
-    mainFields: ['module', 'main'],
     // The resolver's S3 reader is a file of its own, which it requires only when an event needs it.
     external: ['./s3.js'],
     supported: { 'dynamic-import': false },
-    minifyWhitespace: true,
-    minifySyntax: true,
-    loader: { '.py': 'text', '.css': 'text', '.html': 'text', '.txt': 'text' },
-    logLevel: 'warning',
     metafile: true,
   });
-  writeFileSync('dist/THIRD_PARTY_LICENSES.txt', thirdPartyLicenses(Object.keys(metafile.inputs)));
+}
+
+async function bundlePrograms() {
+  const results = await Promise.all([bundleCli(), bundleRunnerAndHandlers()]);
+  const inputs = results.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  writeFileSync('dist/THIRD_PARTY_LICENSES.txt', thirdPartyLicenses(inputs));
 }
 
 function compileLibrary() {

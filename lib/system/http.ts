@@ -84,7 +84,7 @@ export function isPrivate({ protocol, hostname }: URL): boolean {
 
 async function send(url: URL, options: HttpOptions): Promise<HttpResponse> {
   // It takes longer to load than most commands take to run.
-  const { Agent, Pool, ProxyAgent, request }: typeof import('undici') = require('undici');
+  const { Agent, Pool, ProxyAgent, request } = (await import('undici')).default;
   const { method, accept = '*/*', timeoutSeconds = 60 } = options;
   // A socket of Node 20 never takes its listener off a signal, so it gets one that is not shared.
   const signal = AbortSignal.any([options.signal]);

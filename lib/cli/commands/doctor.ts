@@ -29,13 +29,13 @@ export function registerDoctor(program: Command): void {
   });
 }
 
-function examine(given: string | undefined, flags: DoctorFlags): Promise<Check[]> {
+async function examine(given: string | undefined, flags: DoctorFlags): Promise<Check[]> {
   const file = given ?? (flags.stack === undefined && existsSync(DEFAULT_FILE) ? DEFAULT_FILE : undefined);
   const pipeline = file === undefined ? undefined : readPipelineFile(file);
   if (!(flags.aws ?? flags.stack ?? flags.profile ?? flags.region)) return checkMachine(pipeline);
   chooseAws(flags);
   // The SDK takes longer to load than most local commands take to run.
-  const { checkAws }: typeof import('../doctor/aws-checks') = require('../doctor/aws-checks');
+  const { checkAws } = await import('../doctor/aws-checks.js');
   return checkAws(flags, pipeline);
 }
 

@@ -38,7 +38,7 @@ export async function openStack(flags: AwsFlags): Promise<AwsHost | undefined> {
   if (flags.stack !== undefined) {
     chooseAws(flags);
     // The SDK takes longer to load than most local commands take to run.
-    const { AwsHost }: typeof import('./aws-host') = require('./aws-host');
+    const { AwsHost } = await import('./aws-host.js');
     return AwsHost.open(flags.stack, flags.pipeline);
   }
   const stray = (['pipeline', 'profile', 'region'] as const).find((flag) => flags[flag] !== undefined);
