@@ -2,6 +2,7 @@ import { type Command, Option } from 'commander';
 import { InputError } from '../../base/errors';
 import { forecast, type JobForecast } from '../../engine/forecast';
 import { draftPlan, newRunId } from '../../plan/plan';
+import { hostPython } from '../../runner/host-facts';
 import { performTask } from '../../runner/task';
 import { carryOut, planLocally } from '../local-run';
 import { type LocalOptions, localContext, localDeployment } from '../local-store';
@@ -34,6 +35,8 @@ export function registerRun(program: Command): void {
       if (stray !== undefined)
         throw new InputError(`run takes one file. To hand "${stray}" to the tests, put -- before it.`);
       const options = { ...flags, testArgs };
+      // A version manager's shim is slow to answer, so it is asked while the run is planned.
+      hostPython(process).catch(() => {});
       const runId = await planLocally(localDeployment(file, options), runInputOf(flags), flags.store);
       const summary = await carryOut(runId, options);
       showRun(summary, flags);

@@ -12,7 +12,7 @@ import type { SourceWatch } from './source-watch';
 export interface JobContext extends TaskContext {
   readonly task: JobTask;
   readonly folders: JobFolders;
-  /** Absent if the job's result is not kept, as in a shell. */
+  /** Absent if the job's result is not kept, as in a shell or under a person's own arguments. */
   readonly sourceWatch?: SourceWatch;
 }
 

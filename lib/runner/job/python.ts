@@ -6,13 +6,23 @@ import { lastLines } from '../../system/processes';
 import { JobFailure } from '../context';
 import type { Environment, Installer } from '../environments/environment';
 import { fetchPinned, UV } from '../programs';
+import CODE from '../python/gpu_wheels_code.py';
 import FILES from '../python/gpu_wheels_files.py';
+import INSTALLED from '../python/gpu_wheels_installed.py';
 import PROJECTS from '../python/gpu_wheels_projects.py';
 import QUESTIONS from '../python/gpu_wheels_questions.py';
 import SPARES from '../python/gpu_wheels_spares.py';
 import RUN_PIP from '../python/run_pip.py';
 import type { JobContext } from './job';
 import type { NeededWheel } from './needed-wheels';
+
+const ANSWERERS = {
+  'gpu_wheels_questions.py': QUESTIONS,
+  'gpu_wheels_installed.py': INSTALLED,
+  'gpu_wheels_projects.py': PROJECTS,
+  'gpu_wheels_code.py': CODE,
+  'gpu_wheels_files.py': FILES,
+};
 
 const texts = z.array(z.string());
 const ANSWERS = {
@@ -60,9 +70,7 @@ export class Python {
 
   /** Finds the first of `python` and `python3` that is version 3.6 or later. An image may have neither. */
   static async find(job: JobContext, environment: Environment): Promise<Python | undefined> {
-    await environment.place('gpu_wheels_questions.py', QUESTIONS);
-    await environment.place('gpu_wheels_projects.py', PROJECTS);
-    await environment.place('gpu_wheels_files.py', FILES);
+    await Promise.all(Object.entries(ANSWERERS).map(([name, code]) => environment.place(name, code)));
     for (const program of ['python', 'python3']) {
       try {
         const helpers = environment.inside(job.folders.helpers);

@@ -32,7 +32,7 @@ export async function runJob(
   observed: Observed,
   junitFolder?: string,
 ): Promise<void> {
-  const job = { ...given, sourceWatch: new SourceWatch(given) };
+  const job = { ...given, sourceWatch: given.task.args ? undefined : new SourceWatch(given) };
   const { compiled } = job.task;
   const disk = new DiskWatch(job);
   phases.enter('fetch');
@@ -43,7 +43,7 @@ export async function runJob(
     throw disk.blame(cutShort ? new JobFailure(error.code, error.message + cutShort) : error);
   } finally {
     disk.stop();
-    job.sourceWatch.stop();
+    job.sourceWatch?.stop();
   }
 }
 

@@ -1,4 +1,4 @@
-"""Hashes files and identifies frameworks, for gpu_wheels_witness.py and gpu_wheels_questions.py.
+"""Hashes files and identifies frameworks, for gpu_wheels_witness.py and gpu_wheels_installed.py.
 
 It runs in the middle of other people's imports and tests. So it imports nothing that they could notice, and calls
 `posix` where they might have replaced `open` or a function of `os` with a mock.

@@ -214,7 +214,7 @@ def install(arguments: List[str], uv: str, cache: str, may_be_stale: bool, venv:
         # A wheel of the run is installed once, and would only fill the cache.
         files = list(filter(is_file, options.wanted))
         if files:
-            run_uv("install", "--no-cache", "--no-deps", *flags, *files)
+            run_uv("install", "--no-cache", "--offline", "--no-deps", *flags, *files)
         words = [*shared, *flags, *["--no-deps"] * options.no_deps, *options.wanted]
         with unsharing:
             is_whole = (may_be_stale and from_cache(*words)) or run_uv("install", *words)
