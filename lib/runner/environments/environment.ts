@@ -156,6 +156,11 @@ export abstract class Environment {
     return this.inside(path);
   }
 
+  /** Places Python modules of the runner's, by their file names. */
+  async placeModules(modules: Readonly<Record<string, string>>): Promise<void> {
+    await Promise.all(Object.entries(modules).map(([name, code]) => this.place(name, code)));
+  }
+
   /** The line of shell that runs one of the user's scripts. */
   private async scriptLine(
     name: string,

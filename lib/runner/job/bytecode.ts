@@ -2,7 +2,7 @@
 // tests anew would take most of its time. So its bytecode is kept. Bytecode that a job wrote could mislead a later one,
 // so no job whose result counts gets any.
 
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { deserialize, serialize } from 'node:v8';
@@ -13,8 +13,8 @@ import type { JobContext } from './job';
 /** By the path of a `.pyc` file: the hash of the source that it was made from, and its bytes. */
 type Kept = Map<string, { source: string; bytes: Buffer }>;
 
-/** Where a `.pyc` file has its flags, and the time and size by which Python knows that its source is unchanged. */
-const [FLAGS, STAMP, CODE] = [4, 8, 16];
+/** Where a `.pyc` file has the time and size by which Python knows that its source is unchanged. */
+const [STAMP, CODE] = [8, 16];
 
 /** Runs the command with the bytecode of its last run, for each source whose content is the same. */
 export async function withKeptBytecode<T>(job: JobContext, command: () => Promise<T>): Promise<T> {
@@ -40,7 +40,7 @@ export async function withKeptBytecode<T>(job: JobContext, command: () => Promis
 function restore(kept: Kept, root: string): Kept {
   for (const [path, { source, bytes }] of kept) {
     // pytest's bytecode names its source by the whole path, so it serves only in the same place.
-    const found = path.startsWith(`${root}/`) ? sourceOf(path) : undefined;
+    const found = path.startsWith(`${root}/`) && !existsSync(path) ? sourceOf(path) : undefined;
     if (found?.hash === source) {
       found.stamp.copy(bytes, STAMP);
       mkdirSync(dirname(path), { recursive: true });
@@ -50,13 +50,12 @@ function restore(kept: Kept, root: string): Kept {
   return kept;
 }
 
-/** Takes only bytecode whose source has not changed since the command `began`. */
+/** Takes only what the command compiled, from a source that has not changed since it `began`. */
 function add(kept: Kept, path: string, began: number): void {
-  const found = sourceOf(path);
-  if (!found || found.changed >= began) return;
-  const bytes = readFileSync(path);
-  const isStamped = bytes.length > CODE && bytes.readUInt32LE(FLAGS) === 0;
-  if (isStamped && found.stamp.equals(bytes.subarray(STAMP, CODE))) kept.set(path, { source: found.hash, bytes });
+  if (statSync(path).ctimeMs < began) return;
+  const [bytes, found] = [readFileSync(path), sourceOf(path)];
+  if (!found || found.changed >= began || !found.stamp.equals(bytes.subarray(STAMP, CODE))) return;
+  kept.set(path, { source: found.hash, bytes });
 }
 
 function sourceOf(bytecode: string): { hash: string; stamp: Buffer; changed: number } | undefined {

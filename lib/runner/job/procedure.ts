@@ -197,7 +197,10 @@ async function buildWheel(
     // Without --verbose, a build that takes an hour shows nothing until it ends.
     ...(python.pip >= 22 ? ['--verbose'] : []),
   ];
-  return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.']);
+  const isPure = isolation && !Object.values(task.sources).some(({ compiles }) => compiles);
+  return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.'], {
+    isPure,
+  });
 }
 
 /** The same build as a line for a person to run. */

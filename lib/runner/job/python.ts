@@ -6,11 +6,14 @@ import { lastLines } from '../../system/processes';
 import { JobFailure } from '../context';
 import type { Environment, Installer } from '../environments/environment';
 import { fetchPinned, UV } from '../programs';
+import BUILD from '../python/gpu_wheels_build.py';
 import CODE from '../python/gpu_wheels_code.py';
 import FILES from '../python/gpu_wheels_files.py';
+import INSTALL from '../python/gpu_wheels_install.py';
 import INSTALLED from '../python/gpu_wheels_installed.py';
 import PROJECTS from '../python/gpu_wheels_projects.py';
 import QUESTIONS from '../python/gpu_wheels_questions.py';
+import SETTINGS from '../python/gpu_wheels_settings.py';
 import SPARES from '../python/gpu_wheels_spares.py';
 import RUN_PIP from '../python/run_pip.py';
 import type { JobContext } from './job';
@@ -23,6 +26,19 @@ const ANSWERERS = {
   'gpu_wheels_code.py': CODE,
   'gpu_wheels_files.py': FILES,
 };
+
+const INSTALLERS = {
+  'gpu_wheels_settings.py': SETTINGS,
+  'gpu_wheels_install.py': INSTALL,
+  'gpu_wheels_spares.py': SPARES,
+  'gpu_wheels_build.py': BUILD,
+};
+
+interface PipOptions {
+  readonly byUv?: boolean;
+  /** It is an isolated build of a project that has nothing to compile. */
+  readonly isPure?: boolean;
+}
 
 const texts = z.array(z.string());
 const ANSWERS = {
@@ -70,7 +86,7 @@ export class Python {
 
   /** Finds the first of `python` and `python3` that is version 3.6 or later. An image may have neither. */
   static async find(job: JobContext, environment: Environment): Promise<Python | undefined> {
-    await Promise.all(Object.entries(ANSWERERS).map(([name, code]) => environment.place(name, code)));
+    await environment.placeModules(ANSWERERS);
     for (const program of ['python', 'python3']) {
       try {
         const helpers = environment.inside(job.folders.helpers);
@@ -118,19 +134,23 @@ export class Python {
   }
 
   /** Does what pip does with these arguments, with its output in the log. uv installs wherever it gives the same. */
-  async runPip(args: readonly string[], { byUv = true } = {}): Promise<number> {
+  async runPip(args: readonly string[], options?: PipOptions): Promise<number> {
     this.job.log.line(`$ pip ${args.join(' ')}`);
-    return this.environment.run([this.executable, await this.placePip(byUv), ...args]);
+    return this.environment.run([this.executable, await this.placePip(options), ...args]);
   }
 
   /** Gives the path of the script that stands in for pip. */
-  async placePip(byUv = true): Promise<string> {
+  async placePip({ byUv = true, isPure = false }: PipOptions = {}): Promise<string> {
+    const { job, environment } = this;
     const installer = byUv && (await this.installer());
-    // A person who picks tests is waiting, and the result is not kept, so the newest packages are not needed.
-    const settings = installer ? { ...installer, may_be_stale: Boolean(this.job.task.args?.length) } : null;
-    await this.environment.place('installer.json', JSON.stringify(settings));
-    await this.environment.place('gpu_wheels_spares.py', SPARES);
-    return this.environment.place('run_pip.py', RUN_PIP);
+    const settings = installer && {
+      // A person who picks tests is waiting, and the result is not kept, so the newest packages are not needed.
+      installer: { ...installer, may_be_stale: Boolean(job.task.args?.length) },
+      build_env: isPure ? environment.inside(join(job.folders.root, 'pure-build-env')) : '',
+    };
+    await environment.place('installer.json', JSON.stringify(settings || null));
+    await environment.placeModules(INSTALLERS);
+    return environment.place('run_pip.py', RUN_PIP);
   }
 
   private async installer(): Promise<Installer | undefined> {

@@ -1,0 +1,199 @@
+"""Installs by uv from the machine's cache, and raises `Unlike` if pip might have chosen other packages."""
+
+import contextlib
+import glob
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from typing import Dict, List, NamedTuple
+
+from gpu_wheels_settings import Unlike, is_file, read_options, settings_for_uv, variables_for_uv
+from gpu_wheels_spares import Unsharing
+
+PRERELEASE = re.compile(r"(?:[<>]=?|~=)\s*[\d.!]+[-_.]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
+
+
+class Installer(NamedTuple):
+    """`environments/environment.ts` says what the paths are."""
+
+    uv: str
+    cache: str
+    # No index is asked if the cache holds all that is wanted.
+    may_be_stale: bool
+    venv: str = ""
+    ledger: str = ""
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def distributions(folders: List[str]) -> Dict[str, str]:
+    """The name of each, by the path of its metadata."""
+    entries = [(folder, entry) for folder in folders if os.path.isdir(folder) for entry in os.listdir(folder)]
+    found = [(folder, re.match(r"([^-]+).*\.(dist-info|egg-info|egg-link|egg)$", entry)) for folder, entry in entries]
+    return {os.path.join(folder, match.group()): plain(match.group(1)) for folder, match in found if match}
+
+
+def require_plain_python(sites: List[str]) -> None:
+    """uv sees only the folders that it installs into, and would replace a vendor's build that pip keeps."""
+    import pip
+
+    if sys.version_info < (3, 8) or int(pip.__version__.split(".")[0]) < 21:
+        raise Unlike("this Python or its pip is old")
+    if not sysconfig.get_path("purelib").endswith("site-packages"):
+        raise Unlike("this Python belongs to the system")
+    for path, name in distributions(sys.path if sites else []).items():
+        is_seen = os.path.realpath(os.path.dirname(path)) in map(os.path.realpath, sites)
+        is_final = re.search(r"-[\d.]+(\.post\d+)?(\+[\w.]+)?\.dist-info$", path)
+        if name != "pip" and not (is_seen and is_final):
+            raise Unlike("uv might not keep the " + name + " that is installed")
+
+
+def headers_of(dist_info: str) -> str:
+    with open(dist_info + "/METADATA", encoding="utf-8", errors="replace") as file:
+        return file.read().partition("\n\n")[0]
+
+
+def admits_this_python(bound: str) -> bool:
+    from pip._vendor.packaging.specifiers import SpecifierSet
+
+    return "{}.{}.{}".format(*sys.version_info) in SpecifierSet(bound)
+
+
+def require_this_python(added: Dict[str, str]) -> None:
+    """uv ignores an upper bound on Python."""
+    for path, name in added.items():
+        if not all(
+            map(admits_this_python, re.findall(r"(?im)^requires-python: *(.*(?:<|[!=~]=).*)", headers_of(path)))
+        ):
+            raise Unlike("the newest " + name + " is not for this Python")
+
+
+def open_to_prereleases(added: Dict[str, str], wanted: List[str]) -> set:
+    """The projects of which a requirement allows a pre-release. pip would take one, whereas uv avoids it."""
+    lines = wanted + [line for path in added for line in re.findall(r"(?im)^requires-dist: *(.*)", headers_of(path))]
+    names = set()
+    for line in filter(PRERELEASE.search, lines):
+        from pip._vendor.packaging.requirements import Requirement
+
+        requirement = Requirement(line)
+        if (
+            not requirement.marker or "extra" in line or requirement.marker.evaluate()
+        ) and requirement.specifier.prereleases:
+            names.add(plain(requirement.name))
+    return names
+
+
+def unmark_dependencies(added: Dict[str, str], wanted: List[str]) -> None:
+    """uv marks every package as one that was asked for. The guard against missing requirements goes by that mark."""
+    starts = [os.path.basename(word).partition("-")[0] if is_file(word) else word.strip() for word in wanted]
+    asked = {plain(re.match(r"[\w.-]*", start).group()) for start in starts}
+    for path in (path for path, name in added.items() if name not in asked):
+        os.remove(path + "/REQUESTED")
+        with open(path + "/RECORD", "r+b") as record:
+            rows = [row for row in record if not row.startswith(os.fsencode(os.path.basename(path)) + b"/REQUESTED,")]
+            record.seek(0)
+            record.writelines(rows)
+            record.truncate()
+
+
+def monthly_cache(top: str) -> str:
+    """Starting afresh each month bounds the cache."""
+    month = time.strftime("%Y-%m", time.gmtime())
+    for old in set(os.listdir(top) if os.path.isdir(top) else []) - {month}:
+        shutil.rmtree(os.path.join(top, old), ignore_errors=True)
+    return os.path.join(top, month)
+
+
+class Installation:
+    """One `pip install`. `venv` is another virtual environment of this Python, if the packages are to go there."""
+
+    def __init__(self, installer: Installer, arguments: List[str], venv: str = "") -> None:
+        self.installer, self.venv = installer, venv
+        self.options = options = read_options(arguments)
+        self.elsewhere = venv or options.prefix
+        self.target = ["--python", venv + "/bin/python" if venv else sys.executable, "--break-system-packages"]
+        self.target += ["--prefix", options.prefix] if options.prefix else []
+        self.takes_spares = sys.prefix == installer.venv and not options.prefix and not options.no_cache_dir
+        self.flags = [
+            "--link-mode=" + ("hardlink" if self.takes_spares else "copy"),
+            "--no-build-isolation",
+            "--no-sources",
+        ]
+        self.flags += ["--prerelease=allow"] * options.pre + ["--constraints=" + one for one in options.constraint]
+        self.flags += ["--only-binary=" + one for one in options.only_binary if one != ":none:"]
+        cache = ["--no-cache"] if options.no_cache_dir else ["--cache-dir", monthly_cache(installer.cache)]
+        self.request = [*cache, *self.flags, *["--no-deps"] * options.no_deps, *options.wanted]
+
+    def run(self) -> None:
+        require_plain_python([] if self.elsewhere else self.sites())
+        before = distributions(self.sites())
+
+        def added() -> Dict[str, str]:
+            return {path: name for path, name in distributions(self.sites()).items() if path not in before}
+
+        try:
+            is_whole = self.fetch()
+            self.require_same_choice(added(), is_whole)
+            unmark_dependencies(added(), self.options.wanted)
+        except Exception:
+            if added():
+                self.uv("uninstall", "--no-cache", *added().values())
+            raise
+        if not is_whole:
+            raise Unlike("a package must be built")
+        names = sorted(os.path.basename(path).rpartition(".")[0] for path in added())
+        print(
+            "Successfully installed " + " ".join(names) + " (with uv)" if names else "All of it is installed already.",
+            flush=True,
+        )
+
+    def sites(self) -> List[str]:
+        own = [sysconfig.get_path(name) for name in ("purelib", "platlib")]
+        found = glob.glob(glob.escape(self.elsewhere) + "/lib*/*/site-packages") if self.elsewhere else own
+        return sorted(set(map(os.path.realpath, found)))
+
+    def uv(self, command: str, *words: str) -> subprocess.CompletedProcess:
+        # The settings may hold a password, so they are in no argument and no file.
+        argv = [self.installer.uv, "--config-file", "/dev/stdin", "pip", command, *self.target, *words]
+        settings, variables = settings_for_uv(self.options).encode(), variables_for_uv(self.options)
+        return subprocess.run(argv, input=settings, env=variables, capture_output=True)
+
+    def ask(self, *words: str) -> subprocess.CompletedProcess:
+        """Makes the whole request, of the cache alone if that is allowed and enough."""
+        done = self.installer.may_be_stale and self.uv("install", "--offline", *words, *self.request)
+        return done if done and done.returncode == 0 else self.uv("install", *words, *self.request)
+
+    def fetch(self) -> bool:
+        """Gives false if it has installed all but what must be built."""
+        # A wheel of the run is installed once, and would only fill the cache.
+        files = list(filter(is_file, self.options.wanted))
+        if files and self.uv("install", "--no-cache", "--offline", "--no-deps", *self.flags, *files).returncode != 0:
+            raise Unlike("uv could not")
+        spares = monthly_cache(self.installer.cache) + "/spares"
+        with (
+            Unsharing(self.venv or sys.prefix, spares, self.installer.ledger)
+            if self.takes_spares
+            else contextlib.ExitStack()
+        ):
+            done = self.ask()
+        if done.returncode != 0 and (self.elsewhere or b"Failed to build" not in done.stderr):
+            raise Unlike("uv could not")
+        return done.returncode == 0
+
+    def require_same_choice(self, added: Dict[str, str], is_whole: bool) -> None:
+        require_this_python(added)
+        indexed = {name for path, name in added.items() if not os.path.exists(path + "/direct_url.json")}
+        if "pip" in indexed:
+            raise Unlike("pip itself is required")
+        names = sorted(indexed & open_to_prereleases(added, self.options.wanted))
+        flags = [
+            flag.format(name) for name in names for flag in ("--upgrade-package={}", "--prerelease-package={}=allow")
+        ]
+        if names and not (is_whole and self.ask("--check", *flags).returncode == 0):
+            raise Unlike("a pre-release of " + " or ".join(names) + " is allowed")
