@@ -27,6 +27,8 @@ export const RunFacts = z.object({
   fixedEnv: texts.optional(),
   /** The release whose wheels are tested, if the run builds none. */
   release: z.string().optional(),
+  /** A person has handed the tests arguments of their own, and is waiting. Nothing is published. */
+  atDesk: z.boolean().optional(),
 });
 export type RunFacts = z.infer<typeof RunFacts>;
 

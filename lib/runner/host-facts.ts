@@ -70,7 +70,7 @@ const pythons = new Map<string, Promise<string>>();
 /** The program behind `python3`. A version manager's shim takes longer to start than most of our scripts take to run. */
 export function hostPython({ env }: Pick<TaskContext, 'env'>): Promise<string> {
   return remembered(pythons, JSON.stringify([env.PATH, env.PYENV_VERSION]), async () => {
-    const { code, stdout } = await runProgram('python3', ['-Ic', 'import sys; print(sys.executable)'], { env });
+    const { code, stdout } = await runProgram('python3', ['-ISc', 'import sys; print(sys.executable)'], { env });
     return (code === 0 && stdout.trim()) || 'python3';
   });
 }

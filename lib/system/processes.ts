@@ -133,7 +133,7 @@ export class ProcessTree {
   private async endMembers(): Promise<void> {
     const started = Date.now();
     let members = new Set<number>();
-    while (Date.now() - started < GIVE_UP_MS) {
+    for (let pause = 1; Date.now() - started < GIVE_UP_MS; pause = Math.min(2 * pause, 20)) {
       const asked = members;
       members = await this.members(asked);
       if (members.size === 0) return;
@@ -141,7 +141,7 @@ export class ProcessTree {
         if (Date.now() - started > GRACE_MS) send(pid, 'SIGKILL');
         else if (!asked.has(pid)) send(pid, 'SIGTERM');
       }
-      await sleep(20);
+      await sleep(pause);
     }
   }
 

@@ -159,7 +159,8 @@ async function missingRequirements(
   tested: readonly string[],
   since: Date,
 ): Promise<Caution[]> {
-  if (tested.length === 0) return [];
+  // A few picked tests say little of what a wheel requires, and the whole run will judge that.
+  if (tested.length === 0 || task.args?.length) return [];
   const { install, setup = '', framework = '' } = task.settings;
   const failWithout = (hidden: readonly string[], modules: readonly string[]): Promise<string[]> =>
     python.ask('fail_without', { hidden, modules });

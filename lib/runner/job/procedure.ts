@@ -253,6 +253,8 @@ async function installWheels(
     const names = wheels.map(({ filename }) => filename).join(', ');
     throw new JobFailure('install', `pip could not install ${names} and what it requires. The log has its reason.`);
   }
+  // In a new environment, no earlier copy can have left a file behind.
+  if (!task.settings.image && task.settings.setup === undefined && replacing.length === 0) return wheels;
   for (const path of await python.ask('tidy', { wheels: forPython(wheels) })) {
     log.line(`Removed ${path}, which an earlier copy of the package left behind`);
   }

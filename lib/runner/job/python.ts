@@ -34,6 +34,9 @@ const INSTALLERS = {
   'gpu_wheels_build.py': BUILD,
 };
 
+/** While a person runs tests again and again, an index is not asked the same thing more often. PyPI allows as long. */
+const DESK_TRUST_SECONDS = 600;
+
 interface PipOptions {
   readonly byUv?: boolean;
   /** It is an isolated build of a project that has nothing to compile. */
@@ -144,8 +147,7 @@ export class Python {
     const { job, environment } = this;
     const installer = byUv && (await this.installer());
     const settings = installer && {
-      // A person who picks tests is waiting, and the result is not kept, so the newest packages are not needed.
-      installer: { ...installer, may_be_stale: Boolean(job.task.args?.length) },
+      installer: { ...installer, trust_seconds: job.run.atDesk ? DESK_TRUST_SECONDS : 0 },
       build_env: isPure ? environment.inside(join(job.folders.root, 'pure-build-env')) : '',
     };
     await environment.place('installer.json', JSON.stringify(settings || null));

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import hashlib
 import os
 import re
 import shutil
@@ -22,8 +23,8 @@ class Installer(NamedTuple):
 
     uv: str
     cache: str
-    # No index is asked if the cache holds all that is wanted.
-    may_be_stale: bool
+    # For how long an index is not asked the same thing again.
+    trust_seconds: int
     venv: str = ""
     ledger: str = ""
 
@@ -165,9 +166,19 @@ class Installation:
         return subprocess.run(argv, input=settings, env=variables, capture_output=True)
 
     def ask(self, *words: str) -> subprocess.CompletedProcess:
-        """Makes the whole request, of the cache alone if that is allowed and enough."""
-        done = self.installer.may_be_stale and self.uv("install", "--offline", *words, *self.request)
-        return done if done and done.returncode == 0 else self.uv("install", *words, *self.request)
+        """Makes the whole request, of the cache alone if the indexes have had it lately."""
+        words = (*words, *self.request)
+        if not self.installer.trust_seconds:
+            return self.uv("install", *words)
+        key = hashlib.sha256(repr([words, settings_for_uv(self.options), sys.version]).encode()).hexdigest()
+        stamp = os.path.join(monthly_cache(self.installer.cache), "asked-" + key)
+        is_recent = os.path.exists(stamp) and time.time() - os.path.getmtime(stamp) < self.installer.trust_seconds
+        done = is_recent and self.uv("install", "--offline", *words)
+        if not done or done.returncode != 0:
+            done = self.uv("install", *words)
+            with contextlib.suppress(OSError):
+                open(stamp, "w").close()
+        return done
 
     def fetch(self) -> bool:
         """Gives false if it has installed all but what must be built."""
