@@ -26,7 +26,16 @@ import { addJunit, junitStamps } from './junit';
 import { nothingRemoved, type Removed, removeShadows } from './shadows';
 import { hiddenFailures, requirePassedTests, Tally, testCautions } from './tests';
 import { judgeWheelUse } from './wheel-use';
-import { requireFromWheel, requireImportable, requireIntact, requireNamesake, requireNoClash } from './wheels';
+import {
+  type Moment,
+  requireFromWheel,
+  requireImportable,
+  requireIntact,
+  requireNamesake,
+  requireNoClash,
+  type Sighting,
+  sightWheels,
+} from './wheels';
 import { checkoutsOf, hearWitness, startWitness, type Testimony, type Watch, writeWitness } from './witness';
 
 const OF_AN_OLD_DRIVER: readonly JobFailure['code'][] = [
@@ -89,9 +98,10 @@ export class Guards {
     }
     if (python && devices) await requireUsableGpu(job, environment, python, devices.gpu);
     if (python) await requireNoClash(environment, python, tested);
-    const sites = python && installed.length > 0 ? await requireIntact(python, installed, 'before') : [];
-    if (python && tested.length > 0) {
-      await requireFromWheel(python, tested, 'before');
+    const seen = await this.sight(python, 'before');
+    const sites = seen ? requireIntact(installed, seen) : [];
+    if (python && seen && tested.length > 0) {
+      requireFromWheel(tested, seen);
       await requireNamesake(python, tested);
       await requireImportable(python, tested, devices !== undefined);
     }
@@ -120,12 +130,13 @@ export class Guards {
     await environment.reclaimFiles();
     const testimony = await hearWitness(job.folders.helpers);
     observed.tests = await this.countTests(testimony, judgesTests && status === 0);
-    if (python && this.installed.length > 0) await requireIntact(python, this.installed, 'after');
-    if (python && watch && this.tested.length > 0) {
+    const seen = await this.sight(python, 'after');
+    if (seen) requireIntact(this.installed, seen);
+    if (python && seen && watch && this.tested.length > 0) {
       const hearing = { job, environment, python, framework, watch, testimony, startedAt: this.startedAt };
       this.settle(await judgeWheelUse(hearing, observed));
       // This also covers a Python that was started with -S, in which the witness does not run.
-      await requireFromWheel(python, this.tested, 'after');
+      requireFromWheel(this.tested, seen);
     }
     await framework.check(python, 'the command');
     for (const { path, ...copy } of testimony.frameworks) framework.checkCopy(path, copy);
@@ -190,6 +201,10 @@ export class Guards {
   /** The wheels whose modules must not come from anywhere else. A build or a fixture may well import its own source. */
   private get tested(): readonly NeededWheel[] {
     return this.job.task.kind === 'test' ? this.installed : [];
+  }
+
+  private async sight(python: Python | undefined, moment: Moment): Promise<Sighting | undefined> {
+    return python && this.installed.length > 0 ? sightWheels(python, this.installed, this.tested, moment) : undefined;
   }
 
   private async checkGpus(devices: Devices, wheels: readonly NeededWheel[]): Promise<void> {

@@ -1,7 +1,7 @@
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
-import { forPython, type Python, QuestionError } from '../job/python';
+import { forPython, type Python, QuestionError, type Reply } from '../job/python';
 import { isAboutDriver } from '../nvidia-driver';
 
 export type Moment = 'before' | 'after';
@@ -42,13 +42,28 @@ export async function requireNoClash(
   }
 }
 
+/** How the wheels are installed at one moment, and where the names of those under test lead. */
+export interface Sighting extends Reply<'examine'> {
+  readonly moment: Moment;
+  readonly names: readonly string[];
+}
+
+export async function sightWheels(
+  python: Python,
+  wheels: readonly NeededWheel[],
+  tested: readonly NeededWheel[],
+  moment: Moment,
+): Promise<Sighting> {
+  const names = [...new Set([...declaredModules(tested), ...tested.flatMap(({ roots }) => roots)])];
+  return { moment, names, ...(await python.ask('examine', { wheels: forPython(wheels), names })) };
+}
+
 /** Fails the job unless the installed files are those of the wheels. Gives the folders that they are installed in. */
-export async function requireIntact(python: Python, wheels: readonly NeededWheel[], moment: Moment): Promise<string[]> {
+export function requireIntact(wheels: readonly NeededWheel[], { installations, moment }: Sighting): string[] {
   const advice =
     moment === 'before'
       ? 'Another package writes the same files, or "setup" changed $WHEELS_DIR.'
       : 'The command must not reinstall or edit the package; put what it installs under "install".';
-  const installations = await python.ask('compare', { wheels: forPython(wheels) });
   for (const [index, { filename }] of wheels.entries()) {
     const found = installations[index]?.differences ?? [];
     if (found.length === 0) continue;
@@ -60,10 +75,8 @@ export async function requireIntact(python: Python, wheels: readonly NeededWheel
 }
 
 /** Fails the job unless a command in the working folder would import each `module` and package from the wheels. */
-export async function requireFromWheel(python: Python, wheels: readonly NeededWheel[], moment: Moment): Promise<void> {
+export function requireFromWheel(wheels: readonly NeededWheel[], { names, places, moment }: Sighting): void {
   const declared = declaredModules(wheels);
-  const names = [...new Set([...declared, ...wheels.flatMap(({ roots }) => roots)])];
-  const places = await python.ask('locate', { wheels: forPython(wheels), names });
   for (const [index, name] of names.entries()) {
     const { kind, path } = places[index] ?? { kind: 'absent' };
     if (kind === 'wheel' || (kind !== 'elsewhere' && !declared.includes(name))) continue;

@@ -44,13 +44,16 @@ interface PipOptions {
 }
 
 const texts = z.array(z.string());
+const places = z.array(
+  z.object({ kind: z.enum(['wheel', 'standard', 'elsewhere', 'absent']), path: z.string().optional() }),
+);
 const ANSWERS = {
   describe: z.object({ executable: z.string(), version: z.string(), pip: z.string().nullable(), platform: z.string() }),
   survey: z.object({ tags: texts, projects: texts }),
   framework: z.object({ version: z.string(), build: z.string() }).nullable(),
   tidy: texts,
   namespaces: z.array(z.boolean()),
-  compare: z.array(z.object({ site: z.string().optional(), differences: texts })),
+  examine: z.object({ installations: z.array(z.object({ site: z.string().optional(), differences: texts })), places }),
   holdings: z.object({ extensions: texts, importable: z.boolean() }),
   importers: z.record(z.string(), z.string()),
   certain_importers: z.record(z.string(), z.string()),
@@ -58,9 +61,7 @@ const ANSWERS = {
   available: texts,
   undeclared: z.array(z.object({ project: z.string(), broughtBy: texts, files: texts })),
   fail_without: texts,
-  locate: z.array(
-    z.object({ kind: z.enum(['wheel', 'standard', 'elsewhere', 'absent']), path: z.string().optional() }),
-  ),
+  locate: places,
   unpin: z.string().nullable(),
   load: z.null(),
 };

@@ -16,6 +16,7 @@ from gpu_wheels_settings import Unlike, is_file, read_options, settings_for_uv, 
 from gpu_wheels_spares import Unsharing
 
 PRERELEASE = re.compile(r"(?:[<>]=?|~=)\s*[\d.!]+[-_.]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
+SMALL_BYTES = 256 << 10
 
 
 class Installer(NamedTuple):
@@ -53,6 +54,11 @@ def require_plain_python(sites: List[str]) -> None:
         is_final = re.search(r"-[\d.]+(\.post\d+)?(\+[\w.]+)?\.dist-info$", path)
         if name != "pip" and not (is_seen and is_final):
             raise Unlike("uv might not keep the " + name + " that is installed")
+
+
+def path_of(wheel: str) -> str:
+    """Without its extras."""
+    return wheel[: wheel.rindex(".whl") + len(".whl")]
 
 
 def headers_of(dist_info: str) -> str:
@@ -182,8 +188,8 @@ class Installation:
 
     def fetch(self) -> bool:
         """Gives false if it has installed all but what must be built."""
-        # A wheel of the run is installed once, and would only fill the cache.
-        files = list(filter(is_file, self.options.wanted))
+        # A wheel of the run is installed once, and a large one would only fill the cache.
+        files = [word for word in self.options.wanted if is_file(word) and os.path.getsize(path_of(word)) > SMALL_BYTES]
         if files and self.uv("install", "--no-cache", "--offline", "--no-deps", *self.flags, *files).returncode != 0:
             raise Unlike("uv could not")
         spares = monthly_cache(self.installer.cache) + "/spares"
