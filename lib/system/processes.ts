@@ -177,7 +177,8 @@ function readProc(marker: string): Process[] {
     .flatMap((pid) => {
       const stat = read(pid, 'stat');
       const [state, parent, group] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-      if (!state || state === 'Z') return [];
+      // Only the kernel's own threads are in no group.
+      if (!state || state === 'Z' || group === '0') return [];
       const marked = read(pid, 'environ').includes(marker);
       return [{ pid: Number(pid), parent: Number(parent), group: Number(group), marked }];
     });

@@ -1,5 +1,6 @@
 import { chmod, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
+import { remembered } from '../../base/collections';
 import { shellWord } from '../../base/text';
 import { variableValue } from '../../config/formats';
 import type { ProgramResult } from '../../system/processes';
@@ -35,6 +36,7 @@ const SHELL_NAME = /^(?!(?:E?UID|PPID|SHELLOPTS|BASHOPTS|BASH_VERSINFO)$)[A-Za-z
 export abstract class Environment {
   /** Variables such as `SM_HP_LEARNING-RATE`, which a shell passes on but cannot set. */
   private readonly unspeakable = new Map<string, string>();
+  private readonly modules = new Map<string, Promise<string>>();
   private installer?: Promise<Installer>;
 
   constructor(
@@ -156,9 +158,12 @@ export abstract class Environment {
     return this.inside(path);
   }
 
-  /** Places Python modules of the runner's, by their file names. */
+  /** Places Python modules of the runner's, by their file names. It does so once, so that Python compiles them once. */
   async placeModules(modules: Readonly<Record<string, string>>): Promise<void> {
-    await Promise.all(Object.entries(modules).map(([name, code]) => this.place(name, code)));
+    const placing = Object.entries(modules).map(([name, code]) =>
+      remembered(this.modules, name, () => this.place(name, code)),
+    );
+    await Promise.all(placing);
   }
 
   /** The line of shell that runs one of the user's scripts. */

@@ -197,9 +197,8 @@ async function buildWheel(
     // Without --verbose, a build that takes an hour shows nothing until it ends.
     ...(python.pip >= 22 ? ['--verbose'] : []),
   ];
-  const isPure = isolation && !Object.values(task.sources).some(({ compiles }) => compiles);
   return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.'], {
-    isPure,
+    isPure: isolation && !Object.values(task.sources).some(({ compiles }) => compiles),
   });
 }
 

@@ -136,29 +136,28 @@ class Installation:
         self.flags += ["--only-binary=" + one for one in options.only_binary if one != ":none:"]
         cache = ["--no-cache"] if options.no_cache_dir else ["--cache-dir", monthly_cache(installer.cache)]
         self.request = [*cache, *self.flags, *["--no-deps"] * options.no_deps, *options.wanted]
+        self.before = distributions(self.sites())
 
     def run(self) -> None:
         require_plain_python([] if self.elsewhere else self.sites())
-        before = distributions(self.sites())
-
-        def added() -> Dict[str, str]:
-            return {path: name for path, name in distributions(self.sites()).items() if path not in before}
-
         try:
-            is_whole = self.fetch()
-            self.require_same_choice(added(), is_whole)
-            unmark_dependencies(added(), self.options.wanted)
+            is_known = self.is_recent() and self.fetch("--offline").returncode == 0
+            is_whole = is_known or self.install_anew()
+            unmark_dependencies(self.added(), self.options.wanted)
         except Exception:
-            if added():
-                self.uv("uninstall", "--no-cache", *added().values())
+            if self.added():
+                self.uv("uninstall", "--no-cache", *self.added().values())
             raise
         if not is_whole:
             raise Unlike("a package must be built")
-        names = sorted(os.path.basename(path).rpartition(".")[0] for path in added())
+        names = sorted(os.path.basename(path).rpartition(".")[0] for path in self.added())
         print(
             "Successfully installed " + " ".join(names) + " (with uv)" if names else "All of it is installed already.",
             flush=True,
         )
+
+    def added(self) -> Dict[str, str]:
+        return {path: name for path, name in distributions(self.sites()).items() if path not in self.before}
 
     def sites(self) -> List[str]:
         own = [sysconfig.get_path(name) for name in ("purelib", "platlib")]
@@ -171,37 +170,36 @@ class Installation:
         settings, variables = settings_for_uv(self.options).encode(), variables_for_uv(self.options)
         return subprocess.run(argv, input=settings, env=variables, capture_output=True)
 
-    def ask(self, *words: str) -> subprocess.CompletedProcess:
-        """Makes the whole request, of the cache alone if the indexes have had it lately."""
-        words = (*words, *self.request)
-        if not self.installer.trust_seconds:
-            return self.uv("install", *words)
-        key = hashlib.sha256(repr([words, settings_for_uv(self.options), sys.version]).encode()).hexdigest()
-        stamp = os.path.join(monthly_cache(self.installer.cache), "asked-" + key)
-        is_recent = os.path.exists(stamp) and time.time() - os.path.getmtime(stamp) < self.installer.trust_seconds
-        done = is_recent and self.uv("install", "--offline", *words)
-        if not done or done.returncode != 0:
-            done = self.uv("install", *words)
-            with contextlib.suppress(OSError):
-                open(stamp, "w").close()
-        return done
+    def stamp(self) -> str:
+        """A file whose time says when the indexes last had this request, and uv's choice was found to be pip's."""
+        key = hashlib.sha256(repr([self.request, settings_for_uv(self.options), sys.version]).encode()).hexdigest()
+        return os.path.join(monthly_cache(self.installer.cache), "asked-" + key)
 
-    def fetch(self) -> bool:
-        """Gives false if it has installed all but what must be built."""
+    def is_recent(self) -> bool:
+        with contextlib.suppress(OSError):
+            return 0 <= time.time() - os.path.getmtime(self.stamp()) < self.installer.trust_seconds
+        return False
+
+    def fetch(self, *flags: str) -> subprocess.CompletedProcess:
         # A wheel of the run is installed once, and a large one would only fill the cache.
         files = [word for word in self.options.wanted if is_file(word) and os.path.getsize(path_of(word)) > SMALL_BYTES]
         if files and self.uv("install", "--no-cache", "--offline", "--no-deps", *self.flags, *files).returncode != 0:
             raise Unlike("uv could not")
-        spares = monthly_cache(self.installer.cache) + "/spares"
-        with (
-            Unsharing(self.venv or sys.prefix, spares, self.installer.ledger)
-            if self.takes_spares
-            else contextlib.ExitStack()
-        ):
-            done = self.ask()
-        if done.returncode != 0 and (self.elsewhere or b"Failed to build" not in done.stderr):
+        if not self.takes_spares:
+            return self.uv("install", *flags, *self.request)
+        with Unsharing(self.venv or sys.prefix, monthly_cache(self.installer.cache) + "/spares", self.installer.ledger):
+            return self.uv("install", *flags, *self.request)
+
+    def install_anew(self) -> bool:
+        """Gives false if it has installed all but what must be built."""
+        done = self.fetch()
+        is_whole = done.returncode == 0
+        if not is_whole and (self.elsewhere or b"Failed to build" not in done.stderr):
             raise Unlike("uv could not")
-        return done.returncode == 0
+        self.require_same_choice(self.added(), is_whole)
+        if is_whole and self.installer.trust_seconds and not self.options.no_cache_dir:
+            open(self.stamp(), "w").close()
+        return is_whole
 
     def require_same_choice(self, added: Dict[str, str], is_whole: bool) -> None:
         require_this_python(added)
@@ -212,5 +210,5 @@ class Installation:
         flags = [
             flag.format(name) for name in names for flag in ("--upgrade-package={}", "--prerelease-package={}=allow")
         ]
-        if names and not (is_whole and self.ask("--check", *flags).returncode == 0):
+        if names and not (is_whole and self.uv("install", "--check", *flags, *self.request).returncode == 0):
             raise Unlike("a pre-release of " + " or ".join(names) + " is allowed")
