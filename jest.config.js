@@ -7,7 +7,7 @@ module.exports = {
     '\\.(py|css|html|txt)$': '<rootDir>/test/support/text-transform.js',
   },
   // TypeScript wants `import()` to name the file that it would emit.
-  moduleNameMapper: { '^(\\./commands/.*)\\.js$': '$1' },
+  moduleNameMapper: { '^(\\./commands/.*|\\./aws-host|\\.\\./doctor/aws-checks)\\.js$': '$1' },
   globalSetup: '<rootDir>/test/support/user-cache.js',
   setupFiles: ['<rootDir>/test/support/environment.ts'],
   // Looking up a global is slow in jest's sandbox, so each module gets the common ones as arguments.

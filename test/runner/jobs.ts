@@ -155,6 +155,9 @@ export function lentPytest(...plugins: string[]) {
   const site = sitePackages();
   const folder = tempFolder();
   const isLent = (name: string) => PYTEST.test(name) || plugins.some((start) => name.startsWith(start));
-  for (const name of readdirSync(site).filter(isLent)) symlinkSync(join(site, name), join(folder, name));
+  for (const name of readdirSync(site).filter(isLent)) {
+    // pip would take over from uv if the runner saw these projects. Python still finds their metadata in capitals.
+    symlinkSync(join(site, name), join(folder, name.replace(/dist-info$/, 'DIST-INFO')));
+  }
   return folder;
 }

@@ -59,3 +59,6 @@ export function cacheWithUv(script: string) {
   writeFileSync(program, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   return { XDG_CACHE_HOME };
 }
+
+/** Variables that give the runner an empty cache with the real uv in it, on the disk that jobs run on. */
+export const ownCache = () => cacheWithUv(`exec ${pythonTool('uv')} "$@"`);

@@ -1,5 +1,5 @@
-// A test that a person runs with arguments of their own is soon run again, and to compile pytest, the packages and the
-// tests anew would take most of its time. So its bytecode is kept. Bytecode that a job wrote could mislead a later one,
+// A test that a person runs with arguments of their own is soon run again, and to compile the tests and the wheel anew
+// would take much of its time. So its bytecode is kept. Bytecode that a job wrote could mislead a later one,
 // so no job whose result counts gets any.
 
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
@@ -16,6 +16,9 @@ type Kept = Map<string, { source: string; bytes: Buffer }>;
 /** Where a `.pyc` file has the time and size by which Python knows that its source is unchanged. */
 const [STAMP, CODE] = [8, 16];
 
+/** Bytecode of this kind, which a recent pytest writes, has the hash of its source in place of a stamp. */
+const checksHash = (bytes: Buffer): boolean => bytes[4] === 0b11;
+
 /** Runs the command with the bytecode of its last run, for each source whose content is the same. */
 export async function withKeptBytecode<T>(job: JobContext, command: () => Promise<T>): Promise<T> {
   const { task, run, folders, env } = job;
@@ -26,23 +29,26 @@ export async function withKeptBytecode<T>(job: JobContext, command: () => Promis
     .catch((): Kept => new Map());
   const began = Date.now();
   const result = await command();
-  await (async () => {
-    const known = kept.size;
-    for (const path of bytecodeUnder(folders.root)) if (!kept.has(path)) add(kept, path, began);
-    if (kept.size === known) return;
-    await mkdir(dirname(file), { recursive: true });
-    await handOver(file, (draft) => writeFile(draft, serialize(kept)));
-  })().catch(() => {});
+  // If this fails, the next run compiles again.
+  await save(kept, folders.root, began, file).catch(() => {});
   return result;
+}
+
+async function save(kept: Kept, root: string, began: number, file: string): Promise<void> {
+  const known = kept.size;
+  for (const path of bytecodeUnder(root)) if (!kept.has(path)) add(kept, path, began);
+  if (kept.size === known) return;
+  await mkdir(dirname(file), { recursive: true });
+  await handOver(file, (draft) => writeFile(draft, serialize(kept), { mode: 0o600 }));
 }
 
 /** Gives what it has restored. */
 function restore(kept: Kept, root: string): Kept {
   for (const [path, { source, bytes }] of kept) {
-    // pytest's bytecode names its source by the whole path, so it serves only in the same place.
+    // An older pytest's bytecode names its source by the whole path, so it serves only in the same place.
     const found = path.startsWith(`${root}/`) && !existsSync(path) ? sourceOf(path) : undefined;
     if (found?.hash === source) {
-      found.stamp.copy(bytes, STAMP);
+      if (!checksHash(bytes)) found.stamp.copy(bytes, STAMP);
       mkdirSync(dirname(path), { recursive: true });
       writeFileSync(path, bytes);
     } else kept.delete(path);
@@ -54,8 +60,9 @@ function restore(kept: Kept, root: string): Kept {
 function add(kept: Kept, path: string, began: number): void {
   if (statSync(path).ctimeMs < began) return;
   const [bytes, found] = [readFileSync(path), sourceOf(path)];
-  if (!found || found.changed >= began || !found.stamp.equals(bytes.subarray(STAMP, CODE))) return;
-  kept.set(path, { source: found.hash, bytes });
+  if (!found || found.changed >= began) return;
+  if (checksHash(bytes) || found.stamp.equals(bytes.subarray(STAMP, CODE)))
+    kept.set(path, { source: found.hash, bytes });
 }
 
 function sourceOf(bytecode: string): { hash: string; stamp: Buffer; changed: number } | undefined {

@@ -6,6 +6,7 @@ It raises an error wherever pip might do otherwise, and if the build fails, so t
 import os
 import re
 import subprocess
+import sys
 import venv
 import zipfile
 from typing import Dict, List, Optional
@@ -54,6 +55,7 @@ def build(installer: Installer, folder: str, output: str) -> None:
             Installation(installer, ["--", *requirements], folder).run()
 
     def call(argv: List[str], cwd: str, extra_environ: Optional[Dict[str, str]] = None) -> None:
+        sys.stdout.flush()
         if subprocess.call(argv, cwd=cwd, env=dict(variables, **extra_environ or {})) != 0:
             raise Unlike("the build has failed")
 

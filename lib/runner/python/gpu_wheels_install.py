@@ -56,11 +56,6 @@ def require_plain_python(sites: List[str]) -> None:
             raise Unlike("uv might not keep the " + name + " that is installed")
 
 
-def path_of(wheel: str) -> str:
-    """Without its extras."""
-    return wheel[: wheel.rindex(".whl") + len(".whl")]
-
-
 def headers_of(dist_info: str) -> str:
     with open(dist_info + "/METADATA", encoding="utf-8", errors="replace") as file:
         return file.read().partition("\n\n")[0]
@@ -127,11 +122,8 @@ class Installation:
         self.target = ["--python", venv + "/bin/python" if venv else sys.executable, "--break-system-packages"]
         self.target += ["--prefix", options.prefix] if options.prefix else []
         self.takes_spares = sys.prefix == installer.venv and not options.prefix and not options.no_cache_dir
-        self.flags = [
-            "--link-mode=" + ("hardlink" if self.takes_spares else "copy"),
-            "--no-build-isolation",
-            "--no-sources",
-        ]
+        link_mode = "hardlink" if self.takes_spares else "copy"
+        self.flags = ["--link-mode=" + link_mode, "--no-build-isolation", "--no-sources"]
         self.flags += ["--prerelease=allow"] * options.pre + ["--constraints=" + one for one in options.constraint]
         self.flags += ["--only-binary=" + one for one in options.only_binary if one != ":none:"]
         cache = ["--no-cache"] if options.no_cache_dir else ["--cache-dir", monthly_cache(installer.cache)]
@@ -151,10 +143,7 @@ class Installation:
         if not is_whole:
             raise Unlike("a package must be built")
         names = sorted(os.path.basename(path).rpartition(".")[0] for path in self.added())
-        print(
-            "Successfully installed " + " ".join(names) + " (with uv)" if names else "All of it is installed already.",
-            flush=True,
-        )
+        print("Successfully installed " + " ".join(names) + " (with uv)" if names else "It is all installed already.")
 
     def added(self) -> Dict[str, str]:
         return {path: name for path, name in distributions(self.sites()).items() if path not in self.before}
@@ -180,9 +169,12 @@ class Installation:
             return 0 <= time.time() - os.path.getmtime(self.stamp()) < self.installer.trust_seconds
         return False
 
+    def may_cache(self, wheel: str) -> bool:
+        """A large wheel of the run would only fill the cache. uv knows a file by its path, which containers share."""
+        return self.takes_spares and os.path.getsize(wheel.rpartition(".whl")[0] + ".whl") <= SMALL_BYTES
+
     def fetch(self, *flags: str) -> subprocess.CompletedProcess:
-        # A wheel of the run is installed once, and a large one would only fill the cache.
-        files = [word for word in self.options.wanted if is_file(word) and os.path.getsize(path_of(word)) > SMALL_BYTES]
+        files = [word for word in self.options.wanted if is_file(word) and not self.may_cache(word)]
         if files and self.uv("install", "--no-cache", "--offline", "--no-deps", *self.flags, *files).returncode != 0:
             raise Unlike("uv could not")
         if not self.takes_spares:

@@ -60,7 +60,10 @@ test.each<[string, Parameters<typeof job>, string]>([
   ],
 ])("a tool's dependency that is imported by %s fails the job", async (_, args, module) => {
   const message = new RegExp(`: ${module} needs some-helper, which is here only because of tool`);
-  expect((await job(...args)).failure).toEqual(failure('missing-requirement', message));
+  expect(await job(...args)).toMatchObject({
+    failure: failure('missing-requirement', message),
+    text: expect.stringMatching(/tool-1 \(with uv\)/),
+  });
 });
 
 test.each<[string, Parameters<typeof job>]>([
@@ -82,6 +85,10 @@ test.each<[string, Parameters<typeof job>]>([
     [serve, { files: metadata('Provides-Extra: serve', 'Requires-Dist: some-helper; extra == "serve"') }],
   ],
   ['the job asks for it', [serve, {}, { install: [], setup: 'pip install tool; pip install Some.Helper' }]],
+  [
+    'the job asks for it by a name that only its shell knows',
+    [serve, {}, { install: [], setup: 'pip install tool $(echo repleh-emos | rev)' }],
+  ],
   ['it comes with the framework', [serve, {}, { framework: 'tool' }]],
   [
     'the wheel is a plugin of the tool',

@@ -1,8 +1,9 @@
 // What a job installs by uv, beside what pip alone installs under the same settings.
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, utimesSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
 import { UV } from '../../../lib/runner/programs';
+import { ownCache } from '../../support/installers';
 import { pythonTool, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import { serve } from '../../support/servers';
@@ -46,6 +47,7 @@ describe('a job gets what pip would choose', () => {
       wheel('b', '2', { requires: ['a>=1rc1'] }),
       wheel('c', '1', { requiresPython: '>=3,<3.3' }),
       wheel('d', '2'),
+      wheel('e', '1', { requires: ['d>=1rc1'] }),
     );
     extra = await index(wheel('d', '1'), wheel('a', '2.5'));
   });
@@ -69,6 +71,7 @@ describe('a job gets what pip would choose', () => {
     ['in "setup" too', 'a-1', 'uv', () => ({ setup: 'pip install -q "a<2"' })],
     ['with pre-releases', 'a-3rc1', 'uv', () => ({ install: ['a'], env: { PIP_PRE: 'yes' } })],
     ['where a dependency allows a pre-release', 'a-3rc1 b-2', 'pip', () => ({ install: ['b'] })],
+    ['where a dependency allows a pre-release, and there is none', 'd-2 e-1', 'uv', () => ({ install: ['e'] })],
     ['where a package is for an older Python', 'install', 'pip', () => ({ install: ['c'] })],
     ['under a setting that uv lacks', 'b-2', 'pip', () => ({ install: ['b'], env: { PIP_NO_DEPENDENCIES: '1' } })],
   ])('%s', async (_, has, by, job) => {
@@ -96,17 +99,27 @@ test('a package is fetched once, no job can edit it for the next, and the index 
   expect((await job()).text).toContain('replaced = True');
 });
 
-test('a job whose tests a person has picked asks the index only for what this machine lacks', async () => {
-  const { env: hostEnv, requests, add } = await index(wheel('picked', '1'));
-  async function job(...install: string[]) {
-    const { text } = await installed({ install, hostEnv, task: { args: ['-x'] } });
+test('at the desk, an index is asked the same thing only once in ten minutes', async () => {
+  const { env, requests, add } = await index(wheel('picked', '1'));
+  const cache = ownCache();
+  async function job(requirement: string, atDesk = true) {
+    const { text } = await installed({ install: [requirement], hostEnv: { ...env, ...cache }, run: { atDesk } });
     return /installed (.*) \(with uv\)/.exec(text)?.[1];
   }
   expect(await job('picked')).toBe('picked-1');
   await add(wheel('picked', '2'));
   requests.length = 0;
   expect([await job('picked'), requests]).toEqual(['picked-1', []]);
-  expect(await job('picked>1')).toBe('picked-2');
+
+  const earlier = new Date(Date.now() - 601_000);
+  for (const path of readdirSync(cache.XDG_CACHE_HOME, { recursive: true, encoding: 'utf8' })) {
+    if (path.includes('/asked-')) utimesSync(join(cache.XDG_CACHE_HOME, path), earlier, earlier);
+  }
+  expect(await job('picked')).toBe('picked-2');
+  await add(wheel('picked', '3'));
+  expect(await job('picked', false)).toBe('picked-3');
+  await add(wheel('picked', '4'));
+  expect(await job('picked>=1')).toBe('picked-4');
 });
 
 const BACKEND = `import os, shutil
