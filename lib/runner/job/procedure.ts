@@ -157,6 +157,7 @@ function shown(script: string): string {
 
 const LIKELY_CAUSES = new Map([
   [127, 'a program was not found'],
+  [132, 'compiled code used an instruction that this processor lacks'],
   [137, 'it was killed, perhaps for want of memory'],
   [139, 'a segmentation fault'],
 ]);

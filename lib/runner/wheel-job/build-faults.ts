@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Compiled } from '../../records/result';
+import { LEFT_OUT } from '../../wheels/checks/kernels';
 import { error } from '../../wheels/finding-codes';
 import { parseWheelFilename } from '../../wheels/names';
 import type { Finding } from '../../wheels/wheel-info';
@@ -47,7 +48,7 @@ export async function faultsOfBuild(
   }
   if (cudaSource && lacksKernels(job, all)) {
     const message =
-      `${cudaSource} can compile CUDA, but the wheel has no GPU code: the build may have found no nvcc or no GPU. ` +
+      `${cudaSource} can compile CUDA, but the wheel has no GPU code. ${LEFT_OUT} ` +
       'Set "cudaArchs", and build where there is a toolkit. If it is meant for CPUs, set "label: cpu" or allow this.';
     findings.push(error('no-kernels', message));
   }

@@ -17,7 +17,7 @@ export interface CudaExpectations {
 
 const NAMES_CUDA = /(^|[^a-z])cu(da)?[-_.]?\d/i;
 const LOOSE_GPU_CODE = /\.(cubin|fatbin|ptx|ltoir)$/;
-const LEFT_OUT =
+export const LEFT_OUT =
   'Builds often leave their CUDA code out when they find no nvcc or no GPU. Look for that in the log, and for ' +
   'torch.cuda.is_available() in setup.py.';
 
