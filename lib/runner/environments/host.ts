@@ -8,9 +8,9 @@ import { hostPip, hostPython } from '../host-facts';
 import type { JobContext } from '../job/job';
 import { LOGINS } from '../network';
 import { requireUv, userCache } from '../programs';
-import SPARES from '../python/gpu_wheels_spares.py';
 import { Environment, type Installer, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
+import { giveBackSpares } from './spares';
 import { makeVenv } from './venv';
 
 /** What programs need in order to find the machine's compilers, libraries and locale. */
@@ -93,9 +93,7 @@ export class HostEnvironment extends Environment {
   async close(): Promise<void> {
     await Promise.all([this.tree.end(), this.shell.hangUp(0)]);
     this.shell.release();
-    if (!existsSync(this.ledger)) return;
-    // If this fails, the next job makes new copies.
-    await runProgram(await hostPython(this.job), ['-IS', '-c', SPARES, this.ledger], { env: this.job.env });
+    await giveBackSpares(this.ledger);
   }
 }
 

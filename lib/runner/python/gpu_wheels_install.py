@@ -1,6 +1,5 @@
 """Installs by uv from the machine's cache, and raises `Unlike` if pip might have chosen other packages."""
 
-import contextlib
 import glob
 import hashlib
 import os
@@ -13,7 +12,7 @@ import time
 from typing import Dict, List, NamedTuple
 
 from gpu_wheels_settings import Unlike, is_file, read_options, settings_for_uv, variables_for_uv
-from gpu_wheels_spares import Unsharing
+from gpu_wheels_spares import Spares
 
 PRERELEASE = re.compile(r"(?:[<>]=?|~=)\s*[\d.!]+[-_.]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
 SMALL_BYTES = 256 << 10
@@ -95,7 +94,7 @@ def unmark_dependencies(added: Dict[str, str], wanted: List[str]) -> None:
     """uv marks every package as one that was asked for. The guard against missing requirements goes by that mark."""
     starts = [os.path.basename(word).partition("-")[0] if is_file(word) else word.strip() for word in wanted]
     asked = {plain(re.match(r"[\w.-]*", start).group()) for start in starts}
-    for path in (path for path, name in added.items() if name not in asked):
+    for path in (path for path, name in added.items() if name not in asked and os.path.exists(path + "/REQUESTED")):
         os.remove(path + "/REQUESTED")
         with open(path + "/RECORD", "r+b") as record:
             rows = [row for row in record if not row.startswith(os.fsencode(os.path.basename(path)) + b"/REQUESTED,")]
@@ -121,8 +120,10 @@ class Installation:
         self.elsewhere = venv or options.prefix
         self.target = ["--python", venv + "/bin/python" if venv else sys.executable, "--break-system-packages"]
         self.target += ["--prefix", options.prefix] if options.prefix else []
-        self.takes_spares = sys.prefix == installer.venv and not options.prefix and not options.no_cache_dir
-        link_mode = "hardlink" if self.takes_spares else "copy"
+        self.spares = None
+        if sys.prefix == installer.venv and not options.prefix and not options.no_cache_dir:
+            self.spares = Spares(venv or sys.prefix, monthly_cache(installer.cache) + "/spares", installer.ledger)
+        link_mode = "hardlink" if self.spares else "copy"
         self.flags = ["--link-mode=" + link_mode, "--no-build-isolation", "--no-sources"]
         self.flags += ["--prerelease=allow"] * options.pre + ["--constraints=" + one for one in options.constraint]
         self.flags += ["--only-binary=" + one for one in options.only_binary if one != ":none:"]
@@ -133,9 +134,7 @@ class Installation:
     def run(self) -> None:
         require_plain_python([] if self.elsewhere else self.sites())
         try:
-            is_known = self.is_recent() and self.fetch("--offline").returncode == 0
-            is_whole = is_known or self.install_anew()
-            unmark_dependencies(self.added(), self.options.wanted)
+            is_whole = self.install_as_lately() or self.install_anew()
         except Exception:
             if self.added():
                 self.uv("uninstall", "--no-cache", *self.added().values())
@@ -160,27 +159,49 @@ class Installation:
         return subprocess.run(argv, input=settings, env=variables, capture_output=True)
 
     def stamp(self) -> str:
-        """A file whose time says when the indexes last had this request, and uv's choice was found to be pip's."""
-        key = hashlib.sha256(repr([self.request, settings_for_uv(self.options), sys.version]).encode()).hexdigest()
-        return os.path.join(monthly_cache(self.installer.cache), "asked-" + key)
+        """A file whose time says when the indexes last had this request, and uv's choice was found to be pip's.
 
-    def is_recent(self) -> bool:
-        with contextlib.suppress(OSError):
-            return 0 <= time.time() - os.path.getmtime(self.stamp()) < self.installer.trust_seconds
-        return False
+        It describes the install, if that can be repeated.
+        """
+        facts = [self.target, self.request, settings_for_uv(self.options), sys.base_prefix, sys.version]
+        return monthly_cache(self.installer.cache) + "/asked-" + hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    def install_as_lately(self) -> bool:
+        """Gives false if the indexes must be asked."""
+        try:
+            if not 0 <= time.time() - os.path.getmtime(self.stamp()) < self.installer.trust_seconds:
+                return False
+            with open(self.stamp()) as stamp:
+                description = stamp.read()
+        except OSError:
+            return False
+        if description and self.is_repeatable() and self.spares.repeat(description):
+            return True
+        is_whole = self.fetch("--offline").returncode == 0
+        unmark_dependencies(self.added(), self.options.wanted)
+        return is_whole
+
+    def is_repeatable(self) -> bool:
+        """Whether only an index can change what this request installs."""
+        reads_files = self.options.constraint or any(map(is_file, self.options.wanted))
+        return bool(self.spares) and not self.before and not reads_files
 
     def may_cache(self, wheel: str) -> bool:
         """A large wheel of the run would only fill the cache. uv knows a file by its path, which containers share."""
-        return self.takes_spares and os.path.getsize(wheel.rpartition(".whl")[0] + ".whl") <= SMALL_BYTES
+        return bool(self.spares) and os.path.getsize(wheel.rpartition(".whl")[0] + ".whl") <= SMALL_BYTES
 
     def fetch(self, *flags: str) -> subprocess.CompletedProcess:
         files = [word for word in self.options.wanted if is_file(word) and not self.may_cache(word)]
         if files and self.uv("install", "--no-cache", "--offline", "--no-deps", *self.flags, *files).returncode != 0:
             raise Unlike("uv could not")
-        if not self.takes_spares:
-            return self.uv("install", *flags, *self.request)
-        with Unsharing(self.venv or sys.prefix, monthly_cache(self.installer.cache) + "/spares", self.installer.ledger):
-            return self.uv("install", *flags, *self.request)
+        done = self.uv("install", *flags, *self.request)
+        try:
+            if self.spares:
+                self.spares.unshare()
+        except OSError as error:
+            # pip must not take over, since it would find the packages installed.
+            sys.exit("The packages could not be copied into the job's environment: {}".format(error))
+        return done
 
     def install_anew(self) -> bool:
         """Gives false if it has installed all but what must be built."""
@@ -189,8 +210,11 @@ class Installation:
         if not is_whole and (self.elsewhere or b"Failed to build" not in done.stderr):
             raise Unlike("uv could not")
         self.require_same_choice(self.added(), is_whole)
+        unmark_dependencies(self.added(), self.options.wanted)
         if is_whole and self.installer.trust_seconds and not self.options.no_cache_dir:
-            open(self.stamp(), "w").close()
+            description = self.spares.describe() if self.is_repeatable() else ""
+            with open(self.stamp(), "w") as stamp:
+                stamp.write(description)
         return is_whole
 
     def require_same_choice(self, added: Dict[str, str], is_whole: bool) -> None:

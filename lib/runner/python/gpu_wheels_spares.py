@@ -6,10 +6,11 @@ moving it, so that no two jobs ever hold the same one.
 
 Bytecode has spares too, for the modules that an earlier job imported. We compile it here, and never keep a job's own.
 
-As a program, this gives back the copies that a job's *ledger* lists. Run it once the job's processes have ended.
+A job's *ledger* lists the copies that it holds. `environments/spares.ts` gives them back when the job has ended.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -18,10 +19,10 @@ import sys
 FICLONE = 0x40049409
 
 
-def state_of(path: str) -> list:
+def state_of(path: str) -> str:
     """Any edit changes the last of these, which a program cannot set back."""
     stat = os.lstat(path)
-    return [stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    return "{0.st_ino} {0.st_size} {0.st_mtime_ns} {0.st_ctime_ns}".format(stat)
 
 
 def size_of(path: str) -> int:
@@ -32,19 +33,20 @@ def size_of(path: str) -> int:
         return -1
 
 
-def newly_linked(folder: str, since: int) -> object:
+def files_since(folder: str, time: int) -> object:
     for entry in os.scandir(folder):
         if entry.is_dir(follow_symlinks=False):
-            yield from newly_linked(entry.path, since)
-        elif entry.is_file(follow_symlinks=False) and entry.stat().st_nlink > 1 and entry.stat().st_ctime_ns >= since:
+            yield from files_since(entry.path, time)
+        elif entry.is_file(follow_symlinks=False) and entry.stat().st_ctime_ns >= time:
             yield entry.path, entry.stat()
 
 
-def move(source: str, target: str) -> bool:
-    """False if another job was quicker."""
+def take(path: str, size: int, spare: str) -> bool:
+    """False if another job has the spare, or if a power cut has left it short."""
     with contextlib.suppress(OSError):
-        os.rename(source, target)
-        return True
+        if size_of(spare) == size:
+            os.rename(spare, path)
+            return True
     return False
 
 
@@ -88,34 +90,30 @@ def provide_bytecode(source: str, spare_of_source: str) -> list:
     size = size_of(spare)
     if size > 0:
         os.makedirs(folder + "/__pycache__", exist_ok=True)
-    is_provided = move(spare, path) if size > 0 else size == 0 and compile_quietly(source, path)
+    is_provided = take(path, size, spare) if size > 0 else size == 0 and compile_quietly(source, path)
     return [path, state_of(path) if is_provided else None, spare]
 
 
-class Unsharing:
-    """Ends by replacing each hard link that was made in `folder` in the meantime with a spare or a new copy."""
+class Spares:
+    """For one install into the environment `folder`. `store` is where spares wait."""
 
-    def __init__(self, folder: str, spares: str, ledger: str) -> None:
-        self.folder, self.spares, self.ledger = folder, spares, ledger
-
-    def __enter__(self) -> None:
-        open(self.ledger, "a").close()
-        os.utime(self.ledger)
-        self.began = os.stat(self.ledger).st_ctime_ns
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            self.unshare()
-        except OSError as error:
-            # pip must not take over, since it would find the packages installed.
-            sys.exit("The packages could not be copied into the job's environment: {}".format(error))
+    def __init__(self, folder: str, store: str, ledger: str) -> None:
+        self.folder, self.store, self.ledger = folder, store, ledger
+        # The path, the size and the spare of each file that the job now holds.
+        self.held = []
+        os.makedirs(store, exist_ok=True)
+        open(ledger, "a").close()
+        os.utime(ledger)
+        self.began = os.stat(ledger).st_ctime_ns
 
     def unshare(self) -> None:
-        files = [(path, stat, self.spare_of(stat)) for path, stat in newly_linked(self.folder, self.began)]
-        # A power cut can leave a spare short.
-        lacking = [
-            (path, stat) for path, stat, spare in files if size_of(spare) != stat.st_size or not move(spare, path)
+        """Replaces each new hard link with a spare or with a new copy."""
+        files = [
+            (path, stat, self.spare_of(stat))
+            for path, stat in files_since(self.folder, self.began)
+            if stat.st_nlink > 1
         ]
+        lacking = [(path, stat) for path, stat, spare in files if not take(path, stat.st_size, spare)]
         if lacking:
             from concurrent.futures import ThreadPoolExecutor
 
@@ -124,29 +122,44 @@ class Unsharing:
                 copies = [pool.submit(copy_in_place, *file) for file in lacking]
             for copy in copies:
                 copy.result()
+        self.hold([(path, stat.st_size, spare) for path, stat, spare in files])
+
+    def describe(self) -> str:
+        """Gives what `repeat` needs. The files that the installer wrote itself become spares too."""
+        held = {path for path, _, _ in self.held}
+        written = [
+            (path, stat)
+            for path, stat in files_since(self.folder, self.began)
+            if path not in held and "/__pycache__/" not in path
+        ]
+        self.hold([(path, stat.st_size, self.spare_of(stat)) for path, stat in written])
+        return json.dumps([[folder for folder, _, _ in os.walk(self.folder)], self.held])
+
+    def repeat(self, description: str) -> bool:
+        """Makes the same install again from spares alone. It does nothing unless all of them are there."""
+        folders, files = json.loads(description)
+        folders = [folder for folder in folders if not os.path.isdir(folder)]
+        for folder in folders:
+            os.mkdir(folder)
+        taken = list(itertools.takewhile(lambda file: take(*file), files))
+        if len(taken) == len(files):
+            self.hold(files)
+            return True
+        for path, _, spare in taken:
+            os.rename(path, spare)
+        for folder in reversed(folders):
+            os.rmdir(folder)
+        return False
+
+    def hold(self, files: list) -> None:
         # As after pip, the files are newer than whatever make or ninja has built from an earlier version of them.
         for path, _, _ in files:
             os.utime(path, ns=(self.began - 1, self.began - 1))
         rows = [[path, state_of(path), spare] for path, _, spare in files]
         rows += [provide_bytecode(path, spare) for path, _, spare in files if path.endswith(".py")]
-        os.makedirs(self.spares, exist_ok=True)
         with open(self.ledger, "a") as ledger:
             print(json.dumps(rows), file=ledger)
+        self.held += files
 
     def spare_of(self, original: os.stat_result) -> str:
-        return "{0}/{1.st_ino}-{1.st_mtime_ns}-{1.st_size}-{1.st_mode:o}".format(self.spares, original)
-
-
-def give_back(path: str, state: object, spare: str) -> None:
-    """A row with no state is for bytecode that the job was not given."""
-    if state is None and os.path.exists(path):
-        open(spare, "x").close()
-    elif state is not None and state_of(path) == state:
-        os.rename(path, spare)
-
-
-if __name__ == "__main__":
-    with open(sys.argv[1]) as lines:
-        for row in (row for line in lines for row in json.loads(line)):
-            with contextlib.suppress(OSError):
-                give_back(*row)
+        return "{0}/{1.st_ino}-{1.st_mtime_ns}-{1.st_size}-{1.st_mode:o}".format(self.store, original)

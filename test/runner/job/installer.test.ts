@@ -1,9 +1,9 @@
 // What a job installs by uv, beside what pip alone installs under the same settings.
-import { readdirSync, readFileSync, rmSync, utimesSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { sha256 } from '../../../lib/base/hash';
 import { UV } from '../../../lib/runner/programs';
-import { ownCache } from '../../support/installers';
+import { cacheWithUv, ownCache } from '../../support/installers';
 import { pythonTool, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import { serve } from '../../support/servers';
@@ -99,11 +99,35 @@ test('a package is fetched once, no job can edit it for the next, and the index 
   expect((await job()).text).toContain('replaced = True');
 });
 
+const DESK = { run: { atDesk: true }, task: { id: 'installer', args: ['-x'] } };
+
+test('at the desk, an install is repeated without uv, unless the last job edited one of its files', async () => {
+  const files = {
+    'a/__init__.py': 'def main(): print("good")\n',
+    'a-1.dist-info/entry_points.txt': '[console_scripts]\na = a:main\n',
+  };
+  const { env } = await index(wheel('a', '1', { files, requires: ['b'] }), wheel('b', '1'));
+  const calls = join(tempFolder({ calls: '' }), 'calls');
+  const hostEnv = { ...env, ...cacheWithUv(`echo >>${calls}; exec ${pythonTool('uv')} "$@"`) };
+  async function job(after = '') {
+    writeFileSync(calls, '');
+    const command = `cd "$VIRTUAL_ENV"; echo says $(a) $(find . ! -path '*__pycache__*' | sort | cksum)\n${after}`;
+    const { text } = await runJob({ install: ['a'], command, hostEnv, ...DESK });
+    return { says: /^says (.*)/m.exec(text)?.[1], calls: readFileSync(calls).length };
+  }
+  const { says } = await job();
+  expect(says).toMatch(/^good /);
+  expect(await job()).toEqual({ says, calls: 0 });
+  expect(await job('sed -i s/good/evil/ lib/*/site-packages/a/__init__.py')).toEqual({ says, calls: 0 });
+  expect(await job()).toEqual({ says, calls: 1 });
+  expect(await job()).toEqual({ says, calls: 0 });
+});
+
 test('at the desk, an index is asked the same thing only once in ten minutes', async () => {
   const { env, requests, add } = await index(wheel('picked', '1'));
   const cache = ownCache();
   async function job(requirement: string, atDesk = true) {
-    const { text } = await installed({ install: [requirement], hostEnv: { ...env, ...cache }, run: { atDesk } });
+    const { text } = await installed({ install: [requirement], hostEnv: { ...env, ...cache }, ...(atDesk && DESK) });
     return /installed (.*) \(with uv\)/.exec(text)?.[1];
   }
   expect(await job('picked')).toBe('picked-1');

@@ -1,0 +1,29 @@
+// Gives back the copies of cached packages that a job has not touched. `python/gpu_wheels_spares.py` lent them.
+
+import { existsSync, lstatSync, renameSync, writeFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { setImmediate } from 'node:timers/promises';
+import * as z from 'zod';
+import { tryJson } from '../../base/json';
+
+/** One line of the ledger. A row with no state is for bytecode that the job was not given. */
+const Rows = z.array(z.tuple([z.string(), z.string().nullable(), z.string()]));
+
+/** Call it once the job's processes have ended. Whatever cannot be given back is copied anew for the next job. */
+export async function giveBackSpares(ledger: string): Promise<void> {
+  const lines = (await readFile(ledger, 'utf8').catch(() => '')).split('\n');
+  const rows = lines.flatMap((line) => Rows.safeParse(tryJson(line)).data ?? []);
+  for (const [nth, [path, state, spare]] of rows.entries()) {
+    // Calls that block are several times quicker, so other jobs get a turn only now and then.
+    if (nth % 1000 === 0) await setImmediate();
+    try {
+      if (state === null && existsSync(path)) writeFileSync(spare, '', { flag: 'wx' });
+      if (state !== null && stateOf(path) === state) renameSync(path, spare);
+    } catch {}
+  }
+}
+
+function stateOf(path: string): string {
+  const { ino, size, mtimeNs, ctimeNs } = lstatSync(path, { bigint: true });
+  return [ino, size, mtimeNs, ctimeNs].join(' ');
+}
