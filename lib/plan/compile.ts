@@ -58,7 +58,7 @@ export function compile(pipeline: Pipeline, choices: Choices): Omit<RunPlan, 'se
       env,
       fixedEnv: deployment.env,
       release: from?.name,
-      atDesk: choices.atDesk && true,
+      atDesk: choices.atDesk ? true : undefined,
     },
     prepare: prepareOf(pipeline, choices, from ? jobs.filter(({ kind }) => kind !== 'wheel') : jobs),
     // With a proxy and a certificate of its choice, a repository could read the git credentials that `prepare` sends.

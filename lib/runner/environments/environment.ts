@@ -25,8 +25,9 @@ export type Interact = (launch: ShellLaunch) => Promise<void>;
 export interface Installer {
   readonly uv: string;
   readonly cache: string;
-  /** An environment that may take spare copies from the cache, and the file that lists those it took. */
+  /** The job's virtual environment, if the job runs on the runner's own machine. */
   readonly venv?: string;
+  /** The file that lists the spare copies which the job has taken from the cache. Without it, the job takes none. */
   readonly ledger?: string;
 }
 

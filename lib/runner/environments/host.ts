@@ -10,7 +10,7 @@ import { LOGINS } from '../network';
 import { requireUv, userCache } from '../programs';
 import { Environment, type Installer, type ShellLaunch, type Variables } from './environment';
 import { Shell } from './shell';
-import { giveBackSpares } from './spares';
+import { giveBackSpares, showsEdits } from './spares';
 import { makeVenv } from './venv';
 
 /** What programs need in order to find the machine's compilers, libraries and locale. */
@@ -66,7 +66,12 @@ export class HostEnvironment extends Environment {
 
   protected async receiveUv(program: string): Promise<Installer> {
     const cache = join(userCache(this.job.env), 'gpu-wheels', 'packages');
-    return { uv: program, cache, venv: this.folders.venv, ledger: this.ledger };
+    return {
+      uv: program,
+      cache,
+      venv: this.folders.venv,
+      ledger: showsEdits(this.folders.root) ? this.ledger : undefined,
+    };
   }
 
   private get ledger(): string {

@@ -1,12 +1,20 @@
 // Gives back the copies of cached packages that a job has not touched. `python/gpu_wheels_spares.py` lent them.
 
-import { existsSync, lstatSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, renameSync, statfsSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
 import * as z from 'zod';
 import { tryJson } from '../../base/json';
 
-/** One line of the ledger. A row with no state is for bytecode that the job was not given. */
+/** ext4, XFS, btrfs and overlayfs, by their numbers. On tmpfs, for one, a write to a mapped file leaves no trace. */
+const SHOW_EVERY_EDIT = [0xef53, 0x58465342, 0x9123683e, 0x794c7630];
+
+/** Whether a file's ctime tells, on the disk of `folder`, that a job has left it untouched. */
+export function showsEdits(folder: string): boolean {
+  return process.platform === 'darwin' || SHOW_EVERY_EDIT.includes(statfsSync(folder).type);
+}
+
+/** One line of the ledger. A row with no state is for bytecode that the job was not given, and names its mark. */
 const Rows = z.array(z.tuple([z.string(), z.string().nullable(), z.string()]));
 
 /** Call it once the job's processes have ended. Whatever cannot be given back is copied anew for the next job. */

@@ -19,6 +19,9 @@ const [STAMP, CODE] = [8, 16];
 /** Bytecode of this kind, which a recent pytest writes, has the hash of its source in place of a stamp. */
 const checksHash = (bytes: Buffer): boolean => bytes[4] === 0b11;
 
+/** The source of `a.b.cpython-311.pyc` is not `a.py`, so a name with more dots is left out. */
+const OF_A_MODULE = /^[^.]+\.(?:cpython-|pypy)\d.*\.pyc$/;
+
 /** Runs the command with the bytecode of its last run, for each source whose content is the same. */
 export async function withKeptBytecode<T>(job: JobContext, command: () => Promise<T>): Promise<T> {
   const { task, run, folders, env } = job;
@@ -79,6 +82,6 @@ function* bytecodeUnder(folder: string): Iterable<string> {
   for (const entry of readdirSync(folder, { withFileTypes: true })) {
     const path = join(folder, entry.name);
     if (entry.isDirectory()) yield* bytecodeUnder(path);
-    else if (entry.isFile() && entry.name.endsWith('.pyc') && basename(folder) === '__pycache__') yield path;
+    else if (entry.isFile() && OF_A_MODULE.test(entry.name) && basename(folder) === '__pycache__') yield path;
   }
 }

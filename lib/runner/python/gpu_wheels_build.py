@@ -51,8 +51,13 @@ def build(installer: Installer, folder: str, output: str) -> None:
     variables = dict(os.environ, PATH=folder + "/bin" + os.pathsep + os.environ["PATH"], PYTHONPATH="")
 
     def install(requirements: List[str]) -> None:
-        if requirements:
-            Installation(installer, ["--", *requirements], folder).run()
+        if not requirements:
+            return
+        installation = Installation(installer, ["--", *requirements], folder)
+        installation.run()
+        # pip would keep the first version too, and let the build see that one.
+        if not all(map(os.path.exists, installation.before)):
+            raise Unlike("the backend asks for another version than the project does")
 
     def call(argv: List[str], cwd: str, extra_environ: Optional[Dict[str, str]] = None) -> None:
         sys.stdout.flush()

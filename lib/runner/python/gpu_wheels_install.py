@@ -1,5 +1,6 @@
 """Installs by uv from the machine's cache, and raises `Unlike` if pip might have chosen other packages."""
 
+import contextlib
 import glob
 import hashlib
 import os
@@ -9,13 +10,12 @@ import subprocess
 import sys
 import sysconfig
 import time
-from typing import Dict, List, NamedTuple
+from typing import Dict, List, NamedTuple, Optional
 
 from gpu_wheels_settings import Unlike, is_file, read_options, settings_for_uv, variables_for_uv
 from gpu_wheels_spares import Spares
 
 PRERELEASE = re.compile(r"(?:[<>]=?|~=)\s*[\d.!]+[-_.]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
-SMALL_BYTES = 256 << 10
 
 
 class Installer(NamedTuple):
@@ -94,7 +94,7 @@ def unmark_dependencies(added: Dict[str, str], wanted: List[str]) -> None:
     """uv marks every package as one that was asked for. The guard against missing requirements goes by that mark."""
     starts = [os.path.basename(word).partition("-")[0] if is_file(word) else word.strip() for word in wanted]
     asked = {plain(re.match(r"[\w.-]*", start).group()) for start in starts}
-    for path in (path for path, name in added.items() if name not in asked and os.path.exists(path + "/REQUESTED")):
+    for path in (path for path, name in added.items() if name not in asked):
         os.remove(path + "/REQUESTED")
         with open(path + "/RECORD", "r+b") as record:
             rows = [row for row in record if not row.startswith(os.fsencode(os.path.basename(path)) + b"/REQUESTED,")]
@@ -121,7 +121,7 @@ class Installation:
         self.target = ["--python", venv + "/bin/python" if venv else sys.executable, "--break-system-packages"]
         self.target += ["--prefix", options.prefix] if options.prefix else []
         self.spares = None
-        if sys.prefix == installer.venv and not options.prefix and not options.no_cache_dir:
+        if installer.ledger and sys.prefix == installer.venv and not options.prefix and not options.no_cache_dir:
             self.spares = Spares(venv or sys.prefix, monthly_cache(installer.cache) + "/spares", installer.ledger)
         link_mode = "hardlink" if self.spares else "copy"
         self.flags = ["--link-mode=" + link_mode, "--no-build-isolation", "--no-sources"]
@@ -134,7 +134,10 @@ class Installation:
     def run(self) -> None:
         require_plain_python([] if self.elsewhere else self.sites())
         try:
-            is_whole = self.install_as_lately() or self.install_anew()
+            lately = self.recall()
+            is_whole = (lately and self.is_repeatable() and self.spares.repeat(lately)) or self.install(
+                lately is not None
+            )
         except Exception:
             if self.added():
                 self.uv("uninstall", "--no-cache", *self.added().values())
@@ -158,42 +161,27 @@ class Installation:
         settings, variables = settings_for_uv(self.options).encode(), variables_for_uv(self.options)
         return subprocess.run(argv, input=settings, env=variables, capture_output=True)
 
-    def stamp(self) -> str:
-        """A file whose time says when the indexes last had this request, and uv's choice was found to be pip's.
-
-        It describes the install, if that can be repeated.
-        """
-        facts = [self.target, self.request, settings_for_uv(self.options), sys.base_prefix, sys.version]
-        return monthly_cache(self.installer.cache) + "/asked-" + hashlib.sha256(repr(facts).encode()).hexdigest()
-
-    def install_as_lately(self) -> bool:
-        """Gives false if the indexes must be asked."""
-        try:
-            if not 0 <= time.time() - os.path.getmtime(self.stamp()) < self.installer.trust_seconds:
-                return False
-            with open(self.stamp()) as stamp:
-                description = stamp.read()
-        except OSError:
-            return False
-        if description and self.is_repeatable() and self.spares.repeat(description):
-            return True
-        is_whole = self.fetch("--offline").returncode == 0
+    def install(self, is_recent: bool) -> bool:
+        """Gives false if it has installed all but what must be built."""
+        self.install_files()
+        is_offline = is_recent and self.install_request("--offline").returncode == 0
+        done = None if is_offline else self.install_request()
+        is_whole = is_offline or done.returncode == 0
+        if not is_whole and (self.elsewhere or b"Failed to build" not in done.stderr):
+            raise Unlike("uv could not")
+        self.require_same_choice(is_whole, ["--offline"] * is_offline)
         unmark_dependencies(self.added(), self.options.wanted)
+        if is_whole and not is_offline:
+            self.remember()
         return is_whole
 
-    def is_repeatable(self) -> bool:
-        """Whether only an index can change what this request installs."""
-        reads_files = self.options.constraint or any(map(is_file, self.options.wanted))
-        return bool(self.spares) and not self.before and not reads_files
-
-    def may_cache(self, wheel: str) -> bool:
-        """A large wheel of the run would only fill the cache. uv knows a file by its path, which containers share."""
-        return bool(self.spares) and os.path.getsize(wheel.rpartition(".whl")[0] + ".whl") <= SMALL_BYTES
-
-    def fetch(self, *flags: str) -> subprocess.CompletedProcess:
-        files = [word for word in self.options.wanted if is_file(word) and not self.may_cache(word)]
+    def install_files(self) -> None:
+        """A wheel of the run is installed once and would only fill the cache, so it goes first, without the cache."""
+        files = list(filter(is_file, self.options.wanted))
         if files and self.uv("install", "--no-cache", "--offline", "--no-deps", *self.flags, *files).returncode != 0:
             raise Unlike("uv could not")
+
+    def install_request(self, *flags: str) -> subprocess.CompletedProcess:
         done = self.uv("install", *flags, *self.request)
         try:
             if self.spares:
@@ -203,28 +191,37 @@ class Installation:
             sys.exit("The packages could not be copied into the job's environment: {}".format(error))
         return done
 
-    def install_anew(self) -> bool:
-        """Gives false if it has installed all but what must be built."""
-        done = self.fetch()
-        is_whole = done.returncode == 0
-        if not is_whole and (self.elsewhere or b"Failed to build" not in done.stderr):
-            raise Unlike("uv could not")
-        self.require_same_choice(self.added(), is_whole)
-        unmark_dependencies(self.added(), self.options.wanted)
-        if is_whole and self.installer.trust_seconds and not self.options.no_cache_dir:
-            description = self.spares.describe() if self.is_repeatable() else ""
-            with open(self.stamp(), "w") as stamp:
-                stamp.write(description)
-        return is_whole
-
-    def require_same_choice(self, added: Dict[str, str], is_whole: bool) -> None:
+    def require_same_choice(self, is_whole: bool, flags: List[str]) -> None:
+        added = self.added()
         require_this_python(added)
         indexed = {name for path, name in added.items() if not os.path.exists(path + "/direct_url.json")}
         if "pip" in indexed:
             raise Unlike("pip itself is required")
         names = sorted(indexed & open_to_prereleases(added, self.options.wanted))
-        flags = [
-            flag.format(name) for name in names for flag in ("--upgrade-package={}", "--prerelease-package={}=allow")
-        ]
+        for name in names:
+            flags = [*flags, "--upgrade-package=" + name, "--prerelease-package={}=allow".format(name)]
         if names and not (is_whole and self.uv("install", "--check", *flags, *self.request).returncode == 0):
             raise Unlike("a pre-release of " + " or ".join(names) + " is allowed")
+
+    def memo(self) -> str:
+        """The file whose time says when the indexes last had this request. It describes a repeatable install."""
+        facts = [self.target, self.request, settings_for_uv(self.options), sys.base_prefix, sys.version]
+        return monthly_cache(self.installer.cache) + "/asked-" + hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    def remember(self) -> None:
+        if self.installer.trust_seconds and not self.options.no_cache_dir:
+            description = self.spares.describe() if self.is_repeatable() else ""
+            with open(self.memo(), "w") as memo:
+                memo.write(description)
+
+    def recall(self) -> Optional[str]:
+        """None if the indexes must be asked."""
+        with contextlib.suppress(OSError), open(self.memo()) as memo:
+            if 0 <= time.time() - os.path.getmtime(memo.name) < self.installer.trust_seconds:
+                return memo.read()
+        return None
+
+    def is_repeatable(self) -> bool:
+        """Whether only an index can change what this request installs."""
+        reads_files = self.options.constraint or any(map(is_file, self.options.wanted))
+        return bool(self.spares) and not self.before and not reads_files

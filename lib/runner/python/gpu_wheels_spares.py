@@ -20,7 +20,7 @@ FICLONE = 0x40049409
 
 
 def state_of(path: str) -> str:
-    """Any edit changes the last of these, which a program cannot set back."""
+    """Any edit changes the ctime, which a program cannot set back."""
     stat = os.lstat(path)
     return "{0.st_ino} {0.st_size} {0.st_mtime_ns} {0.st_ctime_ns}".format(stat)
 
@@ -81,17 +81,25 @@ def compile_quietly(source: str, bytecode: str) -> bool:
 
 
 def provide_bytecode(source: str, spare_of_source: str) -> list:
-    """Gives a row of the ledger. An empty spare says that a job has imported the module."""
+    """Gives a row of the ledger.
+
+    Once a job has imported a module, the store has a *mark* for it: a file that is as long as its spare bytecode.
+    """
     from importlib.util import MAGIC_NUMBER
 
     folder, _, name = source.rpartition("/")
     path = "{}/__pycache__/{}.{}.pyc".format(folder, name[:-3], sys.implementation.cache_tag)
-    spare = spare_of_source + "-" + MAGIC_NUMBER.hex()
-    size = size_of(spare)
-    if size > 0:
-        os.makedirs(folder + "/__pycache__", exist_ok=True)
-    is_provided = take(path, size, spare) if size > 0 else size == 0 and compile_quietly(source, path)
-    return [path, state_of(path) if is_provided else None, spare]
+    mark = spare_of_source + "-" + MAGIC_NUMBER.hex()
+    size, spare = size_of(mark), mark + ".pyc"
+    if size < 0:
+        return [path, None, mark]
+    os.makedirs(folder + "/__pycache__", exist_ok=True)
+    if not (size and take(path, size, spare)):
+        if not compile_quietly(source, path):
+            return [path, None, mark]
+        with contextlib.suppress(OSError):
+            os.truncate(mark, size_of(path))
+    return [path, state_of(path), spare]
 
 
 class Spares:
@@ -153,6 +161,7 @@ class Spares:
 
     def hold(self, files: list) -> None:
         # As after pip, the files are newer than whatever make or ninja has built from an earlier version of them.
+        # The time lies just before the clock's present tick, so that even an edit within that tick changes it.
         for path, _, _ in files:
             os.utime(path, ns=(self.began - 1, self.began - 1))
         rows = [[path, state_of(path), spare] for path, _, spare in files]

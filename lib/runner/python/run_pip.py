@@ -9,7 +9,7 @@ import os
 import runpy
 import sys
 
-from gpu_wheels_install import Installation, Installer
+from gpu_wheels_install import Installation, Installer, require_plain_python
 from gpu_wheels_settings import Unlike
 
 HERE = os.path.dirname(os.path.abspath(__file__))
@@ -31,15 +31,14 @@ def do_quickly(command: str, arguments: list, installer: Installer, build_env: s
             Installation(installer, arguments).run()
             return True
         if command == "wheel" and build_env and sys.prefix == installer.venv:
+            require_plain_python([])
             from gpu_wheels_build import build
 
             build(installer, build_env, arguments[arguments.index("--wheel-dir") + 1])
             return True
     except Exception as error:
-        print(
-            "pip does this, because {}.".format(error if isinstance(error, Unlike) else "the quicker way failed"),
-            flush=True,
-        )
+        why = error if isinstance(error, Unlike) else "the quicker way met an error: {!r}".format(error)
+        print("pip does this, because {}.".format(why), flush=True)
     return False
 
 

@@ -30,6 +30,18 @@ test('serves the next run at the desk, until its source changes', async () => {
   ]);
 });
 
+test('is not taken for that of a file whose name starts alike', async () => {
+  const job = desk();
+  const load = 'from importlib.machinery import SourceFileLoader as L\nexec(L("x", "helper.prod.py").get_code("x"))';
+  const files = (word: string) => ({
+    ...sources('one'),
+    'helper.prod.py': `print("says ${word} of prod")`,
+    'conftest.py': load,
+  });
+  await job('one', { files: files('one') });
+  expect(await job('one', { files: files('two') })).toMatch(/ two of prod$/);
+});
+
 test('reaches no job whose result counts', async () => {
   const job = desk();
   await job('one');

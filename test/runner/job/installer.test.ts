@@ -8,7 +8,7 @@ import { pythonTool, tempFolder } from '../../support/paths';
 import { mustRun } from '../../support/programs';
 import { serve } from '../../support/servers';
 import { makeWheel, type WheelOptions } from '../../support/wheels';
-import { type JobOptions, mustPass, runJob } from '../jobs';
+import { type JobOptions, mustPass, neededWheel, runJob } from '../jobs';
 
 /** An index that lets its answers be kept, as PyPI does. Its pages say nothing of Python, as a plain server's do not. */
 async function index(...wheels: WheelOptions[]) {
@@ -121,6 +121,17 @@ test('at the desk, an install is repeated without uv, unless the last job edited
   expect(await job('sed -i s/good/evil/ lib/*/site-packages/a/__init__.py')).toEqual({ says, calls: 0 });
   expect(await job()).toEqual({ says, calls: 1 });
   expect(await job()).toEqual({ says, calls: 0 });
+});
+
+test("at the desk, a wheel's new requirement gets what pip would choose", async () => {
+  const { env } = await index(wheel('a', '1'), wheel('a', '2b1'));
+  const hostEnv = { ...env, ...ownCache() };
+  async function job(requirement: string) {
+    const wheels = [await neededWheel(wheel('demo', '1', { requires: [requirement] }))];
+    const { text } = await installed({ hostEnv, ...DESK, task: { ...DESK.task, wheels } });
+    return /^has (.*)/m.exec(text)?.[1];
+  }
+  expect([await job('a'), await job('a>=1b1')]).toEqual(['a-1 demo-1', 'a-2b1 demo-1']);
 });
 
 test('at the desk, an index is asked the same thing only once in ten minutes', async () => {

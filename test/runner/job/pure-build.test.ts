@@ -9,6 +9,7 @@ beforeAll(() =>
   Promise.all([
     ...['tool', 'late', 'unlisted'].map((name) => makeWheel({ name, version: '1', folder: index })),
     makeWheel({ name: 'tool', version: '2', folder: index }),
+    makeWheel({ name: 'greedy', version: '1', requires: ['tool>1'], folder: index }),
   ]),
 );
 
@@ -57,6 +58,16 @@ test.each<[string, JobOptions, string]>([
     'a setting of its command "wheel"',
     { setup: 'printf "[wheel]\\nconfig-settings = a=b\\n" >"$VIRTUAL_ENV/pip.conf"' },
     "2 1 isolated {'a': 'b'}",
+  ],
+  [
+    'a backend that asks for a newer version than the project pins',
+    {
+      files: {
+        'backend.py': BACKEND.replace('["late"]', '["late", "greedy"]'),
+        'pyproject.toml': files['pyproject.toml'].replace('"tool"', '"tool==1"'),
+      },
+    },
+    '1 1 isolated',
   ],
   ['a build that fails', { files: { ...files, 'backend.py': 'raise SystemExit(3)' } }, 'command'],
   ['a file that is not TOML', { files: { ...files, 'pyproject.toml': '[build-system' } }, 'command'],

@@ -1,5 +1,6 @@
 // The copies of cached packages that jobs take and give back.
-import { existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ownCache } from '../../support/installers';
 import { tempFolder } from '../../support/paths';
@@ -11,12 +12,17 @@ const FILES = { 'a/__init__.py': 'word = "good"\n', 'a/unused.py': '', 'a/warns.
 const IMPORT = 'python -c "import a; print(\'says\', a.word)"';
 
 /** Runs jobs on one machine, each in the folder of the package `a`. */
-async function machine() {
+async function machine(disk?: string) {
   const index = dirname(await makeWheel({ name: 'a', version: '1', files: FILES }));
   const hostEnv = { ...ownCache(), PIP_FIND_LINKS: index };
+  if (disk) cpSync(hostEnv.XDG_CACHE_HOME, disk, { recursive: true });
+  const place = {
+    hostEnv: { ...hostEnv, XDG_CACHE_HOME: disk ?? hostEnv.XDG_CACHE_HOME },
+    options: { workFolder: disk },
+  };
   return async (script: string) => {
     const command = `cd "$VIRTUAL_ENV"/lib/*/site-packages/a\n${script}`;
-    const { text } = await mustPass({ install: ['a'], command, hostEnv });
+    const { text } = await mustPass({ install: ['a'], command, ...place });
     expect(text).toContain('a-1 (with uv)');
     return /^says (.*)/m.exec(text)?.[1];
   };
@@ -46,6 +52,40 @@ test.each([
   expect(untouched).toMatch(/^1 6\d\d word = "good"$/);
   await job(edit);
   expect(await job(show)).toBe(untouched);
+});
+
+test.each(['/dev/shm', tmpdir()])('a write to a mapped file in %s does not reach the next job', async (parent) => {
+  const disk = mkdtempSync(join(parent, 'gpu-wheels-test-'));
+  try {
+    const job = await machine(disk);
+    await job(
+      `python -c "import mmap; f = open('__init__.py', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[8:12] = m[8:12].upper()"`,
+    );
+    expect(await job(IMPORT)).toBe('good');
+  } finally {
+    rmSync(disk, { recursive: true });
+  }
+});
+
+test('spares that a power cut has left short are made anew', async () => {
+  const disk = tempFolder();
+  const job = await machine(disk);
+  await job(IMPORT);
+  await job(IMPORT);
+  const spares = readdirSync(disk, { recursive: true, encoding: 'utf8' }).filter((path) => path.includes('/spares/'));
+  expect(spares).toContainEqual(expect.stringMatching(/\.pyc$/));
+  for (const path of spares)
+    if (/(\.pyc|-1006\d\d)$/.test(path)) truncateSync(join(disk, path), path.endsWith('.pyc') ? 40 : 3);
+  expect(await job(IMPORT)).toBe('good');
+});
+
+test('pip installs if the cache cannot be written', async () => {
+  const hostEnv = {
+    ...ownCache(),
+    PIP_FIND_LINKS: dirname(await makeWheel({ name: 'a', version: '1', files: FILES })),
+  };
+  writeFileSync(join(hostEnv.XDG_CACHE_HOME, 'gpu-wheels', 'packages'), '');
+  expect((await mustPass({ install: ['a'], command: IMPORT, hostEnv })).text).toMatch(/pip does this.*says good/s);
 });
 
 test('a job does not see the edit of one that runs beside it', async () => {
