@@ -9,7 +9,7 @@ import { count, duration } from '../../base/text';
 import type { CompilerCacheOrder, CompilerUse } from '../../records/caches';
 import { restoreFolder, saveFolder } from '../archive';
 import type { Environment } from '../environments/environment';
-import type { JobContext } from '../job/job';
+import { holdsCodeToCompile, type JobContext } from '../job/job';
 import { findLeak } from '../job/leaks';
 import type { Python } from '../job/python';
 import { fetchPinned, handOver, SCCACHE } from '../programs';
@@ -41,7 +41,7 @@ export class CompilerCache {
 
   /** Call it just before the command, so that it sees the compilers and the variables that `setup` left. */
   async attach(environment: Environment, python: Python | undefined): Promise<void> {
-    if (!python) return;
+    if (!python || !this.mayCompile) return;
     const { folder, job } = this;
     const { command = '', cacheDirs, env } = job.task.settings;
     await mkdir(folder);
@@ -96,6 +96,13 @@ export class CompilerCache {
       job.log.line(`Could not save the compiler cache: ${messageOf(error)}`);
       return undefined;
     }
+  }
+
+  /** A command or a build script may fetch something to compile, even if the sources hold none. */
+  private get mayCompile(): boolean {
+    const { task, folders } = this.job;
+    const hasScript = ['setup.py', ...TAKES_LAUNCHER].some((name) => existsSync(join(folders.working, name)));
+    return hasScript || task.settings.command !== undefined || holdsCodeToCompile(task);
   }
 
   private get hasSecrets(): boolean {

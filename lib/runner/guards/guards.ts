@@ -133,7 +133,7 @@ export class Guards {
     const seen = await this.sight(python, 'after');
     if (seen) requireIntact(this.installed, seen);
     if (python && seen && watch && this.tested.length > 0) {
-      const hearing = { job, environment, python, framework, watch, testimony, startedAt: this.startedAt };
+      const hearing = { job, environment, python, framework, watch, seen, testimony, startedAt: this.startedAt };
       this.settle(await judgeWheelUse(hearing, observed));
       // This also covers a Python that was started with -S, in which the witness does not run.
       requireFromWheel(this.tested, seen);

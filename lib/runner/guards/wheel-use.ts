@@ -7,14 +7,13 @@ import type { WheelUse } from '../../wheels/wheel-info';
 import { JobFailure } from '../context';
 import type { Environment } from '../environments/environment';
 import { allows, type Caution, type JobContext, type Observed } from '../job/job';
-import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
-import { forPython, type Python, QuestionError } from '../job/python';
+import { moduleName, type NeededWheel } from '../job/needed-wheels';
+import { type Python, QuestionError } from '../job/python';
 import { isAboutDriver, unfoundLibrary } from '../nvidia-driver';
 import { borrowedLibraries, missingModules, productOf, requireNothingBorrowed } from './checkout';
 import type { FrameworkGuard } from './framework';
 import { findCopies, howToTest, Loads } from './loads';
-import { isOfTests } from './shadows';
-import { importError, someOf } from './wheels';
+import { importError, type Sighting, someOf } from './wheels';
 import type { Testimony, Watch } from './witness';
 
 export interface Hearing {
@@ -23,6 +22,7 @@ export interface Hearing {
   readonly python: Python;
   readonly framework: FrameworkGuard;
   readonly watch: Watch;
+  readonly seen: Sighting;
   readonly testimony: Testimony;
   readonly startedAt: Date;
 }
@@ -65,7 +65,11 @@ export async function judgeWheelUse(hearing: Hearing, observed: Observed): Promi
   return cautions;
 }
 
-async function findUse({ job, python, testimony }: Hearing, loads: Loads, wheel: NeededWheel): Promise<WheelUse> {
+async function findUse(
+  { job, python, watch, seen, testimony }: Hearing,
+  loads: Loads,
+  wheel: NeededWheel,
+): Promise<WheelUse> {
   const errors = new Map<string, string>();
   // A package that no process kept may have raised an error that a test swallowed. Importing it again tells.
   for (const root of wheel.roots) {
@@ -76,9 +80,7 @@ async function findUse({ job, python, testimony }: Hearing, loads: Loads, wheel:
     errors.set(root, error);
   }
   const use = loads.useOf(wheel, [...errors.keys()]);
-  const isProduct = (file: string): boolean => isUnder(wheel, moduleName(file) ?? '') && !isOfTests(file.split('/'));
-  const modules = [...wheel.files.keys()].filter(isProduct);
-  const { extensions, importable } = await python.ask('holdings', { wheel: forPython([wheel])[0], modules });
+  const { extensions = [], importable } = seen.holdings[watch.wheels.indexOf(wheel)] ?? {};
   const said = [...errors.values(), ...loadErrors(use, testimony).values()];
   return {
     ...use,

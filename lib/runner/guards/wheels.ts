@@ -3,6 +3,7 @@ import type { Environment } from '../environments/environment';
 import { isUnder, moduleName, type NeededWheel } from '../job/needed-wheels';
 import { forPython, type Python, QuestionError, type Reply } from '../job/python';
 import { isAboutDriver } from '../nvidia-driver';
+import { isOfTests } from './shadows';
 
 export type Moment = 'before' | 'after';
 
@@ -55,7 +56,14 @@ export async function sightWheels(
   moment: Moment,
 ): Promise<Sighting> {
   const names = [...new Set([...declaredModules(tested), ...tested.flatMap(({ roots }) => roots)])];
-  return { moment, names, ...(await python.ask('examine', { wheels: forPython(wheels), names })) };
+  const modules = moment === 'after' ? tested.map(productModules) : [];
+  return { moment, names, ...(await python.ask('examine', { wheels: forPython(wheels), names, modules })) };
+}
+
+function productModules(wheel: NeededWheel): string[] {
+  return [...wheel.files.keys()].filter(
+    (file) => isUnder(wheel, moduleName(file) ?? '') && !isOfTests(file.split('/')),
+  );
 }
 
 /** Fails the job unless the installed files are those of the wheels. Gives the folders that they are installed in. */

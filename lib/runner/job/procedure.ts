@@ -10,7 +10,7 @@ import { guardSpeed } from '../guards/speed';
 import type { Locker } from '../lock/locker';
 import type { Pinning } from '../lock/pinning';
 import { withKeptBytecode } from './bytecode';
-import type { JobContext, Observed } from './job';
+import { holdsCodeToCompile, type JobContext, type Observed } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
 import { forPython, Python, requirePip } from './python';
 import { Rounds, selectTests, withArgs } from './selection';
@@ -199,7 +199,7 @@ async function buildWheel(
     ...(python.pip >= 22 ? ['--verbose'] : []),
   ];
   return python.runPip(['wheel', '--no-deps', ...flags, '--wheel-dir', environment.inside(folders.output), '.'], {
-    isPure: isolation && !Object.values(task.sources).some(({ compiles }) => compiles),
+    isPure: isolation && !holdsCodeToCompile(task),
   });
 }
 

@@ -53,8 +53,11 @@ const ANSWERS = {
   framework: z.object({ version: z.string(), build: z.string() }).nullable(),
   tidy: texts,
   namespaces: z.array(z.boolean()),
-  examine: z.object({ installations: z.array(z.object({ site: z.string().optional(), differences: texts })), places }),
-  holdings: z.object({ extensions: texts, importable: z.boolean() }),
+  examine: z.object({
+    installations: z.array(z.object({ site: z.string().optional(), differences: texts })),
+    holdings: z.array(z.object({ extensions: texts, importable: z.boolean() })),
+    places,
+  }),
   importers: z.record(z.string(), z.string()),
   certain_importers: z.record(z.string(), z.string()),
   mentions: z.record(z.string(), z.string()),

@@ -5,7 +5,7 @@ import importlib.machinery
 import os
 import re
 
-from gpu_wheels_installed import site_of
+from gpu_wheels_installed import compare, locate, site_of
 from gpu_wheels_projects import holds, read, recorded_paths
 
 ELF = b"\x7fELF"
@@ -65,6 +65,14 @@ def holdings(wheel: dict, modules: list) -> dict:
         "extensions": extensions,
         "importable": bool(extensions or (sources and not is_program and not is_container)),
     }
+
+
+def examine(wheels: list, names: list, modules: list) -> dict:
+    """Three answers in one. `modules` has a list for each wheel whose holdings are wanted."""
+    installations = compare(wheels)
+    is_intact = not any(one["differences"] for one in installations)
+    held = list(map(holdings, wheels, modules)) if is_intact else []
+    return {"installations": installations, "holdings": held, "places": locate(wheels, names)}
 
 
 def text_of(node: object) -> str:

@@ -1,6 +1,5 @@
 """Installs by uv from the machine's cache, and raises `Unlike` if pip might have chosen other packages."""
 
-import contextlib
 import glob
 import hashlib
 import os
@@ -10,7 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import time
-from typing import Dict, List, NamedTuple, Optional
+from typing import Dict, List, NamedTuple
 
 from gpu_wheels_settings import Unlike, is_file, read_options, settings_for_uv, variables_for_uv
 from gpu_wheels_spares import Spares
@@ -60,6 +59,10 @@ def headers_of(dist_info: str) -> str:
         return file.read().partition("\n\n")[0]
 
 
+def requirements_of(added: Dict[str, str]) -> List[str]:
+    return [line for path in sorted(added) for line in re.findall(r"(?im)^requires-dist: *(.*)", headers_of(path))]
+
+
 def admits_this_python(bound: str) -> bool:
     from pip._vendor.packaging.specifiers import SpecifierSet
 
@@ -77,9 +80,8 @@ def require_this_python(added: Dict[str, str]) -> None:
 
 def open_to_prereleases(added: Dict[str, str], wanted: List[str]) -> set:
     """The projects of which a requirement allows a pre-release. pip would take one, whereas uv avoids it."""
-    lines = wanted + [line for path in added for line in re.findall(r"(?im)^requires-dist: *(.*)", headers_of(path))]
     names = set()
-    for line in filter(PRERELEASE.search, lines):
+    for line in filter(PRERELEASE.search, wanted + requirements_of(added)):
         from pip._vendor.packaging.requirements import Requirement
 
         requirement = Requirement(line)
@@ -134,10 +136,7 @@ class Installation:
     def run(self) -> None:
         require_plain_python([] if self.elsewhere else self.sites())
         try:
-            lately = self.recall()
-            is_whole = (lately and self.is_repeatable() and self.spares.repeat(lately)) or self.install(
-                lately is not None
-            )
+            is_whole = self.install()
         except Exception:
             if self.added():
                 self.uv("uninstall", "--no-cache", *self.added().values())
@@ -161,18 +160,26 @@ class Installation:
         settings, variables = settings_for_uv(self.options).encode(), variables_for_uv(self.options)
         return subprocess.run(argv, input=settings, env=variables, capture_output=True)
 
-    def install(self, is_recent: bool) -> bool:
+    def install(self) -> bool:
         """Gives false if it has installed all but what must be built."""
         self.install_files()
-        is_offline = is_recent and self.install_request("--offline").returncode == 0
-        done = None if is_offline else self.install_request()
-        is_whole = is_offline or done.returncode == 0
+        brought = requirements_of(self.added())
+        if all(map(is_file, self.options.wanted)) and self.added() and not brought:
+            require_this_python(self.added())
+            return True
+        memo = self.memo(brought)
+        if self.install_as_lately(memo):
+            return True
+        done = self.install_request()
+        is_whole = done.returncode == 0
         if not is_whole and (self.elsewhere or b"Failed to build" not in done.stderr):
             raise Unlike("uv could not")
-        self.require_same_choice(is_whole, ["--offline"] * is_offline)
+        self.require_same_choice(is_whole)
         unmark_dependencies(self.added(), self.options.wanted)
-        if is_whole and not is_offline:
-            self.remember()
+        if is_whole and memo:
+            description = self.spares.describe() if self.is_repeatable() else ""
+            with open(memo, "w") as file:
+                file.write(description)
         return is_whole
 
     def install_files(self) -> None:
@@ -191,37 +198,41 @@ class Installation:
             sys.exit("The packages could not be copied into the job's environment: {}".format(error))
         return done
 
-    def require_same_choice(self, is_whole: bool, flags: List[str]) -> None:
+    def require_same_choice(self, is_whole: bool) -> None:
         added = self.added()
         require_this_python(added)
         indexed = {name for path, name in added.items() if not os.path.exists(path + "/direct_url.json")}
         if "pip" in indexed:
             raise Unlike("pip itself is required")
         names = sorted(indexed & open_to_prereleases(added, self.options.wanted))
-        for name in names:
-            flags = [*flags, "--upgrade-package=" + name, "--prerelease-package={}=allow".format(name)]
+        flags = ["--upgrade-package=" + name for name in names]
+        flags += ["--prerelease-package={}=allow".format(name) for name in names]
         if names and not (is_whole and self.uv("install", "--check", *flags, *self.request).returncode == 0):
             raise Unlike("a pre-release of " + " or ".join(names) + " is allowed")
 
-    def memo(self) -> str:
-        """The file whose time says when the indexes last had this request. It describes a repeatable install."""
-        facts = [self.target, self.request, settings_for_uv(self.options), sys.base_prefix, sys.version]
+    def memo(self, brought: List[str]) -> str:
+        """The file whose time says when the indexes last had this request, or nothing if they must always be asked.
+
+        `brought` is what the request's own wheels require. The file describes the install, if that is repeatable.
+        """
+        if not self.installer.trust_seconds or self.options.no_cache_dir or self.options.constraint:
+            return ""
+        facts = [self.target, self.request, brought, settings_for_uv(self.options), sys.base_prefix, sys.version]
         return monthly_cache(self.installer.cache) + "/asked-" + hashlib.sha256(repr(facts).encode()).hexdigest()
 
-    def remember(self) -> None:
-        if self.installer.trust_seconds and not self.options.no_cache_dir:
-            description = self.spares.describe() if self.is_repeatable() else ""
-            with open(self.memo(), "w") as memo:
-                memo.write(description)
-
-    def recall(self) -> Optional[str]:
-        """None if the indexes must be asked."""
-        with contextlib.suppress(OSError), open(self.memo()) as memo:
-            if 0 <= time.time() - os.path.getmtime(memo.name) < self.installer.trust_seconds:
-                return memo.read()
-        return None
-
     def is_repeatable(self) -> bool:
-        """Whether only an index can change what this request installs."""
-        reads_files = self.options.constraint or any(map(is_file, self.options.wanted))
-        return bool(self.spares) and not self.before and not reads_files
+        return bool(self.spares) and not self.before and not any(map(is_file, self.options.wanted))
+
+    def install_as_lately(self, memo: str) -> bool:
+        """Gives false if the indexes must be asked."""
+        if not os.path.exists(memo) or not 0 <= time.time() - os.path.getmtime(memo) < self.installer.trust_seconds:
+            return False
+        with open(memo) as file:
+            description = file.read()
+        if description and self.is_repeatable() and self.spares.repeat(description):
+            return True
+        if self.install_request("--offline").returncode != 0:
+            return False
+        require_this_python(self.added())
+        unmark_dependencies(self.added(), self.options.wanted)
+        return True

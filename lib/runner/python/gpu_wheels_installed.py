@@ -188,10 +188,6 @@ def locate(wheels: list, names: list) -> list:
     return places
 
 
-def examine(wheels: list, names: list) -> dict:
-    return {"installations": compare(wheels), "places": locate(wheels, names)}
-
-
 def unpin(projects: list, folder: str) -> object:
     """PIP_CONSTRAINT with copies of its files that leave these projects free, or None if none of them is pinned."""
     given = os.environ.get("PIP_CONSTRAINT", "").split()
