@@ -11,10 +11,11 @@ import sysconfig
 import time
 from typing import Dict, List, NamedTuple
 
-from gpu_wheels_settings import Unlike, is_file, read_options, settings_for_uv, variables_for_uv
+from gpu_wheels_settings import Unlike, is_file, offered_locally, read_options, settings_for_uv, variables_for_uv
 from gpu_wheels_spares import Spares
 
 PRERELEASE = re.compile(r"(?:[<>]=?|~=)\s*[\d.!]+[-_.]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
+PROJECT = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 
 
 class Installer(NamedTuple):
@@ -30,6 +31,12 @@ class Installer(NamedTuple):
 
 def plain(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def project_of(word: str) -> str:
+    """Of a requirement, or of the name or path of a wheel."""
+    name = os.path.basename(word).partition("-")[0] if is_file("/" + word) else word.strip()
+    return plain(re.match(r"[\w.-]*", name).group())
 
 
 def distributions(folders: List[str]) -> Dict[str, str]:
@@ -94,8 +101,7 @@ def open_to_prereleases(added: Dict[str, str], wanted: List[str]) -> set:
 
 def unmark_dependencies(added: Dict[str, str], wanted: List[str]) -> None:
     """uv marks every package as one that was asked for. The guard against missing requirements goes by that mark."""
-    starts = [os.path.basename(word).partition("-")[0] if is_file(word) else word.strip() for word in wanted]
-    asked = {plain(re.match(r"[\w.-]*", start).group()) for start in starts}
+    asked = set(map(project_of, wanted))
     for path in (path for path, name in added.items() if name not in asked):
         os.remove(path + "/REQUESTED")
         with open(path + "/RECORD", "r+b") as record:
@@ -131,6 +137,10 @@ class Installation:
         self.flags += ["--only-binary=" + one for one in options.only_binary if one != ":none:"]
         cache = ["--no-cache"] if options.no_cache_dir else ["--cache-dir", monthly_cache(installer.cache)]
         self.request = [*cache, *self.flags, *["--no-deps"] * options.no_deps, *options.wanted]
+        self.offered = offered_locally(options)
+        self.local = set(filter(PROJECT.fullmatch, map(project_of, self.offered)))
+        # uv would take such a wheel for the one that it last saw under the same name.
+        self.afresh = ["--refresh-package=" + name for name in sorted(self.local)]
         self.before = distributions(self.sites())
 
     def run(self) -> None:
@@ -148,6 +158,10 @@ class Installation:
 
     def added(self) -> Dict[str, str]:
         return {path: name for path, name in distributions(self.sites()).items() if path not in self.before}
+
+    def indexed(self) -> set:
+        """The added projects that were not named by a file."""
+        return {name for path, name in self.added().items() if not os.path.exists(path + "/direct_url.json")}
 
     def sites(self) -> List[str]:
         own = [sysconfig.get_path(name) for name in ("purelib", "platlib")]
@@ -170,13 +184,13 @@ class Installation:
         memo = self.memo(brought)
         if self.install_as_lately(memo):
             return True
-        done = self.install_request()
+        done = self.install_request(*self.afresh)
         is_whole = done.returncode == 0
         if not is_whole and (self.elsewhere or b"Failed to build" not in done.stderr):
             raise Unlike("uv could not")
         self.require_same_choice(is_whole)
         unmark_dependencies(self.added(), self.options.wanted)
-        if is_whole and memo:
+        if is_whole and memo and not self.local & self.indexed():
             description = self.spares.describe() if self.is_repeatable() else ""
             with open(memo, "w") as file:
                 file.write(description)
@@ -201,7 +215,7 @@ class Installation:
     def require_same_choice(self, is_whole: bool) -> None:
         added = self.added()
         require_this_python(added)
-        indexed = {name for path, name in added.items() if not os.path.exists(path + "/direct_url.json")}
+        indexed = self.indexed()
         if "pip" in indexed:
             raise Unlike("pip itself is required")
         names = sorted(indexed & open_to_prereleases(added, self.options.wanted))
@@ -217,7 +231,8 @@ class Installation:
         """
         if not self.installer.trust_seconds or self.options.no_cache_dir or self.options.constraint:
             return ""
-        facts = [self.target, self.request, brought, settings_for_uv(self.options), sys.base_prefix, sys.version]
+        facts = [self.target, self.request, brought, self.offered, settings_for_uv(self.options)]
+        facts += [sys.base_prefix, sys.version]
         return monthly_cache(self.installer.cache) + "/asked-" + hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def is_repeatable(self) -> bool:

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from typing import Dict, List
+from urllib.parse import unquote, urlsplit
 
 LISTS = "extra-index-url find-links trusted-host constraint no-binary only-binary".split()
 VALUES = "index-url cert proxy timeout retries prefix".split()
@@ -69,6 +70,15 @@ def read_options(arguments: List[str]) -> argparse.Namespace:
 
 def is_file(requirement: str) -> bool:
     return bool(re.match(r"/.*\.whl(\[.*\])?$", requirement))
+
+
+def offered_locally(options: argparse.Namespace) -> List[str]:
+    """The names of the wheels and projects in those of pip's folders and indexes that lie on this machine."""
+    places = [*options.find_links, options.index_url or "", *options.extra_index_url]
+    paths = [unquote(urlsplit(one).path) if one.startswith("file:") else one for one in places]
+    if any(map(os.path.isfile, paths)):
+        raise Unlike("it takes its links from a file")
+    return sorted(name for path in filter(os.path.isdir, paths) for name in os.listdir(path))
 
 
 def settings_for_uv(options: argparse.Namespace) -> str:

@@ -134,6 +134,43 @@ test("at the desk, a wheel's new requirement gets what pip would choose", async 
   expect([await job('a'), await job('a>=1b1')]).toEqual(['a-1 demo-1', 'a-2b1 demo-1']);
 });
 
+describe.each([
+  ['in a run', { cacheDirs: ['kept'] }],
+  ['at the desk', DESK],
+])('%s, a wheel that has changed under its name is read anew', (_, mode: JobOptions) => {
+  const saying = (word: string) => wheel('a-b', '1', { files: { 'a.py': `print("says ${word}")` } });
+
+  test.each<[string, (folder: string, word: string) => Promise<JobOptions>]>([
+    [
+      'in a folder of links',
+      async (folder, word) => {
+        await makeWheel({ ...saying(word), folder });
+        return { hostEnv: { PIP_FIND_LINKS: folder } };
+      },
+    ],
+    [
+      'in an index on disk',
+      async (folder, word) => {
+        const name = basename(await makeWheel({ ...saying(word), folder: join(folder, 'a-b') }));
+        writeFileSync(join(folder, 'a-b', 'index.html'), `<a href="${name}">${name}</a>`);
+        return { hostEnv: { PIP_NO_INDEX: '0', PIP_INDEX_URL: `file://${folder}` } };
+      },
+    ],
+    [
+      'among those of the run',
+      async (_, word) => ({ task: { ...mode.task, wheels: [await neededWheel(saying(word))] } }),
+    ],
+  ])('%s', async (_, offer) => {
+    const [folder, cache] = [tempFolder(), ownCache()];
+    for (const word of ['first', 'second']) {
+      const job = await offer(folder, word);
+      const setup = 'pip install a-b; python -c "import a"';
+      const { text } = await runJob({ setup, command: 'true', ...mode, ...job, hostEnv: { ...cache, ...job.hostEnv } });
+      expect(text).toContain(`(with uv)\nsays ${word}`);
+    }
+  });
+});
+
 test('at the desk, an index is asked the same thing only once in ten minutes', async () => {
   const { env, requests, add } = await index(wheel('picked', '1'));
   const cache = ownCache();
