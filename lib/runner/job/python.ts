@@ -11,6 +11,7 @@ import CODE from '../python/gpu_wheels_code.py';
 import FILES from '../python/gpu_wheels_files.py';
 import INSTALL from '../python/gpu_wheels_install.py';
 import INSTALLED from '../python/gpu_wheels_installed.py';
+import LIKENESS from '../python/gpu_wheels_likeness.py';
 import PROJECTS from '../python/gpu_wheels_projects.py';
 import QUESTIONS from '../python/gpu_wheels_questions.py';
 import SETTINGS from '../python/gpu_wheels_settings.py';
@@ -29,6 +30,7 @@ const ANSWERERS = {
 
 const INSTALLERS = {
   'gpu_wheels_settings.py': SETTINGS,
+  'gpu_wheels_likeness.py': LIKENESS,
   'gpu_wheels_install.py': INSTALL,
   'gpu_wheels_spares.py': SPARES,
   'gpu_wheels_build.py': BUILD,

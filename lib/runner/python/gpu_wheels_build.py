@@ -11,7 +11,8 @@ import venv
 import zipfile
 from typing import Dict, List, Optional
 
-from gpu_wheels_install import Installation, Installer, admits_this_python
+from gpu_wheels_install import Installation, Installer
+from gpu_wheels_likeness import admits_this_python
 from gpu_wheels_settings import Unlike, configured
 from pip._vendor.pyproject_hooks import BuildBackendHookCaller
 

@@ -9,7 +9,8 @@ import os
 import runpy
 import sys
 
-from gpu_wheels_install import Installation, Installer, require_plain_python
+from gpu_wheels_install import Installation, Installer
+from gpu_wheels_likeness import require_plain_python
 from gpu_wheels_settings import Unlike
 
 HERE = os.path.dirname(os.path.abspath(__file__))
