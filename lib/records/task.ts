@@ -162,6 +162,10 @@ export const JobTask = z.object({
 });
 export type JobTask = z.infer<typeof JobTask>;
 
+export function holdsCodeToCompile({ sources }: JobTask): boolean {
+  return Object.values(sources).some(({ compiles }) => compiles);
+}
+
 export const Task = runRecord(z.discriminatedUnion('kind', [PrepareTask, JobTask]));
 export type Task = z.infer<typeof Task>;
 

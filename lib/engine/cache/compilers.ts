@@ -9,7 +9,7 @@ import type { CompilerCacheOrder } from '../../records/caches';
 import { ignoreLost, mendRecord, type RunContext, WORK_LIFETIME, workKeys } from '../../records/layout';
 import type { JobNode, RunPlan } from '../../records/plan';
 import { Frozen, type JobResult } from '../../records/result';
-import { type JobTask, Origins } from '../../records/task';
+import { holdsCodeToCompile, type JobTask, Origins } from '../../records/task';
 import { readBlob } from '../../store/blobs';
 import { readRecord } from '../../store/records';
 import { mayStartFrom } from '../rights';
@@ -94,7 +94,7 @@ export class CompilerCaches {
   /** Call it once a result is frozen. Any run may say how cells fared, but only one with the right leaves its pack. */
   async remember(task: JobTask, { compilerUse: use, failure }: JobResult): Promise<void> {
     const job = this.plan.graph.jobs[task.ordinal - 1];
-    const isTelling = use ?? (!failure && Object.values(task.sources).some(({ compiles }) => compiles));
+    const isTelling = use ?? (!failure && holdsCodeToCompile(task));
     if (!job || !task.compilerCache || !isTelling || !this.plan.graph.isCurrent) return;
     const at = this.context.now().toISOString();
     const { keepCacheDirs, origins = {} } = task.rights ?? {};

@@ -78,6 +78,7 @@ function sourceOf(bytecode: string): { hash: string; stamp: Buffer; changed: num
   return { hash: sha256(readFileSync(path)), stamp, changed: stats.ctimeMs };
 }
 
+/** `walk` would look at every file, and torch alone has 15,000. */
 function* bytecodeUnder(folder: string): Iterable<string> {
   for (const entry of readdirSync(folder, { withFileTypes: true })) {
     const path = join(folder, entry.name);

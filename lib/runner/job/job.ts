@@ -37,10 +37,6 @@ export function allows({ task }: JobContext, code: EvidenceCode): boolean {
   return task.settings.allow?.includes(code) ?? false;
 }
 
-export function holdsCodeToCompile({ sources }: JobTask): boolean {
-  return Object.values(sources).some(({ compiles }) => compiles);
-}
-
 /** What a guard has found in a job's evidence. Its code says whether it fails the job or is a warning. */
 export interface Caution {
   readonly code: EvidenceCode;

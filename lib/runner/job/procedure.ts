@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { holdsCodeToCompile } from '../../records/task';
 import { normalizeProject } from '../../wheels/names';
 import { JobFailure } from '../context';
 import type { Environment, Interact, Variables } from '../environments/environment';
@@ -10,7 +11,7 @@ import { guardSpeed } from '../guards/speed';
 import type { Locker } from '../lock/locker';
 import type { Pinning } from '../lock/pinning';
 import { withKeptBytecode } from './bytecode';
-import { holdsCodeToCompile, type JobContext, type Observed } from './job';
+import type { JobContext, Observed } from './job';
 import { chooseWheels, type NeededWheel } from './needed-wheels';
 import { forPython, Python, requirePip } from './python';
 import { Rounds, selectTests, withArgs } from './selection';

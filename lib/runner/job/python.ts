@@ -29,6 +29,7 @@ const ANSWERERS = {
 };
 
 const INSTALLERS = {
+  'gpu_wheels_projects.py': PROJECTS,
   'gpu_wheels_settings.py': SETTINGS,
   'gpu_wheels_likeness.py': LIKENESS,
   'gpu_wheels_install.py': INSTALL,

@@ -54,19 +54,17 @@ class Installation:
         self.elsewhere = venv or options.prefix
         self.target = ["--python", venv + "/bin/python" if venv else sys.executable, "--break-system-packages"]
         self.target += ["--prefix", options.prefix] if options.prefix else []
+        self.cache = "" if options.no_cache_dir else monthly_cache(installer.cache)
         self.spares = None
-        if installer.ledger and sys.prefix == installer.venv and not options.prefix and not options.no_cache_dir:
-            self.spares = Spares(venv or sys.prefix, monthly_cache(installer.cache) + "/spares", installer.ledger)
+        if installer.ledger and sys.prefix == installer.venv and not options.prefix and self.cache:
+            self.spares = Spares(venv or sys.prefix, self.cache + "/spares", installer.ledger)
         link_mode = "hardlink" if self.spares else "copy"
         self.flags = ["--link-mode=" + link_mode, "--no-build-isolation", "--no-sources"]
         self.flags += ["--prerelease=allow"] * options.pre + ["--constraints=" + one for one in options.constraint]
         self.flags += ["--only-binary=" + one for one in options.only_binary if one != ":none:"]
-        cache = ["--no-cache"] if options.no_cache_dir else ["--cache-dir", monthly_cache(installer.cache)]
+        cache = ["--cache-dir", self.cache] if self.cache else ["--no-cache"]
         self.request = [*cache, *self.flags, *["--no-deps"] * options.no_deps, *options.wanted]
         self.offered = offered_locally(options)
-        self.local = set(filter(PROJECT.fullmatch, map(project_of, self.offered)))
-        # uv would take such a wheel for the one that it last saw under the same name.
-        self.afresh = ["--refresh-package=" + name for name in sorted(self.local)]
         self.before = distributions(self.sites())
 
     def run(self) -> None:
@@ -110,13 +108,15 @@ class Installation:
         memo = self.memo(brought)
         if self.install_as_lately(memo):
             return True
-        done = self.install_request(*self.afresh)
+        # uv would take a wheel on this machine for the one that it last saw under the same name.
+        local = set(filter(PROJECT.fullmatch, map(project_of, self.offered)))
+        done = self.install_request(*["--refresh-package=" + name for name in sorted(local)])
         is_whole = done.returncode == 0
         if not is_whole and (self.elsewhere or b"Failed to build" not in done.stderr):
             raise Unlike("uv could not")
         self.require_same_choice(is_whole)
         unmark_dependencies(self.added(), self.options.wanted)
-        if is_whole and memo and not self.local & self.indexed():
+        if is_whole and memo and not local & self.indexed():
             description = self.spares.describe() if self.is_repeatable() else ""
             with open(memo, "w") as file:
                 file.write(description)
@@ -155,11 +155,11 @@ class Installation:
 
         `brought` is what the request's own wheels require. The file describes the install, if that is repeatable.
         """
-        if not self.installer.trust_seconds or self.options.no_cache_dir or self.options.constraint:
+        if not self.installer.trust_seconds or not self.cache or self.options.constraint:
             return ""
         facts = [self.target, self.request, brought, self.offered, settings_for_uv(self.options)]
         facts += [sys.base_prefix, sys.version]
-        return monthly_cache(self.installer.cache) + "/asked-" + hashlib.sha256(repr(facts).encode()).hexdigest()
+        return self.cache + "/asked-" + hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def is_repeatable(self) -> bool:
         return bool(self.spares) and not self.before and not any(map(is_file, self.options.wanted))

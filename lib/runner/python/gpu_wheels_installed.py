@@ -11,7 +11,7 @@ import sys
 import sysconfig
 
 from gpu_wheels_files import identify_framework
-from gpu_wheels_projects import read, recorded_paths
+from gpu_wheels_projects import normalise, read, recorded_paths
 
 STAND_IN = b"# gpu-wheels"
 # The .pth file must be ASCII, or a Python that a test runs under another locale would fail to start.
@@ -197,7 +197,7 @@ def unpin(projects: list, folder: str) -> object:
             continue
         with open(place, encoding="utf-8", errors="replace") as file:
             lines = file.read().replace("\\\n", " ").splitlines()
-        names = [re.sub(r"[-_.]+", "-", re.match(r"[\w.-]*", line.strip()).group()).lower() for line in lines]
+        names = [normalise(re.match(r"[\w.-]*", line.strip()).group()) for line in lines]
         kept = [line for line, name in zip(lines, names) if name not in projects]
         if kept != lines:
             places[index] = os.path.join(folder, "unpinned-{}.txt".format(index))

@@ -6,26 +6,23 @@ import sys
 import sysconfig
 from typing import Dict, List
 
+from gpu_wheels_projects import normalise
 from gpu_wheels_settings import Unlike, is_file
 
 PRERELEASE = re.compile(r"(?:[<>]=?|~=)\s*[\d.!]+[-_.]?(?:a|b|c|rc|pre|dev)", re.IGNORECASE)
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def project_of(word: str) -> str:
     """Of a requirement, or of the name or path of a wheel."""
     name = os.path.basename(word).partition("-")[0] if is_file("/" + word) else word.strip()
-    return plain(re.match(r"[\w.-]*", name).group())
+    return normalise(re.match(r"[\w.-]*", name).group())
 
 
 def distributions(folders: List[str]) -> Dict[str, str]:
     """The name of each, by the path of its metadata."""
     entries = [(folder, entry) for folder in folders if os.path.isdir(folder) for entry in os.listdir(folder)]
     found = [(folder, re.match(r"([^-]+).*\.(dist-info|egg-info|egg-link|egg)$", entry)) for folder, entry in entries]
-    return {os.path.join(folder, match.group()): plain(match.group(1)) for folder, match in found if match}
+    return {os.path.join(folder, match.group()): normalise(match.group(1)) for folder, match in found if match}
 
 
 def require_plain_python(sites: List[str]) -> None:
@@ -75,7 +72,7 @@ def open_to_prereleases(added: Dict[str, str], wanted: List[str]) -> set:
         requirement = Requirement(line)
         applies = not requirement.marker or "extra" in line or requirement.marker.evaluate()
         if applies and requirement.specifier.prereleases:
-            names.add(plain(requirement.name))
+            names.add(normalise(requirement.name))
     return names
 
 

@@ -14,6 +14,7 @@ import itertools
 import json
 import os
 import sys
+from importlib.util import MAGIC_NUMBER
 
 # The request by which Linux clones a file on a disk such as XFS, without writing its data again.
 FICLONE = 0x40049409
@@ -85,8 +86,6 @@ def provide_bytecode(source: str, spare_of_source: str) -> list:
 
     Once a job has imported a module, the store has a *mark* for it: a file that is as long as its spare bytecode.
     """
-    from importlib.util import MAGIC_NUMBER
-
     folder, _, name = source.rpartition("/")
     path = "{}/__pycache__/{}.{}.pyc".format(folder, name[:-3], sys.implementation.cache_tag)
     mark = spare_of_source + "-" + MAGIC_NUMBER.hex()
